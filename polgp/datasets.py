@@ -1,0 +1,38 @@
+"""Small real data sets for examples. data/README.md gives their sources and licences."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from polgp.errors import OptionError
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the files inside the package; a checkout holds them beside it.
+_FOLDER = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
+_DATE_COLUMNS = {"births": ["date"]}
+
+
+def names() -> list[str]:
+    """The names that `load` accepts."""
+    return sorted(path.stem for path in _FOLDER.glob("*.csv"))
+
+
+def load(name: str) -> pd.DataFrame:
+    """Return a fresh copy of an example data set. Case does not matter.
+
+    | name | rows |
+    | --- | --- |
+    | `"births"` | days in the United States, 1969-1988 |
+    | `"ces11"` | respondents to the 2011 Canadian election study, with sampling weights |
+    | `"chile"` | respondents before Chile's 1988 plebiscite, with missing values |
+    | `"fatalities"` | traffic deaths by US state and year |
+    | `"mcycle"` | head acceleration in a simulated motorcycle crash |
+    | `"sacramento"` | house sales, with longitude and latitude |
+    | `"sleepstudy"` | reaction times by subject and day |
+    | `"theoph"` | drug concentrations by subject and time |
+    | `"wells"` | households in Bangladesh that did or did not switch wells |
+    """
+    key = str(name).lower()
+    if key not in names():
+        raise OptionError(f"There is no data set {name!r}. Choose from: {', '.join(names())}.")
+    return pd.read_csv(_FOLDER / f"{key}.csv", parse_dates=_DATE_COLUMNS.get(key))

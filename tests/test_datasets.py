@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from polgp import datasets
+from polgp.errors import OptionError
+
+SHAPES = {
+    "births": (7305, 8),
+    "ces11": (2231, 9),
+    "chile": (2700, 8),
+    "fatalities": (336, 14),
+    "mcycle": (133, 2),
+    "sacramento": (932, 9),
+    "sleepstudy": (180, 3),
+    "theoph": (132, 5),
+    "wells": (3020, 5),
+}
+
+
+def test_every_data_set_has_the_size_of_its_source():
+    assert {name: datasets.load(name).shape for name in datasets.names()} == SHAPES
+
+
+def test_every_data_set_is_credited():
+    credits = (Path(__file__).parents[1] / "data" / "README.md").read_text(encoding="utf-8")
+    assert [name for name in datasets.names() if f"`{name}`" not in credits] == []
+
+
+def test_case_does_not_matter():
+    columns = ["switch", "arsenic", "distance", "education", "association"]
+    assert list(datasets.load("Wells")) == columns
+
+
+def test_births_are_consecutive_dates():
+    assert list(datasets.load("births")["date"]) == list(pd.date_range("1969", "1988-12-31"))
+
+
+def test_unknown_name_lists_the_valid_ones():
+    with pytest.raises(OptionError, match=r"'well'.*births, ces11.*wells"):
+        datasets.load("well")
