@@ -1,0 +1,151 @@
+"""The things that a formula's operators combine: factors, gp(), (1 | g) and offset()."""
+
+import ast
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from polgp.design.columns import plain
+from polgp.design.expressions import Expression
+from polgp.design.syntax import CATEGORICAL, Reader, called_name
+from polgp.design.wording import listing
+from polgp.errors import FormulaError
+
+KERNELS = ("se", "matern52", "matern32", "exponential", "periodic")
+_GP_OPTIONS = {
+    "kernel": f"kernel= is one of {listing(KERNELS)}, in quotes.",
+    "ard": "ard= is True or False.",
+    "period": "period= is a positive number, as in gp(day, kernel='periodic', period=365.25).",
+    "distance": "distance= is 'euclidean' or 'sphere', as in gp(lon, lat, distance='sphere').",
+}
+_C_FORM = "Write C(party), C(party, contr.treatment(base='a')) or C(party, levels=['a', 'b'])."
+
+
+@dataclass(frozen=True, eq=False)
+class FactorAtom:
+    """A column or an expression; `wrapped` if it is inside C()."""
+
+    label: str
+    expression: Expression
+    wrapped: bool = False
+    contrasts: Any = None
+    levels: tuple[Any, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothAtom:
+    label: str
+    inputs: tuple[FactorAtom, ...]
+    group: FactorAtom | None = None
+    kernel: str | None = None
+    ard: bool | None = None
+    period: float | None = None
+    distance: str = "euclidean"
+
+
+@dataclass(frozen=True, eq=False)
+class GroupAtom:
+    label: str
+    group: FactorAtom
+
+
+@dataclass(frozen=True, eq=False)
+class OffsetAtom:
+    label: str
+    factor: FactorAtom
+
+
+Atom = FactorAtom | SmoothAtom | GroupAtom | OffsetAtom
+
+
+def read_atom(node: ast.expr, reader: Reader) -> Atom:
+    label = reader.label(node)
+    if isinstance(node, ast.Call) and called_name(node) == "gp":
+        return _read_smooth(node, reader)
+    if isinstance(node, ast.Call) and called_name(node) == "offset":
+        if len(node.args) != 1 or node.keywords:
+            raise FormulaError(f"{label} must have one argument, as in offset(log(population)).")
+        return OffsetAtom(label, read_factor(node.args[0], reader))
+    return read_factor(node, reader)
+
+
+def read_factor(node: ast.expr, reader: Reader) -> FactorAtom:
+    label = reader.label(node)
+    if not isinstance(node, ast.Call) or called_name(node) not in CATEGORICAL:
+        atom = FactorAtom(label, reader.expression(node))
+    else:
+        options = dict(zip(["contrasts"], node.args[1:], strict=False))
+        options |= {str(option.arg): option.value for option in node.keywords}
+        if len(node.args) not in (1, 2) or set(options) - {"contrasts", "levels"}:
+            raise FormulaError(f"{label} is malformed. {_C_FORM}")
+        values: dict[str, Any] = {k: reader.constant(v, _C_FORM) for k, v in options.items()}
+        levels = values.get("levels")
+        if levels is not None:
+            if not isinstance(levels, list | tuple):
+                raise FormulaError(f"levels= must be a list in {label}. {_C_FORM}")
+            levels = tuple(plain(level) for level in levels)
+        atom = FactorAtom(
+            label, reader.expression(node.args[0]), True, values.get("contrasts"), levels
+        )
+    if not atom.expression.variables:
+        raise FormulaError(f"{label} uses no column of the data. Write names without quotes.")
+    return atom
+
+
+def read_group(node: ast.expr, reader: Reader) -> FactorAtom:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        node = reader.variable(node.value)
+    expression = read_factor(node, reader).expression
+    if not expression.is_variable:
+        raise FormulaError(
+            f"A group must be one column, as in (1 | state) or gp(year, by=state), not "
+            f"{expression.label}. Make a column that names each row's group."
+        )
+    return FactorAtom(expression.label, expression)
+
+
+def _read_smooth(node: ast.Call, reader: Reader) -> SmoothAtom:
+    label = reader.label(node)
+    inputs = tuple(read_factor(argument, reader) for argument in node.args)
+    if not inputs:
+        raise FormulaError(f"{label} needs at least one input, as in gp(x) or gp(x, z).")
+    group = None
+    options: dict[str, Any] = {}
+    for option in node.keywords:
+        if option.arg == "by":
+            group = read_group(option.value, reader)
+        elif option.arg in _GP_OPTIONS:
+            value = plain(reader.constant(option.value, _GP_OPTIONS[option.arg]))
+            if not _is_valid(option.arg, value):
+                raise FormulaError(f"{label} has a bad argument: {_GP_OPTIONS[option.arg]}")
+            options[option.arg] = float(value) if option.arg == "period" else value
+        else:
+            raise FormulaError(
+                f"{label} has the unknown argument {option.arg}=. gp() takes by=, kernel=, ard=, "
+                "period= and distance=, as in gp(year, by=state, kernel='matern32')."
+            )
+    smooth = SmoothAtom(label, inputs, group, **options)
+    names = [atom.expression.label for atom in (*inputs, group) if atom]
+    if len(set(names)) < len(names):
+        raise FormulaError(f"{label} names an input twice. Write gp(x, z) or gp(x, by=g).")
+    periodic = smooth.kernel == "periodic"
+    if periodic != (smooth.period is not None) or (periodic and len(inputs) != 1):
+        raise FormulaError(
+            f"{label} is malformed. A seasonal term has one input, the periodic kernel and a "
+            "period: gp(day, kernel='periodic', period=365.25)."
+        )
+    if smooth.distance == "sphere" and len(inputs) != 2:
+        raise FormulaError(
+            f"{label} must have two inputs, in degrees: gp(lon, lat, distance='sphere')."
+        )
+    return smooth
+
+
+def _is_valid(option: str, value: Any) -> bool:
+    if option == "ard":
+        return isinstance(value, bool)
+    if option == "period":
+        return type(value) in (int, float) and 0 < value < math.inf
+    return isinstance(value, str) and value in (
+        KERNELS if option == "kernel" else ("euclidean", "sphere")
+    )

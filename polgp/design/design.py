@@ -1,0 +1,137 @@
+"""A formula bound to data: its arrays, and the same arrays for any other rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array, Mask
+from polgp.design.factors import Factor, Rows
+from polgp.design.frames import column, complete_rows
+from polgp.design.response import Response, ResponseReader
+from polgp.design.terms import Input, Source, Term, check_coordinates
+from polgp.design.trend import Block, fill_trend
+from polgp.design.variables import Variable
+from polgp.design.wording import suggest
+from polgp.errors import OptionError
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    X: Array  # (n, d), the kernel's inputs
+    H: Array  # (n, p), the trend's design matrix in its own units
+    offset: Array  # (n,)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Everything that was learnt from the data about turning rows into arrays."""
+
+    factors: dict[str, Factor]
+    sources: tuple[Source, ...]
+    blocks: tuple[Block, ...]
+    offsets: tuple[Factor, ...]
+    response: ResponseReader | None
+
+    def encode(self, rows: Rows, H: Array | None = None) -> Encoded:
+        X = np.empty((len(rows), len(self.sources)))
+        for index, source in enumerate(self.sources):
+            X[:, index] = source.values(rows)
+        offset = sum((rows[factor][:, 0] for factor in self.offsets), np.zeros(len(rows)))
+        return Encoded(X, fill_trend(self.blocks, rows) if H is None else H, offset)
+
+    def derivative(self, rows: Rows, variable: str) -> Encoded:
+        used = [source.factor for source in self.sources] + list(self.offsets)
+        used += [part.factor for block in self.blocks for part in block.parts]
+        slopes = {
+            factor: slope
+            for factor in dict.fromkeys(used)
+            if (slope := factor.slope(rows, variable)) is not None
+        }
+        X = np.zeros((len(rows), len(self.sources)))
+        for index, source in enumerate(self.sources):
+            if source.factor in slopes:
+                X[:, index] = slopes[source.factor][:, 0] / source.unit
+        offset = sum((slopes[f][:, 0] for f in self.offsets if f in slopes), np.zeros(len(rows)))
+        return Encoded(X, fill_trend(self.blocks, rows, slopes), offset)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """What `build_design` returns. A "frame" is `frame`, or rows derived from it or `prepare`."""
+
+    formula: str
+    data: pd.DataFrame  # the rows used, with all the user's columns, index and dtypes
+    kept: Mask  # which of the rows passed in were used
+    frame: pd.DataFrame  # the right-hand side's variables, cleaned, indexed from 0
+    variables: dict[str, Variable]
+    inputs: tuple[Input, ...]
+    terms: tuple[Term, ...]
+    columns: tuple[str, ...]  # of H
+    plain_terms: dict[str, tuple[int, ...]]  # each plain term's columns of H
+    response: Response | None
+    encoded: Encoded  # of frame
+    recipe: Recipe
+
+    def __repr__(self) -> str:
+        return f"<Design {self.formula!r} on {len(self.frame):,} rows>"
+
+    @property
+    def n_dropped(self) -> int:
+        return len(self.kept) - len(self.frame)
+
+    def encode(self, frame: pd.DataFrame) -> Encoded:
+        rows = Rows(frame, self.variables)
+        check_coordinates(self.terms, self.recipe.sources, rows)
+        return self.recipe.encode(rows)
+
+    def derivative(self, frame: pd.DataFrame, variable: str) -> Encoded:
+        """Each row's derivative of X, H and the offset, per unit of a continuous variable."""
+        self._continuous(variable)
+        return self.recipe.derivative(Rows(frame, self.variables), variable)
+
+    def assign(self, frame: pd.DataFrame, variable: str, value: Any) -> pd.DataFrame:
+        """A copy with the variable set to a user's scalar, or to an array in internal units."""
+        values = self._variable(variable).repeat(value, len(frame))
+        frame = frame.copy()
+        frame[variable] = values
+        return frame
+
+    def number(self, variable: str, value: Any) -> float:
+        """A user's value of a continuous variable, in internal units."""
+        return self._continuous(variable).number(value)
+
+    def prepare(self, newdata: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
+        """The frame of the complete rows of new data, and which rows those are."""
+        given = {name: column(newdata, name, "newdata") for name in self.variables}
+        complete = complete_rows(newdata, list(given))
+        cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
+        return pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum()))), complete
+
+    def unseen(self, newdata: pd.DataFrame) -> dict[str, Mask]:
+        """For each variable that has levels new to this design, the rows that hold them."""
+        masks = {
+            name: variable.match(column(newdata, name, "newdata"))[0] >= len(variable.levels)
+            for name, variable in self.variables.items()
+            if variable.kind != "continuous"
+        }
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def read_response(self, newdata: pd.DataFrame) -> Response:
+        """The outcome in new data, coded as in the fit. It must be complete."""
+        if self.recipe.response is None or self.response is None:
+            raise OptionError(f"The formula {self.formula!r} has no outcome.")
+        return self.recipe.response.read(newdata, self.response.levels)
+
+    def _variable(self, name: str) -> Variable:
+        if not isinstance(name, str) or name not in self.variables:
+            hint = suggest(name, self.variables, "variables")
+            raise OptionError(f"{name!r} is not a variable of the formula. {hint}")
+        return self.variables[name]
+
+    def _continuous(self, name: str) -> Variable:
+        variable = self._variable(name)
+        if variable.kind != "continuous":
+            raise OptionError(f"{name!r} is {variable.kind}: it has levels, not a scale or slope.")
+        return variable

@@ -1,0 +1,219 @@
+"""A formula's factors, fitted to the data: fixed functions from rows to numbers or level codes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.utils.cast import as_columns
+
+from polgp.arrays import Array, Indices
+from polgp.design import slopes
+from polgp.design.atoms import FactorAtom
+from polgp.design.columns import as_levels, plain
+from polgp.design.expressions import Expression, State
+from polgp.design.variables import Variable
+from polgp.design.wording import count_rows, listing
+from polgp.errors import DataError, FormulaError
+
+
+class Rows:
+    """A cleaned frame, on which each factor is evaluated at most once."""
+
+    def __init__(self, frame: pd.DataFrame, variables: Mapping[str, Variable]) -> None:
+        self.frame = frame
+        self.variables = variables
+        self._values: dict[Factor, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, factor: "Factor") -> Any:
+        """Level codes (n,) of a categorical factor, or the numbers (n, k) of any other."""
+        if factor not in self._values:
+            self._values[factor] = factor.evaluate(self)
+        return self._values[factor]
+
+    def operands(self, expression: Expression) -> dict[str, Any]:
+        return {
+            name: self.variables[name].operand(self.frame[name]) for name in expression.variables
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    label: str
+    expression: Expression
+    state: State = field(default_factory=dict)
+    coder: Variable | None = None  # holds the levels, if the factor is categorical
+    fields: tuple[str, ...] = ()  # names the columns of a basis such as poly(x, 2)
+    spans_intercept: bool = False
+    steps: frozenset[str] = frozenset()  # the variables of which it is a step function
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.expression.variables
+
+    def evaluate(self, rows: Rows) -> Any:
+        if self.coder is not None:
+            if self.expression.is_variable:
+                return self.coder.codes(rows.frame[self.variables[0]])
+            value = self.expression.evaluate(rows.operands(self.expression), self.state)
+            return self.coder.codes(pd.Series(_unwrap(value), name=self.label))
+        if not len(rows):
+            return np.empty((0, len(self.fields) or 1))
+        values = self._numbers(rows.operands(self.expression))
+        if not np.isfinite(values).all():
+            bad = np.count_nonzero(~np.isfinite(values).all(axis=1))
+            raise DataError(f"{self.label} is not finite in {count_rows(bad)}. {self._remedy()}")
+        return values
+
+    def slope(self, rows: Rows, name: str) -> Array | None:
+        """The derivative (n, k) with respect to a variable, or None where that is all zero."""
+        if self.coder is not None or name not in self.variables or name in self.steps:
+            return None
+        if self.expression.is_variable:
+            return np.ones((len(rows), 1))
+        operands = rows.operands(self.expression)
+        function = self._varying(operands, name)
+        result = slopes.slope(function, operands[name], rows[self], rows.variables[name].spread)
+        bad = np.count_nonzero(~np.isfinite(result).all(axis=1))
+        if bad:
+            raise DataError(
+                f"{self.label} has no finite slope in {count_rows(bad)}, so {name!r} has no "
+                f"average slope. Ask for a difference, as with values={{{name!r}: 'iqr'}}, or "
+                f"enter {name!r} untransformed."
+            )
+        return result
+
+    def _numbers(self, operands: Mapping[str, Any]) -> Array:
+        if self.expression.is_variable:
+            return np.asarray(operands[self.variables[0]], dtype=float)[:, None]
+        return np.asarray(_table(self.expression.evaluate(operands, self.state)), dtype=float)
+
+    def _varying(self, operands: Mapping[str, Any], name: str) -> slopes.RowFunction:
+        def function(rows: Indices, x: Array) -> Array:
+            others = {key: values[rows] for key, values in operands.items() if key != name}
+            return self._numbers({**others, name: x})
+
+        return function
+
+    def _remedy(self) -> str:
+        if "bs(" in self.label:
+            return (
+                "A spline ends at its bounds, by default the range of the fitted data. Stay "
+                "within them, or write bs(..., extrapolation='extend')."
+            )
+        if "log" in self.label:
+            return "A logarithm needs positive values: drop those rows, or use log1p or asinh."
+        return "Drop the rows where it is undefined, or use another transform."
+
+
+def _unwrap(value: Any) -> Any:
+    return getattr(value, "__wrapped__", value)
+
+
+def _table(value: Any) -> Any:
+    """What an expression returned, as an array with a column for each of its parts."""
+    value = _unwrap(value)
+    if isinstance(value, dict):
+        return np.column_stack(list(value.values()))
+    array = np.asarray(value)
+    return array[:, None] if array.ndim == 1 else array
+
+
+def variable_factor(variable: Variable, *, categorical: bool, label: str | None = None) -> Factor:
+    """The factor that is just a variable."""
+    expression = Expression(variable.name, "x", (variable.name,), ("x",))
+    coder = variable if categorical else None
+    return Factor(label or variable.name, expression, coder=coder, spans_intercept=categorical)
+
+
+def group_factor(name: str, rows: Rows) -> Factor:
+    variable = rows.variables[name]
+    if variable.kind == "continuous":  # As in year + (1 | year).
+        levels = tuple(plain(value) for value in np.unique(rows.frame[name]))
+        variable = Variable(name, "categorical", levels, role="group")
+    return variable_factor(variable, categorical=True)
+
+
+def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Factor:
+    """Fit a factor to the rows. With `like`, a transform stays the function that it was."""
+    expression = atom.expression
+    if expression.is_variable:
+        variable = rows.variables[expression.variables[0]]
+        categorical = atom.wrapped or variable.storage == "label"
+        return variable_factor(variable, categorical=categorical, label=atom.label)
+    if like is not None:
+        return like
+
+    factor = Factor(atom.label, expression)
+    operands = rows.operands(expression)
+    value = expression.evaluate(operands, factor.state)
+    table = check_row_wise(expression, value, operands, factor.state)
+    continuous = [name for name in factor.variables if rows.variables[name].kind == "continuous"]
+    if atom.wrapped or table.dtype.kind not in "biuf":
+        if table.shape[1] != 1 or table.dtype.kind == "c":
+            raise FormulaError(f"{atom.label} must give one number or one level for each row.")
+        series = pd.Series(_unwrap(value), name=atom.label)
+        undefined = np.count_nonzero(series.isna() | series.isin([np.inf, -np.inf]))
+        if undefined:
+            raise DataError(f"{atom.label} is undefined in {count_rows(undefined)}. Drop them.")
+        levels = arrange_levels(atom, as_levels(series)[1])
+        coder = Variable(atom.label, "categorical", levels)
+        return replace(factor, coder=coder, spans_intercept=True, steps=frozenset(continuous))
+
+    parts = as_columns(value)
+    metadata = getattr(value, "__formulaic_metadata__", None)
+    factor = replace(
+        factor,
+        fields=tuple(str(key) for key in parts) if isinstance(parts, dict) else (),
+        spans_intercept=bool(metadata and metadata.spans_intercept),
+    )
+    steps = [
+        name
+        for name in continuous
+        if slopes.is_step_function(
+            factor._varying(operands, name), operands[name], rows.variables[name].spread
+        )
+    ]
+    return replace(factor, steps=frozenset(steps))
+
+
+def check_row_wise(
+    expression: Expression, value: Any, operands: Mapping[str, Any], state: State
+) -> Any:
+    """Refuse an expression whose value in one row depends on the others. Returns it as a table."""
+    table = _table(value)
+    n = len(operands[expression.variables[0]])
+    if table.ndim != 2 or len(table) != n or not table.size:
+        raise FormulaError(f"{expression.label} must give one value for each row of the data.")
+    some = np.arange(n - 1, 0, -max(2, n // 200))
+    again = _table(expression.evaluate({k: v[some] for k, v in operands.items()}, state))
+    if again.shape != table[some].shape:
+        same = False
+    elif table.dtype.kind == "f":
+        same = np.allclose(again, table[some], rtol=1e-9, atol=0, equal_nan=True)
+        same = same or np.abs(again - table[some]).max() < 1e-12 * np.abs(again).max()
+    else:
+        same = np.array_equal(again.astype(str), table[some].astype(str))
+    if not same:
+        raise FormulaError(
+            f"{expression.label} depends on other rows than its own, so it has no meaning for "
+            "new data or for effects. Compute it as a column of the data first."
+        )
+    return table
+
+
+def arrange_levels(atom: FactorAtom, levels: Any) -> tuple[Any, ...]:
+    """The levels that occur, in the order of C(..., levels=) if that is given."""
+    if atom.levels is None:
+        return tuple(levels)
+    omitted = [level for level in levels if level not in atom.levels]
+    if omitted:
+        raise DataError(
+            f"{atom.label} omits {listing(omitted)}, which the data have. "
+            "List every level, or drop those rows."
+        )
+    return tuple(sorted(levels, key=atom.levels.index))

@@ -1,0 +1,260 @@
+"""Split a formula into its outcome and terms.
+
+Each atom is replaced by a plain name, and formulaic expands the operators between them.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import formulaic
+import pandas as pd
+from formulaic.errors import FormulaicError
+
+from polgp.design.atoms import (
+    Atom,
+    FactorAtom,
+    GroupAtom,
+    OffsetAtom,
+    SmoothAtom,
+    read_atom,
+    read_factor,
+    read_group,
+)
+from polgp.design.expressions import Expression
+from polgp.design.frames import as_frame
+from polgp.design.syntax import BACKTICKED, NAME, NUMBER, STRING, Reader, called_name
+from polgp.errors import FormulaError
+
+_TOKEN = re.compile(rf"{BACKTICKED}|{STRING}|{NUMBER}|{NAME}|%in%|\*\*|\S")
+_CLOSER = {"(": ")", "[": "]", "{": "}"}
+_OPERATORS = ("+", "-", "*", "/", ":", "**", "^", "%in%")
+_RANDOM_FORM = (
+    "Write a random intercept as (1 | g), in brackets, and a curve for each group as gp(x, by=g)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    outcome_name: str
+    outcome: tuple[Expression, ...]  # none if one-sided, two for cbind
+    intercept: bool
+    plain: tuple[tuple[FactorAtom, ...], ...]  # products of factors
+    random: tuple[tuple[SmoothAtom, ...] | GroupAtom, ...]  # products of smooths, and (1 | g)
+    offsets: tuple[OffsetAtom, ...]
+    uses: tuple[tuple[FactorAtom, str], ...]  # every factor, as written, with its role
+
+    @property
+    def predictors(self) -> list[str]:
+        return list(dict.fromkeys(v for atom, _ in self.uses for v in atom.expression.variables))
+
+    @property
+    def columns(self) -> list[str]:
+        outcomes = [name for part in self.outcome for name in part.variables]
+        return list(dict.fromkeys([*outcomes, *self.predictors]))
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(isinstance(term, tuple) for term in self.random)
+
+
+def formula_columns(formula: str, data: Any) -> list[str]:
+    """The data's columns that a one- or two-sided formula uses."""
+    frame = data if isinstance(data, pd.DataFrame) else as_frame(data)
+    return parse_formula(formula, frame).columns
+
+
+def parse_formula(text: str, data: pd.DataFrame) -> Formula:
+    if not isinstance(text, str):
+        raise FormulaError(f"The formula must be text like 'y ~ x + z', not {type(text).__name__}.")
+    pieces = list(_pieces(text))
+    if pieces.count("~") != 1:
+        raise FormulaError(f"The formula {text!r} must have one ~, as in 'y ~ x + z'.")
+    split = pieces.index("~")
+    left, right = pieces[:split], pieces[split + 1 :]
+    if not right:
+        raise FormulaError(f"Nothing follows ~ in {text!r}. For no predictors, write 'y ~ 1'.")
+    reader = Reader(data)
+    outcome = _read_outcome(left, reader)
+    skeleton = _Skeleton(reader, {name for part in outcome for name in part.variables})
+    terms = skeleton.expand(right, text)
+
+    plain: list[Any] = []
+    random: list[Any] = []
+    offsets: list[Any] = []
+    for term in filter(None, terms):
+        if all(isinstance(atom, FactorAtom) for atom in term):
+            plain.append(term)
+        elif all(isinstance(atom, SmoothAtom) for atom in term):
+            random.append(term)
+        elif len(term) == 1:
+            (offsets if isinstance(term[0], OffsetAtom) else random).append(term[0])
+        else:
+            raise FormulaError(
+                f"{':'.join(atom.label for atom in term)} is not a valid product. gp() multiplies "
+                "only gp(), as in gp(x):gp(z); write gp(x, by=g) for a curve per group and "
+                "gp(x, z) for a joint smooth. (1 | g) and offset() stand alone."
+            )
+    plain.sort(key=len)  # Main effects first, as formulaic orders them.
+    used = {atom for term in terms for atom in term}
+    uses = [use for atom in skeleton.atoms if atom in used for use in _uses(atom)]
+    formula = Formula(
+        "".join(left).strip("`") if len(left) == 1 and left[0][0] == "`" else "".join(left),
+        outcome,
+        () in terms,
+        tuple(plain),
+        tuple(random),
+        tuple(offsets),
+        tuple(uses),
+    )
+    for part in outcome:
+        # A part of the outcome may be a predictor, as in I(deaths / people) ~ log(people).
+        if set(part.variables) <= set(formula.predictors):
+            raise FormulaError(
+                f"The outcome {part.label} is also on the right-hand side. Remove it there."
+            )
+    return formula
+
+
+def _uses(atom: Atom) -> list[tuple[FactorAtom, str]]:
+    if isinstance(atom, FactorAtom):
+        return [(atom, "predictor")]
+    if isinstance(atom, OffsetAtom):
+        return [(atom.factor, "offset")]
+    inputs = atom.inputs if isinstance(atom, SmoothAtom) else ()
+    groups = [(atom.group, "group")] if atom.group else []
+    return [(factor, "predictor") for factor in inputs] + groups
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """The top-level pieces: names, numbers, operators, whole calls and whole brackets."""
+    tokens = list(_TOKEN.finditer(text))
+    closers: list[str] = []
+    start = 0
+    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+        if token[0] in ("`", "'", '"'):
+            raise FormulaError(f"The formula has a {token[0]} that is never closed: {text}")
+        if token[0] in _CLOSER:
+            closers.append(_CLOSER[token[0]])
+        elif token[0] in _CLOSER.values() and (not closers or closers.pop() != token[0]):
+            raise FormulaError(f"The formula has a {token[0]} that closes nothing: {text}")
+        called = following is not None and following[0] == "(" and re.fullmatch(NAME, token[0])
+        if not closers and not called:
+            yield text[start : token.end()].strip()
+            start = token.end()
+    if closers:
+        raise FormulaError(f"The formula lacks a closing {closers[-1]}: {text}")
+
+
+def _parse_piece(piece: str, reader: Reader) -> ast.expr:
+    if piece[0] == "{":
+        return reader.parse(f"I({piece[1:-1]})")
+    return reader.variable(piece) if re.fullmatch(NAME, piece) else reader.parse(piece)
+
+
+def _read_outcome(pieces: list[str], reader: Reader) -> tuple[Expression, ...]:
+    if not pieces:
+        return ()
+    if len(pieces) > 1:
+        raise FormulaError(
+            f"The left of ~ must be one outcome, not {' '.join(pieces)}. Put arithmetic inside "
+            "I(), a name with spaces in backticks, and counts in cbind(successes, failures)."
+        )
+    node = _parse_piece(pieces[0], reader)
+    parts = [node]
+    if isinstance(node, ast.Call) and called_name(node) == "cbind":
+        if len(node.args) != 2 or node.keywords:
+            raise FormulaError(f"{pieces[0]} must have the form cbind(successes, failures).")
+        parts = node.args
+    atoms = [read_factor(part, reader) for part in parts]
+    if any(atom.levels or atom.contrasts for atom in atoms):
+        raise FormulaError(
+            f"The outcome {pieces[0]} cannot take levels or contrasts. Order its levels in the "
+            "data, with pd.Categorical(values, categories=[...], ordered=True)."
+        )
+    return tuple(atom.expression for atom in atoms)
+
+
+class _Skeleton:
+    """The right-hand side with a0, a1, ... in place of its atoms."""
+
+    def __init__(self, reader: Reader, outcomes: set[str]) -> None:
+        self.reader = reader
+        self.outcomes = outcomes
+        self.atoms: list[Atom] = []
+        self._names: dict[tuple[type, str], str] = {}
+
+    def expand(self, pieces: list[str], text: str) -> list[tuple[Atom, ...]]:
+        """The terms, each a product of atoms; the intercept is the empty product."""
+        skeleton = self._write(pieces)
+        try:
+            terms: Any = formulaic.Formula(skeleton, _ordering="none")
+        except (FormulaicError, ValueError, TypeError, StopIteration) as error:
+            raise FormulaError(
+                f"Cannot read the formula {text!r}: an operator lacks a term, or a number is out "
+                "of place. The form is 'y ~ x + z + x:z'; arithmetic goes inside I()."
+            ) from error
+        return [
+            tuple(self.atoms[int(f.expr[1:])] for f in term.factors if f.expr != "1")
+            for term in terms
+        ]
+
+    def _write(self, pieces: list[str]) -> str:
+        if "|" in pieces:
+            raise FormulaError(f"Cannot read {' '.join(pieces)}. {_RANDOM_FORM}")
+        for before, piece in zip(pieces, pieces[1:], strict=False):
+            if before not in _OPERATORS and piece not in _OPERATORS:
+                raise FormulaError(
+                    f"Cannot read '{before} {piece}' in the formula. Join terms with +, put "
+                    "comparisons inside I(), and put unusual names in backticks: `GDP per head`."
+                )
+        if not pieces or pieces[-1] in _OPERATORS:
+            raise FormulaError(f"A term is missing at the end of '{' '.join(pieces)}'.")
+        written: list[str] = []
+        for index, piece in enumerate(pieces):
+            if index and pieces[index - 1] in ("**", "^"):
+                base = set(re.findall(r"a\d+", written[-2])) if index > 1 else set()
+                if len(base) < 2 or not piece.isdigit():
+                    power = f"{pieces[index - 2]}**{piece}" if index > 1 else "x**2"
+                    raise FormulaError(
+                        f"In a formula, {power} is not a power: ** crosses terms, as in "
+                        f"(a + b)**2. Write I({power})."
+                    )
+                written.append(str(min(int(piece), len(base))))
+            else:
+                written.append(self._write_piece(piece))
+        return " ".join(written)
+
+    def _write_piece(self, piece: str) -> str:
+        if piece in _OPERATORS or piece in ("0", "1"):
+            return piece.strip("%")
+        if piece == ".":
+            names = [name for name in self.reader.data.columns if name not in self.outcomes]
+            atoms = [read_factor(self.reader.variable(name), self.reader) for name in names]
+            return f"({' + '.join(map(self._name, atoms)) or 1})"
+        if piece[0] == "(":
+            inner = list(_pieces(piece[1:-1]))
+            if "|" not in inner:
+                return f"({self._write(inner)})"
+            if inner[:2] != ["1", "|"] or len(inner) != 3:
+                raise FormulaError(
+                    f"{piece} is not supported. {_RANDOM_FORM} For nested or combined groups, "
+                    "make a column that names each row's group."
+                )
+            group = read_group(_parse_piece(inner[2], self.reader), self.reader)
+            return self._name(GroupAtom(f"(1 | {group.label})", group))
+        if piece[0] not in "`{" and not re.match(NAME, piece):
+            raise FormulaError(
+                f"{piece} cannot be a term. Write column names without quotes (unusual ones in "
+                "backticks), and put arithmetic inside I(), as in I(2 * x)."
+            )
+        return self._name(read_atom(_parse_piece(piece, self.reader), self.reader))
+
+    def _name(self, atom: Atom) -> str:
+        key = (type(atom), atom.label)
+        if key not in self._names:
+            self._names[key] = f"a{len(self.atoms)}"
+            self.atoms.append(atom)
+        return self._names[key]

@@ -1,0 +1,8 @@
+"""The stated limits of size. Each is checked before the memory is asked for."""
+
+MAX_ROWS = 5_000_000
+MAX_INPUTS = 50
+MAX_LEVELS = 1_000
+MAX_TREND_CELLS = 300_000_000
+MAX_ORDINAL_LEVELS = 20
+MIN_ROWS = 3

@@ -1,0 +1,219 @@
+"""The kernel's side of a design: the columns of X, and the additive terms built on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.design import limits
+from polgp.design.atoms import FactorAtom, GroupAtom, SmoothAtom
+from polgp.design.factors import Factor, Rows, group_factor, variable_factor
+from polgp.design.formula import Formula
+from polgp.design.frames import looks_continuous
+from polgp.design.variables import spread_of
+from polgp.design.wording import count_rows
+from polgp.errors import DataError, FormulaError, SizeError
+
+
+@dataclass(frozen=True)
+class Input:
+    """One column of X.
+
+    "continuous": (value - centre) / scale. "binary": 0 or 1. "categorical": the level's code.
+    """
+
+    name: str
+    variables: tuple[str, ...]
+    kind: str
+    centre: float = 0.0
+    scale: float = 1.0
+    n_levels: int = 0  # distinct values in the data
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """One gp(...) call, or the default joint kernel. None means the fit's own setting."""
+
+    inputs: tuple[int, ...]  # columns of X
+    kernel: str | None = None
+    ard: bool | None = None
+    period: float | None = None  # in the data's units
+    distance: str = "euclidean"
+
+
+@dataclass(frozen=True)
+class Term:
+    """The product of its smooths, times 1[same group] if it has a group."""
+
+    label: str  # "" for the default joint kernel
+    smooths: tuple[Smooth, ...]
+    group: int | None = None  # the column of X with the group's code
+    trend_columns: tuple[int, ...] = ()  # columns of H that joined the trend on its behalf
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """How a column of X is computed: (factor - origin) / unit."""
+
+    factor: Factor
+    origin: float = 0.0
+    unit: float = 1.0
+
+    def values(self, rows: Rows) -> Array:
+        values = rows[self.factor]
+        return values if self.factor.coder else (values[:, 0] - self.origin) / self.unit
+
+
+class TermBuilder:
+    """Collects the inputs that the terms need, each of them once."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        factors: Mapping[str, Factor],
+        like: Sequence[tuple[Input, Source]] | None,
+    ) -> None:
+        self.rows = rows
+        self.factors = factors
+        self.like = like
+        self.inputs: list[Input] = []
+        self.sources: list[Source] = []
+        self._index: dict[tuple[str, bool, bool], int] = {}
+
+    def terms(self, formula: Formula, joint_kernel: bool) -> list[Term]:
+        terms = []
+        if joint_kernel and formula.plain and not formula.has_smooths:
+            inputs = dict.fromkeys(self._add(factor) for factor in self._joint_factors(formula))
+            terms.append(Term("", (Smooth(tuple(inputs)),)))
+        for term in formula.random:
+            if isinstance(term, GroupAtom):
+                terms.append(Term(term.label, (), self._add_group(term.group)))
+                continue
+            label = ":".join(atom.label for atom in term)
+            smooths = tuple(self._smooth(atom) for atom in term)
+            groups = {self._add_group(atom.group) for atom in term if atom.group}
+            if len(groups) > 1:
+                raise FormulaError(
+                    f"{label} has two by= groups. Make one column that names their combinations."
+                )
+            terms.append(Term(label, smooths, groups.pop() if groups else None))
+        return terms
+
+    def _joint_factors(self, formula: Formula) -> list[Factor]:
+        """One input per factor; but a variable with several functions of it enters as itself."""
+        plain = {atom.label for term in formula.plain for atom in term}
+        labels = dict.fromkeys(atom.label for atom, _ in formula.uses if atom.label in plain)
+        factors = [self.factors[label] for label in labels]
+        chosen = []
+        for factor in factors:
+            siblings = sum(other.variables == factor.variables for other in factors)
+            if factor.fields or (len(factor.variables) == 1 and siblings > 1):
+                variables = [self.rows.variables[name] for name in factor.variables]
+                chosen += [variable_factor(v, categorical=bool(v.levels)) for v in variables]
+            else:
+                chosen.append(factor)
+        return chosen
+
+    def _smooth(self, atom: SmoothAtom) -> Smooth:
+        factors = [self.factors[member.label] for member in atom.inputs]
+        for factor in factors:
+            if factor.fields:
+                raise FormulaError(
+                    f"{atom.label} has a basis as an input. A smooth finds the curve itself: "
+                    f"write gp({', '.join(factor.variables)})."
+                )
+        inputs = tuple(self._add(factor) for factor in factors)
+        if atom.kernel == "periodic" or atom.distance == "sphere":
+            for index in inputs:
+                if self.inputs[index].kind != "continuous":
+                    raise FormulaError(
+                        f"{atom.label} needs continuous inputs, but {self.inputs[index].name!r} "
+                        f"is {self.inputs[index].kind}. Give it numbers with three or more values."
+                    )
+        return Smooth(inputs, atom.kernel, atom.ard, atom.period, atom.distance)
+
+    def _add_group(self, atom: FactorAtom) -> int:
+        factor = group_factor(atom.label, self.rows)
+        variable = self.rows.variables[atom.label]
+        if (
+            factor.coder
+            and self.like is None
+            and variable.storage == "number"
+            and looks_continuous(factor.coder.levels)
+            and 2 * len(factor.coder.levels) > len(self.rows)
+        ):
+            raise DataError(
+                f"{atom.label!r} is continuous, so it cannot define groups. To let a curve "
+                f"change with it, write gp(x, {atom.label}); or cut it into groups with pd.qcut."
+            )
+        return self._add(factor, group=True)
+
+    def _add(self, factor: Factor, group: bool = False) -> int:
+        key = (factor.expression.label, factor.coder is not None, group)
+        if key not in self._index:
+            if len(self.inputs) == limits.MAX_INPUTS:
+                raise SizeError(
+                    f"The kernel has more than {limits.MAX_INPUTS} inputs, which is the limit. "
+                    "Put the few that may act nonlinearly in gp(...): the rest then stay linear."
+                )
+            self._index[key] = len(self.inputs)
+            described, source = self._describe(factor, group)
+            self.inputs.append(described)
+            self.sources.append(source)
+        return self._index[key]
+
+    def _describe(self, factor: Factor, group: bool) -> tuple[Input, Source]:
+        name, variables = factor.expression.label, factor.variables
+        like = self.like[len(self.inputs)] if self.like else None
+        if factor.coder is not None:
+            count = len(factor.coder.levels)
+            kind = like[0].kind if like else "binary" if count == 2 and not group else "categorical"
+            return Input(name, variables, kind, n_levels=count), Source(factor)
+        values = self.rows[factor][:, 0]
+        distinct = np.unique(values)
+        has_slope = any(
+            self.rows.variables[v].kind == "continuous" and v not in factor.steps for v in variables
+        )
+        if like[0].kind == "binary" if like else len(distinct) == 2 and not has_slope:
+            low, high = float(distinct[0]), float(distinct[-1])
+            origin, unit = (like[1].origin, like[1].unit) if like else (low, high - low)
+            described = Input(name, variables, "binary", n_levels=len(distinct))
+        else:
+            origin, unit = float(values.mean()), spread_of(values)
+            described = Input(name, variables, "continuous", origin, unit, len(distinct))
+        return described, Source(factor, origin, unit)
+
+
+def trend_claims(terms: Sequence[Term], inputs: Sequence[Input]) -> dict[int, int]:
+    """Each input that belongs in the linear trend, and the term on whose behalf it joins."""
+    claims: dict[int, int] = {}
+    simplest_first = sorted(
+        enumerate(terms),
+        key=lambda item: (
+            item[1].group is not None,
+            len(item[1].smooths),
+            sum(len(smooth.inputs) for smooth in item[1].smooths),
+        ),
+    )
+    for index, term in simplest_first:
+        if term.label and all(smooth.kernel != "periodic" for smooth in term.smooths):
+            for smooth in term.smooths:
+                for column in smooth.inputs:
+                    if smooth.distance != "sphere" and inputs[column].kind == "continuous":
+                        claims.setdefault(column, index)
+    return dict(sorted(claims.items()))
+
+
+def check_coordinates(terms: Sequence[Term], sources: Sequence[Source], rows: Rows) -> None:
+    ranges = (("longitude", -180, 360), ("latitude", -90, 90))
+    for smooth in (s for term in terms for s in term.smooths if s.distance == "sphere"):
+        for column, (meaning, low, high) in zip(smooth.inputs, ranges, strict=True):
+            factor = sources[column].factor
+            bad = np.count_nonzero((rows[factor] < low) | (rows[factor] > high))
+            if bad:
+                raise DataError(
+                    f"{factor.label!r} is read as {meaning}, but lies outside {low} to {high} in "
+                    f"{count_rows(bad)}. Write gp(lon, lat, distance='sphere'), longitude first "
+                    "and in degrees; for projected coordinates, leave distance= out."
+                )

@@ -1,0 +1,30 @@
+"""Pieces that many error messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def listing(values: Iterable[object], most: int = 6) -> str:
+    """The first few values, quoted."""
+    values = list(values)
+    shown = ", ".join(repr(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def count_rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def suggest(name: object, choices: Iterable[object], noun: str = "columns") -> str:
+    """A sentence that offers the nearest choice, or lists the choices if none is near."""
+    choices = list(choices)
+    folded = {str(choice).casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    if nearest:
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"The {noun} are {listing(choices, 12)}." if choices else f"There are no {noun}."
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    return name if name.replace(".", "_").isidentifier() else f"`{name}`"
