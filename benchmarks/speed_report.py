@@ -1,6 +1,7 @@
 """The tables of the speed benchmark, and its targets."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -124,8 +125,8 @@ def report(folder: Path) -> None:
     print_table(
         "Warnings and errors (the end of each job's output)",
         [
-            {"case": case, "tool": tool, "message": record["messages"][-240:]}
+            {"case": case, "tool": tool, "message": text[-240:]}
             for (case, tool), record in records.items()
-            if record["messages"]
+            if (text := re.sub(r"\[GPBoost\] \[Info\].*", "", record["messages"]).strip())
         ],
     )

@@ -1,0 +1,150 @@
+"""Measure how often 95% intervals hold the sample's true average marginal effect.
+
+    python benchmarks/coverage.py
+    python benchmarks/coverage.py --processes tune --sizes 200 --set interactions=0.3
+    python benchmarks/coverage.py --report
+
+A cell is a process, a family, a size and a model. Each is saved as it finishes and replaces only
+its own earlier rows. With one seed, all models see the same samples.
+"""
+
+import argparse
+import ast
+import itertools
+import sys
+import time
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+from coverage_models import PAPER, baseline, gaussian_process
+from coverage_report import report
+from joblib import Parallel, delayed, parallel_config
+from processes import PROCESSES
+from reporting import RESULTS
+from threadpoolctl import threadpool_limits
+
+MODELS = ("polgp", "baseline", "paper")
+FAMILIES = ("gaussian", "binomial")
+
+
+def replicate(
+    name: str, family: str, n: int, seed: int, rep: int, settings: dict[str, Any] | None
+) -> list[dict[str, Any]]:
+    """One row per estimand, from gp() with these settings or, given None, from the baseline."""
+    process = PROCESSES[name]
+    rng = np.random.default_rng([seed, zlib.crc32(f"{name} {family}".encode()), n, rep])
+    data, truths = process.draw(rng, n, family)
+
+    start, failure = time.perf_counter(), ""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            if settings is None:
+                intervals = baseline(process, data, family)
+            else:
+                intervals = gaussian_process(process, data, family, settings)
+            if not np.isfinite(list(intervals.values())).all():
+                raise FloatingPointError("an estimate or an interval is not finite")
+        except Exception as error:  # counted and shown in the report
+            failure = f"{type(error).__name__}: {error}"
+            intervals = dict.fromkeys(truths, (np.nan,) * 3)
+    shared = {
+        "seed": seed,
+        "rep": rep,
+        "seconds": time.perf_counter() - start,
+        "failure": failure,
+        "warning": "; ".join(sorted({f"{w.category.__name__}: {w.message}" for w in caught})),
+    }
+    return [
+        {"estimand": estimand, "truth": truth}
+        | dict(zip(("estimate", "low", "high"), intervals[estimand], strict=True))
+        | shared
+        for estimand, truth in truths.items()
+    ]
+
+
+def setting(text: str) -> tuple[str, Any]:
+    """Read key=value; a value that is no Python literal is text."""
+    key, value = text.split("=", 1)
+    try:
+        return key, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return key, value
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--processes", nargs="+", choices=[*PROCESSES, "tune", "confirm"], default=list(PROCESSES))
+    add("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
+    add("--sizes", nargs="+", type=int, default=[200, 1_000])
+    add("--models", nargs="+", choices=MODELS, default=MODELS, help="baseline is OLS or logit")
+    add("--reps", type=int, help="default: 250, or 100 from 1,000 rows up")
+    add("--seed", type=int, default=0)
+    add(
+        "--set",
+        nargs="+",
+        action="extend",
+        type=setting,
+        default=[],
+        metavar="KEY=VALUE",
+        help="further gp() arguments for the polgp model, which is then saved under its own name",
+    )
+    add("--jobs", type=int, default=2)
+    add("--out", type=Path, default=RESULTS, help="results folder")
+    add("--report", action="store_true", help="only print the saved results")
+    options = parser.parse_args()
+    options.processes = [
+        name for name, process in PROCESSES.items() if {name, process.role} & {*options.processes}
+    ]
+    return options
+
+
+def run(options: argparse.Namespace, folder: Path) -> None:
+    settings = {"polgp": dict(options.set), "baseline": None, "paper": PAPER}
+    variant = " ".join(["polgp", *(f"{k}={v}" for k, v in sorted(settings["polgp"].items()))])
+    cells = itertools.product(options.sizes, options.families, options.processes, options.models)
+    for n, family, name, model in cells:
+        process = PROCESSES[name]
+        # The paper's model has no coefficient, which is what the panel estimates.
+        if family not in process.families or (process.is_panel and model == "paper"):
+            continue
+        start = time.perf_counter()
+        replications = Parallel(options.jobs)(
+            delayed(replicate)(name, family, n, options.seed, rep, settings[model])
+            for rep in range(options.reps or (250 if n < 1_000 else 100))
+        )
+        label = variant if model == "polgp" else model
+        rows = pd.DataFrame(itertools.chain.from_iterable(replications))
+        rows = rows.assign(process=name, family=family, n=n, model=label)
+        rows.to_csv(folder / f"{name}.{family}.{n}.{quote(label, safe='=')}.csv", index=False)
+        print(name, family, n, label, f"{time.perf_counter() - start:.1f} s", file=sys.stderr)
+
+
+def main() -> None:
+    options = parse_options()
+    folder = options.out / "coverage"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not options.report:
+        with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
+            run(options, folder)
+
+    saved = [
+        pd.read_csv(path, dtype={"failure": object, "warning": object})
+        for name, family, n in itertools.product(options.processes, options.families, options.sizes)
+        for path in sorted(folder.glob(f"{name}.{family}.{n}.*.csv"))
+    ]
+    if not saved:
+        sys.exit(f"{folder} holds no results for these cells.")
+    report(pd.concat(saved, ignore_index=True))
+
+
+if __name__ == "__main__":
+    main()

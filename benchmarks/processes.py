@@ -1,0 +1,178 @@
+"""Data-generating processes whose sample AMEs are known.
+
+Each has a continuous `x`, whose slope is wanted, a continuous control `z` and a binary `d`.
+The mean of y is f for the Gaussian family and expit(f) for the binomial.
+Choose defaults on the "tune" processes alone, and then run the "confirm" ones.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy.special import expit, ndtr
+
+Columns = dict[str, np.ndarray]
+
+SLOPE, SLOPE_D0, SLOPE_D1, DIFFERENCE = "slope", "slope, d=0", "slope, d=1", "difference"
+ESTIMANDS = (SLOPE, SLOPE_D0, SLOPE_D1, DIFFERENCE)
+CLUSTERS = 40
+NULLS = tuple(f"w{j}" for j in range(1, 8))
+
+
+def correlated(rng: Generator, n: int) -> Columns:
+    z = rng.normal(size=n)
+    return {"x": 0.3 * z + rng.normal(0, 0.95, n), "z": z, "d": rng.binomial(1, 0.5, n)}
+
+
+def confounded(rng: Generator, n: int) -> Columns:
+    z = rng.uniform(-1.7, 1.7, n)
+    bend = z**2 - 1
+    return {"x": 0.7 * bend + rng.normal(0, 0.8, n), "z": z, "d": rng.binomial(1, expit(bend / 2))}
+
+
+def seven_point(rng: Generator, n: int) -> Columns:
+    columns = correlated(rng, n)
+    return columns | {"x": np.clip(np.round(4 + 1.7 * columns["x"]), 1, 7)}
+
+
+def with_nulls(rng: Generator, n: int) -> Columns:
+    columns = correlated(rng, n)
+    return columns | {name: 0.3 * columns["z"] + rng.normal(0, 0.95, n) for name in NULLS}
+
+
+def within_clusters(rng: Generator, group: np.ndarray, correlation: float) -> np.ndarray:
+    """Standard normal draws, with the given correlation between the rows of a cluster."""
+    shared, own = rng.normal(size=CLUSTERS)[group], rng.normal(size=len(group))
+    return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+
+
+def clustered(rng: Generator, n: int) -> Columns:
+    group = np.arange(n) % CLUSTERS
+    x, z, propensity = (within_clusters(rng, group, 0.5) for _ in range(3))
+    return {"x": x, "z": z, "d": (propensity > 0).astype(int), "group": group}
+
+
+def serial(rng: Generator, unit: np.ndarray) -> np.ndarray:
+    """A stationary AR(1) series for each unit, with variance 1 and lag-one correlation 0.8."""
+    series = rng.normal(size=(unit.max() + 1, np.sum(unit == 0)))
+    for year in range(1, series.shape[1]):
+        series[:, year] = 0.8 * series[:, year - 1] + 0.6 * series[:, year]
+    return series.ravel()
+
+
+def panel(rng: Generator, n: int) -> Columns:
+    years = 10 if n < 1_000 else 20
+    unit, year = np.divmod(np.arange(n - n % years), years)
+    return {"x": serial(rng, unit) + 0.05 * year, "unit": unit, "year": year}
+
+
+def panel_errors(rng: Generator, v: SimpleNamespace) -> np.ndarray:
+    """A unit's level (independent of x), its AR(1) series, and white noise."""
+    level = rng.normal(size=v.unit.max() + 1)[v.unit]
+    return level + serial(rng, v.unit) + rng.normal(0, 0.3, len(v.unit))
+
+
+def independent(rng: Generator, v: SimpleNamespace) -> np.ndarray:
+    return rng.normal(size=len(v.x))
+
+
+@dataclass(frozen=True)
+class Process:
+    role: str
+    f: Callable[[SimpleNamespace], np.ndarray]
+    predictors: Callable[[Generator, int], Columns] = correlated
+    errors: Callable[[Generator, SimpleNamespace], np.ndarray] = independent
+    formula: str = "y ~ x + z + d"
+    controls: tuple[str, ...] = ("z", "d")  # of the OLS or logit baseline
+    groups: str | None = None
+    families: tuple[str, ...] = ("gaussian", "binomial")
+    estimands: tuple[str, ...] = ESTIMANDS
+    linear: bool = False  # OLS or logit has the right mean
+
+    @property
+    def is_panel(self) -> bool:
+        return self.predictors is panel
+
+    def draw(self, rng: Generator, n: int, family: str) -> tuple[pd.DataFrame, dict[str, float]]:
+        """Return a sample and its true AMEs on the response scale."""
+        columns = self.predictors(rng, n)
+
+        def mean(**changed: np.ndarray) -> np.ndarray:
+            f = self.f(SimpleNamespace(**(columns | changed)))
+            return expit(f) if family == "binomial" else f
+
+        errors = self.errors(rng, SimpleNamespace(**columns))
+        # A Gaussian copula: P(y = 1 | predictors) is mean() however the errors are correlated.
+        y = (ndtr(errors) < mean()).astype(int) if family == "binomial" else mean() + errors
+
+        step = 1e-5
+        slopes = (mean(x=columns["x"] + step) - mean(x=columns["x"] - step)) / (2 * step)
+        truths = {SLOPE: slopes.mean()}
+        if "d" in columns:
+            truths[SLOPE_D0] = slopes[columns["d"] == 0].mean()
+            truths[SLOPE_D1] = slopes[columns["d"] == 1].mean()
+            truths[DIFFERENCE] = np.mean(mean(d=np.ones(n)) - mean(d=np.zeros(n)))
+        return pd.DataFrame(columns | {"y": y}), {name: truths[name] for name in self.estimands}
+
+
+def linear(v: SimpleNamespace) -> np.ndarray:
+    return 0.5 * v.x + 0.5 * v.z + 0.5 * v.d
+
+
+PROCESSES = {
+    "linear": Process("tune", linear, linear=True),
+    "weak": Process("tune", lambda v: 0.1 * v.x + v.z + 0.1 * v.d, linear=True),
+    "wiggly": Process("tune", lambda v: np.sin(2 * v.x) + linear(v)),
+    "moderate_interaction": Process("tune", lambda v: linear(v) + 0.3 * v.x * (v.d - 0.5)),
+    "unequal_noise": Process(
+        "tune",
+        linear,
+        errors=lambda rng, v: rng.normal(0, np.sqrt(0.2 + 0.8 * v.x**2)),
+        families=("gaussian",),
+        linear=True,
+    ),
+    "clusters": Process(
+        "tune",
+        linear,
+        predictors=clustered,
+        errors=lambda rng, v: within_clusters(rng, v.group, 0.4),
+        groups="group",
+        linear=True,
+    ),
+    "strong_interaction": Process(
+        "confirm", lambda v: linear(v) + v.x * (v.d - 0.5) + 0.6 * v.x * v.z
+    ),
+    "confounding": Process("confirm", lambda v: linear(v) + v.z**2 - 1, predictors=confounded),
+    "seven_point": Process(
+        "confirm",
+        lambda v: np.tanh((v.x - 4) / 2) + 0.5 * v.z + 0.5 * v.d,
+        predictors=seven_point,
+    ),
+    "mostly_null": Process(
+        "confirm",
+        lambda v: 0.4 * v.x + np.sin(1.5 * v.z) + 0.4 * v.d,
+        predictors=with_nulls,
+        formula="y ~ x + z + d + " + " + ".join(NULLS),
+        controls=("z", "d", *NULLS),
+    ),
+    "weak_additive": Process(
+        "confirm",
+        lambda v: 0.1 * v.x + np.sin(1.5 * v.z),
+        formula="y ~ gp(x) + gp(z)",
+        controls=("z",),
+        estimands=(SLOPE, SLOPE_D0, SLOPE_D1),
+    ),
+    "panel": Process(
+        "confirm",
+        lambda v: 0.5 * v.x + 0.5 * np.sin(v.year),
+        predictors=panel,
+        errors=panel_errors,
+        formula='y ~ x + C(year) + (1 | unit) + gp(year, by=unit, kernel="exponential")',
+        families=("gaussian",),
+        estimands=(SLOPE,),
+        linear=True,
+    ),
+}
