@@ -1,0 +1,75 @@
+"""A titled sequence of blocks that can be written in any of the formats."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from polgp.errors import OptionError
+from polgp.report.blocks import Block, Notes
+from polgp.report.cells import label
+from polgp.report.formats import csv, html, latex, markdown, text, word
+
+_TEXT_FORMATS = {".txt": text, ".md": markdown, ".html": html, ".tex": latex, ".csv": csv}
+
+
+class Report:
+    """A table or summary. Print it, show it in a notebook, or `save` it for a manuscript."""
+
+    def __init__(self, title: str, blocks: Sequence[Block], notes: Sequence[str] = ()) -> None:
+        self.title = label(title)
+        self.blocks = (*blocks, Notes(tuple(map(label, notes)))) if notes else tuple(blocks)
+
+    def as_text(self) -> str:
+        """Plain text, within 80 columns unless one word is longer."""
+        return text.render(self.title, self.blocks)
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables."""
+        return markdown.render(self.title, self.blocks)
+
+    def as_html(self) -> str:
+        """An HTML fragment that carries its own styles."""
+        return html.render(self.title, self.blocks)
+
+    def as_latex(self) -> str:
+        r"""A LaTeX fragment to `\input`, inside a float or not. It needs `\usepackage{booktabs}`.
+
+        Greek and accented Latin letters compile with pdflatex; a few (ą, ð, þ) need
+        `\usepackage[T1]{fontenc}`. Other scripts are left as they are, for XeLaTeX or LuaLaTeX.
+        """
+        return latex.render(self.title, self.blocks)
+
+    def as_csv(self) -> str:
+        """CSV at full precision. A lone table comes without title or notes, for `read_csv`.
+
+        Text that a spreadsheet would run as a formula gets a leading apostrophe.
+        """
+        return csv.render(self.title, self.blocks)
+
+    def as_docx(self, path: str | PathLike[str]) -> None:
+        """Write a Word document. It needs python-docx, which the extra `word` installs."""
+        word.write(self.title, self.blocks, Path(path))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the format that the suffix names: .txt, .md, .html, .tex, .csv or .docx."""
+        path = Path(path)
+        suffix = path.suffix.lower()
+        if suffix == ".docx":
+            self.as_docx(path)
+        elif suffix in _TEXT_FORMATS:
+            content = _TEXT_FORMATS[suffix].render(self.title, self.blocks)
+            path.write_text(content + "\n", encoding="utf-8")
+        else:
+            raise OptionError(
+                f"Cannot tell the format of {path.name!r}. "
+                f"End the name with one of {', '.join(_TEXT_FORMATS)} or .docx."
+            )
+
+    def __str__(self) -> str:
+        return self.as_text()
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()

@@ -1,0 +1,1 @@
+"""One module per output format. Each escapes text in the way that its format needs."""

@@ -1,0 +1,12 @@
+"""Plots from plain frames, legible in greyscale. matplotlib is imported on first use.
+
+A *band* is a frame with columns `x`, `estimate`, `conf_low`, `conf_high` and optionally `group`.
+Single plots take `ax=` and return the Axes; plots with several panels return the Figure.
+"""
+
+from polgp.report.plots.checks import diagnostics, pointwise, trace
+from polgp.report.plots.curves import components, curve
+from polgp.report.plots.effects import whiskers
+from polgp.report.plots.maps import surface
+
+__all__ = ["components", "curve", "diagnostics", "pointwise", "surface", "trace", "whiskers"]

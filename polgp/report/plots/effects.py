@@ -1,0 +1,54 @@
+"""Effects as dots and whiskers."""
+
+import numpy as np
+import pandas as pd
+
+from polgp.errors import OptionError
+from polgp.report import cells
+from polgp.report.plots import style
+from polgp.report.plots.style import Axes
+
+
+def whiskers(
+    frame: pd.DataFrame, *, xlabel: str, zero_line: bool = True, ax: Axes | None = None
+) -> Axes:
+    """One line per effect, top to bottom.
+
+    Groups (`by`, `at`, outcome) get markers and a legend, or lines of their own where there is
+    one effect or there are too many groups.
+    """
+    if frame.empty:
+        raise OptionError("There are no effects to plot.")
+    names = [
+        ": ".join(filter(None, [term, "" if contrast == "dy/dx" else contrast]))
+        for term, contrast in cells.effect_names(frame)
+    ]
+    groups = cells.group_labels(frame)
+    title = None
+    if len(set(names)) == 1 and any(groups):
+        title, names, groups = names[0], groups, [""] * len(frame)
+    elif len(set(groups)) > style.MOST_GROUPS:
+        names = [f"{name}, {group}" for name, group in zip(names, groups, strict=True)]
+        groups = [""] * len(frame)
+    line, lines = pd.factorize(pd.Series(names))
+    member, members = pd.factorize(pd.Series(groups))
+
+    height = 1.2 + len(lines) * (0.16 + 0.14 * len(members))
+    ax = style.axes(ax, height=min(max(height, 2.2), 40), width=6.4 + 1.4 * any(groups))
+    y = line + (member - (len(members) - 1) / 2) * min(0.7 / len(members), 0.22)
+    estimate, low, high = frame[["estimate", "conf_low", "conf_high"]].to_numpy(dtype=float).T
+    handles = []
+    for i in range(len(members)):
+        rows = member == i
+        color, _, marker = style.style(i)
+        ax.hlines(y[rows], low[rows], high[rows], color=color, linewidth=1.5)
+        handles += ax.plot(estimate[rows], y[rows], marker, color=color, markersize=5.5)
+    if any(groups):
+        style.legend(ax, handles, list(members), None, loc="upper left", bbox_to_anchor=(1, 1))
+    if zero_line:
+        ax.axvline(0, **style.GUIDE)
+    ax.set_yticks(np.arange(len(lines)), [style.literal(name, 36) for name in lines])
+    ax.set_ylim(len(lines) - 0.5, -0.5)
+    ax.locator_params(axis="x", nbins=6)
+    style.name_axes(ax, xlabel, title=title)
+    return ax

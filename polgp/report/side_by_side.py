@@ -1,0 +1,110 @@
+"""The layout of a journal's table: one column per model, standard errors beneath."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from polgp.errors import OptionError
+from polgp.report import cells
+from polgp.report.blocks import Row, Table
+from polgp.report.document import Report
+
+Key = tuple[str, str, str]  # term, contrast, group
+
+
+@dataclass(frozen=True, eq=False)
+class ModelColumn:
+    """One model: an effects frame, its rows, and its elpd where there is one."""
+
+    effects: pd.DataFrame
+    nobs: float
+    elpd: float = math.nan
+    elpd_se: float = math.nan
+
+
+def side_by_side(
+    models: Mapping[str, ModelColumn],
+    *,
+    labels: Mapping[str, str],
+    stars: Sequence[float],
+    digits: int | None,
+    title: str,
+    notes: Sequence[str],
+) -> Report:
+    """Effects share a row if their term, contrast and group agree. `stars` are p-value limits."""
+    effects = [_by_key(name, model.effects) for name, model in models.items()]
+    keys = _ordered(effects)
+    rows = []
+    for key in keys:
+        estimates, errors = zip(*(_cells(e.get(key), stars, digits) for e in effects), strict=True)
+        term, contrast, group = key
+        # A slope is the default reading of a row, so it needs no label.
+        detail = ", ".join(filter(None, ["" if contrast == "dy/dx" else contrast, group]))
+        rows.append(Row((cells.label(labels.get(term, term)), detail), estimates, errors))
+    if not any(row.labels[0] for row in rows):
+        rows = [Row((row.labels[1], ""), row.cells, row.beneath) for row in rows]
+
+    columns = models.values()
+    rows.append(Row(("N", ""), tuple(cells.fixed(m.nobs, 0) for m in columns), ruled=True))
+    if any(pd.notna(m.elpd) for m in columns):
+        elpds = tuple(cells.fixed(m.elpd, 1) for m in columns)
+        errors = tuple(_bracketed(cells.fixed(m.elpd_se, 1)) for m in columns)
+        rows.append(Row(("elpd (LOO)", ""), elpds, errors))
+
+    if stars:
+        limits = enumerate(sorted(stars, reverse=True), start=1)
+        notes = [*notes, ", ".join(f"{'*' * count} p < {limit:g}" for count, limit in limits) + "."]
+    names = tuple(map(cells.label, models))
+    table = Table("", ("", ""), names, tuple(rows), _long_form(models, labels))
+    return Report(title, [table.nested()], notes)
+
+
+def _by_key(name: str, frame: pd.DataFrame) -> dict[Key, pd.Series]:
+    names = zip(cells.effect_names(frame), cells.group_labels(frame), strict=True)
+    rows = {(*effect, group): frame.iloc[i] for i, (effect, group) in enumerate(names)}
+    if len(rows) < len(frame):
+        raise OptionError(f"Two effects of {name!r} have the same labels. Ask for each once.")
+    return rows
+
+
+def _ordered(effects: Sequence[Mapping[Key, pd.Series]]) -> list[Key]:
+    """Keys in order of first appearance, with each term's rows together."""
+    keys = list(dict.fromkeys(key for model in effects for key in model))
+    terms = list(dict.fromkeys(key[0] for key in keys))
+    return sorted(keys, key=lambda key: terms.index(key[0]))
+
+
+def _cells(row: pd.Series | None, stars: Sequence[float], digits: int | None) -> tuple[str, str]:
+    if row is None:
+        return "", ""
+    estimate, error = row["estimate"], row["std_error"]
+    marks = "*" * sum(row["p_value"] < limit for limit in stars)
+    if digits is None:
+        return cells.number(estimate, error=error) + marks, _bracketed(cells.number(error))
+    return _rounded(estimate, digits) + marks, _bracketed(_rounded(error, digits))
+
+
+def _rounded(value: float, decimals: int) -> str:
+    """A value too small for these decimals keeps one digit rather than pass for zero."""
+    vanishes = value != 0 and abs(value) <= 0.5 * 10.0**-decimals
+    return cells.number(value, 1) if vanishes else cells.fixed(value, decimals)
+
+
+def _bracketed(cell: str) -> str:
+    return f"({cell})" if cell else ""
+
+
+def _long_form(models: Mapping[str, ModelColumn], labels: Mapping[str, str]) -> pd.DataFrame:
+    """One row per model and effect, which is what a spreadsheet or a script can use."""
+    frames = []
+    for name, model in models.items():
+        frame = pd.DataFrame(cells.effect_names(model.effects), columns=["term", "contrast"])
+        frame["term"] = [labels.get(term, term) for term in frame["term"]]
+        frame.insert(0, "model", name)
+        frame["group"] = cells.group_labels(model.effects)
+        for column in cells.STATISTICS:
+            frame[column] = model.effects[column].to_numpy()
+        frames.append(frame.assign(elpd=model.elpd, elpd_se=model.elpd_se))
+    return pd.concat(frames, ignore_index=True)
