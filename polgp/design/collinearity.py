@@ -31,7 +31,7 @@ def spanned_columns(H: Array) -> dict[int, list[int]]:
     # Cross-products lose half the digits, so doubtful cases go through a QR factor.
     R = np.empty((0, p))
     for chunk in _centred_chunks(H, mean):
-        R = np.linalg.qr(np.vstack([R, chunk / scale]), mode="r")
+        R = np.asarray(np.linalg.qr(np.vstack([R, chunk / scale]), mode="r"))
     # These short columns have the same inner products as H / scale, up to a factor of n.
     return _gram_schmidt(np.vstack([mean / scale, R / np.sqrt(n)]))
 

@@ -4,6 +4,7 @@ Each atom is replaced by a plain name, and formulaic expands the operators betwe
 """
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -150,7 +151,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _parse_piece(piece: str, reader: Reader) -> ast.expr:
     if piece[0] == "{":
-        return reader.parse(f"I({piece[1:-1]})")
+        return reader.parse(piece[1:-1])
     return reader.variable(piece) if re.fullmatch(NAME, piece) else reader.parse(piece)
 
 
@@ -204,7 +205,7 @@ class _Skeleton:
     def _write(self, pieces: list[str]) -> str:
         if "|" in pieces:
             raise FormulaError(f"Cannot read {' '.join(pieces)}. {_RANDOM_FORM}")
-        for before, piece in zip(pieces, pieces[1:], strict=False):
+        for before, piece in itertools.pairwise(pieces):
             if before not in _OPERATORS and piece not in _OPERATORS:
                 raise FormulaError(
                     f"Cannot read '{before} {piece}' in the formula. Join terms with +, put "
@@ -229,7 +230,7 @@ class _Skeleton:
 
     def _write_piece(self, piece: str) -> str:
         if piece in _OPERATORS or piece in ("0", "1"):
-            return piece.strip("%")
+            return piece
         if piece == ".":
             names = [name for name in self.reader.data.columns if name not in self.outcomes]
             atoms = [read_factor(self.reader.variable(name), self.reader) for name in names]

@@ -68,8 +68,12 @@ def _from_polars(series: Any) -> Any:
         return pd.Categorical(series.to_list(), series.dtype.categories.to_list(), ordered=True)
     if kind == "Categorical":
         return pd.Categorical(series.to_list())
-    if series.dtype.is_nested() or (series.dtype.is_integer() and series.null_count()):
-        return pd.Series(series.to_list(), dtype=object).convert_dtypes()
+    if series.dtype.is_nested():
+        return pd.Series(series.to_list(), dtype=object)
+    if series.dtype.is_integer() and series.null_count():  # As floats, long codes would merge.
+        return pd.arrays.IntegerArray(
+            series.fill_null(0).to_numpy(), series.is_null().to_numpy(), copy=True
+        )
     values = pd.Series(series.to_numpy(), copy=True)
     if kind == "Datetime" and series.dtype.time_zone:
         return values.dt.tz_localize("UTC").dt.tz_convert(series.dtype.time_zone)

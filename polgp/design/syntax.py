@@ -50,7 +50,7 @@ class Reader:
         try:
             code = _PIECE.sub(self._translate, text)
             return ast.parse(f"({code})", mode="eval").body
-        except (SyntaxError, ValueError) as error:
+        except SyntaxError as error:
             raise FormulaError(
                 f"Cannot read {text} in the formula: inside a call, the syntax is Python's. "
                 "Put unusual column names in backticks, as in log(`GDP per head`)."

@@ -141,11 +141,11 @@ class TermBuilder:
             and self.like is None
             and variable.storage == "number"
             and looks_continuous(factor.coder.levels)
-            and 2 * len(factor.coder.levels) > len(self.rows)
         ):
             raise DataError(
                 f"{atom.label!r} is continuous, so it cannot define groups. To let a curve "
-                f"change with it, write gp(x, {atom.label}); or cut it into groups with pd.qcut."
+                f"change with it, write gp(x, {atom.label}); or cut it into groups with pd.qcut. "
+                "If its values are codes, convert them with .astype('category')."
             )
         return self._add(factor, group=True)
 

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+import numpy as np
+
 
 def listing(values: Iterable[object], most: int = 6) -> str:
     """The first few values, quoted."""
@@ -11,7 +13,7 @@ def listing(values: Iterable[object], most: int = 6) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-def count_rows(count: int) -> str:
+def count_rows(count: int | np.integer) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 
 
