@@ -8,6 +8,8 @@ import pandas as pd
 
 from polgp.report.cells import named
 
+_SHORT_LABEL = 24  # a term and its only contrast share a line up to this length
+
 
 @dataclass(frozen=True)
 class Row:
@@ -55,8 +57,11 @@ class Table:
                 if value
             )
             group = list(members)
-            if len(group) == 1 and not group[0].labels[-1]:
-                rows.append(replace(group[0], labels=(heading,)))
+            last = group[0].labels[-1]
+            joined = ": ".join(filter(None, [heading, last]))
+            is_short = len(joined) <= _SHORT_LABEL and not self.stubs[-1]
+            if len(group) == 1 and (is_short or not last):
+                rows.append(replace(group[0], labels=(joined,)))
                 continue
             if heading:
                 rows.append(Row((heading,), ()))

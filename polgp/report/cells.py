@@ -23,7 +23,7 @@ def number(value: float, digits: int = 3, *, error: float = math.nan) -> str:
     if pd.notna(error) and 0 < error < math.inf:
         digits = max(digits, min(exponent - _exponent(error, 2) + 2, _MOST_DIGITS))
         exponent = _exponent(value, digits)
-    if -4 <= exponent < 7:
+    if -4 <= exponent < 6:
         return f"{value:.{max(digits - 1 - exponent, 0)}f}"
     return f"{value:.{digits - 1}e}"
 
@@ -51,7 +51,8 @@ def label(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.7g}"
+        value = float(value)
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.7g}"
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(value))

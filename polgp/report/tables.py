@@ -110,7 +110,7 @@ def _hyperparameter_table(frame: pd.DataFrame, alpha: float) -> Table:
 def _plain_cells(column: pd.Series) -> list[str]:
     # One decimal in the thousands, where elpds differ by less than their fourth digit.
     return [
-        cells.number(value, 5 if 1000 <= abs(value) < 1e4 else 4)
+        cells.number(float(value), 5 if 1000 <= abs(float(value)) < 1e4 else 4)
         if isinstance(value, float | np.floating)
         else cells.label(value)
         for value in column

@@ -135,6 +135,7 @@ def test_steps_are_not_shown_as_slopes(data, threshold):
         assert list(effects_frame(result).term) == ["d"]
 
 
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_collinear_columns_warn(data):
     with pytest.warns(PolgpWarning, match="collinear"):
         effects_frame(smf.ols("y ~ x + z", data.assign(z=2 * data.x)).fit())

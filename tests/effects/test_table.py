@@ -42,7 +42,7 @@ def test_all_kinds_of_model_share_rows():
     report = table({"Arrays": arrays, "Logit": logit, "GP": FIT}, labels={"distance": "Metres"})
     difference, slope = logit.get_margeff(dummy=True).margeff
     assert line(report, "Metres") == [f"{slope:.5f}"] * 2 + ["-2.00e-05"]
-    assert line(report, "yes - no") == [f"{difference:.4f}"] * 2 + ["-0.0281"]
+    assert line(report, "association: yes - no") == [f"{difference:.4f}"] * 2 + ["-0.0281"]
     assert line(report, "N ") == ["3020"] * 3
     *logits, gp = map(float, line(report, "elpd (LOO)"))
     assert gp == -1952.3
@@ -52,7 +52,7 @@ def test_all_kinds_of_model_share_rows():
 def test_stars_and_digits():
     report = table({"a": EFFECTS}, stars=(0.01, 0.2), digits=2)
     assert line(report, "distance") == ["-2e-05**"]
-    assert line(report, "yes - no") == ["-0.03*"]
+    assert line(report, "association: yes - no") == ["-0.03*"]
     assert "* p < 0.2, ** p < 0.01." in str(report)
     assert "elpd" not in str(report)
 

@@ -131,7 +131,7 @@ def test_markdown_rows_keep_their_cells():
 
 def test_csv_is_exact_and_defused():
     frame = effects([-1 / 3, 1e-17, 2], term=[AWKWARD, "@x", "-1"], **{"+by": [-1.5, 0, 1]})
-    read = pd.read_csv(io.StringIO(report(frame).as_csv()), float_precision="round_trip")
+    read = pd.read_csv(io.StringIO(report(frame).as_csv()), converters={"estimate": float})
     assert list(read.term) == ["'" + AWKWARD, "'@x", "-1"]
     assert list(read["'+by"]) == [-1.5, 0, 1]
     assert list(read.estimate) == list(frame.estimate)

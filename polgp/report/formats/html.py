@@ -12,6 +12,7 @@ _TABLE = (
 )
 _LEFT = "padding:0.1em 0.7em;text-align:left"
 _RIGHT = "padding:0.1em 0.7em;text-align:right;white-space:nowrap"
+_CENTRE = "padding:0.1em 0.7em;text-align:center"
 _SMALL = '<p style="margin:0.2em 0;max-width:50em;font-size:0.9em">'
 
 
@@ -50,7 +51,7 @@ def _table(table: Table) -> list[str]:
         return f'<td style="{_RIGHT};padding-right:calc(0.7em + {gap:.2f}ch)">{escape(text)}</td>'
 
     sides = [_LEFT] * len(table.stubs)
-    sides += [_LEFT if j in table.word_columns else _RIGHT for j in positions]
+    sides += [_LEFT if j in table.word_columns else _CENTRE for j in positions]
     headings = "".join(
         f'<th scope="col" style="{side}">{escape(heading)}</th>'
         for side, heading in zip(sides, table.stubs + table.columns, strict=True)

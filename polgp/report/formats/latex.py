@@ -8,6 +8,7 @@ from polgp.report.blocks import Block, Fields, Row, Table
 from polgp.report.cells import split_at_point
 
 _ROWS_PER_PAGE = 42  # a tabular cannot break across pages
+_LONGEST_LABEL = 18  # in a table that is too wide, longer ones wrap
 _CHARACTERS_PER_LINE = 76  # in \small, on the text width of the article class
 
 _LOWER_GREEK = (
@@ -18,10 +19,11 @@ _UPPER_GREEK = (
     r"A B \Gamma \Delta E Z H \Theta I K \Lambda M N \Xi O \Pi P \Sigma T \Upsilon \Phi X \Psi "
     r"\Omega"
 )
+_SYMBOLS = r"\leq \geq \approx \neq \infty \ell \partial"
 _MATH = {
     **dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", _LOWER_GREEK.split(), strict=True)),
     **dict(zip("ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ", _UPPER_GREEK.split(), strict=True)),
-    **dict(zip("≤≥≈≠∞ℓ∂", r"\leq \geq \approx \neq \infty \ell \partial".split(), strict=True)),
+    **dict(zip("≤≥≈≠∞ℓ∂", _SYMBOLS.split(), strict=True)),
     **{"−": "-", "<": "<", ">": ">", "|": "|", "~": r"\sim"},
 }
 _ESCAPES = str.maketrans(
@@ -50,7 +52,9 @@ def render(title: str, blocks: Sequence[Block]) -> str:
             lines += _table(block)
         elif isinstance(block, Fields):
             lines += [r"\begin{tabular}{@{}lp{0.6\linewidth}@{}}", r"\toprule"]
-            lines += [rf"{escape(k)} & {escape(v)} \\" for k, v in block.pairs]
+            lines += [
+                rf"{escape(k)} & \raggedright {escape(v)} \tabularnewline" for k, v in block.pairs
+            ]
             lines += [r"\bottomrule", r"\end{tabular}\par\medskip"]
         else:
             lines += map(_note, block.paragraphs)
@@ -78,7 +82,8 @@ def _table(table: Table) -> list[str]:
         escape(name) if word else rf"\multicolumn{{2}}{{c}}{{{escape(name)}}}"
         for name, word in zip(table.columns, words, strict=True)
     ]
-    size = r"\footnotesize\setlength{\tabcolsep}{3pt}" * (_width(table) > _CHARACTERS_PER_LINE)
+    excess = _width(table) - _CHARACTERS_PER_LINE
+    size = r"\footnotesize\setlength{\tabcolsep}{3pt}" * (excess > 0)
     top = [rf"{{{size}\begin{{tabular}}{{{layout}}}", r"\toprule", _line(headings), r"\midrule"]
     bottom = [r"\bottomrule", r"\end{tabular}}\par\medskip"]
 
@@ -91,7 +96,7 @@ def _table(table: Table) -> list[str]:
             lines += [*bottom, *top]
             on_page = 0
         lines += [r"\midrule"] if row.ruled else []
-        lines.append(_row(row, words))
+        lines.append(_row(row, words, wrap=excess > 10))
         on_page += 1
     return lines + bottom
 
@@ -101,11 +106,13 @@ def _line(cells: Sequence[str]) -> str:
     return "{}" + line if line.startswith("(") else line  # booktabs rules look ahead for (
 
 
-def _row(row: Row, words: Sequence[bool]) -> str:
+def _row(row: Row, words: Sequence[bool], wrap: bool) -> str:
     labels = [escape(text) for text in row.labels]
     if not row.cells:
         span = len(labels) + 2 * len(words) - sum(words)
         return _line([rf"\multicolumn{{{span}}}{{l}}{{{labels[0]}}}"])
+    if wrap and len(row.labels[0]) > _LONGEST_LABEL:
+        labels[0] = rf"\parbox[b]{{9em}}{{\raggedright\strut {labels[0]}}}"
     labels[0] = r"\quad " * row.indented + labels[0]
     cells = [escape(c) if word else _number(c) for c, word in zip(row.cells, words, strict=True)]
     return _line(labels + cells)

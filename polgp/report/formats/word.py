@@ -10,7 +10,8 @@ from polgp.report.cells import split_at_point
 # Lengths are in points.
 _FONT = 9
 _CHARACTER = 5
-_MARGINS = 12  # of a cell, left and right together
+_DIGIT = 6  # generous, because a number that wraps is misread
+_MARGINS = 14  # of a cell, left and right together
 _TEXT_WIDTH = 468
 
 
@@ -58,7 +59,7 @@ def write(title: str, blocks: Sequence[Block], path: Path) -> None:
 def _part_widths(table: Table, column: int) -> list[int]:
     """The widest parts of a column's cells before and after the decimal point."""
     parts = [("", ""), *map(split_at_point, table.cells(column))]
-    return [_CHARACTER * max(map(len, side)) for side in zip(*parts, strict=True)]
+    return [_DIGIT * max(map(len, side)) for side in zip(*parts, strict=True)]
 
 
 def _widths(table: Table) -> list[int]:

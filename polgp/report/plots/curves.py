@@ -110,7 +110,7 @@ class _Scale:
         count = len(self.levels)
         names = [style.literal(name, 18) for name in self.levels] if count <= _MOST_TICKS else []
         ax.set_xticks(range(len(names)), names)
-        if count * max(map(len, names), default=0) > 40:
+        if count * max(map(len, names), default=0) > 50:
             ax.tick_params(axis="x", labelrotation=90 if count > 6 else 30, labelsize="small")
         ax.set_xlim(-0.5 - count / 50, count - 0.5 + count / 50)
 
@@ -136,7 +136,8 @@ def _band(ax: Axes, rows: pd.DataFrame, scale: _Scale, group: int) -> Any:
     if scale.levels or len(x) == 1:
         many = len(x) > _MOST_TICKS
         ax.vlines(x, low, high, color=color, linewidth=0.6 if many else 1.6, alpha=1 - many / 2)
-        return ax.plot(x, estimate, marker, color=color, markersize=2 if many else 6)[0]
+        size, edge = (2, color) if many else (7, "black")
+        return ax.plot(x, estimate, marker, color=color, markersize=size, markeredgecolor=edge)[0]
     ax.fill_between(x, low, high, color=color, alpha=0.18, linewidth=0)
     if scale.groups > 1:  # in grey, only their edges say which band is whose
         ax.plot(x, np.c_[low, high], color=color, linestyle=linestyle, linewidth=0.5, alpha=0.7)
