@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 
 import formulaic
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Indices
 from polgp.design import limits
 from polgp.design.atoms import FactorAtom
 from polgp.design.contrasts import coding
@@ -29,6 +29,15 @@ class Part:
     names: tuple[str, ...]
     coding: Array | None = None  # (levels, columns), for a categorical factor
 
+    @cached_property
+    def indicators(self) -> Indices | None:
+        """Under treatment coding, the column in which each level has its 1 (-1 for none)."""
+        coding = self.coding
+        if coding is None or not coding.size or not np.isin(coding, (0, 1)).all():
+            return None
+        ones = coding.sum(axis=1)
+        return np.where(ones, coding.argmax(axis=1), -1) if ones.max() == 1 else None
+
     def columns(self, values: Array) -> Array:
         if self.coding is not None:
             return self.coding.take(values.astype(np.intp, copy=False), axis=0)
@@ -44,22 +53,26 @@ class Block:
     parts: tuple[Part, ...]
     names: tuple[str, ...]
 
-    def values(self, rows: Rows) -> Array | float:
+    def write(self, out: Array, rows: Rows) -> None:
+        """Put the columns into `out`, which holds zeros."""
         if not self.parts:
-            return 1.0
-        return reduce(_products, [part.columns(rows[part.factor]) for part in self.parts])
+            out[:] = 1.0
+        elif len(self.parts) == 1 and self.parts[0].indicators is not None:
+            columns = self.parts[0].indicators[rows[self.parts[0].factor]]
+            marked = np.flatnonzero(columns >= 0)
+            out[marked, columns[marked]] = 1.0
+        else:
+            out[:] = reduce(_products, [part.columns(rows[part.factor]) for part in self.parts])
 
-    def slopes(self, rows: Rows, slopes: Slopes) -> Array | float:
-        """The product rule."""
-        total: Array | float = 0.0
+    def write_slopes(self, out: Array, rows: Rows, slopes: Slopes) -> None:
+        """Put their derivatives into `out`, by the product rule."""
         for varied in self.parts:
             if varied.factor in slopes:
                 columns = [
                     part.columns(slopes[part.factor] if part is varied else rows[part.factor])
                     for part in self.parts
                 ]
-                total = total + reduce(_products, columns)
-        return total
+                out += reduce(_products, columns)
 
 
 def _products(left: Array, right: Array) -> Array:
@@ -72,11 +85,14 @@ def fill_trend(blocks: Sequence[Block], rows: Rows, slopes: Slopes | None = None
     """H on these rows; or its derivative, given the derivatives of the factors that have one."""
     width = sum(len(block.names) for block in blocks)
     check_cells(len(rows), width)
-    H = np.empty((len(rows), width))
+    H = np.zeros((len(rows), width))
     start = 0
     for block in blocks:
         stop = start + len(block.names)
-        H[:, start:stop] = block.values(rows) if slopes is None else block.slopes(rows, slopes)
+        if slopes is None:
+            block.write(H[:, start:stop], rows)
+        else:
+            block.write_slopes(H[:, start:stop], rows, slopes)
         start = stop
     return H
 

@@ -82,7 +82,7 @@ class Variable:
 
     def match(self, series: pd.Series) -> tuple[Indices, list[Any]]:
         """Codes, and the new levels, which are coded from len(levels) on. Missing is -1."""
-        if getattr(series.dtype, "categories", None) is self.dtype.categories:
+        if self.dtype.categories.equals(getattr(series.dtype, "categories", None)):
             return series.array.codes.astype(np.intp), []
         codes, values = columns.distinct(series)
         found = [self.find(value) for value in values]
