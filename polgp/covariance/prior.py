@@ -1,0 +1,119 @@
+"""The prior of f at given hyperparameters: features with normal weights, plus an exact block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.covariance.basis import Basis, Pairs, Rows, TermBasis, Trend
+from polgp.covariance.blocks import DenseBlock, Exact, GroupedBlock, GroupPattern
+from polgp.covariance.inducing import InducingBasis, InducingRows
+from polgp.covariance.linalg import chunks
+from polgp.covariance.spectral import Harmonics, Sines
+from polgp.kernels import Kernel, PairwiseProducts
+
+Representation = Exact | InducingRows | Harmonics | Sines
+
+# Up to this many feature values are kept; past it they are recomputed on every pass.
+_CACHED_CELLS = 60_000_000
+
+
+class Layout:
+    """Everything about the prior at the data's rows that no hyperparameter changes."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        trend: Trend,
+        pairs: PairwiseProducts | None,
+        kernels: Sequence[Kernel],
+        representations: Sequence[Representation],
+    ) -> None:
+        self.rows, self.trend, self.representations = rows, trend, tuple(representations)
+        self.fixed: list[Basis] = [trend] if pairs is None else [trend, Pairs(pairs)]
+        self.mean = rows.H @ trend.mean
+        self.exact = [i for i, r in enumerate(representations) if isinstance(r, Exact)]
+        groups = {kernels[i].group for i in self.exact}
+        column = groups.pop() if len(groups) == 1 else None
+        self.pattern = None if column is None else GroupPattern(rows.points.x, column)
+
+    @cached_property
+    def fixed_features(self) -> Array:
+        return np.hstack([basis.whiten(basis.raw(self.rows)) for basis in self.fixed])
+
+
+class Prior:
+    """K = ΦΦᵀ + block, where Φ holds the trend, the pairwise products and approximated terms."""
+
+    def __init__(self, layout: Layout, kernels: Sequence[Kernel]) -> None:
+        self.layout, self.rows, self.kernels = layout, layout.rows, kernels
+        self.term_bases: dict[int, TermBasis] = {
+            term: representation.basis(kernels[term])
+            for term, representation in enumerate(layout.representations)
+            if not isinstance(representation, Exact)
+        }
+        self.bases = [*layout.fixed, *self.term_bases.values()]
+        edges = np.cumsum([0, *(basis.size for basis in self.bases)])
+        self.size = int(edges[-1])
+        self.spans = [slice(*edges[i : i + 2]) for i in range(len(self.bases))]
+        self.term_spans = dict(zip(self.term_bases, self.spans[len(layout.fixed) :], strict=True))
+        self.block = self.block_of([kernels[term] for term in layout.exact])
+        self.cached = self.block is not None or len(self.rows) * self.size <= _CACHED_CELLS
+
+    def block_of(self, kernels: Sequence[Kernel]) -> DenseBlock | None:
+        if not kernels:
+            return None
+        at, pattern = self.rows.points, self.layout.pattern
+        return DenseBlock(kernels, at) if pattern is None else GroupedBlock(kernels, at, pattern)
+
+    @property
+    def incomplete(self) -> list[tuple[InducingBasis, slice]]:
+        """The bases that leave prior variance out, with their columns of Φ."""
+        return [
+            (basis, self.term_spans[term])
+            for term, basis in self.term_bases.items()
+            if isinstance(basis, InducingBasis)
+        ]
+
+    def raw(self, rows: Rows) -> Array:
+        return np.hstack([basis.raw(rows) for basis in self.bases])
+
+    def whiten(self, raw: Array) -> Array:
+        return np.hstack([b.whiten(raw[:, s]) for b, s in zip(self.bases, self.spans, strict=True)])
+
+    def features(self, rows: Rows) -> Array:
+        return np.hstack([basis.whiten(basis.raw(rows)) for basis in self.bases])
+
+    @cached_property
+    def data_features(self) -> Array:
+        fixed = self.layout.fixed_features
+        features = np.empty((len(self.rows), self.size))
+        features[:, : fixed.shape[1]] = fixed
+        for part in chunks(*features.shape):
+            for term, basis in self.term_bases.items():
+                features[part, self.term_spans[term]] = basis.whiten(basis.raw(self.rows[part]))
+        return features
+
+    def data_chunks(self) -> Iterator[tuple[slice, Array]]:
+        for part in chunks(len(self.rows), self.size):
+            yield part, self.data_features[part] if self.cached else self.features(self.rows[part])
+
+    def times(self, weights: Array) -> Array:
+        """Φ · weights at the data's rows."""
+        if self.cached:
+            return self.data_features @ weights
+        # Whiten the weights instead of the rows.
+        pulled = self.whiten(np.eye(self.size)) @ weights
+        parts = chunks(len(self.rows), self.size)
+        return np.concatenate([self.raw(self.rows[part]) @ pulled for part in parts])
+
+    def transposed_times(self, values: Array) -> Array:
+        """Φᵀ · values."""
+        if self.cached:
+            return self.data_features.T @ values
+        parts = chunks(len(self.rows), self.size)
+        raw = sum(values[part].T @ self.raw(self.rows[part]) for part in parts)
+        return self.whiten(np.atleast_2d(raw)).T.reshape(self.size, *values.shape[1:])

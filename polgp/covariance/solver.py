@@ -1,0 +1,179 @@
+"""A prior factored against site precisions W: solves, variances and the evidence's gradient.
+
+With A = (block + W⁻¹)⁻¹, the weights of the features have precision I + ΦᵀAΦ. Without a block,
+A is W and every sum runs over chunks of rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Indices
+from polgp.covariance.blocks import dense, matrix_row_dot
+from polgp.covariance.linalg import cholesky, invert_lower, row_dot, scale_rows
+from polgp.covariance.prior import Prior
+
+
+class Solution(NamedTuple):
+    """The posterior mean given pseudo-observations z; linear in z, one column for each."""
+
+    weights: Array
+    alpha: Array  # (K + W⁻¹)⁻¹ z
+    local: Array  # the block's part of `latent`
+    latent: Array  # at the data's rows, without the prior mean
+
+    @property
+    def penalty(self) -> float:
+        """fᵀK⁻¹f."""
+        return float(self.weights @ self.weights + self.alpha @ self.local)
+
+    def towards(self, other: Solution, share: float) -> Solution:
+        return Solution(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+
+
+class FeatureSolver:
+    """For priors with no block. `extra` is precision on the weights from other sites."""
+
+    def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
+        self.prior, self.precision = prior, precision
+        P = self._gram() + np.eye(prior.size)
+        factor = cholesky(P if extra is None else P + extra)
+        self.log_det = 2 * float(np.log(factor.diagonal()).sum())  # of I + WK
+        self.root = invert_lower(factor).T  # root rootᵀ is the weights' covariance
+
+    def _gram(self) -> Array:
+        gram, root = np.zeros((self.prior.size,) * 2), np.sqrt(self.precision)
+        for part, features in self.prior.data_chunks():
+            scaled = root[part, None] * features
+            gram += scaled.T @ scaled
+        return gram
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of the weights."""
+        return self.root @ self.root.T
+
+    def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
+        """`shift` is the other sites' precision × location, on the weights."""
+        pull = self.prior.transposed_times(scale_rows(self.precision, z)) + shift
+        weights = self.root @ (self.root.T @ pull)
+        latent = self.prior.times(weights)
+        return Solution(weights, scale_rows(self.precision, z - latent), 0 * latent, latent)
+
+    def _loadings(self) -> Iterator[tuple[slice, Array]]:
+        """How f at the data's rows moves with the weights, once the block has adapted."""
+        return self.prior.data_chunks()
+
+    def _moved(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Loadings, and loadings times the weights' covariance."""
+        if self.prior.cached:
+            return iter(self._kept_moved)
+        return ((part, R, R @ self.covariance) for part, R in self._loadings())
+
+    @cached_property
+    def _kept_moved(self) -> list[tuple[slice, Array, Array]]:
+        return [(part, R, R @ self.covariance) for part, R in self._loadings()]
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of f at the data's rows."""
+        shared = np.concatenate([row_dot(R, moved) for _, R, moved in self._moved()])
+        return np.maximum(shared + self._local_variances(), 1e-300)
+
+    def _local_variances(self) -> Array | float:
+        return 0.0
+
+    def data_root(self, rows: Indices) -> Array:
+        """R with R Rᵀ + `local_covariance` the covariance of f at these rows of the data."""
+        if self.prior.cached:
+            return self.prior.data_features[rows] @ self.root
+        return self.prior.features(self.prior.rows[rows]) @ self.root
+
+    def local_covariance(self, rows: Indices) -> Array | None:
+        return None
+
+    def influence(self, loadings: Array, cross: Array | None) -> Iterator[tuple[slice, Array]]:
+        """Covariance of f at chunks of the data's rows with some functionals."""
+        pulled = self.covariance @ loadings.T
+        return ((part, R @ pulled) for part, R in self._loadings())
+
+    def gradient(self, solution: Solution, implicit: Solution | None) -> list[Array]:
+        """Each term's gradient of ½ tr((ααᵀ − (K + W⁻¹)⁻¹) dK) + uᵀ dK α.
+
+        u is `implicit.alpha`: the part that comes from the movement of a Laplace mode.
+        """
+        prior = self.prior
+        rows = np.column_stack([solution.alpha, (implicit or solution).alpha])
+        columns = np.column_stack([solution.weights, (implicit or solution).weights])
+        mixing = np.array([[1.0, 1.0], [1.0, 0.0]]) if implicit else np.diag([1.0, 0.0])
+        inner = columns @ mixing @ columns.T + self.covariance - np.eye(prior.size)
+        gradients = self._block_gradients(rows, mixing)
+        for term, span in prior.term_spans.items():
+            basis = prior.term_bases[term]
+            gradients[term] = basis.inner_gradient(inner[span, span])
+        moving = {t: b for t, b in prior.term_bases.items() if b.moves and b.kernel.factors}
+        for part, _, moved in self._moved() if moving else ():
+            for term, basis in moving.items():
+                span = prior.term_spans[term]
+                cotangent = rows[part] @ (mixing @ columns[span].T)
+                cotangent -= self.precision[part, None] * moved[:, span]
+                gradients[term] += basis.row_gradient(cotangent, prior.rows.points.x[part])
+        return [gradients[term] for term in range(len(prior.kernels))]
+
+    def _block_gradients(self, rows: Array, mixing: Array) -> dict[int, Array]:
+        return {}
+
+
+class BlockSolver(FeatureSolver):
+    """For priors in which some terms are kept exactly."""
+
+    def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
+        assert prior.block is not None
+        self.block = prior.block
+        self.inverse = prior.block.invert(precision)
+        self.solved_features = self.inverse @ prior.data_features  # AΦ
+        super().__init__(prior, precision, extra)
+        self.log_det += self.inverse.log_det
+
+    def _gram(self) -> Array:
+        return self.prior.data_features.T @ self.solved_features
+
+    def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
+        weights = self.root @ (self.root.T @ (self.solved_features.T @ z + shift))
+        shared = self.prior.times(weights)
+        alpha = self.inverse @ (z - shared)
+        local = self.block.K @ alpha
+        return Solution(weights, alpha, local, shared + local)
+
+    def _loadings(self) -> Iterator[tuple[slice, Array]]:
+        # Φ − KAΦ = W⁻¹AΦ, and the right side has no cancellation.
+        yield slice(None), self.solved_features / self.precision[:, None]
+
+    def _local_variances(self) -> Array:
+        return matrix_row_dot(self.inverse.matrix, self.block.K) / self.precision
+
+    def data_root(self, rows: Indices) -> Array:
+        return self.solved_features[rows] / self.precision[rows, None] @ self.root
+
+    def local_covariance(self, rows: Indices) -> Array:
+        product = self.inverse.matrix[rows] @ self.block.K[rows].T
+        return dense(product) / self.precision[rows, None]
+
+    def influence(self, loadings: Array, cross: Array | None) -> Iterator[tuple[slice, Array]]:
+        assert cross is not None
+        for part, shared in super().influence(loadings, cross):
+            yield part, shared + (self.inverse @ cross.T) / self.precision[:, None]
+
+    def _block_gradients(self, rows: Array, mixing: Array) -> dict[int, Array]:
+        spread = self.solved_features @ self.root
+        left, right = np.hstack([rows @ mixing, spread]), np.hstack([rows, spread])
+        gradients = self.block.gradients(self.inverse.matrix, left, right)
+        return dict(zip(self.prior.layout.exact, gradients, strict=True))
+
+
+def factor(prior: Prior, precision: Array, extra: Array | None = None) -> FeatureSolver:
+    return (FeatureSolver if prior.block is None else BlockSolver)(prior, precision, extra)

@@ -1,0 +1,146 @@
+"""What a likelihood must provide, and what follows from that."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from polgp.arrays import Array, Indices
+from polgp.families.links import Link
+from polgp.families.quadrature import log_normal_density, wide_nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What a likelihood knows about each row."""
+
+    y: Array
+    trials: Array | None = None
+    log_sigma: Array | None = None  # mean and variance of a noise model's log σ
+    log_sigma_variance: Array | None = None
+
+    def __getitem__(self, rows: slice | Indices) -> Outcomes:
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
+
+
+class Nuisance(NamedTuple):
+    """A parameter of the likelihood. Its default prior is normal on the optimiser's scale."""
+
+    name: str
+    typical: float
+    prior_sd: float
+    lowest: float
+    highest: float
+    # "log"; "identity"; or "gap": the log of its distance above the previous parameter
+    transform: str = "log"
+    # Roughly the Fisher information of one row, to scale the optimiser's first steps.
+    information: float = 0.5
+    # True where ignoring its uncertainty would make the intervals of effects too short.
+    integrated: bool = False
+
+
+class LatentScale(NamedTuple):
+    """The size of f, which default priors are stated in."""
+
+    centre: float
+    spread: float
+    slope_sd: float = 2.5
+    intercept_sd: float = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A likelihood p(y | f). Methods broadcast over leading axes of f."""
+
+    link: Link
+    values: tuple[float, ...] = ()  # of `parameters`, in order
+    categories: int = 0
+
+    name: ClassVar[str]
+    outcome: ClassVar[str]  # "continuous", "binary", "count" or "ordinal"
+    links: ClassVar[tuple[str, ...]]
+    gaussian: ClassVar[bool] = False  # the sites are exact
+    log_concave: ClassVar[bool] = True
+
+    def at(self, values: Array) -> Self:
+        return replace(self, values=tuple(map(float, values)))
+
+    def parameters(self, outcomes: Outcomes, noise: float, intercept: bool) -> list[Nuisance]:
+        """`noise` is the residual spread of a linear fit; `intercept` whether the trend has one."""
+        return []
+
+    def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
+        return LatentScale(0.0, self.link.spread)
+
+    def log_density(self, outcomes: Outcomes, f: Array) -> Array:
+        raise NotImplementedError
+
+    def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
+        """The score, the site precision W (usually minus the second derivative), and dW/df."""
+        raise NotImplementedError
+
+    def cautious_precision(self, outcomes: Outcomes, f: Array) -> Array:
+        """For a family that is not log-concave: a W with which Newton steps never overshoot."""
+        raise NotImplementedError
+
+    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
+        """P(Y ≤ y | f)."""
+        raise NotImplementedError
+
+    def expected(self, mean: Array, variance: Array) -> Array:
+        """The response and three derivatives in f, averaged over f: shape (4, responses, n)."""
+        return self.link.expected(mean, variance)[:, None]
+
+    def response(self, f: Array) -> tuple[Array, Array]:
+        """The response and its slope at known f, each of shape (responses, *f.shape)."""
+        value, slope = self.expected(f.ravel(), np.zeros(f.size))[:2]
+        return value.reshape(-1, *f.shape), slope.reshape(-1, *f.shape)
+
+    def log_predictive(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
+        """log ∫ p(y | f) N(f; mean, variance) df."""
+        variance = np.maximum(variance, 1e-14)
+        peak = mean.copy()
+        for _ in range(100):  # Newton's method, in short steps because the score may saturate
+            score, precision, _ = self.derivatives(outcomes, peak)
+            width = 1 / (precision + 1 / variance)
+            step = width * (score - (peak - mean) / variance)
+            peak += np.clip(step, -1.0, 1.0)
+            if np.all(step**2 < 1e-3 * width):
+                break
+        nodes, log_weights = wide_nodes(peak, width)
+        terms = self.log_density(outcomes, nodes) + log_normal_density(nodes, mean, variance)
+        return logsumexp(terms + log_weights, axis=0)
+
+    def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
+        """P(Y ≤ y) when f is N(mean, variance)."""
+        # Equal-probability nodes: the cdf of a large count is a step in f, too sharp for a grid.
+        t = ndtri((np.arange(200) + 0.5) / 200)[:, None]
+        return self.cdf(outcomes, mean + np.sqrt(variance) * t).mean(axis=0)
+
+    def predictive_quantile(
+        self, outcomes: Outcomes, mean: Array, variance: Array, probability: float
+    ) -> Array:
+        """The smallest y whose predictive cdf reaches the probability. `outcomes.y` is unused."""
+        discrete = self.outcome != "continuous"
+
+        def reached(y: Array) -> Array:
+            return self.predictive_cdf(replace(outcomes, y=y), mean, variance) >= probability
+
+        low, high = self.quantile_bracket(outcomes, mean, variance, probability)
+        for _ in range(60 if discrete else 30):
+            if discrete and np.all(high - low <= 1):
+                break
+            middle = np.ceil((low + high) / 2) if discrete else (low + high) / 2
+            above = reached(middle)
+            low, high = np.where(above, low, middle), np.where(above, middle, high)
+        return high
+
+    def quantile_bracket(
+        self, outcomes: Outcomes, mean: Array, variance: Array, probability: float
+    ) -> tuple[Array, Array]:
+        """Values of y below, and at or above, a predictive quantile."""
+        raise NotImplementedError

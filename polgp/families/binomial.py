@@ -1,0 +1,57 @@
+"""Yes or no, or successes out of trials."""
+
+import numpy as np
+from scipy.special import betainc, gammaln
+
+from polgp.arrays import Array
+from polgp.families.base import Family, Outcomes
+from polgp.families.links import Sigmoid
+
+
+class Binomial(Family):
+    """y ~ Binomial(trials, F(f)), with one trial unless stated."""
+
+    name = "binomial"
+    outcome = "binary"
+    links = ("logit", "probit")
+    link: Sigmoid
+
+    def log_density(self, outcomes: Outcomes, f: Array) -> Array:
+        y, trials = outcomes.y, outcomes.trials
+        if trials is None:
+            return self.link.log_cdf((2 * y - 1) * f)
+        ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+        return ways + y * self.link.log_cdf(f) + (trials - y) * self.link.log_cdf(-f)
+
+    def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
+        y = outcomes.y
+        if outcomes.trials is None:
+            sign = 2 * y - 1
+            first, second, third = self.link.log_cdf_derivatives(sign * f)
+            return sign * first, -second, -sign * third
+        failures = outcomes.trials - y
+        up, down = self.link.log_cdf_derivatives(f), self.link.log_cdf_derivatives(-f)
+        return (
+            y * up[0] - failures * down[0],
+            -y * up[1] - failures * down[1],
+            -y * up[2] + failures * down[2],
+        )
+
+    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
+        failures = _trials(outcomes) - outcomes.y
+        inside = betainc(np.maximum(failures, 1), outcomes.y + 1, self.link.inverse(-f))
+        return np.where(failures > 0, inside, 1.0)
+
+    def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
+        if outcomes.trials is not None:
+            return super().predictive_cdf(outcomes, mean, variance)
+        return np.where(outcomes.y >= 1, 1.0, self.link.expected(-mean, variance)[0])
+
+    def quantile_bracket(
+        self, outcomes: Outcomes, mean: Array, variance: Array, probability: float
+    ) -> tuple[Array, Array]:
+        return np.full_like(mean, -1.0), _trials(outcomes)
+
+
+def _trials(outcomes: Outcomes) -> Array:
+    return np.ones_like(outcomes.y) if outcomes.trials is None else outcomes.trials

@@ -1,0 +1,60 @@
+"""Counts of events."""
+
+import numpy as np
+from scipy.special import betainc, betaln, expit, gammaincc, gammaln, logsumexp, ndtri
+
+from polgp.arrays import Array
+from polgp.families.base import Family, LatentScale, Nuisance, Outcomes
+
+
+class Poisson(Family):
+    """y ~ Poisson(exp f)."""
+
+    name = "poisson"
+    outcome = "count"
+    links = ("log",)
+
+    def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
+        return LatentScale(float(np.log(outcomes.y.sum() + 0.5) - logsumexp(offset)), 1.0)
+
+    def log_density(self, outcomes: Outcomes, f: Array) -> Array:
+        return outcomes.y * f - self.link.inverse(f) - gammaln(outcomes.y + 1)
+
+    def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
+        rate = self.link.inverse(f)
+        return outcomes.y - rate, rate, rate
+
+    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
+        return gammaincc(outcomes.y + 1, self.link.inverse(f))
+
+    def quantile_bracket(
+        self, outcomes: Outcomes, mean: Array, variance: Array, probability: float
+    ) -> tuple[Array, Array]:
+        tail = (1 - probability) / 2
+        high_rate = np.exp(np.minimum(mean - ndtri(tail) * np.sqrt(variance), 30.0))
+        return np.full_like(mean, -1.0), np.ceil(high_rate / tail)  # Markov's inequality
+
+
+class NegativeBinomial(Poisson):
+    """Mean μ = exp f and variance μ + αμ², with α the `dispersion`."""
+
+    name = "negbinomial"
+
+    def parameters(self, outcomes: Outcomes, noise: float, intercept: bool) -> list[Nuisance]:
+        return [Nuisance("dispersion", 0.3, 2.5, 1e-6, 1e3, information=0.2)]
+
+    def log_density(self, outcomes: Outcomes, f: Array) -> Array:
+        y, size = outcomes.y, 1 / self.values[0]
+        odds = f - np.log(size)
+        ways = -betaln(size, y + 1) - np.log(y + size)
+        return ways + y * odds - (y + size) * np.logaddexp(0, odds)
+
+    def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
+        y, size = outcomes.y, 1 / self.values[0]
+        p = expit(f - np.log(size))
+        precision = (y + size) * p * (1 - p)
+        return y - (y + size) * p, precision, precision * (1 - 2 * p)
+
+    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
+        size = 1 / self.values[0]
+        return betainc(size, outcomes.y + 1, expit(np.log(size) - f))

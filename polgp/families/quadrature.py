@@ -1,0 +1,34 @@
+"""One-dimensional Gaussian integrals by the trapezoid rule.
+
+For smooth integrands the rule converges geometrically, and unlike Gauss–Hermite its step can be
+matched to a link that is sharp beside the Gaussian's width.
+"""
+
+import numpy as np
+
+from polgp.arrays import Array
+
+_MOST_NODES_A_SIDE = 250
+
+
+def _grid(reach: float, step: float) -> Array:
+    count = min(int(np.ceil(reach / step)), _MOST_NODES_A_SIDE)
+    return np.linspace(-reach, reach, 2 * count + 1)
+
+
+def normal_nodes(mean: Array, variance: Array) -> tuple[Array, Array]:
+    """Nodes (k, n) and weights (k,) for expectations under N(mean, variance)."""
+    t = _grid(6.3, 0.9 / np.sqrt(1 + variance.max(initial=0.0)))
+    weights = np.exp(-0.5 * t**2)
+    return mean + np.sqrt(variance) * t[:, None], weights / weights.sum()
+
+
+def wide_nodes(centre: Array, variance: Array) -> tuple[Array, Array]:
+    """Nodes and log weights, both (k, n), for ∫ · df over a peak whose tails may be long."""
+    t = _grid(9.0, 0.6 / np.sqrt(1 + variance.max(initial=0.0)))[:, None]
+    sd = np.sqrt(variance)
+    return centre + sd * 4 * np.sinh(t / 4), np.log(sd * np.cosh(t / 4) * (t[1] - t[0]))
+
+
+def log_normal_density(x: Array, mean: Array, variance: Array) -> Array:
+    return -0.5 * (np.log(2 * np.pi * variance) + (x - mean) ** 2 / variance)

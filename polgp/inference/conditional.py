@@ -1,0 +1,165 @@
+"""The Gaussian posterior of f at given hyperparameters and sites."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Matrix
+from polgp.covariance import BlockSolver, FeatureSolver, Layout, Prior, Rows, Solution, factor
+from polgp.covariance.blocks import matrix_row_dot
+from polgp.covariance.linalg import chunks, row_dot
+from polgp.inference.model import Model
+
+
+class Sites(NamedTuple):
+    """Each observation as a Gaussian pseudo-observation of f minus its prior mean."""
+
+    precision: Array
+    location: Array
+
+    def collapse(self, model: Model) -> tuple[Array, Array]:
+        precision = model.collapse(self.precision)
+        return precision, model.collapse(self.precision * self.location) / precision
+
+
+class WeightSites(NamedTuple):
+    """Sites on other functionals, as exp(shiftᵀw − ½ wᵀ precision w) in the features' weights."""
+
+    precision: Array
+    shift: Array
+
+
+@dataclass(eq=False)
+class Conditional:
+    """Factorisations are made when first needed, and are not pickled."""
+
+    model: Model
+    layout: Layout
+    theta: Array
+    sites: Sites
+    constraint: WeightSites | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def prior(self) -> Prior:
+        return self.model.prior(self.layout, self.theta)
+
+    @cached_property
+    def solver(self) -> FeatureSolver:
+        extra = None if self.constraint is None else self.constraint.precision
+        return factor(self.prior, self.model.collapse(self.sites.precision), extra)
+
+    @cached_property
+    def solution(self) -> Solution:
+        shift = 0.0 if self.constraint is None else self.constraint.shift
+        return self.solver.solve(self.sites.collapse(self.model)[1], shift)
+
+    def given(self, sites: Sites) -> Conditional:
+        """The same prior under other sites, reusing what has not changed."""
+        other = Conditional(self.model, self.layout, self.theta, sites, self.constraint)
+        other.prior = self.prior
+        if "solver" in vars(self) and np.array_equal(sites.precision, self.sites.precision):
+            other.solver = self.solver
+        return other
+
+    @property
+    def fitted(self) -> Array:
+        """The mean of each observation's f, offset included."""
+        return self.model.prior_mean + self.solution.latent[self.model.row_of]
+
+    @property
+    def variances(self) -> Array:
+        return self.solver.variances[self.model.row_of]
+
+    @property
+    def scores(self) -> Array:
+        """The slope of each log site at the posterior mean: W times the working residual."""
+        residual = self.sites.location - self.solution.latent[self.model.row_of]
+        return self.sites.precision * residual
+
+    @property
+    def leverage(self) -> Array:
+        return np.minimum(self.sites.precision * self.variances, 1 - 1e-12)
+
+    def cavity(self) -> tuple[Array, Array]:
+        """Mean and variance of each observation's f with its own site divided out."""
+        variance = self.variances / (1 - self.leverage)
+        return self.fitted - variance * self.scores, variance
+
+    @cached_property
+    def raw_weights(self) -> Array:
+        """What multiplies the raw features in the posterior mean."""
+        weights = self.prior.whiten(np.eye(self.prior.size)) @ self.solution.weights
+        weights[self.prior.spans[0]] += self.model.trend.mean
+        return weights
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        block = self.prior.block
+        return list(chunks(n_rows, self.prior.size + (0 if block is None else block.width)))
+
+    def mean(self, rows: Rows) -> Array:
+        return np.concatenate([Projection(self, rows[p]).mean for p in self.chunks(len(rows))])
+
+    def marginals(self, rows: Rows) -> tuple[Array, Array]:
+        projections = (Projection(self, rows[part]) for part in self.chunks(len(rows)))
+        means, variances = zip(*((p.mean, p.variance) for p in projections), strict=True)
+        return np.concatenate(means), np.concatenate(variances)
+
+    def loadings(self, features: Array, cross: Matrix | None) -> Array:
+        """R = φ − kAΦ: how functionals move with the weights, once the block has adapted."""
+        solver = self.solver
+        return features - cross @ solver.solved_features if isinstance(solver, BlockSolver) else features
+
+
+class Projection:
+    """A chunk of functionals seen through a posterior. Each step is taken only if needed."""
+
+    def __init__(self, conditional: Conditional, rows: Rows) -> None:
+        self.conditional, self.rows = conditional, rows
+        block = conditional.prior.block
+        self.raw = conditional.prior.raw(rows)
+        self.cross = None if block is None else block.cross(rows.points)
+
+    @cached_property
+    def mean(self) -> Array:
+        mean = self.raw @ self.conditional.raw_weights
+        return mean if self.cross is None else mean + self.cross @ self.conditional.solution.alpha
+
+    @cached_property
+    def variance(self) -> Array:
+        return np.maximum(self.covariance(self), 0)
+
+    @cached_property
+    def features(self) -> Array:
+        return self.conditional.prior.whiten(self.raw)
+
+    @cached_property
+    def loadings(self) -> Array:
+        return self.conditional.loadings(self.features, self.cross)
+
+    @cached_property
+    def _moved(self) -> Array:
+        return self.loadings @ self.conditional.solver.covariance
+
+    @cached_property
+    def _solved(self) -> Matrix:
+        assert isinstance(self.conditional.solver, BlockSolver)
+        return self.cross @ self.conditional.solver.inverse.matrix
+
+    def covariance(self, other: Projection) -> Array:
+        """Of row i here with row i of the other."""
+        prior, pair = self.conditional.prior, (self.rows.points, other.rows.points)
+        total = row_dot(self._moved, other.loadings)
+        for basis, span in prior.incomplete:
+            kept = row_dot(self.features[:, span], other.features[:, span])
+            total += basis.kernel(*pair, paired=True) - kept
+        if prior.block is not None:
+            total += sum(kernel(*pair, paired=True) for kernel in prior.block.kernels)
+            total -= matrix_row_dot(self._solved, other.cross)
+        return total

@@ -1,0 +1,99 @@
+"""A model as arrays, with duplicate rows collapsed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from polgp.arrays import Array, Indices
+from polgp.covariance import Layout, Prior, Representation, Rows, Trend
+from polgp.families import Family, Outcomes
+from polgp.inference.parameters import Space
+from polgp.kernels import Kernel, PairwiseProducts
+
+
+def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
+    """The distinct rows, in an order that their values alone decide, and where each row went."""
+    x, H = rows.points.x, rows.H
+    rng = np.random.default_rng(0)
+    keys = np.zeros((2, len(rows)))
+    # Column by column, because a matrix product may round equal rows differently. The inputs
+    # are rounded so that a change of units, which moves their last digits, keeps the order.
+    for column in x.T:
+        keys[1] += rng.uniform(1, 2) * np.round(column, 9)
+    for column in H.T:
+        keys[0] += rng.uniform(1, 2) * column
+    order = np.lexsort(keys)
+    fresh = np.zeros(len(rows), dtype=bool)
+    fresh[0] = True
+    for column in (*x.T, *H.T):
+        ordered = column[order]
+        fresh[1:] |= ordered[1:] != ordered[:-1]
+    row_of = np.empty(len(rows), dtype=np.intp)
+    row_of[order] = np.cumsum(fresh) - 1
+    return rows[order[fresh]], row_of
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Observation i has likelihood p(yᵢ | f(rows[row_of[i]]) + offsetᵢ) to the power weightᵢ."""
+
+    rows: Rows
+    row_of: Indices
+    outcomes: Outcomes
+    offset: Array
+    weights: Array
+    family: Family
+    trend: Trend
+    pairs: PairwiseProducts | None
+    kernels: tuple[Kernel, ...]
+    space: Space
+    box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
+    latent: str = "laplace"
+
+    def collapse(self, values: Array) -> Array:
+        """Sum the observations' values within each distinct row."""
+        return np.bincount(self.row_of, values, len(self.rows))
+
+    @cached_property
+    def prior_mean(self) -> Array:
+        """Of each observation's f, offset included."""
+        return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        return np.cumsum([0, *(kernel.n_parameters for kernel in self.kernels)]).tolist()
+
+    def kernels_at(self, theta: Array) -> list[Kernel]:
+        values, edges = self.space.values(theta), self._edges
+        return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
+
+    def family_at(self, theta: Array) -> Family:
+        return self.family.at(self.space.values(theta)[self._edges[-1] :])
+
+    def layout(self, representations: Sequence[Representation]) -> Layout:
+        return Layout(self.rows, self.trend, self.pairs, self.kernels, representations)
+
+    def prior(self, layout: Layout, theta: Array) -> Prior:
+        return Prior(layout, self.kernels_at(theta))
+
+    def subset(self, size: int, group: int | None = None) -> Model:
+        """About `size` distinct rows at random, or whole groups of that column."""
+        n = len(self.rows)
+        if n <= size:
+            return self
+        codes = np.arange(n) if group is None else self.rows.points.x[:, group].astype(np.intp)
+        lots = np.random.default_rng(0).random(codes.max() + 1)[codes]
+        keep = lots <= np.partition(lots, size)[size]
+        kept = np.flatnonzero(keep[self.row_of])
+        return replace(
+            self,
+            rows=self.rows[np.flatnonzero(keep)],
+            row_of=(np.cumsum(keep) - 1)[self.row_of[kept]],
+            outcomes=self.outcomes[kept],
+            offset=self.offset[kept],
+            weights=self.weights[kept],
+        )

@@ -1,0 +1,109 @@
+"""Doubling the rank until the effects stop moving."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.covariance import Rows
+from polgp.inference.conditional import Conditional, Projection
+from polgp.inference.evidence import Evidence
+from polgp.inference.laplace import Approximation
+from polgp.inference.model import Model
+from polgp.inference.representation import Policy, ranked_layout
+from polgp.inference.sums import Sums
+
+FIRST_RANK = 64
+_HIGHEST_RANK = 2_048
+_MOST_WORK = 3e11  # rows × rank²
+# What the last doubling may change. The finer of the two fits is kept, so its error is smaller.
+_EFFECT_SHIFT = 0.15  # standard errors
+_ERROR_RATIO = 0.05
+_SURFACE_SHIFT = 0.25  # root mean square, in posterior standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Effects to watch, on a sample of rows: f itself, and signed parts to add up."""
+
+    base: Rows
+    effects: Sequence[Sequence[tuple[float, Rows]]]
+    subgroups: Array  # (groups, rows): averaging weights
+
+
+class Reading(NamedTuple):
+    effects: Array
+    errors: Array
+    surface: Array
+    surface_variance: Array
+
+    def distance(self, finer: Reading) -> float:
+        """Above 1, the two fits disagree."""
+        live = finer.errors > 0
+        shift = np.abs(self.effects - finer.effects)[live] / finer.errors[live]
+        ratio = np.abs(self.errors[live] / finer.errors[live] - 1)
+        surface = np.mean((self.surface - finer.surface) ** 2 / (finer.surface_variance + 1e-300))
+        return max(
+            shift.max(initial=0) / _EFFECT_SHIFT,
+            ratio.max(initial=0) / _ERROR_RATIO,
+            np.sqrt(surface) / _SURFACE_SHIFT,
+        )
+
+
+def read(conditional: Conditional, probes: Probes) -> Reading:
+    means, variances = [np.empty(0)], [np.empty(0)]
+    for parts in probes.effects:
+        sums = Sums(conditional, len(probes.subgroups))
+        for sign, rows in parts:
+            sums.add(Projection(conditional, rows), sign * probes.subgroups)
+        means.append(sums.mean)
+        variances.append(((sums.loadings @ conditional.solver.root) ** 2).sum(axis=1))
+    errors = np.sqrt(np.concatenate(variances))
+    return Reading(np.concatenate(means), errors, *conditional.marginals(probes.base))
+
+
+def highest_rank(model: Model) -> int:
+    affordable = 2 ** int(np.log2(_MOST_WORK / len(model.rows)) / 2)
+    return max(min(_HIGHEST_RANK, affordable), 2 * FIRST_RANK)
+
+
+class Settled(NamedTuple):
+    rank: int  # the coarser of the last two
+    fine: Approximation
+    distance: float
+
+
+def warm_start(previous: Conditional | None, model: Model) -> Array | None:
+    if previous is None or model.family.gaussian:
+        return None
+    if previous.model is model:
+        return previous.solution.latent
+    return previous.mean(model.rows) - model.rows.H @ model.trend.mean
+
+
+def settle(
+    model: Model,
+    coarse: Conditional,
+    policy: Policy,
+    rank: int,
+    highest: int,
+    probes: Probes,
+    tick: Callable[[], object],
+) -> Settled:
+    """Compare `coarse`, a fit at `rank`, with one at twice that, and so on up to `highest`."""
+    theta, reading = coarse.theta, read(coarse, probes)
+    start = warm_start(coarse, model)
+    while True:
+        tick()
+        layout = ranked_layout(model, theta, policy, 2 * rank)
+        fine = Evidence(model, layout, start)(theta, 1e-8)
+        finer = read(fine.conditional, probes)
+        distance = reading.distance(finer)
+        if distance <= 1 or 2 * rank >= highest:
+            return Settled(rank, fine, distance)
+        rank, reading, start = 2 * rank, finer, fine.conditional.solution.latent
+        del fine  # free its features before the next, larger ones are made

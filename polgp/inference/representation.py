@@ -1,0 +1,125 @@
+"""Which representation suits each additive term."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.covariance import Exact, Harmonics, InducingRows, Layout, Representation, Sines
+from polgp.errors import SizeError
+from polgp.inference.model import Model
+from polgp.kernels import Circle, Kernel
+
+MOST_EXACT_ROWS = 10_000
+MOST_RANK = 4_096
+_MOST_BLOCK_ENTRIES = 30_000_000
+_MOST_INDICATORS = 2_000
+_CANDIDATES_PER_PIVOT = 12
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the user asked for. Terms in `as_features` may not be kept in a block."""
+
+    approx: str = "auto"
+    rank: int | None = None
+    as_features: Collection[int] = ()
+
+
+def block_group(model: Model, policy: Policy) -> int | None:
+    """The grouping column, if any, whose terms cost less as blocks than as features."""
+    x, savings = model.rows.points.x, {}
+    for column in sorted({kernel.group for kernel in model.kernels if kernel.group is not None}):
+        terms = [i for i, kernel in enumerate(model.kernels) if kernel.group == column]
+        sizes = np.unique(x[:, column], return_counts=True)[1].astype(float)
+        width = len(sizes) * sum(12 if model.kernels[i].factors else 1 for i in terms)
+        entries = sizes @ sizes
+        if entries <= _MOST_BLOCK_ENTRIES and not set(terms) & set(policy.as_features):
+            # Rough nanoseconds for one evaluation of the evidence, either way.
+            savings[column] = len(x) * width * (15 + 0.14 * width) - 300 * entries
+    column = max(savings, key=savings.__getitem__, default=-1)
+    return column if savings.get(column, 0) > 0 else None
+
+
+def is_periodic(kernel: Kernel) -> bool:
+    alone = len(kernel.factors) == 1 and kernel.group is None
+    return alone and isinstance(kernel.factors[0].geometry, Circle)
+
+
+def is_plain(kernel: Kernel) -> bool:
+    """One ungrouped smooth over ordinary coordinates."""
+    return len(kernel.factors) == 1 and kernel.group is None and kernel.factors[0].geometry is None
+
+
+def check_exact_size(n_rows: int) -> None:
+    if n_rows > MOST_EXACT_ROWS:
+        raise SizeError(
+            f"approx='exact' on {n_rows:,} distinct rows would need about "
+            f"{n_rows**2 * 40 / 2**30:,.0f} GiB; its limit is {MOST_EXACT_ROWS:,} rows. "
+            "Use approx='auto', which raises the rank until the effects have settled."
+        )
+
+
+def exact_layout(model: Model, theta: Array, policy: Policy) -> Layout:
+    x = model.rows.points.x
+    return model.layout(
+        [
+            InducingRows.choose(kernel.shortened(4), x, np.ones(len(x)), min(len(x), MOST_RANK))
+            if term in policy.as_features
+            else Exact()
+            for term, kernel in enumerate(model.kernels_at(theta))
+        ]
+    )
+
+
+def ranked_layout(
+    model: Model, theta: Array, policy: Policy, rank: int, headroom: float = 1.5
+) -> Layout:
+    """At most `rank` features a term, chosen for length-scales `headroom` times shorter."""
+    x, group = model.rows.points.x, block_group(model, policy)
+    sample = model.subset(max(_CANDIDATES_PER_PIVOT * rank, 4_000))
+    importance = sample.collapse(sample.weights)
+
+    def represent(kernel: Kernel) -> Representation:
+        if kernel.group is not None and kernel.group == group:
+            return Exact()
+        if not kernel.factors:
+            return _indicators(x[np.unique(x[:, kernel.group], return_index=True)[1]])
+        if is_periodic(kernel):
+            return Harmonics.choose(kernel.shortened(2 * headroom), rank)
+        if policy.approx == "hsgp" and is_plain(kernel):
+            return Sines.choose(kernel, model.box, rank)
+        return InducingRows.choose(
+            kernel.shortened(headroom), sample.rows.points.x, importance, rank
+        )
+
+    return model.layout([represent(kernel) for kernel in model.kernels_at(theta)])
+
+
+def _indicators(one_row_per_level: Array) -> InducingRows:
+    if len(one_row_per_level) > _MOST_INDICATORS:
+        raise SizeError(
+            f"A (1 | g) term has {len(one_row_per_level):,} levels. Only one grouping variable may "
+            f"have more than {_MOST_INDICATORS:,}, and only if the squares of its groups' sizes "
+            f"sum to {_MOST_BLOCK_ENTRIES:,} or less. Merge levels, or use groups= for "
+            "clustered errors instead."
+        )
+    return InducingRows(one_row_per_level)
+
+
+def describe(layout: Layout, kernels: Collection[Kernel]) -> list[str]:
+    """Each term's representation, for the summary."""
+
+    def name(representation: Representation, kernel: Kernel) -> str:
+        if isinstance(representation, InducingRows):
+            return f"low rank ({len(representation.x)})" if kernel.factors else "indicators"
+        if isinstance(representation, Harmonics):
+            return f"Fourier ({2 * representation.count + 1})"
+        if isinstance(representation, Sines):
+            return f"HSGP ({len(representation.orders)})"
+        return "exact" if layout.pattern is None else "exact blocks"
+
+    return [name(*pair) for pair in zip(layout.representations, kernels, strict=True)]

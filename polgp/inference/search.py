@@ -1,0 +1,195 @@
+"""From a model to the mode of its hyperparameters, at a rank that is enough.
+
+Starts are compared on a small sample at a low rank. The winner is polished on more rows, at the
+rank where the effects settle, and the posterior is then conditioned on every row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.covariance import Layout, NotPositiveDefinite
+from polgp.inference.conditional import Conditional
+from polgp.inference.evidence import Evidence, Optimum, maximise
+from polgp.inference.laplace import Approximation
+from polgp.inference.model import Model
+from polgp.inference.rank import FIRST_RANK, Probes, highest_rank, settle, warm_start
+from polgp.inference.representation import (
+    Policy,
+    block_group,
+    check_exact_size,
+    exact_layout,
+    ranked_layout,
+)
+
+_ALWAYS_EXACT = 400  # distinct rows
+_SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
+_PILOT_ROWS = 1_500
+_POLISH_WORK = 1e10  # rows × rank²
+_POLISH_ROWS = (10_000, 50_000)
+_ROUGH, _FINE, _FINEST = 2e-2, 2e-3, 1e-5  # nats
+
+Tick = Callable[[], object]
+
+
+class Mode(NamedTuple):
+    fit: Approximation
+    converged: bool
+    unsettled: bool = False  # the rank reached its cap first
+    searched_rows: int | None = None  # observations that θ was fitted on, if not all
+
+
+def find_mode(
+    model: Model,
+    policy: Policy,
+    probes: Callable[[], Probes],
+    tick: Tick,
+    start: Array | None = None,
+) -> Mode:
+    """With `start`, the search only polishes it."""
+    n = len(model.rows)
+    automatic = policy.approx == "auto" and policy.rank is None
+    exact = policy.approx == "exact" or (automatic and n <= _ALWAYS_EXACT) or not model.kernels
+    if exact and model.kernels:
+        check_exact_size(n)
+    if start is None:
+        optimum = _best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)
+    else:
+        optimum = Optimum(start, -np.inf, None, True)
+    if exact:
+        return _exact_mode(model, policy, optimum, tick)
+    if policy.rank is not None:
+        return _fixed_rank_mode(model, policy, optimum, tick)
+    return _settled_mode(model, policy, optimum, probes(), tick)
+
+
+def _sample(model: Model, policy: Policy, size: int) -> Model:
+    group = block_group(model, policy)
+    if group is not None and model.rows.points.x[:, group].max() * size < 25 * len(model.rows):
+        group = None  # too few whole groups would be drawn
+    return model.subset(size, group)
+
+
+def _best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> Optimum:
+    """Search from the prior's typical values, then from shorter length-scales."""
+    space = model.space
+    if not (space.free.any() and model.kernels):
+        return Optimum(space.start, -np.inf, None, True)
+    pilot = _sample(model, policy, _PILOT_ROWS)
+    policy = replace(policy, approx="lowrank")
+
+    def evidence(theta: Array, rank: int) -> Evidence:
+        if exact:
+            return Evidence(pilot, exact_layout(pilot, theta, policy))
+        return Evidence(pilot, ranked_layout(pilot, theta, policy, rank, headroom=3))
+
+    rank = policy.rank or FIRST_RANK
+    usual = evidence(space.start, min(rank, 4 * FIRST_RANK))
+    best = maximise(usual, space.start, None, _ROUGH, tick)
+    lengthscales = space.has_role("lengthscale") & space.free
+    if not lengthscales.any():
+        return best
+    shorter = space.clip(space.start - np.log(4) * lengthscales)
+    other = maximise(usual, shorter, None, _ROUGH, tick, rival=best)
+    best = max(best, other, key=lambda optimum: optimum.height)
+    if min(len(kernel.columns) for kernel in model.kernels if kernel.factors) > 2:
+        return best
+    # A series or a map can hide fine structure in what the first searches took for noise.
+    noise = np.array([name == "sigma_y" for name in space.names])
+    for ratio in (16, 64):
+        theta = np.where(space.has_role("family"), best.theta - 0.3 * noise, space.start)
+        theta = space.clip(theta - np.log(ratio) * lengthscales)
+        fine = evidence(theta, policy.rank or 3 * FIRST_RANK)
+        try:
+            promising = fine(theta, _ROUGH).evidence + space.log_prior(theta)[0] > best.height - 5
+        except NotPositiveDefinite:
+            continue
+        if promising:
+            other = maximise(fine, theta, None, _ROUGH, tick, rival=best)
+            best = max(best, other, key=lambda optimum: optimum.height)
+    return best
+
+
+def _polish(
+    model: Model, layout: Layout, optimum: Optimum, warm: Conditional | None, tick: Tick
+) -> tuple[Optimum, Evidence]:
+    evidence = Evidence(model, layout, warm_start(warm, model))
+    if model.space.free.any():
+        tolerance = _FINEST if len(model.rows) <= _ALWAYS_EXACT or not model.kernels else _FINE
+        spread = optimum.spread
+        if spread is not None and len(model.rows) > 2 * _PILOT_ROWS:
+            spread = _with_more_rows(model, spread)
+        optimum = maximise(evidence, optimum.theta, spread, tolerance, tick)
+    return optimum, evidence
+
+
+def _with_more_rows(model: Model, spread: Array) -> Array:
+    """Shrink an inverse Hessian where the information grows with the rows."""
+    information = np.array([p.information for p in model.space.parameters])[model.space.free]
+    ratio = np.sqrt(1 / np.maximum(spread.diagonal() * information * model.weights.sum(), 1))
+    return spread * np.outer(ratio, ratio)
+
+
+def _finish(optimum: Optimum, evidence: Evidence) -> Mode:
+    fit = evidence(optimum.theta)
+    return Mode(fit, optimum.converged and fit.converged)
+
+
+def _exact_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Mode:
+    return _finish(*_polish(model, exact_layout(model, optimum.theta, policy), optimum, None, tick))
+
+
+def _polish_sample(model: Model, policy: Policy, rank: int) -> Model:
+    return _sample(model, policy, int(np.clip(_POLISH_WORK / rank**2, *_POLISH_ROWS)))
+
+
+def _searched_rows(model: Model, sample: Model) -> int | None:
+    return None if sample is model or not model.space.free.any() else len(sample.offset)
+
+
+def _fixed_rank_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Mode:
+    assert policy.rank is not None
+    sample = _polish_sample(model, policy, policy.rank)
+    for _ in range(4):  # features chosen for one θ may not suit another
+        before = optimum.theta
+        layout = ranked_layout(model, before, policy, policy.rank)
+        optimum = _polish(sample, sample.layout(layout.representations), optimum, None, tick)[0]
+        if np.abs(optimum.theta - before).max() < 0.3:
+            break
+    mode = _finish(optimum, Evidence(model, layout))
+    return mode._replace(searched_rows=_searched_rows(model, sample))
+
+
+def _settled_mode(model: Model, policy: Policy, optimum: Optimum, probes: Probes, tick: Tick) -> Mode:
+    n, highest = len(model.rows), highest_rank(model)
+    may_be_exact = policy.approx == "auto" and n <= _SOMETIMES_EXACT and block_group(model, policy) is None
+    if may_be_exact:
+        highest = max(2 ** int(np.log2(n / 2)), 2 * FIRST_RANK)
+
+    rank, warm = FIRST_RANK, None
+    for _ in range(8):
+        sample, before = _polish_sample(model, policy, rank), optimum.theta
+        layout = ranked_layout(sample, before, policy, rank)
+        optimum, evidence = _polish(sample, layout, optimum, warm, tick)
+        coarse = evidence(optimum.theta, 1e-4).conditional
+        result = settle(sample, coarse, policy, rank, highest, probes, tick)
+        if may_be_exact and result.distance > 1:
+            return _exact_mode(model, policy, optimum, tick)
+        # An HSGP's box holds the length-scales back, so it is widened until they stop moving.
+        boxed_in = policy.approx == "hsgp" and np.abs(optimum.theta - before).max() > 0.3
+        if result.rank == rank and not boxed_in:
+            break
+        rank, warm = result.rank, result.fine.conditional
+    if sample is not model:
+        start = warm_start(result.fine.conditional, model)
+        layout = ranked_layout(model, optimum.theta, policy, rank)
+        del result, warm, evidence
+        coarse = Evidence(model, layout, start)(optimum.theta, 1e-2).conditional
+        result = settle(model, coarse, policy, rank, highest, probes, tick)
+    converged = optimum.converged and result.fine.converged
+    return Mode(result.fine, converged, result.distance > 1, _searched_rows(model, sample))

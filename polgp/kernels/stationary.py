@@ -1,0 +1,119 @@
+"""A stationary correlation over some columns of the inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from polgp.arrays import Array, Mask
+from polgp.kernels.geometry import Geometry
+from polgp.kernels.points import Points
+from polgp.kernels.profiles import Profile
+
+
+class Jet(NamedTuple):
+    """A correlation and its derivatives along the left, right and both directions.
+
+    None stands for zero.
+    """
+
+    value: Array
+    left: Array | None = None
+    right: Array | None = None
+    both: Array | None = None
+
+
+def differ(left: Array, right: Array, paired: bool) -> Mask:
+    return left != right if paired else left[:, None] != right
+
+
+def _row_dot(a: Array, b: Array) -> Array:
+    return np.einsum("ij,ij->i", a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Stationary:
+    """profile(Σ r_d²/ℓ_d²), where a categorical column has r_d² = 1[levels differ].
+
+    `lengthscale` has one entry for all columns, or one for each: numeric ones first. Methods
+    compare every left row with every right row, or row i with row i when `paired`.
+    """
+
+    profile: Profile
+    numeric: tuple[int, ...]
+    categorical: tuple[int, ...]
+    lengthscale: Array
+    geometry: Geometry | None = None
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.numeric + self.categorical
+
+    def jet(self, left: Points, right: Points, paired: bool) -> Jet:
+        u, v = self._position(left.x), self._position(right.x)
+        du, dv = self._velocity(left), self._velocity(right)
+        order = (du is not None) + (dv is not None)
+        k = self.profile(self._distance(left.x, right.x, u, v, paired), order)
+        ds_left = ds_right = both = None
+        if du is not None:
+            ds_left = _row_dot(u - v, du) if paired else _row_dot(u, du)[:, None] - du @ v.T
+        if dv is not None:
+            ds_right = _row_dot(v - u, dv) if paired else _row_dot(v, dv) - u @ dv.T
+        if du is not None and dv is not None:
+            ds_both = _row_dot(-0.5 * du, dv) if paired else (-0.5 * du) @ dv.T
+            both = k[2] * ds_left * ds_right + k[1] * ds_both
+        return Jet(
+            k[0],
+            None if ds_left is None else k[1] * ds_left,
+            None if ds_right is None else k[1] * ds_right,
+            both,
+        )
+
+    def gradient(self, G: Array, x: Array, z: Array, paired: bool) -> tuple[float, Array]:
+        """Σ G ⊙ k, and Σ G ⊙ ∂k/∂log ℓ for each length-scale."""
+        u, v = self._position(x), self._position(z)
+        k, weight = self.profile(self._distance(x, z, u, v, paired), 1)
+        weight *= G
+        if paired:
+            numeric = weight @ (u - v) ** 2
+        else:  # the square expanded, so that no (n, m, D) array exists
+            numeric = weight.sum(1) @ u**2 + weight.sum(0) @ v**2 - 2 * (u * (weight @ v)).sum(0)
+        categorical = [
+            (weight * differ(x[:, column], z[:, column], paired)).sum() / scale**2
+            for column, scale in self._categorical_scales()
+        ]
+        by_column = -2 * np.concatenate([numeric, categorical])
+        shared = len(self.lengthscale) == 1
+        return float(np.vdot(G, k)), by_column.sum(keepdims=True) if shared else by_column
+
+    def numeric_scales(self) -> Array:
+        shared = len(self.lengthscale) == 1
+        return self.lengthscale if shared else self.lengthscale[: len(self.numeric)]
+
+    def _categorical_scales(self) -> list[tuple[int, float]]:
+        scales = np.broadcast_to(self.lengthscale, len(self.columns))[len(self.numeric) :]
+        return list(zip(self.categorical, scales, strict=True))
+
+    def _position(self, x: Array) -> Array:
+        own = x[:, self.numeric]
+        return (own if self.geometry is None else self.geometry.embed(own)) / self.numeric_scales()
+
+    def _velocity(self, points: Points) -> Array | None:
+        """Twice the direction in scaled space, since ds = 2 (u − v)·du; None if it is zero."""
+        if points.direction is None:
+            return None
+        own = points.direction[:, self.numeric]
+        if not own.any():
+            return None
+        if self.geometry is not None:
+            own = self.geometry.push(points.x[:, self.numeric], own)
+        return 2 * own / self.numeric_scales()
+
+    def _distance(self, x: Array, z: Array, u: Array, v: Array, paired: bool) -> Array:
+        s = _row_dot(u - v, u - v) if paired else cdist(u, v, "sqeuclidean")
+        for column, scale in self._categorical_scales():
+            s += differ(x[:, column], z[:, column], paired) * scale**-2
+        return s
