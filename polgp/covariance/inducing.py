@@ -25,7 +25,9 @@ class InducingRows:
 
     @staticmethod
     def choose(kernel: Kernel, x: Array, importance: Array, rank: int) -> InducingRows:
-        return InducingRows(x[pivoted_cholesky(kernel, Points(x), rank, importance=importance).rows])
+        return InducingRows(
+            x[pivoted_cholesky(kernel, Points(x), rank, importance=importance).rows]
+        )
 
 
 class InducingBasis(TermBasis):

@@ -22,6 +22,11 @@ class Outcomes:
     log_sigma: Array | None = None  # mean and variance of a noise model's log σ
     log_sigma_variance: Array | None = None
 
+    @property
+    def observed(self) -> Array:
+        """y as a number: a share of the trials, or a category's position."""
+        return self.y if self.trials is None else self.y / self.trials
+
     def __getitem__(self, rows: slice | Indices) -> Outcomes:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
@@ -94,6 +99,11 @@ class Family:
     def expected(self, mean: Array, variance: Array) -> Array:
         """The response and three derivatives in f, averaged over f: shape (4, responses, n)."""
         return self.link.expected(mean, variance)[:, None]
+
+    def expected_outcome(self, mean: Array, variance: Array) -> Array:
+        """What `Outcomes.observed` is expected to be when f is N(mean, variance)."""
+        responses = self.expected(mean, variance)[0]
+        return responses[0] if len(responses) == 1 else np.arange(len(responses)) @ responses
 
     def response(self, f: Array) -> tuple[Array, Array]:
         """The response and its slope at known f, each of shape (responses, *f.shape)."""

@@ -114,7 +114,11 @@ class Conditional:
     def loadings(self, features: Array, cross: Matrix | None) -> Array:
         """R = φ − kAΦ: how functionals move with the weights, once the block has adapted."""
         solver = self.solver
-        return features - cross @ solver.solved_features if isinstance(solver, BlockSolver) else features
+        return (
+            features - cross @ solver.solved_features
+            if isinstance(solver, BlockSolver)
+            else features
+        )
 
 
 class Projection:

@@ -107,7 +107,9 @@ def maximise(
     )
     if not np.isfinite(best.height):
         raise NotPositiveDefinite
-    blocked = np.where(slope > 0, best.theta[free] - space.lower[free], space.upper[free] - best.theta[free])
+    blocked = np.where(
+        slope > 0, best.theta[free] - space.lower[free], space.upper[free] - best.theta[free]
+    )
     slope = np.where(blocked < 1e-2, 0.0, slope)
     return best._replace(
         spread=_tame(found.hess_inv), converged=bool(slope @ first_spread @ slope < 0.1)

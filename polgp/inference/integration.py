@@ -63,7 +63,9 @@ def curvature(mode: Conditional, coordinates: Indices) -> Array:
     for index in coordinates:
         nearer_top = space.upper[index] - mode.theta[index] < mode.theta[index] - space.lower[index]
         step = min(1e-2, (space.upper[index] - space.lower[index]) / 4) * (-1 if nearer_top else 1)
-        rows.append((here - gradient(mode.theta + step * (np.arange(len(mode.theta)) == index))) / step)
+        rows.append(
+            (here - gradient(mode.theta + step * (np.arange(len(mode.theta)) == index))) / step
+        )
     return (np.array(rows) + np.array(rows).T) / 2
 
 

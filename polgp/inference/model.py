@@ -59,6 +59,11 @@ class Model:
         return np.bincount(self.row_of, values, len(self.rows))
 
     @cached_property
+    def order(self) -> Indices:
+        """The observations sorted by their values alone."""
+        return np.lexsort([self.weights, self.offset, self.outcomes.y, self.row_of])
+
+    @cached_property
     def prior_mean(self) -> Array:
         """Of each observation's f, offset included."""
         return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset

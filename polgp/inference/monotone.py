@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from polgp.families import LINKS
 from polgp.families.links import Sigmoid
 from polgp.inference.conditional import Conditional, WeightSites
 from polgp.inference.laplace import laplace
+from polgp.inference.posterior import Posterior, State
 
 _MOST_SITES = 400
 _BATCH = 20
@@ -109,3 +111,17 @@ def constrain(mode: Conditional, rising: Rows) -> tuple[Conditional, bool]:
             refitted = laplace(constrained, constrained.solution.latent, 1e-8)
             free = mode.given(refitted.conditional.sites)
     return constrained, monotone
+
+
+def constrain_posterior(
+    posterior: Posterior, rising: Rows, tick: Callable[[], object]
+) -> tuple[Posterior, bool]:
+    """Constrain each component. The hyperparameters stay those of the unconstrained model."""
+    mode, held = constrain(posterior.mode, rising)
+    states = []
+    for state, component in zip(posterior.states, posterior.components(), strict=False):
+        tick()
+        constrained, own = constrain(component, rising)
+        states.append(State(state.weight, state.theta, constrained.sites, constrained.constraint))
+        held &= own
+    return replace(posterior, mode=mode, states=states), held

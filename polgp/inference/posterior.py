@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from polgp.arrays import Array
 from polgp.covariance import Rows
-from polgp.inference.conditional import Conditional, Sites
+from polgp.inference.conditional import Conditional, Sites, WeightSites
 from polgp.inference.leftover import spare_inducing_rows
 from polgp.inference.model import Model
 from polgp.inference.paths import Paths, draw_paths
@@ -23,6 +23,7 @@ class State(NamedTuple):
     weight: float
     theta: Array
     sites: Sites
+    constraint: WeightSites | None = None
 
 
 class Mixture(NamedTuple):
@@ -86,7 +87,7 @@ class Posterior:
         if not self.states:
             yield self.mode
         for state in self.states:
-            yield Conditional(self.model, self.mode.layout, state.theta, state.sites)
+            yield Conditional(self.model, self.mode.layout, *state[1:])
 
     def marginals(self, rows: Rows) -> Mixture:
         means, variances = zip(*(c.marginals(rows) for c in self.components()), strict=True)

@@ -165,9 +165,13 @@ def _fixed_rank_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick)
     return mode._replace(searched_rows=_searched_rows(model, sample))
 
 
-def _settled_mode(model: Model, policy: Policy, optimum: Optimum, probes: Probes, tick: Tick) -> Mode:
+def _settled_mode(
+    model: Model, policy: Policy, optimum: Optimum, probes: Probes, tick: Tick
+) -> Mode:
     n, highest = len(model.rows), highest_rank(model)
-    may_be_exact = policy.approx == "auto" and n <= _SOMETIMES_EXACT and block_group(model, policy) is None
+    may_be_exact = (
+        policy.approx == "auto" and n <= _SOMETIMES_EXACT and block_group(model, policy) is None
+    )
     if may_be_exact:
         highest = max(2 ** int(np.log2(n / 2)), 2 * FIRST_RANK)
 

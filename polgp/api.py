@@ -1,0 +1,90 @@
+"""The functions that users call."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from polgp import storage
+from polgp.fitting import fit_formula, read_options
+from polgp.results import GPResults
+
+
+def gp(
+    formula: str,
+    data: Any,
+    family: Any = "gaussian",
+    *,
+    link: str | None = None,
+    mean: str = "linear",
+    kernel: str = "se",
+    ard: bool = True,
+    interactions: float | str = "auto",
+    method: str = "map",
+    latent: str = "laplace",
+    approx: str = "auto",
+    rank: int | None = None,
+    hyperparameters: Mapping[str, float] | None = None,
+    priors: Mapping[str, Any] | None = None,
+    beta_prior: tuple[Any, Any] | None = None,
+    weights: str | None = None,
+    cov_type: str = "auto",
+    groups: str | Sequence[str] | None = None,
+    noise: str | None = None,
+    monotone: Mapping[str, str] | None = None,
+    draws: int = 1000,
+    chains: int = 4,
+    n_jobs: int = 1,
+    missing: str = "drop",
+    seed: int = 0,
+    progress: bool | str = "auto",
+) -> GPResults:
+    """Fit y ~ family(link⁻¹(f)), where f is a linear trend plus a Gaussian process.
+
+    Args:
+        formula: Such as `"y ~ x + C(party)"`. It is evaluated as Python, so it is code.
+        data: A pandas or Polars DataFrame. It is copied, never changed.
+        family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negbinomial"`, `"student_t"`,
+            `"ordinal"`, or a statsmodels family.
+        link: `"logit"` or `"probit"` for binomial and ordinal outcomes.
+        mean: The trend: `"linear"`, `"constant"` or `"zero"` (y is then not centred).
+        kernel: `"se"`, `"matern52"`, `"matern32"`, `"exponential"`, or `"none"` for a GLM.
+        ard: One length-scale for each input, or one for all the standardised inputs.
+        interactions: The prior standard deviation of each pairwise product of standardised
+            inputs: in outcome standard deviations for a continuous outcome, else on the link
+            scale. 0 leaves them out.
+        method: Hyperparameters at their posterior mode (`"map"`) or maximum marginal likelihood
+            (`"ml"`), or averaged over by importance sampling (`"integrate"`) or `"mcmc"`.
+        latent: The Gaussian approximation for other families: `"laplace"`, `"ep"` or `"vi"`.
+        approx: `"auto"`, `"exact"`, `"lowrank"` or `"hsgp"`.
+        rank: Features for each term. By default it doubles until the effects settle.
+        hyperparameters: Values to hold fixed, named and scaled as in `fit.hyperparameters`.
+        priors: Frozen `scipy.stats` distributions for hyperparameters, in the same units.
+        beta_prior: `(b, B)`, the prior mean and covariance of the trend's coefficients.
+        weights: A column of sampling weights, for the fit and for the averages.
+        cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
+            robust for the Gaussian family or given `weights`, and otherwise the posterior. Under
+            MCMC, `noise`, `monotone` or Student-t errors it is not robust.
+        groups: One or two columns that name clusters.
+        noise: A formula for log σ, such as `"~ gp(times)"`.
+        monotone: Shape constraints, such as `{"age": "increasing"}`.
+        draws: MCMC draws in each chain, after warm-up.
+        chains: MCMC chains.
+        n_jobs: joblib workers for the chains.
+        missing: `"drop"` incomplete rows and count them in the summary, or `"raise"`.
+        seed: For integration and MCMC.
+        progress: `"auto"` shows a bar on stderr once the work has proved long.
+
+    Raises:
+        PolgpError: A `ValueError` that names the column or argument, and the remedy.
+    """
+    given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
+    fitted = fit_formula(formula, data, read_options(**given))
+    for category, message in fitted.doubts:
+        warnings.warn(message, category, stacklevel=2)
+    return GPResults(fitted)
+
+
+def load(path: str | PathLike[str]) -> GPResults:
+    """Open a file that `fit.save` wrote. Its formula is code, so open only files that you trust."""
+    return GPResults(storage.load(path))

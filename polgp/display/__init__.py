@@ -1,0 +1,1 @@
+"""A fit's summary and figures: the numbers of `effects`, handed to `report`."""

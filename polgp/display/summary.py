@@ -1,0 +1,147 @@
+"""What `GPResults.summary` shows."""
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array
+from polgp.covariance.linalg import chunks
+from polgp.effects.captions import uncertainty
+from polgp.effects.contrasts import predictors
+from polgp.effects.effects import Effects
+from polgp.effects.margins import marginal_effects
+from polgp.errors import DataError
+from polgp.fitting import Fitted, checks
+from polgp.inference.mcmc import chain_diagnostics
+from polgp.inference.representation import describe
+from polgp.report import Report, fit_summary
+from polgp.report.cells import label
+
+_MOST_LISTED_LEVELS = 20
+_LATENT_NAMES = {"laplace": "Laplace", "ep": "EP", "vi": "VI"}
+
+
+def approximation(fitted: Fitted) -> str:
+    names = describe(fitted.posterior.mode.layout, fitted.model.kernels)
+    return "exact" if set(names) <= {"exact"} else " + ".join(names)
+
+
+def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Report:
+    alpha, design = checks.significance(alpha), fitted.design
+    long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
+    notes = [doubt.message for doubt in fitted.doubts]
+    effects = _effects(fitted, [n for n in predictors(fitted) if n not in long], alpha, notes)
+    trend = None
+    if coefficients is not None:
+        hidden = {column for name in long for column in design.variables[name].columns}
+        trend = coefficients.to_frame()
+        trend[["conf_low", "conf_high"]] = coefficients.conf_int(alpha).to_numpy()
+        trend = trend[~trend["term"].isin(hidden)]
+    if long:
+        notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
+    if rows := fitted.posterior.diagnostics.get("searched_rows"):
+        notes.append(f"Hyperparameters were fitted on {rows:,.0f} rows; the posterior uses all.")
+    return fit_summary(
+        title="Gaussian process regression",
+        formula=design.formula,
+        header=_header(fitted),
+        effects=effects.to_frame() if effects else None,
+        effects_title=effects.title if effects else "",
+        coefficients=trend,
+        hyperparameters=_hyperparameters(fitted, alpha),
+        notes=notes,
+        alpha=alpha,
+        statistic="t" if fitted.options.groups else "z",
+    )
+
+
+def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -> Effects | None:
+    def exists(name: str) -> bool:
+        try:
+            marginal_effects(fitted, name)
+        except DataError as error:
+            notes.append(f"No effect is shown for {name}. {error}")
+            return False
+        return True
+
+    try:
+        effects = marginal_effects(fitted, names, alpha=alpha)[0] if names else None
+    except DataError:
+        names = list(filter(exists, names))
+        effects = marginal_effects(fitted, names, alpha=alpha)[0] if names else None
+    notes += effects.notes[1:] if effects else []  # the first names the errors, as the header does
+    return effects
+
+
+def expected_outcomes(fitted: Fitted) -> tuple[Array, float]:
+    """Each observation's expected outcome, and the effective degrees of freedom."""
+    posterior, total = fitted.posterior, np.zeros(len(fitted.design.frame))
+    for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
+        family = fitted.model.family_at(conditional.theta)
+        mean, variance = conditional.fitted, conditional.variances
+        for part in chunks(len(total), 32):
+            total[part] += weight * family.expected_outcome(mean[part], variance[part])
+    return total, float(posterior.mode.leverage.sum())
+
+
+def _header(fitted: Fitted) -> list[tuple[str, str]]:
+    options, model, response = fitted.options, fitted.model, fitted.response
+    outcome = response.name
+    if model.family.outcome == "binary" and response.trials is None:
+        outcome += f" ({label(response.levels[1])} = 1)"
+    elif model.family.outcome == "ordinal":
+        outcome += f" ({' < '.join(map(label, response.levels))})"
+    expected, freedom = expected_outcomes(fitted)
+    y, weights = model.outcomes.observed, model.weights / model.weights.sum()
+    total = weights @ (y - weights @ y) ** 2
+    explained = 1 - weights @ (y - expected) ** 2 / total if total else np.nan
+    smooths = [smooth for term in fitted.design.terms for smooth in term.smooths]
+    kernels = dict.fromkeys(smooth.kernel or options.kernel for smooth in smooths)
+    continuous = model.family.outcome == "continuous"
+    header = [
+        ("Outcome", outcome),
+        ("Rows used", f"{len(y):,}"),
+        ("Family", options.family + ("" if continuous else f" ({options.link})")),
+        ("Rows dropped", f"{fitted.design.n_dropped:,}"),
+        ("Mean", options.mean),
+        ("R²" if continuous else "Pseudo-R² (Efron)", f"{explained:.3f}"),
+        ("Kernel", (", ".join(kernels) or "none") + " + pairs" * (model.pairs is not None)),
+        ("Effective df", f"{freedom:.1f}"),
+        ("Method", _method(fitted)),
+        ("Log marginal lik.", f"{fitted.posterior.log_evidence:.1f}"),
+        ("Approximation", approximation(fitted)),
+        ("Converged", "yes" if fitted.posterior.converged else "NO"),
+        ("Covariance type", uncertainty(fitted)),
+    ]
+    monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
+    extra = {"Weights": options.weights, "Noise": options.noise, "Monotone": monotone}
+    return header + [(name, value) for name, value in extra.items() if value]
+
+
+def _method(fitted: Fitted) -> str:
+    options, diagnostics = fitted.options, fitted.posterior.diagnostics
+    if options.method == "mcmc":
+        return f"MCMC, {options.chains} × {options.draws:,} draws"
+    name = options.method.upper()
+    if options.method == "integrate":
+        name = "integrated"
+        if "points" in diagnostics:
+            name += f" (ESS {diagnostics['effective_points']:.0f} of {diagnostics['points']:.0f})"
+    return name if fitted.model.family.gaussian else f"{name}, {_LATENT_NAMES[options.latent]}"
+
+
+def _hyperparameters(fitted: Fitted, alpha: float) -> pd.DataFrame:
+    space, (weights, values) = fitted.model.space, fitted.hyperparameter_draws()
+    columns = {}
+    if len(weights) > 1 and values.size:
+        tails = [alpha / 2, 1 - alpha / 2]
+        low, high = np.quantile(values, tails, axis=0, weights=weights, method="inverted_cdf")
+        sd = np.sqrt(weights @ (values - weights @ values) ** 2)
+        columns = {"sd": sd, "conf_low": low, "conf_high": high}
+    if (chains := fitted.posterior.chains) is not None:
+        columns["r_hat"], columns["ess"] = chain_diagnostics(space.values(chains[..., :-1]))
+    frame = pd.DataFrame(
+        {k: np.where(space.free, v, np.nan) for k, v in columns.items()}, space.names
+    )
+    frame["note"] = ["" if free else "fixed" for free in space.free]
+    estimates = pd.Series(fitted.hyperparameters, dtype=float)
+    return frame.reindex(estimates.index).assign(estimate=estimates)

@@ -1,0 +1,1 @@
+"""Averages, contrasts and predictions: the functionals that users ask for."""

@@ -1,0 +1,30 @@
+"""The words for what was estimated, and how."""
+
+from polgp.fitting import Fitted, checks
+from polgp.report.cells import label
+
+
+def quantity(fitted: Fitted, scale: str) -> str:
+    """What a prediction on this scale is a prediction of."""
+    response, family = fitted.response, fitted.model.family
+    name = response.name
+    if family.outcome == "binary":
+        success = label(response.levels[1])
+        name = f"P({success})" if response.trials is not None else f"P({name} = {success})"
+    if checks.choice("scale", scale, ("response", "link")) == "response":
+        return f"P({name} = outcome)" if family.outcome == "ordinal" else name
+    if family.outcome == "ordinal":
+        return f"latent {name}"
+    if family.outcome == "count":
+        name = f"E({name})"
+    return name if family.link.name == "identity" else f"{family.link.name} {name}"
+
+
+def uncertainty(fitted: Fitted) -> str:
+    options = fitted.options
+    if fitted.sandwich is None:
+        return "posterior" + " at the weights' effective sample size" * bool(options.weights)
+    if not options.groups:
+        return "design-based (HC3)" if options.weights else "robust (HC3)"
+    counts = zip(options.groups, fitted.sandwich.n_clusters, strict=True)
+    return "clustered (CR2) by " + " and ".join(f"{name} ({count:,})" for name, count in counts)

@@ -1,0 +1,149 @@
+"""Which effect each variable gets, and the values that `at=` sets."""
+
+from itertools import combinations, product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from polgp.design import Variable
+from polgp.design.wording import suggest
+from polgp.effects.population import Population
+from polgp.errors import OptionError, SizeError
+from polgp.fitting import Fitted, checks
+from polgp.fitting.assemble import has_slope
+from polgp.report.cells import label
+
+SLOPE = "dy/dx"
+MOST_EFFECTS = 5_000
+
+Settings = tuple[tuple[str, Any], ...]
+
+
+class Contrast(NamedTuple):
+    """A slope if there are no `values`; else differences between pairs of them."""
+
+    term: str
+    values: tuple[Any, ...] = ()
+    pairs: tuple[tuple[int, int], ...] = ()  # positions of the lower and the higher value
+    note: str = ""
+
+    @property
+    def labels(self) -> list[str]:
+        names = [label(value) for value in self.values]
+        return [f"{names[high]} - {names[low]}" for low, high in self.pairs] or [SLOPE]
+
+
+def check_count(count: int) -> None:
+    if count > MOST_EFFECTS:
+        raise SizeError(
+            f"That would take {count:,} averages; the limit is {MOST_EFFECTS:,} a call. Ask for "
+            "fewer variables, subgroups or values at a time."
+        )
+
+
+def variable_of(fitted: Fitted, name: Any, argument: str) -> Variable:
+    variables = fitted.design.variables
+    if not isinstance(name, str) or name not in variables:
+        hint = suggest(name, variables, "variables")
+        raise OptionError(f"{name!r} (in {argument}) is not a variable of the formula. {hint}")
+    return variables[name]
+
+
+def predictors(fitted: Fitted) -> list[str]:
+    return [name for name, v in fitted.design.variables.items() if v.role == "predictor"]
+
+
+def read_at(fitted: Fitted, at: Any) -> list[Settings]:
+    """Every combination of the values given."""
+    axes = []
+    for name, given in checks.mapping("at", at, "{'age': [30, 60]}").items():
+        variable_of(fitted, name, "at")
+        values = list(given) if pd.api.types.is_list_like(given) else [given]
+        if not values:
+            raise OptionError(f"at[{name!r}] is empty. Give one value or more.")
+        for value in values:
+            _check_value(fitted, name, value)
+        axes.append([(name, value) for value in dict.fromkeys(values)])
+    check_count(int(np.prod([float(len(axis)) for axis in axes])))
+    return list(product(*axes))
+
+
+def _check_value(fitted: Fitted, name: str, value: Any) -> None:
+    if isinstance(value, np.ndarray):
+        raise OptionError(f"A value of {name!r} must be one number or level, not an array.")
+    fitted.design.assign(fitted.design.frame.iloc[:1], name, value)
+
+
+def read_contrasts(
+    fitted: Fitted, population: Population, variables: Any, contrast: str, values: Any
+) -> list[Contrast]:
+    checks.choice("contrast", contrast, ("reference", "pairwise"))
+    values = checks.mapping("values", values, "{'age': (20, 60)}")
+    names = checks.names("variables", variables)
+    if variables is None:
+        names = tuple(dict.fromkeys([*predictors(fitted), *values]))
+    if not names:
+        raise OptionError("There is no predictor to take an effect of. Use margins() for the mean.")
+    for name in values:
+        if variable_of(fitted, name, "values").name not in names:
+            raise OptionError(f"{name!r} is in values, but not among the variables asked for.")
+    return [
+        _given(fitted, population, variable, values[variable.name])
+        if variable.name in values
+        else _natural(fitted, population, variable, contrast)
+        for variable in (variable_of(fitted, name, "variables") for name in names)
+    ]
+
+
+def _natural(fitted: Fitted, population: Population, variable: Variable, contrast: str) -> Contrast:
+    name, levels = variable.name, variable.levels
+    if variable.kind != "continuous":
+        base = levels.index(variable.reference)
+        pairs = [(base, other) for other in range(len(levels)) if other != base]
+        if contrast == "pairwise":
+            check_count(len(levels) * (len(levels) - 1) // 2)
+            pairs += [pair for pair in combinations(range(len(levels)), 2) if base not in pair]
+        return Contrast(name, levels, tuple(pairs))
+    if has_slope(fitted.design, fitted.model, name):
+        return Contrast(name)
+    ends, span = _quartiles(population, name), "across its interquartile range"
+    if variable.stepped or ends[0] == ends[1]:
+        own = fitted.design.frame[name]
+        ends, span = (own.min(), own.max()), "from its least to its greatest value"
+    cause = "enters through a step" if variable.stepped else "is in an exponential kernel"
+    note = (
+        f"{name} {cause}, so it has no slope. Its effect is the first difference {span}; "
+        "choose other ends with values=."
+    )
+    return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note)
+
+
+def _quartiles(population: Population, name: str) -> tuple[float, float]:
+    own, weights = population.frame[name].to_numpy(), population.overall
+    if np.ptp(weights) <= 1e-9 * weights.max():
+        return tuple(np.quantile(own, [0.25, 0.75]))
+    return tuple(np.quantile(own, [0.25, 0.75], weights=weights, method="inverted_cdf"))
+
+
+def _given(fitted: Fitted, population: Population, variable: Variable, given: Any) -> Contrast:
+    name = variable.name
+    if isinstance(given, str) and given in ("iqr", "sd") and variable.kind == "continuous":
+        ends, span = _quartiles(population, name), "its interquartile range"
+        if given == "sd":
+            own, weights = population.frame[name].to_numpy(), population.overall
+            mean = np.average(own, weights=weights)
+            sd = np.sqrt(np.cov(own, aweights=weights)) if len(own) > 1 else 0.0
+            ends, span = (mean - sd / 2, mean + sd / 2), "one standard deviation about its mean"
+        if ends[0] == ends[1]:
+            raise OptionError(f"For {name!r}, {span} is empty. Give two values instead.")
+        note = f"The effect of {name} is a first difference across {span}."
+        return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note)
+    if not pd.api.types.is_list_like(given, allow_sets=False) or len(pair := tuple(given)) != 2:
+        shortcuts = ", 'iqr' or 'sd'" if variable.kind == "continuous" else ""
+        raise OptionError(f"values[{name!r}] must be a pair (from, to){shortcuts}, not {given!r}.")
+    for value in pair:
+        _check_value(fitted, name, value)
+    if pair[0] == pair[1]:
+        raise OptionError(f"values[{name!r}] must hold two different values, not {given!r}.")
+    return Contrast(name, pair, ((0, 1),))

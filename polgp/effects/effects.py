@@ -1,0 +1,214 @@
+"""A table of effects, with their joint uncertainty."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import chdtrc, fdtrc
+
+from polgp.arrays import Indices
+from polgp.effects.contrasts import SLOPE, check_count
+from polgp.effects.estimand import Source
+from polgp.errors import OptionError
+from polgp.fitting import checks
+from polgp.report import Report, cells, effects_report
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effects:
+    """Average marginal effects or average predictions. It prints as a regression table.
+
+    Attributes:
+        nobs: The number of rows averaged over.
+        scale: `"response"` or `"link"`.
+        notes: What is printed under the table.
+    """
+
+    labels: pd.DataFrame  # term, contrast, the `by` and `at` columns, perhaps outcome; and nobs
+    source: Source
+    title: str
+    outcome: str
+    scale: str
+    nobs: int
+    alpha: float = 0.05
+    notes: Sequence[str] = ()
+    by: Sequence[str] = ()
+    at: Sequence[str] = ()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per effect: its labels, then estimate, error, test, interval and `nobs`."""
+        moments = self.source.by_term
+        low, high = moments.interval(self.alpha)
+        return self.labels.drop(columns="nobs").assign(
+            estimate=moments.estimate,
+            std_error=moments.std_error,
+            statistic=moments.statistic,
+            p_value=moments.p_value,
+            conf_low=low,
+            conf_high=high,
+            nobs=self.labels["nobs"],
+        )
+
+    def cov(self) -> pd.DataFrame:
+        """The joint covariance of the rows."""
+        return pd.DataFrame(self.source.joint.covariance, self._index, self._index, copy=True)
+
+    def sample(self, draws: int = 1000, seed: int = 0) -> pd.DataFrame:
+        """Joint draws, with one column per effect.
+
+        With `cov_type="posterior"`, f and its slopes are drawn at every row and then averaged, so
+        the draws can be skewed. Under a sandwich, or past 60,000 rows × effects, they are normal
+        or t with the covariance of `cov()`.
+        """
+        rng = np.random.default_rng(checks.whole("seed", seed, 0))
+        count = checks.whole("draws", draws, 1, 100_000_000 // len(self.labels))
+        return pd.DataFrame(self.source.draws(count, rng), columns=self._index)
+
+    def differences(self, over: str | Sequence[str] | None = None) -> Effects:
+        """Each effect's differences between every pair of `by` groups or `at` values.
+
+        Args:
+            over: The `by` or `at` columns to compare across, with the others held fixed. By
+                default all of them.
+        """
+        compared, families = self._families(over, "differences")
+        check_count(sum(len(rows) * (len(rows) - 1) // 2 for rows in families))
+        low, high = np.array([pair for rows in families for pair in combinations(rows, 2)]).T
+        first, second = (self.labels.iloc[rows].reset_index(drop=True) for rows in (low, high))
+        same_rows = (first[list(self.by)] == second[list(self.by)]).all(axis=1)
+        labels = first.assign(nobs=first["nobs"] + second["nobs"] * ~same_rows)
+        for name in compared:
+            ends = zip(map(cells.label, first[name]), map(cells.label, second[name]), strict=True)
+            labels[name] = [a if a == b else f"{b} - {a}" for a, b in ends]
+        identity = sparse.eye_array(len(self.labels), format="csr")
+        return replace(
+            self,
+            labels=labels,
+            source=self.source.combined(identity[high] - identity[low]),
+            title=f"Differences in {self.title[0].lower()}{self.title[1:]}",
+            by=[name for name in self.by if name not in compared],
+            at=[name for name in self.at if name not in compared],
+        )
+
+    def heterogeneity(self, over: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """For each term, a Wald test that its effects are the same in every group.
+
+        The statistic is chi-squared on `df` degrees of freedom. With few clusters, the p-value
+        comes from the F distribution instead. `over` is as in `differences`.
+        """
+        moments, tests = self.source.by_term, []
+        families = self._families(over, "heterogeneity")[1]
+        terms = self.labels["term"].to_numpy()
+        for term in dict.fromkeys(terms):
+            pairs = [(own[0], row) for own in families if terms[own[0]] == term for row in own[1:]]
+            low, high = np.array(pairs).T
+            rows = moments.covariance[high] - moments.covariance[low]
+            covariance = rows[:, high] - rows[:, low]
+            # Directions in which the effects cannot differ are no part of the test.
+            sd = moments.std_error[high] + moments.std_error[low] + 1e-300
+            values, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
+            live = values > 1e-9
+            along = (moments.estimate[high] - moments.estimate[low]) / sd @ vectors[:, live]
+            statistic, df = float(along**2 @ (1 / values[live])), int(live.sum())
+            few = moments.df[[*low, *high]].min()
+            p_value = 1.0 if not df else chdtrc(df, statistic)
+            if df and np.isfinite(few):
+                p_value = fdtrc(df, few, statistic / df)
+            tests.append((term, statistic, df, p_value))
+        return pd.DataFrame(tests, columns=["term", "statistic", "df", "p_value"])
+
+    def _families(self, over: Any, method: str) -> tuple[list[str], list[Indices]]:
+        """The columns compared, and the sets of rows that differ in those alone."""
+        available = [*self.at, *self.by]
+        compared = [checks.choice("over", n, available) for n in checks.names("over", over)]
+        compared = compared or available
+        fixed = [name for name in self.labels if name not in (*compared, "nobs")]
+        codes = self.labels.groupby(fixed, sort=False, dropna=False).ngroup().to_numpy()
+        families = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+        if max(map(len, families)) < 2:
+            raise OptionError(
+                f"{method}() compares groups. Ask for the effects with by= or with several "
+                "at= values first."
+            )
+        return compared, [rows for rows in families if len(rows) > 1]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Dots and whiskers."""
+        from polgp.report import plots
+
+        is_effect = any(self.labels["contrast"]) or self.title.startswith("Differences")
+        return plots.whiskers(self.to_frame(), xlabel=self.title, zero_line=is_effect, ax=ax)
+
+    def summary(self) -> Report:
+        """The table, to print or to `save` as text, Markdown, HTML, LaTeX, CSV or Word."""
+        return effects_report(
+            self.to_frame(),
+            title=self.title,
+            notes=self.notes,
+            alpha=self.alpha,
+            statistic="t" if self.use_t else "z",
+        )
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def _index(self) -> pd.Index:
+        names = zip(cells.effect_names(self.labels), cells.group_labels(self.labels), strict=True)
+        return pd.Index(
+            [
+                term
+                + f" ({contrast})" * (contrast not in ("", SLOPE))
+                + f" | {group}" * bool(group)
+                for (term, contrast), group in names
+            ]
+        )
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates. With `bse`, `tvalues` and `pvalues`, as table makers expect."""
+        return pd.Series(self.source.by_term.estimate, self._index, copy=True)
+
+    @property
+    def bse(self) -> pd.Series:
+        return pd.Series(self.source.by_term.std_error, self._index)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        return pd.Series(self.source.by_term.statistic, self._index)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        return pd.Series(self.source.by_term.p_value, self._index)
+
+    @property
+    def use_t(self) -> bool:
+        return bool(np.isfinite(self.source.by_term.df).any())
+
+    def conf_int(self, alpha: float | None = None) -> pd.DataFrame:
+        """Lower and upper limits, in columns 0 and 1."""
+        alpha = self.alpha if alpha is None else checks.significance(alpha)
+        return pd.DataFrame(np.column_stack(self.source.by_term.interval(alpha)), self._index)
+
+    def cov_params(self) -> pd.DataFrame:
+        return self.cov()
+
+    @property
+    def model(self) -> SimpleNamespace:
+        return SimpleNamespace(exog_names=list(self._index), endog_names=self.outcome)

@@ -1,0 +1,150 @@
+"""The joint distribution of linear combinations of averages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import chdtri, ndtr, stdtr, stdtrit
+
+from polgp.arrays import Array, Matrix
+from polgp.covariance.linalg import symmetric_root
+from polgp.effects.averages import Averages, Coefficients
+from polgp.inference import Conditional, Mixture
+from polgp.inference.leftover import leftover_covariance
+from polgp.inference.sums import Sums, data_covariance, stack
+from polgp.runtime import blas_threads, progress_bar
+
+
+class Moments(NamedTuple):
+    estimate: Array
+    covariance: Array
+    df: Array  # of each estimate's t distribution; infinite for a normal
+    mixture: Mixture | None = None  # under MCMC, where intervals are its quantiles
+
+    @property
+    def std_error(self) -> Array:
+        return np.sqrt(np.maximum(self.covariance.diagonal(), 0))
+
+    @property
+    def statistic(self) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.estimate / self.std_error
+
+    @property
+    def p_value(self) -> Array:
+        if self.mixture is None:
+            return 2 * stdtr(self.df, -np.abs(self.statistic))
+        with np.errstate(over="ignore"):
+            z = self.mixture.means / (np.sqrt(self.mixture.variances) + 1e-300)
+        return 2 * np.minimum(self.mixture.weights @ ndtr(z), self.mixture.weights @ ndtr(-z))
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        if self.mixture is not None:
+            return self.mixture.quantile(alpha / 2), self.mixture.quantile(1 - alpha / 2)
+        margin = -stdtrit(np.minimum(self.df, 1e15), alpha / 2) * self.std_error
+        return self.estimate - margin, self.estimate + margin
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Normal or t, with a common quantile of the scale."""
+        noise = rng.standard_normal((count, len(self.df))) @ symmetric_root(self.covariance).T
+        df = np.minimum(self.df, 1e9)
+        return self.estimate + noise * np.sqrt(df / chdtri(df, rng.random((count, 1))))
+
+
+class Source(Protocol):
+    """What an `Effects` table is computed from."""
+
+    @property
+    def by_term(self) -> Moments:
+        """Covariances between different terms may be wrong here, since they cost the most."""
+
+    @property
+    def joint(self) -> Moments: ...
+
+    def combined(self, matrix: Matrix) -> Source:
+        """Linear combinations within terms."""
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array: ...
+
+
+class _Component(NamedTuple):
+    mean: Array
+    covariance: Array
+    batch: list[Sums]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    averages: Averages | Coefficients
+    matrix: Matrix  # (effects, averages)
+
+    @cached_property
+    def by_term(self) -> Moments:
+        return self._moments(joint=False)
+
+    @cached_property
+    def joint(self) -> Moments:
+        return self._moments(joint=True)
+
+    def combined(self, matrix: Matrix) -> Estimand:
+        return replace(self, matrix=matrix @ self.matrix)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        if self.averages.fitted.sandwich is None:
+            simulated = self.averages.simulate(count, rng)
+            if simulated is not None:
+                return (self.matrix @ simulated.T).T
+        return self.joint.draws(count, rng)
+
+    def _component(self, conditional: Conditional, joint: bool) -> _Component:
+        mean, batch = self.averages.sums(conditional)
+        covariance = leftover_covariance(batch, self.averages.fitted.posterior.spares, joint)
+        covariance += data_covariance(batch)
+        return _Component(self.matrix @ mean, self.matrix @ (self.matrix @ covariance).T, batch)
+
+    def _moments(self, joint: bool) -> Moments:
+        fitted = self.averages.fitted
+        with blas_threads(len(fitted.model.rows)):
+            if not fitted.posterior.states:
+                return self._at_mode(joint)[0]
+            return self._mixed(joint)
+
+    def _at_mode(self, joint: bool) -> tuple[Moments, Array]:
+        """Returns also the posterior's own variances."""
+        fitted = self.averages.fitted
+        mean, covariance, batch = self._component(fitted.posterior.mode, joint)
+        variances, df = covariance.diagonal(), np.full(len(mean), np.inf)
+        if fitted.sandwich is not None:
+            loadings, cross = stack(batch)
+            cross = None if cross is None else self.matrix @ cross
+            covariance, df = fitted.sandwich(covariance, self.matrix @ loadings, cross)
+        return Moments(mean, (covariance + covariance.T) / 2, df), variances
+
+    def _mixed(self, joint: bool) -> Moments:
+        fitted = self.averages.fitted
+        posterior, means, variances = fitted.posterior, [], []
+        weights, within = posterior.weights, np.zeros((self.matrix.shape[0],) * 2)
+        bar = progress_bar(
+            fitted.options.progress, "Averaging", posterior.components(), len(weights)
+        )
+        for conditional, weight in zip(bar, weights, strict=True):
+            mean, covariance, _ = self._component(conditional, joint)
+            means.append(mean)
+            variances.append(np.maximum(covariance.diagonal(), 0))
+            within += weight * covariance
+        mixture = Mixture(weights, np.array(means), np.array(variances))
+        deviations = mixture.means - mixture.mean
+        between = deviations.T * weights @ deviations
+        if fitted.sandwich is None:
+            df, sampled = np.full(len(within), np.inf), posterior.chains is not None
+            return Moments(mixture.mean, within + between, df, mixture if sampled else None)
+        # The sandwich at the mode, stretched as the mixture stretches the posterior there.
+        if posterior.pinned:
+            within, between = within + between, 0 * between
+        robust, own = self._at_mode(joint)
+        stretch = np.sqrt(np.maximum(within.diagonal(), 0) / np.maximum(own, 1e-300))
+        covariance = robust.covariance * np.outer(stretch, stretch) + between
+        return Moments(mixture.mean, covariance, robust.df)

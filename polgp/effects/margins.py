@@ -1,0 +1,134 @@
+"""Average marginal effects, average predictions and trend coefficients, as `Effects`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polgp.effects.averages import Averages, Block, Cell, Coefficients, response_levels
+from polgp.effects.captions import quantity, uncertainty
+from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
+from polgp.effects.effects import Effects
+from polgp.effects.estimand import Estimand
+from polgp.effects.population import Population, Selection, select
+from polgp.effects.support import extrapolations
+from polgp.fitting import Fitted, checks
+from polgp.report.cells import STATISTICS
+
+# A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
+_FEW_LEVELS = 12
+_LEAST_ROWS_BY_LEVELS = 150_000
+
+
+def marginal_effects(
+    fitted: Fitted,
+    variables: Any = None,
+    *,
+    by: Any = None,
+    at: Any = None,
+    scale: str = "response",
+    contrast: str = "reference",
+    values: Any = None,
+    weights: Any = None,
+    newdata: Any = None,
+    alpha: float = 0.05,
+) -> tuple[Effects, list[str]]:
+    """Returns also the warnings about extrapolation, which are among the notes too."""
+    selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
+    contrasts = read_contrasts(fitted, selection.population, variables, contrast, values)
+    title = f"Average marginal effects on {quantity(fitted, scale)}"
+    return _tabulate(fitted, selection, grid, contrasts, scale, alpha, title)
+
+
+def average_predictions(
+    fitted: Fitted, *, by: Any, at: Any, scale: str, weights: Any, newdata: Any, alpha: float
+) -> tuple[Effects, list[str]]:
+    selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
+    title = f"Average predictions of {quantity(fitted, scale)}"
+    return _tabulate(fitted, selection, grid, [None], scale, alpha, title)
+
+
+def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
+    names, nobs = fitted.design.columns, len(fitted.design.frame)
+    labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
+    source = Estimand(Coefficients(fitted), sparse.eye_array(len(names), format="csr"))
+    return Effects(labels, source, "Trend coefficients", fitted.response.name, "link", nobs, alpha)
+
+
+def cells_of(contrast: Contrast | None, grid: Sequence[Settings]) -> tuple[list[Cell], Any]:
+    """The cells, and the matrix that turns them into effects, both ordered by contrast first."""
+    if contrast is None or not contrast.values:
+        return [Cell(s, contrast and contrast.term) for s in grid], sparse.eye_array(len(grid))
+    cells = [Cell((*s, (contrast.term, value))) for value in contrast.values for s in grid]
+    levels = sparse.eye_array(len(contrast.values), format="csr")
+    low, high = np.array(contrast.pairs).T
+    return cells, sparse.kron(levels[high] - levels[low], sparse.eye_array(len(grid)))
+
+
+def _population_for(
+    fitted: Fitted, shared: Population, contrast: Contrast | None, grid: Sequence[Settings]
+) -> tuple[Population, list[str]]:
+    count = len(contrast.values) if contrast else len(grid)
+    if count <= _FEW_LEVELS:
+        return shared, []
+    set_here = [name for name, _ in grid[0]] + ([contrast.term] if contrast else [])
+    own = shared.collapsed(set_here)
+    thin = own.thinned(max(_FEW_LEVELS * len(shared), _LEAST_ROWS_BY_LEVELS) // count, fitted)
+    note = (
+        f"{', '.join(set_here)} takes {count:,} values, so each average is over a systematic "
+        f"sample of {len(thin):,} of the {len(own):,} distinct rows."
+    )
+    return thin, [note] * (len(thin) < len(own))
+
+
+def _tabulate(
+    fitted: Fitted,
+    selection: Selection,
+    grid: list[Settings],
+    contrasts: Sequence[Contrast | None],
+    scale: str,
+    alpha: float,
+    title: str,
+) -> tuple[Effects, list[str]]:
+    alpha, outcomes = checks.significance(alpha), response_levels(fitted, scale)
+    each = len(selection.labels) * (len(outcomes) or 1)
+    sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in contrasts]
+    check_count(sum(sizes) * len(grid) * each)
+    shared = selection.population.collapsed([name for name, _ in grid[0]])
+    blocks, matrices, named, notes = [], [], [], list(selection.notes)
+    for contrast in contrasts:
+        cells, matrix = cells_of(contrast, grid)
+        population, sampled = _population_for(fitted, shared, contrast, grid)
+        blocks.append(Block(population, cells))
+        matrices.append(sparse.kron(matrix, sparse.eye_array(each)))
+        notes += sampled + ([contrast.note] if contrast and contrast.note else [])
+        named += [(contrast.term, c) for c in contrast.labels] if contrast else []
+
+    labels = pd.DataFrame(named or [(fitted.response.name, "")], columns=["term", "contrast"])
+    taken = {"term", "contrast", *STATISTICS, *(["outcome"] if outcomes else [])}
+    at = _renamed(pd.DataFrame([dict(s) for s in grid], index=range(len(grid))), taken)
+    by = _renamed(selection.labels, taken | set(at.columns))
+    parts = [at, by.assign(nobs=selection.nobs)]
+    for part in parts + [pd.DataFrame({"outcome": outcomes})] * bool(outcomes):
+        left, right = np.divmod(np.arange(len(labels) * len(part)), len(part))
+        sides = [labels.iloc[left], part.iloc[right]]
+        labels = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
+
+    far = extrapolations(fitted, shared, [cell.settings for b in blocks for cell in b.cells])
+    source = Estimand(Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr"))
+    source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
+    notes = [f"Standard errors: {uncertainty(fitted)}.", *notes, *far]
+    outcome, nobs = fitted.response.name, len(selection.rows)
+    return Effects(labels, source, title, outcome, scale, nobs, alpha, notes, [*by], [*at]), far
+
+
+def _renamed(columns: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
+    names = []
+    for name in columns:
+        own = name
+        while own in taken or own in names or (own != name and own in columns):
+            own = f"by_{own}"
+        names.append(own)
+    return columns.set_axis(names, axis=1)

@@ -1,0 +1,94 @@
+"""Rubin's rules for multiply imputed data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polgp.arrays import Array, Matrix
+from polgp.effects.effects import Effects
+from polgp.effects.estimand import Moments, Source
+from polgp.errors import OptionError
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    sources: Sequence[Source]
+
+    @cached_property
+    def by_term(self) -> Moments:
+        return _rubin([source.by_term for source in self.sources])
+
+    @cached_property
+    def joint(self) -> Moments:
+        return _rubin([source.joint for source in self.sources])
+
+    def combined(self, matrix: Matrix) -> Pooled:
+        return Pooled([source.combined(matrix) for source in self.sources])
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        return self.joint.draws(count, rng)
+
+
+def _rubin(parts: Sequence[Moments]) -> Moments:
+    """With Barnard and Rubin's (1999) degrees of freedom where the parts' own are finite."""
+    count, estimates = len(parts), np.array([part.estimate for part in parts])
+    between = (1 + 1 / count) * np.atleast_2d(np.cov(estimates, rowvar=False))
+    total = np.mean([part.covariance for part in parts], axis=0) + between
+    missing = between.diagonal() / np.maximum(total.diagonal(), 1e-300)
+    complete = np.mean([part.df for part in parts], axis=0)
+    with np.errstate(divide="ignore"):
+        observed = complete * (1 - 2 / (complete + 3)) * np.maximum(1 - missing, 1e-12)
+        df = 1 / (missing**2 / (count - 1) + 1 / observed)
+    return Moments(estimates.mean(axis=0), total, df)
+
+
+def pool(results: Iterable[Any]) -> Effects:
+    """Combine the analyses of multiply imputed data sets by Rubin's rules.
+
+        polgp.pool([gp(formula, data=d) for d in imputations])
+        polgp.pool([fit.ame(by="region") for fit in fits])
+
+    The variance is the mean variance within imputations, plus (1 + 1/m) times that between them.
+    Intervals use the t distribution.
+
+    Args:
+        results: Two or more fits, whose `ame()` is pooled, or `Effects` with the same rows.
+    """
+    if isinstance(results, Mapping):
+        results = results.values()
+    listed = list(results) if isinstance(results, Iterable) else []
+    parts = [part.ame() if hasattr(part, "ame") else part for part in listed]
+    if len(parts) < 2 or not all(isinstance(part, Effects) for part in parts):
+        raise OptionError("pool takes a list of two or more polgp fits or Effects.")
+    first = parts[0]
+    for number, part in enumerate(parts[1:], 2):
+        if part.title != first.title:
+            raise OptionError(f"Cannot pool {first.title!r} with {part.title!r} (number {number}).")
+        if differing := set(first.params.index) ^ set(part.params.index):
+            raise OptionError(
+                f"Imputations 1 and {number} do not both have the effect {min(differing)!r}. Use "
+                "the same formula, levels and by= for all, and give values= as numbers."
+            )
+    rows = [part.params.index.get_indexer(first.params.index) for part in parts]
+    sources = [_reordered(part, own) for part, own in zip(parts, rows, strict=True)]
+    counts = [part.labels["nobs"].to_numpy()[own] for part, own in zip(parts, rows, strict=True)]
+    notes = pd.unique(pd.Series([note for part in parts for note in part.notes], dtype=object))
+    return replace(
+        first,
+        labels=first.labels.assign(nobs=np.round(np.mean(counts, axis=0)).astype(int)),
+        source=Pooled(sources),
+        notes=[f"Pooled over {len(parts)} imputations by Rubin's rules.", *notes],
+    )
+
+
+def _reordered(part: Effects, rows: Any) -> Source:
+    if np.array_equal(rows, np.arange(len(rows))):
+        return part.source
+    return part.source.combined(sparse.eye_array(len(rows), format="csr")[rows])

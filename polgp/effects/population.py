@@ -1,0 +1,165 @@
+"""The rows that an effect is averaged over, with their weights and subgroups."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array, Indices
+from polgp.covariance import Rows
+from polgp.covariance.linalg import chunks, members
+from polgp.design import as_frame, read_groups, read_weights
+from polgp.design.wording import count_rows
+from polgp.errors import DataError, OptionError
+from polgp.fitting import Fitted, checks
+from polgp.fitting.assemble import value_rows
+from polgp.inference import distinct_rows
+from polgp.kernels import Points
+
+MOST_SUBGROUPS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    frame: pd.DataFrame
+    group: Indices
+    overall: Array  # the rows' weights
+    n_groups: int
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @cached_property
+    def totals(self) -> Array:
+        """Of each row's group."""
+        return np.bincount(self.group, self.overall)[self.group]
+
+    @cached_property
+    def weights(self) -> Array:
+        """They sum to 1 within each group."""
+        return self.overall / self.totals
+
+    def _take(self, rows: Indices, weights: Array) -> Population:
+        frame = self.frame.iloc[rows].reset_index(drop=True)
+        return Population(frame, self.group[rows], weights, self.n_groups)
+
+    def collapsed(self, ignoring: Collection[str] = ()) -> Population:
+        """Merge rows that are alike, apart from variables that will be set for everybody."""
+        columns = [numbers(self.frame[name]) for name in self.frame if name not in ignoring]
+        x = np.column_stack([(c - c.mean()) / (c.std() or 1) for c in [self.group, *columns]])
+        row_of = distinct_rows(Rows(Points(x), np.empty((len(x), 0))))[1]
+        first = np.empty(row_of.max() + 1, dtype=np.intp)
+        first[row_of] = np.arange(len(x))
+        return self._take(first, np.bincount(row_of, self.overall))
+
+    def thinned(self, size: int, fitted: Fitted) -> Population:
+        """About `size` rows, evenly spaced in the order of their fitted values."""
+        if len(self) <= size:
+            return self
+        each = max(size // self.n_groups, 25)
+        if len(self) > 50 * size:
+            return self.systematic(50 * each)._by_fit(each, fitted)
+        return self._by_fit(each, fitted)
+
+    def _by_fit(self, each: int, fitted: Fitted) -> Population:
+        design, scores = fitted.design, []
+        for part in chunks(len(self), len(design.columns) // 16):
+            encoded = design.encode(self.frame.iloc[part])
+            scores.append(fitted.posterior.mode.mean(value_rows(encoded)) + encoded.offset)
+        return self.systematic(each, np.concatenate(scores))
+
+    def systematic(self, each: int, score: Array | None = None) -> Population:
+        """At most `each` rows a group, evenly spaced by weight in the order of `score`."""
+        rows, weights = [], []
+        for own in members(self.group):
+            shares = self.weights[own]
+            if len(own) > each:
+                own = own if score is None else own[np.argsort(score[own], kind="stable")]
+                picks = np.searchsorted(self.weights[own].cumsum(), (np.arange(each) + 0.5) / each)
+                own, counts = np.unique(own[picks], return_counts=True)
+                shares = counts / each
+            rows.append(own)
+            weights.append(shares * self.totals[own])
+        return self._take(np.concatenate(rows), np.concatenate(weights))
+
+    def crossed(self, fitted: Fitted, name: str, values: Array) -> Population:
+        """One copy for each value of a continuous variable, each with groups of its own."""
+        copy, row = np.divmod(np.arange(len(values) * len(self)), len(self))
+        many = self._take(row, self.overall[row])
+        return replace(
+            many,
+            frame=fitted.design.assign(many.frame, name, values[copy]),
+            group=copy * self.n_groups + many.group,
+            n_groups=len(values) * self.n_groups,
+        )
+
+
+def numbers(column: pd.Series) -> Array:
+    """A column of a design's frame: its values, or its levels' codes."""
+    return np.asarray(getattr(column.array, "codes", column), dtype=float)
+
+
+class Selection(NamedTuple):
+    population: Population  # one row for each row of the user's that counts
+    labels: pd.DataFrame  # one row for each group, one column for each `by`
+    nobs: Indices
+    notes: list[str]
+    rows: Indices  # positions in the user's data
+
+
+def read_rows(fitted: Fitted, newdata: Any) -> tuple[pd.DataFrame, pd.DataFrame, Indices]:
+    """The user's data, the design's frame of their complete rows, and those rows' positions."""
+    if newdata is None:
+        return fitted.design.data, fitted.design.frame, np.arange(len(fitted.design.frame))
+    data = as_frame(newdata)
+    frame, complete = fitted.design.prepare(data)
+    return data, frame, np.flatnonzero(complete)
+
+
+def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
+    data, frame, rows = read_rows(fitted, newdata)
+    notes = []
+    if len(rows) < len(data):
+        notes.append(f"Left out for missing predictors: {count_rows(len(data) - len(rows))}.")
+    names = checks.names("by", by)
+    read = [read_groups(data, name, "by", MOST_SUBGROUPS) for name in names]
+    codes = np.array([own[rows] for own, _ in read], dtype=np.intp).reshape(len(read), len(rows))
+    known = (codes >= 0).all(axis=0)
+    if not known.all():
+        notes.append(f"Left out for a missing subgroup: {count_rows(int((~known).sum()))}.")
+        frame, rows, codes = frame[known].reset_index(drop=True), rows[known], codes[:, known]
+    if not len(rows):
+        raise DataError("No complete row is left to average over. Fill the missing values.")
+    group = np.zeros(len(rows), dtype=np.intp)
+    first = group[:1]
+    for own in codes:
+        _, first, group = np.unique(group * (own.max() + 1) + own, True, True)
+    labels = pd.DataFrame(
+        {
+            name: [levels[code] for code in own[first]]
+            for name, own, (_, levels) in zip(names, codes, read, strict=True)
+        },
+        index=range(len(first)),
+    )
+    population = Population(frame, group, _weights(fitted, data, rows, weights, notes), len(first))
+    return Selection(population, labels, np.bincount(group), notes, rows)
+
+
+def _weights(
+    fitted: Fitted, data: pd.DataFrame, rows: Indices, weights: Any, notes: list[str]
+) -> Array:
+    if not (weights is None or weights is False or isinstance(weights, str)):
+        raise OptionError("weights must be the name of a column, or False for equal weights.")
+    if weights is None and (weights := fitted.options.weights) and weights not in data:
+        notes.append(f"Rows count equally: newdata has no column {weights!r}.")
+        weights = None
+    if not weights:
+        return np.ones(len(rows))
+    notes.append(f"Averages are weighted by {weights}.")
+    values = read_weights(data.iloc[rows], weights)
+    return values / values.max()

@@ -1,0 +1,202 @@
+"""Predictions for single rows, their intervals, and joint draws."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit, ndtri
+
+from polgp.arrays import Array
+from polgp.covariance.linalg import chunks
+from polgp.design.frames import complete_rows
+from polgp.effects.averages import Functional, encode, is_linear, response_levels
+from polgp.effects.captions import quantity
+from polgp.effects.population import read_rows
+from polgp.errors import SizeError
+from polgp.families import Family, Outcomes
+from polgp.fitting import Fitted, checks
+from polgp.inference import Conditional, Mixture
+from polgp.inference.paths import draw_paths
+
+MOST_DRAWN_VALUES = 100_000_000
+
+
+def bounded_interval(mean: Array, sd: Array, z: Array | float, outcome: str) -> tuple[Array, Array]:
+    """mean ± z sd, taken on the logit scale for a probability and the log scale for a count."""
+    if outcome == "count":
+        return mean * np.exp(-z * sd / mean), mean * np.exp(np.minimum(z * sd / mean, 50))
+    inside = np.clip(mean, 1e-12, 1 - 1e-12)
+    margin = z * sd / (inside * (1 - inside))
+    return expit(logit(inside) - margin), expit(logit(inside) + margin)
+
+
+class Prediction:
+    """The posterior of the mean at some rows. It never uses the sandwich."""
+
+    def __init__(self, fitted: Fitted, newdata: Any, scale: str) -> None:
+        quantity(fitted, scale)
+        self._fitted, self._in_sample = fitted, newdata is None
+        self._data, self._frame, self._rows = read_rows(fitted, newdata)
+        self._scale, self._linear = scale, is_linear(fitted, scale)
+        self._levels = response_levels(fitted, scale)
+
+    def _functionals(self) -> Iterator[Functional]:
+        design = self._fitted.design
+        for part in chunks(len(self._frame), len(design.columns) // 16):
+            yield encode(design, self._frame.iloc[part])[0]
+
+    def _latents(self, with_variance: bool) -> Iterator[tuple[Conditional, Array, Array]]:
+        """The mean and variance of f under each component of the posterior."""
+        posterior = self._fitted.posterior
+        kept = list(self._functionals()) if posterior.states and not self._in_sample else None
+        for conditional in posterior.components():
+            if self._in_sample and not conditional.prior.incomplete:
+                yield conditional, conditional.fitted, conditional.variances
+                continue
+            means, variances = [], []
+            for rows, offset in kept or self._functionals():
+                moments = (
+                    conditional.marginals(rows) if with_variance else (conditional.mean(rows), 0)
+                )
+                means.append(moments[0] + offset)
+                variances.append(moments[1] + 0 * offset)
+            yield conditional, np.concatenate(means), np.concatenate(variances)
+
+    def _response(
+        self, conditional: Conditional, mean: Array, variance: Array
+    ) -> tuple[Array, Array]:
+        """The response's mean and slope in f, each (responses, rows)."""
+        if self._linear:
+            return mean[None], np.ones((1, len(mean)))
+        family = conditional.model.family_at(conditional.theta)
+        parts = [family.expected(mean[p], variance[p])[:2] for p in chunks(len(mean), 32)]
+        value, slope = np.concatenate(parts, axis=-1)
+        return value, slope
+
+    def _padded(self, values: Array) -> Array:
+        """(responses, complete rows) as (all rows, responses)."""
+        out = np.full((len(self._data), len(values)), np.nan)
+        out[self._rows] = values.T
+        return out
+
+    @cached_property
+    def predicted_mean(self) -> pd.Series | pd.DataFrame:
+        """What `predict` returns."""
+        mean = np.zeros((len(self._levels) or 1, len(self._rows)))
+        latents = self._latents(not self._linear) if len(self._rows) else ()
+        for latent, weight in zip(latents, self._fitted.posterior.weights, strict=False):
+            mean += weight * self._response(*latent)[0]
+        if self._levels:
+            return pd.DataFrame(self._padded(mean), self._data.index, list(self._levels))
+        return pd.Series(
+            self._padded(mean)[:, 0], self._data.index, name=self._fitted.response.name
+        )
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean with its standard error and interval, and an interval for a new observation.
+
+        For binomial counts that interval is a share of the row's trials. It is missing on the
+        link scale of a non-identity link. Ordinal fits have one row for each row and category.
+        """
+        alpha = checks.significance(alpha)
+        names = [
+            "mean",
+            "mean_se",
+            "mean_ci_lower",
+            "mean_ci_upper",
+            "obs_ci_lower",
+            "obs_ci_upper",
+        ]
+        empty = np.empty((len(names), len(self._levels) or 1, 0))
+        columns = self._summary(alpha) if len(self._rows) else empty
+        padded = {name: self._padded(c).ravel() for name, c in zip(names, columns, strict=True)}
+        frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
+        if self._levels:
+            frame.insert(0, "outcome", list(self._levels) * len(self._data))
+        return frame
+
+    def _summary(self, alpha: float) -> Array:
+        family, weights = self._fitted.model.family, self._fitted.posterior.weights
+        means, variances, families, responses = [], [], [], []
+        for conditional, mean, variance in self._latents(with_variance=True):
+            value, slope = self._response(conditional, mean, variance)
+            spread = slope**2 * variance
+            if not (self._linear or self._levels):
+                pieces = [(mean[p], variance[p]) for p in chunks(len(mean), 32)]
+                spread = np.concatenate([family.link.response_variance(*p) for p in pieces])[None]
+            means.append(mean)
+            variances.append(variance)
+            families.append(conditional.model.family_at(conditional.theta))
+            responses.append([value.ravel(), spread.ravel()])
+        latent = Mixture(weights, np.array(means), np.array(variances))
+        response = Mixture(weights, *np.swapaxes(responses, 0, 1))
+        mean, sd, tails = response.mean, np.sqrt(response.variance), (alpha / 2, 1 - alpha / 2)
+        observed = [np.full_like(mean, np.nan)] * 2
+        if self._levels:
+            limits = list(bounded_interval(mean, sd, -ndtri(alpha / 2), "ordinal"))
+        else:
+            limits = [latent.quantile(tail) for tail in tails]
+            limits = limits if self._linear else [family.link.inverse(end) for end in limits]
+            if self._scale == "response" or family.link.name == "identity":
+                observed = [self._observed(latent, families, tail) for tail in tails]
+        return np.reshape([mean, sd, *limits, *observed], (6, -1, len(self._rows)))
+
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        """With trials that are missing where new data do not give them."""
+        fitted, data = self._fitted, self._data.iloc[self._rows]
+        trials, reader = None, fitted.design.recipe.response
+        if fitted.response.trials is not None and reader is not None:
+            trials = np.full(len(data), np.nan)
+            needed = [name for part in reader.parts for name in part.variables]
+            if set(needed) <= set(data) and (known := complete_rows(data, needed)).any():
+                trials[known] = fitted.design.read_response(data[known]).trials
+        return fitted.outcomes(data, np.zeros(len(data)), trials)
+
+    def _observed(self, latent: Mixture, families: list[Family], tail: float) -> Array:
+        outcomes, family = self._outcomes, families[0]
+        if family.gaussian and family.values:
+            noise = np.array([[own.values[0] ** 2] for own in families])
+            return latent._replace(variances=latent.variances + noise).quantile(tail)
+        # Other mixtures are summarised by their mean and variance.
+        family = family.at(latent.weights @ np.array([own.values for own in families]))
+        mean, variance = latent.mean, latent.variance
+        trials = np.ones(len(mean)) if outcomes.trials is None else outcomes.trials
+        known = np.isfinite(trials + (0 if outcomes.log_sigma is None else outcomes.log_sigma))
+        out = np.full(len(mean), np.nan)
+        for rows in (np.flatnonzero(known)[part] for part in chunks(int(known.sum()), 128)):
+            out[rows] = family.predictive_quantile(outcomes[rows], mean[rows], variance[rows], tail)
+        return out / trials
+
+
+def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, seed: int) -> Array:
+    """Joint draws of f plus offset, (draws, rows). The prior is at the fitted hyperparameters."""
+    count, rng = (
+        checks.whole("draws", count, 1),
+        np.random.default_rng(checks.whole("seed", seed, 0)),
+    )
+    if count * len(frame) > MOST_DRAWN_VALUES:
+        raise SizeError(
+            f"{count:,} draws at {len(frame):,} rows pass the limit of {MOST_DRAWN_VALUES:,} "
+            "values. Ask for fewer draws, or pass fewer rows as newdata."
+        )
+    rows, offset = encode(fitted.design, frame)[0]
+    if prior:
+        paths = draw_paths(fitted.posterior.mode, rows, count, rng, from_prior=True)
+    else:
+        paths = fitted.posterior.paths(rows, count, rng)
+    return paths.total(rows)[:, 1:].T + offset
+
+
+def draws_frame(fitted: Fitted, newdata: Any, count: int, prior: bool, seed: int) -> pd.DataFrame:
+    data, frame, rows = read_rows(fitted, newdata)
+    draws = latent_draws(fitted, frame, count, prior, seed) if len(rows) else np.empty((count, 0))
+    return (
+        pd.DataFrame(draws, columns=rows)
+        .reindex(columns=range(len(data)))
+        .set_axis(data.index, axis=1)
+    )

@@ -1,0 +1,100 @@
+"""Effects row by row, before any averaging."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from polgp.arrays import Array
+from polgp.covariance.linalg import chunks
+from polgp.effects.averages import (
+    Functional,
+    Linearised,
+    Response,
+    encode,
+    response_family,
+    response_levels,
+)
+from polgp.effects.captions import quantity
+from polgp.effects.contrasts import Contrast, read_contrasts
+from polgp.effects.population import read_rows, select
+from polgp.errors import SizeError
+from polgp.fitting import Fitted, checks
+from polgp.inference import Conditional
+
+MOST_ROW_EFFECTS = 20_000_000
+
+
+def row_effects(
+    fitted: Fitted, variables: Any, newdata: Any, scale: str, values: Any, alpha: float
+) -> pd.DataFrame:
+    quantity(fitted, scale)
+    z = -ndtri(checks.significance(alpha) / 2)
+    selection, outcomes = select(fitted, newdata, None, None), response_levels(fitted, scale)
+    contrasts = read_contrasts(fitted, selection.population, variables, "reference", values)
+    index, frame = read_rows(fitted, newdata)[0].index, selection.population.frame
+    count = len(index) * sum(len(c.labels) for c in contrasts) * (len(outcomes) or 1)
+    if count > MOST_ROW_EFFECTS:
+        raise SizeError(
+            f"That is {count:,} effects; the limit is {MOST_ROW_EFFECTS:,}. Ask for fewer "
+            "variables, or pass a sample of the rows as newdata."
+        )
+    tables = []
+    for contrast in contrasts:
+        moments = np.full((2, len(contrast.labels), len(outcomes) or 1, len(index)), np.nan)
+        moments[..., selection.rows] = _moments(fitted, frame, contrast, scale)
+        for name, means, variances in zip(contrast.labels, *moments, strict=True):
+            for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
+                columns = {"term": contrast.term, "contrast": name}
+                columns |= {"outcome": outcomes[position]} if outcomes else {}
+                statistics = {"estimate": mean, "std_error": sd}
+                interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
+                tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
+    return pd.concat(tables)
+
+
+def _moments(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str) -> Array:
+    """Mean and variance by contrast, response and row."""
+    design, posterior, found = fitted.design, fitted.posterior, []
+    for slab in chunks(len(frame), len(design.columns) * (len(contrast.values) or 1) // 16):
+        own = frame.iloc[slab]
+        encoded = [encode(design, design.assign(own, contrast.term, v)) for v in contrast.values]
+        encoded = encoded or [encode(design, own, [contrast.term])]
+        total, origin = np.zeros(1), None
+        for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
+            parts = [
+                _chunk(fitted, conditional, encoded, contrast, scale, part)
+                for part in conditional.chunks(len(own))
+            ]
+            mean, variance = np.concatenate(parts, axis=-1)
+            origin = mean if origin is None else origin
+            total = total + weight * np.array([mean - origin, variance + (mean - origin) ** 2])
+        found.append([origin + total[0], np.maximum(total[1] - total[0] ** 2, 0)])
+    return np.concatenate(found, axis=-1)
+
+
+def _chunk(
+    fitted: Fitted,
+    conditional: Conditional,
+    encoded: list[tuple[Functional, list[Functional | None]]],
+    contrast: Contrast,
+    scale: str,
+    part: slice,
+) -> Array:
+    family = response_family(fitted, conditional, scale)
+
+    def linearised(position: int) -> Linearised:
+        value, slopes = encoded[position]
+        slope = slopes[0].part(part) if slopes and slopes[0] else None
+        return Response(conditional, family, value.part(part))(slope)
+
+    base = linearised(contrast.pairs[0][0] if contrast.pairs else 0)
+    negative = [(projection, -values) for projection, values in base.parts]
+    others = (linearised(high) for _, high in contrast.pairs)
+    effects = (Linearised(other.mean - base.mean, other.parts + negative) for other in others)
+    moments = [
+        (mean, sum(a * b * p.covariance(q) for p, a in parts for q, b in parts))
+        for mean, parts in (effects if contrast.pairs else [base])
+    ]
+    return np.array(moments).swapaxes(0, 1)

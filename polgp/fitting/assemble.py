@@ -1,0 +1,93 @@
+"""From a design to a model's arrays."""
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.covariance import Rows
+from polgp.design import Design, Encoded
+from polgp.errors import OptionError
+from polgp.families import Family, Outcomes
+from polgp.fitting import trend as priors
+from polgp.fitting.options import Options
+from polgp.fitting.space import build_space, family_parameter
+from polgp.fitting.terms import read_terms
+from polgp.inference import Model, distinct_rows
+from polgp.inference.representation import check_exact_size, is_plain
+from polgp.kernels import Points
+
+
+def value_rows(encoded: Encoded) -> Rows:
+    return Rows(Points(encoded.X), encoded.H)
+
+
+def slope_rows(encoded: Encoded, derivative: Encoded) -> Rows:
+    return Rows(Points(encoded.X, derivative.X), derivative.H)
+
+
+def has_slope(design: Design, model: Model, name: str) -> bool:
+    variable = design.variables[name]
+    return (
+        variable.kind == "continuous"
+        and not variable.stepped
+        and all(
+            factor.profile.differentiable
+            for kernel in model.kernels
+            for factor in kernel.factors
+            if any(name in design.inputs[j].variables for j in factor.columns)
+        )
+    )
+
+
+def effective_weights(weights: Array) -> Array:
+    """Scaled to sum to Kish's effective sample size, so that their own scale does not matter."""
+    weights = weights / weights.max()
+    return weights * weights.sum() / (weights @ weights)
+
+
+def assemble(
+    design: Design, options: Options, family: Family, outcomes: Outcomes, weights: Array
+) -> Model:
+    X, offset = design.encoded.X, design.encoded.offset
+    rows, row_of = distinct_rows(value_rows(design.encoded))
+    if options.approx == "exact" and design.terms:
+        check_exact_size(len(rows))
+    scale = family.latent_scale(outcomes, offset)
+    intercept = "Intercept" in design.columns
+    if not intercept:
+        scale = scale._replace(intercept_sd=np.hypot(scale.intercept_sd, 10 * scale.centre))
+    trend = usual = priors.default_trend(design, scale)
+    if options.beta_prior is not None:
+        trend = priors.given_trend(design, options.beta_prior)
+    in_outcome_units = family.link.name == "identity"
+    noise = 1.0
+    if in_outcome_units:
+        noise = priors.residual_spread(design, usual, outcomes.y - offset, scale.spread)
+    # Without an intercept, the kernel must carry the outcome's level too.
+    size = scale.spread if intercept else float(np.hypot(scale.spread, scale.centre))
+    kernels, parameters = read_terms(design, options, size)
+    parameters += map(
+        family_parameter, family.parameters(outcomes, min(noise, scale.spread), intercept)
+    )
+    for term, kernel in zip(design.terms, kernels, strict=True):
+        if options.approx == "hsgp" and is_plain(kernel):
+            factor = kernel.factors[0]
+            if len(factor.columns) > 3 or factor.categorical:
+                raise OptionError(
+                    "approx='hsgp' takes up to three inputs a term, none with more than two "
+                    f"levels, which {term.label or 'the joint kernel'} exceeds. Use approx='auto'."
+                )
+    unit = scale.spread if in_outcome_units else 1.0
+    return Model(
+        rows=rows,
+        row_of=row_of,
+        outcomes=outcomes,
+        offset=offset,
+        weights=weights,
+        family=family,
+        trend=trend,
+        pairs=priors.pairwise_products(design, options, scale.spread, unit),
+        kernels=kernels,
+        space=build_space(parameters, options),
+        box=np.array([X.min(axis=0), X.max(axis=0)]),
+        latent=options.latent,
+    )

@@ -1,0 +1,65 @@
+"""What a user must be told about a fit before trusting it."""
+
+import numpy as np
+
+from polgp.errors import ApproximationWarning, ConvergenceWarning
+from polgp.fitting.fitted import Doubt
+from polgp.fitting.options import Options
+from polgp.inference import Posterior
+from polgp.inference.mcmc import chain_diagnostics
+from polgp.inference.search import Mode
+
+HIGHEST_R_HAT, LEAST_ESS = 1.01, 100
+_LEAST_EFFECTIVE_POINTS = 30
+
+
+def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
+    doubts = []
+    if not mode.converged:
+        message = (
+            "The search for the hyperparameters or the posterior mode did not converge. Simplify "
+            "the model, fix some with hyperparameters=, or give them priors=."
+        )
+        doubts.append(Doubt(ConvergenceWarning, message))
+    if mode.unsettled:
+        message = (
+            "The effects had not settled when the rank reached its cap, so they may differ from "
+            "the exact GP's. Give a higher rank=, use approx='exact' on up to 10,000 rows, or "
+            "split the kernel into gp() terms with fewer inputs."
+        )
+        doubts.append(Doubt(ApproximationWarning, message))
+    fit = mode.fit.conditional
+    bounded = fit.model.family.outcome in ("binary", "ordinal")
+    if bounded and options.latent == "laplace" and options.method != "mcmc":
+        # Far from zero and very uncertain: the posterior of f is too skewed for a Gaussian.
+        skewed = (np.abs(fit.fitted) > 3) & (fit.variances > 4 * fit.model.family.link.spread)
+        if skewed.mean() > 0.1:
+            message = (
+                "The outcome is almost perfectly separated in many rows. The prior keeps the "
+                "results finite, but Laplace's approximation is poor there: use latent='ep'."
+            )
+            doubts.append(Doubt(ApproximationWarning, message))
+    return doubts
+
+
+def sampling_doubts(posterior: Posterior) -> list[Doubt]:
+    if posterior.chains is not None:
+        r_hat, ess = chain_diagnostics(posterior.chains)
+        worst, least = np.nanmax([1, *r_hat]), np.nanmin([np.inf, *ess])
+        stuck = posterior.model.space.free.any() and posterior.diagnostics["acceptance"] == 0
+        if worst > HIGHEST_R_HAT or least < LEAST_ESS or stuck:
+            message = (
+                f"The chains have not mixed: R-hat reaches {worst:.3f} (it should be under "
+                f"{HIGHEST_R_HAT}) and the effective sample size falls to {least:.0f} (it should "
+                f"be over {LEAST_ESS}). Raise draws=, and look at fit.plot_trace()."
+            )
+            return [Doubt(ConvergenceWarning, message)]
+    elif (
+        points := posterior.diagnostics.get("effective_points", np.inf)
+    ) < _LEAST_EFFECTIVE_POINTS:
+        message = (
+            f"The integration over hyperparameters rests on {points:.0f} effective points, "
+            f"fewer than {_LEAST_EFFECTIVE_POINTS}. Use method='mcmc'."
+        )
+        return [Doubt(ApproximationWarning, message)]
+    return []

@@ -1,0 +1,180 @@
+"""The arguments of `gp`, checked alone and in combination before anything is computed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from polgp.errors import OptionError
+from polgp.families import FAMILIES
+from polgp.fitting import checks
+from polgp.inference.representation import MOST_RANK
+from polgp.kernels import PROFILES
+
+_STATSMODELS_FAMILIES = {
+    "Gaussian": "gaussian",
+    "Binomial": "binomial",
+    "Poisson": "poisson",
+    "NegativeBinomial": "negbinomial",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """`link` and `cov_type` are resolved: neither is None or "auto"."""
+
+    family: str
+    link: str
+    mean: str
+    kernel: str
+    ard: bool
+    interactions: float | str
+    method: str
+    latent: str
+    approx: str
+    rank: int | None
+    hyperparameters: dict[str, float]
+    priors: dict[str, Any]
+    beta_prior: Any
+    weights: str | None
+    cov_type: str
+    groups: tuple[str, ...]
+    noise: str | None
+    monotone: dict[str, str]
+    draws: int
+    chains: int
+    n_jobs: int
+    missing: str
+    seed: int
+    progress: bool | str
+
+    @property
+    def restricted(self) -> list[str]:
+        """The features in use that have an approximation of their own."""
+        in_use = {
+            f"family={self.family!r}": not FAMILIES[self.family].log_concave,
+            "noise=": self.noise is not None,
+            "monotone=": bool(self.monotone),
+        }
+        return [name for name, used in in_use.items() if used]
+
+
+def read_options(**given: Any) -> Options:
+    """Takes every field of `Options` by name, as the user gave it."""
+    given |= _read_family(given["family"], given["link"], given["hyperparameters"])
+    for argument, choices in {
+        "mean": ("linear", "constant", "zero"),
+        "kernel": (*PROFILES, "none"),
+        "ard": (True, False),
+        "method": ("map", "ml", "integrate", "mcmc"),
+        "latent": ("laplace", "ep", "vi"),
+        "approx": ("auto", "exact", "lowrank", "hsgp"),
+        "cov_type": ("auto", "posterior", "robust", "cluster"),
+        "missing": ("drop", "raise"),
+        "progress": ("auto", True, False),
+    }.items():
+        given[argument] = checks.choice(argument, given[argument], choices)
+    for argument, least in {"draws": 20, "chains": 1, "seed": 0}.items():
+        given[argument] = checks.whole(argument, given[argument], least)
+    if given["rank"] is not None:
+        given["rank"] = checks.whole("rank", given["rank"], 1, MOST_RANK)
+    given["n_jobs"] = checks.job_count(given["n_jobs"])
+    given["groups"] = checks.names("groups", given["groups"])
+    given["priors"] = checks.mapping("priors", given["priors"], "{'sigma_f': stats.halfnorm()}")
+    given["monotone"] = checks.mapping("monotone", given["monotone"], "{'age': 'increasing'}")
+    options = Options(**given)
+    _check_values(options)
+    options = Options(**given | {"cov_type": _resolve_cov_type(options)})
+    _check_combinations(options)
+    return options
+
+
+def _read_family(family: Any, link: Any, fixed: Any) -> dict[str, Any]:
+    fixed = checks.mapping("hyperparameters", fixed, "{'sigma_f': 1.0}")
+    if isinstance(family, type) and family.__name__ in _STATSMODELS_FAMILIES:
+        family = _STATSMODELS_FAMILIES[family.__name__]
+    elif type(family).__name__ in _STATSMODELS_FAMILIES:
+        if hasattr(family, "alpha"):  # statsmodels holds it fixed too
+            fixed = {"dispersion": family.alpha} | fixed
+        link = link or type(family.link).__name__.lower()
+        family = _STATSMODELS_FAMILIES[type(family).__name__]
+    links = FAMILIES[checks.choice("family", family, FAMILIES)].links
+    link = checks.choice(f"With family={family!r}, link", links[0] if link is None else link, links)
+    return {"family": family, "link": link, "hyperparameters": fixed}
+
+
+def _check_values(options: Options) -> None:
+    scale = options.interactions
+    if not (checks.is_number(scale) and float(scale) >= 0) and str(scale) != "auto":
+        raise OptionError(f"interactions must be 'auto' or a number of 0 or more, not {scale!r}.")
+    if not isinstance(options.weights, str | None):
+        raise OptionError("weights must be the name of a column. Put the weights in the data.")
+    if not isinstance(options.noise, str | None):
+        raise OptionError(f"noise must be a formula such as '~ gp(x)', not {options.noise!r}.")
+    if len(options.groups) > 2:
+        raise OptionError(f"groups takes one or two columns, not {len(options.groups)}.")
+    for name, value in options.hyperparameters.items():
+        if not checks.is_number(value):
+            raise OptionError(f"hyperparameters[{name!r}] must be a finite number, not {value!r}.")
+    for name, prior in options.priors.items():
+        if not (hasattr(prior, "dist") and hasattr(prior, "logpdf")):
+            raise OptionError(
+                f"priors[{name!r}] must be a frozen, continuous scipy.stats distribution, such as "
+                f"stats.lognorm(1), not {prior!r}."
+            )
+        if name in options.hyperparameters:
+            raise OptionError(f"{name!r} is in both hyperparameters and priors. Keep one.")
+    for name, direction in options.monotone.items():
+        checks.choice(f"monotone[{name!r}]", direction, ("increasing", "decreasing"))
+
+
+def _resolve_cov_type(options: Options) -> str:
+    if options.cov_type != "auto":
+        return options.cov_type
+    if options.groups:
+        return "cluster"
+    if options.method == "mcmc" or options.restricted:
+        return "posterior"
+    return "robust" if options.weights or FAMILIES[options.family].gaussian else "posterior"
+
+
+def _check_combinations(o: Options) -> None:
+    refusals = [
+        (
+            o.cov_type == "cluster" and not o.groups,
+            "cov_type='cluster' needs groups=, the column that names each row's cluster.",
+        ),
+        (
+            o.groups and o.cov_type != "cluster",
+            f"groups= asks for clustered errors, but cov_type is {o.cov_type!r}. Leave one out.",
+        ),
+        (
+            o.kernel == "none" and o.mean == "zero",
+            "kernel='none' with mean='zero' leaves nothing to fit. Use mean='linear'.",
+        ),
+        (
+            o.approx == "exact" and o.rank,
+            "rank= has no meaning with approx='exact'. Leave it out, or use approx='lowrank'.",
+        ),
+        (
+            o.method == "ml" and o.priors,
+            "method='ml' uses no priors. Leave priors= out, or use method='map'.",
+        ),
+        (
+            o.method == "mcmc" and o.latent != "laplace",
+            f"method='mcmc' samples f, so latent={o.latent!r} has no part in it. Leave one out.",
+        ),
+        (
+            o.noise is not None and o.family != "gaussian",
+            f"noise= cannot be combined with family={o.family!r}: it needs family='gaussian'.",
+        ),
+    ]
+    for refused, message in refusals:
+        if refused:
+            raise OptionError(message)
+    asked = {
+        f"latent={o.latent!r}": o.latent != "laplace",
+        "method='mcmc'": o.method == "mcmc",
+        f"cov_type={o.cov_type!r}" + " (groups=)" * bool(o.groups): o.cov_type != "posterior",
+    }
+    clash = o.restricted + [name for name, used in asked.items() if used]
+    if o.restricted and len(clash) > 1:
+        raise OptionError(f"{clash[0]} cannot be combined with {clash[1]}. Leave one out.")

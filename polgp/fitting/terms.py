@@ -1,0 +1,98 @@
+"""A design's terms as kernels, with their hyperparameters' names, units and default priors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.design import Design, Smooth
+from polgp.fitting.options import Options
+from polgp.inference.parameters import HalfNormal, Normal, Parameter
+from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary
+
+_EARTH_RADIUS_KM = 6371.0
+_FEW_VALUES = 10
+_SHORTEST, _LONGEST = np.log(1e-3), np.log(1e4)  # length-scales, in standard deviations
+
+
+def read_terms(
+    design: Design, options: Options, spread: float
+) -> tuple[tuple[Kernel, ...], list[Parameter]]:
+    """`spread` is the size that f is expected to have."""
+    kernels, parameters = [], []
+    amplitude = Parameter(
+        "sigma_f", "amplitude", *np.log(spread * np.array([0.4, 1e-5, 1e3])), HalfNormal(spread)
+    )
+    for term in design.terms:
+        factors, own = [], [amplitude]
+        for smooth in term.smooths:
+            factor, lengthscales = _read_smooth(design, smooth, options)
+            factors.append(factor)
+            own += lengthscales
+        kernels.append(Kernel(tuple(factors), term.group))
+        prefix = f"{term.label}." if term.label and len(design.terms) > 1 else ""
+        names = [parameter.name for parameter in own]
+        for index, parameter in enumerate(own):
+            repeats = names[:index].count(parameter.name)
+            suffix = f".{repeats + 1}" if repeats else ""
+            parameters.append(replace(parameter, name=prefix + parameter.name + suffix))
+    return tuple(kernels), parameters
+
+
+def _lengthscale(name: str, centre: float, unit: float = 1.0, spacing: float = 0.0) -> Parameter:
+    floor = np.log(spacing) if spacing else -np.inf
+    start, lower, prior = (
+        max(centre, floor + 0.7),
+        max(floor, _SHORTEST),
+        Normal(centre, 1.0, floor),
+    )
+    return Parameter(name, "lengthscale", start, lower, _LONGEST, prior, unit)
+
+
+def _read_smooth(
+    design: Design, smooth: Smooth, options: Options
+) -> tuple[Stationary, list[Parameter]]:
+    inputs, X = design.inputs, design.encoded.X
+    name = smooth.kernel or options.kernel
+    if name == "periodic":
+        only = inputs[smooth.inputs[0]]
+        assert smooth.period is not None
+        circle = Circle(smooth.period / only.scale)
+        factor = Stationary(PROFILES["se"], smooth.inputs, (), np.ones(1), circle)
+        return factor, [_lengthscale(f"lengthscale[{only.name}]", 0.0)]
+    profile, centre = PROFILES[name], 0.5 + 0.5 * np.log(len(smooth.inputs))
+    if smooth.distance == "sphere":
+        origin, scale = np.array([(inputs[j].centre, inputs[j].scale) for j in smooth.inputs]).T
+        extent = np.sqrt(Sphere(origin, scale).embed(X[:, smooth.inputs]).var(axis=0).sum() / 2)
+        factor = Stationary(
+            profile, smooth.inputs, (), np.ones(1), Sphere(origin, scale, 1 / extent)
+        )
+        return factor, [_lengthscale("lengthscale[km]", centre, extent * _EARTH_RADIUS_KM)]
+
+    def spacing(j: int) -> float:
+        """Between the points of a short scale, the data say nothing about the slope."""
+        gridded = inputs[j].kind == "continuous" and 1 < inputs[j].n_levels <= _FEW_VALUES
+        if not (gridded and profile.differentiable) or options.method == "ml":
+            return 0.0
+        return _typical_gap(X[:, j])
+
+    categorical = tuple(j for j in smooth.inputs if inputs[j].kind == "categorical")
+    numeric = tuple(j for j in smooth.inputs if j not in categorical)
+    if options.ard if smooth.ard is None else smooth.ard:
+        # Two levels are 1 apart, where a standardised, balanced binary input's would be 2.
+        parameters = [
+            _lengthscale(
+                f"lengthscale[{inputs[j].name}]",
+                centre - np.log(2) * (inputs[j].kind != "continuous"),
+                inputs[j].scale,
+                spacing(j),
+            )
+            for j in numeric + categorical
+        ]
+    else:
+        parameters = [_lengthscale("lengthscale", centre, 1.0, max(map(spacing, smooth.inputs)))]
+    return Stationary(profile, numeric, categorical, np.ones(len(parameters))), parameters
+
+
+def _typical_gap(values: Array) -> float:
+    return float(np.median(np.diff(np.unique(values))))

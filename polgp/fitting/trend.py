@@ -1,0 +1,142 @@
+"""The prior of the trend's coefficients, and of the pairwise products."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.covariance import Trend
+from polgp.covariance.linalg import chunks, symmetric_root
+from polgp.design import Design
+from polgp.design.wording import listing
+from polgp.errors import OptionError
+from polgp.families import LatentScale
+from polgp.fitting.options import Options
+from polgp.kernels import PairwiseProducts
+
+_PAIR_SCALE = 0.2  # times the spread of f
+_MOST_PAIRED_LEVELS = 12
+_MOST_PAIRS = 1_500
+
+
+def default_trend(design: Design, scale: LatentScale) -> Trend:
+    """Each uncorrelated, standardised direction of the design has sd `scale.slope_sd`.
+
+    Unlike independent priors on the columns, this does not depend on reference levels.
+    """
+    H = design.encoded.H
+    if not H.shape[1]:
+        return Trend(np.empty(0), np.empty((0, 0)))
+    centre = H.mean(axis=0)
+    scatter = sum((c := H[part] - centre).T @ c for part in chunks(*H.shape)) / len(H)
+    size = np.sqrt(np.diagonal(scatter) + centre**2)
+    size[size == 0] = 1.0
+    sd = np.sqrt(np.diagonal(scatter))
+    sd = np.where(sd > 1e-13 * size, sd, size)
+    values, vectors = np.linalg.eigh(scatter / sd / sd[:, None])
+    directions = np.sqrt(np.where(values > 1e-14, values, 0))[:, None] * vectors.T * sd
+    # Each row is a combination of the coefficients whose prior is standard normal.
+    level = centre / scale.intercept_sd
+    rows = [level, directions / scale.slope_sd, *(r / scale.slope_sd / 2 for r in _levels(design))]
+    _, singular, right = np.linalg.svd(np.vstack(rows) / size, full_matrices=False)
+    singular = np.where(singular > 1e-14 * singular[0], singular, 1 / scale.slope_sd)
+    root = right.T / singular / size[:, None]
+    return Trend(root @ (level @ root) * scale.centre / scale.intercept_sd, root)
+
+
+def _levels(design: Design) -> list[Array]:
+    """Each level's effect about its factor's mean. Bounding these tames separation in rare ones."""
+    H, found = design.encoded.H, []
+    sloped = {c for v in design.variables.values() if v.kind == "continuous" for c in v.columns}
+    for columns in design.plain_terms.values():
+        if any(design.columns[j] in sloped for j in columns):
+            continue
+        probe = np.zeros(H.shape[1])
+        probe[list(columns)] = np.random.default_rng(0).uniform(1, 2, len(columns))
+        levels = H[np.unique((H @ probe).astype(np.float32), return_index=True)[1]] * (probe > 0)
+        found.append(levels - levels.mean(axis=0))
+    return found
+
+
+def given_trend(design: Design, beta_prior: Any) -> Trend:
+    names = list(design.columns)
+    if not names:
+        raise OptionError("mean='zero' has no coefficients for beta_prior. Leave one out.")
+    try:
+        b, B = (np.asarray(_in_order(part, names), dtype=float) for part in beta_prior)
+        b = np.broadcast_to(b, len(names)).copy()
+        B = np.diag(np.broadcast_to(B, len(names))) if B.ndim < 2 else B
+        if B.shape != (len(names),) * 2 or not (np.isfinite(b).all() and np.isfinite(B).all()):
+            raise ValueError
+    except (ValueError, TypeError, KeyError) as error:
+        raise OptionError(
+            "beta_prior must be (b, B), a finite mean and covariance: numbers, vectors of length "
+            f"{len(names)}, or for B a matrix. The coefficients are {listing(names, 12)}."
+        ) from error
+    root, sd = symmetric_root(B), np.sqrt(np.abs(B.diagonal()))
+    if np.any(B.diagonal() <= 0) or np.any(np.abs(root @ root.T - B) > 1e-8 * np.outer(sd, sd)):
+        raise OptionError("In beta_prior=(b, B), B must be symmetric and positive definite.")
+    return Trend(b, root)
+
+
+def _in_order(values: Any, names: list[str]) -> Any:
+    if not hasattr(values, "loc"):
+        return values
+    return values.loc[names] if values.ndim == 1 else values.loc[names, names]
+
+
+def residual_spread(design: Design, trend: Trend, y: Array, spread: float) -> float:
+    """Of a least-squares fit of the trend: where the search for the noise starts."""
+    H = design.encoded.H
+    if len(H) < H.shape[1] + 3:
+        return spread
+    residual = y - H @ trend.mean
+    if H.shape[1]:
+        gram = sum((w := H[part] @ trend.root).T @ w for part in chunks(*H.shape))
+        residual -= H @ (trend.root @ np.linalg.lstsq(gram, residual @ H @ trend.root)[0])
+    return max(float(np.sqrt(residual @ residual / (len(H) - H.shape[1]))), 1e-4 * spread)
+
+
+def pairwise_products(
+    design: Design, options: Options, spread: float, unit: float
+) -> PairwiseProducts | None:
+    """`unit` is what a number given as `interactions` is multiplied by."""
+    joint = next((term.smooths[0].inputs for term in design.terms if not term.label), ())
+    automatic = options.interactions == "auto"
+    if options.interactions == 0 or (automatic and options.mean != "linear"):
+        return None
+    if not joint and not automatic:
+        raise OptionError(
+            "interactions= belongs to the joint kernel, which gp() terms and kernel='none' "
+            "replace. Leave it out, and write the interaction in the formula."
+        )
+    inputs, X = design.inputs, design.encoded.X
+    width = {j: inputs[j].n_levels if inputs[j].kind == "categorical" else 1 for j in joint}
+    for most in range(_MOST_PAIRED_LEVELS, 0, -1):
+        pairs = [
+            (j, k)
+            for j, k in combinations([j for j in joint if width[j] <= most], 2)
+            if not set(inputs[j].variables) & set(inputs[k].variables)
+        ]
+        if sum(width[j] * width[k] for j, k in pairs) <= _MOST_PAIRS:
+            break
+    if not pairs:
+        return None
+
+    coordinates: list[tuple[int, float, float, float]] = []
+    owned: dict[int, range] = {}
+    for j in sorted({j for pair in pairs for j in pair}):
+        owned[j] = range(len(coordinates), len(coordinates) + width[j])
+        if inputs[j].kind == "categorical":
+            shares = np.bincount(X[:, j].astype(int), minlength=width[j]) / len(X)
+            sd = np.sqrt(shares @ (1 - shares)) or 1.0
+            coordinates += [(j, level, shares[level], sd) for level in range(width[j])]
+        else:
+            coordinates.append((j, -1, X[:, j].mean(), X[:, j].std() or 1.0))
+    column, level, centre, scale = np.array(coordinates).T
+    first, second = np.array([(a, b) for j, k in pairs for a in owned[j] for b in owned[k]]).T
+    # With many pairs each is likelier to be small, but the total may still grow.
+    usual = _PAIR_SCALE * spread * min(1.0, 3 / len(pairs)) ** 0.25
+    tau = usual if automatic else float(options.interactions) * unit
+    return PairwiseProducts(tau, column.astype(np.intp), level, centre, scale, first, second)

@@ -1,0 +1,379 @@
+"""What `gp` returns. Each member hands its work on."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from polgp import storage, validation
+from polgp.display import curves, figures, summary
+from polgp.effects import components, margins, predictions, rowwise
+from polgp.effects.effects import Effects
+from polgp.errors import ExtrapolationWarning, OptionError
+from polgp.fitting import Fitted
+from polgp.report import Report, plots
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Names = str | Sequence[str] | None
+
+
+def _warned(effects: Effects, extrapolations: list[str]) -> Effects:
+    for message in extrapolations:
+        warnings.warn(message, ExtrapolationWarning, stacklevel=3)
+    return effects
+
+
+class GPResults:
+    """A fitted model. It owns a copy of its data, and it pickles."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GPResults, (self._fitted,)
+
+    def __repr__(self) -> str:
+        formula, family = self._fitted.design.formula, self._fitted.options.family
+        return f"<GPResults {formula!r}, {family}, {self.nobs:,} rows; see .summary()>"
+
+    def fit(self) -> GPResults:
+        """Return this fit: `gp` has already done the work."""
+        return self
+
+    def summary(self, alpha: float = 0.05) -> Report:
+        """What was fitted, the average marginal effects, the trend and the hyperparameters."""
+        return summary.summarise(self._fitted, self._trend, alpha)
+
+    # Effects
+
+    def ame(
+        self,
+        variables: Names = None,
+        *,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "response",
+        contrast: str = "reference",
+        values: Mapping[str, Any] | None = None,
+        weights: str | bool | None = None,
+        newdata: Any = None,
+        alpha: float = 0.05,
+    ) -> Effects:
+        """Average marginal effects: slopes of continuous variables, differences for the others.
+
+        Args:
+            variables: Columns of the data. By default all predictors, but no grouping variable.
+            by: Columns, in the formula or not. Each subgroup is averaged over its own rows.
+            at: Values to set for everybody first, such as `{"age": [30, 60]}`.
+            scale: `"response"` or `"link"`.
+            contrast: Compare levels with the `"reference"`, or `"pairwise"`.
+            values: First differences in place of slopes: `{"age": (20, 60)}`, `{"age": "iqr"}`
+                or `{"age": "sd"}` (one standard deviation, centred on the mean).
+            weights: A column to weight the averages by. By default the fit's own weights;
+                `False` for none.
+            newdata: Rows to average over in place of the fitted ones.
+            alpha: 0.05 gives 95% intervals.
+        """
+        return _warned(
+            *margins.marginal_effects(
+                self._fitted,
+                variables,
+                by=by,
+                at=at,
+                scale=scale,
+                contrast=contrast,
+                values=values,
+                weights=weights,
+                newdata=newdata,
+                alpha=alpha,
+            )
+        )
+
+    def margins(
+        self,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: Names = None,
+        scale: str = "response",
+        weights: str | bool | None = None,
+        newdata: Any = None,
+        alpha: float = 0.05,
+    ) -> Effects:
+        """Average predictions. The arguments are those of `ame`.
+
+        `at={"party": [...]}` sets everybody's party, as Stata's `margins party` does.
+        `by="party"` averages over each party's own members, as its `over(party)` does.
+        """
+        return _warned(
+            *margins.average_predictions(
+                self._fitted,
+                at=at,
+                by=by,
+                scale=scale,
+                weights=weights,
+                newdata=newdata,
+                alpha=alpha,
+            )
+        )
+
+    def slopes(
+        self,
+        variables: Names = None,
+        *,
+        newdata: Any = None,
+        scale: str = "response",
+        values: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Each row's effect and posterior interval, stacked by term under the data's index."""
+        return rowwise.row_effects(self._fitted, variables, newdata, scale, values, alpha)
+
+    # Predictions
+
+    def predict(self, newdata: Any = None, scale: str = "response") -> pd.Series | pd.DataFrame:
+        """The posterior mean, or NaN where a row is incomplete. Ordinal: one column a category."""
+        return self.get_prediction(newdata, scale).predicted_mean
+
+    def get_prediction(
+        self, newdata: Any = None, scale: str = "response"
+    ) -> predictions.Prediction:
+        """Predictions whose `summary_frame()` has standard errors and intervals."""
+        return predictions.Prediction(self._fitted, newdata, scale)
+
+    def sample(
+        self, newdata: Any = None, draws: int = 100, prior: bool = False, *, seed: int = 0
+    ) -> pd.DataFrame:
+        """Joint draws of f on the link scale: one row a draw, one column for each row of the data.
+
+        Draws from the `prior` use the fitted hyperparameters, and ignore `monotone`.
+        """
+        return predictions.draws_frame(self._fitted, newdata, draws, prior, seed)
+
+    def components(
+        self, newdata: Any = None, *, alpha: float = 0.05, seed: int = 0
+    ) -> pd.DataFrame:
+        """Each additive term at each row, stacked by term. The estimates add up to f.
+
+        Terms are centred on the data, and their levels go to `Intercept`. Curves by group sum to
+        zero where a shared curve has the same inputs. Bands come from 1,000 posterior draws.
+        """
+        return components.component_table(self._fitted, newdata, alpha, seed)
+
+    def relevance(self, *, seed: int = 0) -> pd.Series:
+        """Each term's share of the outcome's variance, and the noise's. They sum to 1."""
+        return components.relevance(self._fitted, seed)
+
+    # Model selection
+
+    def loo(self, refit: bool = False) -> validation.CrossValidation:
+        """Leave-one-out cross-validation without refitting, at the fitted hyperparameters.
+
+        Args:
+            refit: Find the posterior again without each row that is flagged as doubtful.
+        """
+        return validation.leave_one_out(self._fitted, refit)
+
+    def cv(
+        self,
+        k: int | None = None,
+        *,
+        groups: str | None = None,
+        time: str | None = None,
+        horizon: int = 1,
+        start: Any = None,
+        refit: bool = True,
+        n_jobs: int = 1,
+        seed: int = 0,
+        progress: bool | str = "auto",
+    ) -> validation.CrossValidation:
+        """Cross-validation by random folds, by group, or forward in time.
+
+        Args:
+            k: The number of folds; 10 if nothing else is given. They are stratified for binary
+                and ordinal outcomes. With `groups`, whole groups are dealt into k folds.
+            groups: A column whose groups are left out one at a time.
+            time: A column of periods. Each is predicted from earlier periods alone.
+            horizon: How many periods ahead to predict.
+            start: The first period to score. By default the middle one.
+            refit: Fit everything again in each fold. `False` keeps the hyperparameters.
+            n_jobs: joblib workers.
+            seed: For dealing the folds.
+            progress: `"auto"` shows a bar on long work.
+        """
+        return validation.cross_validate(
+            self._fitted,
+            k=k,
+            groups=groups,
+            time=time,
+            horizon=horizon,
+            start=start,
+            refit=refit,
+            n_jobs=n_jobs,
+            seed=seed,
+            progress=progress,
+        )
+
+    # Plots
+
+    def plot(
+        self,
+        variable: str,
+        by: Names = None,
+        prior: bool = False,
+        *,
+        scale: str = "response",
+        alpha: float = 0.05,
+        seed: int = 0,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The average prediction across a variable, with its band and the data.
+
+        The average is over a systematic sample of about 200 rows; `margins` uses them all.
+        """
+        return curves.prediction_curve(self._fitted, variable, by, prior, scale, alpha, seed, ax)
+
+    def plot_slopes(
+        self,
+        variable: str,
+        over: str | None = None,
+        by: Names = None,
+        *,
+        scale: str = "response",
+        alpha: float = 0.05,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The average effect of `variable` as the moderator `over` (by default itself) is set.
+
+        A moderator that is not in the formula is cut into its own subgroups instead.
+        """
+        over = variable if over is None else over
+        return curves.slope_curve(self._fitted, variable, over, by, scale, alpha, ax)
+
+    def plot_surface(
+        self, x: str, y: str, *, scale: str = "response", ax: Axes | None = None
+    ) -> Figure | Axes:
+        """The prediction and its uncertainty over two variables; the others at median or mode."""
+        return figures.surface(self._fitted, x, y, scale, ax)
+
+    def plot_components(self, *, alpha: float = 0.05, seed: int = 0) -> Figure:
+        """One panel for each term of `components`."""
+        return figures.components(self._fitted, alpha, seed)
+
+    def plot_diagnostics(self) -> Figure:
+        """Leave-one-out residuals, beside LOO-PIT or, for binary outcomes, a calibration curve."""
+        return validation.plot_diagnostics(self._fitted)
+
+    def plot_trace(self) -> Figure:
+        """The chains of an MCMC fit."""
+        return plots.trace(figures.sampled_hyperparameters(self._fitted, "plot_trace"))
+
+    # Other programs
+
+    def to_arviz(self) -> Any:
+        """The hyperparameters' MCMC draws as ArviZ's `DataTree`. It needs the extra `arviz`."""
+        draws = figures.sampled_hyperparameters(self._fitted, "to_arviz")
+        try:
+            from arviz_base import from_dict
+        except ImportError as error:
+            raise OptionError("to_arviz() needs ArviZ: pip install arviz-base.") from error
+        return from_dict({"posterior": {name.replace("/", "÷"): v for name, v in draws.items()}})
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit, with the rows that it used, to one file that `polgp.load` opens."""
+        storage.save(self._fitted, path)
+
+    # The trend
+
+    @cached_property
+    def _trend(self) -> Effects | None:
+        return margins.coefficients(self._fitted) if self._fitted.design.columns else None
+
+    def _of_trend(self, name: str) -> pd.Series:
+        return pd.Series(dtype=float) if self._trend is None else getattr(self._trend, name)
+
+    @property
+    def params(self) -> pd.Series:
+        """The posterior mean of the trend's coefficients. They are not the marginal effects."""
+        return self._of_trend("params")
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors of `params`, by the fit's `cov_type`."""
+        return self._of_trend("bse")
+
+    @property
+    def tvalues(self) -> pd.Series:
+        return self._of_trend("tvalues")
+
+    @property
+    def pvalues(self) -> pd.Series:
+        return self._of_trend("pvalues")
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for `params`, in columns 0 and 1."""
+        return pd.DataFrame(columns=[0, 1]) if self._trend is None else self._trend.conf_int(alpha)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of `params`."""
+        return pd.DataFrame() if self._trend is None else self._trend.cov()
+
+    # Facts about the fit
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return len(self._fitted.design.frame)
+
+    @property
+    def llf(self) -> float:
+        """The log marginal likelihood at the mode, with β integrated out and no hyperprior."""
+        return float(self._fitted.posterior.log_evidence)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self._fitted.posterior.converged)
+
+    @property
+    def cov_type(self) -> str:
+        """`"posterior"`, `"robust"` or `"cluster"`."""
+        return self._fitted.options.cov_type
+
+    @property
+    def approximation(self) -> str:
+        """How each term's covariance is held, such as `"low rank (128)"`."""
+        return summary.approximation(self._fitted)
+
+    @property
+    def hyperparameters(self) -> pd.Series:
+        """In the data's units: the mode, or the posterior mean under integration and MCMC."""
+        return pd.Series(self._fitted.hyperparameters, dtype=float)
+
+    @property
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
+        """`predict()` at the fitted rows."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The outcome minus its prediction. Ordinal categories count as 0, 1, 2 and so on."""
+        fitted = self.fittedvalues
+        expected = fitted if fitted.ndim == 1 else fitted @ range(fitted.shape[1])
+        return self._fitted.model.outcomes.observed - expected
+
+    @property
+    def variables(self) -> pd.DataFrame:
+        """Each variable's kind, role, levels, reference level and trend columns."""
+        fields, listed = (
+            ["kind", "role", "levels", "reference", "columns"],
+            self._fitted.design.variables,
+        )
+        rows = [[getattr(variable, field) for field in fields] for variable in listed.values()]
+        return pd.DataFrame(rows, list(listed), fields, dtype=object)

@@ -1,0 +1,1 @@
+CrossValidation = compare = None
