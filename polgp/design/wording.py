@@ -13,6 +13,12 @@ def listing(values: Iterable[object], most: int = 6) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
+def shown(value: object) -> str:
+    """A bad argument in a few characters: never a whole column."""
+    text = repr(value)
+    return text if len(text) <= 60 and "\n" not in text else f"this {type(value).__name__}"
+
+
 def count_rows(count: int | np.integer) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 

@@ -3,6 +3,8 @@
 from polgp.fitting import Fitted, checks
 from polgp.report.cells import label
 
+AVERAGE_EFFECTS = "Average marginal effects on"
+
 
 def quantity(fitted: Fitted, scale: str) -> str:
     """What a prediction on this scale is a prediction of."""
@@ -11,7 +13,7 @@ def quantity(fitted: Fitted, scale: str) -> str:
     if family.outcome == "binary":
         success = label(response.levels[1])
         name = f"P({success})" if response.trials is not None else f"P({name} = {success})"
-    if checks.choice("scale", scale, ("response", "link")) == "response":
+    if checks.scale(scale) == "response":
         return f"P({name} = outcome)" if family.outcome == "ordinal" else name
     if family.outcome == "ordinal":
         return f"latent {name}"

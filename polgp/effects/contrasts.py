@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.design import Variable
-from polgp.design.wording import suggest
+from polgp.design.wording import shown, suggest
 from polgp.effects.population import Population
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
@@ -59,7 +59,8 @@ def read_at(fitted: Fitted, at: Any) -> list[Settings]:
     axes = []
     for name, given in checks.mapping("at", at, "{'age': [30, 60]}").items():
         variable_of(fitted, name, "at")
-        values = list(given) if pd.api.types.is_list_like(given) else [given]
+        several = pd.api.types.is_list_like(given, allow_sets=False) and not isinstance(given, dict)
+        values = list(given) if several else [given]
         if not values:
             raise OptionError(f"at[{name!r}] is empty. Give one value or more.")
         for value in values:
@@ -141,9 +142,11 @@ def _given(fitted: Fitted, population: Population, variable: Variable, given: An
         return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note)
     if not pd.api.types.is_list_like(given, allow_sets=False) or len(pair := tuple(given)) != 2:
         shortcuts = ", 'iqr' or 'sd'" if variable.kind == "continuous" else ""
-        raise OptionError(f"values[{name!r}] must be a pair (from, to){shortcuts}, not {given!r}.")
+        raise OptionError(
+            f"values[{name!r}] must be a pair (from, to){shortcuts}, not {shown(given)}."
+        )
     for value in pair:
         _check_value(fitted, name, value)
     if pair[0] == pair[1]:
-        raise OptionError(f"values[{name!r}] must hold two different values, not {given!r}.")
+        raise OptionError(f"values[{name!r}] must hold two different values, not {shown(given)}.")
     return Contrast(name, pair, ((0, 1),))

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import chdtrc, fdtrc
 
 from polgp.arrays import Indices
 from polgp.effects.contrasts import SLOPE, check_count
@@ -111,20 +110,7 @@ class Effects:
         terms = self.labels["term"].to_numpy()
         for term in dict.fromkeys(terms):
             pairs = [(own[0], row) for own in families if terms[own[0]] == term for row in own[1:]]
-            low, high = np.array(pairs).T
-            rows = moments.covariance[high] - moments.covariance[low]
-            covariance = rows[:, high] - rows[:, low]
-            # Directions in which the effects cannot differ are no part of the test.
-            sd = moments.std_error[high] + moments.std_error[low] + 1e-300
-            values, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
-            live = values > 1e-9
-            along = (moments.estimate[high] - moments.estimate[low]) / sd @ vectors[:, live]
-            statistic, df = float(along**2 @ (1 / values[live])), int(live.sum())
-            few = moments.df[[*low, *high]].min()
-            p_value = 1.0 if not df else chdtrc(df, statistic)
-            if df and np.isfinite(few):
-                p_value = fdtrc(df, few, statistic / df)
-            tests.append((term, statistic, df, p_value))
+            tests.append((term, *moments.equality_test(*np.array(pairs).T)))
         return pd.DataFrame(tests, columns=["term", "statistic", "df", "p_value"])
 
     def _families(self, over: Any, method: str) -> tuple[list[str], list[Indices]]:
@@ -171,14 +157,11 @@ class Effects:
     @property
     def _index(self) -> pd.Index:
         names = zip(cells.effect_names(self.labels), cells.group_labels(self.labels), strict=True)
-        return pd.Index(
-            [
-                term
-                + f" ({contrast})" * (contrast not in ("", SLOPE))
-                + f" | {group}" * bool(group)
-                for (term, contrast), group in names
-            ]
-        )
+        index = []
+        for (term, contrast), group in names:
+            name = term if contrast in ("", SLOPE) else f"{term} ({contrast})"
+            index.append(f"{name} | {group}" if group else name)
+        return pd.Index(index)
 
     @property
     def params(self) -> pd.Series:

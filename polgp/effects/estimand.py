@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import chdtri, ndtr, stdtr, stdtrit
+from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
-from polgp.arrays import Array, Matrix
+from polgp.arrays import Array, Indices, Matrix
 from polgp.covariance.linalg import symmetric_root
 from polgp.effects.averages import Averages, Coefficients
 from polgp.inference import Conditional, Mixture
@@ -46,6 +46,23 @@ class Moments(NamedTuple):
             return self.mixture.quantile(alpha / 2), self.mixture.quantile(1 - alpha / 2)
         margin = -stdtrit(np.minimum(self.df, 1e15), alpha / 2) * self.std_error
         return self.estimate - margin, self.estimate + margin
+
+    def equality_test(self, first: Indices, second: Indices) -> tuple[float, int, float]:
+        """Wald's statistic, its degrees of freedom and p-value, that paired estimates are equal."""
+        rows = self.covariance[second] - self.covariance[first]
+        covariance = rows[:, second] - rows[:, first]
+        sd = self.std_error[second] + self.std_error[first] + 1e-300
+        values, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
+        # Directions in which the estimates cannot differ are no part of the test.
+        live = values > 1e-9
+        along = (self.estimate[second] - self.estimate[first]) / sd @ vectors[:, live]
+        statistic, df = float(along**2 @ (1 / values[live])), int(live.sum())
+        if not df:
+            return statistic, df, 1.0
+        residual_df = self.df[[*first, *second]].min()
+        if np.isfinite(residual_df):
+            return statistic, df, fdtrc(df, residual_df, statistic / df)
+        return statistic, df, chdtrc(df, statistic)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         """Normal or t, with a common quantile of the scale."""

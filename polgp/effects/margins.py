@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.effects.averages import Averages, Block, Cell, Coefficients, response_levels
-from polgp.effects.captions import quantity, uncertainty
+from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand
@@ -38,7 +38,7 @@ def marginal_effects(
     """Returns also the warnings about extrapolation, which are among the notes too."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values)
-    title = f"Average marginal effects on {quantity(fitted, scale)}"
+    title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
     return _tabulate(fitted, selection, grid, contrasts, scale, alpha, title)
 
 
@@ -97,31 +97,40 @@ def _tabulate(
     sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in contrasts]
     check_count(sum(sizes) * len(grid) * each)
     shared = selection.population.collapsed([name for name, _ in grid[0]])
-    blocks, matrices, named, notes = [], [], [], list(selection.notes)
+    blocks, matrices, notes = [], [], [f"Standard errors: {uncertainty(fitted)}.", *selection.notes]
     for contrast in contrasts:
         cells, matrix = cells_of(contrast, grid)
         population, sampled = _population_for(fitted, shared, contrast, grid)
         blocks.append(Block(population, cells))
         matrices.append(sparse.kron(matrix, sparse.eye_array(each)))
         notes += sampled + ([contrast.note] if contrast and contrast.note else [])
-        named += [(contrast.term, c) for c in contrast.labels] if contrast else []
+    source = Estimand(Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr"))
+    source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
+    tried = [cell.settings for block in blocks for cell in block.cells]
+    far = extrapolations(fitted, selection.population, tried)
 
-    labels = pd.DataFrame(named or [(fitted.response.name, "")], columns=["term", "contrast"])
+    outcome = fitted.response.name
+    names = [(c.term, label) for c in contrasts if c for label in c.labels] or [(outcome, "")]
+    labels, by, at = _labels(names, grid, selection, outcomes)
+    nobs = len(selection.rows)
+    return Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at), far
+
+
+def _labels(
+    names: list[tuple[str, str]],
+    grid: list[Settings],
+    selection: Selection,
+    outcomes: Sequence[Any],
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """One row for each effect, `at` value, subgroup and outcome; the `by` and `at` columns."""
     taken = {"term", "contrast", *STATISTICS, *(["outcome"] if outcomes else [])}
     at = _renamed(pd.DataFrame([dict(s) for s in grid], index=range(len(grid))), taken)
     by = _renamed(selection.labels, taken | set(at.columns))
-    parts = [at, by.assign(nobs=selection.nobs)]
-    for part in parts + [pd.DataFrame({"outcome": outcomes})] * bool(outcomes):
-        left, right = np.divmod(np.arange(len(labels) * len(part)), len(part))
-        sides = [labels.iloc[left], part.iloc[right]]
-        labels = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
-
-    far = extrapolations(fitted, shared, [cell.settings for b in blocks for cell in b.cells])
-    source = Estimand(Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr"))
-    source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
-    notes = [f"Standard errors: {uncertainty(fitted)}.", *notes, *far]
-    outcome, nobs = fitted.response.name, len(selection.rows)
-    return Effects(labels, source, title, outcome, scale, nobs, alpha, notes, [*by], [*at]), far
+    labels = pd.DataFrame(names, columns=["term", "contrast"])
+    labels = labels.merge(at, how="cross").merge(by.assign(nobs=selection.nobs), how="cross")
+    if outcomes:
+        labels = labels.merge(pd.DataFrame({"outcome": outcomes}), how="cross")
+    return labels, list(by), list(at)
 
 
 def _renamed(columns: pd.DataFrame, taken: set[str]) -> pd.DataFrame:

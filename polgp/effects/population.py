@@ -52,10 +52,8 @@ class Population:
         """Merge rows that are alike, apart from variables that will be set for everybody."""
         columns = [numbers(self.frame[name]) for name in self.frame if name not in ignoring]
         x = np.column_stack([(c - c.mean()) / (c.std() or 1) for c in [self.group, *columns]])
-        row_of = distinct_rows(Rows(Points(x), np.empty((len(x), 0))))[1]
-        first = np.empty(row_of.max() + 1, dtype=np.intp)
-        first[row_of] = np.arange(len(x))
-        return self._take(first, np.bincount(row_of, self.overall))
+        examples, kind_of = distinct(x)
+        return self._take(examples, np.bincount(kind_of, self.overall))
 
     def thinned(self, size: int, fitted: Fitted) -> Population:
         """About `size` rows, evenly spaced in the order of their fitted values."""
@@ -99,6 +97,14 @@ class Population:
         )
 
 
+def distinct(x: Array) -> tuple[Indices, Indices]:
+    """The position of one row of each distinct kind, and each row's kind."""
+    kind_of = distinct_rows(Rows(Points(x), np.empty((len(x), 0))))[1]
+    examples = np.empty(kind_of.max() + 1, dtype=np.intp)
+    examples[kind_of] = np.arange(len(x))
+    return examples, kind_of
+
+
 def numbers(column: pd.Series) -> Array:
     """A column of a design's frame: its values, or its levels' codes."""
     return np.asarray(getattr(column.array, "codes", column), dtype=float)
@@ -135,10 +141,7 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         frame, rows, codes = frame[known].reset_index(drop=True), rows[known], codes[:, known]
     if not len(rows):
         raise DataError("No complete row is left to average over. Fill the missing values.")
-    group = np.zeros(len(rows), dtype=np.intp)
-    first = group[:1]
-    for own in codes:
-        _, first, group = np.unique(group * (own.max() + 1) + own, True, True)
+    first, group = _combinations(codes)
     labels = pd.DataFrame(
         {
             name: [levels[code] for code in own[first]]
@@ -150,15 +153,27 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
     return Selection(population, labels, np.bincount(group), notes, rows)
 
 
+def _combinations(codes: Indices) -> tuple[Indices, Indices]:
+    """The first row of each combination of codes (columns, rows), and each row's combination."""
+    group = np.zeros(codes.shape[1], dtype=np.intp)
+    first = group[:1]
+    for own in codes:
+        combined = group * (own.max() + 1) + own
+        _, first, group = np.unique(combined, return_index=True, return_inverse=True)
+    return first, group
+
+
 def _weights(
     fitted: Fitted, data: pd.DataFrame, rows: Indices, weights: Any, notes: list[str]
 ) -> Array:
     if not (weights is None or weights is False or isinstance(weights, str)):
         raise OptionError("weights must be the name of a column, or False for equal weights.")
-    if weights is None and (weights := fitted.options.weights) and weights not in data:
-        notes.append(f"Rows count equally: newdata has no column {weights!r}.")
-        weights = None
-    if not weights:
+    if weights is None:
+        weights = fitted.options.weights
+        if weights is not None and weights not in data:
+            notes.append(f"Rows count equally: newdata has no column {weights!r}.")
+            weights = None
+    if weights is None or weights is False:
         return np.ones(len(rows))
     notes.append(f"Averages are weighted by {weights}.")
     values = read_weights(data.iloc[rows], weights)

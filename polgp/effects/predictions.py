@@ -14,15 +14,15 @@ from polgp.arrays import Array
 from polgp.covariance.linalg import chunks
 from polgp.design.frames import complete_rows
 from polgp.effects.averages import Functional, encode, is_linear, response_levels
-from polgp.effects.captions import quantity
 from polgp.effects.population import read_rows
-from polgp.errors import SizeError
+from polgp.errors import DataError, SizeError
 from polgp.families import Family, Outcomes
 from polgp.fitting import Fitted, checks
 from polgp.inference import Conditional, Mixture
 from polgp.inference.paths import draw_paths
 
 MOST_DRAWN_VALUES = 100_000_000
+_COLUMNS = ("mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper")
 
 
 def bounded_interval(mean: Array, sd: Array, z: Array | float, outcome: str) -> tuple[Array, Array]:
@@ -38,7 +38,7 @@ class Prediction:
     """The posterior of the mean at some rows. It never uses the sandwich."""
 
     def __init__(self, fitted: Fitted, newdata: Any, scale: str) -> None:
-        quantity(fitted, scale)
+        checks.scale(scale)
         self._fitted, self._in_sample = fitted, newdata is None
         self._data, self._frame, self._rows = read_rows(fitted, newdata)
         self._scale, self._linear = scale, is_linear(fitted, scale)
@@ -103,23 +103,16 @@ class Prediction:
         link scale of a non-identity link. Ordinal fits have one row for each row and category.
         """
         alpha = checks.significance(alpha)
-        names = [
-            "mean",
-            "mean_se",
-            "mean_ci_lower",
-            "mean_ci_upper",
-            "obs_ci_lower",
-            "obs_ci_upper",
-        ]
-        empty = np.empty((len(names), len(self._levels) or 1, 0))
+        empty = np.empty((len(_COLUMNS), len(self._levels) or 1, 0))
         columns = self._summary(alpha) if len(self._rows) else empty
-        padded = {name: self._padded(c).ravel() for name, c in zip(names, columns, strict=True)}
+        padded = {name: self._padded(c).ravel() for name, c in zip(_COLUMNS, columns, strict=True)}
         frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
         if self._levels:
             frame.insert(0, "outcome", list(self._levels) * len(self._data))
         return frame
 
-    def _summary(self, alpha: float) -> Array:
+    def _mixtures(self) -> tuple[Mixture, Mixture, list[Family]]:
+        """Of f and of the response, and each component's family."""
         family, weights = self._fitted.model.family, self._fitted.posterior.weights
         means, variances, families, responses = [], [], [], []
         for conditional, mean, variance in self._latents(with_variance=True):
@@ -134,6 +127,11 @@ class Prediction:
             responses.append([value.ravel(), spread.ravel()])
         latent = Mixture(weights, np.array(means), np.array(variances))
         response = Mixture(weights, *np.swapaxes(responses, 0, 1))
+        return latent, response, families
+
+    def _summary(self, alpha: float) -> Array:
+        """By column of the summary, response and row."""
+        family, (latent, response, families) = self._fitted.model.family, self._mixtures()
         mean, sd, tails = response.mean, np.sqrt(response.variance), (alpha / 2, 1 - alpha / 2)
         observed = [np.full_like(mean, np.nan)] * 2
         if self._levels:
@@ -143,7 +141,7 @@ class Prediction:
             limits = limits if self._linear else [family.link.inverse(end) for end in limits]
             if self._scale == "response" or family.link.name == "identity":
                 observed = [self._observed(latent, families, tail) for tail in tails]
-        return np.reshape([mean, sd, *limits, *observed], (6, -1, len(self._rows)))
+        return np.reshape([mean, sd, *limits, *observed], (len(_COLUMNS), -1, len(self._rows)))
 
     @cached_property
     def _outcomes(self) -> Outcomes:
@@ -175,10 +173,8 @@ class Prediction:
 
 def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, seed: int) -> Array:
     """Joint draws of f plus offset, (draws, rows). The prior is at the fitted hyperparameters."""
-    count, rng = (
-        checks.whole("draws", count, 1),
-        np.random.default_rng(checks.whole("seed", seed, 0)),
-    )
+    count, prior = checks.whole("draws", count, 1), checks.flag("prior", prior)
+    rng = np.random.default_rng(checks.whole("seed", seed, 0))
     if count * len(frame) > MOST_DRAWN_VALUES:
         raise SizeError(
             f"{count:,} draws at {len(frame):,} rows pass the limit of {MOST_DRAWN_VALUES:,} "
@@ -194,9 +190,7 @@ def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, s
 
 def draws_frame(fitted: Fitted, newdata: Any, count: int, prior: bool, seed: int) -> pd.DataFrame:
     data, frame, rows = read_rows(fitted, newdata)
-    draws = latent_draws(fitted, frame, count, prior, seed) if len(rows) else np.empty((count, 0))
-    return (
-        pd.DataFrame(draws, columns=rows)
-        .reindex(columns=range(len(data)))
-        .set_axis(data.index, axis=1)
-    )
+    if not len(rows):
+        raise DataError("No row of newdata is complete, so there is nothing to draw.")
+    draws = pd.DataFrame(latent_draws(fitted, frame, count, prior, seed), columns=rows)
+    return draws.reindex(columns=range(len(data))).set_axis(data.index, axis=1)

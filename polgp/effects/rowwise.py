@@ -16,7 +16,6 @@ from polgp.effects.averages import (
     response_family,
     response_levels,
 )
-from polgp.effects.captions import quantity
 from polgp.effects.contrasts import Contrast, read_contrasts
 from polgp.effects.population import read_rows, select
 from polgp.errors import SizeError
@@ -29,7 +28,7 @@ MOST_ROW_EFFECTS = 20_000_000
 def row_effects(
     fitted: Fitted, variables: Any, newdata: Any, scale: str, values: Any, alpha: float
 ) -> pd.DataFrame:
-    quantity(fitted, scale)
+    checks.scale(scale)
     z = -ndtri(checks.significance(alpha) / 2)
     selection, outcomes = select(fitted, newdata, None, None), response_levels(fitted, scale)
     contrasts = read_contrasts(fitted, selection.population, variables, "reference", values)
@@ -61,6 +60,7 @@ def _moments(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str
         own = frame.iloc[slab]
         encoded = [encode(design, design.assign(own, contrast.term, v)) for v in contrast.values]
         encoded = encoded or [encode(design, own, [contrast.term])]
+        # Running sums about the first component's mean, so that no digits cancel.
         total, origin = np.zeros(1), None
         for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
             parts = [

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from polgp.design.wording import shown
 from polgp.effects import foreign
+from polgp.effects.captions import AVERAGE_EFFECTS
+from polgp.effects.effects import Effects
 from polgp.effects.foreign_design import formula_spec
 from polgp.errors import OptionError, PolgpError
+from polgp.fitting import checks
 from polgp.report import ModelColumn, Report, side_by_side
 from polgp.report.cells import effect_names
 
@@ -50,26 +54,32 @@ def table(
     """
     if not isinstance(models, Mapping) or not models:
         raise OptionError('Give the models with their headings: table({"OLS": ols, "GP": fit}).')
-    if digits is not None and (not isinstance(digits, Integral) or not 0 <= digits <= 15):
-        raise OptionError(f"digits must be a whole number from 0 to 15, or None, not {digits!r}.")
+    if digits is not None:
+        digits = checks.whole("digits", digits, 0, 15)
+    if not isinstance(title, str | None):
+        raise OptionError(f"title must be text, not {shown(title)}.")
+    elpd = checks.flag("elpd", elpd)
     if labels is not None and not isinstance(labels, Mapping):
         raise OptionError('labels must map variables to names: {"educ": "Education"}.')
     limits = _star_limits(stars)
 
     # Models fitted from arrays go last, to learn the levels of factors from the others.
     from_arrays = [name for name, model in models.items() if _is_from_arrays(model)]
+    effects: dict[str, Effects] = {}
     columns: dict[str, ModelColumn] = {}
     for name in sorted(models, key=from_arrays.__contains__):
+        model = models[name]
         try:
-            columns[name] = _column(models[name], _levels(columns.values()))
+            if _is_statsmodels(model):
+                frame = foreign.effects_frame(model, _levels(columns.values()))
+                columns[name] = ModelColumn(frame, foreign.nobs(model))
+            else:
+                effects[name] = _effects(model)
+                columns[name] = ModelColumn(effects[name].to_frame(), effects[name].nobs)
         except PolgpError as error:
             raise type(error)(f"Model {name!r}: {error}") from error
 
-    notes = ["Cells are average marginal effects, with standard errors in parentheses."]
-    if any(set(c.effects.get("contrast", ())) - {"dy/dx"} for c in columns.values()):
-        notes[0] += ' A row "a - b" is the difference between two values; the others are slopes.'
-    if not all({"term", "contrast"} <= set(c.effects) for c in columns.values()):
-        notes = ["Cells are estimates, with standard errors in parentheses."]
+    notes = _cell_notes(columns, effects)
     if from_arrays:
         notes.append(
             f"{', '.join(map(str, from_arrays))}: fitted without a formula, so any squares and "
@@ -91,9 +101,11 @@ def table(
 def _star_limits(stars: Any) -> tuple[float, ...]:
     if isinstance(stars, bool):
         return (0.05, 0.01, 0.001) if stars else ()
-    limits = tuple(stars) if isinstance(stars, Iterable) else (stars,)
+    limits = tuple(stars) if isinstance(stars, list | tuple) else (stars,)
     if not all(isinstance(limit, Real) and 0 < float(limit) < 1 for limit in limits):
-        raise OptionError(f"stars must be True, False or p-values like (0.1, 0.05), not {stars!r}.")
+        raise OptionError(
+            f"stars must be True, False or p-values like (0.1, 0.05), not {shown(stars)}."
+        )
     return tuple(set(limits))
 
 
@@ -105,17 +117,39 @@ def _is_from_arrays(model: Any) -> bool:
     return _is_statsmodels(model) and formula_spec(model.model) is None
 
 
-def _column(model: Any, levels: Mapping[str, Sequence[str]]) -> ModelColumn:
-    if _is_statsmodels(model):
-        return ModelColumn(foreign.effects_frame(model, levels), foreign.nobs(model))
+def _effects(model: Any) -> Effects:
+    if isinstance(model, Effects):
+        return model
     if hasattr(model, "ame"):
-        return ModelColumn(model.ame().to_frame(), model.nobs)
-    if hasattr(model, "to_frame") and hasattr(model, "nobs"):
-        return ModelColumn(model.to_frame(), model.nobs)
+        return model.ame()
     remedy = " Call its fit() first." if hasattr(model, "fit") else ""
     raise OptionError(
         f"expected a polgp fit, Effects or statsmodels results, not {type(model).__name__}.{remedy}"
     )
+
+
+def _cell_notes(columns: Mapping[str, ModelColumn], effects: Mapping[str, Effects]) -> list[str]:
+    """What the cells hold, and then each polgp column's own notes."""
+    unusual = {
+        name: own.title
+        for name, own in effects.items()
+        if own.scale != "response" or not own.title.startswith(AVERAGE_EFFECTS)
+    }
+    held = "estimates" if unusual else "average marginal effects"
+    notes = [f"Cells are {held}, with standard errors in parentheses."]
+    if any(set(column.effects["contrast"]) - {"dy/dx", ""} for column in columns.values()):
+        notes[0] += ' A row "a - b" is the difference between two values; the others are slopes.'
+    owners: dict[str, list[str]] = {}
+    for name in columns:
+        own = list(effects[name].notes) if name in effects else []
+        if unusual:
+            own.insert(0, unusual.get(name, f"{AVERAGE_EFFECTS} the outcome's scale") + ".")
+        for note in own:
+            owners.setdefault(note, []).append(str(name))
+    return notes + [
+        note if len(names) == len(columns) else f"[{', '.join(names)}] {note}"
+        for note, names in owners.items()
+    ]
 
 
 def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from polgp.design.wording import shown
 from polgp.errors import OptionError
 from polgp.families import FAMILIES
 from polgp.fitting import checks
@@ -104,21 +105,25 @@ def _read_family(family: Any, link: Any, fixed: Any) -> dict[str, Any]:
 def _check_values(options: Options) -> None:
     scale = options.interactions
     if not (checks.is_number(scale) and float(scale) >= 0) and str(scale) != "auto":
-        raise OptionError(f"interactions must be 'auto' or a number of 0 or more, not {scale!r}.")
+        raise OptionError(
+            f"interactions must be 'auto' or a number of 0 or more, not {shown(scale)}."
+        )
     if not isinstance(options.weights, str | None):
         raise OptionError("weights must be the name of a column. Put the weights in the data.")
     if not isinstance(options.noise, str | None):
-        raise OptionError(f"noise must be a formula such as '~ gp(x)', not {options.noise!r}.")
+        raise OptionError(f"noise must be a formula such as '~ gp(x)', not {shown(options.noise)}.")
     if len(options.groups) > 2:
         raise OptionError(f"groups takes one or two columns, not {len(options.groups)}.")
     for name, value in options.hyperparameters.items():
         if not checks.is_number(value):
-            raise OptionError(f"hyperparameters[{name!r}] must be a finite number, not {value!r}.")
+            raise OptionError(
+                f"hyperparameters[{name!r}] must be a finite number, not {shown(value)}."
+            )
     for name, prior in options.priors.items():
         if not (hasattr(prior, "dist") and hasattr(prior, "logpdf")):
             raise OptionError(
                 f"priors[{name!r}] must be a frozen, continuous scipy.stats distribution, such as "
-                f"stats.lognorm(1), not {prior!r}."
+                f"stats.lognorm(1), not {shown(prior)}."
             )
         if name in options.hyperparameters:
             raise OptionError(f"{name!r} is in both hyperparameters and priors. Keep one.")

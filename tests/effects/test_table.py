@@ -1,33 +1,21 @@
 import io
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
-from polgp import datasets
-from polgp.effects.table import table
-from polgp.errors import OptionError
+from polgp import OptionError, datasets, gp, table
+from polgp.report.cells import number
 
 WELLS = datasets.load("wells").assign(switch=lambda frame: (frame.switch == "yes").astype(int))
-FRAME = pd.DataFrame(
-    {
-        "term": ["distance", "association"],
-        "contrast": ["dy/dx", "yes - no"],
-        "estimate": [-0.00002, -0.0281],
-        "std_error": [0.000004, 0.0173],
-        "statistic": [-5.0, -1.62],
-        "p_value": [6e-7, 0.104],
-        "conf_low": [-0.000028, -0.062],
-        "conf_high": [-0.000012, 0.0058],
-        "nobs": 3020,
-    }
-)
-EFFECTS = SimpleNamespace(to_frame=lambda: FRAME, nobs=3020)
-FIT = SimpleNamespace(
-    ame=lambda: EFFECTS, nobs=3020, loo=lambda: SimpleNamespace(elpd=-1952.34, se=16.01)
-)
+FORMULA = "switch ~ distance + C(association)"
+LOGIT = smf.logit(FORMULA, WELLS).fit(disp=0)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return gp(FORMULA, WELLS, "binomial", kernel="none")
 
 
 def line(report, start):
@@ -35,58 +23,100 @@ def line(report, start):
     return found.replace(start, "", 1).split()
 
 
-def test_all_kinds_of_model_share_rows():
-    logit = smf.logit("switch ~ distance + C(association)", WELLS).fit(disp=0)
+def words(report):
+    return " ".join(str(report).split())
+
+
+def test_all_kinds_of_model_share_rows(fit):
     dummies = pd.get_dummies(WELLS[["distance", "association"]], drop_first=True, dtype=float)
     arrays = sm.Logit(WELLS.switch, sm.add_constant(dummies)).fit(disp=0)
-    report = table({"Arrays": arrays, "Logit": logit, "GP": FIT}, labels={"distance": "Metres"})
-    difference, slope = logit.get_margeff(dummy=True).margeff
-    assert line(report, "Metres") == [f"{slope:.5f}"] * 2 + ["-2.00e-05"]
-    assert line(report, "association: yes - no") == [f"{difference:.4f}"] * 2 + ["-0.0281"]
+    report = table({"Arrays": arrays, "Logit": LOGIT, "GP": fit}, labels={"distance": "Metres"})
+    difference, slope = LOGIT.get_margeff(dummy=True).margeff
+    assert line(report, "Metres") == [f"{slope:.5f}"] * 3
+    *logits, own = line(report, "association: yes - no")
+    assert logits == [f"{difference:.4f}"] * 2
+    assert float(own) == pytest.approx(difference, abs=2e-4)
     assert line(report, "N ") == ["3020"] * 3
-    *logits, gp = map(float, line(report, "elpd (LOO)"))
-    assert gp == -1952.3
-    assert logits == pytest.approx([-logit.aic / 2] * 2, abs=0.2)
+    elpds = list(map(float, line(report, "elpd (LOO)")))
+    assert elpds == pytest.approx([-LOGIT.aic / 2] * 3, abs=0.2)
+    assert "Cells are average marginal effects" in words(report)
+    assert "[GP] Standard errors: posterior." in words(report)
 
 
-def test_stars_and_digits():
-    report = table({"a": EFFECTS}, stars=(0.01, 0.2), digits=2)
-    assert line(report, "distance") == ["-2e-05**"]
-    assert line(report, "association: yes - no") == ["-0.03*"]
+def test_stars_and_digits(fit):
+    report = table({"a": fit.ame()}, stars=(0.01, 0.2), digits=2)
+    assert line(report, "distance") == ["-0.001**"]
+    assert line(report, "association: yes - no") == ["-0.04*"]
     assert "* p < 0.2, ** p < 0.01." in str(report)
     assert "elpd" not in str(report)
 
 
-def test_subgroups_get_their_own_rows():
-    by = pd.concat([FRAME.assign(sex="F"), FRAME.assign(sex="M", estimate=7.0)])
-    report = table({"all": FIT, "by": SimpleNamespace(to_frame=lambda: by, nobs=3020)})
-    assert line(report, "yes - no, sex = M") == ["7.000"]
-    assert "not available for by" in " ".join(str(report).split())
+def test_subgroups_get_their_own_rows(fit):
+    by = fit.ame("distance", by="association")
+    report = table({"all": fit, "by": by})
+    assert line(report, "association = yes") == [number(by.params.iloc[1])]
+    assert "not available for by" in words(report)
 
 
-def test_many_models_stay_within_80_columns():
-    text = str(table({f"Gaussian process number {i}": FIT for i in range(9)}, stars=True))
+def test_link_scale_effects_are_named_as_such(fit):
+    text = words(table({"Logit": LOGIT, "Link": fit.ame(scale="link")}))
+    assert "[Link] Average marginal effects on logit P(switch = 1)." in text
+    assert "[Logit] Average marginal effects on the outcome's scale." in text
+
+
+def test_margins_and_differences_are_not_called_marginal_effects(fit):
+    text = words(table({"a": fit.margins(by="association")}))
+    assert "Average predictions of P(switch = 1)" in text
+    assert "marginal" not in text and "slopes" not in text
+    text = words(table({"a": fit.ame("distance", by="association").differences()}))
+    assert "Differences in average marginal effects" in text
+
+
+def test_many_models_stay_within_80_columns(fit):
+    effects = fit.ame()
+    text = str(table({f"Gaussian process number {i}": effects for i in range(9)}, stars=True))
     assert max(map(len, text.splitlines())) <= 80
-    assert text.count("-0.0281") == 9
+    assert text.count(number(effects.params.iloc[1])) == 9
 
 
-def test_csv_is_long_and_unrounded():
-    frame = pd.read_csv(io.StringIO(table({"a": FIT, "b": EFFECTS}).as_csv()))
+def test_csv_is_long_and_unrounded(fit):
+    frame = pd.read_csv(io.StringIO(table({"a": fit, "b": fit.ame()}).as_csv()))
     assert list(frame.model) == ["a", "a", "b", "b"]
-    assert frame.elpd[0] == -1952.34
+    assert list(frame.estimate) == pytest.approx(list(fit.ame().params) * 2, rel=1e-12)
+
+
+def test_statsmodels_summary_col_takes_effects(fit):
+    from statsmodels.iolib.summary2 import summary_col
+
+    effects = fit.ame()
+    cells = summary_col([effects, fit.ame(scale="link")], float_format="%.6f").tables[0]
+    assert cells.loc["association (yes - no)"].iloc[0] == f"{effects.params.iloc[1]:.6f}"
+    assert cells.iloc[1, 0] == f"({effects.bse.iloc[0]:.6f})"
+
+
+def test_maketables_takes_effects(fit):
+    import maketables
+
+    effects = fit.ame()
+    text = maketables.ETable([effects], coef_fmt="b:.5f \n (se:.5f)").make(type="tex")
+    for expected in (f"{effects.params.iloc[1]:.5f}", f"{effects.bse.iloc[1]:.5f}", "3,020"):
+        assert expected in text
 
 
 @pytest.mark.parametrize(
     ("models", "options", "message"),
     [
-        ([FIT], {}, "headings"),
+        ([LOGIT], {}, "headings"),
         ({}, {}, "headings"),
-        ({"a": FRAME}, {}, "Model 'a'.*not DataFrame"),
+        ({"a": WELLS}, {}, "Model 'a'.*not DataFrame"),
         ({"a": smf.ols("switch ~ distance", WELLS)}, {}, r"fit\(\) first"),
         ({"a": smf.rlm("arsenic ~ distance", WELLS).fit()}, {}, "RLM is not supported"),
-        ({"a": FIT}, {"stars": (5, 1)}, "stars"),
-        ({"a": FIT}, {"digits": -1}, "digits"),
-        ({"a": FIT}, {"labels": ["x"]}, "labels"),
+        ({"a": LOGIT}, {"stars": (5, 1)}, "stars"),
+        ({"a": LOGIT}, {"digits": -1}, "digits"),
+        ({"a": LOGIT}, {"digits": True}, "digits"),
+        ({"a": LOGIT}, {"labels": ["x"]}, "labels"),
+        ({"a": LOGIT}, {"title": ["x"]}, "title"),
+        ({"a": LOGIT}, {"elpd": "no"}, "elpd"),
     ],
 )
 def test_bad_input(models, options, message):
