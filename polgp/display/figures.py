@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from polgp.design import Variable
+from polgp.design import Design, Variable
 from polgp.effects.averages import encode, is_linear, response_levels
 from polgp.effects.captions import quantity
 from polgp.effects.components import Component, band, centring_frame, decompose
 from polgp.effects.contrasts import variable_of
 from polgp.errors import OptionError
-from polgp.fitting import Fitted
+from polgp.fitting import Fitted, checks
 from polgp.report import plots
 from polgp.report.cells import label
 
@@ -67,42 +67,61 @@ def _values(variable: Variable, frame: pd.DataFrame) -> Any:
 
 
 def components(fitted: Fitted, alpha: float, seed: int) -> Figure:
-    frame = centring_frame(fitted)
-    periods = {
-        term.label: term.smooths[0].period
-        for term in fitted.design.terms
-        if len(term.smooths) == 1 and term.smooths[0].period
-    }
-    panels = {
-        name: _panel(fitted, frame, component, alpha, periods.get(name))
-        for name, component in decompose(fitted, None, seed).items()
-        if component.variables or component.group
-    }
+    frame, alpha = centring_frame(fitted), checks.significance(alpha)
+    panels = [
+        panel
+        for title, component in decompose(fitted, None, seed).items()
+        for panel in _panels(fitted.design, frame, title, component, alpha)
+    ]
     return plots.components(panels, ylabel=f"Contribution to {quantity(fitted, 'link')}")
 
 
-def _panel(
-    fitted: Fitted, frame: pd.DataFrame, component: Component, alpha: float, period: float | None
-) -> tuple[str, pd.DataFrame]:
-    """The term at the data's distinct rows, against its variables."""
-    names = sorted(component.variables, key=lambda name: -frame[name].nunique())
-    if len(names) == 2 and component.group is None and frame[names[1]].nunique() > _MOST_CURVES:
-        names = list(component.variables)
-    grouping = [component.group] if component.group and names else []
-    names = names or [str(component.group)]
-    if len(names) == 2 and not grouping and frame[names[1]].nunique() <= _MOST_CURVES:
-        grouping = [names.pop()]
-    first = frame.iloc[np.unique(component.point_of, return_index=True)[1]]
-    first = first.reset_index(drop=True).sort_values([*grouping, names[0]])
-    variables = fitted.design.variables
-    if period and names[0] in (i.name for i in fitted.design.inputs):
-        first = first[first[names[0]] <= first[names[0]].min() + period]
-    shown = band(component, alpha).iloc[first.index].assign(x=_values(variables[names[0]], first))
-    if len(names) > 1:
-        return "\n".join(names[:2]), shown.assign(y=_values(variables[names[1]], first))
-    if grouping:
-        shown["group"] = [label(value) for value in _values(variables[grouping[0]], first)]
-    return names[0], shown
+def _panels(
+    design: Design, frame: pd.DataFrame, title: str, component: Component, alpha: float
+) -> list[plots.Panel]:
+    """The term at the data's distinct rows: against one variable, two, or each of many."""
+    names = list(component.variables)
+    few = [name for name in names if frame[name].nunique() <= _MOST_CURVES]
+    group = component.group
+    if group is None and len(names) == 2 and few:
+        group = min(reversed(few), key=lambda name: not design.variables[name].levels)
+        names.remove(group)
+    elif group is not None and not names:
+        names, group = [group], None
+    if not names:
+        return []
+    grouping = [group] if group else []
+    rows = frame.drop_duplicates([*grouping, *names])
+    rows = _one_period(design, title, rows).sort_values([*grouping, names[0]])
+    shown = band(component, alpha).iloc[component.point_of[rows.index]].set_axis(rows.index)
+
+    def values(name: str) -> pd.Series:
+        ordered = rows.sort_values(name, kind="stable")
+        return pd.Series(_values(design.variables[name], ordered), ordered.index)
+
+    if len(names) == 1:
+        shown = shown.assign(x=values(names[0]))
+        shown = shown.assign(group=values(group).map(label)) if group else shown
+        return [plots.Panel(title, names[0], shown, group)]
+    if len(names) == 2 and not group:
+        shown = shown.assign(x=values(names[0]), y=values(names[1]))
+        return [plots.Panel(title, names[0], shown, names[1])]
+    return [
+        plots.Panel(title, name, values(name).to_frame("x").assign(estimate=shown["estimate"]))
+        for name in names
+    ]
+
+
+def _one_period(design: Design, title: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows, with the input of a purely periodic term folded into its first period."""
+    smooths = next((term.smooths for term in design.terms if term.label == title), ())
+    if len(smooths) != 1 or not smooths[0].period:
+        return rows
+    name = design.inputs[smooths[0].inputs[0]].name
+    if name not in rows:  # the period is in the units of a transform
+        return rows
+    start = rows[name].min()
+    return rows.assign(**{name: start + (rows[name] - start) % smooths[0].period})
 
 
 def sampled_hyperparameters(fitted: Fitted, method: str) -> dict[str, Any]:

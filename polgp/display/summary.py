@@ -40,6 +40,8 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
         notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
     if rows := fitted.posterior.diagnostics.get("searched_rows"):
         notes.append(f"Hyperparameters were fitted on {rows:,.0f} rows; the posterior uses all.")
+    if fitted.options.monotone:
+        notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
     return fit_summary(
         title="Gaussian process regression",
         formula=design.formula,

@@ -10,18 +10,24 @@ from polgp.arrays import Array, Indices
 from polgp.covariance import Rows
 from polgp.design import Design, Term
 from polgp.effects.averages import encode
+from polgp.effects.deviations import (
+    Placement,
+    distinct,
+    group_mean,
+    place,
+    shared_curve,
+    term_inputs,
+)
 from polgp.effects.population import read_rows
 from polgp.errors import DataError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.probes import sample_frame, sample_positions
-from polgp.inference import distinct_rows
-from polgp.kernels import Points
+from polgp.inference.paths import Paths
 
 INTERCEPT, OFFSET, NOISE = "Intercept", "offset", "noise"
-MOST_COMPONENT_ROWS = 50_000
+MOST_COMPONENT_ROWS = 20_000  # each holds 1,000 draws of every term
 _CENTRING_ROWS = 10_000
 _DRAWS = 1_000
-_GRID = 100
 
 
 class Component(NamedTuple):
@@ -29,63 +35,7 @@ class Component(NamedTuple):
     group: str | None
     values: Array  # (distinct points, 1 + draws): the mean, then the draws
     point_of: Indices  # for each row
-
-
-class _Placement(NamedTuple):
-    """Where a term is drawn: at its distinct points, then at `shared` for every group."""
-
-    points: Points
-    point_of: Indices
-    first: Indices  # a row at each distinct point
-    shared: Array | None = None
-
-
-def _distinct(x: Array) -> tuple[Indices, Indices]:
-    point_of = distinct_rows(Rows(Points(x), np.empty((len(x), 0))))[1]
-    return np.unique(point_of, return_index=True)[1], point_of
-
-
-def _inputs(term: Term) -> list[int]:
-    return sorted({j for smooth in term.smooths for j in smooth.inputs})
-
-
-def _shared_curve(design: Design, term: Term) -> int | None:
-    """The ungrouped term on the same inputs, of which a grouped one is the deviation."""
-    alike = [
-        i for i, t in enumerate(design.terms) if t.group is None and _inputs(t) == _inputs(term)
-    ]
-    return alike[0] if alike and term.group is not None else None
-
-
-def _place(design: Design, term: Term, X: Array) -> _Placement:
-    own = _inputs(term)
-    first, point_of = _distinct(X[:, own + ([] if term.group is None else [term.group])])
-    if term.group is None or (term.smooths and _shared_curve(design, term) is None):
-        return _Placement(Points(X[first]), point_of, first)
-    shared, levels = X[_distinct(X[:, own])[0]], design.inputs[term.group].n_levels
-    if len(own) == 1 and len(shared) > _GRID and design.inputs[own[0]].kind == "continuous":
-        shared = np.linspace(shared.min(axis=0), shared.max(axis=0), _GRID)
-    if len(shared) * levels > 4 * MOST_COMPONENT_ROWS:
-        raise SizeError(
-            f"Centring {term.label} needs every group at every value of its inputs, which is "
-            f"past the limit of {4 * MOST_COMPONENT_ROWS:,} points. Use predict() instead."
-        )
-    crossed = np.repeat(shared, levels, axis=0)
-    crossed[:, term.group] = np.tile(np.arange(levels), len(shared))
-    return _Placement(Points(np.vstack([X[first], crossed])), point_of, first, shared)
-
-
-def _group_mean(term: Term, placement: _Placement, drawn: Array, X: Array) -> Array:
-    """The mean over groups of a term's draws, at the inputs X."""
-    shared, own = placement.shared, _inputs(term)
-    assert shared is not None
-    means = drawn[len(placement.first) :].reshape(len(shared), -1, drawn.shape[1]).mean(axis=1)
-    if len(own) == 1 and len(shared) > 1:
-        order = np.argsort(shared[:, own[0]])
-        grid, x = shared[order, own[0]], X[:, own[0]]
-        return np.column_stack([np.interp(x, grid, column) for column in means[order].T])
-    point_of = _distinct(np.vstack([shared, X])[:, own])[1]
-    return means[np.argsort(point_of[: len(shared)])[point_of[len(shared) :]]]
+    sums_to_zero: bool = False  # over its groups, and so is not centred on the data
 
 
 def decompose(fitted: Fitted, frame: pd.DataFrame | None, seed: int) -> dict[str, Component]:
@@ -95,62 +45,75 @@ def decompose(fitted: Fitted, frame: pd.DataFrame | None, seed: int) -> dict[str
         encode(design, part)[0] for part in (centring_frame(fitted), frame) if part is not None
     ]
     rows, reference = Rows.stack([part.rows for part in encoded]), slice(0, len(encoded[0].rows))
-    X, H = rows.points.x, rows.H
-    placements = [_place(design, term, X) for term in design.terms]
+    placements = [place(design, term, rows.points.x) for term in design.terms]
     joint = [p.first for p, term in zip(placements, design.terms, strict=True) if not term.label]
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
     at = rows[joint[0] if joint else slice(0, 1)]
     paths = fitted.posterior.paths(at, _DRAWS, rng, [p.points for p in placements])
 
-    values = [d[: len(p.first)].copy() for d, p in zip(paths.terms, placements, strict=True)]
-    constant, claimed = np.zeros(_DRAWS + 1), set[int]()
-    for index, (term, placement) in enumerate(zip(design.terms, placements, strict=True)):
-        columns = list(term.trend_columns)
-        if not term.label:
-            columns = [j for own in design.plain_terms.values() for j in own]
-            values[index] += paths.pairs
-        claimed.update(columns)
-        values[index] += H[placement.first][:, columns] @ paths.beta[columns]
-        if placement.shared is not None:
-            drawn, target = paths.terms[index], _shared_curve(design, term)
-            values[index] -= _group_mean(term, placement, drawn, X[placement.first])
-            if target is None:
-                constant += _group_mean(term, placement, drawn, X[:1])[0]
-            else:
-                values[target] += _group_mean(term, placement, drawn, X[placements[target].first])
-
-    found, centred = {}, set()
-    for label, own in design.plain_terms.items():
-        if columns := [j for j in own if j not in claimed]:
-            first, point_of = _distinct(H[:, columns])
-            names = {design.columns[j] for j in columns}
-            used = tuple(v.name for v in design.variables.values() if names & set(v.columns))
-            found[label] = Component(
-                used, None, H[first][:, columns] @ paths.beta[columns], point_of
-            )
-            claimed.update(columns)
-    for term, placement, own_values in zip(design.terms, placements, values, strict=True):
-        used = tuple(dict.fromkeys(v for j in _inputs(term) for v in design.inputs[j].variables))
-        group = None if term.group is None else design.inputs[term.group].variables[0]
-        label = term.label or f"gp({', '.join(used)})"
-        found[label] = Component(used, group, own_values, placement.point_of)
-        if placement.shared is not None:
-            centred.add(label)
-    for label, component in found.items():
-        if label not in centred:
+    terms, constant = _kernel_terms(design, rows, placements, paths)
+    plain, intercept = _plain_terms(design, rows.H, paths.beta)
+    found, constant = plain | terms, constant + intercept
+    for component in found.values():
+        if not component.sums_to_zero:
             counts = np.bincount(component.point_of[reference], minlength=len(component.values))
             level = counts @ component.values / counts.sum()
             component.values[:] -= level
             constant += level
-    rest = [j for j in range(H.shape[1]) if j not in claimed]
-    constant += H[0, rest] @ paths.beta[rest]
-    found = {INTERCEPT: Component((), None, constant[None], np.zeros(len(H), np.intp))} | found
+    found = {INTERCEPT: Component((), None, constant[None], np.zeros(len(rows), np.intp))} | found
     offset = np.concatenate([part.offset for part in encoded])
     if offset.any():
-        known = np.broadcast_to(offset[:, None], (len(H), _DRAWS + 1))
-        found[OFFSET] = Component((), None, known, np.arange(len(H)))
+        known = np.broadcast_to(offset[:, None], (len(rows), _DRAWS + 1))
+        found[OFFSET] = Component((), None, known, np.arange(len(rows)))
     wanted = reference if frame is None else slice(reference.stop, None)
     return {label: c._replace(point_of=c.point_of[wanted]) for label, c in found.items()}
+
+
+def _trend_columns(design: Design, term: Term) -> list[int]:
+    """The columns of H that count as part of a term. The joint kernel takes all plain terms."""
+    if term.label:
+        return list(term.trend_columns)
+    return [j for columns in design.plain_terms.values() for j in columns]
+
+
+def _kernel_terms(
+    design: Design, rows: Rows, placements: list[Placement], paths: Paths
+) -> tuple[dict[str, Component], Array]:
+    """Each term with its share of the trend, and the level taken from random intercepts."""
+    X, found, level = rows.points.x, {}, np.zeros(_DRAWS + 1)
+    for term, at, drawn in zip(design.terms, placements, paths.terms, strict=True):
+        columns = _trend_columns(design, term)
+        values = drawn[: len(at.first)] + rows.H[at.first][:, columns] @ paths.beta[columns]
+        values += 0 if term.label else paths.pairs
+        used = tuple(
+            dict.fromkeys(name for j in term_inputs(term) for name in design.inputs[j].variables)
+        )
+        group = None if term.group is None else design.inputs[term.group].variables[0]
+        label = term.label or f"gp({', '.join(used)})"
+        found[label] = Component(used, group, values, at.point_of, at.shared is not None)
+    values = [component.values for component in found.values()]
+    for term, at, drawn, own in zip(design.terms, placements, paths.terms, values, strict=True):
+        if at.shared is not None:  # move the groups' mean to the shared curve, or the intercept
+            own -= group_mean(term, at, drawn, X[at.first])
+            if (target := shared_curve(design, term)) is None:
+                level += group_mean(term, at, drawn, X[:1])[0]
+            else:
+                values[target] += group_mean(term, at, drawn, X[placements[target].first])
+    return found, level
+
+
+def _plain_terms(design: Design, H: Array, beta: Array) -> tuple[dict[str, Component], Array]:
+    """The terms of the trend that no kernel has claimed, and the intercept."""
+    found, claimed = {}, {j for term in design.terms for j in _trend_columns(design, term)}
+    for label, own in design.plain_terms.items():
+        if columns := [j for j in own if j not in claimed]:
+            first, point_of = distinct(H[:, columns])
+            names = {design.columns[j] for j in columns}
+            used = tuple(v.name for v in design.variables.values() if names & set(v.columns))
+            found[label] = Component(used, None, H[first][:, columns] @ beta[columns], point_of)
+            claimed.update(columns)
+    rest = [j for j in range(H.shape[1]) if j not in claimed]
+    return found, H[0, rest] @ beta[rest]
 
 
 def centring_frame(fitted: Fitted) -> pd.DataFrame:
@@ -204,7 +167,7 @@ def relevance(fitted: Fitted, seed: int) -> pd.Series:
     mean = np.column_stack([family.expected_outcome(own, 0 * own) for own in f.T])
     noise = weights @ (model.outcomes.observed[rows, None] - mean) ** 2
     noise = noise / (noise + variance(mean))
-    shares = {label: variance(v) for label, v in parts.items() if label not in (INTERCEPT, OFFSET)}
+    shares = {label: variance(v) for label, v in parts.items() if label != INTERCEPT}
     total = sum(shares.values())
     shares = {label: (1 - noise) * own / total for label, own in shares.items()} | {NOISE: noise}
     return pd.Series({label: own.mean() for label, own in shares.items()}, name="relevance")

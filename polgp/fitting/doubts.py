@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from polgp.arrays import Array
 from polgp.errors import ApproximationWarning, ConvergenceWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.inference import Posterior
 from polgp.inference.mcmc import chain_diagnostics
+from polgp.inference.monotone import Verdict
 from polgp.inference.search import Mode
 
 HIGHEST_R_HAT, LEAST_ESS = 1.01, 100
 _LEAST_EFFECTIVE_POINTS = 30
+_MOST_CONFLICT = 4.0
 
 
 def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
@@ -44,22 +47,49 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
 
 def sampling_doubts(posterior: Posterior) -> list[Doubt]:
     if posterior.chains is not None:
-        r_hat, ess = chain_diagnostics(posterior.chains)
-        worst, least = np.nanmax([1, *r_hat]), np.nanmin([np.inf, *ess])
-        stuck = posterior.model.space.free.any() and posterior.diagnostics["acceptance"] == 0
-        if worst > HIGHEST_R_HAT or least < LEAST_ESS or stuck:
-            message = (
-                f"The chains have not mixed: R-hat reaches {worst:.3f} (it should be under "
-                f"{HIGHEST_R_HAT}) and the effective sample size falls to {least:.0f} (it should "
-                f"be over {LEAST_ESS}). Raise draws=, and look at fit.plot_trace()."
-            )
-            return [Doubt(ConvergenceWarning, message)]
-    elif (
-        points := posterior.diagnostics.get("effective_points", np.inf)
-    ) < _LEAST_EFFECTIVE_POINTS:
-        message = (
-            f"The integration over hyperparameters rests on {points:.0f} effective points, "
-            f"fewer than {_LEAST_EFFECTIVE_POINTS}. Use method='mcmc'."
+        return _chain_doubts(posterior, posterior.chains)
+    points = posterior.diagnostics.get("effective_points", np.inf)
+    if points >= _LEAST_EFFECTIVE_POINTS:
+        return []
+    message = (
+        f"The integration over hyperparameters rests on {points:.0f} effective points, "
+        f"fewer than {_LEAST_EFFECTIVE_POINTS}. Use method='mcmc'."
+    )
+    return [Doubt(ApproximationWarning, message)]
+
+
+def _chain_doubts(posterior: Posterior, chains: Array) -> list[Doubt]:
+    r_hat, ess = chain_diagnostics(chains)
+    worst, least = np.nanmax([1, *r_hat]), np.nanmin([np.inf, *ess])
+    faults = []
+    if worst > HIGHEST_R_HAT:
+        faults.append(f"R-hat reaches {worst:.3f} (it should be under {HIGHEST_R_HAT})")
+    if least < LEAST_ESS:
+        faults.append(
+            f"the effective sample size falls to {least:.0f} (it should be over {LEAST_ESS})"
         )
-        return [Doubt(ApproximationWarning, message)]
-    return []
+    if posterior.model.space.free.any() and posterior.diagnostics["acceptance"] == 0:
+        faults.append("no proposal was accepted")
+    if not faults:
+        return []
+    message = (
+        f"The chains have not mixed: {' and '.join(faults)}. Raise draws=, and look at "
+        "fit.plot_trace()."
+    )
+    return [Doubt(ConvergenceWarning, message)]
+
+
+def monotone_doubts(verdict: Verdict) -> list[Doubt]:
+    messages = []
+    if verdict.conflict > _MOST_CONFLICT:
+        messages.append(
+            "The data contradict monotone=: without it, a slope runs the other way by "
+            f"{verdict.conflict:.0f} standard errors. The effects and their intervals then reflect "
+            "the constraint, not the data. Check its direction, and plot the fit without it."
+        )
+    if not verdict.held:
+        messages.append(
+            "The posterior mean is not monotone everywhere. Give the variable a gp() term of its "
+            "own, which is easier to constrain."
+        )
+    return [Doubt(ApproximationWarning, message) for message in messages]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,12 @@ _MOST_SITES = 400
 _BATCH = 20
 _CLEARANCE = 1.0  # posterior standard deviations by which a slope should be positive
 _SOFTNESS = 1e-3  # width of a site's probit, relative to the unconstrained standard deviation
+_SWEEPS = 6  # of EP over all sites, after each batch
+
+
+class Verdict(NamedTuple):
+    held: bool  # every constrained slope has a positive posterior mean
+    conflict: float  # standard deviations by which the worst unconstrained slope is negative
 
 
 class _Constrained:
@@ -82,7 +89,7 @@ class _Constrained:
                 variances -= fall * (self.slopes @ pulled) ** 2
             if len(self.sites) == before:
                 break
-            for _ in range(6):
+            for _ in range(_SWEEPS):
                 for row in self.sites:
                     self.update(row)
                 self.refresh()
@@ -92,15 +99,16 @@ class _Constrained:
         return self.slopes @ self.mean + self.margin
 
 
-def constrain(mode: Conditional, rising: Rows) -> tuple[Conditional, bool]:
+def constrain(mode: Conditional, rising: Rows) -> tuple[Conditional, Verdict]:
     """The posterior given that these functionals, which no exact block touches, are positive."""
     features, offset = mode.prior.features(rising), rising.H @ mode.model.trend.mean
     live = np.abs(features).max(axis=1) > 0
     features, offset = features[live], offset[live]
-    free = mode
+    free, conflict = mode, None
     for remaining in range(0 if mode.model.family.gaussian else 2, -1, -1):
         state = _Constrained(free, features, offset)
-        monotone = state.solve()
+        conflict = -float(state.margin.min()) if conflict is None else conflict
+        verdict = Verdict(state.solve(), conflict)
         rows, precision, shift = state.site_arrays()
         scaled, scaled_offset = features[rows] / state.sd[rows, None], offset[rows] / state.sd[rows]
         sites = WeightSites(
@@ -110,18 +118,18 @@ def constrain(mode: Conditional, rising: Rows) -> tuple[Conditional, bool]:
         if remaining:  # expand the likelihood again, about the constrained mode
             refitted = laplace(constrained, constrained.solution.latent, 1e-8)
             free = mode.given(refitted.conditional.sites)
-    return constrained, monotone
+    return constrained, verdict
 
 
 def constrain_posterior(
     posterior: Posterior, rising: Rows, tick: Callable[[], object]
-) -> tuple[Posterior, bool]:
+) -> tuple[Posterior, Verdict]:
     """Constrain each component. The hyperparameters stay those of the unconstrained model."""
-    mode, held = constrain(posterior.mode, rising)
+    mode, (held, conflict) = constrain(posterior.mode, rising)
     states = []
     for state, component in zip(posterior.states, posterior.components(), strict=False):
         tick()
         constrained, own = constrain(component, rising)
         states.append(State(state.weight, state.theta, constrained.sites, constrained.constraint))
-        held &= own
-    return replace(posterior, mode=mode, states=states), held
+        held &= own.held
+    return replace(posterior, mode=mode, states=states), Verdict(held, conflict)

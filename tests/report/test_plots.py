@@ -94,11 +94,11 @@ def test_surface_has_two_panels_or_the_given_one():
 
 def test_components_with_many_groups_many_levels_and_two_inputs():
     levels = band([f"unit {i}" for i in range(200)]).sample(frac=1, random_state=0)
-    panels = {
-        BAD_MATH: ("t", pd.concat([band([0, 1], group=i) for i in range(200)])),
-        "units": ("unit", levels),
-        "map": ("lon\nlat", band([0, 1, 2], y=[5, 3, 4])),
-    }
+    panels = [
+        plots.Panel(BAD_MATH, "t", pd.concat([band([0, 1], group=i) for i in range(200)])),
+        plots.Panel("units", "unit", levels),
+        plots.Panel("map", "lon", band([0, 1, 2], y=[5, 3, 4]), "lat"),
+    ]
     lines, caterpillar, scattered = plots.components(panels, ylabel="f").axes[:3]
     assert lines.get_legend() is None
     assert len(lines.lines) == 201

@@ -1,5 +1,6 @@
 """Plain text within 80 columns. Nothing is ever cut: long labels wrap or take their own line."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -44,20 +45,29 @@ def _wrap(text: str, width: int = WIDTH, first: str = "", hang: str = "") -> lis
 
 
 def _fields(fields: Fields) -> Iterator[str]:
-    """Short pairs two to a line, flush right as in statsmodels; the first and long ones alone."""
+    """Short pairs two to a line, flush right as in statsmodels; the first alone, long ones last."""
     half = WIDTH // 2 - 2
-    waiting = ""
+    waiting, long = "", []
     for position, (key, value) in enumerate(fields.pairs):
         if position == 0 or len(key) + len(value) + 2 > half:
-            yield from [waiting] if waiting else []
-            yield from _wrap(f"{key}: {value}", hang=_GAP)
-            waiting = ""
+            lines = _wrap(_breakable(f"{key}: {value}"), hang=_GAP)
+            if position == 0:
+                yield from lines
+            else:
+                long += lines
             continue
         pair = f"{key}:" + value.rjust(half - len(key) - 1)
         if waiting:
             yield waiting + pair.rjust(WIDTH - half)
         waiting = "" if waiting else pair
     yield from [waiting] if waiting else []
+    yield from long
+
+
+def _breakable(text: str) -> str:
+    """A formula typed without spaces gets some, where it could not be wrapped otherwise."""
+    too_long = rf"\S{{{WIDTH - len(_GAP) + 1},}}"
+    return re.sub(too_long, lambda run: run[0].replace("+", " + ").replace(",", ", "), text)
 
 
 class _Column:

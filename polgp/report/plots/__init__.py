@@ -5,8 +5,17 @@ Single plots take `ax=` and return the Axes; plots with several panels return th
 """
 
 from polgp.report.plots.checks import diagnostics, pointwise, trace
-from polgp.report.plots.curves import components, curve
+from polgp.report.plots.curves import Panel, components, curve
 from polgp.report.plots.effects import whiskers
 from polgp.report.plots.maps import surface
 
-__all__ = ["components", "curve", "diagnostics", "pointwise", "surface", "trace", "whiskers"]
+__all__ = [
+    "Panel",
+    "components",
+    "curve",
+    "diagnostics",
+    "pointwise",
+    "surface",
+    "trace",
+    "whiskers",
+]

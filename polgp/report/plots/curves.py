@@ -1,7 +1,7 @@
 """An estimate and its interval along one variable."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from polgp.report.plots.maps import coloured_points
 from polgp.report.plots.style import Axes, Figure
 
 _MOST_TICKS = 30
+_FEW_GROUPS = 4  # past this, bands are faint and the legend stands beside the axes
 
 
 def curve(
@@ -51,7 +52,8 @@ def curve(
     else:
         handles = [_band(ax, rows, scale, i) for i, rows in enumerate(groups.values())]
         if "group" in band:
-            style.legend(ax, handles, list(groups), legend_title)
+            place = style.BESIDE if len(groups) > _FEW_GROUPS else {}
+            style.legend(ax, handles, list(groups), legend_title, **place)
     if zero_line:
         ax.axhline(0, **style.GUIDE)
     scale.mark(ax)
@@ -59,26 +61,40 @@ def curve(
     return ax
 
 
-def components(panels: Mapping[str, tuple[str, pd.DataFrame]], *, ylabel: str) -> Figure:
-    """One panel for each term, from its label to the name of its x axis and its band.
+class Panel(NamedTuple):
+    """One term of a model.
 
-    A band with a column `y` is a term of two inputs, whose names are on two lines of the axis
-    name. A band of many levels is sorted by its estimates, as a caterpillar plot.
+    `rows` is a band; or `x`, `y` and `estimate`, for a term of two inputs; or `x` and `estimate`
+    alone, for a term that also varies with inputs that are not shown.
     """
+
+    title: str
+    xlabel: str
+    rows: pd.DataFrame
+    second: str | None = None  # the name of `y` or of `group`
+
+
+def components(panels: Sequence[Panel], *, ylabel: str) -> Figure:
+    """A band of many levels is sorted by its estimates, as a caterpillar plot."""
     if not panels:
         raise OptionError("There are no components to plot.")
     columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 3
     figure, grid = style.panels(len(panels), columns, 4.4, 3.4)
-    for ax, (term, (xlabel, band)) in zip(grid, panels.items(), strict=True):
-        if "y" in band:
-            coloured_points(ax, band, ylabel)
-            xname, _, yname = xlabel.partition("\n")
-            style.name_axes(ax, xname, yname)
+    for ax, (title, xlabel, rows, second) in zip(grid, panels, strict=True):
+        if "y" in rows:
+            coloured_points(ax, rows, ylabel)
+            style.name_axes(ax, xlabel, second or "")
+        elif "conf_low" not in rows:
+            scale = _Scale(rows["x"], 1)
+            _points(ax, rows.assign(y=rows["estimate"]), [], scale, rug=False)
+            ax.axhline(0, **style.GUIDE)
+            scale.mark(ax)
+            style.name_axes(ax, xlabel, ylabel)
         else:
-            if _holds_levels(band["x"]) and len(band) > _MOST_TICKS and "group" not in band:
-                band, xlabel = band.sort_values("estimate"), f"{xlabel}, in order of estimate"
-            curve(band, xlabel=xlabel, ylabel=ylabel, zero_line=True, ax=ax)
-        ax.set_title(style.literal(term, 44), fontsize="medium")
+            if _holds_levels(rows["x"]) and len(rows) > _MOST_TICKS and "group" not in rows:
+                rows, xlabel = rows.sort_values("estimate"), f"{xlabel}, in order of estimate"
+            curve(rows, xlabel=xlabel, ylabel=ylabel, legend_title=second, zero_line=True, ax=ax)
+        ax.set_title(style.literal(title, 44), fontsize="medium")
     return figure
 
 
@@ -138,8 +154,9 @@ def _band(ax: Axes, rows: pd.DataFrame, scale: _Scale, group: int) -> Any:
         ax.vlines(x, low, high, color=color, linewidth=0.6 if many else 1.6, alpha=1 - many / 2)
         size, edge = (2, color) if many else (7, "black")
         return ax.plot(x, estimate, marker, color=color, markersize=size, markeredgecolor=edge)[0]
-    ax.fill_between(x, low, high, color=color, alpha=0.18, linewidth=0)
-    if scale.groups > 1:  # in grey, only their edges say which band is whose
+    few = scale.groups <= _FEW_GROUPS
+    ax.fill_between(x, low, high, color=color, alpha=0.18 if few else 0.07, linewidth=0)
+    if few and scale.groups > 1:  # in grey, only their edges say which band is whose
         ax.plot(x, np.c_[low, high], color=color, linestyle=linestyle, linewidth=0.5, alpha=0.7)
     width = 1.8 if len(x) < 1000 else 0.7
     return ax.plot(x, estimate, color=color, linestyle=linestyle, linewidth=width, zorder=3)[0]

@@ -44,7 +44,7 @@ def whiskers(
         ax.hlines(y[rows], low[rows], high[rows], color=color, linewidth=1.5)
         handles += ax.plot(estimate[rows], y[rows], marker, color=color, markersize=5.5)
     if any(groups):
-        style.legend(ax, handles, list(members), None, loc="upper left", bbox_to_anchor=(1, 1))
+        style.legend(ax, handles, list(members), None, **style.BESIDE)
     if zero_line:
         ax.axvline(0, **style.GUIDE)
     ax.set_yticks(np.arange(len(lines)), [style.literal(name, 36) for name in lines])

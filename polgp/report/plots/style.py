@@ -16,6 +16,7 @@ Figure = Any
 MOST_POINTS = 3000
 MOST_GROUPS = 10  # more than this cannot be told apart in a legend
 GUIDE: dict[str, Any] = {"color": "0.4", "linewidth": 0.8, "linestyle": ":", "zorder": 1}
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # for a legend
 
 _COLOURS = ("#08519c", "#d55e00", "#009e73", "#222222", "#cc79a7", "#b8860b", "#56b4e9")
 _LINES = ("-", "--", "-.", ":", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)))

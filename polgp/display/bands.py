@@ -1,0 +1,179 @@
+"""The numbers behind a curve: average predictions or effects across one variable."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri
+
+from polgp.arrays import Array
+from polgp.design import Variable, column
+from polgp.design.columns import as_numbers, is_missing, storage_of
+from polgp.effects.averages import Averages, Block, is_linear, response_levels
+from polgp.effects.contrasts import Contrast, check_count
+from polgp.effects.estimand import Estimand
+from polgp.effects.margins import cells_of, marginal_effects
+from polgp.effects.population import Population, Selection
+from polgp.effects.predictions import bounded_interval, latent_draws
+from polgp.errors import OptionError
+from polgp.fitting import Fitted, checks
+from polgp.kernels import Circle
+from polgp.report.cells import label, number
+
+_ROWS = 200  # averaged over at each point
+_GRID_ROWS, _GRID = 6_000, (40, 300)
+_MOST_POINTS = 1_500  # over all curves
+_BLOCK_ROWS = 400
+_PRIOR_ROWS, _PRIOR_POINTS = 25, 2_000
+_PRIOR_DRAWS, _SHOWN_DRAWS = 2_000, 5
+_BINS = 8
+
+
+def subgroup_names(labels: pd.DataFrame) -> list[str]:
+    return [", ".join(map(label, row)) for row in labels.to_numpy(dtype=object)]
+
+
+def _points_needed(fitted: Fitted, name: str) -> float:
+    """To follow the fastest wiggle across the variable's range, such as a season over decades."""
+    design, needed = fitted.design, [0.0]
+    for kernel in fitted.posterior.mode.prior.kernels:
+        for factor in kernel.factors:
+            for j, length in zip(factor.numeric, cycle(factor.lengthscale)):
+                if name in design.inputs[j].variables:
+                    if isinstance(factor.geometry, Circle):
+                        length = min(length, 1.0) * factor.geometry.period / (2 * np.pi)
+                    needed.append(3 * np.ptp(fitted.model.box[:, j]) / length)
+    return max(needed)
+
+
+def _layout(
+    fitted: Fitted, selection: Selection, variable: Variable, rows: int
+) -> tuple[Population, Any]:
+    """About `rows` rows to average over, and the values of the variable to set for them."""
+    name, population = variable.name, selection.population.collapsed([variable.name])
+    own = fitted.design.frame[name]
+    # Thinning spreads rows by their fitted values, which must not reflect the variable itself.
+    common = variable.levels[0] if variable.levels else np.array(own.median())
+    population = replace(population, frame=fitted.design.assign(population.frame, name, common))
+    if variable.kind != "continuous":
+        return population.thinned(rows, fitted), list(variable.levels)
+    needed = min(_points_needed(fitted, name), _MOST_POINTS)
+    population = population.thinned(int(min(rows, 4 * _GRID_ROWS / (needed + 1))), fitted)
+    count = max(np.clip(_GRID_ROWS // len(population), *_GRID), needed)
+    curves = population.n_groups * (len(response_levels(fitted, "response")) or 1)
+    count = min(count, max(_MOST_POINTS // curves, 10))
+    return population, np.linspace(own.min(), own.max(), int(count))
+
+
+def posterior_band(
+    fitted: Fitted,
+    selection: Selection,
+    variable: Variable,
+    contrast: Contrast | None,
+    scale: str,
+    alpha: float,
+) -> pd.DataFrame:
+    """One row for each value of the variable, contrast, subgroup and outcome."""
+    name, outcomes = variable.name, response_levels(fitted, scale)
+    rows = _ROWS // 2 if len(fitted.posterior.states) > 20 else _ROWS
+    population, grid = _layout(fitted, selection, variable, rows)
+    names = contrast.labels if contrast and len(contrast.labels) > 1 else [""]
+    by = subgroup_names(selection.labels)
+    check_count(len(grid) * len(by) * (len(outcomes) or 1) * len(names))
+    step = max(_BLOCK_ROWS // len(population), 1) if variable.kind == "continuous" else 1
+    blocks, matrices, keys = [], [], []
+    for some in (grid[start : start + step] for start in range(0, len(grid), step)):
+        own, settings = population, ((name, some[0]),)
+        if variable.kind == "continuous":
+            own, settings = population.crossed(fitted, name, some), ()  # type: ignore[assignment]
+        cells, matrix = cells_of(contrast, [settings])
+        blocks.append(Block(own, cells))
+        matrices.append(sparse.kron(matrix, sparse.eye_array(own.n_groups * (len(outcomes) or 1))))
+        keys += [
+            (x, ", ".join(filter(None, [own_name, group, label(outcome)])), code)
+            for own_name in names
+            for x in some
+            for code, group in enumerate(by)
+            for outcome in outcomes or [""]
+        ]
+    averages = Averages(fitted, blocks, scale)
+    moments = Estimand(averages, sparse.block_diag(matrices, format="csr")).by_term
+    low, high = moments.interval(alpha)
+    if contrast is None and not averages.linear and moments.mixture is None:
+        z = (high - low) / (2 * moments.std_error + 1e-300)
+        kind = fitted.model.family.outcome
+        low, high = bounded_interval(moments.estimate, moments.std_error, z, kind)
+    band = pd.DataFrame(keys, columns=["x", "group", "code"])
+    band = band.assign(estimate=moments.estimate, conf_low=low, conf_high=high)
+    if variable.kind == "continuous":
+        # Each subgroup is drawn only where it has data, give or take one step.
+        own_x = selection.population.frame[name].groupby(selection.population.group)
+        reach = grid[1] - grid[0]
+        low, high = own_x.min()[band["code"]].to_numpy(), own_x.max()[band["code"]].to_numpy()
+        band = band.assign(order=pd.factorize(band["group"])[0])
+        band = band[(band["x"] > low - reach) & (band["x"] < high + reach)]
+        band = band.sort_values("order", kind="stable").drop(columns="order")
+    return as_shown(band.drop(columns="code"), variable)
+
+
+def as_shown(frame: pd.DataFrame, variable: Variable) -> pd.DataFrame:
+    if "group" in frame and not any(frame["group"]):
+        frame = frame.drop(columns="group")
+    if variable.kind == "continuous":
+        return frame.assign(x=variable.display(frame["x"].to_numpy()))
+    return frame.assign(x=[label(level) for level in frame["x"]])
+
+
+def prior_band(
+    fitted: Fitted, selection: Selection, variable: Variable, scale: str, alpha: float, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The band, and a few of the paths behind it."""
+    if variable.kind != "continuous" or selection.labels.size or response_levels(fitted, scale):
+        raise OptionError(
+            "prior=True draws one curve across a continuous variable: leave by= out, and for "
+            "an ordinal outcome give scale='link'."
+        )
+    population, grid = _layout(fitted, selection, variable, _PRIOR_ROWS)
+    grid = np.linspace(grid[0], grid[-1], min(len(grid), _PRIOR_POINTS // len(population)))
+    frame = population.crossed(fitted, variable.name, grid).frame
+    draws: Array = latent_draws(fitted, frame, _PRIOR_DRAWS, True, seed)
+    draws = draws if is_linear(fitted, scale) else fitted.model.family.link.inverse(draws)
+    draws = draws.reshape(_PRIOR_DRAWS, len(grid), -1) @ population.weights
+    # The median, because under a log link the prior's mean lies far above its band.
+    low, centre, high = np.quantile(draws, [alpha / 2, 0.5, 1 - alpha / 2], axis=0)
+    if is_linear(fitted, scale):
+        centre, margin = draws.mean(axis=0), -ndtri(alpha / 2) * draws.std(axis=0)
+        low, high = centre - margin, centre + margin
+    band = pd.DataFrame({"x": grid, "estimate": centre, "conf_low": low, "conf_high": high})
+    paths = pd.DataFrame(draws[:_SHOWN_DRAWS].T).assign(x=grid)
+    return as_shown(band, variable), as_shown(paths, variable)
+
+
+def subgroup_band(
+    fitted: Fitted, name: str, over: str, by: Any, scale: str, alpha: float
+) -> pd.DataFrame:
+    """A moderator outside the formula cannot be set, so its own subgroups or bins are used."""
+    data = fitted.design.data
+    own = column(data, over, "over")
+    binned = storage_of(own) == "number" and own.nunique() > _BINS
+    if binned:
+        known, values = ~is_missing(own), np.full(len(own), np.nan)
+        numbers = pd.Series(as_numbers(own[known]))
+        values[known] = bins = pd.qcut(numbers, _BINS, duplicates="drop", labels=False)
+        ends = numbers.groupby(bins).agg(["min", "max"])
+        ranges = {code: f"{number(low)} to {number(high)}" for code, low, high in ends.itertuples()}
+        data = data.assign(**{over: values})
+    groups = [over, *checks.names("by", by)]
+    effects = marginal_effects(fitted, name, by=groups, scale=scale, newdata=data, alpha=alpha)[0]
+    frame = effects.to_frame()
+    others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
+    others += ["outcome"] * bool(response_levels(fitted, scale))
+    band = frame[["estimate", "conf_low", "conf_high"]].assign(x=frame[effects.by[0]])
+    if others:
+        band["group"] = subgroup_names(frame[others])
+    return band.assign(x=[ranges[x] if binned else label(x) for x in band["x"]])

@@ -1,0 +1,93 @@
+"""The models of the mean and of the noise, and the search for the mode of either."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from polgp.arrays import Array
+from polgp.design import Design, as_frame, build_design, formula_columns
+from polgp.families import FAMILIES, LINKS, Outcomes, UnequalGaussian
+from polgp.fitting.assemble import assemble, effective_weights
+from polgp.fitting.fitted import Fitted, sampling_weights
+from polgp.fitting.options import Options
+from polgp.fitting.probes import effect_probes, monotone_terms
+from polgp.inference import Model, Posterior
+from polgp.inference.representation import Policy
+from polgp.inference.search import Mode, find_mode
+
+Tick = Callable[[], object]
+
+
+def build_designs(
+    formula: str, data: Any, options: Options, like: Fitted | None = None
+) -> tuple[Design, Design | None]:
+    """The design of the mean, and of the noise model if there is one."""
+    also = [*options.groups, *filter(None, [options.weights])]
+    if options.noise is not None:
+        data = as_frame(data)
+        also += formula_columns(options.noise, data)
+    design = build_design(
+        formula,
+        data,
+        outcome=FAMILIES[options.family].outcome,
+        mean=options.mean,
+        joint_kernel=options.kernel != "none",
+        also=also,
+        missing=options.missing,
+        like=like and like.design,
+    )
+    if options.noise is None:
+        return design, None
+    earlier = like.noise.design if like and like.noise else None
+    return design, build_design(options.noise, design.data, outcome=None, like=earlier)
+
+
+def mean_model(design: Design, options: Options) -> Model:
+    """With `noise=`, the model's outcomes still lack their log σ."""
+    response = design.response
+    assert response is not None
+    kind = FAMILIES[options.family] if options.noise is None else UnequalGaussian
+    family = kind(LINKS[options.link], categories=len(response.levels))
+    weights = effective_weights(sampling_weights(design.data, options))
+    own = replace(
+        options,
+        hyperparameters=_of_noise(options, options.hyperparameters, False),
+        priors=_of_noise(options, options.priors, False),
+    )
+    return assemble(design, own, family, Outcomes(response.values, response.trials), weights)
+
+
+def noise_options(options: Options) -> Options:
+    return replace(
+        options,
+        mean="linear",
+        kernel="se" if options.kernel == "none" else options.kernel,
+        interactions="auto",
+        method="ml" if options.method == "ml" else "map",
+        approx="auto",
+        rank=None,
+        hyperparameters=_of_noise(options, options.hyperparameters, True),
+        priors=_of_noise(options, options.priors, True),
+        beta_prior=None,
+        noise=None,
+    )
+
+
+def _of_noise(options: Options, given: dict[str, Any], wanted: bool) -> dict[str, Any]:
+    """The entries that belong to the noise model, or those that do not."""
+    if options.noise is None:
+        return given
+    chosen = {k: v for k, v in given.items() if str(k).startswith("noise.") == wanted}
+    return {k.removeprefix("noise.") if wanted else k: v for k, v in chosen.items()}
+
+
+def search(
+    design: Design, model: Model, options: Options, tick: Tick, start: Array | None = None
+) -> Mode:
+    policy = Policy(options.approx, options.rank, monotone_terms(design, model, options.monotone))
+    return find_mode(model, policy, lambda: effect_probes(design, model), tick, start)
+
+
+def posterior_at(mode: Mode) -> Posterior:
+    searched = {"searched_rows": float(mode.searched_rows)} if mode.searched_rows else {}
+    return Posterior(mode.fit.conditional, mode.fit.evidence, mode.converged, diagnostics=searched)
