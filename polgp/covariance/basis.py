@@ -39,8 +39,16 @@ class Basis:
     def raw(self, rows: Rows) -> Array:
         raise NotImplementedError
 
+    def raw_slopes(self, rows: Rows, value: Array) -> Array:
+        """`raw` of pure slopes, given `raw` of the values at the same inputs."""
+        return self.raw(rows)
+
     def whiten(self, raw: Array) -> Array:
         return raw
+
+    def pull_back(self, weights: Array) -> Array:
+        """Weights on the features (one set a row) as weights on the raw features."""
+        return self.whiten(weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +67,9 @@ class Trend(Basis):
 
     def whiten(self, raw: Array) -> Array:
         return raw @ self.root
+
+    def pull_back(self, weights: Array) -> Array:
+        return weights @ self.root.T
 
 
 class Pairs(Basis):
@@ -82,5 +93,5 @@ class TermBasis(Basis):
     def inner_gradient(self, inner: Array) -> Array:
         raise NotImplementedError
 
-    def row_gradient(self, cotangent: Array, x: Array) -> Array:
+    def row_gradient(self, cotangent: Array, x: Array, raw: Array | None) -> Array:
         return np.zeros(self.kernel.n_parameters)

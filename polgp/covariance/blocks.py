@@ -94,8 +94,9 @@ class DenseBlock:
         for rows in chunks(len(x), len(x)):
             G = left[rows] @ right.T
             G -= A[rows]
+            value = self.K[rows] if len(self.kernels) == 1 else None
             for total, kernel in zip(totals, self.kernels, strict=True):
-                total += 0.5 * kernel.gradient(G, x[rows], x)
+                total += 0.5 * kernel.gradient(G, x[rows], x, value=value)
         return totals
 
     @property

@@ -47,6 +47,12 @@ class InducingBasis(TermBasis):
     def whiten(self, raw: Array) -> Array:
         return raw @ self._inverse_root.T
 
+    def raw_slopes(self, rows: Rows, value: Array) -> Array:
+        return self.kernel.slopes(rows.points, self.inducing, value)
+
+    def pull_back(self, weights: Array) -> Array:
+        return weights @ self._inverse_root
+
     def features(self, points: Points) -> Array:
         return self.whiten(self.kernel(points, self.inducing))
 
@@ -56,7 +62,7 @@ class InducingBasis(TermBasis):
         gradient[0] = np.trace(inner)  # Φ is proportional to σ
         return gradient
 
-    def row_gradient(self, cotangent: Array, x: Array) -> Array:
-        gradient = self.kernel.gradient(cotangent @ self._inverse_root, x, self.inducing.x)
+    def row_gradient(self, cotangent: Array, x: Array, raw: Array | None) -> Array:
+        gradient = self.kernel.gradient(self.pull_back(cotangent), x, self.inducing.x, value=raw)
         gradient[0] = 0.0
         return gradient

@@ -61,6 +61,7 @@ class Prior:
         self.spans = [slice(*edges[i : i + 2]) for i in range(len(self.bases))]
         self.term_spans = dict(zip(self.term_bases, self.spans[len(layout.fixed) :], strict=True))
         self.block = self.block_of([kernels[term] for term in layout.exact])
+        self.kept_raw: dict[tuple[int, int], Array] = {}  # by term and chunk, for the gradient
         self.cached = self.block is not None or len(self.rows) * self.size <= _CACHED_CELLS
 
     def block_of(self, kernels: Sequence[Kernel]) -> DenseBlock | None:
@@ -84,6 +85,15 @@ class Prior:
     def whiten(self, raw: Array) -> Array:
         return np.hstack([b.whiten(raw[:, s]) for b, s in zip(self.bases, self.spans, strict=True)])
 
+    def raw_slopes(self, rows: Rows, value: Array) -> Array:
+        pairs = zip(self.bases, self.spans, strict=True)
+        return np.hstack([basis.raw_slopes(rows, value[:, span]) for basis, span in pairs])
+
+    def pull_back(self, weights: Array) -> Array:
+        """Weights on the features, along the last axis, as weights on the raw features."""
+        pairs = zip(self.bases, self.spans, strict=True)
+        return np.concatenate([basis.pull_back(weights[..., span]) for basis, span in pairs], -1)
+
     def features(self, rows: Rows) -> Array:
         return np.hstack([basis.whiten(basis.raw(rows)) for basis in self.bases])
 
@@ -94,7 +104,10 @@ class Prior:
         features[:, : fixed.shape[1]] = fixed
         for part in chunks(*features.shape):
             for term, basis in self.term_bases.items():
-                features[part, self.term_spans[term]] = basis.whiten(basis.raw(self.rows[part]))
+                raw = basis.raw(self.rows[part])
+                features[part, self.term_spans[term]] = basis.whiten(raw)
+                if features.size <= _CACHED_CELLS // 3:
+                    self.kept_raw[term, part.start] = raw
         return features
 
     def data_chunks(self) -> Iterator[tuple[slice, Array]]:
@@ -106,7 +119,7 @@ class Prior:
         if self.cached:
             return self.data_features @ weights
         # Whiten the weights instead of the rows.
-        pulled = self.whiten(np.eye(self.size)) @ weights
+        pulled = self.pull_back(weights.T).T
         parts = chunks(len(self.rows), self.size)
         return np.concatenate([self.raw(self.rows[part]) @ pulled for part in parts])
 

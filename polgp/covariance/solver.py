@@ -121,7 +121,8 @@ class FeatureSolver:
                 span = prior.term_spans[term]
                 cotangent = rows[part] @ (mixing @ columns[span].T)
                 cotangent -= self.precision[part, None] * moved[:, span]
-                gradients[term] += basis.row_gradient(cotangent, prior.rows.points.x[part])
+                x, raw = prior.rows.points.x[part], prior.kept_raw.get((term, part.start))
+                gradients[term] += basis.row_gradient(cotangent, x, raw)
         return [gradients[term] for term in range(len(prior.kernels))]
 
     def _block_gradients(self, rows: Array, mixing: Array) -> dict[int, Array]:

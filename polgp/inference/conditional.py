@@ -95,7 +95,7 @@ class Conditional:
     @cached_property
     def raw_weights(self) -> Array:
         """What multiplies the raw features in the posterior mean."""
-        weights = self.prior.whiten(np.eye(self.prior.size)) @ self.solution.weights
+        weights = self.prior.pull_back(self.solution.weights)
         weights[self.prior.spans[0]] += self.model.trend.mean
         return weights
 
@@ -124,11 +124,15 @@ class Conditional:
 class Projection:
     """A chunk of functionals seen through a posterior. Each step is taken only if needed."""
 
-    def __init__(self, conditional: Conditional, rows: Rows) -> None:
+    def __init__(self, conditional: Conditional, rows: Rows, raw: Array | None = None) -> None:
         self.conditional, self.rows = conditional, rows
         block = conditional.prior.block
-        self.raw = conditional.prior.raw(rows)
-        self.cross = None if block is None else block.cross(rows.points)
+        self.raw = conditional.prior.raw(rows) if raw is None else raw
+        self.cross: Matrix = None if block is None else block.cross(rows.points)
+
+    def slopes(self, rows: Rows) -> Projection:
+        """The projection of pure slopes at these values' own inputs, at less cost."""
+        return Projection(self.conditional, rows, self.conditional.prior.raw_slopes(rows, self.raw))
 
     @cached_property
     def mean(self) -> Array:
@@ -152,6 +156,18 @@ class Projection:
         return self.loadings @ self.conditional.solver.covariance
 
     @cached_property
+    def _net(self) -> Array:
+        """What multiplies another row's features in the covariance: Σ R less what K has too."""
+        net = self._moved.copy()
+        for _, span in self.conditional.prior.incomplete:
+            net[:, span] -= self.features[:, span]
+        return net
+
+    @cached_property
+    def _raw_net(self) -> Array:
+        return self.conditional.prior.pull_back(self._net)
+
+    @cached_property
     def _solved(self) -> Matrix:
         assert isinstance(self.conditional.solver, BlockSolver)
         return self.cross @ self.conditional.solver.inverse.matrix
@@ -159,11 +175,14 @@ class Projection:
     def covariance(self, other: Projection) -> Array:
         """Of row i here with row i of the other."""
         prior, pair = self.conditional.prior, (self.rows.points, other.rows.points)
-        total = row_dot(self._moved, other.loadings)
-        for basis, span in prior.incomplete:
-            kept = row_dot(self.features[:, span], other.features[:, span])
-            total += basis.kernel(*pair, paired=True) - kept
+        if "features" in vars(other) or other is self or prior.block is not None:
+            total = row_dot(self._net, other.features)
+        else:
+            total = row_dot(self._raw_net, other.raw)
+        for basis, _ in prior.incomplete:
+            total += basis.kernel(*pair, paired=True)
         if prior.block is not None:
+            total -= row_dot(self._moved, other.features - other.loadings)
             total += sum(kernel(*pair, paired=True) for kernel in prior.block.kernels)
             total -= matrix_row_dot(self._solved, other.cross)
         return total

@@ -14,6 +14,7 @@ from polgp.inference.conditional import Conditional, Sites
 from polgp.inference.laplace import Approximation, laplace
 from polgp.inference.model import Model
 from polgp.inference.moment_matching import match_moments
+from polgp.inference.parameters import Space
 
 TIGHT = 1e-10
 _WALL = 50.0  # stiffness of the penalty outside the bounds
@@ -84,13 +85,13 @@ def maximise(
                 gradient = result.gradient()
         except NotPositiveDefinite:
             away = coordinates - best.theta[free]
-            return -best.height + 1e3 * (1 + away @ away), 2e3 * away
+            return float(1e3 * (1 + away @ away) - best.height), 2e3 * away
         prior, prior_gradient = space.log_prior(theta)
         height, outside = result.evidence + prior, (wanted - theta)[free]
         gradient = np.where(outside == 0, -(gradient + prior_gradient)[free], 0.0)
         if height > best.height:
             best, slope = Optimum(theta, height, spread, False), gradient
-        return 0.5 * _WALL * outside @ outside - height, gradient + _WALL * outside
+        return float(0.5 * _WALL * outside @ outside - height), gradient + _WALL * outside
 
     def stop_if_settled(intermediate_result: OptimizeResult) -> None:
         heights.append(best.height)
@@ -107,13 +108,27 @@ def maximise(
     )
     if not np.isfinite(best.height):
         raise NotPositiveDefinite
-    blocked = np.where(
-        slope > 0, best.theta[free] - space.lower[free], space.upper[free] - best.theta[free]
-    )
-    slope = np.where(blocked < 1e-2, 0.0, slope)
+    slope = _unblocked(space, best.theta, -slope)
     return best._replace(
         spread=_tame(found.hess_inv), converged=bool(slope @ first_spread @ slope < 0.1)
     )
+
+
+def remaining_gain(fit: Approximation, spread: Array | None) -> float:
+    """The nats that a Newton step from this fit would gain."""
+    model, theta = fit.conditional.model, fit.conditional.theta
+    space = model.space
+    slope = fit.gradient() + space.log_prior(theta)[1]
+    slope = _unblocked(space, theta, slope[space.free])
+    return float(slope @ (initial_spread(model) if spread is None else spread) @ slope / 2)
+
+
+def _unblocked(space: Space, theta: Array, uphill: Array) -> Array:
+    """The slope in the free coordinates, without the parts that push against a bound."""
+    room = np.where(
+        uphill < 0, (theta - space.lower)[space.free], (space.upper - theta)[space.free]
+    )
+    return np.where(room < 1e-2, 0.0, uphill)
 
 
 def _tame(spread: Array) -> Array | None:

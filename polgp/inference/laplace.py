@@ -40,7 +40,7 @@ def nudged_families(model: Model, theta: Array) -> Iterator[tuple[int, Family, F
     """For central differences of row-wise formulas in the family's own parameters."""
     for index in np.flatnonzero(model.space.has_role("family") & model.space.free):
         step = _STEP * (np.arange(len(theta)) == index)
-        yield index, model.family_at(theta + step), model.family_at(theta - step), 2 * _STEP
+        yield int(index), model.family_at(theta + step), model.family_at(theta - step), 2 * _STEP
 
 
 def kernel_gradient(conditional: Conditional, implicit: Solution | None = None) -> Array:
@@ -86,7 +86,7 @@ def _find_mode(
     for iteration in range(2000 if cautious else 200):
         conditional = conditional.given(sites_at(model, family, latent[model.row_of], cautious))
         target = conditional.solution
-        distance = conditional.solver.precision @ (target.latent - latent) ** 2
+        distance = float(conditional.solver.precision @ (target.latent - latent) ** 2)
         if distance < tolerance and not cautious:
             return conditional, latent, True
         cautious = cautious and distance > 0.1
@@ -133,5 +133,5 @@ def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation
     evidence = _log_joint(conditional, family, conditional.solution) - 0.5 * solver.log_det
     if tolerance > 1e-8:
         # Carry the determinant over the last step, so that a loose tolerance is smooth in θ.
-        evidence += determinant_slope() @ (conditional.solution.latent - expanded_at)
+        evidence += float(determinant_slope() @ (conditional.solution.latent - expanded_at))
     return Approximation(conditional, evidence, gradient, converged)

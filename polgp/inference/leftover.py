@@ -9,18 +9,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from polgp.arrays import Array
 from polgp.covariance import InducingRows
 from polgp.covariance.blocks import DenseBlock, GroupedBlock, GroupPattern, dense
 from polgp.covariance.inducing import InducingBasis
-from polgp.covariance.linalg import chunks
+from polgp.covariance.linalg import chunks, row_dot
 from polgp.covariance.pivoting import pivoted_cholesky
 from polgp.inference.conditional import Conditional
 from polgp.inference.sums import Sums
 from polgp.kernels import Kernel, Points
 
 _FEW_ROWS = 100  # up to here the full double sum is the cheaper
+_FEW_ROUGH_ROWS = 2_000  # spare rows see a Matérn kernel's slopes less well
 _MANY_ROWS = 8_000  # past this, and past the data's own size, exact terms use inducing rows too
 _SAMPLE = 1_000
 
@@ -46,7 +48,7 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
     prior, most_rows = conditional.prior, max(sums.n_rows for sums in batch)
     total = np.zeros((sum(sums.count for sums in batch),) * 2)
     for (basis, span), spare in zip(prior.incomplete, spares, strict=True):
-        if most_rows <= _FEW_ROWS:
+        if most_rows <= (_FEW_ROWS if basis.kernel.is_squared_exponential else _FEW_ROUGH_ROWS):
             kept = np.vstack([sums.features[:, span] for sums in batch])
             total += _double_sums([basis.kernel], batch, joint) - kept @ kept.T
             continue
@@ -56,7 +58,7 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
             wide = InducingBasis(basis.kernel, np.vstack([basis.inducing.x, spare]))
         own = np.vstack([sums.raw[:, span] for sums in batch])
         left_out = wide.whiten(np.hstack([own, _summed(basis.kernel, batch, spare)]))
-        total += left_out[:, basis.size :] @ left_out[:, basis.size :].T
+        total += left_out[:, basis.size :] @ left_out[:, basis.size :].T + _roughness(wide, batch)
     if prior.block is None:
         return total
     if prior.layout.pattern is not None or most_rows <= max(_MANY_ROWS, 4 * len(prior.rows)):
@@ -65,9 +67,24 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
     for kernel in prior.block.kernels:
         basis = InducingRows.choose(kernel, x, np.ones(len(x)), len(x)).basis(kernel)
         inducing = np.vstack([basis.inducing.x, _more_inducing(basis, _sample(batch), 512)])
-        features = InducingBasis(kernel, inducing).whiten(_summed(kernel, batch, inducing))
-        total += features @ features.T
+        wide = InducingBasis(kernel, inducing)
+        features = wide.whiten(_summed(kernel, batch, inducing))
+        total += features @ features.T + _roughness(wide, batch)
     return total
+
+
+def _roughness(basis: InducingBasis, batch: Sequence[Sums]) -> Array | float:
+    """What a Matérn slope has of its own at each row, taken as independent between rows."""
+    if basis.kernel.is_squared_exponential:
+        return 0.0
+    blocks = [np.zeros((sums.count, sums.count)) for sums in batch]
+    for block, sums in zip(blocks, batch, strict=True):
+        for points, weights in sums.chunks:
+            if points.direction is not None:
+                features = basis.features(points)
+                own = basis.kernel(points, points, paired=True) - row_dot(features, features)
+                block += dense((weights * np.maximum(own, 0)) @ weights.T)
+    return block_diag(*blocks)
 
 
 def _sample(batch: Sequence[Sums], outside: Array | None = None) -> Array:

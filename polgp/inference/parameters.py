@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Mask
 
 
 class Hyperprior(Protocol):
@@ -82,7 +82,7 @@ class Space:
         )
         self.free = self.lower < self.upper
 
-    def has_role(self, role: str) -> Array:
+    def has_role(self, role: str) -> Mask:
         return np.array([p.role == role for p in self.parameters], dtype=bool)
 
     def values(self, theta: Array) -> Array:

@@ -22,7 +22,7 @@ _HIGHEST_RANK = 2_048
 _MOST_WORK = 3e11  # rows × rank²
 # What the last doubling may change. The finer of the two fits is kept, so its error is smaller.
 _EFFECT_SHIFT = 0.15  # standard errors
-_ERROR_RATIO = 0.05
+_ERROR_RATIO = 0.08
 _SURFACE_SHIFT = 0.25  # root mean square, in posterior standard deviations
 
 
@@ -37,15 +37,18 @@ class Probes:
 
 class Reading(NamedTuple):
     effects: Array
-    errors: Array
+    variances: Array  # under the features alone
+    carried: Array  # the effects' prior variance that inducing rows carry
     surface: Array
     surface_variance: Array
 
     def distance(self, finer: Reading) -> float:
         """Above 1, the two fits disagree."""
-        live = finer.errors > 0
-        shift = np.abs(self.effects - finer.effects)[live] / finer.errors[live]
-        ratio = np.abs(self.errors[live] / finer.errors[live] - 1)
+        live = finer.variances > 0
+        shift = np.abs(self.effects - finer.effects)[live] / np.sqrt(finer.variances[live])
+        # Reported errors include the prior variance that the features leave out.
+        reported = self.variances + np.maximum(finer.carried - self.carried, 0)
+        ratio = np.abs(np.sqrt(reported[live] / finer.variances[live]) - 1)
         surface = np.mean((self.surface - finer.surface) ** 2 / (finer.surface_variance + 1e-300))
         return max(
             shift.max(initial=0) / _EFFECT_SHIFT,
@@ -55,15 +58,23 @@ class Reading(NamedTuple):
 
 
 def read(conditional: Conditional, probes: Probes) -> Reading:
-    means, variances = [np.empty(0)], [np.empty(0)]
+    found = [np.empty((3, 0))]
+    base = Projection(conditional, probes.base)
     for parts in probes.effects:
         sums = Sums(conditional, len(probes.subgroups))
         for sign, rows in parts:
-            sums.add(Projection(conditional, rows), sign * probes.subgroups)
-        means.append(sums.mean)
-        variances.append(((sums.loadings @ conditional.solver.root) ** 2).sum(axis=1))
-    errors = np.sqrt(np.concatenate(variances))
-    return Reading(np.concatenate(means), errors, *conditional.marginals(probes.base))
+            is_slope = rows.points.direction is not None
+            sums.add(
+                base.slopes(rows) if is_slope else Projection(conditional, rows),
+                sign * probes.subgroups,
+            )
+        carried = np.zeros(sums.count)
+        for _, span in conditional.prior.incomplete:
+            carried += (sums.features[:, span] ** 2).sum(axis=1)
+        variances = ((sums.loadings @ conditional.solver.root) ** 2).sum(axis=1)
+        found.append(np.array([sums.mean, variances, carried]))
+    effects, variances, carried = np.hstack(found)
+    return Reading(effects, variances, carried, *conditional.marginals(probes.base[::3]))
 
 
 def highest_rank(model: Model) -> int:

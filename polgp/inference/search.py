@@ -15,7 +15,7 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.covariance import Layout, NotPositiveDefinite
 from polgp.inference.conditional import Conditional
-from polgp.inference.evidence import Evidence, Optimum, maximise
+from polgp.inference.evidence import Evidence, Optimum, maximise, remaining_gain
 from polgp.inference.laplace import Approximation
 from polgp.inference.model import Model
 from polgp.inference.rank import FIRST_RANK, Probes, highest_rank, settle, warm_start
@@ -29,10 +29,11 @@ from polgp.inference.representation import (
 
 _ALWAYS_EXACT = 400  # distinct rows
 _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
-_PILOT_ROWS = 1_500
+_PILOT_ROWS = 1_200
 _POLISH_WORK = 1e10  # rows × rank²
 _POLISH_ROWS = (10_000, 50_000)
-_ROUGH, _FINE, _FINEST = 2e-2, 2e-3, 1e-5  # nats
+_ROUGH, _FINE, _FINEST = 5e-2, 3e-3, 1e-5  # nats
+_SLACK = 0.02  # nats left to gain at a higher rank that are not worth another search
 
 Tick = Callable[[], object]
 
@@ -186,9 +187,10 @@ def _settled_mode(
             return _exact_mode(model, policy, optimum, tick)
         # An HSGP's box holds the length-scales back, so it is widened until they stop moving.
         boxed_in = policy.approx == "hsgp" and np.abs(optimum.theta - before).max() > 0.3
-        if result.rank == rank and not boxed_in:
-            break
+        moved = result.rank > rank and remaining_gain(result.fine, optimum.spread) > _SLACK
         rank, warm = result.rank, result.fine.conditional
+        if not (moved or boxed_in):
+            break
     if sample is not model:
         start = warm_start(result.fine.conditional, model)
         layout = ranked_layout(model, optimum.theta, policy, rank)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -78,8 +78,26 @@ class Kernel:
         total *= self.sigma**2
         return total
 
-    def gradient(self, G: Array, x: Array, z: Array, paired: bool = False) -> Array:
-        """Σ G ⊙ ∂K/∂θ, for θ the logs of the parameters."""
+    @cached_property
+    def is_squared_exponential(self) -> bool:
+        return all(factor.is_squared_exponential for factor in self.factors)
+
+    def slopes(self, left: Points, right: Points, value: Array) -> Array:
+        """`self(left, right)` for pure slopes on the left, given the `value` at the same inputs."""
+        if not (self.factors and self.is_squared_exponential):
+            return self(left, right)
+        slopes = reduce(np.add, (factor.log_slope(left, right) for factor in self.factors))
+        slopes *= value
+        return slopes
+
+    def gradient(
+        self, G: Array, x: Array, z: Array, paired: bool = False, value: Array | None = None
+    ) -> Array:
+        """Σ G ⊙ ∂K/∂θ, for θ the logs of the parameters. `value` is K, if it is at hand."""
+        if value is not None and self.is_squared_exponential:
+            weight = G * value
+            squares = [factor.weighted_squares(weight, x, z, paired) for factor in self.factors]
+            return np.concatenate([[2 * weight.sum()], *squares])
         if self.group is not None:
             G = G * self._same_group(x, z, paired)
         total, parts = 0.0 if self.factors else G.sum(), []

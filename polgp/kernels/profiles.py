@@ -26,7 +26,7 @@ class SquaredExponential:
     def __call__(self, s: Array, order: int) -> list[Array]:
         s *= -0.5
         # Subnormal numbers make every later product many times slower.
-        k = np.exp(np.maximum(s, -100.0, out=s), out=s)
+        k = np.exp(np.maximum(s, -100.0, out=s) if s.min(initial=0) < -100 else s, out=s)
         return [k] + [(-0.5) ** j * k for j in range(1, order + 1)]
 
     def log_spectrum(self, w2: Array, dimensions: int) -> tuple[Array, Array]:

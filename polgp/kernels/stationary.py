@@ -11,7 +11,11 @@ from scipy.spatial.distance import cdist
 from polgp.arrays import Array, Mask
 from polgp.kernels.geometry import Geometry
 from polgp.kernels.points import Points
-from polgp.kernels.profiles import Profile
+from polgp.kernels.profiles import Profile, SquaredExponential
+
+
+# Up to this squared norm, expanding |u − v|² into products loses under 1e-13.
+_SAFE_TO_EXPAND = 200.0
 
 
 class Jet(NamedTuple):
@@ -52,6 +56,19 @@ class Stationary:
     def columns(self) -> tuple[int, ...]:
         return self.numeric + self.categorical
 
+    @property
+    def is_squared_exponential(self) -> bool:
+        """Then every derivative is a multiple of the value, which need not be computed twice."""
+        return isinstance(self.profile, SquaredExponential)
+
+    def log_slope(self, left: Points, right: Points) -> Array:
+        """A squared exponential's slope along the left directions, divided by its value."""
+        du = self._velocity(left)
+        if du is None:
+            return np.zeros((len(left), len(right)))
+        u, v = self._position(left.x), self._position(right.x)
+        return np.column_stack([du, -_row_dot(u, du)]) / 2 @ np.vstack([v.T, np.ones(len(v))])
+
     def jet(self, left: Points, right: Points, paired: bool) -> Jet:
         u, v = self._position(left.x), self._position(right.x)
         du, dv = self._velocity(left), self._velocity(right)
@@ -74,9 +91,14 @@ class Stationary:
 
     def gradient(self, G: Array, x: Array, z: Array, paired: bool) -> tuple[float, Array]:
         """Σ G ⊙ k, and Σ G ⊙ ∂k/∂log ℓ for each length-scale."""
-        u, v = self._position(x), self._position(z)
-        k, weight = self.profile(self._distance(x, z, u, v, paired), 1)
+        s = self._distance(x, z, self._position(x), self._position(z), paired)
+        k, weight = self.profile(s, 1)
         weight *= G
+        return float(np.vdot(G, k)), -2 * self.weighted_squares(weight, x, z, paired)
+
+    def weighted_squares(self, weight: Array, x: Array, z: Array, paired: bool) -> Array:
+        """Σ weight ⊙ r²/ℓ² for each length-scale."""
+        u, v = self._position(x), self._position(z)
         if paired:
             numeric = weight @ (u - v) ** 2
         else:  # the square expanded, so that no (n, m, D) array exists
@@ -85,17 +107,19 @@ class Stationary:
             (weight * differ(x[:, column], z[:, column], paired)).sum() / scale**2
             for column, scale in self._categorical_scales()
         ]
-        by_column = -2 * np.concatenate([numeric, categorical])
-        shared = len(self.lengthscale) == 1
-        return float(np.vdot(G, k)), by_column.sum(keepdims=True) if shared else by_column
+        by_column = np.concatenate([numeric, categorical])
+        return by_column.sum(keepdims=True) if len(self.lengthscale) == 1 else by_column
 
     def numeric_scales(self) -> Array:
         shared = len(self.lengthscale) == 1
         return self.lengthscale if shared else self.lengthscale[: len(self.numeric)]
 
     def _categorical_scales(self) -> list[tuple[int, float]]:
-        scales = np.broadcast_to(self.lengthscale, len(self.columns))[len(self.numeric) :]
-        return list(zip(self.categorical, scales, strict=True))
+        shared = len(self.lengthscale) == 1
+        return [
+            (column, self.lengthscale[0 if shared else position])
+            for position, column in enumerate(self.categorical, len(self.numeric))
+        ]
 
     def _position(self, x: Array) -> Array:
         own = x[:, self.numeric]
@@ -113,7 +137,19 @@ class Stationary:
         return 2 * own / self.numeric_scales()
 
     def _distance(self, x: Array, z: Array, u: Array, v: Array, paired: bool) -> Array:
-        s = _row_dot(u - v, u - v) if paired else cdist(u, v, "sqeuclidean")
+        s = _row_dot(u - v, u - v) if paired else self._squared_distances(u, v)
         for column, scale in self._categorical_scales():
             s += differ(x[:, column], z[:, column], paired) * scale**-2
         return s
+
+    def _squared_distances(self, u: Array, v: Array) -> Array:
+        uu, vv = _row_dot(u, u), _row_dot(v, v)
+        # The other profiles take a square root, which would magnify the rounding.
+        if (
+            self.is_squared_exponential
+            and max(uu.max(initial=0), vv.max(initial=0)) < _SAFE_TO_EXPAND
+        ):
+            return np.column_stack([u, uu, np.ones(len(u))]) @ np.vstack(
+                [-2 * v.T, np.ones(len(v)), vv]
+            )
+        return cdist(u, v, "sqeuclidean")
