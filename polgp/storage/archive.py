@@ -1,0 +1,80 @@
+"""One zip file that holds a JSON document and the arrays that it refers to."""
+
+import io
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from polgp.errors import FileError
+
+FORMAT, VERSION = "polgp fit", 1
+_DOCUMENT = "fit.json"
+
+
+def _member(index: int) -> str:
+    return f"arrays/{index}.npy"
+
+
+def write_archive(path: Path, content: Any, arrays: Sequence[np.ndarray]) -> None:
+    """The file appears whole or not at all, and an earlier one survives a failure."""
+    header = {"format": FORMAT, "version": VERSION, "polgp": version("polgp")}
+    document = json.dumps(header | {"arrays": len(arrays), "content": content}, allow_nan=False)
+    target = path.resolve()  # write through a link
+    partial = target.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        with partial.open("xb") as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.writestr(_DOCUMENT, document)
+                for index, array in enumerate(arrays):
+                    with archive.open(_member(index), "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():  # the file holds the data, so keep it as private as it was
+            partial.chmod(target.stat().st_mode)
+        partial.replace(target)
+    except OSError as error:  # name the user's path, not the temporary one
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_archive(path: Path) -> tuple[Any, list[np.ndarray]]:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                document = json.loads(archive.read(_DOCUMENT))
+                _check_header(path, document)
+                # Members are read whole, so that their checksums are tested before any use.
+                members = (archive.read(_member(i)) for i in range(document["arrays"]))
+                arrays = [np.load(io.BytesIO(member), allow_pickle=False) for member in members]
+                return document["content"], arrays
+        except (FileError, MemoryError):
+            raise
+        except Exception as error:  # zipfile, zlib, json and numpy each fail in several ways
+            raise unreadable(path, error) from error
+
+
+def _check_header(path: Path, document: dict[str, Any]) -> None:
+    if document["format"] != FORMAT:
+        raise ValueError(f"its format is {document['format']!r}")
+    if document["version"] > VERSION:
+        raise FileError(
+            f"{str(path)!r} was saved by polgp {document.get('polgp')} in format version "
+            f"{document['version']}, and this release reads up to version {VERSION}. "
+            "Upgrade polgp."
+        )
+
+
+def unreadable(path: Path, error: Exception) -> FileError:
+    return FileError(
+        f"{str(path)!r} is damaged, or is not a file that fit.save() wrote ({error}). "
+        "Copy it again, or refit the model."
+    )

@@ -1,0 +1,203 @@
+"""Rules for DataFrames, and for whatever their cells and labels may hold."""
+
+import contextlib
+import datetime
+import zoneinfo
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+
+from polgp.storage.codec import Rule, Unsupported
+
+_MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+
+
+def _values(holder: pd.Series | pd.Index) -> Any:
+    return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
+
+
+def _series(values: Any, index: Any = None, name: Any = None) -> pd.Series:
+    return pd.Series(values, index, values.dtype, name)  # the dtype, or objects become text
+
+
+def _frame(columns: pd.Index, index: pd.Index, values: list[Any]) -> pd.DataFrame:
+    frame = pd.DataFrame(dict(enumerate(map(_series, values))), pd.RangeIndex(len(index)))
+    return frame.set_axis(index).set_axis(columns, axis=1)
+
+
+def _index(values: Any, name: Any, frequency: str | None) -> pd.Index:
+    index = pd.Index(values, dtype=values.dtype, name=name, tupleize_cols=False)
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
+        with contextlib.suppress(ValueError):  # a calendar of holidays has no name
+            index.freq = frequency
+    return index
+
+
+def _split_zone(zone: datetime.tzinfo) -> list[Any]:
+    """Its name in the IANA database (from zoneinfo, pytz or dateutil), or its fixed offset."""
+    file = getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None) or file
+    if not name and zone.utcoffset(None) is None:
+        raise Unsupported(f"the time zone {zone}")
+    return [name or zone.utcoffset(None)]
+
+
+def _zone(name: str | datetime.timedelta) -> datetime.tzinfo:
+    return zoneinfo.ZoneInfo(name) if isinstance(name, str) else datetime.timezone(name)
+
+
+def _in_zone(dates: Any, zone: datetime.tzinfo | None) -> Any:
+    return dates if zone is None else dates.tz_localize("UTC").tz_convert(zone)
+
+
+def _split_text(array: Any) -> list[Any]:
+    codes, texts = pd.factorize(array)
+    return [codes, list(map(str, texts)), array.dtype.storage, array.dtype.na_value is pd.NA]
+
+
+def _text(codes: np.ndarray, texts: list[str], storage: str, nullable: bool) -> Any:
+    """In the nearest dtype that this installation of pandas offers."""
+    values = np.array([*texts, None], dtype=object)[codes]
+    missing = {} if nullable else {"na_value": np.nan}
+    for choice in (storage, "python"):
+        with contextlib.suppress(ImportError, TypeError):
+            return pd.array(values, dtype=pd.StringDtype(choice, **missing))
+    return values
+
+
+def _split_arrow(array: Any) -> list[Any]:
+    import pyarrow as pa
+
+    table, sink = pa.table({"values": array.__arrow_array__()}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return [np.frombuffer(sink.getvalue(), np.uint8)]
+
+
+def _arrow(stream: np.ndarray) -> Any:
+    import pyarrow as pa
+
+    return pd.arrays.ArrowExtensionArray(pa.ipc.open_stream(stream.tobytes()).read_all()[0])
+
+
+def _masked(values: np.ndarray, missing: np.ndarray) -> Any:
+    return _MASKED[{"f": 1, "b": 2}.get(values.dtype.kind, 0)](values, missing)
+
+
+_FRAMES = [
+    Rule(
+        "frame",
+        pd.DataFrame,
+        lambda f: [f.columns, f.index, [_values(column) for _, column in f.items()]],
+        _frame,
+    ),
+    Rule("series", pd.Series, lambda s: [_values(s), s.index, s.name], _series),
+    Rule(
+        "range index",
+        pd.RangeIndex,
+        lambda i: [i.start, i.stop, i.step, i.name],
+        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
+    ),
+    Rule(
+        "multi-index",
+        pd.MultiIndex,
+        lambda i: [list(i.levels), list(i.codes), list(i.names)],
+        lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
+    ),
+    Rule("index", pd.Index, lambda i: [_values(i), i.name, getattr(i, "freqstr", None)], _index),
+]
+
+_COLUMNS = [
+    Rule(
+        "categorical",
+        pd.Categorical,
+        lambda c: [c.codes, c.categories, c.ordered],
+        pd.Categorical.from_codes,
+    ),
+    Rule("text", (pd.arrays.StringArray, pd.arrays.ArrowStringArray), _split_text, _text),
+    Rule("arrow", pd.arrays.ArrowExtensionArray, _split_arrow, _arrow),
+    Rule(
+        "nullable",
+        _MASKED,
+        lambda a: [a.to_numpy(a.dtype.numpy_dtype, na_value=a.dtype.type(0)), a.isna()],
+        _masked,
+    ),
+    Rule(
+        "dates",
+        pd.arrays.DatetimeArray,
+        lambda a: [np.asarray(a if a.tz is None else a.tz_convert(None)), a.tz],
+        lambda values, zone: _in_zone(pd.DatetimeIndex(values), zone).array,
+    ),
+    Rule(
+        "periods",
+        pd.arrays.PeriodArray,
+        lambda a: [a.asi8, a.freqstr],
+        lambda ordinals, frequency: pd.PeriodIndex.from_ordinals(ordinals, freq=frequency).array,
+    ),
+    Rule(
+        "intervals",
+        pd.arrays.IntervalArray,
+        lambda a: [a.left, a.right, a.closed],
+        pd.arrays.IntervalArray.from_arrays,
+    ),
+    Rule(
+        "sparse",
+        pd.arrays.SparseArray,
+        lambda a: [a.to_dense(), a.fill_value],
+        lambda values, fill: pd.arrays.SparseArray(values, fill_value=fill),
+    ),
+    Rule("other column", ExtensionArray, lambda a: [np.asarray(a, dtype=object)], np.asarray),
+]
+
+_CELLS = [
+    Rule("NA", type(pd.NA), lambda _: [], lambda: pd.NA),
+    Rule("NaT", type(pd.NaT), lambda _: [], lambda: pd.NaT),
+    Rule("str", str, lambda text: [str(text)], str),
+    Rule(
+        "scalar",
+        (np.number, np.bool_, np.datetime64),
+        lambda number: [number.dtype.str, number.tobytes()],
+        lambda dtype, raw: np.frombuffer(raw, dtype)[0],
+    ),
+    Rule("int", int, lambda number: [int(number)], int),
+    Rule("complex", complex, lambda number: [number.real, number.imag], complex),
+    Rule("decimal", Decimal, lambda number: [str(number)], Decimal),
+    Rule("fraction", Fraction, lambda number: [str(number)], Fraction),
+    Rule("uuid", UUID, lambda code: [str(code)], UUID),
+    Rule("bytes", bytes, lambda raw: [raw.hex()], bytes.fromhex),
+    Rule(
+        "timestamp",
+        pd.Timestamp,
+        lambda t: [t.to_datetime64(), t.tz],
+        lambda value, zone: _in_zone(pd.Timestamp(value), zone),
+    ),
+    Rule("datetime", datetime.datetime, lambda t: [pd.Timestamp(t)], pd.Timestamp.to_pydatetime),
+    Rule("date", datetime.date, lambda day: [day.isoformat()], datetime.date.fromisoformat),
+    Rule("time", datetime.time, lambda time: [time.isoformat()], datetime.time.fromisoformat),
+    Rule("zone", datetime.tzinfo, _split_zone, _zone),
+    Rule("duration", pd.Timedelta, lambda span: [span.to_timedelta64()], pd.Timedelta),
+    Rule(
+        "timedelta",
+        datetime.timedelta,
+        lambda span: [span.days, span.seconds, span.microseconds],
+        datetime.timedelta,
+    ),
+    Rule(
+        "period",
+        pd.Period,
+        lambda period: [period.ordinal, period.freqstr],
+        lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
+    ),
+    Rule("interval", pd.Interval, lambda i: [i.left, i.right, i.closed], pd.Interval),
+    Rule("tuple", tuple, list, lambda *items: items),
+    Rule("set", set, list, lambda *items: set(items)),
+    Rule("frozenset", frozenset, list, lambda *items: frozenset(items)),
+    Rule("dict", dict, lambda d: [list(item) for item in d.items()], lambda *items: dict(items)),
+]
+
+TABLE_RULES = [*_FRAMES, *_COLUMNS, *_CELLS]

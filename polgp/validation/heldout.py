@@ -1,0 +1,87 @@
+"""Scoring one fold, by a fit of its own or at the whole fit's hyperparameters."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Indices
+from polgp.covariance import NotPositiveDefinite
+from polgp.errors import DataError, PolgpError
+from polgp.fitting import Fitted, fit_formula
+from polgp.fitting.assemble import value_rows
+from polgp.runtime import blas_threads
+from polgp.validation.folds import Fold
+from polgp.validation.omission import moments_without, outcomes_without
+from polgp.validation.scores import Forecast, Scores, family_of, mix, state_log_weights
+from polgp.validation.screening import Remark
+
+
+class Scored(NamedTuple):
+    rows: Indices
+    scores: Scores
+
+
+class Verdict(NamedTuple):
+    """Each tested row is in one of the parts."""
+
+    parts: list[Scored | Remark]
+    doubts: tuple[str, ...] = ()
+
+
+def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> Verdict:
+    mode = fitted.posterior.mode
+    tested = np.flatnonzero(np.isin(fold.omitted, fold.tested))
+    rows = fold.omitted[tested]
+    try:
+        mean, variance = moments_without(mode, fold.omitted)
+        outcomes = outcomes_without(fitted, fold.omitted)[tested]
+    except NotPositiveDefinite:
+        return Verdict([Remark("The fold cannot be computed at these hyperparameters.", rows)])
+    forecast = Forecast(family_of(mode), mean[tested], variance[tested] + leftover[rows])
+    return Verdict([Scored(rows, forecast.score(outcomes))])
+
+
+def score_by_refit(fitted: Fitted, fold: Fold) -> Verdict:
+    design = fitted.design
+    options = replace(fitted.options, cov_type="posterior", groups=(), n_jobs=1, progress=False)
+    training = design.data.iloc[np.delete(np.arange(len(design.data)), fold.omitted)]
+    try:
+        trained = fit_formula(design.formula, training, options, like=_kinds_only(fitted))
+    except PolgpError as error:
+        return Verdict([Remark(f"The fold cannot be fitted: {error}", fold.tested)])
+    with blas_threads(len(training)):
+        parts = list(_score_what_can_be(trained, fitted, fold.tested))
+    return Verdict(parts, tuple(doubt.message for doubt in trained.doubts))
+
+
+def _kinds_only(fitted: Fitted) -> Fitted:
+    """Without the transforms' knots and centres: a lagged outcome would leak through them."""
+    recipe = fitted.design.recipe
+    unlearnt: dict[str, Any] = dict.fromkeys(recipe.factors)
+    design = replace(fitted.design, recipe=replace(recipe, factors=unlearnt))
+    return replace(fitted, design=design, noise=fitted.noise and _kinds_only(fitted.noise))
+
+
+def _score_what_can_be(trained: Fitted, whole: Fitted, rows: Indices) -> Iterator[Scored | Remark]:
+    """Halve the rows to find those that the fit refuses, such as rows past a spline's bounds."""
+    try:
+        yield Scored(rows, _score(trained, whole, rows))
+    except DataError as error:
+        if len(rows) == 1:
+            yield Remark(f"The fold's fit refuses each of them: {error}", rows)
+        else:
+            for half in np.array_split(rows, 2):
+                yield from _score_what_can_be(trained, whole, half)
+
+
+def _score(trained: Fitted, whole: Fitted, rows: Indices) -> Scores:
+    data, known = whole.design.data.iloc[rows], whole.model.outcomes[rows]
+    encoded = trained.design.encode(trained.design.prepare(data)[0])
+    outcomes, components = trained.outcomes(data, known.y, known.trials), []
+    for component in trained.posterior.components():
+        mean, variance = component.marginals(value_rows(encoded))
+        forecast = Forecast(family_of(component), mean + encoded.offset, variance)
+        components.append(forecast.score(outcomes))
+    return mix(components, state_log_weights(trained.posterior))

@@ -1,0 +1,92 @@
+"""Scoring outcomes against a predictive distribution, or a mixture of several."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from polgp.arrays import Array
+from polgp.covariance.linalg import chunks, row_dot
+from polgp.families import Family, Outcomes
+from polgp.fitting import Fitted
+from polgp.inference import Conditional, Posterior
+
+_QUADRATURE_NODES = 128
+
+
+class Scores(NamedTuple):
+    log_density: Array
+    predicted: Array  # the expected outcome
+    cdf: Array  # NaN unless asked for
+
+
+class Forecast(NamedTuple):
+    """Some rows' f as independent normals, or as known values if there is no variance."""
+
+    family: Family
+    mean: Array
+    variance: Array | None = None
+
+    def score(self, outcomes: Outcomes, with_cdf: bool = False) -> Scores:
+        family, scores = self.family, Scores(*np.full((3, len(self.mean)), np.nan))
+        for part in chunks(len(self.mean), _QUADRATURE_NODES):
+            own, mean = outcomes[part], self.mean[part]
+            if self.variance is None:
+                variance = np.zeros_like(mean)
+                scores.log_density[part] = family.log_density(own, mean)
+            else:
+                variance = self.variance[part]
+                scores.log_density[part] = family.log_predictive(own, mean, variance)
+            scores.predicted[part] = family.expected_outcome(mean, variance)
+            if with_cdf and self.variance is None and family.outcome in ("count", "binary"):
+                scores.cdf[part] = family.cdf(own, mean)
+            elif with_cdf:
+                scores.cdf[part] = family.predictive_cdf(own, mean, variance)
+        return scores
+
+
+def mix(components: Sequence[Scores], log_weights: Array) -> Scores:
+    """The weights have a row for each component, and one column or one for each outcome."""
+    log_weights = log_weights - logsumexp(log_weights, axis=0)
+    log_density, predicted, cdf = zip(*components, strict=True)
+    averages = ((np.exp(log_weights) * values).sum(axis=0) for values in (predicted, cdf))
+    return Scores(logsumexp(log_weights + log_density, axis=0), *averages)
+
+
+def state_log_weights(posterior: Posterior) -> Array:
+    return np.log(posterior.weights)[:, None]
+
+
+def family_of(conditional: Conditional) -> Family:
+    return conditional.model.family_at(conditional.theta)
+
+
+def leftover_variances(conditional: Conditional) -> Array:
+    """The prior variance that inducing rows miss at each observation. Predictions include it."""
+    prior = conditional.prior
+    missed = np.zeros(len(prior.rows))
+    for part, features in prior.data_chunks() if prior.incomplete else ():
+        points = prior.rows.points[part]
+        for basis, span in prior.incomplete:
+            kept = row_dot(features[:, span], features[:, span])
+            missed[part] += basis.kernel(points, points, paired=True) - kept
+    return np.maximum(missed, 0)[conditional.model.row_of]
+
+
+def fitted_forecasts(posterior: Posterior) -> Iterator[tuple[Conditional, Forecast]]:
+    """Each component of the posterior, and what it says about the fitted rows."""
+    for component in posterior.components():
+        family = family_of(component)
+        if posterior.pinned:
+            yield component, Forecast(family, posterior.model.prior_mean + component.sites.location)
+        else:
+            variance = component.variances + leftover_variances(component)
+            yield component, Forecast(family, component.fitted, variance)
+
+
+def fitted_log_density(fitted: Fitted) -> Array:
+    """log p(yᵢ | y) for each row."""
+    posterior, outcomes = fitted.posterior, fitted.model.outcomes
+    components = [forecast.score(outcomes) for _, forecast in fitted_forecasts(posterior)]
+    return mix(components, state_log_weights(posterior)).log_density
