@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp
 
 from polgp.arrays import Array, Indices
 from polgp.families.links import Link
@@ -92,10 +92,6 @@ class Family:
         """For a family that is not log-concave: a W with which Newton steps never overshoot."""
         raise NotImplementedError
 
-    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
-        """P(Y ≤ y | f)."""
-        raise NotImplementedError
-
     def expected(self, mean: Array, variance: Array) -> Array:
         """The response and three derivatives in f, averaged over f: shape (4, responses, n)."""
         return self.link.expected(mean, variance)[:, None]
@@ -127,9 +123,7 @@ class Family:
 
     def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
         """P(Y ≤ y) when f is N(mean, variance)."""
-        # Equal-probability nodes: the cdf of a large count is a step in f, too sharp for a grid.
-        t = ndtri((np.arange(200) + 0.5) / 200)[:, None]
-        return self.cdf(outcomes, mean + np.sqrt(variance) * t).mean(axis=0)
+        raise NotImplementedError
 
     def predictive_quantile(
         self, outcomes: Outcomes, mean: Array, variance: Array, probability: float

@@ -1,11 +1,12 @@
 """Yes or no, or successes out of trials."""
 
 import numpy as np
-from scipy.special import betainc, gammaln
+from scipy.special import betainc, betaincinv, gammaln
 
 from polgp.arrays import Array
 from polgp.families.base import Family, Outcomes
 from polgp.families.links import Sigmoid
+from polgp.families.quadrature import chance_below
 
 
 class Binomial(Family):
@@ -37,15 +38,19 @@ class Binomial(Family):
             -y * up[2] + failures * down[2],
         )
 
-    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
-        failures = _trials(outcomes) - outcomes.y
-        inside = betainc(np.maximum(failures, 1), outcomes.y + 1, self.link.inverse(-f))
-        return np.where(failures > 0, inside, 1.0)
-
     def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
-        if outcomes.trials is not None:
-            return super().predictive_cdf(outcomes, mean, variance)
-        return np.where(outcomes.y >= 1, 1.0, self.link.expected(-mean, variance)[0])
+        y, failures = outcomes.y, _trials(outcomes) - outcomes.y
+        if outcomes.trials is None:
+            inside = self.link.expected(-mean, variance)[0]
+        else:  # at most y succeed if F(f) is under the next of the trials' ordered uniforms
+            shape = np.maximum(failures, 1), y + 1
+            inside = chance_below(
+                mean,
+                variance,
+                lambda f: betainc(*shape, self.link.inverse(-f)),
+                lambda share: -self.link.quantile(betaincinv(*shape, 1 - share)),
+            )
+        return np.where(failures > 0, inside, 1.0)
 
     def quantile_bracket(
         self, outcomes: Outcomes, mean: Array, variance: Array, probability: float

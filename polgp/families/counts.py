@@ -1,10 +1,22 @@
 """Counts of events."""
 
 import numpy as np
-from scipy.special import betainc, betaln, expit, gammaincc, gammaln, logsumexp, ndtri
+from scipy.special import (
+    betainc,
+    betaincinv,
+    betaln,
+    expit,
+    gammaincc,
+    gammaincinv,
+    gammaln,
+    logit,
+    logsumexp,
+    ndtri,
+)
 
 from polgp.arrays import Array
 from polgp.families.base import Family, LatentScale, Nuisance, Outcomes
+from polgp.families.quadrature import chance_below
 
 
 class Poisson(Family):
@@ -24,8 +36,14 @@ class Poisson(Family):
         rate = self.link.inverse(f)
         return outcomes.y - rate, rate, rate
 
-    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
-        return gammaincc(outcomes.y + 1, self.link.inverse(f))
+    def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
+        # At most y events happen if the next, a gamma variable, comes after time exp f.
+        return chance_below(
+            mean,
+            variance,
+            lambda f: gammaincc(outcomes.y + 1, self.link.inverse(f)),
+            lambda share: np.log(gammaincinv(outcomes.y + 1, share)),
+        )
 
     def quantile_bracket(
         self, outcomes: Outcomes, mean: Array, variance: Array, probability: float
@@ -55,6 +73,11 @@ class NegativeBinomial(Poisson):
         precision = (y + size) * p * (1 - p)
         return y - (y + size) * p, precision, precision * (1 - 2 * p)
 
-    def cdf(self, outcomes: Outcomes, f: Array) -> Array:
+    def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
         size = 1 / self.values[0]
-        return betainc(size, outcomes.y + 1, expit(np.log(size) - f))
+        return chance_below(
+            mean - np.log(size),
+            variance,
+            lambda odds: betainc(size, outcomes.y + 1, expit(-odds)),
+            lambda share: -logit(betaincinv(size, outcomes.y + 1, 1 - share)),
+        )

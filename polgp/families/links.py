@@ -105,12 +105,14 @@ class Logit(Sigmoid):
         return q, -slope, slope * (1 - 2 * q)
 
     def expected(self, mean: Array, variance: Array) -> Array:
-        nodes, weights = normal_nodes(mean, variance)
-        t = np.tanh(nodes / 2)  # 2p − 1
-        slope = (1 - t * t) / 4
-        first = weights @ slope
+        # By symmetry work in the left tail, where a probability keeps its digits.
+        nodes, weights = normal_nodes(np.abs(mean), variance)
+        p = 1 / (1 + np.exp(np.minimum(nodes, 300.0)))
+        slope = p * (1 - p)
+        value, first = weights @ p, weights @ slope
+        second = np.sign(mean) * (2 * (weights @ (slope * p)) - first)
         third = first - 6 * (weights @ slope**2)
-        return np.array([(1 + weights @ t) / 2, first, -(weights @ (slope * t)), third])
+        return np.array([np.where(mean > 0, 1 - value, value), first, second, third])
 
 
 class Probit(Sigmoid):

@@ -15,7 +15,7 @@ from polgp.inference.conditional import Conditional
 from polgp.inference.evidence import Evidence
 from polgp.inference.posterior import Posterior, State
 
-_TAIL_DF = 5.0
+_TAIL_DF = 7.0
 _ROUNDS, _MOST_ROUNDS, _ROUND_SIZE = 3, 8, 128
 _ENOUGH_SAMPLES = 100  # effective
 _COMPONENTS = 64
@@ -41,11 +41,24 @@ class Proposal:
         stretch = np.sqrt(_TAIL_DF / chdtri(_TAIL_DF, uniforms[..., :1]))
         return self.centre + stretch * ndtri(uniforms[..., 1:]) @ self.root.T
 
+    def _squares(self, points: Array) -> Array:
+        return (((points - self.centre) @ self._inverse_root.T) ** 2).sum(axis=-1)
+
     def log_density(self, points: Array) -> Array:
         """Up to a constant that is the same for all proposals of this dimension."""
-        squares = (((points - self.centre) @ self._inverse_root.T) ** 2).sum(axis=-1)
         power = (_TAIL_DF + len(self.centre)) / 2
-        return -power * np.log1p(squares / _TAIL_DF) - np.log(self.root.diagonal()).sum()
+        log_root = np.log(self.root.diagonal()).sum()
+        return -power * np.log1p(self._squares(points) / _TAIL_DF) - log_root
+
+    def turn(self, point: Array, angle: float, rng: np.random.Generator) -> Array:
+        """A move that is reversible under this distribution.
+
+        A t is a normal of random scale: draw the scale given the point, then rotate the point
+        towards a fresh normal draw.
+        """
+        variance = (_TAIL_DF + self._squares(point)) / rng.chisquare(_TAIL_DF + len(point))
+        fresh = np.sqrt(variance) * self.root @ rng.standard_normal(len(point))
+        return self.centre + np.cos(angle) * (point - self.centre) + np.sin(angle) * fresh
 
 
 def _restart(mode: Conditional) -> Evidence:
@@ -88,23 +101,23 @@ class ImportanceSample:
         return float(1 / (softmax(self.log_weights) ** 2).sum())
 
 
-def importance_sample(mode: Conditional, seed: int, tick: Callable[[], object]) -> ImportanceSample:
+def importance_sample(
+    mode: Conditional,
+    log_posterior: Callable[[Array], float],
+    seed: int,
+    tick: Callable[[], object],
+) -> ImportanceSample:
     """Each round's proposal has the moments of the weighted points so far, and every point is
     weighted against the mixture of all proposals (Cornuet, Marin, Mira and Robert 2012)."""
     from scipy.stats import qmc
 
-    space, evidence = mode.model.space, _restart(mode)
-    free = np.flatnonzero(space.free)
+    free = np.flatnonzero(mode.model.space.free)
 
-    def log_posterior(theta: Array) -> float:
+    def height(theta: Array) -> float:
         tick()
-        if not space.contains(theta):
-            return -np.inf
-        try:
-            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                return evidence(theta, 1e-3).evidence + space.log_prior(theta)[0]
-        except NotPositiveDefinite:
-            return -np.inf
+        with np.errstate(all="ignore"):
+            value = log_posterior(theta)
+        return value if np.isfinite(value) else -np.inf
 
     sobol = qmc.Sobol(len(free) + 1, seed=seed)
     proposals = [Proposal(mode.theta[free], _normal_approximation(mode, free))]
@@ -113,7 +126,7 @@ def importance_sample(mode: Conditional, seed: int, tick: Callable[[], object]) 
         new = np.tile(mode.theta, (_ROUND_SIZE, 1))
         new[:, free] = proposals[-1].transform(np.clip(sobol.random(_ROUND_SIZE), 1e-9, 1 - 1e-9))
         thetas = np.vstack([thetas, new])
-        heights = np.append(heights, [log_posterior(theta) for theta in new])
+        heights = np.append(heights, [height(theta) for theta in new])
         points = thetas[:, free]
         log_weights = heights - logsumexp([p.log_density(points) for p in proposals], axis=0)
         weights = softmax(log_weights)
@@ -121,7 +134,7 @@ def importance_sample(mode: Conditional, seed: int, tick: Callable[[], object]) 
         trust = 1 / (1 + (len(free) + 2) * (weights @ weights))
         centre = trust * weights @ points + (1 - trust) * proposals[-1].centre
         scatter = (points - centre).T * weights @ (points - centre)
-        proposal = Proposal(centre, trust * 0.8 * scatter + (1 - trust) * proposals[-1].covariance)
+        proposal = Proposal(centre, trust * 0.85 * scatter + (1 - trust) * proposals[-1].covariance)
         sample = ImportanceSample(thetas, log_weights, proposal)
         enough = len(proposals) >= _ROUNDS and sample.effective_size >= _ENOUGH_SAMPLES
         if enough or len(proposals) == _MOST_ROUNDS:
@@ -138,12 +151,22 @@ def _states(mode: Conditional, weights: Array, thetas: Array) -> list[State]:
 
 
 def integrate(posterior: Posterior, seed: int, tick: Callable[[], object]) -> Posterior:
-    mode = posterior.mode
-    sample = importance_sample(mode, seed, tick)
+    mode, space = posterior.mode, posterior.model.space
+    evidence = _restart(mode)
+
+    def log_posterior(theta: Array) -> float:
+        if not space.contains(theta):
+            return -np.inf
+        try:
+            return evidence(theta, 1e-3).evidence + space.log_prior(theta)[0]
+        except NotPositiveDefinite:
+            return -np.inf
+
+    sample = importance_sample(mode, log_posterior, seed, tick)
     # Resample evenly along the widest direction, so that few components cover the posterior.
     widest = np.linalg.eigh(sample.proposal.covariance)[1][:, -1]
     widest *= np.sign(widest[np.abs(widest).argmax()])
-    order = np.argsort(sample.thetas[:, mode.model.space.free] @ widest)
+    order = np.argsort(sample.thetas[:, space.free] @ widest)
     cumulative = np.cumsum(softmax(sample.log_weights)[order])
     picks = order[np.searchsorted(cumulative, (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS)]
     kept, counts = np.unique(picks, return_counts=True)

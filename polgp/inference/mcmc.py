@@ -1,84 +1,32 @@
 """Markov chain Monte Carlo over the hyperparameters, and over f where it does not integrate out.
 
-θ moves by Metropolis–Hastings: mostly independent draws from a t distribution fitted to its
-posterior, otherwise a random walk. For a non-Gaussian family f is the Laplace mean plus a linear
-map of standard normal noise. The noise stays put while θ moves, so that f follows θ, and is
-itself moved by elliptical slice sampling (Murray, Adams and MacKay 2010) on what the Gaussian
-sites leave of the likelihood.
+θ moves by Metropolis–Hastings: mostly by a turn that preserves a t distribution fitted to its
+posterior, otherwise by a random walk. The noise behind f (see `target`) stays put meanwhile, so
+that f follows θ. It is itself moved by elliptical slice sampling (Murray, Adams and MacKay 2010)
+on what the Gaussian sites leave of the likelihood.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from polgp.arrays import Array, Matrix
-from polgp.covariance import NotPositiveDefinite
-from polgp.inference.conditional import Conditional, Sites
+from polgp.arrays import Array
 from polgp.inference.integration import Proposal, importance_sample
-from polgp.inference.laplace import sites_at
 from polgp.inference.posterior import Posterior, State
+from polgp.inference.target import Position, Target
 from polgp.runtime import blas_threads, progress_bar
 
-_RANDOM_WALK_SHARE = 0.2
-_SLICES_PER_STEP = 3
-_SEGMENT = 250  # steps between progress reports
-_PINNING = 1e5  # how much more precise than the data a site is that holds f at a draw
-
-
-class Position:
-    """What the target density needs at one θ."""
-
-    def __init__(self, mode: Conditional, expansion: Array, theta: Array) -> None:
-        self.model, self.theta = mode.model, theta
-        self.family = self.model.family_at(theta)
-        sites = sites_at(self.model, self.family, expansion)
-        self.gaussian = Conditional(self.model, mode.layout, theta, sites)
-        self._fitted, self._scores = self.gaussian.fitted, self.gaussian.scores
-        penalty = self.gaussian.solution.penalty + self.gaussian.solver.log_det
-        self.log_marginal = self.model.space.log_prior(theta)[0] - 0.5 * penalty
-
-    @cached_property
-    def _block_root(self) -> Matrix | None:
-        block = self.gaussian.prior.block
-        return None if block is None else block.root()
-
-    @property
-    def noise_size(self) -> int:
-        prior = self.gaussian.prior
-        if self.family.gaussian:
-            return 0
-        return prior.size + (0 if prior.block is None else 2 * len(prior.rows))
-
-    def deviation(self, noise: Array) -> Array:
-        """f minus its mean for each column of noise; its covariance is the Gaussian posterior's."""
-        prior, solver = self.gaussian.prior, self.gaussian.solver
-        if not len(noise):
-            return np.zeros((len(self._fitted), noise.shape[1]))
-        if self._block_root is None:
-            return prior.times(solver.root @ noise)[self.model.row_of]
-        weights, local, error = np.split(noise, [prior.size, prior.size + len(prior.rows)])
-        draw = prior.times(weights) + self._block_root @ local
-        draw += solver.solve(error / np.sqrt(solver.precision)[:, None] - draw).latent
-        return draw[self.model.row_of]
-
-    def log_ratio(self, deviation: Array) -> float:
-        """The log likelihood minus the log sites."""
-        model = self.model
-        likelihood = self.family.log_density(model.outcomes, self._fitted + deviation)
-        sites = deviation @ (self._scores - 0.5 * self.gaussian.sites.precision * deviation)
-        return float(model.weights @ likelihood - sites)
-
-    def state(self, deviation: Array) -> State:
-        sites = self.gaussian.sites
-        if not self.family.gaussian:
-            latent = self._fitted + deviation - self.model.prior_mean
-            sites = Sites(_PINNING * (sites.precision + self.model.weights), latent)
-        return State(1.0, self.theta, sites)
+_WALKS_EVERY = 8  # steps; a walk escapes from where the t distribution has too little mass
+# A right angle is an independent draw. Past it, successive draws are negatively correlated.
+_WIDEST_TURN = 2.0
+_WANTED_ACCEPTANCE = 0.3, 0.6  # short of a right angle, and past it
+_SLICES_PER_STEP = 4
+_WARMUP = 100
+_SEGMENT = 275  # steps between progress reports
 
 
 class Walker(NamedTuple):
@@ -86,69 +34,70 @@ class Walker(NamedTuple):
 
     theta: Array
     noise: Array | None
-    log_step: float
+    angle: float
     rng: np.random.Generator
+
+
+class Segment(NamedTuple):
+    walker: Walker
+    trace: Array
+    states: list[State]
+    moves: int  # that θ made after warm-up
 
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    mode: Conditional
-    expansion: Array  # where the sites are expanded, by observation
+    target: Target
     proposal: Proposal | None  # None when no hyperparameter is free
-    warmup: int
     keep_every: int
 
-    def advance(self, walker: Walker, steps: range) -> tuple[Walker, Array, list[State], int]:
-        """Returns also the trace, the kept states, and the number of moves that θ made."""
-        with blas_threads(len(self.expansion)), np.errstate(over="ignore", invalid="ignore"):
+    def advance(self, walker: Walker, steps: range) -> Segment:
+        """Negative steps are warm-up."""
+        with blas_threads(len(self.target.mean)), np.errstate(all="ignore"):
             return self._advance(walker, steps)
 
-    def _advance(self, walker: Walker, steps: range) -> tuple[Walker, Array, list[State], int]:
-        theta, noise, log_step, rng = walker
-        here = Position(self.mode, self.expansion, theta)
+    def _advance(self, walker: Walker, steps: range) -> Segment:
+        theta, noise, angle, rng = walker
+        here = self.target.at(theta)
+        assert here is not None
         noise = rng.standard_normal(here.noise_size) if noise is None else noise
         deviation = here.deviation(noise[:, None])[:, 0]
         trace, states, moves = [], [], 0
         for step in steps:
             if self.proposal is not None:
-                walking = rng.random() < _RANDOM_WALK_SHARE
-                moved = self._move(here, noise, deviation, np.exp(log_step) * walking, rng)
+                turning = step % _WALKS_EVERY > 0
+                moved = self._move(here, noise, deviation, angle * turning, rng)
                 here, deviation = moved or (here, deviation)
-                moves += moved is not None and step >= self.warmup
-                if walking and step < self.warmup:
-                    log_step += ((moved is not None) - 0.3) / np.sqrt(1 + step / 10)
+                moves += moved is not None and step >= 0
+                if turning and step < 0:
+                    surprise = (moved is not None) - _WANTED_ACCEPTANCE[int(angle > np.pi / 2)]
+                    angle = min(angle * np.exp(0.1 * surprise), _WIDEST_TURN)
             if len(noise):
                 noise, deviation = _slice(here, noise, deviation, rng)
-            if step >= self.warmup:
-                f = here.gaussian.fitted + deviation
-                fit = here.model.weights @ here.family.log_density(here.model.outcomes, f)
-                trace.append([*here.theta, fit])
-                if (step - self.warmup) % self.keep_every == 0:
+            if step >= 0:
+                trace.append([*here.theta, here.log_likelihood(deviation)])
+                if step % self.keep_every == 0:
                     states.append(here.state(deviation))
-        trace_array = np.array(trace).reshape(-1, len(theta) + 1)
-        return Walker(here.theta, noise, log_step, rng), trace_array, states, moves
+        stacked = np.array(trace).reshape(-1, len(theta) + 1)
+        return Segment(Walker(here.theta, noise, angle, rng), stacked, states, moves)
 
     def _move(
-        self, here: Position, noise: Array, deviation: Array, step: float, rng: np.random.Generator
+        self, here: Position, noise: Array, deviation: Array, angle: float, rng: np.random.Generator
     ) -> tuple[Position, Array] | None:
-        """A random walk of this step, or an independent draw if it is zero. None if refused."""
+        """A turn through this angle, or a random walk if it is zero. None if refused."""
         assert self.proposal is not None
-        space, proposal = here.model.space, self.proposal
-        theta, old, log_odds = here.theta.copy(), here.theta[space.free], rng.exponential()
-        if step:
-            theta[space.free] += step * proposal.root @ rng.standard_normal(len(old))
+        free, proposal = here.model.space.free, self.proposal
+        theta, old, log_odds = here.theta.copy(), here.theta[free], rng.exponential()
+        if angle:
+            theta[free] = proposal.turn(old, angle, rng)
+            log_odds += proposal.log_density(old) - proposal.log_density(theta[free])
         else:
-            theta[space.free] = proposal.transform(rng.random(len(old) + 1))
-            log_odds += proposal.log_density(old) - proposal.log_density(theta[space.free])
-        if not space.contains(theta):
+            theta[free] += 2 / np.sqrt(len(old)) * proposal.root @ rng.standard_normal(len(old))
+        there = self.target.at(theta)
+        if there is None:
             return None
-        try:
-            there = Position(self.mode, self.expansion, theta)
-            new_deviation = there.deviation(noise[:, None])[:, 0]
-        except NotPositiveDefinite:
-            return None
-        log_odds += there.log_marginal + there.log_ratio(new_deviation)
-        log_odds -= here.log_marginal + here.log_ratio(deviation)
+        new_deviation = there.deviation(noise[:, None])[:, 0]
+        log_odds += there.log_density(new_deviation) - here.log_density(deviation)
         return (there, new_deviation) if log_odds > 0 else None
 
 
@@ -171,6 +120,31 @@ def _slice(
     return noise, deviation
 
 
+def _wake() -> None:
+    """A worker that runs this has imported the package."""
+
+
+def _prepare(
+    posterior: Posterior, draws: int, chains: int, seed: int, tick: Callable[[], object]
+) -> tuple[Sampler, list[Walker]]:
+    mode, target = posterior.mode, Target.about(posterior.mode)
+    starts, proposal = np.tile(mode.theta, (chains, 1)), None
+    if mode.model.space.free.any():
+        adapted = importance_sample(mode, target.log_posterior, seed, tick)
+        # Chains start from proposed points, which are more dispersed than the posterior.
+        plausible = adapted.log_weights > adapted.log_weights.max() - 10
+        starts = np.resize(adapted.thetas[plausible][::-1], starts.shape)
+        proposal = adapted.proposal
+    # A Gaussian state carries f's whole conditional distribution, so fewer are needed.
+    least, thinning = (100, 40) if mode.model.family.gaussian else (400, 10)
+    keep_every = int(np.clip(draws * chains // least, 1, thinning))
+    generators = np.random.default_rng(seed).spawn(chains)
+    return Sampler(target, proposal, keep_every), [
+        Walker(start, None, _WIDEST_TURN, rng)
+        for start, rng in zip(starts, generators, strict=True)
+    ]
+
+
 def run_chains(
     posterior: Posterior,
     *,
@@ -182,41 +156,28 @@ def run_chains(
     tick: Callable[[], object],
 ) -> Posterior:
     """`chains` in the result holds θ, then the log likelihood at the draw of f (or its mean)."""
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, effective_n_jobs
 
-    mode, model = posterior.mode, posterior.model
-    free = model.space.free
-    generators = np.random.default_rng(seed).spawn(chains)
-    starts, proposal = np.tile(mode.theta, (chains, 1)), None
-    if free.any():
-        adapted = importance_sample(mode, seed, tick)
-        # Chains start from proposed points, which are more dispersed than the posterior.
-        starts = np.resize(adapted.thetas[np.isfinite(adapted.log_weights)][::-1], starts.shape)
-        proposal = adapted.proposal
-    # A Gaussian state carries f's whole conditional distribution, so fewer are needed.
-    least, thinning = (100, 40) if model.family.gaussian else (400, 10)
-    keep_every = int(np.clip(draws * chains // least, 1, thinning))
-    warmup = int(np.clip(draws // 5, 50, 200))
-    expansion = mode.solution.latent[model.row_of]
-    sampler = Sampler(mode, expansion, proposal, warmup, keep_every)
-    log_step = np.log(2 / np.sqrt(max(free.sum(), 1)))
-    walkers = [Walker(s, None, log_step, rng) for s, rng in zip(starts, generators, strict=True)]
-    traces, states, moves = [], [], 0
-    steps = range(warmup + draws)
-    with progress_bar(progress, "Sampling", total=len(steps)) as bar, Parallel(n_jobs) as parallel:
-        for segment in (steps[i : i + _SEGMENT] for i in steps[::_SEGMENT]):
-            results = parallel(delayed(sampler.advance)(walker, segment) for walker in walkers)
-            walkers = [result[0] for result in results]
-            traces.append(np.array([result[1] for result in results]))
-            states += [state for result in results for state in result[2]]
-            moves += sum(result[3] for result in results)
-            bar.update(len(segment))
+    steps, segments = range(-_WARMUP, draws), []
+    with Parallel(min(effective_n_jobs(n_jobs), chains), return_as="generator") as parallel:
+        waking = parallel(delayed(_wake)() for _ in range(chains))  # while the proposal is fitted
+        sampler, walkers = _prepare(posterior, draws, chains, seed, tick)
+        list(waking)
+        with progress_bar(progress, "Sampling", total=len(steps)) as bar:
+            for start in range(0, len(steps), _SEGMENT):
+                some = steps[start : start + _SEGMENT]
+                segments.append(list(parallel(delayed(sampler.advance)(w, some) for w in walkers)))
+                walkers = [segment.walker for segment in segments[-1]]
+                bar.update(len(some))
+    flat = [segment for together in segments for segment in together]
+    states = [state for segment in flat for state in segment.states]
+    acceptance = sum(segment.moves for segment in flat) / (draws * chains)
     return replace(
         posterior,
         states=[state._replace(weight=1 / len(states)) for state in states],
-        pinned=not model.family.gaussian,
-        chains=np.concatenate(traces, axis=1),
-        diagnostics=posterior.diagnostics | {"acceptance": moves / (draws * chains)},
+        pinned=not posterior.model.family.gaussian,
+        chains=np.concatenate([[s.trace for s in together] for together in segments], axis=1),
+        diagnostics=posterior.diagnostics | {"acceptance": acceptance},
     )
 
 
