@@ -1,5 +1,7 @@
 """What `GPResults.summary` shows."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -144,6 +146,7 @@ def _hyperparameters(fitted: Fitted, alpha: float) -> pd.DataFrame:
     frame = pd.DataFrame(
         {k: np.where(space.free, v, np.nan) for k, v in columns.items()}, space.names
     )
-    frame["note"] = ["" if free else "fixed" for free in space.free]
     estimates = pd.Series(fitted.hyperparameters, dtype=float)
-    return frame.reindex(estimates.index).assign(estimate=estimates)
+    fixed = {*fitted.options.hyperparameters, *compress(space.names, ~space.free)}
+    notes = ["fixed" if name in fixed else "" for name in estimates.index]
+    return frame.reindex(estimates.index).assign(estimate=estimates, note=notes)

@@ -12,13 +12,12 @@ from polgp.design import Design, Term
 from polgp.effects.averages import encode
 from polgp.effects.deviations import (
     Placement,
-    distinct,
     group_mean,
     place,
     shared_curve,
     term_inputs,
 )
-from polgp.effects.population import read_rows
+from polgp.effects.population import distinct, read_rows
 from polgp.errors import DataError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.probes import sample_frame, sample_positions

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.covariance import Rows
 from polgp.design import Design, Term
+from polgp.effects.population import distinct
 from polgp.errors import SizeError
-from polgp.inference import distinct_rows
 from polgp.kernels import Points
 
 _MOST_CROSSED = 200_000
@@ -22,12 +21,6 @@ class Placement(NamedTuple):
     point_of: Indices
     first: Indices  # a row at each distinct point
     shared: Array | None = None
-
-
-def distinct(x: Array) -> tuple[Indices, Indices]:
-    """A row at each distinct point, and each row's point."""
-    point_of = distinct_rows(Rows(Points(x), np.empty((len(x), 0))))[1]
-    return np.unique(point_of, return_index=True)[1], point_of
 
 
 def term_inputs(term: Term) -> list[int]:

@@ -5,18 +5,31 @@ from dataclasses import replace
 import numpy as np
 
 from polgp.design import Design
+from polgp.design.wording import suggest
+from polgp.errors import OptionError
 from polgp.families import LINKS, LogScale, Outcomes
 from polgp.fitting.assemble import assemble
 from polgp.fitting.doubts import search_doubts
 from polgp.fitting.fitted import Fitted
 from polgp.fitting.models import Tick, mean_model, noise_options, posterior_at, search
 from polgp.fitting.options import Options
+from polgp.fitting.terms import read_terms
 from polgp.inference import Model
 from polgp.inference.search import Mode
 
 _MOST_ROUNDS = 30
 # How far log σ moved in the last round, in its posterior standard deviations.
 _SETTLED, _CONVERGED = 0.05, 0.3
+
+
+def _check_names(noise_design: Design, options: Options) -> None:
+    """Here, because the noise model knows its hyperparameters without their prefix."""
+    parameters = read_terms(noise_design, noise_options(options), 1.0)[1]
+    names = [f"noise.{parameter.name}" for parameter in parameters]
+    for name in (*options.hyperparameters, *options.priors):
+        if str(name).startswith("noise.") and name not in names:
+            hint = suggest(name, names, "hyperparameters")
+            raise OptionError(f"{name!r} is not a hyperparameter of the noise model. {hint}")
 
 
 def fit_with_noise(
@@ -26,6 +39,7 @@ def fit_with_noise(
 
     A squared residual has expectation σ²(1 − leverage), and is worth 1 − leverage of a row.
     """
+    _check_names(noise_design, options)
     own, y = noise_options(options), model.outcomes.y
     equal = replace(options, noise=None, hyperparameters={}, priors={})
     fit = search(design, mean_model(design, equal), equal, tick).fit.conditional

@@ -19,7 +19,9 @@ from polgp.inference.posterior import Posterior, State
 
 _MOST_SITES = 400
 _BATCH = 20
-_CLEARANCE = 1.0  # posterior standard deviations by which a slope should be positive
+# Posterior standard deviations by which a slope should be positive. Less leaves the constraint
+# slack; more piles up similar sites, which EP counts too often and so understates the variance.
+_CLEARANCE = 1.5
 _SOFTNESS = 1e-3  # width of a site's probit, relative to the unconstrained standard deviation
 _SWEEPS = 6  # of EP over all sites, after each batch
 
