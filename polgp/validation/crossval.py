@@ -35,7 +35,7 @@ def cross_validate(
     seed: int,
     progress: bool | str,
 ) -> CrossValidation:
-    refit, n_jobs = checks.choice("refit", refit, (True, False)), checks.job_count(n_jobs)
+    refit, n_jobs = checks.flag("refit", refit), checks.job_count(n_jobs)
     progress = checks.choice("progress", progress, ("auto", True, False))
     plan = plan_folds(fitted, k, groups, time, horizon, start, seed)
     if refit and len(plan.folds) > MOST_REFITS:
@@ -59,8 +59,7 @@ def cross_validate(
             if isinstance(part, Remark):
                 remarks.append(part)
             else:
-                for whole, values in zip(scores, part.scores, strict=True):
-                    whole[part.rows] = values
+                part.write_into(scores)
     scored = ~np.isnan(scores.log_density)
     troubles = _tally([r for r in remarks if not r.scored], ~scored, "Not scored")
     if not scored.any():

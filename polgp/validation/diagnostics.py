@@ -11,7 +11,7 @@ from polgp.arrays import Array
 from polgp.fitting import Fitted
 from polgp.inference import Model
 from polgp.report import plots
-from polgp.validation.loo import left_out
+from polgp.validation.cavities import left_out
 from polgp.validation.scores import Scores
 
 if TYPE_CHECKING:

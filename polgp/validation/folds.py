@@ -10,7 +10,7 @@ from polgp.arrays import Indices
 from polgp.covariance.linalg import members
 from polgp.design import column, read_groups
 from polgp.design.columns import all_numbers, declared_order, plain, storage_of
-from polgp.design.wording import count_rows
+from polgp.design.wording import count_rows, shown
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
 
@@ -101,8 +101,8 @@ def _forward(data: pd.DataFrame, name: Any, horizon: int, start: Any) -> Plan:
         first = _position(periods, start, name, bool(declared_order(series)))
     if not horizon <= first < len(periods):
         raise OptionError(
-            f"With horizon={horizon}, start must lie between {_shown(periods[horizon])} and "
-            f"{_shown(periods[-1])}, so that there are periods to train on and to score."
+            f"With horizon={horizon}, start must lie between {_named(periods[horizon])} and "
+            f"{_named(periods[-1])}, so that there are periods to train on and to score."
         )
     order = np.argsort(codes, kind="stable")
     edges = np.searchsorted(codes[order], np.arange(len(periods) + 1))
@@ -110,7 +110,7 @@ def _forward(data: pd.DataFrame, name: Any, horizon: int, start: Any) -> Plan:
         Fold(order[edges[t - horizon + 1] :], order[edges[t] : edges[t + 1]])
         for t in range(first, len(periods))
     ]
-    scheme = f"forward in {name} from {_shown(periods[first])}, horizon {horizon}"
+    scheme = f"forward in {name} from {_named(periods[first])}, horizon {horizon}"
     return Plan(scheme, folds, codes, (f"The earlier {count_rows(edges[first])} only train.",))
 
 
@@ -126,12 +126,12 @@ def _position(periods: list[Any], start: Any, name: str, labelled: bool) -> int:
         if pd.api.types.is_scalar(value) and not pd.isna(value):
             return sum(period < value for period in periods)
     raise OptionError(
-        f"start must be a value of {name!r}, such as {_shown(periods[len(periods) // 2])}, "
-        f"not {start!r}."
+        f"start must be a value of {name!r}, such as {_named(periods[len(periods) // 2])}, "
+        f"not {shown(start)}."
     )
 
 
-def _shown(period: Any) -> str:
+def _named(period: Any) -> str:
     return repr(
         str(period).removesuffix(" 00:00:00") if isinstance(period, pd.Timestamp) else period
     )

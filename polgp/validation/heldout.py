@@ -22,6 +22,10 @@ class Scored(NamedTuple):
     rows: Indices
     scores: Scores
 
+    def write_into(self, every_row: Scores) -> None:
+        for whole, own in zip(every_row, self.scores, strict=True):
+            whole[self.rows] = own
+
 
 class Verdict(NamedTuple):
     """Each tested row is in one of the parts."""

@@ -39,9 +39,7 @@ class Forecast(NamedTuple):
                 variance = self.variance[part]
                 scores.log_density[part] = family.log_predictive(own, mean, variance)
             scores.predicted[part] = family.expected_outcome(mean, variance)
-            if with_cdf and self.variance is None and family.outcome in ("count", "binary"):
-                scores.cdf[part] = family.cdf(own, mean)
-            elif with_cdf:
+            if with_cdf:
                 scores.cdf[part] = family.predictive_cdf(own, mean, variance)
         return scores
 

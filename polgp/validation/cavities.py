@@ -1,0 +1,114 @@
+"""Leave-one-out prediction from one fit (Vehtari, Mononen, Tolvanen, Sivula and Winther 2016)."""
+
+import contextlib
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from polgp.arrays import Array, Mask
+from polgp.families import Outcomes
+from polgp.fitting import Fitted
+from polgp.inference import Conditional, Posterior
+from polgp.runtime import blas_threads
+from polgp.validation.omission import LEAST_FREEDOM, with_noise
+from polgp.validation.scores import (
+    Forecast,
+    Scores,
+    family_of,
+    fitted_forecasts,
+    mix,
+    state_log_weights,
+)
+
+_HIGHEST_PARETO_K = 0.7
+_MILD_RATIOS = 3.0  # log importance ratios that span less than this have no tail to smooth
+_LEAST_EFFECTIVE_SHARE = 0.1
+_LARGEST_SHIFT, _LARGEST_PULL = 1.0, 0.4  # standard deviations
+_LARGEST_BEND = 0.3  # change in the log of the likelihood's curvature
+_HIGHEST_ROBUST_LEVERAGE = 0.25
+
+
+class LeftOut(NamedTuple):
+    scores: Scores
+    fitted_log_density: Array
+    refittable: Mask  # doubtful in a way that a refit at the same hyperparameters mends
+    influential: Mask  # the row moves the hyperparameters further than reweighting can follow
+
+
+def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
+    posterior, model = fitted.posterior, fitted.model
+    outcomes, inside, outside = _cavity_outcomes(fitted), [], []
+    shaky = np.zeros(len(model.offset))
+    with blas_threads(len(shaky)):
+        forecasts = zip(posterior.weights, fitted_forecasts(posterior), strict=True)
+        for weight, (component, forecast) in forecasts:
+            if forecast.variance is None:
+                inside.append(forecast.score(outcomes, with_cdf))
+                outside.append(inside[-1])
+                continue
+            mean, variance = component.cavity()
+            shaky += weight * _shaky_rows(fitted, component)
+            variance = variance + (forecast.variance - component.variances)
+            inside.append(forecast.score(model.outcomes))
+            outside.append(Forecast(forecast.family, mean, variance).score(outcomes, with_cdf))
+    log_ratios = -model.weights * np.array([scores.log_density for scores in outside])
+    log_weights, unstable = _reweight(posterior, log_ratios)
+    return LeftOut(
+        mix(outside, log_weights),
+        mix(inside, state_log_weights(posterior)).log_density,
+        unstable if posterior.pinned else shaky > 0.5,
+        unstable & (not posterior.pinned),
+    )
+
+
+def _cavity_outcomes(fitted: Fitted) -> Outcomes:
+    """A noise model has seen each row's residual, so that must be divided out too."""
+    if fitted.noise is None:
+        return fitted.model.outcomes
+    return with_noise(fitted.model.outcomes, *fitted.noise.posterior.mode.cavity())
+
+
+def _shaky_rows(fitted: Fitted, conditional: Conditional) -> Mask:
+    """Dividing out a site assumes that the other sites stay as they are. Where might they not?"""
+    leverage, family = conditional.leverage, family_of(conditional)
+    shaky = leverage > 1 - LEAST_FREEDOM
+    if fitted.noise is not None:  # the row moves its neighbours' residuals, and so their σ
+        pull = _shifts(conditional) * np.sqrt(leverage)
+        return (
+            shaky | (pull > _LARGEST_PULL) | (_shifts(fitted.noise.posterior.mode) > _LARGEST_SHIFT)
+        )
+    if family.gaussian:
+        return shaky
+    if not family.log_concave:  # without the row, its few neighbours may become the outliers
+        return leverage > _HIGHEST_ROBUST_LEVERAGE
+    before, after = (
+        family.derivatives(conditional.model.outcomes, f)[1] + 1e-300
+        for f in (conditional.fitted, conditional.cavity()[0])
+    )
+    bends = np.abs(np.log(np.abs(after / before))) > _LARGEST_BEND
+    return shaky | (bends & (_shifts(conditional) > _LARGEST_SHIFT))
+
+
+def _shifts(conditional: Conditional) -> Array:
+    """How far each row's f moves when the row leaves, in standard deviations."""
+    return np.abs(conditional.scores) * np.sqrt(conditional.cavity()[1])
+
+
+def _reweight(posterior: Posterior, log_ratios: Array) -> tuple[Array, Mask]:
+    """Each state's log weight without each row, and the rows where those cannot be trusted."""
+    log_weights = state_log_weights(posterior) + log_ratios
+    if posterior.chains is None:
+        kept = 1 / (softmax(log_weights, axis=0) ** 2 / posterior.weights[:, None]).sum(axis=0)
+        return log_weights, kept < _LEAST_EFFECTIVE_SHARE
+    from arviz_stats.base import array_stats
+
+    unstable = np.ptp(log_ratios, axis=0) > _MILD_RATIOS
+    for row in np.flatnonzero(unstable):
+        # A tail of too few distinct draws cannot be smoothed, and the row stays flagged.
+        with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            smoothed, pareto_k = array_stats.psislw(-log_ratios[:, row])  # it takes likelihoods
+            if np.isfinite(smoothed).all():
+                log_weights[:, row], unstable[row] = smoothed, not pareto_k <= _HIGHEST_PARETO_K
+    return log_weights, unstable
