@@ -1,0 +1,83 @@
+"""One small model of every kind, for the tests of validation and storage."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from polgp import PolgpWarning, gp
+
+
+def simulated(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(-2, 2, (2, n))
+    unit = np.arange(n) % 6
+    f = np.sin(1.5 * x) + 0.4 * z + rng.normal(0, 0.4, 6)[unit]
+    latent = f + rng.logistic(size=n)
+    wins = rng.binomial(8, 1 / (1 + np.exp(-f)))
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "unit": np.array(list("abcdef"))[unit],
+            "year": 2000 + np.arange(n) // 6,
+            "party": rng.permutation(np.resize(["left", "centre", "right"], n)),
+            "w": rng.uniform(0.5, 2, n),
+            "y": f + rng.normal(0, 0.4, n),
+            "heavy": f + 0.3 * rng.standard_t(2.5, n),
+            "fanned": f + rng.normal(0, np.exp(0.6 * x - 1)),
+            "vote": np.where(latent > 0, "yes", "no"),
+            "grade": np.digitize(latent, [-1, 0, 1]),
+            "events": rng.poisson(np.exp(0.5 + f)),
+            "wins": wins,
+            "losses": 8 - wins,
+        }
+    )
+
+
+_SAMPLED = {"method": "mcmc", "draws": 60, "chains": 2}
+KINDS = {
+    "gaussian": ("y ~ x + party", {}),
+    "linear": ("y ~ scale(x) + bs(z, df=4) + I(z > median(z))", {"kernel": "none"}),
+    "zero mean": ("y ~ x", {"mean": "zero", "method": "ml", "kernel": "matern32"}),
+    "low rank": ("y ~ x + z", {"approx": "lowrank", "rank": 12, "kernel": "matern52"}),
+    "hsgp": ("y ~ gp(x) + z", {"approx": "hsgp", "rank": 20}),
+    "periodic": ("y ~ gp(x, kernel='periodic', period=4) + (1 | unit)", {"rank": 16}),
+    "panel": ("y ~ gp(x):gp(z) + gp(year, by=unit, kernel='exponential')", {"groups": "unit"}),
+    "sphere": ("y ~ gp(x, z, distance='sphere')", {}),
+    "weighted": ("y ~ x + z", {"weights": "w", "ard": False}),
+    "priors": (
+        "y ~ x",
+        {
+            "priors": {"sigma_f": stats.lognorm(0.5, scale=2)},
+            "hyperparameters": {"lengthscale[x]": 1.0},
+            "beta_prior": (pd.Series({"x": 1.0, "Intercept": 0.0}), np.eye(2)),
+        },
+    ),
+    "logit": ("vote ~ x + z", {"family": "binomial"}),
+    "ep": ("vote ~ x", {"family": "binomial", "link": "probit", "latent": "ep"}),
+    "vi": ("vote ~ x", {"family": "binomial", "latent": "vi"}),
+    "trials": ("cbind(wins, losses) ~ x", {"family": "binomial"}),
+    "poisson": ("events ~ x + z + offset(log(w))", {"family": "poisson"}),
+    "negbinomial": ("events ~ x", {"family": "negbinomial"}),
+    "student_t": ("heavy ~ x", {"family": "student_t"}),
+    "ordinal": ("grade ~ x", {"family": "ordinal"}),
+    "noise": ("fanned ~ x + z", {"noise": "~ gp(x)"}),
+    "monotone": ("y ~ gp(z) + x", {"monotone": {"z": "increasing"}}),
+    "integrate": ("y ~ x", {"method": "integrate"}),
+    "mcmc": ("y ~ x", _SAMPLED),
+    "latent mcmc": ("events ~ x", {"family": "poisson", **_SAMPLED}),
+}
+
+
+def quiet_fit(formula, data, **options):
+    with warnings.catch_warnings(action="ignore", category=PolgpWarning):
+        return gp(formula, data, progress=False, **options)
+
+
+@cache
+def fit_of(kind):
+    formula, options = KINDS[kind]
+    return quiet_fit(formula, simulated(), **options)
