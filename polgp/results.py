@@ -164,11 +164,12 @@ class GPResults:
 
         Terms are centred on the data, and their levels go to `Intercept`. Curves by group sum to
         zero where a shared curve has the same inputs. Bands come from 1,000 posterior draws.
+        It takes up to 20,000 rows.
         """
         return components.component_table(self._fitted, newdata, alpha, seed)
 
     def relevance(self, *, seed: int = 0) -> pd.Series:
-        """Each term's share of the outcome's variance, and the noise's. They sum to 1."""
+        """Each term's share of the outcome's variance, the offset's and the noise's. They sum to 1."""
         return components.relevance(self._fitted, seed)
 
     # Model selection
@@ -237,6 +238,7 @@ class GPResults:
         """The average prediction across a variable, with its band and the data.
 
         The average is over a systematic sample of about 200 rows; `margins` uses them all.
+        `prior=True` draws the prior at the fitted hyperparameters, vague trend included.
         """
         return curves.prediction_curve(self._fitted, variable, by, prior, scale, alpha, seed, ax)
 
@@ -252,7 +254,8 @@ class GPResults:
     ) -> Axes:
         """The average effect of `variable` as the moderator `over` (by default itself) is set.
 
-        A moderator that is not in the formula is cut into its own subgroups instead.
+        A moderator that is not in the formula is cut into subgroups instead: its levels, or
+        eight ranges if it is continuous.
         """
         over = variable if over is None else over
         return curves.slope_curve(self._fitted, variable, over, by, scale, alpha, ax)
@@ -264,7 +267,7 @@ class GPResults:
         return figures.surface(self._fitted, x, y, scale, ax)
 
     def plot_components(self, *, alpha: float = 0.05, seed: int = 0) -> Figure:
-        """One panel for each term of `components`."""
+        """A panel for each term of `components`; for each variable, if a term has over two."""
         return figures.components(self._fitted, alpha, seed)
 
     def plot_diagnostics(self) -> Figure:
@@ -371,9 +374,7 @@ class GPResults:
     @property
     def variables(self) -> pd.DataFrame:
         """Each variable's kind, role, levels, reference level and trend columns."""
-        fields, listed = (
-            ["kind", "role", "levels", "reference", "columns"],
-            self._fitted.design.variables,
-        )
+        fields = ["kind", "role", "levels", "reference", "columns"]
+        listed = self._fitted.design.variables
         rows = [[getattr(variable, field) for field in fields] for variable in listed.values()]
         return pd.DataFrame(rows, list(listed), fields, dtype=object)

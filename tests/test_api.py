@@ -156,9 +156,27 @@ def test_hundreds_of_levels_and_fifty_subgroups():
     ols = smf.ols("y ~ x*d + C(town)", data).fit()
     towns = fit.ame("town")
     assert_allclose(towns.params, ols.params.filter(like="town"), atol=1e-3)
-    assert "systematic sample of 500 " in " ".join(str(towns).split())
+    assert "systematic sample" in " ".join(str(towns).split())
     slopes = ols.params["x"] + ols.params["x:d"] * data.groupby("area").d.mean()
     assert_allclose(fit.ame("x", by="area").params, slopes, atol=1e-4)
+
+
+def test_labels_of_first_differences_are_short():
+    dated = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.index * 3, "D"))
+    fit = gp("y ~ z + day", dated, kernel="none")
+    low, high = DATA.z.quantile([0.25, 0.75])
+    contrasts = fit.ame(values={"z": "iqr", "day": "iqr"}).to_frame().contrast
+    assert list(contrasts) == [f"{high:.2f} - ({low:.2f})", "2020-06-04 - 2020-02-22"]
+    assert "day is per day" in str(fit.ame())
+
+
+def test_a_sample_of_the_rows_serves_a_large_factor():
+    data = survey(1_500).assign(town=np.arange(1_500) % 75)
+    fit = gp("vote ~ x + z + C(town)", data, "binomial", kernel="none")
+    sampled, whole = fit.ame("town"), fit.ame("town", values={"town": (0, 1)})
+    assert "systematic sample" in " ".join(sampled.notes)
+    assert sampled.params.iloc[0] == pytest.approx(whole.params.item(), abs=whole.bse.item() / 100)
+    assert sampled.bse.iloc[0] == pytest.approx(whole.bse.item(), rel=0.01)
 
 
 JUNK = [object(), "nonsense", "", -2.5, np.nan, {3: 4}, {"x"}, np.arange(3), DATA.x, DATA[["w"]]]

@@ -103,7 +103,7 @@ class Response:
         return self.family.expected(self._base.mean + self.functional.offset, self._base.variance)
 
     def __call__(self, slope: Functional | None) -> Linearised:
-        own = self._base if slope is None else Projection(self.conditional, slope.rows)
+        own = self._base if slope is None else self._base.slopes(slope.rows)
         mean = own.mean + (slope or self.functional).offset
         if self.family is None:
             return Linearised(mean[None], [(own, np.ones((1, len(mean))))])

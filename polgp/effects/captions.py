@@ -1,9 +1,17 @@
 """The words for what was estimated, and how."""
 
+from typing import Any
+
 from polgp.fitting import Fitted, checks
 from polgp.report.cells import label
 
 AVERAGE_EFFECTS = "Average marginal effects on"
+
+
+def difference_label(high: Any, low: Any) -> str:
+    subtracted = label(low)
+    bracketed = subtracted.startswith("-") or " - " in subtracted
+    return f"{label(high)} - ({subtracted})" if bracketed else f"{label(high)} - {subtracted}"
 
 
 def quantity(fitted: Fitted, scale: str) -> str:

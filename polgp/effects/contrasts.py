@@ -8,11 +8,11 @@ import pandas as pd
 
 from polgp.design import Variable
 from polgp.design.wording import shown, suggest
+from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.assemble import has_slope
-from polgp.report.cells import label
 
 SLOPE = "dy/dx"
 MOST_EFFECTS = 5_000
@@ -27,11 +27,21 @@ class Contrast(NamedTuple):
     values: tuple[Any, ...] = ()
     pairs: tuple[tuple[int, int], ...] = ()  # positions of the lower and the higher value
     note: str = ""
+    rounded: bool = False  # the values were computed, so their labels need only a few digits
 
     @property
     def labels(self) -> list[str]:
-        names = [label(value) for value in self.values]
-        return [f"{names[high]} - {names[low]}" for low, high in self.pairs] or [SLOPE]
+        names = _few_digits(*self.values) if self.rounded else self.values
+        return [difference_label(names[high], names[low]) for low, high in self.pairs] or [SLOPE]
+
+
+def _few_digits(low: Any, high: Any) -> tuple[Any, Any]:
+    """Enough to give the distance between them to three digits. Dates days apart lose the time."""
+    if isinstance(low, pd.Timestamp):
+        unit = "D" if high - low > pd.Timedelta(days=30) else "s"
+        return low.tz_localize(None).round(unit), high.tz_localize(None).round(unit)
+    decimals = max(2 - int(np.floor(np.log10(high - low or 1))), 0)
+    return round(float(low), decimals) + 0.0, round(float(high), decimals) + 0.0
 
 
 def check_count(count: int) -> None:
@@ -107,7 +117,8 @@ def _natural(fitted: Fitted, population: Population, variable: Variable, contras
             pairs += [pair for pair in combinations(range(len(levels)), 2) if base not in pair]
         return Contrast(name, levels, tuple(pairs))
     if has_slope(fitted.design, fitted.model, name):
-        return Contrast(name)
+        in_days = variable.storage in ("date", "duration")
+        return Contrast(name, note=f"The slope of {name} is per day." if in_days else "")
     ends, span = _quartiles(population, name), "across its interquartile range"
     if variable.stepped or ends[0] == ends[1]:
         own = fitted.design.frame[name]
@@ -117,7 +128,7 @@ def _natural(fitted: Fitted, population: Population, variable: Variable, contras
         f"{name} {cause}, so it has no slope. Its effect is the first difference {span}; "
         "choose other ends with values=."
     )
-    return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note)
+    return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note, rounded=True)
 
 
 def _quartiles(population: Population, name: str) -> tuple[float, float]:
@@ -139,7 +150,7 @@ def _given(fitted: Fitted, population: Population, variable: Variable, given: An
         if ends[0] == ends[1]:
             raise OptionError(f"For {name!r}, {span} is empty. Give two values instead.")
         note = f"The effect of {name} is a first difference across {span}."
-        return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note)
+        return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note, rounded=True)
     if not pd.api.types.is_list_like(given, allow_sets=False) or len(pair := tuple(given)) != 2:
         shortcuts = ", 'iqr' or 'sd'" if variable.kind == "continuous" else ""
         raise OptionError(

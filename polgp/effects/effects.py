@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Indices
+from polgp.effects.captions import difference_label
 from polgp.effects.contrasts import SLOPE, check_count
 from polgp.effects.estimand import Source
 from polgp.errors import OptionError
@@ -88,7 +89,7 @@ class Effects:
         labels = first.assign(nobs=first["nobs"] + second["nobs"] * ~same_rows)
         for name in compared:
             ends = zip(map(cells.label, first[name]), map(cells.label, second[name]), strict=True)
-            labels[name] = [a if a == b else f"{b} - {a}" for a, b in ends]
+            labels[name] = [a if a == b else difference_label(b, a) for a, b in ends]
         identity = sparse.eye_array(len(self.labels), format="csr")
         return replace(
             self,

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
+from polgp.effects.captions import difference_label
 from polgp.errors import OptionError, PolgpWarning
-from polgp.report.cells import label
 
 _DUMMY = re.compile(r"(?:C\()?([^(),:\[\]]+)(?:,.*)?\)?\[(?:T\.)?([^\[\]]*)\]")
 
@@ -107,7 +107,7 @@ class _FormulaDesign:
         low = at(reference)
         for level in levels:
             if level != reference:
-                contrast = f"{label(level)} - {label(reference)}"
+                contrast = difference_label(level, reference)
                 yield Change(name, contrast, at(level), low, np.ones(len(low)))
 
     def _slope(self, name: str) -> Iterator[Change]:
@@ -168,7 +168,7 @@ def _column_changes(
                 low[:, j], high[:, j] = values
                 pair = levels.get(name, ())
                 as_bool = list(values) == [0, 1] and set(pair) == {"False", "True"}
-                contrast = "True - False" if as_bool else f"{label(values[1])} - {label(values[0])}"
+                contrast = "True - False" if as_bool else difference_label(values[1], values[0])
                 yield Change(name, contrast, high, low, np.ones(len(X)))
             else:
                 high[:, j], low[:, j] = _bracket(X[:, j], 1e-6)
@@ -187,7 +187,7 @@ def _column_changes(
             if level != reference:
                 high = low.copy()
                 high[:, j] = 1
-                yield Change(term, f"{level} - {reference}", high, base, np.ones(len(X)))
+                yield Change(term, difference_label(level, reference), high, base, np.ones(len(X)))
 
 
 def _dummy(name: str, levels: Mapping[str, Sequence[str]]) -> tuple[str, str] | None:

@@ -19,7 +19,7 @@ from polgp.report.cells import STATISTICS
 
 # A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
 _FEW_LEVELS = 12
-_LEAST_ROWS_BY_LEVELS = 150_000
+_LEAST_ROWS_BY_LEVELS = 50_000
 
 
 def marginal_effects(

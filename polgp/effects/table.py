@@ -157,7 +157,9 @@ def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:
     for column in columns:
         for term, contrast in effect_names(column.effects):
             if contrast.count(" - ") == 1:
-                levels.setdefault(term, set()).update(contrast.split(" - "))
+                high, low = contrast.split(" - ")
+                low = low[1:-1] if low.startswith("(-") else low
+                levels.setdefault(term, set()).update((high, low))
     return {term: sorted(found) for term, found in levels.items()}
 
 
