@@ -141,13 +141,18 @@ def prior_band(
     population, grid = _layout(fitted, selection, variable, _PRIOR_ROWS)
     grid = np.linspace(grid[0], grid[-1], min(len(grid), _PRIOR_POINTS // len(population)))
     frame = population.crossed(fitted, variable.name, grid).frame
-    draws: Array = latent_draws(fitted, frame, _PRIOR_DRAWS, True, seed)
-    draws = draws if is_linear(fitted, scale) else fitted.model.family.link.inverse(draws)
-    draws = draws.reshape(_PRIOR_DRAWS, len(grid), -1) @ population.weights
-    # The median, because under a log link the prior's mean lies far above its band.
-    low, centre, high = np.quantile(draws, [alpha / 2, 0.5, 1 - alpha / 2], axis=0)
+    encoded = fitted.design.encode(frame)
+    mean = encoded.H @ fitted.model.trend.mean + encoded.offset
+    drawn = latent_draws(fitted, frame, _PRIOR_DRAWS, True, seed)
+    # Mirrored draws keep the band symmetric. The centre is the prediction at the mean of f:
+    # under a log link the mean of the predictions would lie far above the band.
+    f: Array = np.vstack([mean, drawn, 2 * mean - drawn])
+    f = f if is_linear(fitted, scale) else fitted.model.family.link.inverse(f)
+    averages = f.reshape(len(f), len(grid), -1) @ population.weights
+    centre, draws = averages[0], averages[1:]
+    low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)
     if is_linear(fitted, scale):
-        centre, margin = draws.mean(axis=0), -ndtri(alpha / 2) * draws.std(axis=0)
+        margin = -ndtri(alpha / 2) * draws.std(axis=0)
         low, high = centre - margin, centre + margin
     band = pd.DataFrame({"x": grid, "estimate": centre, "conf_low": low, "conf_high": high})
     paths = pd.DataFrame(draws[:_SHOWN_DRAWS].T).assign(x=grid)

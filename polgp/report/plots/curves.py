@@ -46,9 +46,10 @@ def curve(
     if points is not None:
         _points(ax, points, [] if crowded else list(groups), scale, rug)
     if crowded:
+        opacity = max(0.3, (style.MOST_GROUPS / len(groups)) ** 0.5)
         for rows in groups.values():
             x, estimate, _, _ = _arrays(rows, scale, 0)
-            ax.plot(x, estimate, color=style.style(0).color, linewidth=0.6, alpha=0.4)
+            ax.plot(x, estimate, color=style.style(0).color, linewidth=0.8, alpha=opacity)
     else:
         handles = [_band(ax, rows, scale, i) for i, rows in enumerate(groups.values())]
         if "group" in band:
@@ -126,7 +127,8 @@ class _Scale:
         count = len(self.levels)
         names = [style.literal(name, 18) for name in self.levels] if count <= _MOST_TICKS else []
         ax.set_xticks(range(len(names)), names)
-        if count * max(map(len, names), default=0) > 50:
+        inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+        if count * max(map(len, names), default=0) > 10 * inches:
             ax.tick_params(axis="x", labelrotation=90 if count > 6 else 30, labelsize="small")
         ax.set_xlim(-0.5 - count / 50, count - 0.5 + count / 50)
 
@@ -158,7 +160,7 @@ def _band(ax: Axes, rows: pd.DataFrame, scale: _Scale, group: int) -> Any:
     ax.fill_between(x, low, high, color=color, alpha=0.18 if few else 0.07, linewidth=0)
     if few and scale.groups > 1:  # in grey, only their edges say which band is whose
         ax.plot(x, np.c_[low, high], color=color, linestyle=linestyle, linewidth=0.5, alpha=0.7)
-    width = 1.8 if len(x) < 1000 else 0.7
+    width = 1.8 if len(x) < 1000 else 1.1
     return ax.plot(x, estimate, color=color, linestyle=linestyle, linewidth=width, zorder=3)[0]
 
 

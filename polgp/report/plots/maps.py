@@ -36,7 +36,7 @@ def surface(
         style.name_axes(panel, xlabel, ylabel)
 
     if ax is not None:
-        draw(ax, mean, label, "viridis")
+        draw(style.axes(ax), mean, label, "viridis")
         return ax
     figure, (left, right) = style.panels(2, 2, 5.4, 4.2)
     draw(left, mean, label, "viridis")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polgp.arrays import Indices
+from polgp.errors import OptionError
 from polgp.report.cells import label
 
 # matplotlib's classes, under names that need no import.
@@ -45,7 +46,15 @@ def literal(text: Any, width: int = 60) -> str:
 
 def axes(ax: Axes | None, height: float = 4.2, width: float = 6.4) -> Axes:
     """The user's axes as they are, or new ones."""
-    return panels(1, 1, width, height)[1][0] if ax is None else ax
+    import matplotlib.axes
+
+    if ax is None:
+        return panels(1, 1, width, height)[1][0]
+    if not isinstance(ax, matplotlib.axes.Axes):
+        raise OptionError(
+            f"ax must be one matplotlib Axes, not {type(ax).__name__}. Use plt.subplots()."
+        )
+    return ax
 
 
 def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
