@@ -169,7 +169,7 @@ class GPResults:
         return components.component_table(self._fitted, newdata, alpha, seed)
 
     def relevance(self, *, seed: int = 0) -> pd.Series:
-        """Each term's share of the outcome's variance, the offset's and the noise's. They sum to 1."""
+        """The shares of the outcome's variance, summing to 1: each term, any offset, and noise."""
         return components.relevance(self._fitted, seed)
 
     # Model selection
@@ -238,7 +238,7 @@ class GPResults:
         """The average prediction across a variable, with its band and the data.
 
         The average is over a systematic sample of about 200 rows; `margins` uses them all.
-        `prior=True` draws the prior at the fitted hyperparameters, vague trend included.
+        `prior=True` draws the prediction at the prior mean, the prior's band and five paths.
         """
         return curves.prediction_curve(self._fitted, variable, by, prior, scale, alpha, seed, ax)
 

@@ -2,5 +2,5 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full-grid",
         action="store_true",
-        help="run every cell of tests/test_grid.py, not only a set that covers each pair of choices",
+        help="run every cell of tests/test_grid.py, not only each pair of choices",
     )

@@ -17,7 +17,7 @@ from polgp.design.factors import Factor, Rows, arrange_levels, learn_factor
 from polgp.design.formula import Formula, parse_formula
 from polgp.design.frames import as_frame, column, complete_rows
 from polgp.design.response import KINDS, Response, ResponseReader
-from polgp.design.terms import Term, TermBuilder, check_coordinates, trend_claims
+from polgp.design.terms import Term, TermBuilder, check_coordinates, joint_labels, trend_claims
 from polgp.design.variables import Variable, learn_variable, narrow_variable
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, FormulaError, OptionError
@@ -61,7 +61,8 @@ def build_design(
     factors = _learn_factors(parsed, rows, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
     builder = TermBuilder(rows, factors, like_inputs)
-    terms = builder.terms(parsed, joint_kernel)
+    joint = joint_labels(parsed, like.recipe.factors if like else factors, mean == "linear")
+    terms = builder.terms(parsed, joint if joint_kernel else ())
     check_coordinates(terms, builder.sources, rows)
 
     if mean == "linear":

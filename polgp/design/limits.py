@@ -3,6 +3,7 @@
 MAX_ROWS = 5_000_000
 MAX_INPUTS = 50
 MAX_LEVELS = 1_000
+MAX_JOINT_LEVELS = 50  # a larger factor enters the linear trend alone
 MAX_TREND_CELLS = 300_000_000
 MAX_ORDINAL_LEVELS = 20
 MIN_ROWS = 3

@@ -1,6 +1,6 @@
 """The kernel's side of a design: the columns of X, and the additive terms built on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,10 +81,12 @@ class TermBuilder:
         self.sources: list[Source] = []
         self._index: dict[tuple[str, bool, bool], int] = {}
 
-    def terms(self, formula: Formula, joint_kernel: bool) -> list[Term]:
+    def terms(self, formula: Formula, joint: Collection[str]) -> list[Term]:
+        """`joint` holds the labels of the plain factors that enter the default kernel."""
         terms = []
-        if joint_kernel and formula.plain and not formula.has_smooths:
-            inputs = dict.fromkeys(self._add(factor) for factor in self._joint_factors(formula))
+        if joint:
+            chosen = self._joint_factors(formula, joint)
+            inputs = dict.fromkeys(self._add(factor) for factor in chosen)
             terms.append(Term("", (Smooth(tuple(inputs)),)))
         for term in formula.random:
             if isinstance(term, GroupAtom):
@@ -100,10 +102,9 @@ class TermBuilder:
             terms.append(Term(label, smooths, groups.pop() if groups else None))
         return terms
 
-    def _joint_factors(self, formula: Formula) -> list[Factor]:
+    def _joint_factors(self, formula: Formula, joint: Collection[str]) -> list[Factor]:
         """One input per factor; but a variable with several functions of it enters as itself."""
-        plain = {atom.label for term in formula.plain for atom in term}
-        labels = dict.fromkeys(atom.label for atom, _ in formula.uses if atom.label in plain)
+        labels = dict.fromkeys(atom.label for atom, _ in formula.uses if atom.label in joint)
         factors = [self.factors[label] for label in labels]
         chosen = []
         for factor in factors:
@@ -183,6 +184,18 @@ class TermBuilder:
             origin, unit = float(values.mean()), spread_of(values)
             described = Input(name, variables, "continuous", origin, unit, len(distinct))
         return described, Source(factor, origin, unit)
+
+
+def joint_labels(formula: Formula, factors: Mapping[str, Factor], linear_trend: bool) -> set[str]:
+    """The plain factors, less those with so many levels that the kernel would need full rank."""
+    if formula.has_smooths:
+        return set()
+    plain = {atom.label: factors[atom.label].coder for term in formula.plain for atom in term}
+    return {
+        label
+        for label, coder in plain.items()
+        if not (linear_trend and coder and len(coder.levels) > limits.MAX_JOINT_LEVELS)
+    }
 
 
 def trend_claims(terms: Sequence[Term], inputs: Sequence[Input]) -> dict[int, int]:
