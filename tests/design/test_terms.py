@@ -101,3 +101,17 @@ def test_no_joint_kernel(data):
 def test_options_that_clash(data, formula, options, message):
     with pytest.raises(OptionError, match=message):
         build(formula, data, **options)
+
+
+def test_a_factor_with_many_levels_enters_the_trend_alone(data):
+    def inputs(design):
+        return [each.name for each in design.inputs]
+
+    data = data.assign(town=[f"t{row % 60}" for row in range(len(data))])
+    design = build_design("y ~ x + town", data, outcome="continuous")
+    assert inputs(design) == ["x"] and len(design.columns) == 61
+    fold = build_design("y ~ x + town", data[data.town < "t4"], outcome="continuous", like=design)
+    assert inputs(fold) == ["x"]
+    assert not build_design("y ~ town", data, outcome="continuous").terms
+    without_trend = build_design("y ~ x + town", data, outcome="continuous", mean="constant")
+    assert inputs(without_trend) == ["x", "town"]
