@@ -7,10 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from polgp.design import Design, Variable
+from polgp.design import Design, Term, Variable
 from polgp.effects.averages import encode, is_linear, response_levels
 from polgp.effects.captions import quantity
-from polgp.effects.components import Component, band, centring_frame, decompose
+from polgp.effects.components import (
+    Component,
+    band,
+    centring_frame,
+    decompose,
+    term_label,
+    term_variables,
+)
 from polgp.effects.contrasts import variable_of
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
@@ -23,6 +30,7 @@ if TYPE_CHECKING:
 
 _SIDE = 60
 _MOST_CURVES = 8
+_MOST_GRIDS = 30
 
 
 def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axes:
@@ -67,19 +75,39 @@ def _values(variable: Variable, frame: pd.DataFrame) -> Any:
 
 
 def components(fitted: Fitted, alpha: float, seed: int) -> Figure:
-    frame, alpha = centring_frame(fitted), checks.significance(alpha)
-    panels = [
-        panel
-        for title, component in decompose(fitted, None, seed).items()
-        for panel in _panels(fitted.design, frame, title, component, alpha)
-    ]
+    design, data, alpha = fitted.design, centring_frame(fitted), checks.significance(alpha)
+    grids = {term_label(design, term): _between_rows(design, term, data) for term in design.terms}
+    frame = pd.concat([data, *grids.values()], ignore_index=True)
+    owner = np.repeat(["", *grids], [len(data), *map(len, grids.values())])
+    panels = []
+    for title, component in decompose(fitted, frame, seed).items():
+        panels += _panels(design, frame[np.isin(owner, ["", title])], title, component, alpha)
     return plots.components(panels, ylabel=f"Contribution to {quantity(fitted, 'link')}")
+
+
+def _between_rows(design: Design, term: Term, data: pd.DataFrame) -> pd.DataFrame:
+    """A grid for each of a term's curves. Straight lines across gaps would hide the doubt there."""
+    names = term_variables(design, term)
+    if len(names) != 1 or design.variables[name := names[0]].levels:
+        return data[:0]
+    groups = [data]
+    if term.group is not None:
+        by = design.inputs[term.group].variables[0]
+        groups = [rows for _, rows in data.groupby(by, observed=True)]
+    if len(groups) > _MOST_GRIDS:
+        return data[:0]
+    return pd.concat(
+        design.assign(
+            rows.iloc[[0] * _SIDE], name, np.linspace(rows[name].min(), rows[name].max(), _SIDE)
+        )
+        for rows in groups
+    )
 
 
 def _panels(
     design: Design, frame: pd.DataFrame, title: str, component: Component, alpha: float
 ) -> list[plots.Panel]:
-    """The term at the data's distinct rows: against one variable, two, or each of many."""
+    """The term at the frame's distinct rows: against one variable, two, or each of many."""
     names = list(component.variables)
     few = [name for name in names if frame[name].nunique() <= _MOST_CURVES]
     group = component.group

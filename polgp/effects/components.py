@@ -68,6 +68,15 @@ def decompose(fitted: Fitted, frame: pd.DataFrame | None, seed: int) -> dict[str
     return {label: c._replace(point_of=c.point_of[wanted]) for label, c in found.items()}
 
 
+def term_variables(design: Design, term: Term) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(v for j in term_inputs(term) for v in design.inputs[j].variables))
+
+
+def term_label(design: Design, term: Term) -> str:
+    """As written in the formula. The joint kernel is named after its variables."""
+    return term.label or f"gp({', '.join(term_variables(design, term))})"
+
+
 def _trend_columns(design: Design, term: Term) -> list[int]:
     """The columns of H that count as part of a term. The joint kernel takes all plain terms."""
     if term.label:
@@ -84,20 +93,18 @@ def _kernel_terms(
         columns = _trend_columns(design, term)
         values = drawn[: len(at.first)] + rows.H[at.first][:, columns] @ paths.beta[columns]
         values += 0 if term.label else paths.pairs
-        used = tuple(
-            dict.fromkeys(name for j in term_inputs(term) for name in design.inputs[j].variables)
-        )
         group = None if term.group is None else design.inputs[term.group].variables[0]
-        label = term.label or f"gp({', '.join(used)})"
-        found[label] = Component(used, group, values, at.point_of, at.shared is not None)
-    values = [component.values for component in found.values()]
-    for term, at, drawn, own in zip(design.terms, placements, paths.terms, values, strict=True):
+        found[term_label(design, term)] = Component(
+            term_variables(design, term), group, values, at.point_of, at.shared is not None
+        )
+    curves = [component.values for component in found.values()]
+    for term, at, drawn, own in zip(design.terms, placements, paths.terms, curves, strict=True):
         if at.shared is not None:  # move the groups' mean to the shared curve, or the intercept
             own -= group_mean(term, at, drawn, X[at.first])
             if (target := shared_curve(design, term)) is None:
                 level += group_mean(term, at, drawn, X[:1])[0]
             else:
-                values[target] += group_mean(term, at, drawn, X[placements[target].first])
+                curves[target] += group_mean(term, at, drawn, X[placements[target].first])
     return found, level
 
 

@@ -34,7 +34,7 @@ def build_designs(
         joint_kernel=options.kernel != "none",
         also=also,
         missing=options.missing,
-        like=like and like.design,
+        like=like.design if like else None,
     )
     if options.noise is None:
         return design, None

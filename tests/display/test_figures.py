@@ -24,12 +24,21 @@ def test_panels_draw_the_components(people):
     fit = gp("y ~ gp(x) + gp(x, by=party) + gp(z, age)", people)
     shared, own, surface = fit.plot_components().axes[:3]
     table = fit.components().join(people).sort_values("x")
-    assert_allclose(shared.lines[0].get_ydata(), table.query("term == 'gp(x)'")["estimate"])
+    expected = table.query("term == 'gp(x)'")
+    assert_allclose(
+        np.interp(expected.x, *shared.lines[0].get_data()), expected["estimate"], atol=1e-4
+    )
     assert own.get_legend().get_title().get_text() == "party"
     lab = [line for line in own.lines if line.get_zorder() == 3][1]
     expected = table.query("term == 'gp(x, by=party)' and party == 'Lab'")
-    assert_allclose(lab.get_xydata(), expected[["x", "estimate"]])
+    assert_allclose(np.interp(expected.x, *lab.get_data()), expected["estimate"], atol=1e-4)
     assert (surface.get_xlabel(), surface.get_ylabel()) == ("z", "age")
+
+
+def test_the_band_widens_across_a_gap_in_the_data(people):
+    fit = gp("y ~ x", people[people.x.abs() > 1.5], hyperparameters={"lengthscale[x]": 0.7})
+    x, y = fit.plot_components().axes[0].collections[0].get_paths()[0].vertices.T
+    assert np.ptp(y[np.abs(x) < 0.06]) > 2 * np.ptp(y[np.abs(x - 2) < 0.06])
 
 
 def test_a_product_with_a_dummy_is_a_line_for_each_level(people):
@@ -46,7 +55,7 @@ def test_a_term_of_many_variables_is_drawn_against_each(people):
 
 def test_a_season_is_folded_into_one_period(people):
     ax = gp("y ~ gp(x, kernel='periodic', period=2)", people).plot_components().axes[0]
-    assert len(ax.lines[0].get_xdata()) == len(people)
+    assert len(ax.lines[0].get_xdata()) >= len(people)
     assert 1.8 < np.ptp(ax.lines[0].get_xdata()) < 2
 
 
