@@ -166,7 +166,7 @@ def test_labels_of_first_differences_are_short():
     fit = gp("y ~ z + day", dated, kernel="none")
     low, high = DATA.z.quantile([0.25, 0.75])
     contrasts = fit.ame(values={"z": "iqr", "day": "iqr"}).to_frame().contrast
-    assert list(contrasts) == [f"{high:.2f} - ({low:.2f})", "2020-06-04 - 2020-02-22"]
+    assert list(contrasts) == [f"{round(high, 2)} - ({round(low, 2)})", "2020-06-04 - 2020-02-22"]
     assert "day is per day" in str(fit.ame())
 
 
@@ -177,6 +177,14 @@ def test_a_sample_of_the_rows_serves_a_large_factor():
     assert "systematic sample" in " ".join(sampled.notes)
     assert sampled.params.iloc[0] == pytest.approx(whole.params.item(), abs=whole.bse.item() / 100)
     assert sampled.bse.iloc[0] == pytest.approx(whole.bse.item(), rel=0.01)
+
+
+def test_intervals_under_integration_follow_the_skewed_mixture():
+    data = polgp.datasets.load("mcycle")[::10]
+    fit = gp("accel ~ times", data, method="integrate", cov_type="posterior")
+    row = fit.get_prediction({"times": [20.0]}).summary_frame()
+    limits = fit.margins(at={"times": 20}).conf_int()
+    assert_allclose(limits, row[["mean_ci_lower", "mean_ci_upper"]], rtol=1e-4)
 
 
 JUNK = [object(), "nonsense", "", -2.5, np.nan, {3: 4}, {"x"}, np.arange(3), DATA.x, DATA[["w"]]]

@@ -22,7 +22,7 @@ class Moments(NamedTuple):
     estimate: Array
     covariance: Array
     df: Array  # of each estimate's t distribution; infinite for a normal
-    mixture: Mixture | None = None  # under MCMC, where intervals are its quantiles
+    mixture: Mixture | None = None  # under integration and MCMC: intervals are its quantiles
 
     @property
     def std_error(self) -> Array:
@@ -156,7 +156,10 @@ class Estimand:
         deviations = mixture.means - mixture.mean
         between = deviations.T * weights @ deviations
         if fitted.sandwich is None:
-            df, sampled = np.full(len(within), np.inf), posterior.chains is not None
+            df, sampled = (
+                np.full(len(within), np.inf),
+                fitted.options.method in ("integrate", "mcmc"),
+            )
             return Moments(mixture.mean, within + between, df, mixture if sampled else None)
         # The sandwich at the mode, stretched as the mixture stretches the posterior there.
         if posterior.pinned:

@@ -37,7 +37,7 @@ class Population:
     @cached_property
     def totals(self) -> Array:
         """Of each row's group."""
-        return np.bincount(self.group, self.overall)[self.group]
+        return np.bincount(self.group, self.overall).astype(float)[self.group]
 
     @cached_property
     def weights(self) -> Array:
@@ -53,7 +53,7 @@ class Population:
         columns = [numbers(self.frame[name]) for name in self.frame if name not in ignoring]
         x = np.column_stack([(c - c.mean()) / (c.std() or 1) for c in [self.group, *columns]])
         examples, kind_of = distinct(x)
-        return self._take(examples, np.bincount(kind_of, self.overall))
+        return self._take(examples, np.bincount(kind_of, self.overall).astype(float))
 
     def thinned(self, size: int, fitted: Fitted) -> Population:
         """About `size` rows, evenly spaced in the order of their fitted values."""

@@ -1,6 +1,6 @@
 """The arguments of `gp`, checked alone and in combination before anything is computed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from polgp.design.wording import shown
@@ -83,7 +83,7 @@ def read_options(**given: Any) -> Options:
     given["monotone"] = checks.mapping("monotone", given["monotone"], "{'age': 'increasing'}")
     options = Options(**given)
     _check_values(options)
-    options = Options(**given | {"cov_type": _resolve_cov_type(options)})
+    options = replace(options, cov_type=_resolve_cov_type(options))
     _check_combinations(options)
     return options
 
