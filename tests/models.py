@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from polgp import gp
 from polgp.fitting import read_options
-from polgp.fitting.pipeline import build_designs, mean_model
+from polgp.fitting.models import build_designs, mean_model
 from polgp.inference.evidence import Evidence
 from polgp.inference.representation import Policy, exact_layout, ranked_layout
 

@@ -26,8 +26,9 @@ class StudentT(Continuous):
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
         # Outliers should not set the size of the priors.
         y = outcomes.y - offset
-        low, high = np.quantile(y, [0.05, 0.95])
-        return super().latent_scale(Outcomes(np.clip(y, low, high) if high > low else y), 0 * y)
+        low, high = np.quantile(y, [0.25, 0.75])
+        reach = 2 * (high - low) or np.inf
+        return super().latent_scale(Outcomes(np.clip(y, low - reach, high + reach)), 0 * y)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         sigma, df = self.values

@@ -4,61 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtri, logsumexp, ndtri, softmax
+from scipy.special import logsumexp, softmax
 
 from polgp.arrays import Array, Indices
 from polgp.covariance import NotPositiveDefinite
 from polgp.inference.conditional import Conditional
 from polgp.inference.evidence import Evidence
 from polgp.inference.posterior import Posterior, State
+from polgp.inference.proposals import Proposal
 
-_TAIL_DF = 7.0
 _ROUNDS, _MOST_ROUNDS, _ROUND_SIZE = 3, 8, 128
-_ENOUGH_SAMPLES = 100  # effective
+_ENOUGH_SAMPLES = 200  # effective
 _COMPONENTS = 64
-
-
-@dataclass(frozen=True, eq=False)
-class Proposal:
-    """A multivariate t over the free coordinates."""
-
-    centre: Array
-    covariance: Array
-
-    @cached_property
-    def root(self) -> Array:
-        return np.linalg.cholesky(self.covariance)
-
-    @cached_property
-    def _inverse_root(self) -> Array:
-        return np.linalg.inv(self.root)
-
-    def transform(self, uniforms: Array) -> Array:
-        """Draws from uniforms that have one more column than there are coordinates."""
-        stretch = np.sqrt(_TAIL_DF / chdtri(_TAIL_DF, uniforms[..., :1]))
-        return self.centre + stretch * ndtri(uniforms[..., 1:]) @ self.root.T
-
-    def _squares(self, points: Array) -> Array:
-        return (((points - self.centre) @ self._inverse_root.T) ** 2).sum(axis=-1)
-
-    def log_density(self, points: Array) -> Array:
-        """Up to a constant that is the same for all proposals of this dimension."""
-        power = (_TAIL_DF + len(self.centre)) / 2
-        log_root = np.log(self.root.diagonal()).sum()
-        return -power * np.log1p(self._squares(points) / _TAIL_DF) - log_root
-
-    def turn(self, point: Array, angle: float, rng: np.random.Generator) -> Array:
-        """A move that is reversible under this distribution.
-
-        A t is a normal of random scale: draw the scale given the point, then rotate the point
-        towards a fresh normal draw.
-        """
-        variance = (_TAIL_DF + self._squares(point)) / rng.chisquare(_TAIL_DF + len(point))
-        fresh = np.sqrt(variance) * self.root @ rng.standard_normal(len(point))
-        return self.centre + np.cos(angle) * (point - self.centre) + np.sin(angle) * fresh
 
 
 def _restart(mode: Conditional) -> Evidence:
@@ -90,11 +49,19 @@ def _normal_approximation(mode: Conditional, coordinates: Indices) -> Array:
     return (vectors / np.maximum(values, 0.25)) @ vectors.T
 
 
+def _first_proposal(mode: Conditional, free: Indices) -> Proposal:
+    """At the mode, widely around it, and where the prior has the kernels' parameters."""
+    space, near = mode.model.space, _normal_approximation(mode, free)
+    vague = np.diag(np.where(space.has_role("family")[free], 2 * near.diagonal(), 1.0))
+    centres = np.array([mode.theta, mode.theta, space.start])[:, free]
+    return Proposal(np.array([0.5, 0.25, 0.25]), centres, np.array([near, 3 * near, vague]))
+
+
 @dataclass(frozen=True, eq=False)
 class ImportanceSample:
     thetas: Array
     log_weights: Array
-    proposal: Proposal  # matched to the sample's moments
+    proposal: Proposal  # fitted to the sample
 
     @property
     def effective_size(self) -> float:
@@ -107,7 +74,7 @@ def importance_sample(
     seed: int,
     tick: Callable[[], object],
 ) -> ImportanceSample:
-    """Each round's proposal has the moments of the weighted points so far, and every point is
+    """Each round's proposal is fitted to the weighted points so far, and every point is
     weighted against the mixture of all proposals (Cornuet, Marin, Mira and Robert 2012)."""
     from scipy.stats import qmc
 
@@ -119,8 +86,8 @@ def importance_sample(
             value = log_posterior(theta)
         return value if np.isfinite(value) else -np.inf
 
-    sobol = qmc.Sobol(len(free) + 1, seed=seed)
-    proposals = [Proposal(mode.theta[free], _normal_approximation(mode, free))]
+    sobol = qmc.Sobol(len(free) + 2, seed=seed)
+    proposals = [_first_proposal(mode, free)]
     thetas, heights = np.empty((0, len(mode.theta))), np.empty(0)
     while True:
         new = np.tile(mode.theta, (_ROUND_SIZE, 1))
@@ -129,12 +96,7 @@ def importance_sample(
         heights = np.append(heights, [height(theta) for theta in new])
         points = thetas[:, free]
         log_weights = heights - logsumexp([p.log_density(points) for p in proposals], axis=0)
-        weights = softmax(log_weights)
-        # With few effective points, lean on the last proposal.
-        trust = 1 / (1 + (len(free) + 2) * (weights @ weights))
-        centre = trust * weights @ points + (1 - trust) * proposals[-1].centre
-        scatter = (points - centre).T * weights @ (points - centre)
-        proposal = Proposal(centre, trust * 0.85 * scatter + (1 - trust) * proposals[-1].covariance)
+        proposal = proposals[-1].refitted(points, softmax(log_weights))
         sample = ImportanceSample(thetas, log_weights, proposal)
         enough = len(proposals) >= _ROUNDS and sample.effective_size >= _ENOUGH_SAMPLES
         if enough or len(proposals) == _MOST_ROUNDS:
@@ -164,10 +126,12 @@ def integrate(posterior: Posterior, seed: int, tick: Callable[[], object]) -> Po
 
     sample = importance_sample(mode, log_posterior, seed, tick)
     # Resample evenly along the widest direction, so that few components cover the posterior.
-    widest = np.linalg.eigh(sample.proposal.covariance)[1][:, -1]
+    points, weights = sample.thetas[:, space.free], softmax(sample.log_weights)
+    gaps = points - weights @ points
+    widest = np.linalg.eigh(gaps.T * weights @ gaps)[1][:, -1]
     widest *= np.sign(widest[np.abs(widest).argmax()])
-    order = np.argsort(sample.thetas[:, space.free] @ widest)
-    cumulative = np.cumsum(softmax(sample.log_weights)[order])
+    order = np.argsort(points @ widest)
+    cumulative = np.cumsum(weights[order])
     picks = order[np.searchsorted(cumulative, (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS)]
     kept, counts = np.unique(picks, return_counts=True)
     diagnostics = {"points": len(sample.thetas), "effective_points": sample.effective_size}

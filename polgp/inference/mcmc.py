@@ -1,9 +1,9 @@
 """Markov chain Monte Carlo over the hyperparameters, and over f where it does not integrate out.
 
-θ moves by Metropolis–Hastings: mostly by a turn that preserves a t distribution fitted to its
-posterior, otherwise by a random walk. The noise behind f (see `target`) stays put meanwhile, so
-that f follows θ. It is itself moved by elliptical slice sampling (Murray, Adams and MacKay 2010)
-on what the Gaussian sites leave of the likelihood.
+θ moves by Metropolis–Hastings, with turns that preserve a mixture fitted to its posterior, or now
+and then a wider one. The noise behind f (see `target`) stays put meanwhile, so that f follows θ.
+It is itself moved by elliptical slice sampling (Murray, Adams and MacKay 2010) on what the
+Gaussian sites leave of the likelihood.
 """
 
 from __future__ import annotations
@@ -15,16 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.inference.integration import Proposal, importance_sample
+from polgp.inference.integration import importance_sample
 from polgp.inference.posterior import Posterior, State
+from polgp.inference.proposals import Proposal
 from polgp.inference.target import Position, Target
 from polgp.runtime import blas_threads, progress_bar
 
-_WALKS_EVERY = 8  # steps; a walk escapes from where the t distribution has too little mass
+_WIDE_EVERY = 4  # steps; wide turns escape from where the mixture has too little mass
 # A right angle is an independent draw. Past it, successive draws are negatively correlated.
 _WIDEST_TURN = 2.0
 _WANTED_ACCEPTANCE = 0.3, 0.6  # short of a right angle, and past it
-_SLICES_PER_STEP = 4
+_SLICES_PER_STEP = 6
 _WARMUP = 100
 _SEGMENT = 275  # steps between progress reports
 
@@ -63,13 +64,15 @@ class Sampler:
         noise = rng.standard_normal(here.noise_size) if noise is None else noise
         deviation = here.deviation(noise[:, None])[:, 0]
         trace, states, moves = [], [], 0
+        wide = self.proposal and self.proposal.widened()
         for step in steps:
-            if self.proposal is not None:
-                turning = step % _WALKS_EVERY > 0
-                moved = self._move(here, noise, deviation, angle * turning, rng)
+            if self.proposal and wide:
+                usual = step % _WIDE_EVERY > 0
+                turn = (self.proposal, angle) if usual else (wide, rng.random() * angle)
+                moved = self._move(here, noise, deviation, *turn, rng)
                 here, deviation = moved or (here, deviation)
                 moves += moved is not None and step >= 0
-                if turning and step < 0:
+                if usual and step < 0:
                     surprise = (moved is not None) - _WANTED_ACCEPTANCE[int(angle > np.pi / 2)]
                     angle = min(angle * np.exp(0.1 * surprise), _WIDEST_TURN)
             if len(noise):
@@ -82,23 +85,24 @@ class Sampler:
         return Segment(Walker(here.theta, noise, angle, rng), stacked, states, moves)
 
     def _move(
-        self, here: Position, noise: Array, deviation: Array, angle: float, rng: np.random.Generator
+        self,
+        here: Position,
+        noise: Array,
+        deviation: Array,
+        proposal: Proposal,
+        angle: float,
+        rng: np.random.Generator,
     ) -> tuple[Position, Array] | None:
-        """A turn through this angle, or a random walk if it is zero. None if refused."""
-        assert self.proposal is not None
-        free, proposal = here.model.space.free, self.proposal
-        theta, old, log_odds = here.theta.copy(), here.theta[free], rng.exponential()
-        if angle:
-            theta[free] = proposal.turn(old, angle, rng)
-            log_odds += proposal.log_density(old) - proposal.log_density(theta[free])
-        else:
-            theta[free] += 2 / np.sqrt(len(old)) * proposal.root @ rng.standard_normal(len(old))
+        """None if the move is refused."""
+        free, theta = here.model.space.free, here.theta.copy()
+        theta[free] = proposal.turn(theta[free], angle, rng)
+        log_odds = proposal.log_density(here.theta[free]) - proposal.log_density(theta[free])
         there = self.target.at(theta)
         if there is None:
             return None
         new_deviation = there.deviation(noise[:, None])[:, 0]
         log_odds += there.log_density(new_deviation) - here.log_density(deviation)
-        return (there, new_deviation) if log_odds > 0 else None
+        return (there, new_deviation) if log_odds > -rng.exponential() else None
 
 
 def _slice(

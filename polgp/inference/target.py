@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from polgp.arrays import Array, Matrix
 from polgp.covariance import Layout, NotPositiveDefinite
@@ -19,7 +20,10 @@ from polgp.inference.laplace import LEAST_PRECISION, sites_at
 from polgp.inference.model import Model
 from polgp.inference.posterior import State
 
-_NODES, _SHARES = np.sqrt(3) * np.array([[-1.0], [0.0], [1.0]]), np.array([1, 4, 1]) / 6
+_NODES = np.linspace(-3.2, 3.2, 11)[:, None]
+_SHARES = softmax(-0.5 * _NODES[:, 0] ** 2)
+_MOST_REFINEMENTS = 4
+_SETTLED = 0.1  # variance of the change that another step would make to the log sites
 _PINNING = 1e5  # how much more precise than the data a site is that holds f at a draw
 
 
@@ -29,6 +33,18 @@ def _averaged_sites(model: Model, family: Family, mean: Array, variance: Array) 
     score, precision = (_SHARES @ d for d in family.derivatives(model.outcomes, nodes)[:2])
     precision = np.maximum(precision, LEAST_PRECISION)
     return Sites(model.weights * precision, mean - model.prior_mean + score / precision)
+
+
+def _refined(fit: Conditional, family: Family) -> Conditional:
+    """The further θ is from typical, the more variational steps its sites need."""
+    for _ in range(_MOST_REFINEMENTS):
+        sites = _averaged_sites(fit.model, family, fit.fitted, fit.variances)
+        scores = sites.precision * (sites.location + fit.model.prior_mean - fit.fitted)
+        slope, bend = scores - fit.scores, sites.precision - fit.sites.precision
+        if slope**2 @ fit.variances + 0.5 * bend**2 @ fit.variances**2 < _SETTLED:
+            break
+        fit = fit.given(sites)
+    return fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +73,7 @@ class Target:
                 sites = sites_at(model, family, np.zeros(len(self.mean)))
                 return Position(Conditional(model, self.layout, theta, sites), family)
             sites = _averaged_sites(model, family, self.mean, self.variance)
-            first = Conditional(model, self.layout, theta, sites)
-            sites = _averaged_sites(model, family, first.fitted, first.variances)
-            return Position(first.given(sites), family)
+            return Position(_refined(Conditional(model, self.layout, theta, sites), family), family)
         except NotPositiveDefinite:
             return None
 

@@ -1,0 +1,158 @@
+"""Robust and clustered errors against statsmodels and against dense textbook formulas."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from models import dense_covariance, simulate
+from numpy.testing import assert_allclose
+
+from polgp import gp
+
+DATA = simulate(120).assign(unit=np.arange(120) // 3, row=np.arange(120))
+FLAT = {"kernel": "none", "beta_prior": (0, 1e6)}
+TERMS = "x + z + party"
+
+
+def inverse_root(matrix):
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.where(values > 1e-3, np.abs(values) ** -0.5, 0) @ vectors.T
+
+
+def cr2(X, residuals, clusters):
+    """Bell and McCaffrey's estimator, for a design and residuals already scaled by W^½."""
+    bread, meat = np.linalg.inv(X.T @ X), 0
+    for cluster in np.unique(clusters):
+        own = np.asarray(clusters == cluster)
+        adjustment = inverse_root(np.eye(own.sum()) - X[own] @ bread @ X[own].T)
+        score = X[own].T @ adjustment @ residuals[own]
+        meat += np.outer(score, score)
+    return bread @ meat @ bread
+
+
+def least_squares(terms, weights=None):
+    fit = smf.wls(f"gaussian ~ {terms}", DATA, weights=DATA.get(weights, 1.0)).fit()
+    return fit, fit.model.wexog, np.asarray(fit.wresid)
+
+
+def errors(covariance, reference):
+    return pd.Series(np.sqrt(np.diag(covariance)), reference.params.index)
+
+
+def assert_same(ours, theirs, rtol=1e-4):
+    assert_allclose(ours[theirs.index], theirs, rtol=rtol)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_linear_model_gives_hc3(weights):
+    fit = gp(f"gaussian ~ {TERMS}", DATA, kernel="none", weights=weights)
+    reference, X, residuals = least_squares(TERMS, weights)
+    expected = sm.OLS(residuals, X).fit(cov_type="HC3").cov_params()
+    assert_same(fit.params, reference.params)
+    assert_same(fit.bse, errors(expected, reference))
+    assert_allclose(fit.ame("x").bse, fit.bse["x"])
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("groups", ["g", "unit"])
+def test_linear_model_gives_cr2(groups, weights):
+    fit = gp(f"gaussian ~ {TERMS}", DATA, weights=weights, groups=groups, **FLAT)
+    reference, X, residuals = least_squares(TERMS, weights)
+    assert_same(fit.bse, errors(cr2(X, residuals, DATA[groups]), reference))
+
+
+def test_cluster_fixed_effects():
+    fit = gp("gaussian ~ x + z + g", DATA, groups="g", **FLAT)
+    reference, X, residuals = least_squares("x + z + g")
+    assert_same(fit.bse, errors(cr2(X, residuals, DATA.g), reference)[["x", "z"]])
+    # No residual speaks of a cluster's own mean, so the model's noise must stand in.
+    assert fit.bse["g[T.q]"] > 0.9 * reference.bse["g[T.q]"]
+
+
+def test_two_way_clusters():
+    fit = gp(f"gaussian ~ {TERMS}", DATA, groups=["g", "h"], **FLAT)
+    reference, X, residuals = least_squares(TERMS)
+    g, h, both = (cr2(X, residuals, codes) for codes in (DATA.g, DATA.h, DATA.g + DATA.h))
+    assert_same(fit.bse, errors(np.max([g, h, g + h - both], axis=0), reference))
+    assert np.linalg.eigvalsh(fit.cov_params()).min() > -1e-12
+
+
+@pytest.mark.parametrize("groups", [None, "unit"])
+def test_logit_on_both_scales(groups):
+    options = {"groups": groups} if groups else {"cov_type": "robust"}
+    fit = gp("binomial ~ x + z", DATA, "binomial", **options, **FLAT)
+    reference = smf.logit("binomial ~ x + z", DATA).fit(disp=0)
+    p, H = reference.predict(), reference.model.exog
+    root = np.sqrt(p * (1 - p))
+    X, residuals = root[:, None] * H, (DATA.binomial.to_numpy() - p) / root
+    hc3 = sm.OLS(residuals, X).fit(cov_type="HC3").cov_params()
+    expected = cr2(X, residuals, DATA[groups]) if groups else hc3
+    assert_same(fit.bse, errors(expected, reference))
+    assert_allclose(fit.ame(scale="link").bse, np.sqrt(expected.diagonal()[1:]), rtol=1e-4)
+    slopes = np.outer(reference.params, root**2 * (1 - 2 * p) @ H / len(H))
+    slopes += np.mean(root**2) * np.eye(3)
+    # The delta method plugs in the mode, where polgp averages over the posterior.
+    assert_allclose(fit.ame().bse, np.sqrt(np.diag(slopes @ expected @ slopes.T))[1:], rtol=0.06)
+
+
+@pytest.mark.parametrize("groups", [None, "g", "unit"])
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("x + z", {"approx": "exact"}),
+        ("z + gp(x)", {"approx": "lowrank", "rank": 25}),
+        ("z + gp(x, by=g) + (1 | g)", {"approx": "exact"}),
+    ],
+    ids=["dense", "low rank", "blocks"],
+)
+def test_gp_terms_against_the_dense_smoother(terms, options, groups):
+    fit = gp(f"gaussian ~ {terms}", DATA, groups=groups, weights="w", beta_prior=(0, 4), **options)
+    model, theta = fit._fitted.model, fit._fitted.posterior.mode.theta
+    rows, root = model.rows[model.row_of], np.sqrt(model.weights) / fit.hyperparameters["sigma_y"]
+    K = dense_covariance(model, theta, rows, rows)
+    free = np.linalg.inv(np.eye(len(K)) + root[:, None] * K * root)  # I − the smoother
+    residuals = free @ (root * DATA.gaussian.to_numpy())
+    c = 4 * rows.H.T * root @ free  # β̄ = c · scaled y
+    smoothing = 4 * np.eye(len(c)) - 4 * c * root @ rows.H - c @ c.T
+    if groups is None:
+        caution = 1 if "|" in terms else np.maximum(free.diagonal(), 0.5)
+        noise = c * residuals**2 / free.diagonal() / caution @ c.T
+    else:
+        clusters = DATA.groupby(groups).indices.values()
+        sums = np.array([c[:, i] @ inverse_root(free[i][:, i]) @ residuals[i] for i in clusters])
+        noise = sums.T @ sums
+    assert_allclose(fit.bse, np.sqrt(np.diag(smoothing + noise)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_the_scale_of_weights_does_not_matter(family):
+    first, second = (
+        gp(f"{family} ~ x + z", DATA.assign(w=DATA.w * k), family, weights="w").ame()
+        for k in (1, 3517.0)
+    )
+    assert_allclose([first.params, first.bse], [second.params, second.bse], rtol=1e-6)
+
+
+def test_few_equal_clusters_have_one_fewer_degrees_of_freedom():
+    data = DATA.assign(block=DATA.row % 6)
+    fit = gp("gaussian ~ 1", data, groups="block", **FLAT)
+    means = data.groupby("block").gaussian.mean()
+    assert_allclose(fit.conf_int(), sm.OLS(means, np.ones(6)).fit().conf_int(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [2, 10_000])
+def test_clusters_of_any_size_need_no_square_matrix(size):
+    rng, n = np.random.default_rng(0), 40_000
+    data = pd.DataFrame({"x": rng.normal(size=n), "y": rng.normal(size=n)})
+    fixed = {"sigma_f": 0.3, "sigma_y": 1, "lengthscale[x]": 1}
+    data["cluster"] = np.arange(n) // size
+    fit = gp("y ~ x", data, groups="cluster", hyperparameters=fixed, approx="lowrank", rank=8)
+    tracemalloc.start()
+    try:
+        assert fit.bse["x"] > 0
+        assert tracemalloc.get_traced_memory()[1] < 2_000 * n  # one huge cluster's block: 20,000 n
+    finally:
+        tracemalloc.stop()
