@@ -15,7 +15,7 @@ from polgp.display import curves, figures, summary
 from polgp.effects import components, margins, predictions, rowwise
 from polgp.effects.effects import Effects
 from polgp.errors import ExtrapolationWarning, OptionError
-from polgp.fitting import Fitted
+from polgp.fitting import Fitted, checks
 from polgp.report import Report, plots
 
 if TYPE_CHECKING:
@@ -240,6 +240,7 @@ class GPResults:
         The average is over a systematic sample of about 200 rows; `margins` uses them all.
         `prior=True` draws the prediction at the prior mean, the prior's band and five paths.
         """
+        prior, seed = checks.flag("prior", prior), checks.whole("seed", seed, 0)
         return curves.prediction_curve(self._fitted, variable, by, prior, scale, alpha, seed, ax)
 
     def plot_slopes(
@@ -257,6 +258,8 @@ class GPResults:
         A moderator that is not in the formula is cut into subgroups instead: its levels, or
         eight ranges if it is continuous.
         """
+        if not isinstance(over, str | None):
+            raise OptionError(f"over must be the name of one column, not {type(over).__name__}.")
         over = variable if over is None else over
         return curves.slope_curve(self._fitted, variable, over, by, scale, alpha, ax)
 

@@ -213,6 +213,19 @@ def test_every_argument_of_a_fit_refuses_junk(method):
     assert_junk_is_refused(getattr(gp("y ~ x + d", DATA, kernel="none"), method))
 
 
+@pytest.mark.parametrize(
+    ("method", "usual"),
+    [
+        ("plot", {"variable": "x"}),
+        ("plot_slopes", {"variable": "x"}),
+        ("plot_surface", {"x": "x", "y": "z"}),
+        ("plot_components", {}),
+    ],
+)
+def test_every_argument_of_a_plot_refuses_junk(method, usual):
+    assert_junk_is_refused(getattr(gp("y ~ x + z", DATA, kernel="none"), method), **usual)
+
+
 @pytest.mark.parametrize("method", ["sample", "differences", "heterogeneity", "conf_int", "plot"])
 def test_every_argument_of_effects_refuses_junk(method):
     assert_junk_is_refused(getattr(gp("y ~ x", DATA, kernel="none").ame(by="d"), method))

@@ -138,7 +138,8 @@ def _cell_notes(columns: Mapping[str, ModelColumn], effects: Mapping[str, Effect
     held = "estimates" if unusual else "average marginal effects"
     notes = [f"Cells are {held}, with standard errors in parentheses."]
     if any(set(column.effects["contrast"]) - {"dy/dx", ""} for column in columns.values()):
-        notes[0] += ' A row "a - b" is the difference between two values; the others are slopes.'
+        notes[0] += ' A row "a - b" is the difference between two values'
+        notes[0] += "." if unusual else "; the others are slopes."
     owners: dict[str, list[str]] = {}
     for name in columns:
         own = list(effects[name].notes) if name in effects else []
