@@ -15,6 +15,9 @@ from polgp.covariance.linalg import chunks, row_dot
 from polgp.inference.model import Model
 
 
+SKETCH_SIZE = 128
+
+
 class Sites(NamedTuple):
     """Each observation as a Gaussian pseudo-observation of f minus its prior mean."""
 
@@ -99,6 +102,13 @@ class Conditional:
         weights[self.prior.spans[0]] += self.model.trend.mean
         return weights
 
+    @cached_property
+    def sketch(self) -> Array:
+        """S, on the raw features, with S Sᵀ an unbiased estimate of the weights' covariance."""
+        noise = np.random.default_rng(0).standard_normal((self.prior.size, SKETCH_SIZE))
+        directions = np.linalg.qr(noise)[0] * np.sqrt(self.prior.size / SKETCH_SIZE)
+        return self.prior.pull_back((self.solver.root @ directions).T).T
+
     def chunks(self, n_rows: int) -> list[slice]:
         block = self.prior.block
         return list(chunks(n_rows, self.prior.size + (0 if block is None else block.width)))
@@ -132,7 +142,7 @@ class Projection:
 
     def slopes(self, rows: Rows) -> Projection:
         """The projection of pure slopes at these values' own inputs, at less cost."""
-        return Projection(self.conditional, rows, self.conditional.prior.raw_slopes(rows, self.raw))
+        return type(self)(self.conditional, rows, self.conditional.prior.raw_slopes(rows, self.raw))
 
     @cached_property
     def mean(self) -> Array:
@@ -186,3 +196,24 @@ class Projection:
             total += sum(kernel(*pair, paired=True) for kernel in prior.block.kernels)
             total -= matrix_row_dot(self._solved, other.cross)
         return total
+
+
+class SketchedProjection(Projection):
+    """Variances from a few random directions of the weights, at a cost linear in the rank.
+
+    One row's is off by about an eighth. They serve only for the small correction to the response's
+    mean in an average over thousands of rows, where most of that error cancels.
+    """
+
+    @staticmethod
+    def suits(conditional: Conditional, n_rows: int) -> bool:
+        prior = conditional.prior
+        return prior.block is None and prior.size > 3 * SKETCH_SIZE and n_rows > 5_000
+
+    @cached_property
+    def _spread(self) -> Array:
+        return self.raw @ self.conditional.sketch
+
+    def covariance(self, other: Projection) -> Array:
+        assert isinstance(other, SketchedProjection)
+        return row_dot(self._spread, other._spread)

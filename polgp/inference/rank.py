@@ -19,7 +19,7 @@ from polgp.inference.sums import Sums
 
 FIRST_RANK = 64
 _HIGHEST_RANK = 2_048
-_MOST_WORK = 3e11  # rows × rank²
+_MOST_WORK = 1e11  # rows × rank²
 # What the last doubling may change. The finer of the two fits is kept, so its error is smaller.
 _EFFECT_SHIFT = 0.15  # standard errors
 _ERROR_RATIO = 0.08

@@ -15,9 +15,10 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.covariance import Layout, NotPositiveDefinite
 from polgp.inference.conditional import Conditional
-from polgp.inference.evidence import Evidence, Optimum, maximise, remaining_gain
+from polgp.inference.evidence import Evidence
 from polgp.inference.laplace import Approximation
 from polgp.inference.model import Model
+from polgp.inference.optimiser import Optimum, maximise, remaining_gain, usual_curvature
 from polgp.inference.rank import FIRST_RANK, Probes, highest_rank, settle, warm_start
 from polgp.inference.representation import (
     Policy,
@@ -30,10 +31,10 @@ from polgp.inference.representation import (
 _ALWAYS_EXACT = 400  # distinct rows
 _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
 _PILOT_ROWS = 1_200
-_POLISH_WORK = 1e10  # rows × rank²
-_POLISH_ROWS = (10_000, 50_000)
-_ROUGH, _FINE, _FINEST = 5e-2, 3e-3, 1e-5  # nats
-_SLACK = 0.02  # nats left to gain at a higher rank that are not worth another search
+_APPROACH_ROWS = 6_000
+_POLISH_WORK = 2e9  # rows × features²
+_POLISH_ROWS = (10_000, 30_000)
+_ROUGH, _FINE, _FINEST = 5e-2, 3e-3, 1e-6  # nats
 
 Tick = Callable[[], object]
 
@@ -61,9 +62,11 @@ def find_mode(
     if start is None:
         optimum = _best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)
     else:
-        optimum = Optimum(start, -np.inf, None, True)
+        optimum = Optimum(start)
     if exact:
         return _exact_mode(model, policy, optimum, tick)
+    if start is None:
+        optimum = _approach(model, policy, optimum, tick)
     if policy.rank is not None:
         return _fixed_rank_mode(model, policy, optimum, tick)
     return _settled_mode(model, policy, optimum, probes(), tick)
@@ -80,7 +83,7 @@ def _best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> Optimu
     """Search from the prior's typical values, then from shorter length-scales."""
     space = model.space
     if not (space.free.any() and model.kernels):
-        return Optimum(space.start, -np.inf, None, True)
+        return Optimum(space.start)
     pilot = _sample(model, policy, _PILOT_ROWS)
     policy = replace(policy, approx="lowrank")
 
@@ -91,12 +94,12 @@ def _best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> Optimu
 
     rank = policy.rank or FIRST_RANK
     usual = evidence(space.start, min(rank, 4 * FIRST_RANK))
-    best = maximise(usual, space.start, None, _ROUGH, tick)
+    best = maximise(usual, Optimum(space.start), _ROUGH, tick)
     lengthscales = space.has_role("lengthscale") & space.free
     if not lengthscales.any():
         return best
     shorter = space.clip(space.start - np.log(4) * lengthscales)
-    other = maximise(usual, shorter, None, _ROUGH, tick, rival=best)
+    other = maximise(usual, Optimum(shorter), _ROUGH, tick, rival=best)
     best = max(best, other, key=lambda optimum: optimum.height)
     if min(len(kernel.columns) for kernel in model.kernels if kernel.factors) > 2:
         return best
@@ -111,29 +114,30 @@ def _best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> Optimu
         except NotPositiveDefinite:
             continue
         if promising:
-            other = maximise(fine, theta, None, _ROUGH, tick, rival=best)
+            other = maximise(fine, Optimum(theta), _ROUGH, tick, rival=best)
             best = max(best, other, key=lambda optimum: optimum.height)
     return best
 
 
 def _polish(
-    model: Model, layout: Layout, optimum: Optimum, warm: Conditional | None, tick: Tick
+    model: Model,
+    layout: Layout,
+    optimum: Optimum,
+    warm: Conditional | None,
+    tick: Tick,
+    tolerance: float = _FINE,
 ) -> tuple[Optimum, Evidence]:
     evidence = Evidence(model, layout, warm_start(warm, model))
     if model.space.free.any():
-        tolerance = _FINEST if len(model.rows) <= _ALWAYS_EXACT or not model.kernels else _FINE
-        spread = optimum.spread
-        if spread is not None and len(model.rows) > 2 * _PILOT_ROWS:
-            spread = _with_more_rows(model, spread)
-        optimum = maximise(evidence, optimum.theta, spread, tolerance, tick)
+        if len(model.rows) <= _ALWAYS_EXACT or not model.kernels:
+            tolerance = _FINEST
+        if (curvature := optimum.curvature) is not None:
+            # The family's parameters gain information with every row.
+            usual = usual_curvature(model)
+            growth = np.sqrt(np.maximum((usual - 2) / curvature.diagonal(), 1))
+            optimum = optimum._replace(curvature=curvature * np.outer(growth, growth))
+        optimum = maximise(evidence, optimum, tolerance, tick)
     return optimum, evidence
-
-
-def _with_more_rows(model: Model, spread: Array) -> Array:
-    """Shrink an inverse Hessian where the information grows with the rows."""
-    information = np.array([p.information for p in model.space.parameters])[model.space.free]
-    ratio = np.sqrt(1 / np.maximum(spread.diagonal() * information * model.weights.sum(), 1))
-    return spread * np.outer(ratio, ratio)
 
 
 def _finish(optimum: Optimum, evidence: Evidence) -> Mode:
@@ -146,7 +150,20 @@ def _exact_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> M
 
 
 def _polish_sample(model: Model, policy: Policy, rank: int) -> Model:
-    return _sample(model, policy, int(np.clip(_POLISH_WORK / rank**2, *_POLISH_ROWS)))
+    width = rank + model.trend.size + (model.pairs.size if model.pairs else 0)
+    return _sample(model, policy, int(np.clip(_POLISH_WORK / width**2, *_POLISH_ROWS)))
+
+
+def _approach(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Optimum:
+    """On large data, take the long steps on a middling sample, where they are cheap."""
+    if len(model.rows) < 2 * _APPROACH_ROWS:
+        return optimum
+    sample, rank = (
+        _sample(model, policy, _APPROACH_ROWS),
+        min(policy.rank or np.inf, 2 * FIRST_RANK),
+    )
+    layout = ranked_layout(sample, optimum.theta, replace(policy, approx="lowrank"), int(rank))
+    return _polish(sample, layout, optimum, None, tick, _ROUGH)[0]
 
 
 def _searched_rows(model: Model, sample: Model) -> int | None:
@@ -180,14 +197,17 @@ def _settled_mode(
     for _ in range(8):
         sample, before = _polish_sample(model, policy, rank), optimum.theta
         layout = ranked_layout(sample, before, policy, rank)
-        optimum, evidence = _polish(sample, layout, optimum, warm, tick)
+        tolerance = _FINE if len(sample.rows) < _APPROACH_ROWS else _ROUGH
+        optimum, evidence = _polish(sample, layout, optimum, warm, tick, tolerance)
         coarse = evidence(optimum.theta, 1e-4).conditional
         result = settle(sample, coarse, policy, rank, highest, probes, tick)
         if may_be_exact and result.distance > 1:
             return _exact_mode(model, policy, optimum, tick)
         # An HSGP's box holds the length-scales back, so it is widened until they stop moving.
         boxed_in = policy.approx == "hsgp" and np.abs(optimum.theta - before).max() > 0.3
-        moved = result.rank > rank and remaining_gain(result.fine, optimum.spread) > _SLACK
+        moved = (
+            result.rank > rank and remaining_gain(result.fine, optimum.curvature) > 7 * tolerance
+        )
         rank, warm = result.rank, result.fine.conditional
         if not (moved or boxed_in):
             break
