@@ -79,7 +79,9 @@ def read(conditional: Conditional, probes: Probes) -> Reading:
 
 def highest_rank(model: Model) -> int:
     affordable = 2 ** int(np.log2(_MOST_WORK / len(model.rows)) / 2)
-    return max(min(_HIGHEST_RANK, affordable), 2 * FIRST_RANK)
+    # Sines go on for ever, but far more features than rows only cost time.
+    useful = 2 ** int(np.log2(4 * len(model.rows)))
+    return max(min(_HIGHEST_RANK, affordable, useful), 2 * FIRST_RANK)
 
 
 class Settled(NamedTuple):
