@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import zoneinfo
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -40,15 +39,16 @@ def _index(values: Any, name: Any, frequency: str | None) -> pd.Index:
 
 def _split_zone(zone: datetime.tzinfo) -> list[Any]:
     """Its name in the IANA database (from zoneinfo, pytz or dateutil), or its fixed offset."""
-    file = getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None) or file
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if hasattr(zone, "_filename"):
+        name = "dateutil/" + zone._filename.rpartition("zoneinfo/")[2]
     if not name and zone.utcoffset(None) is None:
         raise Unsupported(f"the time zone {zone}")
     return [name or zone.utcoffset(None)]
 
 
 def _zone(name: str | datetime.timedelta) -> datetime.tzinfo:
-    return zoneinfo.ZoneInfo(name) if isinstance(name, str) else datetime.timezone(name)
+    return pd.DatetimeTZDtype(tz=name).tz if isinstance(name, str) else datetime.timezone(name)
 
 
 def _in_zone(dates: Any, zone: datetime.tzinfo | None) -> Any:

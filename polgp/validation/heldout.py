@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,8 @@ def score_by_refit(fitted: Fitted, fold: Fold) -> Verdict:
 def _kinds_only(fitted: Fitted) -> Fitted:
     """Without the transforms' knots and centres: a lagged outcome would leak through them."""
     recipe = fitted.design.recipe
-    unlearnt: dict[str, Any] = dict.fromkeys(recipe.factors)
+    # An empty state is filled from the first rows that the factor sees: the training rows.
+    unlearnt = {label: replace(factor, state={}) for label, factor in recipe.factors.items()}
     design = replace(fitted.design, recipe=replace(recipe, factors=unlearnt))
     return replace(fitted, design=design, noise=fitted.noise and _kinds_only(fitted.noise))
 

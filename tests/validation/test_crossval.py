@@ -83,7 +83,7 @@ def test_scores_do_not_depend_on_row_order_units_or_added_columns(scheme):
     [
         ("y ~ gp(x) + gp(year, by=unit)", {}),
         ("y ~ x + I(lag > mean(lag)) + bs(lag, df=4, extrapolation='extend')", {"kernel": "none"}),
-        ("y ~ x", {"noise": "~ I(lag > mean(lag))"}),
+        ("y ~ x", {"noise": "~ C(lag > mean(lag))"}),
     ],
 )
 def test_a_future_outcome_changes_no_earlier_score(formula, options):
