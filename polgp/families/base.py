@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Indices, Mask
 from polgp.families.links import Link
 from polgp.families.quadrature import log_normal_density, wide_nodes
 
@@ -131,7 +131,7 @@ class Family:
         """The smallest y whose predictive cdf reaches the probability. `outcomes.y` is unused."""
         discrete = self.outcome != "continuous"
 
-        def reached(y: Array) -> Array:
+        def reached(y: Array) -> Mask:
             return self.predictive_cdf(replace(outcomes, y=y), mean, variance) >= probability
 
         low, high = self.quantile_bracket(outcomes, mean, variance, probability)

@@ -29,11 +29,11 @@ class Proposal:
 
     @cached_property
     def _roots(self) -> Array:
-        return np.linalg.cholesky(self.scatters)
+        return np.asarray(np.linalg.cholesky(self.scatters), float)
 
     @cached_property
     def _inverse_roots(self) -> Array:
-        return np.linalg.inv(self._roots)
+        return np.asarray(np.linalg.inv(self._roots), float)
 
     @cached_property
     def _log_heights(self) -> Array:

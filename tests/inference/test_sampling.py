@@ -41,11 +41,11 @@ def assert_close(found, expected):
     assert_allclose(found[1], expected[1], rtol=1 / 8)
 
 
-def check(fit, at, log_hyperparameters, response):
+def check(fit, at, log_hyperparameters, predictions, scale="link"):
     weights, values = fit._fitted.hyperparameter_draws()
     assert_close(moments(weights, np.log(values[:, :2])), log_hyperparameters)
-    frame = fit.get_prediction(pd.DataFrame({"x": at})).summary_frame()
-    assert_close((frame["mean"], frame["mean_se"]), response)
+    frame = fit.get_prediction(pd.DataFrame({"x": at}), scale=scale).summary_frame()
+    assert_close((frame["mean"], frame["mean_se"]), predictions)
 
 
 @REPRESENTATIONS
@@ -79,8 +79,10 @@ def test_binomial_matches_quadrature(method, representation):
     f = noise @ roots.mT
     weights = softmax(log_expit(f) @ yes + log_expit(-f) @ no + log_prior[:, None])
     fit = gp("y ~ x", data, "binomial", **QUICK, **method, **representation)
-    response = moments(weights.ravel(), expit(f).reshape(-1, 3))
-    check(fit, at, moments(weights.sum(axis=1), np.log(points)), response)
+    # EP matches the moments of f. A few hundred draws measure only a bounded quantity this well.
+    scale, values = ("link", f) if "latent" in method else ("response", expit(f))
+    predictions = moments(weights.ravel(), values.reshape(-1, 3))
+    check(fit, at, moments(weights.sum(axis=1), np.log(points)), predictions, scale)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
