@@ -24,6 +24,7 @@ from polgp.families import Family
 from polgp.fitting import Fitted
 from polgp.fitting.assemble import slope_rows, value_rows
 from polgp.inference import Conditional, Projection
+from polgp.inference.conditional import SketchedProjection
 from polgp.inference.paths import draw_paths
 from polgp.inference.sums import Sums
 from polgp.kernels import Points
@@ -90,12 +91,15 @@ class Linearised(NamedTuple):
 class Response:
     """A chunk of rows on the link scale, or on the response scale of a `family`."""
 
-    def __init__(self, conditional: Conditional, family: Family | None, value: Functional) -> None:
-        self.conditional, self.family, self.functional = conditional, family, value
-
-    @cached_property
-    def _base(self) -> Projection:
-        return Projection(self.conditional, self.functional.rows)
+    def __init__(
+        self,
+        conditional: Conditional,
+        family: Family | None,
+        value: Functional,
+        projection: type[Projection] = Projection,
+    ) -> None:
+        self.family, self.functional = family, value
+        self._base = projection(conditional, value.rows)
 
     @cached_property
     def _expected(self) -> Array:
@@ -181,8 +185,11 @@ class Averages:
         means = [np.zeros(count) for count in self.counts]
         batch = [Sums(conditional, count) for count in self.counts]
         for slab in self._slabs():
+            # A sketch's errors cancel only in a long average, so the smallest group decides.
+            sketched = SketchedProjection.suits(conditional, slab.population.smallest_group)
+            kind = SketchedProjection if sketched else Projection
             for part in conditional.chunks(len(slab.value.rows)):
-                response = Response(conditional, family, slab.value.part(part))
+                response = Response(conditional, family, slab.value.part(part), kind)
                 for block, cell, slope in slab.uses:
                     mean, parts = response(slope and slope.part(part))
                     means[block] += self._spread(slab, block, cell, part, mean).sum(axis=1)

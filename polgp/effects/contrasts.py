@@ -56,7 +56,7 @@ def variable_of(fitted: Fitted, name: Any, argument: str) -> Variable:
     variables = fitted.design.variables
     if not isinstance(name, str) or name not in variables:
         hint = suggest(name, variables, "variables")
-        raise OptionError(f"{name!r} (in {argument}) is not a variable of the formula. {hint}")
+        raise OptionError(f"{shown(name)} (in {argument}) is not a variable of the formula. {hint}")
     return variables[name]
 
 

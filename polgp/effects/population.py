@@ -35,6 +35,10 @@ class Population:
         return len(self.frame)
 
     @cached_property
+    def smallest_group(self) -> int:
+        return int(np.bincount(self.group).min())
+
+    @cached_property
     def totals(self) -> Array:
         """Of each row's group."""
         return np.bincount(self.group, self.overall).astype(float)[self.group]
