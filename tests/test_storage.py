@@ -1,0 +1,280 @@
+import cProfile
+import datetime as dt
+import enum
+import json
+import pickle
+import uuid
+import zipfile
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from saved.kinds import KINDS, fit_of, quiet_fit, simulated
+from saved.write import FOLDER, numbers
+from scipy import stats
+
+import polgp
+from polgp import FileError, OptionError, PolgpWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.polgp"
+
+
+def reloaded(fit, path):
+    fit.save(path)
+    return polgp.load(path)
+
+
+def assert_same(found, expected, tolerance):
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, tolerance, tolerance, err_msg=name)
+
+
+def edit(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def edit_document(path, old, new):
+    def change(members):
+        assert old in members["fit.json"]
+        members["fit.json"] = members["fit.json"].replace(old, new)
+
+    edit(path, change)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_loaded_or_unpickled_fit_gives_the_same_results(kind, path):
+    fit, new = fit_of(kind), simulated(6, seed=1).assign(x=lambda d: d.x / 2, z=lambda d: d.z / 2)
+
+    def results(fit):
+        return {
+            "ame": fit.ame("x", newdata=new).params,
+            "predictions": fit.get_prediction(new).summary_frame().select_dtypes("float"),
+            "draws": fit.sample(new, draws=3),
+            "loo": fit.loo().pointwise,
+            "cv": fit.cv(k=2, refit="draws" not in KINDS[kind][1]).pointwise,
+        }
+
+    expected, loaded = results(fit), reloaded(fit, path)
+    assert_same(results(loaded), expected, 1e-9)
+    assert loaded.summary().as_text() == fit.summary().as_text()
+    unpickled = pickle.loads(pickle.dumps(fit))
+    np.testing.assert_allclose(unpickled.predict(new), fit.predict(new), 1e-9)
+
+
+@pytest.mark.parametrize("sample", sorted(FOLDER.glob("version*/*.polgp")), ids=lambda p: p.stem)
+def test_files_of_every_format_keep_their_numbers(sample):
+    expected = json.loads(sample.with_name("numbers.json").read_text())[sample.name]
+    assert_same(numbers(polgp.load(sample)), expected, 1e-5)
+
+
+def test_there_is_a_sample_of_every_kind():
+    assert len(list(FOLDER.glob("version1/*.polgp"))) == len(KINDS)
+
+
+def test_loading_consults_no_default_and_fits_nothing(path):
+    fit_of("noise").save(path)
+    with cProfile.Profile() as profile:
+        polgp.load(path)
+    called = {getattr(entry.code, "co_name", None) for entry in profile.getstats()}
+    assert "build_design" in called and not called & {"assemble", "find_mode", "laplace"}
+
+
+def awkward_columns(n=60):
+    codes, days = np.arange(n) % 3, pd.date_range("2020-03-01", periods=n)
+    odd = [None, np.nan, pd.NA, pd.NaT, 1, 2.5, "a", b"\x00", (1, "b"), [1, {"c": {2}}], 10**30, 1j]
+    odd += [
+        Decimal("1.10"),
+        dt.date(2020, 1, 1),
+        dt.time(3),
+        dt.datetime(2020, 1, 1, 3),
+        np.int8(3),
+    ]
+    odd += [dt.timedelta(1), pd.Timedelta(1), days[0].tz_localize("UTC"), pd.Period("2020Q1")]
+    odd += [pd.Interval(0, 1), uuid.UUID(int=1), float("inf"), np.float32(0.1), True]
+
+    def some(values, dtype):
+        return pd.Series([values[code] for code in codes], dtype=dtype)
+
+    return {
+        "ordered": pd.Categorical.from_codes(codes, ["lo", "mid", "hi", "unused"], ordered=True),
+        "numbered": pd.Categorical.from_codes(codes - 1, [5, 2]),
+        "cut": pd.cut(np.arange(n), 3),
+        "cut dates": pd.cut(days, 3),
+        "intervals": pd.arrays.IntervalArray.from_arrays(codes, codes + 1, closed="left"),
+        "Int8": some([1, None, 3], "Int8"),
+        "UInt64": some([2**63 + 1, None, 3], "UInt64"),
+        "Float32": some([0.1, None, 3], "Float32"),
+        "boolean": some([True, None, False], "boolean"),
+        "bool": codes == 0,
+        "float16": codes.astype("float16"),
+        "string": some(["é", None, "b\0"], "string[python]"),
+        "string arrow": some(["a", None, "b"], "string[pyarrow]"),
+        "object text": some(["a", "c", "b"], object),
+        "arrow text": some(["a", None, "b"], pd.ArrowDtype(pa.string())),
+        "arrow int": some([1, None, 3], "int16[pyarrow]"),
+        "arrow date": some([dt.date(2020, 1, d) for d in (1, 2, 3)], "date32[pyarrow]"),
+        "seconds": days[codes].as_unit("s"),
+        "zoned": days[codes * 20].tz_localize("Europe/London"),
+        "utc": days[codes].tz_localize("UTC"),
+        "offset": days[codes].tz_localize(dt.timezone(dt.timedelta(hours=5.5))),
+        "dateutil": days[codes].tz_localize("dateutil/Asia/Tokyo"),
+        "durations": pd.to_timedelta(codes, unit="D"),
+        "quarters": days[codes * 25].to_period("Q"),
+        "sparse": pd.arrays.SparseArray(codes),
+        "arrow list": some([[1], None, [2, 3]], pd.ArrowDtype(pa.list_(pa.int64()))),
+        "odd": pd.Series((odd * n)[:n], dtype=object),
+    }
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(120, 0, -2, name="row"),
+        pd.Index(["a", "b"] * 30),
+        pd.Index([(1, 2), "a", None] * 20, tupleize_cols=False),
+        pd.date_range("2020-01-01", periods=60, freq="W", tz="America/Chicago"),
+        pd.CategoricalIndex(["a", "b"] * 30),
+        pd.MultiIndex.from_product([["a", None], pd.period_range("2020", periods=30, freq="M")]),
+    ],
+    ids=lambda index: type(index).__name__,
+)
+def test_the_data_come_back_with_every_column_dtype_and_label(index, path):
+    data = simulated().assign(**awkward_columns()).set_axis(index)
+    fit = quiet_fit("y ~ x + ordered + cut:z + zoned:x", data, kernel="none")
+    loaded = reloaded(fit, path)
+    kept = loaded._fitted.design.data
+    pd.testing.assert_frame_equal(kept, data, check_exact=True, check_index_type=True)
+    assert list(map(type, kept["odd"])) == list(map(type, data["odd"]))
+    pd.testing.assert_series_equal(loaded.predict(), fit.predict(), check_exact=True)
+
+
+def test_any_column_still_serves_for_subgroups(path):
+    columns = awkward_columns()
+    fit = quiet_fit("y ~ x * z", simulated().assign(**columns), kernel="none")
+    loaded = reloaded(fit, path)
+    for name in columns.keys() - {"odd", "arrow list"}:
+        assert str(loaded.ame("x", by=name)) == str(fit.ame("x", by=name))
+
+
+def test_dropped_rows_are_counted_and_not_stored(path):
+    data = simulated().assign(x=lambda d: d.x.where(d.index % 10 > 0))
+    fit = quiet_fit("y ~ .", data[["y", "x", "party"]])
+    loaded = reloaded(fit, path)
+    assert (loaded.nobs, loaded._fitted.design.n_dropped) == (54, 6)
+    assert str(loaded.summary()) == str(fit.summary())
+
+
+class Colour(enum.Enum):
+    RED, BLUE = 1, 2
+
+
+class Rank:
+    def __init__(self, rank, name):
+        self.rank, self.name = rank, name
+
+    def __lt__(self, other):
+        return self.rank < other.rank
+
+    def __str__(self):
+        return self.name
+
+
+def test_objects_of_other_classes_are_saved_as_text_or_refused(path):
+    fit = quiet_fit("y ~ x + colour", simulated().assign(colour=list(Colour) * 30))
+    with pytest.warns(PolgpWarning, match="'Colour', which are saved as text"):
+        loaded = reloaded(fit, path)
+    np.testing.assert_allclose(loaded.predict(), fit.predict())
+    ranks = [Rank(0, "low"), Rank(1, "high")] * 30  # as text they would sort the other way
+    with pytest.raises(OptionError, match="'Rank', which the model uses"):
+        quiet_fit("y ~ x + level", simulated().assign(level=ranks)).save(path)
+
+
+def test_a_prior_without_a_name_is_refused(path):
+    prior = stats.rv_histogram(([1, 1], [0.1, 1.0, 2.0]), density=True)()
+    with pytest.raises(OptionError, match="pickle the fit"):
+        quiet_fit("y ~ x", simulated(), priors={"sigma_f": prior}).save(path)
+    assert not path.exists()
+
+
+def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
+    fit_of("gaussian").save(path)
+    before = path.read_bytes()
+
+    def full_disk(*args, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match=r"fit\.polgp"):
+        fit_of("logit").save(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_damage_anywhere_is_reported_or_harmless(path):
+    fit = fit_of("gaussian")
+    fit.save(path)
+    whole, refused = path.read_bytes(), 0
+    for position in np.linspace(0, len(whole) - 1, 60).astype(int):
+        path.write_bytes(whole[:position])
+        with pytest.raises(FileError, match="damaged"):
+            polgp.load(path)
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 255]) + whole[position + 1 :])
+        try:
+            np.testing.assert_array_equal(polgp.load(path).params, fit.params)
+        except FileError:
+            refused += 1
+    assert refused > 20
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"version": 1', b'"version": 2', "version 2.*Upgrade"),
+        (b'"polgp fit"', b'"other"', "not a file that"),
+        (b'"Trend"', b'"system"', "damaged"),
+        (b'"y ~ x + party"', b'"y ~ I(-x) + party"', "do not give the arrays"),
+        (b'["left", "centre"', b'["centre", "left"', "do not give the arrays"),
+    ],
+)
+def test_newer_and_altered_files_are_refused(old, new, message, path):
+    party = pd.Categorical(simulated().party, ["left", "centre", "right"])
+    quiet_fit("y ~ x + party", simulated().assign(party=party), kernel="none").save(path)
+    edit_document(path, old, new)
+    with pytest.raises(FileError, match=message):
+        polgp.load(path)
+
+
+def test_foreign_files_are_refused(path):
+    for write in (
+        lambda file: pickle.dump(fit_of("gaussian"), file),
+        lambda file: np.savez(file, x=np.ones(3)),
+        lambda file: file.write(b"x,y\n1,2\n"),
+    ):
+        with path.open("wb") as file:
+            write(file)
+        with pytest.raises(FileError, match=r"not a file that fit\.save"):
+            polgp.load(path)
+    with pytest.raises(FileNotFoundError):
+        polgp.load(path.with_name("absent"))
+    with pytest.raises(OptionError, match="path must name a file"):
+        polgp.load(3)
+
+
+def test_a_pickled_array_is_never_opened(path):
+    fit_of("gaussian").save(path)
+    np.save(path.with_name("objects.npy"), np.array([{}]))
+    pickled = path.with_name("objects.npy").read_bytes()
+    edit(path, lambda members: members.update({"arrays/0.npy": pickled}))
+    with pytest.raises(FileError, match="allow_pickle"):
+        polgp.load(path)
