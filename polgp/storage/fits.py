@@ -90,7 +90,7 @@ def _restore(content: dict[str, Any], decode: Decoder) -> Fitted:
     design, noise_design = build_designs(
         parts["formula"], parts["data"], parts["fitted"]["options"]
     )
-    noise = noise_design and _join(parts["noise"], noise_design, None)
+    noise = None if noise_design is None else _join(parts["noise"], noise_design, None)
     return _join(parts, replace(design, kept=parts["kept"]), noise)
 
 
