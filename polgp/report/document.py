@@ -48,11 +48,11 @@ class Report:
 
     def as_docx(self, path: str | PathLike[str]) -> None:
         """Write a Word document. It needs python-docx, which the extra `word` installs."""
-        word.write(self.title, self.blocks, Path(path))
+        word.write(self.title, self.blocks, _path(path))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the format that the suffix names: .txt, .md, .html, .tex, .csv or .docx."""
-        path = Path(path)
+        path = _path(path)
         suffix = path.suffix.lower()
         if suffix == ".docx":
             self.as_docx(path)
@@ -73,3 +73,9 @@ class Report:
 
     def _repr_html_(self) -> str:
         return self.as_html()
+
+
+def _path(path: object) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise OptionError(f"path must be a file name, not {type(path).__name__}.")
+    return Path(path)

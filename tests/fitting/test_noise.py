@@ -25,16 +25,22 @@ def log_sigma(fit, data):
     return outcomes.log_sigma, np.sqrt(outcomes.log_sigma_variance)
 
 
-def test_recovers_the_noise_and_covers_where_it_is_low_and_high():
+def test_recovers_the_noise():
     fit = gp("y ~ x", simulate(800), noise="~ gp(x)")
     mean, sd = log_sigma(fit, GRID)
     assert fit.converged
     assert sd.max() < 0.15
     assert np.abs((mean - np.log(true_sigma(GRID.x))) / sd).max() < 3
-    new = simulate(3000, seed=1)
-    frame = fit.get_prediction(new).summary_frame()
-    covered = new.y.between(frame["obs_ci_lower"], frame["obs_ci_upper"])
-    assert_allclose(covered.groupby(true_sigma(new.x) > 0.4).mean(), 0.95, atol=0.02)
+
+
+def test_intervals_cover_where_the_noise_is_low_and_where_it_is_high():
+    truth, covered = stats.norm(np.cos(GRID.x), true_sigma(GRID.x)), []
+    for seed in range(12):  # one sample's coverage is off by about 0.015 through its own luck
+        fit = gp("y ~ x", simulate(300, seed), noise="~ gp(x)")
+        frame = fit.get_prediction(GRID).summary_frame()
+        covered.append(truth.cdf(frame["obs_ci_upper"]) - truth.cdf(frame["obs_ci_lower"]))
+    by_level = pd.Series(np.mean(covered, axis=0)).groupby(true_sigma(GRID.x) > 0.4).mean()
+    assert_allclose(by_level, 0.95, atol=0.02)
 
 
 def test_groups_get_their_own_standard_deviations_and_weighted_means():
