@@ -1,0 +1,48 @@
+site_name: polgp
+site_description: Gaussian process regression for social scientists
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            separate_signature: true
+            members_order: source
+markdown_extensions:
+  - tables
+  - toc: {permalink: true}
+  - pymdownx.superfences
+  - pymdownx.snippets: {check_paths: true}
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Start: index.md
+  - Using polgp:
+      - formulas.md
+      - effects.md
+      - model-selection.md
+      - tables.md
+      - saving.md
+      - translation.md
+  - Vignettes:
+      - vignettes/paper.md
+      - vignettes/wells.md
+      - vignettes/motorcycle.md
+      - vignettes/panel.md
+      - vignettes/births.md
+      - vignettes/kriging.md
+      - vignettes/longitudinal.md
+  - Reference:
+      - api.md
+      - methods.md
+      - performance.md
+      - calibration.md
+      - architecture.md

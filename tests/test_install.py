@@ -1,0 +1,33 @@
+"""The package works away from the checkout, built as a wheel or fetched from git."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = """
+import pathlib, polgp
+home = pathlib.Path(polgp.__file__).parent
+assert home.parent.name == "site" and (home / "py.typed").exists()
+assert all(len(polgp.datasets.load(name)) for name in polgp.datasets.names())
+wells = polgp.datasets.load("wells")
+print(polgp.gp("switch ~ log(arsenic) + distance", wells, "binomial").summary())
+"""
+
+
+@pytest.mark.parametrize("source", ["folder", "git"])
+def test_installed_package_runs_the_example(source, tmp_path):
+    if source == "git" and not (ROOT / ".git").exists():
+        pytest.skip("not a git checkout")
+    requirement = str(ROOT) if source == "folder" else f"git+{ROOT.as_uri()}"
+    site = tmp_path / "site"
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+    subprocess.run([*pip, "--target", site, requirement], check=True)
+    environment = os.environ | {"PYTHONPATH": str(site), "PYTHONUTF8": "1"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", EXAMPLE], cwd=tmp_path, env=environment
+    )
+    assert b"Average marginal effects on P(switch = yes)" in printed
