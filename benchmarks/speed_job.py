@@ -33,7 +33,9 @@ def standardiser(train: pd.DataFrame) -> Callable[[pd.DataFrame], np.ndarray]:
 def fit_polgp(train: pd.DataFrame, family: str) -> tuple[Predictor, str]:
     from polgp import gp
 
-    fit = gp("y ~ " + " + ".join(train.columns.drop("y")), data=train, family=family)
+    fit = gp(
+        "y ~ " + " + ".join(train.columns.drop("y")), data=train, family=family, progress=False
+    )
     fit.ame().to_frame()
 
     def predict(test: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ from polgp.fitting.models import Tick, build_designs, mean_model, posterior_at, 
 from polgp.fitting.noise import fit_with_noise
 from polgp.fitting.options import Options
 from polgp.fitting.probes import rising_rows
+from polgp.inference import Model
 from polgp.inference.integration import integrate, integrate_marked
 from polgp.inference.mcmc import run_chains
 from polgp.inference.monotone import constrain_posterior
@@ -30,9 +31,10 @@ def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None =
             f"method={options.method!r} takes up to {MOST_SAMPLED_ROWS:,} rows, not "
             f"{len(design.frame):,}. So many rows pin the hyperparameters down: use method='map'."
         )
-    with blas_threads(len(design.frame)), progress_bar(options.progress, "Fitting") as bar:
+    model = mean_model(design, options)
+    with blas_threads(len(model.rows)), progress_bar(options.progress, "Fitting") as bar:
         try:
-            return _fit(design, noise_design, options, bar.update)
+            return _fit(design, noise_design, model, options, bar.update)
         except NotPositiveDefinite as error:
             raise OptionError(
                 "The model cannot be computed at these hyperparameters: the noise is too small "
@@ -41,8 +43,10 @@ def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None =
             ) from error
 
 
-def _fit(design: Design, noise_design: Design | None, options: Options, tick: Tick) -> Fitted:
-    model, noise = mean_model(design, options), None
+def _fit(
+    design: Design, noise_design: Design | None, model: Model, options: Options, tick: Tick
+) -> Fitted:
+    noise = None
     if noise_design is None:
         mode = search(design, model, options, tick)
     else:

@@ -21,12 +21,17 @@ class Evidence:
         self.model, self.layout = model, layout
         self._latent = np.zeros(len(model.rows)) if start is None else start
         self._sites: Sites | None = None
+        self._last: tuple[Approximation, float] | None = None  # with its tolerance
 
     def __call__(self, theta: Array, tolerance: float = TIGHT) -> Approximation:
         model = self.model
         matching = model.latent != "laplace" and not model.family.gaussian
         blank = Conditional(model, self.layout, theta, self._sites or Sites(*np.empty((2, 0))))
-        result = None
+        if self._last is not None and np.array_equal(self._last[0].conditional.theta, theta):
+            if self._last[1] <= tolerance or model.family.gaussian:
+                return self._last[0]
+            blank.prior = self._last[0].conditional.prior
+        result = self._last = None
         if matching and self._sites is not None:
             result = match_moments(blank, tolerance)
         if result is None or not (result.converged and np.isfinite(result.evidence)):
@@ -36,4 +41,5 @@ class Evidence:
         if not np.isfinite(result.evidence):
             raise NotPositiveDefinite
         self._latent, self._sites = result.conditional.solution.latent, result.conditional.sites
+        self._last = result, tolerance
         return result

@@ -18,6 +18,7 @@ from polgp.inference.representation import Policy, ranked_layout
 from polgp.inference.sums import Sums
 
 FIRST_RANK = 64
+SETTLED_TOLERANCE = 1e-6
 _HIGHEST_RANK = 2_048
 _MOST_WORK = 1e11  # rows × rank²
 # What the last doubling may change. The finer of the two fits is kept, so its error is smaller.
@@ -88,6 +89,7 @@ class Settled(NamedTuple):
     rank: int  # the coarser of the last two
     fine: Approximation
     distance: float
+    evidence: Evidence  # what made the finer
 
 
 def warm_start(previous: Conditional | None, model: Model) -> Array | None:
@@ -113,10 +115,11 @@ def settle(
     while True:
         tick()
         layout = ranked_layout(model, theta, policy, 2 * rank)
-        fine = Evidence(model, layout, start)(theta, 1e-8)
+        evidence = Evidence(model, layout, start)
+        fine = evidence(theta, SETTLED_TOLERANCE)
         finer = read(fine.conditional, probes)
         distance = reading.distance(finer)
         if distance <= 1 or 2 * rank >= highest:
-            return Settled(rank, fine, distance)
+            return Settled(rank, fine, distance, evidence)
         rank, reading, start = 2 * rank, finer, fine.conditional.solution.latent
-        del fine  # free its features before the next, larger ones are made
+        del fine, evidence  # free its features before the next, larger ones are made

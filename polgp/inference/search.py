@@ -19,7 +19,14 @@ from polgp.inference.evidence import Evidence
 from polgp.inference.laplace import Approximation
 from polgp.inference.model import Model
 from polgp.inference.optimiser import Optimum, maximise, remaining_gain, usual_curvature
-from polgp.inference.rank import FIRST_RANK, Probes, highest_rank, settle, warm_start
+from polgp.inference.rank import (
+    FIRST_RANK,
+    SETTLED_TOLERANCE,
+    Probes,
+    highest_rank,
+    settle,
+    warm_start,
+)
 from polgp.inference.representation import (
     Policy,
     block_group,
@@ -30,11 +37,11 @@ from polgp.inference.representation import (
 
 _ALWAYS_EXACT = 400  # distinct rows
 _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
-_PILOT_ROWS = 1_200
+_PILOT_ROWS = 1_000
 _APPROACH_ROWS = 6_000
 _POLISH_WORK = 2e9  # rows × features²
 _POLISH_ROWS = (10_000, 30_000)
-_ROUGH, _FINE, _FINEST = 5e-2, 3e-3, 1e-6  # nats
+_ROUGH, _CLOSE, _FINE, _FINEST = 5e-2, 1e-2, 3e-3, 1e-6  # nats
 
 Tick = Callable[[], object]
 
@@ -197,9 +204,9 @@ def _settled_mode(
     for _ in range(8):
         sample, before = _polish_sample(model, policy, rank), optimum.theta
         layout = ranked_layout(sample, before, policy, rank)
-        tolerance = _FINE if len(sample.rows) < _APPROACH_ROWS else _ROUGH
+        tolerance = _CLOSE if len(sample.rows) < _APPROACH_ROWS else _ROUGH
         optimum, evidence = _polish(sample, layout, optimum, warm, tick, tolerance)
-        coarse = evidence(optimum.theta, 1e-4).conditional
+        coarse = evidence(optimum.theta, tolerance / 3).conditional
         result = settle(sample, coarse, policy, rank, highest, probes, tick)
         if may_be_exact and result.distance > 1:
             return _exact_mode(model, policy, optimum, tick)
@@ -217,5 +224,9 @@ def _settled_mode(
         del result, warm, evidence
         coarse = Evidence(model, layout, start)(optimum.theta, 1e-2).conditional
         result = settle(model, coarse, policy, rank, highest, probes, tick)
+    elif model.space.free.any() and len(model.rows) < _APPROACH_ROWS:
+        # The finer fit has a mode of its own, and the way there can move an effect by 0.1 SE.
+        optimum = maximise(result.evidence, optimum, _CLOSE, tick)
+        result = result._replace(fine=result.evidence(optimum.theta, SETTLED_TOLERANCE))
     converged = optimum.converged and result.fine.converged
     return Mode(result.fine, converged, result.distance > 1, _searched_rows(model, sample))
