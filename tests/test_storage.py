@@ -267,8 +267,14 @@ def test_foreign_files_are_refused(path):
             polgp.load(path)
     with pytest.raises(FileNotFoundError):
         polgp.load(path.with_name("absent"))
-    with pytest.raises(OptionError, match="path must name a file"):
-        polgp.load(3)
+
+
+@pytest.mark.parametrize("name", ["", ".", "~", 3, None])
+def test_a_path_that_names_no_file_is_refused(name):
+    fit = fit_of("gaussian")
+    for call in (fit.save, polgp.load, fit.summary().save, fit.summary().as_docx):
+        with pytest.raises(OptionError, match="path must name a file"):
+            call(name)
 
 
 def test_a_pickled_array_is_never_opened(path):

@@ -1,9 +1,10 @@
 """What a report is made of, in no particular format. All text in blocks is unescaped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import numpy as np
 import pandas as pd
 
 from polgp.report.cells import named
@@ -67,6 +68,19 @@ class Table:
                 rows.append(Row((heading,), ()))
             rows += [replace(row, labels=row.labels[-1:], indented=bool(heading)) for row in group]
         return replace(self, stubs=self.stubs[-1:], rows=tuple(rows))
+
+    def panels(self, widths: Sequence[float], room: float) -> list["Table"]:
+        """The fewest tables, of about equally many columns, whose `widths` each fit the room."""
+        parts = [np.arange(len(widths))]
+        while len(parts) < len(widths) and max(np.take(widths, p).sum() for p in parts) > room:
+            parts = np.array_split(np.arange(len(widths)), len(parts) + 1)
+        return [self._part(p[0], p[-1] + 1) for p in parts] if len(parts) > 1 else [self]
+
+    def _part(self, start: int, stop: int) -> "Table":
+        own = slice(start, stop)
+        rows = tuple(replace(r, cells=r.cells[own], beneath=r.beneath[own]) for r in self.rows)
+        words = frozenset(j - start for j in self.word_columns if start <= j < stop)
+        return replace(self, columns=self.columns[own], rows=rows, word_columns=words)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
 
 from polgp.errors import OptionError
 from polgp.report.blocks import Block, Notes
 from polgp.report.cells import label
 from polgp.report.formats import csv, html, latex, markdown, text, word
+from polgp.report.paths import file_path
 
 _TEXT_FORMATS = {".txt": text, ".md": markdown, ".html": html, ".tex": latex, ".csv": csv}
 
@@ -34,6 +34,7 @@ class Report:
     def as_latex(self) -> str:
         r"""A LaTeX fragment to `\input`, inside a float or not. It needs `\usepackage{booktabs}`.
 
+        A wide table is set smaller, then wrapped, then split into panels, to fit the page.
         Greek and accented Latin letters compile with pdflatex; a few (ą, ð, þ) need
         `\usepackage[T1]{fontenc}`. Other scripts are left as they are, for XeLaTeX or LuaLaTeX.
         """
@@ -48,11 +49,11 @@ class Report:
 
     def as_docx(self, path: str | PathLike[str]) -> None:
         """Write a Word document. It needs python-docx, which the extra `word` installs."""
-        word.write(self.title, self.blocks, _path(path))
+        word.write(self.title, self.blocks, file_path(path, "table.docx"))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the format that the suffix names: .txt, .md, .html, .tex, .csv or .docx."""
-        path = _path(path)
+        path = file_path(path, "table.tex")
         suffix = path.suffix.lower()
         if suffix == ".docx":
             self.as_docx(path)
@@ -73,9 +74,3 @@ class Report:
 
     def _repr_html_(self) -> str:
         return self.as_html()
-
-
-def _path(path: object) -> Path:
-    if not isinstance(path, str | PathLike):
-        raise OptionError(f"path must be a file name, not {type(path).__name__}.")
-    return Path(path)

@@ -37,11 +37,12 @@ def side_by_side(
     effects = [_by_key(name, model.effects) for name, model in models.items()]
     keys = _ordered(effects)
     rows = []
+    with_differences = {term for term, contrast, _ in keys if contrast != "dy/dx"}
     for key in keys:
         estimates, errors = zip(*(_cells(e.get(key), stars, digits) for e in effects), strict=True)
         term, contrast, group = key
-        # A slope is the default reading of a row, so it needs no label.
-        detail = ", ".join(filter(None, ["" if contrast == "dy/dx" else contrast, group]))
+        # A slope is the default reading of a row, so it needs a label only among differences.
+        detail = ", ".join(filter(None, [contrast if term in with_differences else "", group]))
         rows.append(Row((cells.label(labels.get(term, term)), detail), estimates, errors))
     if not any(row.labels[0] for row in rows):
         rows = [Row((row.labels[1], ""), row.cells, row.beneath) for row in rows]

@@ -7,7 +7,6 @@ or a sampler chose is stored, so a later release with other defaults gives the s
 import warnings
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from polgp.fitting import Fitted
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.models import build_designs
 from polgp.inference import Conditional, Model, Posterior
+from polgp.report.paths import file_path
 from polgp.storage.archive import read_archive, unreadable, write_archive
 from polgp.storage.codec import Decoder, Encoder, Unsupported
 from polgp.storage.records import fields_of, record_rules
@@ -31,7 +31,7 @@ class _DesignChanged(ValueError):
 
 
 def save(fitted: Fitted, path: str | PathLike[str]) -> None:
-    path, design = _as_path(path), fitted.design
+    path, design = file_path(path, "fit.polgp"), fitted.design
     rules = [*record_rules(), *TABLE_RULES]
     encode = Encoder(rules)
     whole = {"formula": design.formula, "data": design.data, "kept": design.kept}
@@ -55,7 +55,7 @@ def save(fitted: Fitted, path: str | PathLike[str]) -> None:
 
 
 def load(path: str | PathLike[str]) -> Fitted:
-    path = _as_path(path)
+    path = file_path(path, "fit.polgp")
     content, arrays = read_archive(path)
     try:
         return _restore(content, Decoder([*record_rules(), *TABLE_RULES], arrays))
@@ -63,12 +63,6 @@ def load(path: str | PathLike[str]) -> Fitted:
         raise FileError(f"The data in {str(path)!r} need {error.name}. Install it.") from error
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise unreadable(path, error) from error
-
-
-def _as_path(path: Any) -> Path:
-    if not isinstance(path, str | PathLike):
-        raise OptionError(f"path must name a file, such as 'fit.polgp', not {path!r}.")
-    return Path(path).expanduser()
 
 
 def _split(fitted: Fitted) -> dict[str, Any]:

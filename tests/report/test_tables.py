@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polgp.errors import OptionError
 from polgp.report import effects_report, fit_summary, frame_report
 from polgp.report.cells import number
-from polgp.report.formats.latex import escape
+from polgp.report.formats.latex_text import escape
 
 AWKWARD = r"""=a_b % & $x$ #{c} <i>"d", ~^\|[*é"""
 

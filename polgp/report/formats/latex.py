@@ -1,59 +1,38 @@
-"""LaTeX that needs booktabs and no other package."""
+"""LaTeX that needs booktabs and no other package, and fits the article class's page."""
 
-import re
-import unicodedata
+import math
 from collections.abc import Sequence
 
 from polgp.report.blocks import Block, Fields, Row, Table
-from polgp.report.cells import split_at_point
-
-_ROWS_PER_PAGE = 42  # a tabular cannot break across pages
-_LONGEST_LABEL = 18  # in a table that is too wide, longer ones wrap
-_CHARACTERS_PER_LINE = 76  # in \small, on the text width of the article class
-
-_LOWER_GREEK = (
-    r"\alpha \beta \gamma \delta \epsilon \zeta \eta \theta \iota \kappa \lambda \mu \nu \xi o "
-    r"\pi \rho \varsigma \sigma \tau \upsilon \phi \chi \psi \omega"
-)
-_UPPER_GREEK = (
-    r"A B \Gamma \Delta E Z H \Theta I K \Lambda M N \Xi O \Pi P \Sigma T \Upsilon \Phi X \Psi "
-    r"\Omega"
-)
-_SYMBOLS = r"\leq \geq \approx \neq \infty \ell \partial"
-_MATH = {
-    **dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", _LOWER_GREEK.split(), strict=True)),
-    **dict(zip("ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ", _UPPER_GREEK.split(), strict=True)),
-    **dict(zip("≤≥≈≠∞ℓ∂", _SYMBOLS.split(), strict=True)),
-    **{"−": "-", "<": "<", ">": ">", "|": "|", "~": r"\sim"},
-}
-_ESCAPES = str.maketrans(
-    {
-        **{character: f"${command}$" for character, command in _MATH.items()},
-        **{character: "\\" + character for character in "&%$#_{}"},
-        # At the start of a row, [ and * would be read as arguments of the \\ before them.
-        **{character: "{" + character + "}" for character in "[*"},
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "`": r"\textasciigrave{}",
-    }
+from polgp.report.formats.latex_text import (
+    LONGEST_WORD,
+    breakable,
+    escape,
+    least_width,
+    number,
+    number_width,
+    width,
 )
 
-
-def escape(text: str) -> str:
-    text = unicodedata.normalize("NFC", text).translate(_ESCAPES)
-    return re.sub(r"-(?=-)", "-{}", text)  # two hyphens would become a dash
+_LINES_PER_PAGE = 38  # a tabular cannot break across pages
+# Widths are in digits, and hold at 10, 11 and 12 points.
+_LINE, _PADDING = 71, 2.6
+_TIGHT_LINE, _TIGHT_PADDING = 77, 1.45
+_TIGHT = r"\footnotesize\setlength{\tabcolsep}{3pt}"
+_INDENT = 2
 
 
 def render(title: str, blocks: Sequence[Block]) -> str:
     lines = [r"\begin{center}", r"\small"]
-    lines += [rf"\textbf{{{escape(title)}}}\par\nopagebreak\medskip"] if title else []
+    lines += [rf"\textbf{{{breakable(title)}}}\par\nopagebreak\medskip"] if title else []
     for block in blocks:
         if isinstance(block, Table):
             lines += _table(block)
         elif isinstance(block, Fields):
             lines += [r"\begin{tabular}{@{}lp{0.6\linewidth}@{}}", r"\toprule"]
             lines += [
-                rf"{escape(k)} & \raggedright {escape(v)} \tabularnewline" for k, v in block.pairs
+                rf"{escape(k)} & \raggedright {breakable(v)} \tabularnewline"
+                for k, v in block.pairs
             ]
             lines += [r"\bottomrule", r"\end{tabular}\par\medskip"]
         else:
@@ -62,67 +41,84 @@ def render(title: str, blocks: Sequence[Block]) -> str:
 
 
 def _note(text: str) -> str:
-    return rf"{{\footnotesize\raggedright {escape(text)}\par}}"
+    return rf"{{\footnotesize\raggedright {breakable(text)}\par}}"
 
 
-def _width(table: Table) -> int:
-    """A rough width in characters."""
-    lines = [row.labels + row.cells for row in table.lines() if row.cells]
-    columns = zip(table.stubs + table.columns, *lines, strict=True)
-    return sum(max(map(len, column)) + 2 for column in columns)
+def _stub_widths(table: Table) -> list[float]:
+    rows = [Row(table.stubs, ()), *(row for row in table.rows if row.cells)]
+    positions = range(len(table.stubs))
+    return [max(width(row.labels[j]) + _INDENT * row.indented for row in rows) for j in positions]
+
+
+def _column_widths(table: Table, wrapped: bool) -> list[float]:
+    return [
+        max(
+            least_width(name) if wrapped else width(name),
+            max(map(width, table.cells(j)), default=0)
+            if j in table.word_columns
+            else number_width(table.cells(j)),
+        )
+        for j, name in enumerate(table.columns)
+    ]
 
 
 def _table(table: Table) -> list[str]:
-    if _width(table) > _CHARACTERS_PER_LINE:
-        table = table.nested()
+    """The first layout that fits: as it is, nested, or small and wrapped, in panels if need be."""
+    lines = [rf"\textbf{{{breakable(table.title)}}}\par\nopagebreak"] if table.title else []
+    lines += [_note(table.caption) + r"\nopagebreak"] if table.caption else []
+    lines += [r"\smallskip"]
+    for layout in (table, table.nested()):
+        widths = _stub_widths(layout) + _column_widths(layout, wrapped=False)
+        if sum(widths) + _PADDING * len(widths) <= _LINE:
+            return lines + _tabular(layout, widths, "", _LINE - _PADDING)
+
+    table, room = table.nested(), _TIGHT_LINE - _TIGHT_PADDING
+    (wanted,) = _stub_widths(table)
+    padded = [own + _TIGHT_PADDING for own in _column_widths(table, wrapped=True)]
+    for panel in table.panels(padded, room - min(wanted, LONGEST_WORD + _INDENT)):
+        widths = _column_widths(panel, wrapped=True)
+        stub = min(wanted, room - sum(widths) - _TIGHT_PADDING * len(widths))
+        lines += _tabular(panel, [stub, *widths], _TIGHT, room)
+    return lines
+
+
+def _box(text: str, room: float, alignment: str = r"\raggedright") -> str:
+    """The text, wrapped if it is wider than `room`."""
+    if width(text) <= room + 1e-9:
+        return escape(text)
+    return rf"\parbox[b]{{{room / 2:.2f}em}}{{{alignment}\strut {breakable(text)}\strut}}"
+
+
+def _tabular(table: Table, widths: Sequence[float], size: str, room: float) -> list[str]:
     # A number fills two columns that meet at its decimal point.
-    words = [j in table.word_columns for j in range(len(table.columns))]
-    layout = "l" * len(table.stubs) + "".join("l" if word else "r@{}l" for word in words)
-    headings = [escape(stub) for stub in table.stubs] + [
-        escape(name) if word else rf"\multicolumn{{2}}{{c}}{{{escape(name)}}}"
-        for name, word in zip(table.columns, words, strict=True)
+    words, stubs = [j in table.word_columns for j in range(len(table.columns))], len(table.stubs)
+    layout = "l" * stubs + "".join("l" if word else "r@{}l" for word in words)
+    headings = [*map(_box, table.stubs, widths)] + [
+        _box(name, own) if word else r"\multicolumn{2}{c}{" + _box(name, own, r"\centering") + "}"
+        for name, word, own in zip(table.columns, words, widths[stubs:], strict=True)
     ]
-    excess = _width(table) - _CHARACTERS_PER_LINE
-    size = r"\footnotesize\setlength{\tabcolsep}{3pt}" * (excess > 0)
     top = [rf"{{{size}\begin{{tabular}}{{{layout}}}", r"\toprule", _line(headings), r"\midrule"]
     bottom = [r"\bottomrule", r"\end{tabular}}\par\medskip"]
+    span = stubs + 2 * len(words) - sum(words)
 
-    lines = [rf"\textbf{{{escape(table.title)}}}\par\nopagebreak"] if table.title else []
-    lines += [_note(table.caption) + r"\nopagebreak"] if table.caption else []
-    lines += [r"\smallskip", *top]
-    on_page = 0
+    lines, on_page, after_heading = [*top], 0, False
     for row in table.lines():
-        if on_page >= _ROWS_PER_PAGE and any(row.labels):
+        if on_page >= _LINES_PER_PAGE and any(row.labels) and not after_heading:
             lines += [*bottom, *top]
             on_page = 0
         lines += [r"\midrule"] if row.ruled else []
-        lines.append(_row(row, words, wrap=excess > 10))
-        on_page += 1
+        own = widths[0] - _INDENT * row.indented if row.cells else room
+        first = r"\quad " * row.indented + _box(row.labels[0], own)
+        if row.cells:
+            cells = [escape(c) if w else number(c) for c, w in zip(row.cells, words, strict=True)]
+            lines.append(_line([first, *map(escape, row.labels[1:]), *cells]))
+        else:
+            lines.append(_line([rf"\multicolumn{{{span}}}{{l}}{{{first}}}"]))
+        on_page += 1 + (r"\parbox" in first) * math.ceil(width(row.labels[0]) / max(own, 1))
+        after_heading = not row.cells
     return lines + bottom
 
 
 def _line(cells: Sequence[str]) -> str:
     line = " & ".join(cells) + r" \\"
     return "{}" + line if line.startswith("(") else line  # booktabs rules look ahead for (
-
-
-def _row(row: Row, words: Sequence[bool], wrap: bool) -> str:
-    labels = [escape(text) for text in row.labels]
-    if not row.cells:
-        span = len(labels) + 2 * len(words) - sum(words)
-        return _line([rf"\multicolumn{{{span}}}{{l}}{{{labels[0]}}}"])
-    if wrap and len(row.labels[0]) > _LONGEST_LABEL:
-        labels[0] = rf"\parbox[b]{{9em}}{{\raggedright\strut {labels[0]}}}"
-    labels[0] = r"\quad " * row.indented + labels[0]
-    cells = [escape(c) if word else _number(c) for c, word in zip(row.cells, words, strict=True)]
-    return _line(labels + cells)
-
-
-def _number(cell: str) -> str:
-    whole, fraction = split_at_point(cell)
-    digits = fraction.rstrip("*")
-    stars = fraction.removeprefix(digits)
-    digits = re.sub(
-        r"e([+-]\d+)", lambda power: rf"${{\times}}10^{{{int(power[1])}}}$", escape(digits)
-    )
-    return escape(re.sub(r"^-", "−", whole)) + "&" + digits + (f"$^{{{stars}}}$" if stars else "")

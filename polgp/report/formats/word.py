@@ -13,6 +13,7 @@ _CHARACTER = 5
 _DIGIT = 6  # generous, because a number that wraps is misread
 _MARGINS = 14  # of a cell, left and right together
 _TEXT_WIDTH = 468
+_LEAST_STUB = 80
 
 
 def write(title: str, blocks: Sequence[Block], path: Path) -> None:
@@ -46,7 +47,10 @@ def write(title: str, blocks: Sequence[Block], path: Path) -> None:
                 document.add_paragraph()
             heading(block.title, bold=True)
             heading(block.caption, bold=False)
-            _table(document, block if sum(_widths(block)) <= _TEXT_WIDTH else block.nested())
+            for position, panel in enumerate(_panels(block)):
+                if position:  # Word joins tables that touch
+                    document.add_paragraph()
+                _table(document, panel)
         elif isinstance(block, Fields):
             for key, value in block.pairs:
                 document.add_paragraph(f"{key}: {value}")
@@ -66,10 +70,17 @@ def _widths(table: Table) -> list[int]:
     labels = zip(table.stubs, *(row.labels for row in table.rows if row.cells), strict=True)
     widths = [_CHARACTER * (max(map(len, column)) + 2) for column in labels]
     widths += [
-        max(sum(_part_widths(table, j)), _CHARACTER * min(len(name), 14))
+        max(sum(_part_widths(table, j)), _CHARACTER * max(map(len, name.split(" "))))
         for j, name in enumerate(table.columns)
     ]
     return [width + _MARGINS for width in widths]
+
+
+def _panels(table: Table) -> list[Table]:
+    if sum(_widths(table)) <= _TEXT_WIDTH:
+        return [table]
+    stub, *widths = _widths(table.nested())
+    return table.nested().panels(widths, _TEXT_WIDTH - min(stub, _LEAST_STUB))
 
 
 def _table(document: Any, table: Table) -> None:
@@ -77,7 +88,7 @@ def _table(document: Any, table: Table) -> None:
     from docx.shared import Pt
 
     widths = _widths(table)
-    widths[0] = max(min(widths[0], _TEXT_WIDTH - sum(widths[1:])), 60)
+    widths[0] = min(widths[0], max(_TEXT_WIDTH - sum(widths[1:]), _LEAST_STUB))
     stubs = len(table.stubs)
     points = {}
     for j in set(range(len(table.columns))) - table.word_columns:
