@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Indices
 from polgp.fitting import Fitted
 from polgp.inference import Model
 from polgp.report import plots
@@ -17,7 +17,7 @@ from polgp.validation.scores import Scores
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_BINS, _ROWS_PER_BIN = 10, 25
+_CALIBRATION_BINS, _RESIDUAL_BINS, _ROWS_PER_BIN = 10, 40, 25
 
 
 def plot_diagnostics(fitted: Fitted) -> Figure:
@@ -26,9 +26,12 @@ def plot_diagnostics(fitted: Fitted) -> Figure:
     with_pit = not binomial or model.outcomes.trials is not None
     scores = left_out(fitted, with_pit).scores
     labels = {"binary": f"probability of {name}", "ordinal": f"category of {name}, from 0"}
+    # With few possible outcomes, single residuals only draw one stripe for each.
+    striped = not with_pit or model.family.outcome == "ordinal"
     return plots.diagnostics(
         fitted=scores.predicted,
         residuals=model.outcomes.observed - scores.predicted,
+        binned=binned_residuals(model, scores.predicted) if striped else None,
         pit=probability_transform(model, scores) if with_pit else None,
         calibration=calibration(model, scores.predicted) if binomial else None,
         outcome=labels.get(model.family.outcome, name),
@@ -44,17 +47,33 @@ def probability_transform(model: Model, scores: Scores) -> Array:
     return np.clip(scores.cdf - lots * np.exp(scores.log_density), 0, 1)
 
 
+def _bins(model: Model, predicted: Array, most: int) -> Indices:
+    count = int(np.clip(len(predicted) // _ROWS_PER_BIN, 2, most))
+    # Among rows with the same inputs, the successes have the lower left-out predictions. Bins
+    # that split such rows would sort them by their outcome.
+    shared = (model.collapse(predicted) / model.collapse(np.ones(len(predicted))))[model.row_of]
+    return np.searchsorted(np.quantile(shared, np.arange(1, count) / count), shared)
+
+
+def binned_residuals(model: Model, predicted: Array) -> pd.DataFrame:
+    """Mean residuals in bins of the prediction, and the limit that 95% keep to by chance."""
+    weights, residual = model.weights, model.outcomes.observed - predicted
+    # A bin may hold no event at all, so a binary outcome's variance comes from the model.
+    variance = predicted * (1 - predicted) if model.family.outcome == "binary" else residual**2
+    parts = {"size": 1.0, "predicted": predicted, "residual": residual, "var": weights * variance}
+    bins = _bins(model, predicted, _RESIDUAL_BINS)
+    sums = pd.DataFrame(parts).mul(weights, axis=0).groupby(bins).sum()
+    sums["limit"] = 1.96 * np.sqrt(sums["var"])
+    return sums[["predicted", "residual", "limit"]].div(sums["size"], axis=0)
+
+
 def calibration(model: Model, predicted: Array) -> pd.DataFrame:
     """The share of successes, with Wilson's interval, in bins of the predicted probability."""
     from statsmodels.stats.proportion import proportion_confint
 
     outcomes, weights = model.outcomes, model.weights
     trials = np.ones(len(predicted)) if outcomes.trials is None else outcomes.trials
-    count = int(np.clip(len(predicted) // _ROWS_PER_BIN, 2, _MOST_BINS))
-    # Among rows with the same inputs, the successes have the lower left-out predictions. Bins
-    # that split such rows would sort them by their outcome.
-    shared = (model.collapse(predicted) / model.collapse(np.ones(len(predicted))))[model.row_of]
-    bins = np.searchsorted(np.quantile(shared, np.arange(1, count) / count), shared)
+    bins = _bins(model, predicted, _CALIBRATION_BINS)
     columns = {"size": 1.0, "squares": weights, "predicted": predicted}
     parts = pd.DataFrame(columns | {"observed": outcomes.observed})
     sums = parts.mul(weights * trials, axis=0).groupby(bins).sum()

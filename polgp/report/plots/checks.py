@@ -38,17 +38,25 @@ def diagnostics(
     *,
     fitted: Any,
     residuals: Any,
+    binned: pd.DataFrame | None = None,
     pit: Any = None,
     calibration: pd.DataFrame | None = None,
     outcome: str,
 ) -> Figure:
-    """Leave-one-out residuals against fitted values, beside LOO-PIT or a calibration curve."""
+    """Leave-one-out residuals against fitted values, beside LOO-PIT or a calibration curve.
+
+    `binned` has columns `predicted`, `residual` and `limit`, and replaces the single residuals.
+    """
     count = 1 + (pit is not None) + (calibration is not None)
     figure, grid = style.panels(count, count, 4.8, 4)
-    residuals = np.asarray(residuals, dtype=float)
-    _scatter(grid[0], np.asarray(fitted, dtype=float), residuals, importance=np.abs(residuals))
+    if binned is None:
+        residuals = np.asarray(residuals, dtype=float)
+        _scatter(grid[0], np.asarray(fitted, dtype=float), residuals, importance=np.abs(residuals))
+    else:
+        _binned(grid[0], binned)
     grid[0].axhline(0, **style.GUIDE)
-    style.name_axes(grid[0], f"Predicted {outcome}", "Residual", "Leave-one-out residuals")
+    ylabel = "Residual" if binned is None else "Mean residual in each bin"
+    style.name_axes(grid[0], f"Predicted {outcome}", ylabel, "Leave-one-out residuals")
     if pit is not None:
         _pit(grid[1], np.asarray(pit, dtype=float))
     if calibration is not None:
@@ -92,6 +100,14 @@ def _scatter(ax: Axes, x: Array, y: Array, importance: Array) -> None:
     """Thinned, but with the most extreme rows, which are what the reader is looking for."""
     rows = np.union1d(style.thinned(len(x)), np.argsort(importance)[-50:])
     ax.scatter(x[rows], y[rows], color=_COLOUR, **style.dots(len(rows)))
+
+
+def _binned(ax: Axes, bins: pd.DataFrame) -> None:
+    x, limit = bins["predicted"], bins["limit"]
+    ax.scatter(x, bins["residual"], color=_COLOUR, s=16, zorder=3)
+    ax.fill_between(x, -limit, limit, color="0.9", label="95% of calibrated bins fall inside")
+    ax.margins(y=0.2)
+    ax.legend(fontsize="small", frameon=False, loc="upper right")
 
 
 def _pit(ax: Axes, pit: Array) -> None:
