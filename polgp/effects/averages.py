@@ -6,7 +6,7 @@ variance, the response is linearised with its *expected* derivatives.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -32,6 +32,8 @@ from polgp.kernels import Points
 _ENCODED_CELLS = 4_000_000
 _MOST_SIMULATED_ROWS = 60_000
 _SIMULATED_CELLS = 20_000_000
+
+Advance = Callable[[int], object]  # told of each batch of rows done, out of `n_rows`
 
 
 class Cell(NamedTuple):
@@ -179,7 +181,7 @@ class Averages:
         pointers = np.arange(0, len(where) + 1, self.responses)
         return sparse.csc_array((entries, where, pointers), (self.counts[block], len(first)))
 
-    def sums(self, conditional: Conditional) -> tuple[Array, list[Sums]]:
+    def sums(self, conditional: Conditional, advance: Advance) -> tuple[Array, list[Sums]]:
         """The posterior means, and the linear functionals that carry the uncertainty."""
         family = response_family(self.fitted, conditional, self.scale)
         means = [np.zeros(count) for count in self.counts]
@@ -195,6 +197,7 @@ class Averages:
                     means[block] += self._spread(slab, block, cell, part, mean).sum(axis=1)
                     for projection, values in parts:
                         batch[block].add(projection, self._spread(slab, block, cell, part, values))
+                    advance(mean.shape[1])
         return np.concatenate(means), batch
 
     def simulate(self, count: int, rng: np.random.Generator) -> Array | None:
@@ -240,11 +243,12 @@ class Coefficients:
     def n_rows(self) -> int:
         return len(self.fitted.design.columns)
 
-    def sums(self, conditional: Conditional) -> tuple[Array, list[Sums]]:
+    def sums(self, conditional: Conditional, advance: Advance) -> tuple[Array, list[Sums]]:
         x = conditional.model.rows.points.x[np.zeros(self.n_rows, dtype=np.intp)]
         identity, sums = np.eye(self.n_rows), Sums(conditional, self.n_rows)
         rows = Rows(Points(x, np.zeros_like(x)), identity)
         sums.add(Projection(conditional, rows), sparse.csc_array(identity))
+        advance(self.n_rows)
         return sums.mean, [sums]
 
     def simulate(self, count: int, rng: np.random.Generator) -> None:

@@ -11,7 +11,7 @@ from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.covariance.linalg import symmetric_root
-from polgp.effects.averages import Averages, Coefficients
+from polgp.effects.averages import Advance, Averages, Coefficients
 from polgp.inference import Conditional, Mixture
 from polgp.inference.leftover import leftover_covariance
 from polgp.inference.sums import Sums, data_covariance, stack
@@ -116,23 +116,27 @@ class Estimand:
                 return (self.matrix @ simulated.T).T
         return self.joint.draws(count, rng)
 
-    def _component(self, conditional: Conditional, joint: bool) -> _Component:
-        mean, batch = self.averages.sums(conditional)
+    def _component(self, conditional: Conditional, joint: bool, advance: Advance) -> _Component:
+        mean, batch = self.averages.sums(conditional, advance)
         covariance = leftover_covariance(batch, self.averages.fitted.posterior.spares, joint)
         covariance += data_covariance(batch)
         return _Component(self.matrix @ mean, self.matrix @ (self.matrix @ covariance).T, batch)
 
     def _moments(self, joint: bool) -> Moments:
         fitted = self.averages.fitted
-        with blas_threads(len(fitted.model.rows)):
-            if not fitted.posterior.states:
-                return self._at_mode(joint)[0]
-            return self._mixed(joint)
+        mixed = bool(fitted.posterior.states)
+        passes = len(fitted.posterior.weights) + (mixed and fitted.sandwich is not None)
+        total = passes * self.averages.n_rows
+        with (
+            blas_threads(len(fitted.model.rows)),
+            progress_bar(fitted.options.progress, "Averaging", total=total) as bar,
+        ):
+            return self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]
 
-    def _at_mode(self, joint: bool) -> tuple[Moments, Array]:
+    def _at_mode(self, joint: bool, advance: Advance) -> tuple[Moments, Array]:
         """Returns also the posterior's own variances."""
         fitted = self.averages.fitted
-        mean, covariance, batch = self._component(fitted.posterior.mode, joint)
+        mean, covariance, batch = self._component(fitted.posterior.mode, joint, advance)
         variances, df = covariance.diagonal(), np.full(len(mean), np.inf)
         if fitted.sandwich is not None:
             loadings, cross = stack(batch)
@@ -140,15 +144,12 @@ class Estimand:
             covariance, df = fitted.sandwich(covariance, self.matrix @ loadings, cross)
         return Moments(mean, (covariance + covariance.T) / 2, df), variances
 
-    def _mixed(self, joint: bool) -> Moments:
+    def _mixed(self, joint: bool, advance: Advance) -> Moments:
         fitted = self.averages.fitted
         posterior, means, variances = fitted.posterior, [], []
         weights, within = posterior.weights, np.zeros((self.matrix.shape[0],) * 2)
-        bar = progress_bar(
-            fitted.options.progress, "Averaging", posterior.components(), len(weights)
-        )
-        for conditional, weight in zip(bar, weights, strict=True):
-            mean, covariance, _ = self._component(conditional, joint)
+        for conditional, weight in zip(posterior.components(), weights, strict=True):
+            mean, covariance, _ = self._component(conditional, joint, advance)
             means.append(mean)
             variances.append(np.maximum(covariance.diagonal(), 0))
             within += weight * covariance
@@ -164,7 +165,7 @@ class Estimand:
         # The sandwich at the mode, stretched as the mixture stretches the posterior there.
         if posterior.pinned:
             within, between = within + between, 0 * between
-        robust, own = self._at_mode(joint)
+        robust, own = self._at_mode(joint, advance)
         stretch = np.sqrt(np.maximum(within.diagonal(), 0) / np.maximum(own, 1e-300))
         covariance = robust.covariance * np.outer(stretch, stretch) + between
         return Moments(mixture.mean, covariance, robust.df)

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.covariance.linalg import chunks
 from polgp.effects.averages import (
+    Advance,
     Functional,
     Linearised,
     Response,
@@ -21,6 +22,7 @@ from polgp.effects.population import read_rows, select
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
 from polgp.inference import Conditional
+from polgp.runtime import progress_bar
 
 MOST_ROW_EFFECTS = 20_000_000
 
@@ -39,10 +41,13 @@ def row_effects(
             f"That is {count:,} effects; the limit is {MOST_ROW_EFFECTS:,}. Ask for fewer "
             "variables, or pass a sample of the rows as newdata."
         )
+    total = len(contrasts) * len(frame) * len(fitted.posterior.weights)
+    with progress_bar(fitted.options.progress, "Slopes", total=total) as bar:
+        found = [_moments(fitted, frame, contrast, scale, bar.update) for contrast in contrasts]
     tables = []
-    for contrast in contrasts:
+    for contrast, own in zip(contrasts, found, strict=True):
         moments = np.full((2, len(contrast.labels), len(outcomes) or 1, len(index)), np.nan)
-        moments[..., selection.rows] = _moments(fitted, frame, contrast, scale)
+        moments[..., selection.rows] = own
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
                 columns = {"term": contrast.term, "contrast": name}
@@ -53,7 +58,9 @@ def row_effects(
     return pd.concat(tables)
 
 
-def _moments(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str) -> Array:
+def _moments(
+    fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str, advance: Advance
+) -> Array:
     """Mean and variance by contrast, response and row."""
     design, posterior, found = fitted.design, fitted.posterior, []
     for slab in chunks(len(frame), len(design.columns) * (len(contrast.values) or 1) // 16):
@@ -63,10 +70,10 @@ def _moments(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str
         # Running sums about the first component's mean, so that no digits cancel.
         total, origin = np.zeros(1), None
         for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
-            parts = [
-                _chunk(fitted, conditional, encoded, contrast, scale, part)
-                for part in conditional.chunks(len(own))
-            ]
+            parts = []
+            for part in conditional.chunks(len(own)):
+                parts.append(_chunk(fitted, conditional, encoded, contrast, scale, part))
+                advance(parts[-1].shape[-1])
             mean, variance = np.concatenate(parts, axis=-1)
             origin = mean if origin is None else origin
             total = total + weight * np.array([mean - origin, variance + (mean - origin) ** 2])
