@@ -91,7 +91,7 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
     options, model, response = fitted.options, fitted.model, fitted.response
     outcome = response.name
     if model.family.outcome == "binary" and response.trials is None:
-        outcome += f" ({label(response.levels[1])} = 1)"
+        outcome += f" ({label(response.levels[1])} = 1)" * (label(response.levels[1]) != "1")
     elif model.family.outcome == "ordinal":
         outcome += f" ({' < '.join(map(label, response.levels))})"
     expected, freedom = expected_outcomes(fitted)

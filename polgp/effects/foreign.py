@@ -69,6 +69,12 @@ def nobs(result: Any) -> int:
     return round(getattr(result.model, "wnobs", len(result.model.exog)))
 
 
+def is_weighted(result: Any) -> bool:
+    """Whether it has weights that are not frequencies, which the averages therefore ignore."""
+    model = getattr(result, "model", None)
+    return bool(np.ptp(getattr(model, "var_weights", getattr(model, "weights", 1))))
+
+
 def pointwise_elpd(result: Any) -> Array | None:
     """Each row's log predictive density when left out, or None where there is no sound shortcut.
 

@@ -21,6 +21,7 @@ from polgp.report.cells import effect_names
 def table(
     models: Mapping[str, Any],
     *,
+    variables: str | Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     stars: bool | Sequence[float] = False,
     digits: int | None = None,
@@ -42,6 +43,8 @@ def table(
         models: Column headings, each with a polgp fit, an `Effects` such as
             `fit.ame(by="region")`, or a fitted statsmodels OLS, WLS, GLM, Logit, Probit,
             Poisson or NegativeBinomial.
+        variables: The variables to show, in order, as when fixed effects are of no interest.
+            A note names the others.
         labels: Names to print in place of the data's variable names.
         stars: `True` marks p < 0.05, 0.01 and 0.001. Or give the limits: `(0.1, 0.05, 0.01)`.
         digits: Decimal places. By default each number has at least three significant digits.
@@ -61,7 +64,7 @@ def table(
     elpd = checks.flag("elpd", elpd)
     if labels is not None and not isinstance(labels, Mapping):
         raise OptionError('labels must map variables to names: {"educ": "Education"}.')
-    limits = _star_limits(stars)
+    limits, wanted = _star_limits(stars), checks.names("variables", variables)
 
     # Models fitted from arrays go last, to learn the levels of factors from the others.
     from_arrays = [name for name, model in models.items() if _is_from_arrays(model)]
@@ -79,7 +82,17 @@ def table(
         except PolgpError as error:
             raise type(error)(f"Model {name!r}: {error}") from error
 
+    terms = list(dict.fromkeys(t for column in columns.values() for t in column.effects["term"]))
+    order = [checks.choice("variables", name, terms) for name in wanted]
+    if order:
+        columns = {name: _only(column, order) for name, column in columns.items()}
     notes = _cell_notes(columns, effects)
+    if order and (hidden := [term for term in terms if term not in order]):
+        notes.append(f"Not shown: {', '.join(str((labels or {}).get(t, t)) for t in hidden)}.")
+    if unweighted := [name for name, model in models.items() if foreign.is_weighted(model)]:
+        notes.append(
+            f"[{', '.join(map(str, unweighted))}] The fit is weighted, but the averages are not."
+        )
     if from_arrays:
         notes.append(
             f"{', '.join(map(str, from_arrays))}: fitted without a formula, so any squares and "
@@ -90,12 +103,17 @@ def table(
         notes += _elpd_notes(columns)
     return side_by_side(
         {name: columns[name] for name in models},
+        order=order,
         labels=labels or {},
         stars=limits,
         digits=digits,
         title=title or "",
         notes=notes,
     )
+
+
+def _only(column: ModelColumn, terms: Sequence[str]) -> ModelColumn:
+    return replace(column, effects=column.effects[column.effects["term"].isin(terms)])
 
 
 def _star_limits(stars: Any) -> tuple[float, ...]:
@@ -181,7 +199,7 @@ def _elpd_notes(columns: Mapping[str, ModelColumn]) -> list[str]:
         return []
     note = (
         "elpd is the leave-one-out log predictive density; higher is better. It compares only "
-        "models of the same outcome on the same rows, and never a density (OLS) with a "
+        "models of the same outcome, rows and weights, and never a density (OLS) with a "
         "probability (logit)."
     )
     return [note + (f" It is not available for {', '.join(missing)}." if missing else "")]

@@ -19,6 +19,7 @@ class Row:
     beneath: tuple[str, ...] = ()  # a second line of cells, such as standard errors
     ruled: bool = False  # a line above it
     indented: bool = False
+    footing: bool = False  # a fact about a whole column, such as N
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Table:
                 same += 1
             yield replace(row, labels=("",) * same + row.labels[same:])
             if row.beneath:
-                yield Row(("",) * len(row.labels), row.beneath)
+                yield Row(("",) * len(row.labels), row.beneath, footing=row.footing)
             above = row.labels
 
     def cells(self, column: int) -> list[str]:

@@ -32,10 +32,11 @@ def side_by_side(
     digits: int | None,
     title: str,
     notes: Sequence[str],
+    order: Sequence[str] = (),
 ) -> Report:
     """Effects share a row if their term, contrast and group agree. `stars` are p-value limits."""
     effects = [_by_key(name, model.effects) for name, model in models.items()]
-    keys = _ordered(effects)
+    keys = _ordered(effects, order)
     rows = []
     with_differences = {term for term, contrast, _ in keys if contrast != "dy/dx"}
     for key in keys:
@@ -48,11 +49,13 @@ def side_by_side(
         rows = [Row((row.labels[1], ""), row.cells, row.beneath) for row in rows]
 
     columns = models.values()
-    rows.append(Row(("N", ""), tuple(cells.fixed(m.nobs, 0) for m in columns), ruled=True))
+    rows.append(
+        Row(("N", ""), tuple(cells.fixed(m.nobs, 0) for m in columns), ruled=True, footing=True)
+    )
     if any(pd.notna(m.elpd) for m in columns):
         elpds = tuple(cells.fixed(m.elpd, 1) for m in columns)
         errors = tuple(_bracketed(cells.fixed(m.elpd_se, 1)) for m in columns)
-        rows.append(Row(("elpd (LOO)", ""), elpds, errors))
+        rows.append(Row(("elpd (LOO)", ""), elpds, errors, footing=True))
 
     if stars:
         limits = enumerate(sorted(stars, reverse=True), start=1)
@@ -70,10 +73,10 @@ def _by_key(name: str, frame: pd.DataFrame) -> dict[Key, pd.Series]:
     return rows
 
 
-def _ordered(effects: Sequence[Mapping[Key, pd.Series]]) -> list[Key]:
-    """Keys in order of first appearance, with each term's rows together."""
+def _ordered(effects: Sequence[Mapping[Key, pd.Series]], order: Sequence[str]) -> list[Key]:
+    """Keys by the `order` of terms and then by first appearance, with each term's rows together."""
     keys = list(dict.fromkeys(key for model in effects for key in model))
-    terms = list(dict.fromkeys(key[0] for key in keys))
+    terms = list(dict.fromkeys([*map(cells.label, order), *(key[0] for key in keys)]))
     return sorted(keys, key=lambda key: terms.index(key[0]))
 
 

@@ -122,3 +122,29 @@ def test_maketables_takes_effects(fit):
 def test_bad_input(models, options, message):
     with pytest.raises(OptionError, match=message):
         table(models, **options)
+
+
+def test_variables_picks_and_orders_the_rows(fit):
+    wider = smf.logit(FORMULA + " + education", WELLS).fit(disp=0)
+    report = table({"Logit": wider, "GP": fit}, variables=["distance", "association"])
+    rows = pd.read_csv(io.StringIO(report.as_csv()))
+    assert set(rows["term"]) == {"distance", "association"}
+    assert words(report).index("distance") < words(report).index("association")
+    assert line(report, "distance")[0] == f"{wider.get_margeff().margeff[-2]:.5f}"
+    assert "Not shown: education." in words(report)
+    alone = table({"Logit": wider, "GP": fit}, variables="education")
+    assert line(alone, "N ") == ["3020"] * 2
+    with pytest.raises(OptionError, match="distance"):
+        table({"GP": fit}, variables="distanse")
+
+
+def test_a_slope_among_differences_is_labelled():
+    levels, slope = (smf.ols(f"switch ~ {x}", WELLS).fit() for x in ("C(education)", "education"))
+    assert line(table({"A": levels, "B": slope}), "dy/dx") == [number(slope.params["education"])]
+
+
+def test_unweighted_averages_of_weighted_fits_are_noted(fit):
+    wls = smf.wls(FORMULA, WELLS, weights=WELLS.arsenic).fit()
+    glm = smf.glm(FORMULA, WELLS, var_weights=WELLS.arsenic).fit()
+    report = table({"WLS": wls, "GLM": glm, "OLS": smf.ols(FORMULA, WELLS).fit(), "GP": fit})
+    assert "[WLS, GLM] The fit is weighted, but the averages are not." in words(report)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import pairwise
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -135,3 +136,17 @@ def test_trace_shows_every_chain():
     figure = plots.trace({BAD_MATH: chains, "wide": np.exp(3 * chains), "stuck": chains * 0 + 1})
     assert_allclose([line.get_ydata() for line in figure.axes[0].lines], chains)
     assert [ax.get_yscale() for ax in figure.axes[::2]] == ["linear", "log", "linear"]
+
+
+def test_long_numbers_on_small_panels_do_not_touch():
+    panels = [plots.Panel("term", "income", band(np.linspace(2500, 200_000, 9)))] * 5
+    figure = plots.components(panels, ylabel="y")
+    figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in figure.axes[0].get_xticklabels()]
+    assert min(b.x0 - a.x1 for a, b in pairwise(boxes)) > 0
+
+
+def test_fifty_levels_keep_their_names():
+    states = [f"state {i}" for i in range(51)]
+    ax = plots.curve(band(states), xlabel="state", ylabel="y")
+    assert [text.get_text() for text in ax.get_xticklabels()] == states

@@ -117,6 +117,7 @@ def test_html_keeps_text_as_text():
 def test_latex_escapes():
     assert escape("a_b 5% {x} \\ ^") == r"a\_b 5\% \{x\} \textbackslash{} \textasciicircum{}"
     assert escape("[β<--*") == r"{[}$\beta$$<$-{}-{*}"
+    assert escape('a "b" c') == 'a ``b" c'
     source = summary(AWKWARD).as_latex()
     assert source.count(escape(AWKWARD)) == 7
     assert r"$-$2&.00${\times}10^{-5}$" in report(effects([-2e-5], term=["x"])).as_latex()

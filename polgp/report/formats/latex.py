@@ -17,8 +17,8 @@ from polgp.report.formats.latex_text import (
 _LINES_PER_PAGE = 38  # a tabular cannot break across pages
 # Widths are in digits, and hold at 10, 11 and 12 points.
 _LINE, _PADDING = 71, 2.6
-_TIGHT_LINE, _TIGHT_PADDING = 77, 1.45
-_TIGHT = r"\footnotesize\setlength{\tabcolsep}{3pt}"
+_TIGHT_LINES, _TIGHT_PADDING = {r"\footnotesize": 77, r"\scriptsize": 84}, 1.55
+_SHORT_HEADING = 8
 _INDENT = 2
 
 
@@ -41,7 +41,7 @@ def render(title: str, blocks: Sequence[Block]) -> str:
 
 
 def _note(text: str) -> str:
-    return rf"{{\footnotesize\raggedright {breakable(text)}\par}}"
+    return rf"{{\footnotesize\raggedright\samepage {breakable(text)}\par}}"
 
 
 def _stub_widths(table: Table) -> list[float]:
@@ -51,15 +51,13 @@ def _stub_widths(table: Table) -> list[float]:
 
 
 def _column_widths(table: Table, wrapped: bool) -> list[float]:
-    return [
-        max(
-            least_width(name) if wrapped else width(name),
-            max(map(width, table.cells(j)), default=0)
-            if j in table.word_columns
-            else number_width(table.cells(j)),
-        )
-        for j, name in enumerate(table.columns)
-    ]
+    lines, widths = [line for line in table.lines() if line.cells], []
+    for j, name in enumerate(table.columns):
+        aligned = [line.cells[j] for line in lines if not line.footing]
+        heading = least_width(name) if wrapped and width(name) > _SHORT_HEADING else width(name)
+        whole = [width(cell.replace("-", "−")) for cell in table.cells(j)]
+        widths.append(max(heading, *whole, 0 if j in table.word_columns else number_width(aligned)))
+    return widths
 
 
 def _table(table: Table) -> list[str]:
@@ -72,13 +70,17 @@ def _table(table: Table) -> list[str]:
         if sum(widths) + _PADDING * len(widths) <= _LINE:
             return lines + _tabular(layout, widths, "", _LINE - _PADDING)
 
-    table, room = table.nested(), _TIGHT_LINE - _TIGHT_PADDING
+    table = table.nested()
     (wanted,) = _stub_widths(table)
     padded = [own + _TIGHT_PADDING for own in _column_widths(table, wrapped=True)]
-    for panel in table.panels(padded, room - min(wanted, LONGEST_WORD + _INDENT)):
+    least = min(wanted, LONGEST_WORD + _INDENT) + _TIGHT_PADDING
+    panels = {size: table.panels(padded, line - least) for size, line in _TIGHT_LINES.items()}
+    size = min(panels, key=lambda size: len(panels[size]))
+    room = _TIGHT_LINES[size] - _TIGHT_PADDING
+    for panel in panels[size]:
         widths = _column_widths(panel, wrapped=True)
         stub = min(wanted, room - sum(widths) - _TIGHT_PADDING * len(widths))
-        lines += _tabular(panel, [stub, *widths], _TIGHT, room)
+        lines += _tabular(panel, [stub, *widths], size + r"\setlength{\tabcolsep}{3pt}", room)
     return lines
 
 
@@ -111,6 +113,8 @@ def _tabular(table: Table, widths: Sequence[float], size: str, room: float) -> l
         first = r"\quad " * row.indented + _box(row.labels[0], own)
         if row.cells:
             cells = [escape(c) if w else number(c) for c, w in zip(row.cells, words, strict=True)]
+            if row.footing:  # on the decimal point, these long numbers would widen every column
+                cells = [rf"\multicolumn{{2}}{{c}}{{{c.replace('&', '')}}}" for c in cells]
             lines.append(_line([first, *map(escape, row.labels[1:]), *cells]))
         else:
             lines.append(_line([rf"\multicolumn{{{span}}}{{l}}{{{first}}}"]))

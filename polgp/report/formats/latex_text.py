@@ -46,6 +46,7 @@ LONGEST_WORD = 16  # in digits; a longer one may break, where text wraps
 
 def escape(text: str) -> str:
     text = unicodedata.normalize("NFC", text).translate(_ESCAPES)
+    text = re.sub(r'(?<![^ (=])"(?=\w)', "``", text)  # TeX prints " as a closing quote
     return re.sub(r"-(?=-)", "-{}", text)  # two hyphens would become a dash
 
 

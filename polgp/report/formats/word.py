@@ -10,7 +10,7 @@ from polgp.report.cells import split_at_point
 # Lengths are in points.
 _FONT = 9
 _CHARACTER = 5
-_DIGIT = 6  # generous, because a number that wraps is misread
+_DIGIT = 5  # rounded up, because a number that wraps is misread
 _MARGINS = 14  # of a cell, left and right together
 _TEXT_WIDTH = 468
 _LEAST_STUB = 80

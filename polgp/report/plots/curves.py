@@ -14,6 +14,7 @@ from polgp.report.plots.maps import coloured_points
 from polgp.report.plots.style import Axes, Figure
 
 _MOST_TICKS = 30
+_LEVELS_PER_INCH = 11  # in small upright type; the American states fit a single plot
 _FEW_GROUPS = 4  # past this, bands are faint and the legend stands beside the axes
 
 
@@ -123,13 +124,16 @@ class _Scale:
     def mark(self, ax: Axes) -> None:
         if not self.levels:
             style.concise_dates(ax.xaxis)
+            style.spaced_numbers(ax)
             return
-        count = len(self.levels)
-        names = [style.literal(name, 18) for name in self.levels] if count <= _MOST_TICKS else []
+        count, inches = len(self.levels), style.inches_wide(ax)
+        legible = count <= max(_MOST_TICKS, _LEVELS_PER_INCH * inches)
+        names = [style.literal(name, 18 if count <= _MOST_TICKS else 60) for name in self.levels]
+        names = names if legible else []
         ax.set_xticks(range(len(names)), names)
-        inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
         if count * max(map(len, names), default=0) > 10 * inches:
-            ax.tick_params(axis="x", labelrotation=90 if count > 6 else 30, labelsize="small")
+            size = "small" if count <= _MOST_TICKS else "x-small"
+            ax.tick_params(axis="x", labelrotation=90 if count > 6 else 30, labelsize=size)
         ax.set_xlim(-0.5 - count / 50, count - 0.5 + count / 50)
 
 

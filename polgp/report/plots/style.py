@@ -101,6 +101,19 @@ def concise_dates(axis: Any) -> None:
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
+def inches_wide(ax: Axes) -> float:
+    return ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+
+
+def spaced_numbers(ax: Axes) -> None:
+    """Fewer ticks for long numbers: matplotlib allows each the room of four or five digits."""
+    from matplotlib.ticker import AutoLocator
+
+    locator, (low, high) = ax.xaxis.get_major_locator(), ax.get_xlim()
+    if isinstance(locator, AutoLocator) and (max(-low, high) >= 1e4 or high - low < 0.1):
+        locator.set_params(nbins=max(int(1.3 * inches_wide(ax)), 2))
+
+
 def thinned(count: int) -> Indices:
     """Positions of at most MOST_POINTS rows. A regular stride would alias with seasons."""
     return np.sort(np.random.default_rng(0).permutation(count)[:MOST_POINTS])
