@@ -185,7 +185,7 @@ class GroupedBlock(DenseBlock):
 
 def _batch_cholesky(matrices: Array) -> Array:
     try:
-        return np.linalg.cholesky(matrices)
+        return np.asarray(np.linalg.cholesky(matrices), dtype=float)
     except np.linalg.LinAlgError as error:
         raise NotPositiveDefinite from error
 

@@ -40,7 +40,7 @@ def has_slope(design: Design, model: Model, name: str) -> bool:
 
 def effective_weights(weights: Array) -> Array:
     """Scaled to sum to Kish's effective sample size, so that their own scale does not matter."""
-    weights = weights / weights.max()
+    weights = np.maximum(weights / weights.max(), 1e-30)  # less would overflow, and counts no less
     return weights * weights.sum() / (weights @ weights)
 
 

@@ -20,9 +20,8 @@ def read_terms(
 ) -> tuple[tuple[Kernel, ...], list[Parameter]]:
     """`spread` is the size that f is expected to have."""
     kernels, parameters = [], []
-    amplitude = Parameter(
-        "sigma_f", "amplitude", *np.log(spread * np.array([0.4, 1e-5, 1e3])), HalfNormal(spread)
-    )
+    start, lower, upper = np.log(spread * np.array([0.4, 1e-5, 1e3]))
+    amplitude = Parameter("sigma_f", "amplitude", start, lower, upper, HalfNormal(spread))
     for term in design.terms:
         factors, own = [], [amplitude]
         for smooth in term.smooths:

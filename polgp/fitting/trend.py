@@ -130,7 +130,7 @@ def pairwise_products(
         owned[j] = range(len(coordinates), len(coordinates) + width[j])
         if inputs[j].kind == "categorical":
             shares = np.bincount(X[:, j].astype(int), minlength=width[j]) / len(X)
-            sd = np.sqrt(shares @ (1 - shares)) or 1.0
+            sd = float(np.sqrt(shares @ (1 - shares))) or 1.0
             coordinates += [(j, level, shares[level], sd) for level in range(width[j])]
         else:
             coordinates.append((j, -1, X[:, j].mean(), X[:, j].std() or 1.0))

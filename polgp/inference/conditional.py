@@ -14,7 +14,6 @@ from polgp.covariance.blocks import matrix_row_dot
 from polgp.covariance.linalg import chunks, row_dot
 from polgp.inference.model import Model
 
-
 SKETCH_SIZE = 128
 
 
@@ -123,12 +122,10 @@ class Conditional:
 
     def loadings(self, features: Array, cross: Matrix | None) -> Array:
         """R = φ − kAΦ: how functionals move with the weights, once the block has adapted."""
-        solver = self.solver
-        return (
-            features - cross @ solver.solved_features
-            if isinstance(solver, BlockSolver)
-            else features
-        )
+        if not isinstance(self.solver, BlockSolver):
+            return features
+        assert cross is not None
+        return features - cross @ self.solver.solved_features
 
 
 class Projection:

@@ -56,7 +56,7 @@ class Model:
 
     def collapse(self, values: Array) -> Array:
         """Sum the observations' values within each distinct row."""
-        return np.bincount(self.row_of, values, len(self.rows))
+        return np.asarray(np.bincount(self.row_of, values, len(self.rows)), dtype=float)
 
     @cached_property
     def order(self) -> Indices:

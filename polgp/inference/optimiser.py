@@ -71,7 +71,7 @@ def maximise(
     tick: Callable[[], object],
     rival: Optimum | None = None,
 ) -> Optimum:
-    """Climb until under `tolerance` nats are left, or until the climb is plainly finding `rival`."""
+    """Climb until under `tolerance` nats are left, or the climb is plainly finding `rival`."""
     space, usual = evidence.model.space, np.diag(usual_curvature(evidence.model))
 
     def measure(theta: Array, least: float) -> tuple[float, _Slope | None]:

@@ -110,4 +110,4 @@ class Kernel:
         return self.sigma**2 * np.concatenate([[2 * total], *parts])
 
     def _same_group(self, x: Array, z: Array, paired: bool) -> Array:
-        return 1.0 - differ(x[:, self.group], z[:, self.group], paired)
+        return np.subtract(1.0, differ(x[:, self.group], z[:, self.group], paired))

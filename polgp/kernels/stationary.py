@@ -13,7 +13,6 @@ from polgp.kernels.geometry import Geometry
 from polgp.kernels.points import Points
 from polgp.kernels.profiles import Profile, SquaredExponential
 
-
 # Up to this squared norm, expanding |u − v|² into products loses under 1e-13.
 _SAFE_TO_EXPAND = 200.0
 
@@ -80,6 +79,7 @@ class Stationary:
         if dv is not None:
             ds_right = _row_dot(v - u, dv) if paired else _row_dot(v, dv) - u @ dv.T
         if du is not None and dv is not None:
+            assert ds_left is not None and ds_right is not None
             ds_both = _row_dot(-0.5 * du, dv) if paired else (-0.5 * du) @ dv.T
             both = k[2] * ds_left * ds_right + k[1] * ds_both
         return Jet(
