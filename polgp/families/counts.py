@@ -65,13 +65,13 @@ class NegativeBinomial(Poisson):
         y, size = outcomes.y, 1 / self.values[0]
         odds = f - np.log(size)
         ways = -betaln(size, y + 1) - np.log(y + size)
-        return ways + y * odds - (y + size) * np.logaddexp(0, odds)
+        return ways - y * np.logaddexp(0, -odds) - size * np.logaddexp(0, odds)
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
         y, size = outcomes.y, 1 / self.values[0]
-        p = expit(f - np.log(size))
-        precision = (y + size) * p * (1 - p)
-        return y - (y + size) * p, precision, precision * (1 - 2 * p)
+        p, q = expit(f - np.log(size)), expit(np.log(size) - f)
+        precision = (y + size) * p * q
+        return y * q - size * p, precision, precision * (q - p)
 
     def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
         size = 1 / self.values[0]

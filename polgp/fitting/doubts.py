@@ -25,10 +25,12 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
         )
         doubts.append(Doubt(ConvergenceWarning, message))
     if mode.unsettled:
+        when = f"at rank={options.rank}" if options.rank else "when the rank reached its cap"
+        other = "'auto'" if options.approx == "hsgp" else "'exact' on up to 10,000 rows"
         message = (
-            "The effects had not settled when the rank reached its cap, so they may differ from "
-            "the exact GP's. Give a higher rank=, use approx='exact' on up to 10,000 rows, or "
-            "split the kernel into gp() terms with fewer inputs."
+            f"The effects had not settled {when}, so they may differ from the exact GP's. Give a "
+            f"higher rank=, use approx={other}, or split the kernel into gp() terms with fewer "
+            "inputs."
         )
         doubts.append(Doubt(ApproximationWarning, message))
     fit = mode.fit.conditional

@@ -24,6 +24,7 @@ from polgp.inference.rank import (
     SETTLED_TOLERANCE,
     Probes,
     highest_rank,
+    read,
     settle,
     warm_start,
 )
@@ -41,6 +42,7 @@ _PILOT_ROWS = 1_000
 _APPROACH_ROWS = 6_000
 _POLISH_WORK = 2e9  # rows × features²
 _POLISH_ROWS = (10_000, 30_000)
+_FINE_STARTS = ((16, 192), (64, 192), (192, 320))  # how much shorter, and at what rank
 _ROUGH, _CLOSE, _FINE, _FINEST = 5e-2, 1e-2, 3e-3, 1e-6  # nats
 
 Tick = Callable[[], object]
@@ -49,7 +51,7 @@ Tick = Callable[[], object]
 class Mode(NamedTuple):
     fit: Approximation
     converged: bool
-    unsettled: bool = False  # the rank reached its cap first
+    unsettled: bool = False  # the rank, capped or given, may be too low
     searched_rows: int | None = None  # observations that θ was fitted on, if not all
 
 
@@ -75,7 +77,7 @@ def find_mode(
     if start is None:
         optimum = _approach(model, policy, optimum, tick)
     if policy.rank is not None:
-        return _fixed_rank_mode(model, policy, optimum, tick)
+        return _fixed_rank_mode(model, policy, optimum, probes(), tick)
     return _settled_mode(model, policy, optimum, probes(), tick)
 
 
@@ -99,31 +101,42 @@ def _best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> Optimu
             return Evidence(pilot, exact_layout(pilot, theta, policy))
         return Evidence(pilot, ranked_layout(pilot, theta, policy, rank, headroom=3))
 
-    rank = policy.rank or FIRST_RANK
-    usual = evidence(space.start, min(rank, 4 * FIRST_RANK))
+    usual = evidence(space.start, int(np.clip(policy.rank or 0, FIRST_RANK, 4 * FIRST_RANK)))
     best = maximise(usual, Optimum(space.start), _ROUGH, tick)
     lengthscales = space.has_role("lengthscale") & space.free
     if not lengthscales.any():
         return best
-    shorter = space.clip(space.start - np.log(4) * lengthscales)
-    other = maximise(usual, Optimum(shorter), _ROUGH, tick, rival=best)
-    best = max(best, other, key=lambda optimum: optimum.height)
+
+    def challenge(evidence: Evidence, theta: Array, best: Optimum) -> Optimum:
+        other = maximise(evidence, Optimum(theta), _ROUGH, tick, rival=best)
+        if other.height <= best.height:
+            return best
+        # Student-t's approximate evidence flatters a curve that runs through the noise.
+        leverage = evidence(other.theta, _ROUGH).conditional.leverage
+        return other if model.family.log_concave or leverage.mean() < 0.5 else best
+
+    best = challenge(usual, space.clip(space.start - np.log(4) * lengthscales), best)
     if min(len(kernel.columns) for kernel in model.kernels if kernel.factors) > 2:
         return best
     # A series or a map can hide fine structure in what the first searches took for noise.
     noise = np.array([name == "sigma_y" for name in space.names])
-    for ratio in (16, 64):
-        theta = np.where(space.has_role("family"), best.theta - 0.3 * noise, space.start)
-        theta = space.clip(theta - np.log(ratio) * lengthscales)
-        fine = evidence(theta, policy.rank or 3 * FIRST_RANK)
-        try:
-            promising = fine(theta, _ROUGH).evidence + space.log_prior(theta)[0] > best.height - 5
-        except NotPositiveDefinite:
-            continue
-        if promising:
-            other = maximise(fine, Optimum(theta), _ROUGH, tick, rival=best)
-            best = max(best, other, key=lambda optimum: optimum.height)
+    louder = 0.9 * space.has_role("amplitude") - noise
+    for ratio, fine_rank in _FINE_STARTS:
+        theta = np.where(space.has_role("family"), best.theta, space.start)
+        theta = theta - np.log(ratio) * lengthscales
+        trials = [space.clip(theta - 0.3 * noise), space.clip(theta + louder)]
+        fine = evidence(trials[0], fine_rank)
+        heights = [_height(fine, trial) for trial in trials]
+        if max(heights) > best.height - 5:
+            best = challenge(fine, trials[np.argmax(heights)], best)
     return best
+
+
+def _height(evidence: Evidence, theta: Array) -> float:
+    try:
+        return evidence(theta, _ROUGH).evidence + evidence.model.space.log_prior(theta)[0]
+    except NotPositiveDefinite:
+        return -np.inf
 
 
 def _polish(
@@ -165,11 +178,8 @@ def _approach(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Opt
     """On large data, take the long steps on a middling sample, where they are cheap."""
     if len(model.rows) < 2 * _APPROACH_ROWS:
         return optimum
-    sample, rank = (
-        _sample(model, policy, _APPROACH_ROWS),
-        min(policy.rank or np.inf, 2 * FIRST_RANK),
-    )
-    layout = ranked_layout(sample, optimum.theta, replace(policy, approx="lowrank"), int(rank))
+    sample = _sample(model, policy, _APPROACH_ROWS)
+    layout = ranked_layout(sample, optimum.theta, replace(policy, approx="lowrank"), 2 * FIRST_RANK)
     return _polish(sample, layout, optimum, None, tick, _ROUGH)[0]
 
 
@@ -177,17 +187,38 @@ def _searched_rows(model: Model, sample: Model) -> int | None:
     return None if sample is model or not model.space.free.any() else len(sample.offset)
 
 
-def _fixed_rank_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Mode:
-    assert policy.rank is not None
-    sample = _polish_sample(model, policy, policy.rank)
+def _polish_at_rank(
+    model: Model, sample: Model, policy: Policy, rank: int, optimum: Optimum, tick: Tick
+) -> tuple[Optimum, Layout, Conditional]:
+    """The mode on a sample, the layout of all rows, and the sample's posterior."""
     for _ in range(4):  # features chosen for one θ may not suit another
         before = optimum.theta
-        layout = ranked_layout(model, before, policy, policy.rank)
-        optimum = _polish(sample, sample.layout(layout.representations), optimum, None, tick)[0]
+        layout = ranked_layout(model, before, policy, rank)
+        own = sample.layout(layout.representations)
+        optimum, evidence = _polish(sample, own, optimum, None, tick)
         if np.abs(optimum.theta - before).max() < 0.3:
             break
+    return optimum, layout, evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+
+
+def _fixed_rank_mode(
+    model: Model, policy: Policy, start: Optimum, probes: Probes, tick: Tick
+) -> Mode:
+    """The rank is the user's. Its effects are still checked against those of another."""
+    rank = policy.rank
+    assert rank is not None
+    sample = _polish_sample(model, policy, rank)
+    optimum, layout, given = _polish_at_rank(model, sample, policy, rank, start, tick)
+    other_rank = max(2 * rank, 2 * FIRST_RANK) if 2 * rank <= highest_rank(sample) else rank // 2
+    if rank < FIRST_RANK:  # so few features bend θ until it needs no more
+        other = _polish_at_rank(model, sample, policy, other_rank, start, tick)[2]
+    else:
+        evidence = Evidence(sample, ranked_layout(sample, optimum.theta, policy, other_rank))
+        other = evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+    coarse, fine = (given, other) if other_rank > rank else (other, given)
+    unsettled = read(coarse, probes).distance(read(fine, probes)) > 1
     mode = _finish(optimum, Evidence(model, layout))
-    return mode._replace(searched_rows=_searched_rows(model, sample))
+    return mode._replace(unsettled=unsettled, searched_rows=_searched_rows(model, sample))
 
 
 def _settled_mode(
