@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import (
     betainc,
     betaincinv,
-    betaln,
     expit,
     gammaincc,
     gammaincinv,
@@ -17,6 +16,19 @@ from scipy.special import (
 from polgp.arrays import Array
 from polgp.families.base import Family, LatentScale, Nuisance, Outcomes
 from polgp.families.quadrature import chance_below
+
+
+def _stirling_error(x: Array | float) -> Array:
+    """log Γ(x) less Stirling's approximation to it."""
+    direct = gammaln(x) - (x - 0.5) * np.log(x) + x - 0.5 * np.log(2 * np.pi)
+    return np.where(x < 100, direct, (1 / 12 - (1 / 360 - 1 / 1260 / x**2) / x**2) / x)
+
+
+def _log_beta(a: float, b: Array) -> Array:
+    """scipy's `betaln` subtracts log-gammas, whose rounding swamps a gradient at huge counts."""
+    stirling = -(a - 0.5) * np.log1p(b / a) - (b - 0.5) * np.log1p(a / b)
+    errors = _stirling_error(a) + _stirling_error(b) - _stirling_error(a + b)
+    return stirling + 0.5 * np.log(2 * np.pi / (a + b)) + errors
 
 
 class Poisson(Family):
@@ -64,7 +76,7 @@ class NegativeBinomial(Poisson):
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         y, size = outcomes.y, 1 / self.values[0]
         odds = f - np.log(size)
-        ways = -betaln(size, y + 1) - np.log(y + size)
+        ways = -_log_beta(size, y + 1) - np.log(y + size)
         return ways - y * np.logaddexp(0, -odds) - size * np.logaddexp(0, odds)
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
