@@ -1,6 +1,5 @@
 """The models of the mean and of the noise, and the search for the mode of either."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +11,9 @@ from polgp.fitting.fitted import Fitted, sampling_weights
 from polgp.fitting.options import Options
 from polgp.fitting.probes import effect_probes, monotone_terms
 from polgp.inference import Model, Posterior
+from polgp.inference.optimiser import Tick
 from polgp.inference.representation import Policy
 from polgp.inference.search import Mode, find_mode
-
-Tick = Callable[[], object]
 
 
 def build_designs(

@@ -11,10 +11,11 @@ from polgp.families import LINKS, LogScale, Outcomes
 from polgp.fitting.assemble import assemble
 from polgp.fitting.doubts import search_doubts
 from polgp.fitting.fitted import Fitted
-from polgp.fitting.models import Tick, mean_model, noise_options, posterior_at, search
+from polgp.fitting.models import mean_model, noise_options, posterior_at, search
 from polgp.fitting.options import Options
 from polgp.fitting.terms import read_terms
 from polgp.inference import Model
+from polgp.inference.optimiser import Tick
 from polgp.inference.search import Mode
 
 _MOST_ROUNDS = 30

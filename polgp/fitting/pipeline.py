@@ -8,7 +8,7 @@ from polgp.design import Design
 from polgp.errors import ConvergenceWarning, OptionError, SizeError
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.fitted import Fitted, cluster_codes
-from polgp.fitting.models import Tick, build_designs, mean_model, posterior_at, search
+from polgp.fitting.models import build_designs, mean_model, posterior_at, search
 from polgp.fitting.noise import fit_with_noise
 from polgp.fitting.options import Options
 from polgp.fitting.probes import rising_rows
@@ -16,6 +16,7 @@ from polgp.inference import Model
 from polgp.inference.integration import integrate, integrate_marked
 from polgp.inference.mcmc import run_chains
 from polgp.inference.monotone import constrain_posterior
+from polgp.inference.optimiser import Tick
 from polgp.runtime import blas_threads, progress_bar
 
 MOST_SAMPLED_ROWS = 100_000

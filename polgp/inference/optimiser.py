@@ -20,6 +20,8 @@ from polgp.inference.model import Model
 _LONGEST_STEP = 1.0  # in any coordinate
 _MOST_STEPS = 300
 
+Tick = Callable[[], object]
+
 
 class Optimum(NamedTuple):
     theta: Array
@@ -68,7 +70,7 @@ def maximise(
     evidence: Evidence,
     start: Optimum,
     tolerance: float,
-    tick: Callable[[], object],
+    tick: Tick,
     rival: Optimum | None = None,
 ) -> Optimum:
     """Climb until under `tolerance` nats are left, or the climb is plainly finding `rival`."""

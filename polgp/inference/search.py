@@ -1,7 +1,7 @@
 """From a model to the mode of its hyperparameters, at a rank that is enough.
 
-Starts are compared on a small sample at a low rank. The winner is polished on more rows, at the
-rank where the effects settle, and the posterior is then conditioned on every row.
+The best start is polished on more rows, at the rank where the effects settle, and the posterior is
+then conditioned on every row.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.covariance import Layout, NotPositiveDefinite
+from polgp.covariance import Layout
 from polgp.inference.conditional import Conditional
 from polgp.inference.evidence import Evidence
 from polgp.inference.laplace import Approximation
 from polgp.inference.model import Model
-from polgp.inference.optimiser import Optimum, maximise, remaining_gain, usual_curvature
+from polgp.inference.optimiser import Optimum, Tick, maximise, remaining_gain, usual_curvature
 from polgp.inference.rank import (
     FIRST_RANK,
     SETTLED_TOLERANCE,
@@ -35,17 +35,14 @@ from polgp.inference.representation import (
     exact_layout,
     ranked_layout,
 )
+from polgp.inference.starts import ROUGH, best_start, sample_of
 
 _ALWAYS_EXACT = 400  # distinct rows
 _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
-_PILOT_ROWS = 1_000
 _APPROACH_ROWS = 6_000
 _POLISH_WORK = 2e9  # rows × features²
 _POLISH_ROWS = (10_000, 30_000)
-_FINE_STARTS = ((16, 192), (64, 192), (192, 320))  # how much shorter, and at what rank
-_ROUGH, _CLOSE, _FINE, _FINEST = 5e-2, 1e-2, 3e-3, 1e-6  # nats
-
-Tick = Callable[[], object]
+_CLOSE, _FINE, _FINEST = 1e-2, 3e-3, 1e-6  # nats
 
 
 class Mode(NamedTuple):
@@ -69,74 +66,16 @@ def find_mode(
     if exact and model.kernels:
         check_exact_size(n)
     if start is None:
-        optimum = _best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)
+        optimum, rank = best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)
     else:
-        optimum = Optimum(start)
+        optimum, rank = Optimum(start), FIRST_RANK
     if exact:
         return _exact_mode(model, policy, optimum, tick)
     if start is None:
-        optimum = _approach(model, policy, optimum, tick)
+        optimum = _approach(model, policy, optimum, rank, tick)
     if policy.rank is not None:
         return _fixed_rank_mode(model, policy, optimum, probes(), tick)
-    return _settled_mode(model, policy, optimum, probes(), tick)
-
-
-def _sample(model: Model, policy: Policy, size: int) -> Model:
-    group = block_group(model, policy)
-    if group is not None and model.rows.points.x[:, group].max() * size < 25 * len(model.rows):
-        group = None  # too few whole groups would be drawn
-    return model.subset(size, group)
-
-
-def _best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> Optimum:
-    """Search from the prior's typical values, then from shorter length-scales."""
-    space = model.space
-    if not (space.free.any() and model.kernels):
-        return Optimum(space.start)
-    pilot = _sample(model, policy, _PILOT_ROWS)
-    policy = replace(policy, approx="lowrank")
-
-    def evidence(theta: Array, rank: int) -> Evidence:
-        if exact:
-            return Evidence(pilot, exact_layout(pilot, theta, policy))
-        return Evidence(pilot, ranked_layout(pilot, theta, policy, rank, headroom=3))
-
-    usual = evidence(space.start, int(np.clip(policy.rank or 0, FIRST_RANK, 4 * FIRST_RANK)))
-    best = maximise(usual, Optimum(space.start), _ROUGH, tick)
-    lengthscales = space.has_role("lengthscale") & space.free
-    if not lengthscales.any():
-        return best
-
-    def challenge(evidence: Evidence, theta: Array, best: Optimum) -> Optimum:
-        other = maximise(evidence, Optimum(theta), _ROUGH, tick, rival=best)
-        if other.height <= best.height:
-            return best
-        # Student-t's approximate evidence flatters a curve that runs through the noise.
-        leverage = evidence(other.theta, _ROUGH).conditional.leverage
-        return other if model.family.log_concave or leverage.mean() < 0.5 else best
-
-    best = challenge(usual, space.clip(space.start - np.log(4) * lengthscales), best)
-    if min(len(kernel.columns) for kernel in model.kernels if kernel.factors) > 2:
-        return best
-    # A series or a map can hide fine structure in what the first searches took for noise.
-    noise = np.array([name == "sigma_y" for name in space.names])
-    louder = 0.9 * space.has_role("amplitude") - noise
-    for ratio, fine_rank in _FINE_STARTS:
-        theta = np.where(space.has_role("family"), best.theta, space.start)
-        theta = theta - np.log(ratio) * lengthscales
-        trials = [space.clip(theta - 0.3 * noise), space.clip(theta + louder)]
-        fine = evidence(trials[0], fine_rank)
-        heights = [_height(fine, trial) for trial in trials]
-        if max(heights) > best.height - 5:
-            best = challenge(fine, trials[np.argmax(heights)], best)
-    return best
-
-
-def _height(evidence: Evidence, theta: Array) -> float:
-    try:
-        return evidence(theta, _ROUGH).evidence + evidence.model.space.log_prior(theta)[0]
-    except NotPositiveDefinite:
-        return -np.inf
+    return _settled_mode(model, policy, optimum, rank, probes(), tick)
 
 
 def _polish(
@@ -171,16 +110,16 @@ def _exact_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> M
 
 def _polish_sample(model: Model, policy: Policy, rank: int) -> Model:
     width = rank + model.trend.size + (model.pairs.size if model.pairs else 0)
-    return _sample(model, policy, int(np.clip(_POLISH_WORK / width**2, *_POLISH_ROWS)))
+    return sample_of(model, policy, int(np.clip(_POLISH_WORK / width**2, *_POLISH_ROWS)))
 
 
-def _approach(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Optimum:
+def _approach(model: Model, policy: Policy, optimum: Optimum, rank: int, tick: Tick) -> Optimum:
     """On large data, take the long steps on a middling sample, where they are cheap."""
     if len(model.rows) < 2 * _APPROACH_ROWS:
         return optimum
-    sample = _sample(model, policy, _APPROACH_ROWS)
-    layout = ranked_layout(sample, optimum.theta, replace(policy, approx="lowrank"), 2 * FIRST_RANK)
-    return _polish(sample, layout, optimum, None, tick, _ROUGH)[0]
+    sample = sample_of(model, policy, _APPROACH_ROWS)
+    layout = ranked_layout(sample, optimum.theta, replace(policy, approx="lowrank"), 2 * rank)
+    return _polish(sample, layout, optimum, None, tick, ROUGH)[0]
 
 
 def _searched_rows(model: Model, sample: Model) -> int | None:
@@ -222,7 +161,7 @@ def _fixed_rank_mode(
 
 
 def _settled_mode(
-    model: Model, policy: Policy, optimum: Optimum, probes: Probes, tick: Tick
+    model: Model, policy: Policy, optimum: Optimum, rank: int, probes: Probes, tick: Tick
 ) -> Mode:
     n, highest = len(model.rows), highest_rank(model)
     may_be_exact = (
@@ -230,12 +169,14 @@ def _settled_mode(
     )
     if may_be_exact:
         highest = max(2 ** int(np.log2(n / 2)), 2 * FIRST_RANK)
+        if rank >= highest:
+            return _exact_mode(model, policy, optimum, tick)
 
-    rank, warm = FIRST_RANK, None
+    rank, warm = min(rank, highest // 2), None
     for _ in range(8):
         sample, before = _polish_sample(model, policy, rank), optimum.theta
         layout = ranked_layout(sample, before, policy, rank)
-        tolerance = _CLOSE if len(sample.rows) < _APPROACH_ROWS else _ROUGH
+        tolerance = _CLOSE if len(sample.rows) < _APPROACH_ROWS else ROUGH
         optimum, evidence = _polish(sample, layout, optimum, warm, tick, tolerance)
         coarse = evidence(optimum.theta, tolerance / 3).conditional
         result = settle(sample, coarse, policy, rank, highest, probes, tick)

@@ -54,7 +54,7 @@ def test_a_search_cut_short_says_so(monkeypatch):
         assert not gp("gaussian ~ x + z", simulate(120)).converged
 
 
-@pytest.mark.parametrize(("n", "cycles"), [(60, 8), (150, 25), (600, 40), (600, 80)])
+@pytest.mark.parametrize(("n", "cycles"), [(60, 8), (150, 25), (600, 40), (600, 80), (2000, 100)])
 def test_fine_structure_is_not_taken_for_noise(n, cycles):
     t = np.linspace(0, 1, n)
     truth = np.sin(2 * np.pi * cycles * t) + 2 * np.sin(4 * t)
