@@ -128,27 +128,17 @@ class Conditional:
         return features - cross @ self.solver.solved_features
 
 
-class Projection:
-    """A chunk of functionals seen through a posterior. Each step is taken only if needed."""
+class Functionals:
+    """Linear functionals of f, known by their raw features and their covariance with the block."""
 
-    def __init__(self, conditional: Conditional, rows: Rows, raw: Array | None = None) -> None:
-        self.conditional, self.rows = conditional, rows
-        block = conditional.prior.block
-        self.raw = conditional.prior.raw(rows) if raw is None else raw
-        self.cross: Matrix = None if block is None else block.cross(rows.points)
-
-    def slopes(self, rows: Rows) -> Projection:
-        """The projection of pure slopes at these values' own inputs, at less cost."""
-        return type(self)(self.conditional, rows, self.conditional.prior.raw_slopes(rows, self.raw))
+    conditional: Conditional
+    raw: Array
+    cross: Matrix
 
     @cached_property
     def mean(self) -> Array:
         mean = self.raw @ self.conditional.raw_weights
         return mean if self.cross is None else mean + self.cross @ self.conditional.solution.alpha
-
-    @cached_property
-    def variance(self) -> Array:
-        return np.maximum(self.covariance(self), 0)
 
     @cached_property
     def features(self) -> Array:
@@ -157,6 +147,24 @@ class Projection:
     @cached_property
     def loadings(self) -> Array:
         return self.conditional.loadings(self.features, self.cross)
+
+
+class Projection(Functionals):
+    """A chunk of functionals seen through a posterior. Each step is taken only if needed."""
+
+    def __init__(self, conditional: Conditional, rows: Rows, raw: Array | None = None) -> None:
+        self.conditional, self.rows = conditional, rows
+        block = conditional.prior.block
+        self.raw = conditional.prior.raw(rows) if raw is None else raw
+        self.cross = None if block is None else block.cross(rows.points)
+
+    def slopes(self, rows: Rows) -> Projection:
+        """The projection of pure slopes at these values' own inputs, at less cost."""
+        return type(self)(self.conditional, rows, self.conditional.prior.raw_slopes(rows, self.raw))
+
+    @cached_property
+    def variance(self) -> Array:
+        return np.maximum(self.covariance(self), 0)
 
     @cached_property
     def _moved(self) -> Array:

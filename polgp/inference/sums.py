@@ -12,14 +12,14 @@ from scipy import sparse
 from polgp.arrays import Array, Matrix
 from polgp.covariance import BlockSolver
 from polgp.covariance.blocks import dense
-from polgp.inference.conditional import Conditional, Projection
+from polgp.inference.conditional import Conditional, Functionals, Projection
 from polgp.kernels import Points
 
 Piece = tuple[Points, Matrix]
 
 
-class Sums:
-    """`count` sums, built up chunk by chunk."""
+class Sums(Functionals):
+    """`count` sums, built up chunk by chunk. Read them only after the last."""
 
     def __init__(self, conditional: Conditional, count: int) -> None:
         self.conditional, self.count = conditional, count
@@ -34,19 +34,6 @@ class Sums:
         if self.cross is not None:
             self.cross += dense(weights @ projection.cross)
         self._added.append((projection.rows.points, weights))
-
-    @property
-    def mean(self) -> Array:
-        mean = self.raw @ self.conditional.raw_weights
-        return mean if self.cross is None else mean + self.cross @ self.conditional.solution.alpha
-
-    @cached_property
-    def features(self) -> Array:
-        return self.conditional.prior.whiten(self.raw)
-
-    @cached_property
-    def loadings(self) -> Array:
-        return self.conditional.loadings(self.features, self.cross)
 
     @property
     def n_rows(self) -> int:
