@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polgp.design.wording import shown
+from polgp.design.wording import count_rows, shown
 from polgp.effects import foreign
 from polgp.effects.captions import AVERAGE_EFFECTS
 from polgp.effects.effects import Effects
@@ -99,8 +99,14 @@ def table(
             "products count as variables of their own."
         )
     if elpd:
-        columns = {name: _with_elpd(columns[name], model) for name, model in models.items()}
+        loos = {name: model.loo() for name, model in models.items() if hasattr(model, "loo")}
+        columns = {name: _with_elpd(columns[name], models[name], loos.get(name)) for name in models}
         notes += _elpd_notes(columns)
+        notes += [
+            f"[{name}] The elpd is doubtful in {count_rows(loo.doubtful.sum())}; see its loo()."
+            for name, loo in loos.items()
+            if loo.doubtful.any()
+        ]
     return side_by_side(
         {name: columns[name] for name in models},
         order=order,
@@ -182,9 +188,8 @@ def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:
     return {term: sorted(found) for term, found in levels.items()}
 
 
-def _with_elpd(column: ModelColumn, model: Any) -> ModelColumn:
-    if hasattr(model, "loo"):
-        loo = model.loo()
+def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
+    if loo is not None:
         return replace(column, elpd=loo.elpd, elpd_se=loo.se)
     pointwise = foreign.pointwise_elpd(model) if _is_statsmodels(model) else None
     if pointwise is None or not np.isfinite(pointwise).all():

@@ -6,6 +6,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 from polgp import OptionError, datasets, gp, table
+from polgp.errors import ApproximationWarning
 from polgp.report.cells import number
 
 WELLS = datasets.load("wells").assign(switch=lambda frame: (frame.switch == "yes").astype(int))
@@ -148,3 +149,15 @@ def test_unweighted_averages_of_weighted_fits_are_noted(fit):
     glm = smf.glm(FORMULA, WELLS, var_weights=WELLS.arsenic).fit()
     report = table({"WLS": wls, "GLM": glm, "OLS": smf.ols(FORMULA, WELLS).fit(), "GP": fit})
     assert "[WLS, GLM] The fit is weighted, but the averages are not." in words(report)
+
+
+def test_a_doubtful_elpd_is_noted_under_its_model():
+    chile = datasets.load("chile").query("vote in ['Y', 'N']")
+    chile = chile.assign(w=chile.region.eq("SA") * 0.6 + 0.8)
+    formula = "vote ~ age + sex + education + log(income) + statusquo"
+    fits = {"GP": gp(formula, chile, "binomial", weights="w")}
+    fits["Line"] = gp("vote ~ age", chile, "binomial", kernel="none")
+    with pytest.warns(ApproximationWarning):
+        text = words(table(fits))
+    assert "[GP] The elpd is doubtful in" in text
+    assert "[Line] The elpd" not in text

@@ -144,6 +144,7 @@ def test_few_equal_clusters_have_one_fewer_degrees_of_freedom():
 
 
 @pytest.mark.parametrize("size", [2, 10_000])
+@pytest.mark.filterwarnings("ignore:The effects had not settled")
 def test_clusters_of_any_size_need_no_square_matrix(size):
     rng, n = np.random.default_rng(0), 40_000
     data = pd.DataFrame({"x": rng.normal(size=n), "y": rng.normal(size=n)})
