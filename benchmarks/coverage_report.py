@@ -92,6 +92,21 @@ def totals(cells: pd.DataFrame) -> list[dict]:
     return table
 
 
+def coverage_ranges(cells: pd.DataFrame) -> list[dict]:
+    """A row per process: each model's least and greatest coverage over estimands and sizes."""
+    table = []
+    for process, group in cells.groupby("process", sort=False):
+        row = {"process": process}
+        for model, own in group.groupby("model", sort=False):
+            text = f"{own['coverage'].min():.3f} to {own['coverage'].max():.3f}"
+            row[model] = f"**{text}**" if own["outside"].any() else text
+        slopes = group[(group["model"] == "polgp") & (group["estimand"] == SLOPE)]
+        table.append(
+            row | {f"RMSE ratio, n = {c.n:,}": f"{c.ratio:.2f}" for c in slopes.itertuples()}
+        )
+    return table
+
+
 def linear_costs(cells: pd.DataFrame) -> list[dict]:
     return [
         {name: getattr(cell, name) for name in CELL}
@@ -122,6 +137,8 @@ def report(rows: pd.DataFrame) -> None:
             f"Width / RMSE (ratio to the baseline's): {title}",
             by_estimand(group, accuracy_text, counts=False),
         )
+    for family, group in cells.groupby("family", sort=False):
+        print_table(f"Coverage over estimands and sizes: {family}", coverage_ranges(group))
     print_table(
         f"Linear truths: the slope's RMSE is at most {LINEAR_RMSE_RATIO:.2f} of the baseline's",
         linear_costs(cells),
