@@ -51,9 +51,17 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     ).reset_index()
 
 
+def marked(text: str, outside: bool) -> str:
+    return f"**{text}**" if outside else text
+
+
+def range_text(cells: pd.DataFrame) -> str:
+    return f"{cells['coverage'].min():.3f} to {cells['coverage'].max():.3f}"
+
+
 def coverage_text(cell: Any) -> str:
     text = f"{cell.coverage:.3f} ±{monte_carlo_error(cell.coverage, cell.reps):.3f}"
-    return f"**{text}**" if cell.outside else text
+    return marked(text, cell.outside)
 
 
 def accuracy_text(cell: Any) -> str:
@@ -83,7 +91,7 @@ def totals(cells: pd.DataFrame) -> list[dict]:
             {
                 "model": model,
                 "processes": role,
-                "coverage": f"{group['coverage'].min():.3f} to {group['coverage'].max():.3f}",
+                "coverage": range_text(group),
                 "cells outside": f"{group['outside'].sum()} of {len(group)}",
                 "failed fits": fits["failed"].sum(),
                 "fits that warned": fits["warned"].sum(),
@@ -98,8 +106,7 @@ def coverage_ranges(cells: pd.DataFrame) -> list[dict]:
     for process, group in cells.groupby("process", sort=False):
         row = {"process": process}
         for model, own in group.groupby("model", sort=False):
-            text = f"{own['coverage'].min():.3f} to {own['coverage'].max():.3f}"
-            row[model] = f"**{text}**" if own["outside"].any() else text
+            row[model] = marked(range_text(own), own["outside"].any())
         slopes = group[(group["model"] == "polgp") & (group["estimand"] == SLOPE)]
         table.append(
             row | {f"RMSE ratio, n = {c.n:,}": f"{c.ratio:.2f}" for c in slopes.itertuples()}
