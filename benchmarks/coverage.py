@@ -2,14 +2,15 @@
 
     python benchmarks/coverage.py
     python benchmarks/coverage.py --processes tune --sizes 200 --set interactions=0.3
+    python benchmarks/coverage.py --processes planted --models polgp baseline
     python benchmarks/coverage.py --report
 
 A cell is a process, a family, a size and a model. Each is saved as it finishes and replaces only
-its own earlier rows. With one seed, all models see the same samples.
+its own earlier rows. With one seed, all models see the same samples. Planted processes run at
+their own size, whatever --sizes says.
 """
 
 import argparse
-import ast
 import itertools
 import sys
 import time
@@ -24,12 +25,19 @@ import pandas as pd
 from coverage_models import PAPER, baseline, gaussian_process
 from coverage_report import report
 from joblib import Parallel, delayed, parallel_config
-from processes import PROCESSES
-from reporting import RESULTS
+from options import add_saving, parser_with_settings, variant
+from processes import PLANTED, PROCESSES, SIMULATED
+from reporting import warning_texts
 from threadpoolctl import threadpool_limits
+from truths import RESPONSES
 
 MODELS = ("polgp", "baseline", "paper")
-FAMILIES = ("gaussian", "binomial")
+FAMILIES = tuple(RESPONSES)
+SELECTIONS = {"simulated": list(SIMULATED), "planted": list(PLANTED)} | {
+    f"{prefix}{role}": [name for name, process in among.items() if process.role == role]
+    for prefix, among in {"": PROCESSES, "planted-": PLANTED}.items()
+    for role in ("tune", "confirm")
+}
 
 
 def replicate(
@@ -58,7 +66,7 @@ def replicate(
         "rep": rep,
         "seconds": time.perf_counter() - start,
         "failure": failure,
-        "warning": "; ".join(sorted({f"{w.category.__name__}: {w.message}" for w in caught})),
+        "warning": "; ".join(warning_texts(caught)),
     }
     return [
         {"estimand": estimand, "truth": truth}
@@ -68,60 +76,46 @@ def replicate(
     ]
 
 
-def setting(text: str) -> tuple[str, Any]:
-    """Read key=value; a value that is no Python literal is text."""
-    key, value = text.split("=", 1)
-    try:
-        return key, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
-        return key, value
-
-
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with_settings(__doc__)
     add = parser.add_argument
-    add("--processes", nargs="+", choices=[*PROCESSES, "tune", "confirm"], default=list(PROCESSES))
+    add("--processes", nargs="+", choices=[*PROCESSES, *SELECTIONS], default=list(PROCESSES))
     add("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     add("--sizes", nargs="+", type=int, default=[200, 1_000])
-    add("--models", nargs="+", choices=MODELS, default=MODELS, help="baseline is OLS or logit")
+    add("--models", nargs="+", choices=MODELS, default=MODELS, help="baseline is OLS or a GLM")
     add("--reps", type=int, help="default: 250, or 100 from 1,000 rows up")
     add("--seed", type=int, default=0)
-    add(
-        "--set",
-        nargs="+",
-        action="extend",
-        type=setting,
-        default=[],
-        metavar="KEY=VALUE",
-        help="further gp() arguments for the polgp model, which is then saved under its own name",
-    )
     add("--jobs", type=int, default=2)
-    add("--out", type=Path, default=RESULTS, help="results folder")
-    add("--report", action="store_true", help="only print the saved results")
+    add_saving(parser)
     options = parser.parse_args()
-    options.processes = [
-        name for name, process in PROCESSES.items() if {name, process.role} & {*options.processes}
-    ]
+    chosen = {name for word in options.processes for name in SELECTIONS.get(word, [word])}
+    options.processes = [name for name in PROCESSES if name in chosen]
     return options
+
+
+def samples(options: argparse.Namespace) -> list[tuple[str, str, int]]:
+    """Each chosen process with each of its families and sizes."""
+    return [
+        (name, family, n)
+        for name in options.processes
+        for family in PROCESSES[name].families
+        if family in options.families
+        for n in ([size] if (size := PROCESSES[name].size) else options.sizes)
+    ]
 
 
 def run(options: argparse.Namespace, folder: Path) -> None:
     settings = {"polgp": dict(options.set), "baseline": None, "paper": PAPER}
-    variant = " ".join(["polgp", *(f"{k}={v}" for k, v in sorted(settings["polgp"].items()))])
-    cells = itertools.product(options.sizes, options.families, options.processes, options.models)
-    for n, family, name, model in cells:
-        process = PROCESSES[name]
+    for (name, family, n), model in itertools.product(samples(options), options.models):
         # The paper's model has no coefficient, which is what the panel estimates.
-        if family not in process.families or (process.is_panel and model == "paper"):
+        if model == "paper" and (name in PLANTED or PROCESSES[name].is_panel):
             continue
         start = time.perf_counter()
         replications = Parallel(options.jobs)(
             delayed(replicate)(name, family, n, options.seed, rep, settings[model])
             for rep in range(options.reps or (250 if n < 1_000 else 100))
         )
-        label = variant if model == "polgp" else model
+        label = variant(settings["polgp"]) if model == "polgp" else model
         rows = pd.DataFrame(itertools.chain.from_iterable(replications))
         rows = rows.assign(process=name, family=family, n=n, model=label)
         rows.to_csv(folder / f"{name}.{family}.{n}.{quote(label, safe='=')}.csv", index=False)
@@ -138,7 +132,7 @@ def main() -> None:
 
     saved = [
         pd.read_csv(path, dtype={"failure": object, "warning": object})
-        for name, family, n in itertools.product(options.processes, options.families, options.sizes)
+        for name, family, n in samples(options)
         for path in sorted(folder.glob(f"{name}.{family}.{n}.*.csv"))
     ]
     if not saved:

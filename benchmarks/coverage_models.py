@@ -1,18 +1,33 @@
 """The models of the coverage benchmark. Each gives an estimate and a 95% interval by estimand."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from processes import DIFFERENCE, SLOPE, SLOPE_D0, SLOPE_D1, Process
 from scipy import stats
 from scipy.special import expit
-from statsmodels.discrete.discrete_model import Logit
-from statsmodels.regression.linear_model import OLS
+from statsmodels.genmod.families import Binomial, Poisson
+from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.regression.linear_model import OLS, WLS
+from statsmodels.tools.numdiff import approx_fprime
+from truths import (
+    DIFFERENCE,
+    RESPONSES,
+    SLOPE,
+    SLOPE_D0,
+    SLOPE_D1,
+    TOP_CATEGORY,
+    Columns,
+    Process,
+    average_effects,
+)
 
 Intervals = dict[str, tuple[float, float, float]]  # estimate, low, high
+Mean = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the design and the parameters
 
-PAPER = {"mean": "zero", "method": "ml", "cov_type": "posterior", "groups": None}
+PAPER = {"kernel": "se", "mean": "zero", "method": "ml", "cov_type": "posterior", "groups": None}
 
 
 def gaussian_process(
@@ -20,14 +35,19 @@ def gaussian_process(
 ) -> Intervals:
     from polgp import gp
 
-    fit = gp(process.formula, data=data, family=family, **({"groups": process.groups} | settings))
+    design = {"groups": process.groups, "weights": process.weights}
+    fit = gp(process.formula, data=data, family=family, **(design | settings))
     if process.is_panel:
         return {SLOPE: (fit.params["x"], *fit.conf_int().loc["x"])}
 
-    columns = ["estimate", "conf_low", "conf_high"]
-    variables = ["x", "d"] if DIFFERENCE in process.estimands else ["x"]
-    overall = fit.ame(variables).to_frame().set_index("term")[columns]
-    subgroups = fit.ame("x", by="d").to_frame().set_index("d")[columns]
+    def table(effects: Any, index: str) -> pd.DataFrame:
+        frame = effects.to_frame()
+        if family == "ordinal":
+            frame = frame[frame["outcome"] == TOP_CATEGORY]
+        return frame.set_index(index)[["estimate", "conf_low", "conf_high"]]
+
+    overall = table(fit.ame(["x", "d"] if DIFFERENCE in process.estimands else ["x"]), "term")
+    subgroups = table(fit.ame("x", by="d"), "d")
     intervals = {SLOPE: overall.loc["x"], SLOPE_D0: subgroups.loc[0], SLOPE_D1: subgroups.loc[1]}
     if DIFFERENCE in process.estimands:
         intervals[DIFFERENCE] = overall.loc["d"]
@@ -45,52 +65,64 @@ def two_way_fixed_effects(data: pd.DataFrame) -> Intervals:
     return {SLOPE: (fit.params[0], *fit.conf_int()[0])}
 
 
-def logit_slopes(X: np.ndarray, beta: np.ndarray, d: np.ndarray) -> dict[str, tuple]:
-    """The average slopes in the first column of X, each with its gradient in beta."""
-    p = expit(X @ beta)
-    density = p * (1 - p)
-    gradients = beta[0] * (density * (1 - 2 * p))[:, None] * X
-    gradients[:, 0] += density
-    return {
-        name: (beta[0] * density[rows].mean(), gradients[rows].mean(axis=0))
-        for name, rows in {SLOPE: slice(None), SLOPE_D0: d == 0, SLOPE_D1: d == 1}.items()
-    }
+def fit_additive(
+    process: Process, data: pd.DataFrame, X: np.ndarray, family: str
+) -> tuple[Any, Mean]:
+    """Fit on the design X, which has no constant, with the errors that the process calls for."""
+    y = data["y"].to_numpy()
+    if family == "ordinal":
+        model = OrderedModel(y, X, distr="logit")
 
+        def top_probability(X: np.ndarray, params: np.ndarray) -> np.ndarray:
+            last_cutpoint = model.transform_threshold_params(params)[-2]
+            return expit(X @ params[: X.shape[1]] - last_cutpoint)
 
-def logit_difference(X: np.ndarray, beta: np.ndarray, column: int) -> tuple[float, np.ndarray]:
-    """The average effect of moving a column from 0 to 1, and its gradient in beta."""
-    X0, X1 = X.copy(), X.copy()
-    X0[:, column], X1[:, column] = 0, 1
-    p0, p1 = expit(X0 @ beta), expit(X1 @ beta)
-    return np.mean(p1 - p0), (p1 * (1 - p1) @ X1 - p0 * (1 - p0) @ X0) / len(X)
+        return model.fit(method="bfgs", maxiter=1_000, disp=False), top_probability
+
+    errors: dict[str, Any] = {}
+    if process.groups:
+        errors = {"cov_type": "cluster", "cov_kwds": {"groups": data[process.groups].to_numpy()}}
+    elif process.robust or process.weights:
+        errors = {"cov_type": "HC3" if family == "gaussian" else "HC0"}
+    weights = data[process.weights].to_numpy() if process.weights else np.ones(len(y))
+    with_constant = np.insert(X, 0, 1, axis=1)
+    if family == "gaussian":
+        model = WLS(y, with_constant, weights)
+    else:
+        likelihood = Binomial() if family == "binomial" else Poisson()
+        model = GLM(y, with_constant, likelihood, var_weights=weights)
+    return model.fit(**errors), lambda X, params: RESPONSES[family](params[0] + X @ params[1:])
 
 
 def baseline(process: Process, data: pd.DataFrame, family: str) -> Intervals:
-    """Additive OLS or logit, with classical errors, or clustered ones where there are clusters."""
+    """Additive OLS, logit, Poisson or ordered logit, with intervals by the delta method."""
     if process.is_panel:
         return two_way_fixed_effects(data)
-    names = ["x", *process.controls]
-    X, y = np.column_stack([data[names], np.ones(len(data))]), data["y"].to_numpy()
-    errors, df = {}, (len(X) - X.shape[1] if family == "gaussian" else np.inf)
+    design = pd.get_dummies(data[["x", *process.controls]], drop_first=True).astype(float)
+    # Standardised, so that one step suits every parameter in the numerical derivatives.
+    centre, scale = design.mean(), design.std()
+    X = ((design - centre) / scale).to_numpy()
+    fit, mean = fit_additive(process, data, X, family)
+    columns = {name: data[name].to_numpy() for name in ("x", "d", "weight") if name in data}
+
+    def design_at(changed: Columns) -> np.ndarray:
+        moved = X.copy()
+        for name in {"x", "d"} & {*design}:
+            moved[:, design.columns.get_loc(name)] = (changed[name] - centre[name]) / scale[name]
+        return moved
+
+    def effects(params: np.ndarray) -> np.ndarray:
+        found = average_effects(lambda changed: mean(design_at(changed), params), columns)
+        return np.array([found[name] for name in process.estimands])
+
+    df = fit.df_resid if family == "gaussian" else np.inf
     if process.groups:
-        errors = {"cov_type": "cluster", "cov_kwds": {"groups": data[process.groups].to_numpy()}}
         df = data[process.groups].nunique() - 1
-
-    if family == "gaussian":
-        fit = OLS(y, X).fit(**errors)
-        coefficients = dict(
-            zip(names, zip(fit.params, np.eye(X.shape[1]), strict=True), strict=False)
+    jacobian = approx_fprime(fit.params, effects, epsilon=1e-3, centered=True)
+    margins = stats.t.ppf(0.975, df) * np.sqrt(np.diag(jacobian @ fit.cov_params() @ jacobian.T))
+    return {
+        name: (estimate, estimate - margin, estimate + margin)
+        for name, estimate, margin in zip(
+            process.estimands, effects(fit.params), margins, strict=True
         )
-        effects = {e: coefficients["d" if e == DIFFERENCE else "x"] for e in process.estimands}
-    else:
-        fit = Logit(y, X).fit(disp=False, **errors)
-        effects = logit_slopes(X, fit.params, data["d"].to_numpy())
-        if DIFFERENCE in process.estimands:
-            effects[DIFFERENCE] = logit_difference(X, fit.params, names.index("d"))
-
-    critical, covariance = stats.t.ppf(0.975, df), fit.cov_params()
-    intervals = {}
-    for name, (estimate, gradient) in effects.items():
-        margin = critical * np.sqrt(gradient @ covariance @ gradient)
-        intervals[name] = (estimate, estimate - margin, estimate + margin)
-    return intervals
+    }

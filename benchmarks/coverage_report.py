@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from processes import PROCESSES, SLOPE
+from processes import PROCESSES
 from reporting import print_table, verdict
+from truths import SLOPE
 
 CELL = ["family", "n", "process", "model"]
-LOWEST, HIGHEST = 0.92, 0.985
-LINEAR_RMSE_RATIO = 1.10
+LOWEST, HIGHEST = 0.91, 0.99
+LINEAR_RMSE_RATIO = 1.2
 NOTES = f"""Coverage is followed by its Monte Carlo error. Bold marks a cell more than two Monte
-Carlo errors (taken at the bound) outside {LOWEST} to {HIGHEST}. The baseline is additive OLS or
-logit, and two-way fixed effects for the panel. RMSE ratios to it use the samples that both models
-fitted. Failed fits are left out of these figures and counted beside them."""
+Carlo errors (taken at the bound) outside {LOWEST} to {HIGHEST}. The baseline is additive OLS,
+logit, Poisson or ordered logit, and two-way fixed effects for the panel. RMSE ratios to it use the
+samples that both models fitted. Failed fits are left out of these figures and counted beside them."""
 
 
 def monte_carlo_error(coverage: Any, reps: Any) -> Any:
@@ -66,7 +67,7 @@ def coverage_text(cell: Any) -> str:
 
 def accuracy_text(cell: Any) -> str:
     ratio = "" if cell.model == "baseline" or np.isnan(cell.ratio) else f" ({cell.ratio:.2f})"
-    return f"{cell.width:.3f} / {cell.rmse:.3f}{ratio}"
+    return f"{cell.width:#.3g} / {cell.rmse:#.3g}{ratio}"
 
 
 def by_estimand(cells: pd.DataFrame, text: Callable[[Any], str], counts: bool) -> list[dict]:

@@ -1,30 +1,19 @@
-"""Data-generating processes whose sample AMEs are known.
+"""The processes of the coverage benchmark: those on simulated predictors, and the planted ones.
 
 Each has a continuous `x`, whose slope is wanted, a continuous control `z` and a binary `d`.
-The mean of y is f for the Gaussian family and expit(f) for the binomial.
 Choose defaults on the "tune" processes alone, and then run the "confirm" ones.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 from numpy.random import Generator
-from scipy.special import expit, ndtr
+from planted import PLANTED
+from scipy.special import expit
+from truths import SLOPE, SLOPE_D0, SLOPE_D1, Columns, Process, correlated, within_clusters
 
-Columns = dict[str, np.ndarray]
-
-SLOPE, SLOPE_D0, SLOPE_D1, DIFFERENCE = "slope", "slope, d=0", "slope, d=1", "difference"
-ESTIMANDS = (SLOPE, SLOPE_D0, SLOPE_D1, DIFFERENCE)
 CLUSTERS = 40
 NULLS = tuple(f"w{j}" for j in range(1, 8))
-
-
-def correlated(rng: Generator, n: int) -> Columns:
-    z = rng.normal(size=n)
-    return {"x": 0.3 * z + rng.normal(0, 0.95, n), "z": z, "d": rng.binomial(1, 0.5, n)}
 
 
 def confounded(rng: Generator, n: int) -> Columns:
@@ -41,12 +30,6 @@ def seven_point(rng: Generator, n: int) -> Columns:
 def with_nulls(rng: Generator, n: int) -> Columns:
     columns = correlated(rng, n)
     return columns | {name: 0.3 * columns["z"] + rng.normal(0, 0.95, n) for name in NULLS}
-
-
-def within_clusters(rng: Generator, group: np.ndarray, correlation: float) -> np.ndarray:
-    """Standard normal draws, with the given correlation between the rows of a cluster."""
-    shared, own = rng.normal(size=CLUSTERS)[group], rng.normal(size=len(group))
-    return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
 
 
 def clustered(rng: Generator, n: int) -> Columns:
@@ -75,54 +58,11 @@ def panel_errors(rng: Generator, v: SimpleNamespace) -> np.ndarray:
     return level + serial(rng, v.unit) + rng.normal(0, 0.3, len(v.unit))
 
 
-def independent(rng: Generator, v: SimpleNamespace) -> np.ndarray:
-    return rng.normal(size=len(v.x))
-
-
-@dataclass(frozen=True)
-class Process:
-    role: str
-    f: Callable[[SimpleNamespace], np.ndarray]
-    predictors: Callable[[Generator, int], Columns] = correlated
-    errors: Callable[[Generator, SimpleNamespace], np.ndarray] = independent
-    formula: str = "y ~ x + z + d"
-    controls: tuple[str, ...] = ("z", "d")  # of the OLS or logit baseline
-    groups: str | None = None
-    families: tuple[str, ...] = ("gaussian", "binomial")
-    estimands: tuple[str, ...] = ESTIMANDS
-    linear: bool = False  # OLS or logit has the right mean
-
-    @property
-    def is_panel(self) -> bool:
-        return self.predictors is panel
-
-    def draw(self, rng: Generator, n: int, family: str) -> tuple[pd.DataFrame, dict[str, float]]:
-        """Return a sample and its true AMEs on the response scale."""
-        columns = self.predictors(rng, n)
-
-        def mean(**changed: np.ndarray) -> np.ndarray:
-            f = self.f(SimpleNamespace(**(columns | changed)))
-            return expit(f) if family == "binomial" else f
-
-        errors = self.errors(rng, SimpleNamespace(**columns))
-        # A Gaussian copula: P(y = 1 | predictors) is mean() however the errors are correlated.
-        y = (ndtr(errors) < mean()).astype(int) if family == "binomial" else mean() + errors
-
-        step = 1e-5
-        slopes = (mean(x=columns["x"] + step) - mean(x=columns["x"] - step)) / (2 * step)
-        truths = {SLOPE: slopes.mean()}
-        if "d" in columns:
-            truths[SLOPE_D0] = slopes[columns["d"] == 0].mean()
-            truths[SLOPE_D1] = slopes[columns["d"] == 1].mean()
-            truths[DIFFERENCE] = np.mean(mean(d=np.ones(n)) - mean(d=np.zeros(n)))
-        return pd.DataFrame(columns | {"y": y}), {name: truths[name] for name in self.estimands}
-
-
 def linear(v: SimpleNamespace) -> np.ndarray:
     return 0.5 * v.x + 0.5 * v.z + 0.5 * v.d
 
 
-PROCESSES = {
+SIMULATED = {
     "linear": Process("tune", linear, linear=True),
     "weak": Process("tune", lambda v: 0.1 * v.x + v.z + 0.1 * v.d, linear=True),
     "wiggly": Process("tune", lambda v: np.sin(2 * v.x) + linear(v)),
@@ -173,6 +113,8 @@ PROCESSES = {
         formula='y ~ x + C(year) + (1 | unit) + gp(year, by=unit, kernel="exponential")',
         families=("gaussian",),
         estimands=(SLOPE,),
+        is_panel=True,
         linear=True,
     ),
 }
+PROCESSES = SIMULATED | PLANTED

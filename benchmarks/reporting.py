@@ -2,8 +2,9 @@
 
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from warnings import WarningMessage
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -28,6 +29,11 @@ def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:
     print(f"\n### {title}\n")
     for cells in [columns, ["---"] * len(columns), *body]:
         print("| " + " | ".join(" ".join(c.replace("|", r"\|").split()) for c in cells) + " |")
+
+
+def warning_texts(caught: Iterable[WarningMessage]) -> list[str]:
+    """Each distinct warning once, as "Category: message"."""
+    return sorted({f"{warning.category.__name__}: {warning.message}" for warning in caught})
 
 
 def verdict(met: bool) -> str:
