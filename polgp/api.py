@@ -17,7 +17,7 @@ def gp(
     *,
     link: str | None = None,
     mean: str = "linear",
-    kernel: str = "se",
+    kernel: str = "auto",
     ard: bool = True,
     interactions: float | str = "auto",
     method: str = "map",

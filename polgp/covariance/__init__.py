@@ -1,6 +1,6 @@
 """K as something to solve with: exact, low rank, spectral, or block diagonal."""
 
-from polgp.covariance.basis import Rows, Trend
+from polgp.covariance.basis import Move, Rows, Trend
 from polgp.covariance.blocks import Exact
 from polgp.covariance.inducing import InducingRows
 from polgp.covariance.linalg import NotPositiveDefinite
@@ -15,6 +15,7 @@ __all__ = [
     "Harmonics",
     "InducingRows",
     "Layout",
+    "Move",
     "NotPositiveDefinite",
     "Prior",
     "Representation",

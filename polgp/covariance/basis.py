@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.kernels import Kernel, PairwiseProducts, Points
+from polgp.kernels import PairwiseProducts, Points
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,54 @@ class Rows:
         return Rows(Points.stack([p.points for p in parts]), np.concatenate([p.H for p in parts]))
 
 
+@dataclass(frozen=True, eq=False)
+class Move:
+    """New values of a few columns at some rows, or those columns' derivatives in one variable."""
+
+    inputs: Indices
+    x: Array  # (rows, inputs)
+    columns: Indices
+    H: Array  # (rows, columns)
+    is_slope: bool
+
+    def __getitem__(self, rows: slice) -> Move:
+        return replace(self, x=self.x[rows], H=self.H[rows])
+
+    def applied_to(self, rows: Rows) -> Rows:
+        x, H = ((np.zeros_like if self.is_slope else np.array)(a) for a in (rows.points.x, rows.H))
+        x[:, self.inputs], H[:, self.columns] = self.x, self.H
+        return Rows(Points(rows.points.x, x) if self.is_slope else Points(x), H)
+
+
+class Shift(NamedTuple):
+    """What a move adds to some raw features: to their values, or for a slope to zero."""
+
+    columns: Indices | slice
+    values: Array  # (rows, columns)
+
+
+class Evaluation:
+    """A basis at some rows, from which moves are taken."""
+
+    def __init__(self, basis: Basis, rows: Rows) -> None:
+        self.basis, self.rows = basis, rows
+
+    @cached_property
+    def raw(self) -> Array:
+        return self.basis.raw(self.rows)
+
+    def shifts(self, move: Move) -> list[Shift]:
+        moved = move.applied_to(self.rows)
+        if move.is_slope:
+            return [Shift(slice(None), self.basis.raw_slopes(moved, self.raw))]
+        return [Shift(slice(None), self.basis.raw(moved) - self.raw)]
+
+
+class _TrendAt(Evaluation):
+    def shifts(self, move: Move) -> list[Shift]:
+        return [Shift(move.columns, move.H - (0 if move.is_slope else self.raw[:, move.columns]))]
+
+
 class Basis:
     """Features are `whiten(raw(rows))`.
 
@@ -35,9 +85,13 @@ class Basis:
     """
 
     size: int
+    spare: ScaledBasis | None = None  # features that the fit leaves out; their variance counts
 
     def raw(self, rows: Rows) -> Array:
         raise NotImplementedError
+
+    def at(self, rows: Rows) -> Evaluation:
+        return Evaluation(self, rows)
 
     def raw_slopes(self, rows: Rows, value: Array) -> Array:
         """`raw` of pure slopes, given `raw` of the values at the same inputs."""
@@ -65,6 +119,9 @@ class Trend(Basis):
     def raw(self, rows: Rows) -> Array:
         return rows.H
 
+    def at(self, rows: Rows) -> Evaluation:
+        return _TrendAt(self, rows)
+
     def whiten(self, raw: Array) -> Array:
         return raw @ self.root
 
@@ -87,7 +144,7 @@ class TermBasis(Basis):
     `inner_gradient(ΦᵀΦ̄)`, plus `row_gradient` of each chunk of Φ̄ if `moves` is set.
     """
 
-    kernel: Kernel
+    kernel: Any  # a `Kernel`, or the term that the basis was made from
     moves = False  # raw features depend on the parameters
 
     def inner_gradient(self, inner: Array) -> Array:
@@ -95,3 +152,20 @@ class TermBasis(Basis):
 
     def row_gradient(self, cotangent: Array, x: Array, raw: Array | None) -> Array:
         return np.zeros(self.kernel.n_parameters)
+
+
+class ScaledBasis(TermBasis):
+    """Raw features that no parameter moves, each times its weight's prior standard deviation."""
+
+    scale: Array
+    log_scale_gradient: Array  # (size, parameters)
+
+    def fill(self, rows: Rows, out: Array) -> None:
+        """Write the raw features of plain values into `out`, which is (size, rows)."""
+        out[:] = self.raw(rows).T
+
+    def whiten(self, raw: Array) -> Array:
+        return raw * self.scale
+
+    def inner_gradient(self, inner: Array) -> Array:
+        return inner.diagonal() @ self.log_scale_gradient

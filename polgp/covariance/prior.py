@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.covariance.basis import Basis, Pairs, Rows, TermBasis, Trend
+from polgp.covariance.basis import Basis, Pairs, Rows, ScaledBasis, TermBasis, Trend
 from polgp.covariance.blocks import DenseBlock, Exact, GroupedBlock, GroupPattern
-from polgp.covariance.inducing import InducingBasis, InducingRows
-from polgp.covariance.linalg import chunks
-from polgp.covariance.spectral import Harmonics, Sines
+from polgp.covariance.fixed import FixedFeatures
+from polgp.covariance.inducing import InducingBasis
+from polgp.covariance.linalg import chunks, scale_rows
 from polgp.kernels import Kernel, PairwiseProducts
 
-Representation = Exact | InducingRows | Harmonics | Sines
+
+class Features(Protocol):
+    """A way to turn a term into features."""
+
+    def basis(self, kernel: Any) -> TermBasis: ...
+
+
+Representation = Exact | Features
 
 # Up to this many feature values are kept; past it they are recomputed on every pass.
 _CACHED_CELLS = 60_000_000
@@ -29,7 +37,7 @@ class Layout:
         rows: Rows,
         trend: Trend,
         pairs: PairwiseProducts | None,
-        kernels: Sequence[Kernel],
+        kernels: Sequence[Any],
         representations: Sequence[Representation],
     ) -> None:
         self.rows, self.trend, self.representations = rows, trend, tuple(representations)
@@ -39,6 +47,18 @@ class Layout:
         groups = {kernels[i].group for i in self.exact}
         column = groups.pop() if len(groups) == 1 else None
         self.pattern = None if column is None else GroupPattern(rows.points.x, column)
+        self._unscaled: FixedFeatures | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_unscaled": None}
+
+    def prior(self, kernels: Sequence[Any]) -> Prior:
+        prior = Prior(self, kernels)
+        scaled = [b for b in prior.term_bases.values() if isinstance(b, ScaledBasis)]
+        if scaled and len(scaled) == len(kernels):
+            self._unscaled = self._unscaled or FixedFeatures(self.rows, self.fixed, scaled)
+            return ScaledPrior(prior, self._unscaled, scaled)
+        return prior
 
     @cached_property
     def fixed_features(self) -> Array:
@@ -48,7 +68,7 @@ class Layout:
 class Prior:
     """K = ΦΦᵀ + block, where Φ holds the trend, the pairwise products and approximated terms."""
 
-    def __init__(self, layout: Layout, kernels: Sequence[Kernel]) -> None:
+    def __init__(self, layout: Layout, kernels: Sequence[Any]) -> None:
         self.layout, self.rows, self.kernels = layout, layout.rows, kernels
         self.term_bases: dict[int, TermBasis] = {
             term: representation.basis(kernels[term])
@@ -79,15 +99,26 @@ class Prior:
             if isinstance(basis, InducingBasis)
         ]
 
+    @cached_property
+    def spares(self) -> list[ScaledBasis]:
+        return [basis.spare for basis in self.bases if basis.spare is not None]
+
+    @cached_property
+    def spare_sd(self) -> Array:
+        return np.concatenate([np.empty(0), *(basis.scale for basis in self.spares)])
+
+    @cached_property
+    def every_basis(self) -> list[tuple[slice, Basis]]:
+        """With its columns among the features, which the spares' follow."""
+        bases = [*self.bases, *self.spares]
+        edges = np.cumsum([0, *(basis.size for basis in bases)])
+        return [(slice(*edges[i : i + 2]), basis) for i, basis in enumerate(bases)]
+
     def raw(self, rows: Rows) -> Array:
         return np.hstack([basis.raw(rows) for basis in self.bases])
 
     def whiten(self, raw: Array) -> Array:
         return np.hstack([b.whiten(raw[:, s]) for b, s in zip(self.bases, self.spans, strict=True)])
-
-    def raw_slopes(self, rows: Rows, value: Array) -> Array:
-        pairs = zip(self.bases, self.spans, strict=True)
-        return np.hstack([basis.raw_slopes(rows, value[:, span]) for basis, span in pairs])
 
     def pull_back(self, weights: Array) -> Array:
         """Weights on the features, along the last axis, as weights on the raw features."""
@@ -130,3 +161,19 @@ class Prior:
         parts = chunks(len(self.rows), self.size)
         raw = sum(values[part].T @ self.raw(self.rows[part]) for part in parts)
         return self.whiten(np.atleast_2d(raw)).T.reshape(self.size, *values.shape[1:])
+
+
+class ScaledPrior(Prior):
+    """Φ = Ψ diag(scale), where Ψ is the same at every θ. Φ itself is seldom formed."""
+
+    def __init__(self, prior: Prior, unscaled: FixedFeatures, bases: Sequence[ScaledBasis]) -> None:
+        vars(self).update(vars(prior))
+        self.unscaled, self.cached = unscaled, False
+        fixed = np.ones(sum(basis.size for basis in prior.layout.fixed))
+        self.scale = np.concatenate([fixed, *(basis.scale for basis in bases)])
+
+    def times(self, weights: Array) -> Array:
+        return self.unscaled.times(scale_rows(self.scale, weights))
+
+    def transposed_times(self, values: Array) -> Array:
+        return scale_rows(self.scale, self.unscaled.transposed_times(values))

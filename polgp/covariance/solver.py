@@ -15,7 +15,7 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.covariance.blocks import dense, matrix_row_dot
 from polgp.covariance.linalg import cholesky, invert_lower, row_dot, scale_rows
-from polgp.covariance.prior import Prior
+from polgp.covariance.prior import Prior, ScaledPrior
 
 
 class Solution(NamedTuple):
@@ -87,6 +87,11 @@ class FeatureSolver:
     def _local_variances(self) -> Array | float:
         return 0.0
 
+    @property
+    def freedom(self) -> float:
+        """The effective degrees of freedom: the sum of the rows' leverages."""
+        return float(self.precision @ self.variances)
+
     def data_root(self, rows: Indices) -> Array:
         """R with R Rᵀ + `local_covariance` the covariance of f at these rows of the data."""
         if self.prior.cached:
@@ -127,6 +132,35 @@ class FeatureSolver:
 
     def _block_gradients(self, rows: Array, mixing: Array) -> dict[int, Array]:
         return {}
+
+
+class GramSolver(FeatureSolver):
+    """For priors whose features are only rescaled, so that one Gram matrix serves every θ."""
+
+    prior: ScaledPrior
+
+    def _gram(self) -> Array:
+        gram = self.prior.unscaled.gram(self.precision) * self.prior.scale
+        gram *= self.prior.scale[:, None]
+        return gram
+
+    @cached_property
+    def variances(self) -> Array:
+        root = self.root.T * self.prior.scale
+        spreads = (root @ features for _, features in self.prior.unscaled)
+        return np.maximum(np.concatenate([row_dot(s.T, s.T) for s in spreads]), 1e-300)
+
+    @property
+    def freedom(self) -> float:
+        return float(np.vdot(self._gram(), self.covariance))
+
+    def data_root(self, rows: Indices) -> Array:
+        features = self.prior.unscaled.of(self.prior.rows[rows])
+        return features.T @ (self.prior.scale[:, None] * self.root)
+
+    def influence(self, loadings: Array, cross: Array | None) -> Iterator[tuple[slice, Array]]:
+        pulled = (loadings @ self.root) @ self.root.T * self.prior.scale
+        return ((part, (pulled @ features).T) for part, features in self.prior.unscaled)
 
 
 class BlockSolver(FeatureSolver):
@@ -177,4 +211,6 @@ class BlockSolver(FeatureSolver):
 
 
 def factor(prior: Prior, precision: Array, extra: Array | None = None) -> FeatureSolver:
+    if isinstance(prior, ScaledPrior):
+        return GramSolver(prior, precision, extra)
     return (FeatureSolver if prior.block is None else BlockSolver)(prior, precision, extra)

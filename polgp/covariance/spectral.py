@@ -8,22 +8,16 @@ import numpy as np
 from scipy.special import ive
 
 from polgp.arrays import Array
-from polgp.covariance.basis import Rows, TermBasis
+from polgp.covariance.basis import Rows, ScaledBasis
 from polgp.errors import DataError
 from polgp.kernels import Circle, Kernel, Stationary
 
 
-class SpectralBasis(TermBasis):
+class SpectralBasis(ScaledBasis):
     def __init__(self, kernel: Kernel, log_power: Array, log_power_gradient: Array) -> None:
         self.kernel, self.size = kernel, len(log_power)
-        self._scale = kernel.sigma * np.exp(0.5 * np.maximum(log_power, -100.0))
-        self._log_scale_gradient = np.column_stack([np.ones(self.size), 0.5 * log_power_gradient])
-
-    def whiten(self, raw: Array) -> Array:
-        return raw * self._scale
-
-    def inner_gradient(self, inner: Array) -> Array:
-        return inner.diagonal() @ self._log_scale_gradient
+        self.scale = kernel.sigma * np.exp(0.5 * np.maximum(log_power, -100.0))
+        self.log_scale_gradient = np.column_stack([np.ones(self.size), 0.5 * log_power_gradient])
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """A formula bound to data: its arrays, and the same arrays for any other rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array, Mask
+from polgp.arrays import Array, Indices, Mask
 from polgp.design.factors import Factor, Rows
 from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
@@ -57,6 +58,26 @@ class Recipe:
         return Encoded(X, fill_trend(self.blocks, rows, slopes), offset)
 
 
+class Reach(NamedTuple):
+    """The columns of X and of H that depend on one variable, and the recipe for those alone."""
+
+    inputs: Indices
+    columns: Indices
+    recipe: Recipe
+
+    @staticmethod
+    def of(recipe: Recipe, name: str) -> "Reach":
+        inputs = [j for j, source in enumerate(recipe.sources) if name in source.factor.variables]
+        uses = [any(name in p.factor.variables for p in block.parts) for block in recipe.blocks]
+        columns = np.repeat(uses, [len(block.names) for block in recipe.blocks])
+        own = replace(
+            recipe,
+            sources=tuple(recipe.sources[j] for j in inputs),
+            blocks=tuple(block for block, used in zip(recipe.blocks, uses, strict=True) if used),
+        )
+        return Reach(np.array(inputs, dtype=np.intp), np.flatnonzero(columns), own)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
     """What `build_design` returns. A "frame" is `frame`, or rows derived from it or `prepare`."""
@@ -91,10 +112,22 @@ class Design:
         self._continuous(variable)
         return self.recipe.derivative(Rows(frame, self.variables), variable)
 
+    @cached_property
+    def reaches(self) -> dict[str, Reach]:
+        return {name: Reach.of(self.recipe, name) for name in self.variables}
+
+    def encode_within_reach(self, frame: pd.DataFrame, variable: str, slope: bool) -> Encoded:
+        """What `encode` or `derivative` gives, in the columns that the variable reaches."""
+        rows, recipe = Rows(frame, self.variables), self.reaches[variable].recipe
+        if slope:
+            return recipe.derivative(rows, self._continuous(variable).name)
+        check_coordinates(self.terms, self.recipe.sources, rows)
+        return recipe.encode(rows)
+
     def assign(self, frame: pd.DataFrame, variable: str, value: Any) -> pd.DataFrame:
         """A copy with the variable set to a user's scalar, or to an array in internal units."""
         values = self._variable(variable).repeat(value, len(frame))
-        frame = frame.copy()
+        frame = frame.copy(deep=False)
         frame[variable] = values
         return frame
 

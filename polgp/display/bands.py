@@ -14,12 +14,13 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.design import Variable, column
 from polgp.design.columns import as_numbers, is_missing, storage_of
-from polgp.effects.averages import Averages, Block, is_linear, response_levels
+from polgp.effects.averages import Averages, Block, response_levels
 from polgp.effects.contrasts import Contrast, check_count
 from polgp.effects.estimand import Estimand
 from polgp.effects.margins import cells_of, marginal_effects
 from polgp.effects.population import Population, Selection
 from polgp.effects.predictions import bounded_interval, latent_draws
+from polgp.effects.response import is_linear
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.kernels import Circle

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.design import Design, Term, Variable
-from polgp.effects.averages import encode, is_linear, response_levels
+from polgp.effects.averages import response_levels
 from polgp.effects.captions import quantity
 from polgp.effects.components import (
     Component,
@@ -19,6 +19,7 @@ from polgp.effects.components import (
     term_variables,
 )
 from polgp.effects.contrasts import variable_of
+from polgp.effects.response import encode, is_linear
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.report import plots
@@ -51,7 +52,7 @@ def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axe
     sides = [np.linspace(design.frame[v].min(), design.frame[v].max(), _SIDE) for v in (x, y)]
     for variable_name, values in zip((x, y), np.meshgrid(*sides), strict=True):
         frame = design.assign(frame, variable_name, values.ravel())
-    rows, offset = encode(design, frame)[0]
+    rows, offset = encode(design, frame)
     latent, link = fitted.posterior.marginals(rows), fitted.model.family.link
     mean, variance = latent.mean + offset, latent.variance
     if not is_linear(fitted, scale):

@@ -1,8 +1,4 @@
-"""Averages of f, of the response, or of their slopes, each as a linear functional of f.
-
-On the response scale the posterior mean comes from each row's own Gaussian marginal. For the
-variance, the response is linearised with its *expected* derivatives.
-"""
+"""Averages of f, of the response, or of their slopes, each as a linear functional of f."""
 
 from __future__ import annotations
 
@@ -12,35 +8,39 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Matrix
 from polgp.covariance import Rows
-from polgp.design import Design
-from polgp.effects.contrasts import Settings
+from polgp.covariance.linalg import members
 from polgp.effects.population import Population
-from polgp.families import Family
+from polgp.effects.response import (
+    Cell,
+    Change,
+    Functional,
+    Lens,
+    Response,
+    encode,
+    encode_change,
+    is_linear,
+    lenses,
+    response_family,
+    set_values,
+)
 from polgp.fitting import Fitted
-from polgp.fitting.assemble import slope_rows, value_rows
-from polgp.inference import Conditional, Projection
-from polgp.inference.conditional import SketchedProjection
+from polgp.inference import Conditional, Posterior, Projection
 from polgp.inference.paths import draw_paths
-from polgp.inference.sums import Sums
+from polgp.inference.projection import suits_a_sketch
+from polgp.inference.sums import Adder, Sums
 from polgp.kernels import Points
 
 _ENCODED_CELLS = 4_000_000
+_SLAB_COLUMNS = 2_000  # that a slab's changes may hold between them
+_DENSE_SUMS = 48  # up to this many, a dense product with the features beats a sparse one
 _MOST_SIMULATED_ROWS = 60_000
 _SIMULATED_CELLS = 20_000_000
 
 Advance = Callable[[int], object]  # told of each batch of rows done, out of `n_rows`
-
-
-class Cell(NamedTuple):
-    """The response, or its slope in one variable, after setting some variables for everybody."""
-
-    settings: Settings
-    slope: str | None = None
 
 
 class Block(NamedTuple):
@@ -50,90 +50,19 @@ class Block(NamedTuple):
     cells: Sequence[Cell]
 
 
-class Functional(NamedTuple):
-    rows: Rows
-    offset: Array
-
-    def part(self, part: slice) -> Functional:
-        return Functional(self.rows[part], self.offset[part])
-
-
 class Slab(NamedTuple):
     """Consecutive rows of a population under one setting, and the cells that they serve."""
 
     population: Population
     start: int
     value: Functional
-    uses: list[tuple[int, int, Functional | None]]  # block, cell, and the slope if it is one
-
-
-def set_values(design: Design, frame: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    for name, value in settings:
-        frame = design.assign(frame, name, value)
-    return frame
-
-
-def encode(
-    design: Design, frame: pd.DataFrame, slopes: Sequence[str | None] = ()
-) -> tuple[Functional, list[Functional | None]]:
-    encoded = design.encode(frame)
-    derivatives = [name and design.derivative(frame, name) for name in slopes]
-    return Functional(value_rows(encoded), encoded.offset), [
-        Functional(slope_rows(encoded, d), d.offset) if d else None for d in derivatives
-    ]
-
-
-class Linearised(NamedTuple):
-    """A quantity's mean (responses, rows), and its coefficients on some projections."""
-
-    mean: Array
-    parts: list[tuple[Projection, Array]]
-
-
-class Response:
-    """A chunk of rows on the link scale, or on the response scale of a `family`."""
-
-    def __init__(
-        self,
-        conditional: Conditional,
-        family: Family | None,
-        value: Functional,
-        projection: type[Projection] = Projection,
-    ) -> None:
-        self.family, self.functional = family, value
-        self._base = projection(conditional, value.rows)
-
-    @cached_property
-    def _expected(self) -> Array:
-        assert self.family is not None
-        return self.family.expected(self._base.mean + self.functional.offset, self._base.variance)
-
-    def __call__(self, slope: Functional | None) -> Linearised:
-        own = self._base if slope is None else self._base.slopes(slope.rows)
-        mean = own.mean + (slope or self.functional).offset
-        if self.family is None:
-            return Linearised(mean[None], [(own, np.ones((1, len(mean))))])
-        value, first, second, third = self._expected
-        if slope is None:
-            return Linearised(value, [(own, first)])
-        # Stein's lemma: E[μ′(f) f′] = E[f′] E[μ′] + Cov(f, f′) E[μ″], and likewise for μ″.
-        covariance = self._base.covariance(own)
-        parts = [(own, first), (self._base, mean * second + covariance * third)]
-        return Linearised(mean * first + covariance * second, parts)
-
-
-def is_linear(fitted: Fitted, scale: str) -> bool:
-    return scale == "link" or fitted.model.family.link.name == "identity"
+    uses: list[tuple[int, int, Change | None]]  # block, cell, and how it differs from the rows
 
 
 def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
     """The categories that each get a response of their own, if any do."""
     several = fitted.model.family.outcome == "ordinal" and scale == "response"
     return fitted.response.levels if several else ()
-
-
-def response_family(fitted: Fitted, conditional: Conditional, scale: str) -> Family | None:
-    return None if is_linear(fitted, scale) else fitted.model.family_at(conditional.theta)
 
 
 @dataclass(eq=False)
@@ -148,21 +77,38 @@ class Averages:
         self.counts = [len(b.cells) * b.population.n_groups * self.responses for b in self.blocks]
         self.n_rows = sum(len(b.cells) * len(b.population) for b in self.blocks)
         design = self.fitted.design
-        self._width = 2 * len(design.inputs) + len(design.columns) + 1
+        self._width = len(design.inputs) + len(design.columns) + 1
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.fitted.posterior.for_effects
+
+    def lenses(self) -> Iterator[Lens]:
+        return lenses(self.fitted)
+
+    def mode_lens(self) -> Lens:
+        return next(lenses(self.fitted, at_mode=True))
+
+    def _width_of(self, cell: Cell) -> int:
+        reach = cell.variable and self.fitted.design.reaches[cell.variable]
+        return len(reach.inputs) + len(reach.columns) + 1 if reach else 0
 
     def _encode(self) -> Iterator[Slab]:
-        shared: dict[tuple[Population, Settings], list[tuple[int, int, str | None]]] = {}
+        shared: dict[tuple[Population, Any], list[tuple[int, int, Cell]]] = {}
         for b, block in enumerate(self.blocks):
             for c, cell in enumerate(block.cells):
-                shared.setdefault((block.population, cell.settings), []).append((b, c, cell.slope))
+                shared.setdefault((block.population, cell.shared), []).append((b, c, cell))
         design = self.fitted.design
-        for (population, settings), uses in shared.items():
-            step = max(_ENCODED_CELLS // self._width // len(uses), 256)
-            for start in range(0, len(population), step):
-                frame = set_values(design, population.frame.iloc[start : start + step], settings)
-                value, slopes = encode(design, frame, [name for _, _, name in uses])
-                served = [(b, c, slope) for (b, c, _), slope in zip(uses, slopes, strict=True)]
-                yield Slab(population, start, value, served)
+        for (population, settings), every_use in shared.items():
+            widths = np.array([self._width_of(cell) for _, _, cell in every_use])
+            for some in members(np.cumsum(widths) // _SLAB_COLUMNS):
+                uses = [every_use[index] for index in some]
+                step = max(_ENCODED_CELLS // (self._width + widths[some].sum()), 256)
+                for start in range(0, len(population), step):
+                    frame = population.frame.iloc[start : start + step]
+                    frame = set_values(design, frame, settings)
+                    served = [(b, c, encode_change(design, frame, cell)) for b, c, cell in uses]
+                    yield Slab(population, start, encode(design, frame), served)
 
     @cached_property
     def _kept(self) -> list[Slab]:
@@ -172,38 +118,53 @@ class Averages:
         reused = self.fitted.posterior.states and self.n_rows * self._width < 5 * _ENCODED_CELLS
         return iter(self._kept) if reused else self._encode()
 
-    def _spread(self, slab: Slab, block: int, cell: int, part: slice, values: Array) -> Matrix:
-        """The matrix that averages rows into the block, each row times its `values`."""
-        population, own = slab.population, slice(slab.start + part.start, slab.start + part.stop)
-        first = (cell * population.n_groups + population.group[own]) * self.responses
-        where = (first[:, None] + np.arange(self.responses)).ravel()
-        entries = (values * population.weights[own]).T.ravel()
-        pointers = np.arange(0, len(where) + 1, self.responses)
-        return sparse.csc_array((entries, where, pointers), (self.counts[block], len(first)))
+    def _first(self, slab: Slab, cell: int) -> int:
+        """Where a cell's averages begin in its block."""
+        return cell * slab.population.n_groups * self.responses
 
-    def sums(self, conditional: Conditional, advance: Advance) -> tuple[Array, list[Sums]]:
+    def _averaging(self, slab: Slab, part: slice) -> Callable[[Array], Matrix]:
+        """From values (responses, rows) to the matrix that averages the rows, each times those."""
+        population, own = slab.population, slice(slab.start + part.start, slab.start + part.stop)
+        weights, group = population.weights[own], population.group[own]
+        shape = (population.n_groups * self.responses, len(weights))
+        if shape[0] <= _DENSE_SUMS:
+            shares = (weights * (group == np.arange(population.n_groups)[:, None]))[:, None]
+            return lambda values: (shares * values).reshape(shape)
+        where = (group[:, None] * self.responses + np.arange(self.responses)).ravel()
+        pointers = np.arange(0, len(where) + 1, self.responses)
+        return lambda values: sparse.csc_array(
+            ((values * weights).T.ravel(), where, pointers), shape
+        )
+
+    def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
         """The posterior means, and the linear functionals that carry the uncertainty."""
+        conditional = lens.conditional
         family = response_family(self.fitted, conditional, self.scale)
         means = [np.zeros(count) for count in self.counts]
         batch = [Sums(conditional, count) for count in self.counts]
         for slab in self._slabs():
             # A sketch's errors cancel only in a long average, so the smallest group decides.
-            sketched = SketchedProjection.suits(conditional, slab.population.smallest_group)
-            kind = SketchedProjection if sketched else Projection
+            sketched = suits_a_sketch(lens.spread or conditional, slab.population.smallest_group)
             for part in conditional.chunks(len(slab.value.rows)):
-                response = Response(conditional, family, slab.value.part(part), kind)
-                for block, cell, slope in slab.uses:
-                    mean, parts = response(slope and slope.part(part))
-                    means[block] += self._spread(slab, block, cell, part, mean).sum(axis=1)
+                response = Response(lens, family, slab.value.part(part), sketched)
+                averaging, adder = self._averaging(slab, part), Adder(response.base)
+                for block, cell, change in slab.uses:
+                    mean, parts = response(change and change.part(part))
+                    first, averages = self._first(slab, cell), averaging(mean).sum(axis=1)
+                    means[block][first : first + len(averages)] += averages
                     for projection, values in parts:
-                        batch[block].add(projection, self._spread(slab, block, cell, part, values))
+                        adder.add(batch[block], projection, averaging(values), first)
                     advance(mean.shape[1])
+                adder.finish()
         return np.concatenate(means), batch
 
     def simulate(self, count: int, rng: np.random.Generator) -> Array | None:
-        """Draws (count, averages) from joint draws of f and its slopes; None if rows are many."""
+        """Draws (count, averages) from joint draws of f and its slopes; None where normal ones
+        must do. Draws from a wider prior would be centred away from the estimates."""
         posterior = self.fitted.posterior
         if self.n_rows > _MOST_SIMULATED_ROWS or (self.linear and not posterior.states):
+            return None
+        if posterior.wider:
             return None
         slabs, draws = list(self._slabs()), []
         step = max(_SIMULATED_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), 20)
@@ -216,20 +177,32 @@ class Averages:
     def _draw(
         self, conditional: Conditional, slabs: list[Slab], count: int, rng: np.random.Generator
     ) -> Array:
-        parts = [f for s in slabs for f in (s.value, *(slope for _, _, slope in s.uses)) if f]
+        parts = [
+            own
+            for slab in slabs
+            for own in (slab.value, *(c.applied_to(slab.value) for _, _, c in slab.uses if c))
+        ]
         rows = Rows.stack([part.rows for part in parts])
         latent = draw_paths(conditional, rows, count, rng).total(rows)[:, 1:].T
         latent = latent + np.concatenate([part.offset for part in parts])
         pieces = iter(np.split(latent, np.cumsum([len(part.rows) for part in parts]), axis=1))
         family = response_family(self.fitted, conditional, self.scale)
         totals = [np.zeros((size, count)) for size in self.counts]
+
+        def respond(f: Array) -> tuple[Array, Array]:
+            return (f[None], np.ones((1, 1, 1))) if family is None else family.response(f)
+
         for slab in slabs:
-            f, whole = next(pieces), slice(0, len(slab.value.rows))
-            value, rate = (f[None], np.ones((1, 1, 1))) if family is None else family.response(f)
-            for block, cell, slope in slab.uses:
-                quantity = value if slope is None else rate * next(pieces)
+            value, rate = respond(next(pieces))
+            averaging = self._averaging(slab, slice(0, len(slab.value.rows)))
+            for block, cell, change in slab.uses:
+                quantity, first = value, self._first(slab, cell)
+                if change is not None:
+                    moved = next(pieces)
+                    quantity = rate * moved if change.move.is_slope else respond(moved)[0]
                 for own, unit in zip(quantity, np.eye(self.responses), strict=True):
-                    totals[block] += self._spread(slab, block, cell, whole, unit[:, None]) @ own.T
+                    averages = averaging(unit[:, None]) @ own.T
+                    totals[block][first : first + len(averages)] += averages
         return np.vstack(totals).T
 
 
@@ -243,11 +216,22 @@ class Coefficients:
     def n_rows(self) -> int:
         return len(self.fitted.design.columns)
 
-    def sums(self, conditional: Conditional, advance: Advance) -> tuple[Array, list[Sums]]:
-        x = conditional.model.rows.points.x[np.zeros(self.n_rows, dtype=np.intp)]
-        identity, sums = np.eye(self.n_rows), Sums(conditional, self.n_rows)
-        rows = Rows(Points(x, np.zeros_like(x)), identity)
-        sums.add(Projection(conditional, rows), sparse.csc_array(identity))
+    @property
+    def posterior(self) -> Posterior:
+        return self.fitted.posterior
+
+    def lenses(self) -> Iterator[Lens]:
+        return (Lens(own, own) for own in self.posterior.components())
+
+    def mode_lens(self) -> Lens:
+        return Lens(self.posterior.mode, self.posterior.mode)
+
+    def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
+        x = self.fitted.model.rows.points.x[np.zeros(self.n_rows, dtype=np.intp)]
+        identity, sums = np.eye(self.n_rows), Sums(lens.conditional, self.n_rows)
+        adder = Adder(Projection(lens.conditional, Rows(Points(x, np.zeros_like(x)), identity)))
+        adder.add(sums, adder.base, sparse.csc_array(identity))
+        adder.finish()
         advance(self.n_rows)
         return sums.mean, [sums]
 

@@ -9,7 +9,6 @@ from scipy.special import ndtri
 from polgp.arrays import Array, Indices
 from polgp.covariance import Rows
 from polgp.design import Design, Term
-from polgp.effects.averages import encode
 from polgp.effects.deviations import (
     Placement,
     group_mean,
@@ -18,6 +17,7 @@ from polgp.effects.deviations import (
     term_inputs,
 )
 from polgp.effects.population import distinct, read_rows
+from polgp.effects.response import encode
 from polgp.errors import DataError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.probes import sample_frame, sample_positions
@@ -40,9 +40,7 @@ class Component(NamedTuple):
 def decompose(fitted: Fitted, frame: pd.DataFrame | None, seed: int) -> dict[str, Component]:
     """At the frame's rows, or at those that the terms are centred on. They sum to f."""
     design = fitted.design
-    encoded = [
-        encode(design, part)[0] for part in (centring_frame(fitted), frame) if part is not None
-    ]
+    encoded = [encode(design, part) for part in (centring_frame(fitted), frame) if part is not None]
     rows, reference = Rows.stack([part.rows for part in encoded]), slice(0, len(encoded[0].rows))
     placements = [place(design, term, rows.points.x) for term in design.terms]
     joint = [p.first for p, term in zip(placements, design.terms, strict=True) if not term.label]

@@ -12,9 +12,10 @@ from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 from polgp.arrays import Array, Indices, Matrix
 from polgp.covariance.linalg import symmetric_root
 from polgp.effects.averages import Advance, Averages, Coefficients
-from polgp.inference import Conditional, Mixture
-from polgp.inference.leftover import leftover_covariance
-from polgp.inference.sums import Sums, data_covariance, stack
+from polgp.effects.response import Lens
+from polgp.inference import Mixture
+from polgp.inference.leftover import leftover_covariance, spare_covariance
+from polgp.inference.sums import data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
 
 
@@ -90,7 +91,8 @@ class Source(Protocol):
 class _Component(NamedTuple):
     mean: Array
     covariance: Array
-    batch: list[Sums]
+    loadings: Array
+    cross: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +118,15 @@ class Estimand:
                 return (self.matrix @ simulated.T).T
         return self.joint.draws(count, rng)
 
-    def _component(self, conditional: Conditional, joint: bool, advance: Advance) -> _Component:
-        mean, batch = self.averages.sums(conditional, advance)
-        covariance = leftover_covariance(batch, self.averages.fitted.posterior.spares, joint)
-        covariance += data_covariance(batch)
-        return _Component(self.matrix @ mean, self.matrix @ (self.matrix @ covariance).T, batch)
+    def _component(self, lens: Lens, joint: bool, advance: Advance) -> _Component:
+        mean, batch = self.averages.sums(lens, advance)
+        covariance = leftover_covariance(batch, self.averages.posterior.spares, joint)
+        covariance = self.matrix @ (self.matrix @ (covariance + data_covariance(batch))).T
+        loadings, cross = stack(batch)
+        loadings, cross = self.matrix @ loadings, None if cross is None else self.matrix @ cross
+        spare = self.matrix @ np.vstack([sums.spare_features for sums in batch])
+        covariance += spare_covariance(lens.conditional, spare, loadings, cross)
+        return _Component(self.matrix @ mean, covariance, loadings, cross)
 
     def _moments(self, joint: bool) -> Moments:
         fitted = self.averages.fitted
@@ -135,21 +141,20 @@ class Estimand:
 
     def _at_mode(self, joint: bool, advance: Advance) -> tuple[Moments, Array]:
         """Returns also the posterior's own variances."""
-        fitted = self.averages.fitted
-        mean, covariance, batch = self._component(fitted.posterior.mode, joint, advance)
+        sandwich, lens = self.averages.fitted.sandwich, self.averages.mode_lens()
+        mean, covariance, loadings, cross = self._component(lens, joint, advance)
         variances, df = covariance.diagonal(), np.full(len(mean), np.inf)
-        if fitted.sandwich is not None:
-            loadings, cross = stack(batch)
-            cross = None if cross is None else self.matrix @ cross
-            covariance, df = fitted.sandwich(covariance, self.matrix @ loadings, cross)
+        if sandwich is not None:
+            influences = lens.conditional.solver.influence(loadings, cross)
+            covariance, df = sandwich(covariance, influences)
         return Moments(mean, (covariance + covariance.T) / 2, df), variances
 
     def _mixed(self, joint: bool, advance: Advance) -> Moments:
         fitted = self.averages.fitted
         posterior, means, variances = fitted.posterior, [], []
         weights, within = posterior.weights, np.zeros((self.matrix.shape[0],) * 2)
-        for conditional, weight in zip(posterior.components(), weights, strict=True):
-            mean, covariance, _ = self._component(conditional, joint, advance)
+        for lens, weight in zip(self.averages.lenses(), weights, strict=True):
+            mean, covariance, *_ = self._component(lens, joint, advance)
             means.append(mean)
             variances.append(np.maximum(covariance.diagonal(), 0))
             within += weight * covariance

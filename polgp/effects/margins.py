@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.effects.averages import Averages, Block, Cell, Coefficients, response_levels
+from polgp.effects.averages import Averages, Block, Coefficients, response_levels
 from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand
 from polgp.effects.population import Population, Selection, select
+from polgp.effects.response import Cell
 from polgp.effects.support import extrapolations
 from polgp.fitting import Fitted, checks
 from polgp.report.cells import STATISTICS
@@ -61,7 +62,7 @@ def cells_of(contrast: Contrast | None, grid: Sequence[Settings]) -> tuple[list[
     """The cells, and the matrix that turns them into effects, both ordered by contrast first."""
     if contrast is None or not contrast.values:
         return [Cell(s, contrast and contrast.term) for s in grid], sparse.eye_array(len(grid))
-    cells = [Cell((*s, (contrast.term, value))) for value in contrast.values for s in grid]
+    cells = [Cell(s, contrast.term, (value,)) for value in contrast.values for s in grid]
     levels = sparse.eye_array(len(contrast.values), format="csr")
     low, high = np.array(contrast.pairs).T
     return cells, sparse.kron(levels[high] - levels[low], sparse.eye_array(len(grid)))

@@ -13,8 +13,9 @@ from scipy.special import expit, logit, ndtri
 from polgp.arrays import Array
 from polgp.covariance.linalg import chunks
 from polgp.design.frames import complete_rows
-from polgp.effects.averages import Functional, encode, is_linear, response_levels
+from polgp.effects.averages import response_levels
 from polgp.effects.population import read_rows
+from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, SizeError
 from polgp.families import Family, Outcomes
 from polgp.fitting import Fitted, checks
@@ -47,7 +48,7 @@ class Prediction:
     def _functionals(self) -> Iterator[Functional]:
         design = self._fitted.design
         for part in chunks(len(self._frame), len(design.columns) // 16):
-            yield encode(design, self._frame.iloc[part])[0]
+            yield encode(design, self._frame.iloc[part])
 
     def _latents(self, with_variance: bool) -> Iterator[tuple[Conditional, Array, Array]]:
         """The mean and variance of f under each component of the posterior."""
@@ -180,7 +181,7 @@ def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, s
             f"{count:,} draws at {len(frame):,} rows pass the limit of {MOST_DRAWN_VALUES:,} "
             "values. Ask for fewer draws, or pass fewer rows as newdata."
         )
-    rows, offset = encode(fitted.design, frame)[0]
+    rows, offset = encode(fitted.design, frame)
     if prior:
         paths = draw_paths(fitted.posterior.mode, rows, count, rng, from_prior=True)
     else:

@@ -8,20 +8,21 @@ from scipy.special import ndtri
 
 from polgp.arrays import Array
 from polgp.covariance.linalg import chunks
-from polgp.effects.averages import (
-    Advance,
-    Functional,
+from polgp.effects.averages import Advance, response_levels
+from polgp.effects.contrasts import Contrast, read_contrasts
+from polgp.effects.population import read_rows, select
+from polgp.effects.response import (
+    Cell,
+    Change,
     Linearised,
     Response,
     encode,
+    encode_change,
+    lenses,
     response_family,
-    response_levels,
 )
-from polgp.effects.contrasts import Contrast, read_contrasts
-from polgp.effects.population import read_rows, select
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
-from polgp.inference import Conditional
 from polgp.runtime import progress_bar
 
 MOST_ROW_EFFECTS = 20_000_000
@@ -65,14 +66,16 @@ def _moments(
     design, posterior, found = fitted.design, fitted.posterior, []
     for slab in chunks(len(frame), len(design.columns) * (len(contrast.values) or 1) // 16):
         own = frame.iloc[slab]
-        encoded = [encode(design, design.assign(own, contrast.term, v)) for v in contrast.values]
-        encoded = encoded or [encode(design, own, [contrast.term])]
+        cells = [Cell((), contrast.term, (value,)) for value in contrast.values]
+        value = encode(design, own)
+        changes = [encode_change(design, own, cell) for cell in cells or [Cell((), contrast.term)]]
         # Running sums about the first component's mean, so that no digits cancel.
         total, origin = np.zeros(1), None
-        for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
-            parts = []
-            for part in conditional.chunks(len(own)):
-                parts.append(_chunk(fitted, conditional, encoded, contrast, scale, part))
+        for weight, lens in zip(posterior.weights, lenses(fitted), strict=True):
+            parts, family = [], response_family(fitted, lens.conditional, scale)
+            for part in lens.conditional.chunks(len(own)):
+                response = Response(lens, family, value.part(part))
+                parts.append(_chunk(response, [c and c.part(part) for c in changes], contrast))
                 advance(parts[-1].shape[-1])
             mean, variance = np.concatenate(parts, axis=-1)
             origin = mean if origin is None else origin
@@ -81,24 +84,10 @@ def _moments(
     return np.concatenate(found, axis=-1)
 
 
-def _chunk(
-    fitted: Fitted,
-    conditional: Conditional,
-    encoded: list[tuple[Functional, list[Functional | None]]],
-    contrast: Contrast,
-    scale: str,
-    part: slice,
-) -> Array:
-    family = response_family(fitted, conditional, scale)
-
-    def linearised(position: int) -> Linearised:
-        value, slopes = encoded[position]
-        slope = slopes[0].part(part) if slopes and slopes[0] else None
-        return Response(conditional, family, value.part(part))(slope)
-
-    base = linearised(contrast.pairs[0][0] if contrast.pairs else 0)
+def _chunk(response: Response, changes: list[Change | None], contrast: Contrast) -> Array:
+    base = response(changes[contrast.pairs[0][0] if contrast.pairs else 0])
     negative = [(projection, -values) for projection, values in base.parts]
-    others = (linearised(high) for _, high in contrast.pairs)
+    others = (response(changes[high]) for _, high in contrast.pairs)
     effects = (Linearised(other.mean - base.mean, other.parts + negative) for other in others)
     moments = [
         (mean, sum(a * b * p.covariance(q) for p, a in parts for q, b in parts))

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from polgp.arrays import Array
-from polgp.effects.averages import set_values
 from polgp.effects.contrasts import Settings, predictors
 from polgp.effects.population import Population, numbers
+from polgp.effects.response import set_values
 from polgp.fitting import Fitted
 from polgp.fitting.probes import sample_frame
 from polgp.report.cells import label

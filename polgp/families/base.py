@@ -78,6 +78,10 @@ class Family:
         """`noise` is the residual spread of a linear fit; `intercept` whether the trend has one."""
         return []
 
+    def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
+        """Whether the mean fixes a variance that real outcomes can exceed."""
+        return False
+
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
         return LatentScale(0.0, self.link.spread)
 

@@ -17,6 +17,9 @@ class Binomial(Family):
     links = ("logit", "probit")
     link: Sigmoid
 
+    def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
+        return outcomes.trials is not None
+
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         y, trials = outcomes.y, outcomes.trials
         if trials is None:

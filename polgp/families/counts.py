@@ -38,6 +38,9 @@ class Poisson(Family):
     outcome = "count"
     links = ("log",)
 
+    def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
+        return True
+
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
         return LatentScale(float(np.log(outcomes.y.sum() + 0.5) - logsumexp(offset)), 1.0)
 
@@ -69,6 +72,9 @@ class NegativeBinomial(Poisson):
     """Mean μ = exp f and variance μ + αμ², with α the `dispersion`."""
 
     name = "negbinomial"
+
+    def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
+        return False
 
     def parameters(self, outcomes: Outcomes, noise: float, intercept: bool) -> list[Nuisance]:
         return [Nuisance("dispersion", 0.3, 2.5, 1e-6, 1e3, information=0.2)]

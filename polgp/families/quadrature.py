@@ -21,6 +21,8 @@ def _grid(reach: float, step: float) -> Array:
 
 def normal_nodes(mean: Array, variance: Array) -> tuple[Array, Array]:
     """Nodes (k, n) and weights (k,) for expectations under N(mean, variance)."""
+    if not variance.any():
+        return (mean + variance)[None], np.ones(1)
     t = _grid(6.3, 0.9 / np.sqrt(1 + variance.max(initial=0.0)))
     weights = np.exp(-0.5 * t**2)
     return mean + np.sqrt(variance) * t[:, None], weights / weights.sum()

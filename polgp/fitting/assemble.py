@@ -1,16 +1,20 @@
 """From a design to a model's arrays."""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import Any
 
-from polgp.arrays import Array
-from polgp.covariance import Rows
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array, Indices
+from polgp.covariance import Move, Rows
 from polgp.design import Design, Encoded
 from polgp.errors import OptionError
 from polgp.families import Family, Outcomes
 from polgp.fitting import trend as priors
 from polgp.fitting.options import Options
 from polgp.fitting.space import build_space, family_parameter
-from polgp.fitting.terms import read_terms
+from polgp.fitting.terms import inputs_within_clusters, read_terms
 from polgp.inference import Model, distinct_rows
 from polgp.inference.representation import check_exact_size, is_plain
 from polgp.kernels import Points
@@ -22,6 +26,21 @@ def value_rows(encoded: Encoded) -> Rows:
 
 def slope_rows(encoded: Encoded, derivative: Encoded) -> Rows:
     return Rows(Points(encoded.X, derivative.X), derivative.H)
+
+
+def slope_move(design: Design, frame: pd.DataFrame, name: str) -> tuple[Move, Array]:
+    """The derivative in a variable, and the offset's."""
+    return _move(design, frame, name, True)
+
+
+def value_move(design: Design, frame: pd.DataFrame, name: str, value: Any) -> tuple[Move, Array]:
+    """Setting a variable for everybody, and the offset that results."""
+    return _move(design, design.assign(frame, name, value), name, False)
+
+
+def _move(design: Design, frame: pd.DataFrame, name: str, slope: bool) -> tuple[Move, Array]:
+    reach, own = design.reaches[name], design.encode_within_reach(frame, name, slope)
+    return Move(reach.inputs, own.X, reach.columns, own.H, slope), own.offset
 
 
 def has_slope(design: Design, model: Model, name: str) -> bool:
@@ -45,7 +64,12 @@ def effective_weights(weights: Array) -> Array:
 
 
 def assemble(
-    design: Design, options: Options, family: Family, outcomes: Outcomes, weights: Array
+    design: Design,
+    options: Options,
+    family: Family,
+    outcomes: Outcomes,
+    weights: Array,
+    clusters: Sequence[Indices] = (),
 ) -> Model:
     X, offset = design.encoded.X, design.encoded.offset
     rows, row_of = distinct_rows(value_rows(design.encoded))
@@ -64,7 +88,8 @@ def assemble(
         noise = priors.residual_spread(design, usual, outcomes.y - offset, scale.spread)
     # Without an intercept, the kernel must carry the outcome's level too.
     size = scale.spread if intercept else float(np.hypot(scale.spread, scale.centre))
-    kernels, parameters = read_terms(design, options, size)
+    linear = inputs_within_clusters(design, clusters)
+    kernels, parameters = read_terms(design, options, size, linear)
     parameters += map(
         family_parameter, family.parameters(outcomes, min(noise, scale.spread), intercept)
     )
@@ -85,7 +110,7 @@ def assemble(
         weights=weights,
         family=family,
         trend=trend,
-        pairs=priors.pairwise_products(design, options, scale.spread, unit),
+        pairs=priors.pairwise_products(design, options, scale.spread, unit, linear),
         kernels=kernels,
         space=build_space(parameters, options),
         box=np.array([X.min(axis=0), X.max(axis=0)]),

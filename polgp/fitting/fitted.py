@@ -18,6 +18,8 @@ from polgp.fitting.options import Options
 from polgp.inference import Model, Posterior
 from polgp.inference.sandwich import Sandwich
 
+OVERDISPERSION = "overdispersion"
+
 
 class Doubt(NamedTuple):
     """Raised as a warning by `gp`, and repeated in the summary."""
@@ -31,11 +33,13 @@ def sampling_weights(data: pd.DataFrame, options: Options) -> Array:
 
 
 def cluster_codes(data: pd.DataFrame, options: Options) -> list[Indices]:
-    codes = [read_groups(data, name, "groups")[0] for name in options.groups]
-    for name, own in zip(options.groups, codes, strict=True):
-        if own.min() == own.max():
+    return [read_groups(data, name, "groups")[0] for name in options.groups]
+
+
+def check_clusters(data: pd.DataFrame, options: Options) -> None:
+    for name, codes in zip(options.groups, cluster_codes(data, options), strict=True):
+        if codes.min() == codes.max():
             raise DataError(f"{name!r} (in groups) has one value. Clustering needs several.")
-    return codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class Fitted:
     posterior: Posterior
     noise: Fitted | None = None  # the model of log σ
     doubts: tuple[Doubt, ...] = ()
+    notes: tuple[str, ...] = ()  # what the summary says of choices that the data decided
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -81,6 +86,8 @@ class Fitted:
         weights, values = self.hyperparameter_draws()
         own = dict(zip(self.model.space.names, map(float, weights @ values), strict=True))
         own |= {k: float(v) for k, v in self.options.hyperparameters.items() if k in own}
+        if self.model.overdispersion != 1 or OVERDISPERSION in self.options.hyperparameters:
+            own[OVERDISPERSION] = self.model.overdispersion
         noise = {} if self.noise is None else self.noise.hyperparameters
         return own | {f"noise.{name}": value for name, value in noise.items()}
 

@@ -1,19 +1,16 @@
-"""The models of the mean and of the noise, and the search for the mode of either."""
+"""The models of the mean and of the noise."""
 
 from dataclasses import replace
 from typing import Any
 
-from polgp.arrays import Array
 from polgp.design import Design, as_frame, build_design, formula_columns
+from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Outcomes, UnequalGaussian
 from polgp.fitting.assemble import assemble, effective_weights
-from polgp.fitting.fitted import Fitted, sampling_weights
+from polgp.fitting.fitted import OVERDISPERSION, Fitted, cluster_codes, sampling_weights
 from polgp.fitting.options import Options
-from polgp.fitting.probes import effect_probes, monotone_terms
-from polgp.inference import Model, Posterior
-from polgp.inference.optimiser import Tick
-from polgp.inference.representation import Policy
-from polgp.inference.search import Mode, find_mode
+from polgp.inference import Model
+from polgp.kernels import PROFILES
 
 
 def build_designs(
@@ -47,19 +44,21 @@ def mean_model(design: Design, options: Options) -> Model:
     kind = FAMILIES[options.family] if options.noise is None else UnequalGaussian
     family = kind(LINKS[options.link], categories=len(response.levels))
     weights = effective_weights(sampling_weights(design.data, options))
-    own = replace(
-        options,
-        hyperparameters=_of_noise(options, options.hyperparameters, False),
-        priors=_of_noise(options, options.priors, False),
-    )
-    return assemble(design, own, family, Outcomes(response.values, response.trials), weights)
+    outcomes = Outcomes(response.values, response.trials)
+    fixed = dict(_of_noise(options, options.hyperparameters, False))
+    excess = fixed.pop(OVERDISPERSION, 1.0) if family.may_be_overdispersed(outcomes) else 1.0
+    if excess <= 0:
+        raise OptionError(f"hyperparameters[{OVERDISPERSION!r}] must be positive, not {excess!r}.")
+    own = replace(options, hyperparameters=fixed, priors=_of_noise(options, options.priors, False))
+    clusters = cluster_codes(design.data, options)
+    return assemble(design, own, family, outcomes, weights, clusters).tempered(float(excess))
 
 
 def noise_options(options: Options) -> Options:
     return replace(
         options,
         mean="linear",
-        kernel="se" if options.kernel == "none" else options.kernel,
+        kernel=options.kernel if options.kernel in PROFILES else "se",
         interactions="auto",
         method="ml" if options.method == "ml" else "map",
         approx="auto",
@@ -77,15 +76,3 @@ def _of_noise(options: Options, given: dict[str, Any], wanted: bool) -> dict[str
         return given
     chosen = {k: v for k, v in given.items() if str(k).startswith("noise.") == wanted}
     return {k.removeprefix("noise.") if wanted else k: v for k, v in chosen.items()}
-
-
-def search(
-    design: Design, model: Model, options: Options, tick: Tick, start: Array | None = None
-) -> Mode:
-    policy = Policy(options.approx, options.rank, monotone_terms(design, model, options.monotone))
-    return find_mode(model, policy, lambda: effect_probes(design, model), tick, start)
-
-
-def posterior_at(mode: Mode) -> Posterior:
-    searched = {"searched_rows": float(mode.searched_rows)} if mode.searched_rows else {}
-    return Posterior(mode.fit.conditional, mode.fit.evidence, mode.converged, diagnostics=searched)

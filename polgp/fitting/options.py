@@ -10,6 +10,7 @@ from polgp.fitting import checks
 from polgp.inference.representation import MOST_RANK
 from polgp.kernels import PROFILES
 
+_SANDWICHES = ("robust", "cluster")
 _STATSMODELS_FAMILIES = {
     "Gaussian": "gaussian",
     "Binomial": "binomial",
@@ -20,7 +21,7 @@ _STATSMODELS_FAMILIES = {
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """`link` and `cov_type` are resolved: neither is None or "auto"."""
+    """A fit's `kernel` and `cov_type` are never "auto": `fitting.defaults` resolves them."""
 
     family: str
     link: str
@@ -46,6 +47,7 @@ class Options:
     missing: str
     seed: int
     progress: bool | str
+    kernel_cause: str = ""  # what in the call made kernel="auto" the squared exponential
 
     @property
     def restricted(self) -> list[str]:
@@ -63,7 +65,7 @@ def read_options(**given: Any) -> Options:
     given |= _read_family(given["family"], given["link"], given["hyperparameters"])
     for argument, choices in {
         "mean": ("linear", "constant", "zero"),
-        "kernel": (*PROFILES, "none"),
+        "kernel": ("auto", "anova", *PROFILES, "none"),
         "ard": (True, False),
         "method": ("map", "ml", "integrate", "mcmc"),
         "latent": ("laplace", "ep", "vi"),
@@ -83,7 +85,8 @@ def read_options(**given: Any) -> Options:
     given["monotone"] = checks.mapping("monotone", given["monotone"], "{'age': 'increasing'}")
     options = Options(**given)
     _check_values(options)
-    options = replace(options, cov_type=_resolve_cov_type(options))
+    if options.cov_type == "auto" and options.groups:
+        options = replace(options, cov_type="cluster")
     _check_combinations(options)
     return options
 
@@ -131,16 +134,6 @@ def _check_values(options: Options) -> None:
         checks.choice(f"monotone[{name!r}]", direction, ("increasing", "decreasing"))
 
 
-def _resolve_cov_type(options: Options) -> str:
-    if options.cov_type != "auto":
-        return options.cov_type
-    if options.groups:
-        return "cluster"
-    if options.method == "mcmc" or options.restricted:
-        return "posterior"
-    return "robust" if options.weights or FAMILIES[options.family].gaussian else "posterior"
-
-
 def _check_combinations(o: Options) -> None:
     refusals = [
         (
@@ -178,7 +171,7 @@ def _check_combinations(o: Options) -> None:
     asked = {
         f"latent={o.latent!r}": o.latent != "laplace",
         "method='mcmc'": o.method == "mcmc",
-        f"cov_type={o.cov_type!r}" + " (groups=)" * bool(o.groups): o.cov_type != "posterior",
+        f"cov_type={o.cov_type!r}" + " (groups=)" * bool(o.groups): o.cov_type in _SANDWICHES,
     }
     clash = o.restricted + [name for name, used in asked.items() if used]
     if o.restricted and len(clash) > 1:

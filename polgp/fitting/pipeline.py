@@ -3,18 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from polgp.arrays import Array
 from polgp.covariance import NotPositiveDefinite
 from polgp.design import Design
 from polgp.errors import ConvergenceWarning, OptionError, SizeError
+from polgp.fitting.anova import widening
+from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
-from polgp.fitting.fitted import Fitted, cluster_codes
-from polgp.fitting.models import build_designs, mean_model, posterior_at, search
+from polgp.fitting.fitted import Fitted, check_clusters
+from polgp.fitting.learning import Search, posterior_at, search
+from polgp.fitting.models import build_designs, mean_model
 from polgp.fitting.noise import fit_with_noise
 from polgp.fitting.options import Options
 from polgp.fitting.probes import rising_rows
-from polgp.inference import Model
-from polgp.inference.integration import integrate, integrate_marked
-from polgp.inference.mcmc import run_chains
+from polgp.inference import Model, Posterior
+from polgp.inference.anova import anova_layout
+from polgp.inference.integration import integrate, integrate_marked, states_at
+from polgp.inference.mcmc import draws_at, run_chains
 from polgp.inference.monotone import constrain_posterior
 from polgp.inference.optimiser import Tick
 from polgp.runtime import blas_threads, progress_bar
@@ -26,7 +33,8 @@ def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None =
     """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else)."""
     design, noise_design = build_designs(formula, data, options, like)
     if like is None:
-        cluster_codes(design.data, options)
+        check_clusters(design.data, options)
+    options = with_kernel(options, design)
     if options.method in ("integrate", "mcmc") and len(design.frame) > MOST_SAMPLED_ROWS:
         raise SizeError(
             f"method={options.method!r} takes up to {MOST_SAMPLED_ROWS:,} rows, not "
@@ -49,24 +57,10 @@ def _fit(
 ) -> Fitted:
     noise = None
     if noise_design is None:
-        mode = search(design, model, options, tick)
+        found = search(design, model, options, tick)
     else:
-        mode, noise = fit_with_noise(design, noise_design, model, options, tick)
-    posterior, doubts = posterior_at(mode), search_doubts(mode, options)
-    if options.method == "mcmc":
-        posterior = run_chains(
-            posterior,
-            draws=options.draws,
-            chains=options.chains,
-            n_jobs=options.n_jobs,
-            seed=options.seed,
-            progress=options.progress,
-            tick=tick,
-        )
-    elif options.method == "integrate" and model.space.free.any():
-        posterior = integrate(posterior, options.seed, tick)
-    else:
-        posterior = integrate_marked(posterior)
+        found, noise = fit_with_noise(design, noise_design, model, options, tick)
+    posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
     doubts += sampling_doubts(posterior)
     if any(doubt.category is ConvergenceWarning for doubt in doubts):
         posterior = replace(posterior, converged=False)
@@ -74,6 +68,54 @@ def _fit(
         rising = rising_rows(design, model, options.monotone)
         posterior, verdict = constrain_posterior(posterior, rising, tick)
         doubts += monotone_doubts(verdict)
+    elif model.is_anova and options.method != "mcmc":
+        model, theta = posterior.model, posterior.mode.theta
+        wider = anova_layout(model, theta, widening(model)).representations
+        posterior = replace(posterior, wider=wider)
     if noise is not None:
         doubts += [d._replace(message=f"Noise model: {d.message}") for d in noise.doubts]
-    return Fitted(design, options, posterior, noise, tuple(doubts))
+    options, notes = with_cov_type(options, posterior)
+    return Fitted(design, options, posterior, noise, tuple(doubts), (*found.notes, *notes))
+
+
+def _posterior(found: Search, options: Options, tick: Tick) -> Posterior:
+    posterior, teacher = posterior_at(found.mode), found.teacher
+    integrating = options.method == "integrate" and posterior.model.space.free.any()
+    if not (integrating or options.method == "mcmc"):
+        return integrate_marked(posterior)
+    if teacher is None:
+        return _sampled(posterior, options, tick)
+
+    # θ must be sampled where it was learned, or dependence would turn into roughness again.
+    sampled, mode = _sampled(posterior_at(teacher.mode(tick)), options, tick), posterior.mode
+    shift = mode.theta - sampled.mode.theta[teacher.shared]
+
+    def carried(thetas: Array) -> Array:
+        return mode.model.space.clip(thetas[..., teacher.shared] + shift)
+
+    thetas, chains = carried(sampled.thetas), sampled.chains
+    if chains is not None:
+        chains = np.concatenate([carried(chains[..., :-1]), chains[..., -1:]], axis=-1)
+    return replace(
+        posterior,
+        states=draws_at(mode, thetas, options.seed, tick)
+        if sampled.pinned
+        else states_at(mode, sampled.weights, thetas),
+        pinned=sampled.pinned,
+        chains=chains,
+        diagnostics=sampled.diagnostics | posterior.diagnostics,
+    )
+
+
+def _sampled(posterior: Posterior, options: Options, tick: Tick) -> Posterior:
+    if options.method == "integrate":
+        return integrate(posterior, options.seed, tick)
+    return run_chains(
+        posterior,
+        draws=options.draws,
+        chains=options.chains,
+        n_jobs=options.n_jobs,
+        seed=options.seed,
+        progress=options.progress,
+        tick=tick,
+    )

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Indices
-from polgp.covariance import Rows
+from polgp.covariance import Move, Rows
 from polgp.design import Design
 from polgp.design.wording import suggest
 from polgp.errors import DataError, OptionError
-from polgp.fitting.assemble import has_slope, slope_rows, value_rows
+from polgp.fitting.assemble import has_slope, slope_move, slope_rows, value_move, value_rows
 from polgp.inference import Model
 from polgp.inference.rank import Probes
 
@@ -32,7 +32,7 @@ def sample_frame(design: Design, model: Model, size: int) -> pd.DataFrame:
 def effect_probes(design: Design, model: Model) -> Probes:
     frame = sample_frame(design, model, _PROBE_ROWS)
     encoded = design.encode(frame)
-    effects: list[list[tuple[float, Rows]]] = []
+    effects: list[list[tuple[float, Move]]] = []
     subgroups = [np.ones(len(frame), dtype=bool)]
     for name, variable in design.variables.items():
         if variable.role != "predictor":
@@ -46,10 +46,10 @@ def effect_probes(design: Design, model: Model) -> Probes:
             subgroups += [frame[name].array.codes == code for code in range(len(values))]
         with contextlib.suppress(DataError):  # an effect that does not exist needs no watching
             if has_slope(design, model, name):
-                effects.append([(1.0, slope_rows(encoded, design.derivative(frame, name)))])
+                effects.append([(1.0, slope_move(design, frame, name)[0])])
             else:
-                rows = [value_rows(design.encode(design.assign(frame, name, v))) for v in values]
-                effects += [[(1.0, other), (-1.0, rows[0])] for other in rows[1:]]
+                moves = [value_move(design, frame, name, value)[0] for value in values]
+                effects += [[(1.0, other), (-1.0, moves[0])] for other in moves[1:]]
     members = np.array([group for group in subgroups if group.sum() >= min(30, len(frame))])
     return Probes(value_rows(encoded), effects, members / members.sum(axis=1, keepdims=True))
 

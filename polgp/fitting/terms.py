@@ -1,28 +1,57 @@
 """A design's terms as kernels, with their hyperparameters' names, units and default priors."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Indices
 from polgp.design import Design, Smooth
+from polgp.fitting.anova import is_in_trend, read_anova
 from polgp.fitting.options import Options
+from polgp.inference.dependence import is_nested
 from polgp.inference.parameters import HalfNormal, Normal, Parameter
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary
+from polgp.terms import Anova
 
 _EARTH_RADIUS_KM = 6371.0
 _FEW_VALUES = 10
 _SHORTEST, _LONGEST = np.log(1e-3), np.log(1e4)  # length-scales, in standard deviations
 
 
-def read_terms(
-    design: Design, options: Options, spread: float
-) -> tuple[tuple[Kernel, ...], list[Parameter]]:
-    """`spread` is the size that f is expected to have."""
-    kernels, parameters = [], []
+def inputs_within_clusters(design: Design, clusters: Sequence[Indices]) -> list[int]:
+    """The joint kernel's factors whose every level lies in one cluster, such as fixed effects.
+
+    They stay in the trend alone. A cluster's own curve would absorb its persistent errors, and
+    leave residuals too small to measure them by.
+    """
+    joint = next((term.smooths[0].inputs for term in design.terms if not term.label), ())
+    return [
+        j
+        for j in joint
+        if design.inputs[j].kind == "categorical"
+        and is_in_trend(design, j)
+        and any(is_nested(design.encoded.X[:, j], codes) for codes in clusters)
+    ]
+
+
+def amplitude_parameter(spread: float) -> Parameter:
     start, lower, upper = np.log(spread * np.array([0.4, 1e-5, 1e3]))
-    amplitude = Parameter("sigma_f", "amplitude", start, lower, upper, HalfNormal(spread))
+    return Parameter("sigma_f", "amplitude", start, lower, upper, HalfNormal(spread))
+
+
+def read_terms(
+    design: Design, options: Options, spread: float, linear: Collection[int] = ()
+) -> tuple[tuple[Kernel | Anova, ...], list[Parameter]]:
+    """`spread` is the size that f is expected to have. The `linear` inputs are switched off."""
+    kernels: list[Kernel | Anova] = []
+    parameters, amplitude = [], amplitude_parameter(spread)
     for term in design.terms:
+        if options.kernel == "anova" and not term.label:
+            anova, own = read_anova(design, term.smooths[0].inputs, spread, linear)
+            kernels.append(anova)
+            parameters += own
+            continue
         factors, own = [], [amplitude]
         for smooth in term.smooths:
             factor, lengthscales = _read_smooth(design, smooth, options)
@@ -35,7 +64,9 @@ def read_terms(
             repeats = names[:index].count(parameter.name)
             suffix = f".{repeats + 1}" if repeats else ""
             parameters.append(replace(parameter, name=prefix + parameter.name + suffix))
-    return tuple(kernels), parameters
+    off = {f"lengthscale[{design.inputs[j].name}]" for j in linear} - set(options.priors)
+    never = {"start": _LONGEST, "lower": _LONGEST, "upper": _LONGEST}
+    return tuple(kernels), [replace(p, **never) if p.name in off else p for p in parameters]
 
 
 def _lengthscale(name: str, centre: float, unit: float = 1.0, spacing: float = 0.0) -> Parameter:

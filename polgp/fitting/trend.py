@@ -1,5 +1,6 @@
 """The prior of the trend's coefficients, and of the pairwise products."""
 
+from collections.abc import Collection
 from itertools import combinations
 from typing import Any
 
@@ -99,12 +100,17 @@ def residual_spread(design: Design, trend: Trend, y: Array, spread: float) -> fl
 
 
 def pairwise_products(
-    design: Design, options: Options, spread: float, unit: float
+    design: Design, options: Options, spread: float, unit: float, linear: Collection[int]
 ) -> PairwiseProducts | None:
-    """`unit` is what a number given as `interactions` is multiplied by."""
+    """`unit` is what a number given as `interactions` is multiplied by.
+
+    The `linear` inputs stay out.
+    """
     joint = next((term.smooths[0].inputs for term in design.terms if not term.label), ())
     automatic = options.interactions == "auto"
-    if options.interactions == 0 or (automatic and options.mean != "linear"):
+    if options.interactions == 0 or options.kernel == "anova":
+        return None
+    if automatic and options.mean != "linear":
         return None
     if not joint and not automatic:
         raise OptionError(
@@ -116,7 +122,7 @@ def pairwise_products(
     for most in range(_MOST_PAIRED_LEVELS, 0, -1):
         pairs = [
             (j, k)
-            for j, k in combinations([j for j in joint if width[j] <= most], 2)
+            for j, k in combinations([j for j in joint if width[j] <= most and j not in linear], 2)
             if not set(inputs[j].variables) & set(inputs[k].variables)
         ]
         if sum(width[j] * width[k] for j, k in pairs) <= _MOST_PAIRS:

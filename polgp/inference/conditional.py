@@ -10,11 +10,9 @@ import numpy as np
 
 from polgp.arrays import Array, Matrix
 from polgp.covariance import BlockSolver, FeatureSolver, Layout, Prior, Rows, Solution, factor
-from polgp.covariance.blocks import matrix_row_dot
-from polgp.covariance.linalg import chunks, row_dot
+from polgp.covariance.linalg import chunks
 from polgp.inference.model import Model
-
-SKETCH_SIZE = 128
+from polgp.inference.projection import SKETCH_SIZE, Projection
 
 
 class Sites(NamedTuple):
@@ -68,6 +66,12 @@ class Conditional:
         other.prior = self.prior
         if "solver" in vars(self) and np.array_equal(sites.precision, self.sites.precision):
             other.solver = self.solver
+        return other
+
+    def of(self, model: Model) -> Conditional:
+        """The same posterior, as that of a model which differs only in what it holds fixed."""
+        other = Conditional(model, self.layout, self.theta, self.sites, self.constraint)
+        vars(other).update(vars(self) | {"model": model})
         return other
 
     @property
@@ -126,99 +130,3 @@ class Conditional:
             return features
         assert cross is not None
         return features - cross @ self.solver.solved_features
-
-
-class Functionals:
-    """Linear functionals of f, known by their raw features and their covariance with the block."""
-
-    conditional: Conditional
-    raw: Array
-    cross: Matrix
-
-    @cached_property
-    def mean(self) -> Array:
-        mean = self.raw @ self.conditional.raw_weights
-        return mean if self.cross is None else mean + self.cross @ self.conditional.solution.alpha
-
-    @cached_property
-    def features(self) -> Array:
-        return self.conditional.prior.whiten(self.raw)
-
-    @cached_property
-    def loadings(self) -> Array:
-        return self.conditional.loadings(self.features, self.cross)
-
-
-class Projection(Functionals):
-    """A chunk of functionals seen through a posterior. Each step is taken only if needed."""
-
-    def __init__(self, conditional: Conditional, rows: Rows, raw: Array | None = None) -> None:
-        self.conditional, self.rows = conditional, rows
-        block = conditional.prior.block
-        self.raw = conditional.prior.raw(rows) if raw is None else raw
-        self.cross = None if block is None else block.cross(rows.points)
-
-    def slopes(self, rows: Rows) -> Projection:
-        """The projection of pure slopes at these values' own inputs, at less cost."""
-        return type(self)(self.conditional, rows, self.conditional.prior.raw_slopes(rows, self.raw))
-
-    @cached_property
-    def variance(self) -> Array:
-        return np.maximum(self.covariance(self), 0)
-
-    @cached_property
-    def _moved(self) -> Array:
-        return self.loadings @ self.conditional.solver.covariance
-
-    @cached_property
-    def _net(self) -> Array:
-        """What multiplies another row's features in the covariance: Σ R less what K has too."""
-        net = self._moved.copy()
-        for _, span in self.conditional.prior.incomplete:
-            net[:, span] -= self.features[:, span]
-        return net
-
-    @cached_property
-    def _raw_net(self) -> Array:
-        return self.conditional.prior.pull_back(self._net)
-
-    @cached_property
-    def _solved(self) -> Matrix:
-        assert isinstance(self.conditional.solver, BlockSolver)
-        return self.cross @ self.conditional.solver.inverse.matrix
-
-    def covariance(self, other: Projection) -> Array:
-        """Of row i here with row i of the other."""
-        prior, pair = self.conditional.prior, (self.rows.points, other.rows.points)
-        if "features" in vars(other) or other is self or prior.block is not None:
-            total = row_dot(self._net, other.features)
-        else:
-            total = row_dot(self._raw_net, other.raw)
-        for basis, _ in prior.incomplete:
-            total += basis.kernel(*pair, paired=True)
-        if prior.block is not None:
-            total -= row_dot(self._moved, other.features - other.loadings)
-            total += sum(kernel(*pair, paired=True) for kernel in prior.block.kernels)
-            total -= matrix_row_dot(self._solved, other.cross)
-        return total
-
-
-class SketchedProjection(Projection):
-    """Variances from a few random directions of the weights, at a cost linear in the rank.
-
-    One row's is off by about an eighth. They serve only for the small correction to the response's
-    mean in an average over thousands of rows, where most of that error cancels.
-    """
-
-    @staticmethod
-    def suits(conditional: Conditional, n_rows: int) -> bool:
-        prior = conditional.prior
-        return prior.block is None and prior.size > 3 * SKETCH_SIZE and n_rows > 5_000
-
-    @cached_property
-    def _spread(self) -> Array:
-        return self.raw @ self.conditional.sketch
-
-    def covariance(self, other: Projection) -> Array:
-        assert isinstance(other, SketchedProjection)
-        return row_dot(self._spread, other._spread)

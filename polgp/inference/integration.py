@@ -104,7 +104,7 @@ def importance_sample(
         proposals.append(proposal)
 
 
-def _states(mode: Conditional, weights: Array, thetas: Array) -> list[State]:
+def states_at(mode: Conditional, weights: Array, thetas: Array) -> list[State]:
     evidence = _restart(mode)
     return [
         State(float(weight), theta, evidence(theta).conditional.sites)
@@ -137,7 +137,7 @@ def integrate(posterior: Posterior, seed: int, tick: Callable[[], object]) -> Po
     diagnostics = {"points": len(sample.thetas), "effective_points": sample.effective_size}
     return replace(
         posterior,
-        states=_states(mode, counts / _COMPONENTS, sample.thetas[kept]),
+        states=states_at(mode, counts / _COMPONENTS, sample.thetas[kept]),
         diagnostics=posterior.diagnostics | diagnostics,
     )
 
@@ -152,4 +152,4 @@ def integrate_marked(posterior: Posterior) -> Posterior:
     thetas = np.tile(mode.theta, (2 * len(marked), 1))
     thetas[:, marked] += np.vstack([steps, -steps])
     weights = np.full(len(thetas), 1 / len(thetas))
-    return replace(posterior, states=_states(mode, weights, space.clip(thetas)))
+    return replace(posterior, states=states_at(mode, weights, space.clip(thetas)))

@@ -64,8 +64,10 @@ def _exact(conditional: Conditional, family: Family) -> Approximation:
 
     def gradient() -> Array:
         total = kernel_gradient(conditional)
-        squares = conditional.scores**2 / conditional.sites.precision + conditional.leverage
-        total[model.space.has_role("family")] = squares.sum() - model.weights.sum()
+        squares = conditional.scores**2 @ (1 / conditional.sites.precision)
+        total[model.space.has_role("family")] = (
+            squares + conditional.solver.freedom - model.weights.sum()
+        )
         return total
 
     evidence = _log_joint(conditional, family, conditional.solution)

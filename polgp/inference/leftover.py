@@ -73,6 +73,24 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
     return total
 
 
+def spare_covariance(
+    conditional: Conditional, spare_features: Array, loadings: Array, cross: Array | None
+) -> Array:
+    """What the features that a fit left out add to the error of some functionals.
+
+    The fit absorbs part of each such feature, so only the imbalance counts: the functional of the
+    feature itself, less the estimate that the feature would give as an outcome.
+    """
+    prior, solver = conditional.prior, conditional.solver
+    absorbed = np.zeros_like(spare_features)
+    for part, influence in solver.influence(loadings, cross) if prior.spares else ():
+        weighted, rows = influence.T * solver.precision[part], prior.rows[part]
+        for some in chunks(len(rows), 128):
+            absorbed += np.hstack([weighted[:, some] @ b.raw(rows[some]) for b in prior.spares])
+    imbalance = spare_features - absorbed * prior.spare_sd
+    return imbalance @ imbalance.T
+
+
 def _roughness(basis: InducingBasis, batch: Sequence[Sums]) -> Array | float:
     """What a Matérn slope has of its own at each row, taken as independent between rows."""
     if basis.kernel.is_squared_exponential:

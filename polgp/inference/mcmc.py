@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
+from polgp.inference.conditional import Conditional
 from polgp.inference.integration import importance_sample
 from polgp.inference.posterior import Posterior, State
 from polgp.inference.proposals import Proposal
@@ -26,6 +27,7 @@ _WIDE_EVERY = 4  # steps; wide turns escape from where the mixture has too littl
 _WIDEST_TURN = 2.0
 _WANTED_ACCEPTANCE = 0.3, 0.6  # short of a right angle, and past it
 _SLICES_PER_STEP = 6
+_SLICE_ROUNDS = 5  # for f to follow a θ that has jumped
 _WARMUP = 100
 _SEGMENT = 275  # steps between progress reports
 
@@ -122,6 +124,26 @@ def _slice(
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = rng.uniform(low, high)
     return noise, deviation
+
+
+def draws_at(
+    mode: Conditional, thetas: Array, seed: int, tick: Callable[[], object]
+) -> list[State]:
+    """A draw of f at each of these θ, which were sampled elsewhere."""
+    target, rng, states = Target.about(mode), np.random.default_rng(seed), []
+    noise = None
+    with np.errstate(all="ignore"):
+        for theta in thetas:
+            tick()
+            here = target.at(theta) or target.at(mode.theta)
+            assert here is not None
+            rounds = _WARMUP if noise is None else _SLICE_ROUNDS
+            noise = rng.standard_normal(here.noise_size) if noise is None else noise
+            deviation = here.deviation(noise[:, None])[:, 0]
+            for _ in range(rounds):
+                noise, deviation = _slice(here, noise, deviation, rng)
+            states.append(here.state(deviation)._replace(weight=1 / len(thetas)))
+    return states
 
 
 def _wake() -> None:

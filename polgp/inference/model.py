@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Indices, Mask
 from polgp.covariance import Layout, Prior, Representation, Rows, Trend
 from polgp.families import Family, Outcomes
 from polgp.inference.parameters import Space
-from polgp.kernels import Kernel, PairwiseProducts
+from polgp.kernels import PairwiseProducts
+from polgp.terms import Anova
 
 
 def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
@@ -49,10 +51,11 @@ class Model:
     family: Family
     trend: Trend
     pairs: PairwiseProducts | None
-    kernels: tuple[Kernel, ...]
+    kernels: tuple[Any, ...]  # each a `Kernel`, but the first may be an `Anova`
     space: Space
     box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
     latent: str = "laplace"
+    overdispersion: float = 1.0  # of counts; the weights have been divided by it
 
     def collapse(self, values: Array) -> Array:
         """Sum the observations' values within each distinct row."""
@@ -69,21 +72,45 @@ class Model:
         return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset
 
     @cached_property
-    def _edges(self) -> list[int]:
+    def parameter_edges(self) -> list[int]:
+        """Where in θ each kernel's parameters begin, and last the family's."""
         return np.cumsum([0, *(kernel.n_parameters for kernel in self.kernels)]).tolist()
 
-    def kernels_at(self, theta: Array) -> list[Kernel]:
-        values, edges = self.space.values(theta), self._edges
+    def kernels_at(self, theta: Array) -> list[Any]:
+        values, edges = self.space.values(theta), self.parameter_edges
         return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
 
+    @property
+    def is_anova(self) -> bool:
+        return bool(self.kernels) and isinstance(self.kernels[0], Anova)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it has a kernel that is more than random intercepts."""
+        return self.is_anova or any(kernel.factors for kernel in self.kernels)
+
+    def anova_at(self, theta: Array) -> Anova:
+        return self.kernels[0].at(np.exp(theta[: self.parameter_edges[1]]))
+
     def family_at(self, theta: Array) -> Family:
-        return self.family.at(self.space.values(theta)[self._edges[-1] :])
+        return self.family.at(self.space.values(theta)[self.parameter_edges[-1] :])
 
     def layout(self, representations: Sequence[Representation]) -> Layout:
         return Layout(self.rows, self.trend, self.pairs, self.kernels, representations)
 
     def prior(self, layout: Layout, theta: Array) -> Prior:
-        return Prior(layout, self.kernels_at(theta))
+        return layout.prior(self.kernels_at(theta))
+
+    def holding(self, theta: Array, held: Mask) -> Model:
+        """With some hyperparameters fixed at θ."""
+        return replace(self, space=self.space.holding(theta, held))
+
+    def tempered(self, overdispersion: float) -> Model:
+        """A quasi-likelihood: each row counts for less, as its variance is that much larger."""
+        if overdispersion == self.overdispersion:
+            return self
+        weights = self.weights * (self.overdispersion / overdispersion)
+        return replace(self, weights=weights, overdispersion=overdispersion)
 
     def subset(self, size: int, group: int | None = None) -> Model:
         """About `size` distinct rows at random, or whole groups of that column."""
@@ -92,13 +119,15 @@ class Model:
             return self
         codes = np.arange(n) if group is None else self.rows.points.x[:, group].astype(np.intp)
         lots = np.random.default_rng(0).random(codes.max() + 1)[codes]
-        keep = lots <= np.partition(lots, size)[size]
-        kept = np.flatnonzero(keep[self.row_of])
+        return self.take(np.flatnonzero((lots <= np.partition(lots, size)[size])[self.row_of]))
+
+    def take(self, observations: Indices) -> Model:
+        keep = np.bincount(self.row_of[observations], minlength=len(self.rows)) > 0
         return replace(
             self,
             rows=self.rows[np.flatnonzero(keep)],
-            row_of=(np.cumsum(keep) - 1)[self.row_of[kept]],
-            outcomes=self.outcomes[kept],
-            offset=self.offset[kept],
-            weights=self.weights[kept],
+            row_of=(np.cumsum(keep) - 1)[self.row_of[observations]],
+            outcomes=self.outcomes[observations],
+            offset=self.offset[observations],
+            weights=self.weights[observations],
         )

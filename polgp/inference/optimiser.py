@@ -7,20 +7,36 @@ about half as many again: they overshoot from flat ground, and cannot stop by na
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.covariance import NotPositiveDefinite
-from polgp.inference.evidence import TIGHT, Evidence
+from polgp.inference.evidence import TIGHT
 from polgp.inference.laplace import Approximation
 from polgp.inference.model import Model
+from polgp.inference.parameters import Space
 
 _LONGEST_STEP = 1.0  # in any coordinate
 _MOST_STEPS = 300
 
 Tick = Callable[[], object]
+
+
+class Fit(Protocol):
+    @property
+    def evidence(self) -> float: ...
+
+    def gradient(self) -> Array: ...
+
+
+class Objective(Protocol):
+    """A model's log marginal likelihood, as a function of θ."""
+
+    model: Model
+
+    def __call__(self, theta: Array, tolerance: float) -> Fit: ...
 
 
 class Optimum(NamedTuple):
@@ -42,8 +58,7 @@ class _Slope(NamedTuple):
     movable: Indices  # positions of those that do not push against a bound
 
     @staticmethod
-    def of(fit: Approximation) -> _Slope:
-        space, theta = fit.conditional.model.space, fit.conditional.theta
+    def of(fit: Fit, space: Space, theta: Array) -> _Slope:
         uphill = (fit.gradient() + space.log_prior(theta)[1])[space.free]
         room = np.where(
             uphill < 0, (theta - space.lower)[space.free], (space.upper - theta)[space.free]
@@ -61,13 +76,14 @@ class _Slope(NamedTuple):
 
 def remaining_gain(fit: Approximation, curvature: Array | None) -> float:
     """The nats that a Newton step from this fit would gain."""
-    usual = np.diag(usual_curvature(fit.conditional.model))
-    return _Slope.of(fit).gain(usual if curvature is None else curvature)
+    model, theta = fit.conditional.model, fit.conditional.theta
+    usual = np.diag(usual_curvature(model))
+    return _Slope.of(fit, model.space, theta).gain(usual if curvature is None else curvature)
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def maximise(
-    evidence: Evidence,
+    evidence: Objective,
     start: Optimum,
     tolerance: float,
     tick: Tick,
@@ -84,7 +100,7 @@ def maximise(
         except NotPositiveDefinite:
             return -np.inf, None
         height = fit.evidence + space.log_prior(theta)[0]
-        return height, _Slope.of(fit) if height >= least else None
+        return height, _Slope.of(fit, space, theta) if height >= least else None
 
     theta, curvature = start.theta, usual if start.curvature is None else start.curvature
     height, slope = measure(theta, -np.inf)

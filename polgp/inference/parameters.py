@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -59,7 +59,7 @@ class Parameter:
     """`start` and the bounds are coordinates. Equal bounds hold the parameter fixed."""
 
     name: str
-    role: str  # "amplitude", "lengthscale" or "family"
+    role: str  # "amplitude", "lengthscale", "shape" or "family"
     start: float
     lower: float
     upper: float
@@ -81,6 +81,14 @@ class Space:
             for field in ("start", "lower", "upper", "unit")
         )
         self.free = self.lower < self.upper
+
+    def holding(self, theta: Array, held: Mask) -> Space:
+        """Starting from θ, with the `held` coordinates fixed there."""
+        parameters = [
+            replace(p, start=value, lower=value, upper=value) if fixed else replace(p, start=value)
+            for p, value, fixed in zip(self.parameters, theta, held, strict=True)
+        ]
+        return Space(parameters, self.use_prior)
 
     def has_role(self, role: str) -> Mask:
         return np.array([p.role == role for p in self.parameters], dtype=bool)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from polgp.arrays import Array
-from polgp.covariance import Rows
+from polgp.covariance import Representation, Rows
 from polgp.inference.conditional import Conditional, Sites, WeightSites
 from polgp.inference.leftover import spare_inducing_rows
 from polgp.inference.model import Model
@@ -65,6 +65,8 @@ class Posterior:
     pinned: bool = False
     chains: Array | None = None  # θ by chain and draw
     diagnostics: dict[str, float] = field(default_factory=dict)
+    # Each term's representation under the wider prior that effects are estimated with, if any.
+    wider: Sequence[Representation] = ()
 
     @property
     def model(self) -> Model:
@@ -82,12 +84,24 @@ class Posterior:
     def spares(self) -> list[Array]:
         return spare_inducing_rows(self.mode)
 
+    @cached_property
+    def for_effects(self) -> Posterior:
+        """Under the wider prior at the same sites: exact for the Gaussian family, and otherwise
+        one Newton step."""
+        if not self.wider:
+            return self
+        mode = replace(self.mode, layout=self.model.layout(self.wider))
+        return replace(self, mode=mode, wider=())
+
     def components(self) -> Iterator[Conditional]:
         """Made one at a time, since each holds a factorisation."""
         if not self.states:
             yield self.mode
         for state in self.states:
             yield Conditional(self.model, self.mode.layout, *state[1:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def marginals(self, rows: Rows) -> Mixture:
         means, variances = zip(*(c.marginals(rows) for c in self.components()), strict=True)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.covariance import Rows
-from polgp.inference.conditional import Conditional, Projection
+from polgp.covariance import Move, Rows
+from polgp.inference.conditional import Conditional
 from polgp.inference.evidence import Evidence
 from polgp.inference.laplace import Approximation
 from polgp.inference.model import Model
+from polgp.inference.projection import Moved, Projection
 from polgp.inference.representation import Policy, ranked_layout
-from polgp.inference.sums import Sums
+from polgp.inference.sums import Adder, Sums
 
 FIRST_RANK = 64
 SETTLED_TOLERANCE = 1e-6
@@ -29,10 +30,10 @@ _SURFACE_SHIFT = 0.25  # root mean square, in posterior standard deviations
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """Effects to watch, on a sample of rows: f itself, and signed parts to add up."""
+    """Effects to watch, on a sample of rows: f itself, and signed moves to add up."""
 
     base: Rows
-    effects: Sequence[Sequence[tuple[float, Rows]]]
+    effects: Sequence[Sequence[tuple[float, Move]]]
     subgroups: Array  # (groups, rows): averaging weights
 
 
@@ -63,12 +64,10 @@ def read(conditional: Conditional, probes: Probes) -> Reading:
     base = Projection(conditional, probes.base)
     for parts in probes.effects:
         sums = Sums(conditional, len(probes.subgroups))
-        for sign, rows in parts:
-            is_slope = rows.points.direction is not None
-            sums.add(
-                base.slopes(rows) if is_slope else Projection(conditional, rows),
-                sign * probes.subgroups,
-            )
+        adder = Adder(base)
+        for sign, move in parts:
+            adder.add(sums, Moved(base, move), sign * probes.subgroups)
+        adder.finish()
         carried = np.zeros(sums.count)
         for _, span in conditional.prior.incomplete:
             carried += (sums.features[:, span] ** 2).sum(axis=1)

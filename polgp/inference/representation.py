@@ -12,6 +12,7 @@ from polgp.covariance import Exact, Harmonics, InducingRows, Layout, Representat
 from polgp.errors import SizeError
 from polgp.inference.model import Model
 from polgp.kernels import Circle, Kernel
+from polgp.terms import Products
 
 MOST_EXACT_ROWS = 10_000
 MOST_RANK = 4_096
@@ -79,15 +80,13 @@ def ranked_layout(
     model: Model, theta: Array, policy: Policy, rank: int, headroom: float = 1.5
 ) -> Layout:
     """At most `rank` features a term, chosen for length-scales `headroom` times shorter."""
-    x, group = model.rows.points.x, block_group(model, policy)
+    group = block_group(model, policy)
     sample = model.subset(max(_CANDIDATES_PER_PIVOT * rank, 4_000))
     importance = sample.collapse(sample.weights)
 
     def represent(kernel: Kernel) -> Representation:
-        if kernel.group is not None and kernel.group == group:
-            return Exact()
-        if not kernel.factors:
-            return _indicators(x[np.unique(x[:, kernel.group], return_index=True)[1]])
+        if kernel.group is not None and (kernel.group == group or not kernel.factors):
+            return intercept_representation(model, kernel.group, group)
         if is_periodic(kernel):
             return Harmonics.choose(kernel.shortened(2 * headroom), rank)
         if policy.approx == "hsgp" and is_plain(kernel):
@@ -99,7 +98,12 @@ def ranked_layout(
     return model.layout([represent(kernel) for kernel in model.kernels_at(theta)])
 
 
-def _indicators(one_row_per_level: Array) -> InducingRows:
+def intercept_representation(model: Model, column: int, blocked: int | None) -> Representation:
+    """Blocks for the one grouping column that has them, and otherwise an indicator a level."""
+    if column == blocked:
+        return Exact()
+    x = model.rows.points.x
+    one_row_per_level = x[np.unique(x[:, column], return_index=True)[1]]
     if len(one_row_per_level) > _MOST_INDICATORS:
         raise SizeError(
             f"A (1 | g) term has {len(one_row_per_level):,} levels. Only one grouping variable may "
@@ -116,6 +120,8 @@ def describe(layout: Layout, kernels: Collection[Kernel]) -> list[str]:
     def name(representation: Representation, kernel: Kernel) -> str:
         if isinstance(representation, InducingRows):
             return f"low rank ({len(representation.x)})" if kernel.factors else "indicators"
+        if isinstance(representation, Products):
+            return f"basis ({len(representation.members)})"
         if isinstance(representation, Harmonics):
             return f"Fourier ({2 * representation.count + 1})"
         if isinstance(representation, Sines):

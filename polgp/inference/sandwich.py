@@ -33,7 +33,7 @@ class Sandwich:
     """With no clusters HC3; with one or two sets of cluster codes CR2."""
 
     def __init__(self, mode: Conditional, clusters: Sequence[Indices]) -> None:
-        self.mode, self.n_clusters = mode, [len(np.unique(codes)) for codes in clusters]
+        self.n_clusters = [len(np.unique(codes)) for codes in clusters]
         if len(clusters) == 2:
             clusters = [*clusters, clusters[0] * (clusters[1].max() + 1) + clusters[1]]
         self._clusterings = [_clustering(mode, codes) for codes in clusters]
@@ -42,13 +42,16 @@ class Sandwich:
             self._excess = self._excess + mode.model.collapse(_squared_scores(mode))
 
     def __call__(
-        self, posterior: Array, loadings: Array, cross: Array | None
+        self, posterior: Array, influences: Iterator[tuple[slice, Array]]
     ) -> tuple[Array, Array]:
-        """Turn a posterior covariance into the sandwich's, with t degrees of freedom."""
+        """Turn a posterior covariance into the sandwich's, with t degrees of freedom.
+
+        The posterior may have another prior than the one that gave the residuals.
+        """
         count, total = len(posterior), posterior.copy()
         sums = [np.zeros((c.scores.shape[0], count)) for c in self._clusterings]
         shares = [np.zeros((size, count)) for size in self.n_clusters]
-        for part, influence in self._influence(loadings, cross):
+        for part, influence in self._tall(influences, count):
             total += influence.T @ (self._excess[part, None] * influence)
             for summed, clustering in zip(sums, self._clusterings, strict=True):
                 summed += clustering.scores[:, part] @ influence
@@ -60,12 +63,14 @@ class Sandwich:
         df = np.min([_degrees_of_freedom(share, posterior) for share in shares], axis=0)
         return ways[0] if len(ways) == 1 else _two_way(*ways), df
 
-    def _influence(self, loadings: Array, cross: Array | None) -> Iterator[tuple[slice, Array]]:
+    def _tall(
+        self, influences: Iterator[tuple[slice, Array]], width: int
+    ) -> Iterator[tuple[slice, Array]]:
         held, start, stop = [], 0, 0
-        for _, influence in self.mode.solver.influence(loadings, cross):
+        for _, influence in influences:
             held.append(influence)
             stop += len(influence)
-            if (stop - start) * len(loadings) > _TALL_CELLS or stop == len(self._excess):
+            if (stop - start) * width > _TALL_CELLS or stop == len(self._excess):
                 yield slice(start, stop), np.vstack(held)
                 held, start = [], stop
 

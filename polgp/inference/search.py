@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.covariance import Layout
+from polgp.covariance import Layout, Rows
 from polgp.inference.conditional import Conditional
 from polgp.inference.evidence import Evidence
 from polgp.inference.laplace import Approximation
 from polgp.inference.model import Model
 from polgp.inference.optimiser import Optimum, Tick, maximise, remaining_gain, usual_curvature
+from polgp.inference.parameters import Space
 from polgp.inference.rank import (
     FIRST_RANK,
     SETTLED_TOLERANCE,
@@ -37,6 +38,7 @@ from polgp.inference.representation import (
 )
 from polgp.inference.starts import ROUGH, best_start, sample_of
 
+FEW_RESIDUALS = 10  # degrees of freedom, too few to measure a variance by
 _ALWAYS_EXACT = 400  # distinct rows
 _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
 _APPROACH_ROWS = 6_000
@@ -50,6 +52,46 @@ class Mode(NamedTuple):
     converged: bool
     unsettled: bool = False  # the rank, capped or given, may be too low
     searched_rows: int | None = None  # observations that θ was fitted on, if not all
+
+
+class Lesson(NamedTuple):
+    """What a search has learned, for a final fit that may be of a somewhat different model."""
+
+    theta: Array
+    converged: bool = True
+    overdispersion: float = 1.0  # that the residuals show
+    rows: int = 0  # the observations that it was learned on
+    surface: Callable[[Rows], Array] | None = None  # a guess at f, less its prior mean
+    mode: Mode | None = None  # the fit itself, if the search made one
+
+
+def linear_fit(model: Model, tick: Tick) -> Conditional:
+    """Of the trend alone, roughly: where searches start."""
+    space = Space(model.space.parameters[model.parameter_edges[-1] :], model.space.use_prior)
+    line = replace(model, kernels=(), pairs=None, space=space)
+    evidence, theta = Evidence(line, line.layout([])), space.start
+    if space.free.any() and not model.family.gaussian:
+        theta = maximise(evidence, Optimum(theta), 1.0, tick).theta
+    return evidence(theta, 0.3).conditional
+
+
+def pearson(model: Model, theta: Array, fitted: Array, freedom: float) -> float:
+    """Counts' variance over the family's own; or 1, unless it is plainly more."""
+    left = len(fitted) - freedom
+    if not model.family.may_be_overdispersed(model.outcomes) or left < FEW_RESIDUALS:
+        return 1.0
+    score, precision, _ = model.family_at(theta).derivatives(model.outcomes, fitted)
+    squares, shares = score**2 / np.maximum(precision, 1e-10), model.weights / model.weights.sum()
+    ratio = shares @ squares * len(fitted) / left
+    spread = max(shares @ (squares / (shares @ squares + 1e-300) - 1) ** 2, 2)
+    error = np.sqrt(spread * (shares @ shares) * len(fitted) / left)
+    return float(ratio) if ratio > 1 + 3 * error else 1.0
+
+
+def pearson_of(fit: Conditional) -> float:
+    if not fit.model.family.may_be_overdispersed(fit.model.outcomes):
+        return 1.0
+    return pearson(fit.model, fit.theta, fit.fitted, fit.solver.freedom)
 
 
 def find_mode(

@@ -12,42 +12,33 @@ from scipy import sparse
 from polgp.arrays import Array, Matrix
 from polgp.covariance import BlockSolver
 from polgp.covariance.blocks import dense
-from polgp.inference.conditional import Conditional, Functionals, Projection
+from polgp.inference.conditional import Conditional
+from polgp.inference.projection import Functionals, Moved, Projection
 from polgp.kernels import Points
 
 Piece = tuple[Points, Matrix]
 
 
 class Sums(Functionals):
-    """`count` sums, built up chunk by chunk. Read them only after the last."""
+    """`count` sums, built up chunk by chunk by an `Adder`. Read them only after the last."""
 
     def __init__(self, conditional: Conditional, count: int) -> None:
         self.conditional, self.count = conditional, count
         prior = conditional.prior
-        self.raw = np.zeros((count, prior.size))
+        self.with_spares = np.zeros((count, prior.size + len(prior.spare_sd)))
         self.cross = None if prior.block is None else np.zeros((count, len(prior.rows)))
-        self._added: list[Piece] = []
-
-    def add(self, projection: Projection, weights: Matrix) -> None:
-        """Add weights (count, rows) times the projection's rows."""
-        self.raw += weights @ projection.raw
-        if self.cross is not None:
-            self.cross += dense(weights @ projection.cross)
-        self._added.append((projection.rows.points, weights))
+        # The rows themselves, where the prior has variance that no feature carries.
+        self.chunks: list[Piece] = []
 
     @property
     def n_rows(self) -> int:
-        return sum(len(points) for points, _ in self._added)
-
-    @property
-    def chunks(self) -> list[Piece]:
-        return self._added
+        return sum(len(points) for points, _ in self.chunks)
 
     @cached_property
     def pieces(self) -> list[Piece]:
         """The chunks merged into at most two pieces: values, and derivatives."""
         kinds = [
-            [piece for piece in self._added if (piece[0].direction is None) == is_value]
+            [piece for piece in self.chunks if (piece[0].direction is None) == is_value]
             for is_value in (True, False)
         ]
         return [
@@ -55,6 +46,42 @@ class Sums(Functionals):
             for kind in kinds
             if kind
         ]
+
+
+class Adder:
+    """Adds one chunk of rows, and moves of them, to sums.
+
+    What the moves share with the rows themselves is added for all in one product, by `finish`.
+    """
+
+    def __init__(self, base: Projection) -> None:
+        self.base = base
+        self._owed: list[tuple[Array, Matrix]] = []
+
+    def add(self, sums: Sums, projection: Projection, weights: Matrix, first: int = 0) -> None:
+        """Add `weights` (some sums, rows) times the projection's rows, from sum `first` on."""
+        own, prior = slice(first, first + weights.shape[0]), sums.conditional.prior
+        if not (isinstance(projection, Moved) and projection.move.is_slope):
+            self._owed.append((sums.with_spares[own], weights))
+        for columns, values in projection.pieces if projection is not self.base else ():
+            sums.with_spares[own, columns] += weights @ values
+        if sums.cross is not None:
+            sums.cross[own] += dense(weights @ projection.cross)
+        if prior.block is not None or prior.incomplete:
+            placed = sparse.csc_array(weights)
+            parts = placed.data, placed.indices + first, placed.indptr
+            placed = sparse.csc_array(parts, (sums.count, len(projection)))
+            sums.chunks.append((projection.rows.points, placed))
+
+    def finish(self) -> None:
+        if not self._owed:
+            return
+        targets, weights = zip(*self._owed, strict=True)
+        stacked = (sparse.vstack if sparse.issparse(weights[0]) else np.vstack)(weights)
+        summed = np.hstack([stacked @ piece.values for piece in self.base.pieces])
+        edges = np.cumsum([len(target) for target in targets])
+        for target, own in zip(targets, np.split(summed, edges[:-1]), strict=True):
+            target += own
 
 
 def stack(batch: Sequence[Sums]) -> tuple[Array, Array | None]:

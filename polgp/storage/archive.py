@@ -14,7 +14,7 @@ import numpy as np
 
 from polgp.errors import FileError
 
-FORMAT, VERSION = "polgp fit", 1
+FORMAT, VERSION = "polgp fit", 2
 _DOCUMENT = "fit.json"
 
 

@@ -16,10 +16,12 @@ from polgp.inference import Sites, State, WeightSites
 from polgp.inference.parameters import HalfNormal, Normal, Parameter, Space, UserPrior
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Sphere, Stationary
 from polgp.storage.codec import Rule, Unsupported
+from polgp.terms import Anova, Curves, Levels, Products
 
 _RECORDS = (
     *(Options, Outcomes, State, Sites, WeightSites),
     *(Trend, PairwiseProducts, Kernel, Stationary, Circle, Sphere),
+    *(Anova, Curves, Levels, Products),
     *(Exact, InducingRows, Harmonics, Sines),
     *(Parameter, Normal, HalfNormal, UserPrior),
     *(*FAMILIES.values(), UnequalGaussian, LogScale),

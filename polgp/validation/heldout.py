@@ -49,7 +49,7 @@ def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> Verdict:
 
 def score_by_refit(fitted: Fitted, fold: Fold) -> Verdict:
     design = fitted.design
-    options = replace(fitted.options, cov_type="posterior", groups=(), n_jobs=1, progress=False)
+    options = replace(fitted.options, cov_type="posterior", n_jobs=1, progress=False)
     training = design.data.iloc[np.delete(np.arange(len(design.data)), fold.omitted)]
     try:
         trained = fit_formula(design.formula, training, options, like=_kinds_only(fitted))

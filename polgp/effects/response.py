@@ -1,0 +1,165 @@
+"""The response at some rows, or its slope, as a linear functional of f.
+
+Its posterior mean comes from each row's own Gaussian marginal. For the variance, the response is
+linearised with its *expected* derivatives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array
+from polgp.covariance import Move, Rows
+from polgp.covariance.linalg import row_dot
+from polgp.design import Design
+from polgp.effects.contrasts import Settings
+from polgp.families import Family
+from polgp.fitting import Fitted
+from polgp.fitting.assemble import slope_move, value_move, value_rows
+from polgp.inference import Conditional, Moved, Projection
+
+
+class Cell(NamedTuple):
+    """The response after the `shared` settings. With a `variable`, the response after setting
+    that too, to the one item of `value`; or if there is none, the slope in it."""
+
+    shared: Settings
+    variable: str | None = None
+    value: tuple[Any, ...] = ()
+
+    @property
+    def settings(self) -> Settings:
+        return (
+            (*self.shared, (self.variable, *self.value))
+            if self.variable and self.value
+            else self.shared
+        )
+
+
+class Functional(NamedTuple):
+    rows: Rows
+    offset: Array
+
+    def part(self, part: slice) -> Functional:
+        return Functional(self.rows[part], self.offset[part])
+
+
+class Change(NamedTuple):
+    """A move of some rows, and their offset or its slope after it."""
+
+    move: Move
+    offset: Array
+
+    def part(self, part: slice) -> Change:
+        return Change(self.move[part], self.offset[part])
+
+    def applied_to(self, value: Functional) -> Functional:
+        return Functional(self.move.applied_to(value.rows), self.offset)
+
+
+def set_values(design: Design, frame: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    for name, value in settings:
+        frame = design.assign(frame, name, value)
+    return frame
+
+
+def encode(design: Design, frame: pd.DataFrame) -> Functional:
+    encoded = design.encode(frame)
+    return Functional(value_rows(encoded), encoded.offset)
+
+
+def encode_change(design: Design, frame: pd.DataFrame, cell: Cell) -> Change | None:
+    """The frame already has the cell's shared settings."""
+    if cell.variable is None:
+        return None
+    if cell.value:
+        return Change(*value_move(design, frame, cell.variable, *cell.value))
+    return Change(*slope_move(design, frame, cell.variable))
+
+
+class Lens(NamedTuple):
+    """The posterior that effects are read from, and the one whose variances the response is
+    averaged over. Without that, the response is taken at the mean of f."""
+
+    conditional: Conditional
+    spread: Conditional | None
+
+
+def lenses(fitted: Fitted, at_mode: bool = False) -> Iterator[Lens]:
+    """One for each component of the posterior.
+
+    A wider prior's variances are too large on purpose, so they must not enter an estimate. At
+    Laplace's mode the plain response already averages to the outcomes' mean, as a GLM's does.
+    Random intercepts, EP and VI need the variances, and get those of the learned prior.
+    """
+    learned, wide, model = fitted.posterior, fitted.posterior.for_effects, fitted.model
+    plain = wide is not learned and len(model.kernels) == 1 and model.latent == "laplace"
+    both = zip(wide.components(), learned.components(), strict=True)
+    for conditional, own in [(wide.mode, learned.mode)] if at_mode else both:
+        yield Lens(conditional, None if plain else conditional if wide is learned else own)
+
+
+def is_linear(fitted: Fitted, scale: str) -> bool:
+    return scale == "link" or fitted.model.family.link.name == "identity"
+
+
+def response_family(fitted: Fitted, conditional: Conditional, scale: str) -> Family | None:
+    return None if is_linear(fitted, scale) else fitted.model.family_at(conditional.theta)
+
+
+class Linearised(NamedTuple):
+    """A quantity's mean (responses, rows), and its coefficients on some projections."""
+
+    mean: Array
+    parts: list[tuple[Projection, Array]]
+
+
+class Response:
+    """A chunk of rows on the link scale, or on the response scale of a `family`."""
+
+    def __init__(
+        self, lens: Lens, family: Family | None, value: Functional, sketched: bool = False
+    ) -> None:
+        self.family, self.offset, self.sketched = family, value.offset, sketched
+        self.base = Projection(lens.conditional, value.rows)
+        self._spread: Projection | None = self.base
+        if lens.spread is not lens.conditional:
+            self._spread = lens.spread and Projection(lens.spread, value.rows)
+
+    def _covariance(self, own: Projection, with_base: bool) -> Array:
+        """Of each of the projection's rows with itself, or with that row before its move."""
+        base = self._spread
+        if base is None:
+            return np.zeros(len(own))
+        if base is not self.base:
+            own = Moved(base, own.move) if isinstance(own, Moved) else base
+        if self.sketched:
+            return row_dot((base if with_base else own).sketched, own.sketched)
+        return base.covariance(own) if with_base else own.variance
+
+    def _expected(self, own: Projection, offset: Array) -> Array:
+        assert self.family is not None
+        return self.family.expected(own.mean + offset, self._covariance(own, False))
+
+    @cached_property
+    def _at_base(self) -> Array:
+        return self._expected(self.base, self.offset)
+
+    def __call__(self, change: Change | None) -> Linearised:
+        own = self.base if change is None else Moved(self.base, change.move)
+        offset = self.offset if change is None else change.offset
+        if self.family is None:
+            return Linearised((own.mean + offset)[None], [(own, np.ones((1, len(own))))])
+        if change is None or not change.move.is_slope:
+            value, first = self._expected(own, offset)[:2]
+            return Linearised(value, [(own, first)])
+        # Stein's lemma: E[μ′(f) f′] = E[f′] E[μ′] + Cov(f, f′) E[μ″], and likewise for μ″.
+        _, first, second, third = self._at_base
+        mean, covariance = own.mean + offset, self._covariance(own, True)
+        parts = [(own, first), (self.base, mean * second + covariance * third)]
+        return Linearised(mean * first + covariance * second, parts)

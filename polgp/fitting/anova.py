@@ -1,0 +1,92 @@
+"""A design's joint kernel as an ANOVA kernel, with its hyperparameters and their default priors."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from polgp.design import Design
+from polgp.inference import Model
+from polgp.inference.parameters import Normal, Parameter
+from polgp.terms import Anova, Axis, Curves, Levels
+from polgp.terms.selection import Widening, leading_functions
+
+OWN_KEYS = ("smoothness", "interactions[2]", "interactions[3]")
+
+# Each prior is log-normal: its median, and its standard deviation on the log scale.
+_SIZE = 0.3, 1.25  # times the spread of f
+_SMOOTHNESS = 2.5, 0.25
+_ORDERS = (0.7, 1.0), (0.25, 1.0)
+_CURVE_LENGTH = 2.0, 0.6  # warped standard deviations
+_LEVEL_LENGTH = 1.0, 0.75
+_IMPORTANCE = None
+_KNOTS, _ALL_KNOTS = (48, 256), 700
+_INFLATION = 10.0
+_PAIR_SCALE, _PAIR_DECAY = 0.2, 0.5  # times the spread of f
+
+
+def is_in_trend(design: Design, j: int) -> bool:
+    """Whether a discrete input is a plain term of its own, so that each level has a coefficient."""
+    own = design.recipe.sources[j].factor
+    return design.inputs[j].kind != "continuous" and any(
+        len(block.parts) == 1
+        and block.parts[0].factor is own
+        and len(block.names) >= design.inputs[j].n_levels - 1
+        for block in design.recipe.blocks
+    )
+
+
+def _log_normal(
+    name: str, role: str, prior: tuple[float, float], reach: tuple[float, float], unit: float = 1.0
+) -> Parameter:
+    start, (lower, upper) = np.log(max(prior[0], 1.5 * reach[0])), np.log(reach)
+    return Parameter(name, role, start, lower, upper, Normal(np.log(prior[0]), prior[1]), unit)
+
+
+def read_anova(
+    design: Design, inputs: Sequence[int], spread: float, linear: Collection[int]
+) -> tuple[Anova, list[Parameter]]:
+    """`spread` is the size that f is expected to have. The `linear` inputs get no functions."""
+    X = design.encoded.X
+    curves = sum(design.inputs[j].kind == "continuous" for j in inputs)
+    n_knots = int(np.clip(min(4 * np.sqrt(len(X)), _ALL_KNOTS / max(curves, 1)), *_KNOTS))
+    size = _SIZE[0] * spread, _SIZE[1]
+    parameters = [
+        _log_normal("sigma_f", "amplitude", size, (1e-5 * spread, 1e3 * spread)),
+        _log_normal(OWN_KEYS[0], "shape", _SMOOTHNESS, (1.0, 10.0)),
+    ]
+    for name, prior in zip(OWN_KEYS[1 : len(inputs)], _ORDERS, strict=False):
+        parameters.append(_log_normal(name, "shape", prior, (1e-4, 1e4)))
+    axes: list[Axis] = []
+    extra = []
+    for j in inputs:
+        own = design.inputs[j]
+        name = f"lengthscale[{own.name}]"
+        if own.kind == "continuous":
+            axes.append(curve := Curves.of(j, X[:, j], n_knots))
+            unit = own.scale * curve.unit
+            parameters.append(_log_normal(name, "lengthscale", _CURVE_LENGTH, (0.03, 1e4), unit))
+            if _IMPORTANCE:
+                extra.append(
+                    _log_normal(f"importance[{own.name}]", "shape", _IMPORTANCE, (1e-3, 1e3))
+                )
+            continue
+        n_levels = own.n_levels if own.kind == "categorical" else 2
+        nothing = Levels(j, np.empty((0, n_levels)), np.empty(0))
+        axes.append(nothing if j in linear else Levels.of(j, X[:, j], n_levels))
+        parameters.append(_log_normal(name, "lengthscale", _LEVEL_LENGTH, (1e-3, 1e4)))
+    parameters += extra
+    values = np.exp([parameter.start for parameter in parameters])
+    return Anova(tuple(axes), tuple(is_in_trend(design, j) for j in inputs), values), parameters
+
+
+def widening(model: Model) -> Widening:
+    """The prior that effects are estimated with.
+
+    A learned prior can switch a moderate interaction off. So products of two straight lines get a
+    fixed variance besides, which is smaller where there are more of them.
+    """
+    kernel = model.kernels[0]
+    inputs = len(np.unique(kernel.owner[leading_functions(kernel)]))
+    pairs = max(inputs * (inputs - 1) / 2, 3)
+    spread = model.family.latent_scale(model.outcomes, model.offset).spread
+    return Widening(_INFLATION, (_PAIR_SCALE * spread) ** 2 * (3 / pairs) ** _PAIR_DECAY)

@@ -1,0 +1,60 @@
+"""What `kernel="auto"` and `cov_type="auto"` come to."""
+
+from dataclasses import replace
+
+from polgp.design import Design
+from polgp.errors import OptionError
+from polgp.fitting.anova import OWN_KEYS
+from polgp.fitting.options import Options
+from polgp.inference import Posterior
+from polgp.inference.search import FEW_RESIDUALS
+
+_STATIONARY_DEFAULTS = {
+    "ard": True,
+    "interactions": "auto",
+    "mean": "linear",
+    "approx": "auto",
+    "rank": None,
+}
+
+
+def with_kernel(options: Options, design: Design) -> Options:
+    """ANOVA, unless the call describes a stationary kernel."""
+    if options.kernel not in ("auto", "anova"):
+        return options
+    causes = ["gp() terms"] * any(term.label and term.smooths for term in design.terms)
+    causes += [
+        f"{name}={getattr(options, name)!r}"
+        for name, default in _STATIONARY_DEFAULTS.items()
+        if getattr(options, name) != default
+    ]
+    if options.kernel == "anova":
+        if causes:
+            raise OptionError(
+                f"kernel='anova' has no use for {causes[0]}. Leave that out, or use kernel='se'."
+            )
+        return options
+    named = [str(name) for name in (*options.hyperparameters, *options.priors)]
+    if any(not term.label for term in design.terms) and not set(named) & set(OWN_KEYS):
+        causes += [
+            f"a value or prior for {name}"
+            for name in named
+            if name == "sigma_f" or name.startswith("lengthscale")
+        ]
+    return replace(options, kernel="se" if causes else "anova", kernel_cause=[*causes, ""][0])
+
+
+def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list[str]]:
+    """Robust where the likelihood's own variance is in doubt. Returns also any note on that."""
+    if options.cov_type != "auto":
+        return options, []
+    model, robust, notes = posterior.model, options.method != "mcmc" and not options.restricted, []
+    if robust and not (options.weights or model.family.gaussian):
+        robust = model.family.may_be_overdispersed(model.outcomes)
+        if robust and (left := len(model.offset) - posterior.mode.solver.freedom) < FEW_RESIDUALS:
+            robust = False
+            notes.append(
+                f"Only {max(left, 0):.0f} residual degrees of freedom are left, too few for robust "
+                "errors. These assume that the counts are not overdispersed."
+            )
+    return replace(options, cov_type="robust" if robust else "posterior"), notes

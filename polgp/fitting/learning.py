@@ -1,0 +1,165 @@
+"""From a model to its mode: θ is learned where dependence has a place, and then carried over."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Mask
+from polgp.covariance import Rows
+from polgp.design import Design
+from polgp.design.wording import count_rows
+from polgp.fitting.fitted import OVERDISPERSION, cluster_codes
+from polgp.fitting.options import Options
+from polgp.fitting.probes import effect_probes, monotone_terms
+from polgp.fitting.terms import amplitude_parameter
+from polgp.inference import Model, Posterior
+from polgp.inference.anova import anova_mode, learn_anova
+from polgp.inference.dependence import distinct_observations, with_intercepts
+from polgp.inference.evidence import Evidence
+from polgp.inference.optimiser import Tick
+from polgp.inference.rank import Probes
+from polgp.inference.representation import Policy
+from polgp.inference.search import Lesson, Mode, find_mode, linear_fit, pearson_of
+from polgp.kernels import Points
+
+_DISPERSION_ROWS = 30_000
+_MOST_DISPERSION_ROUNDS = 6
+_SETTLED_DISPERSION = 0.15  # the change in its logarithm
+
+
+class Teacher(NamedTuple):
+    """The model that θ was learned on, where that is not the model itself."""
+
+    model: Model
+    lesson: Lesson
+    shared: Mask  # its coordinates that the model has too
+
+    def mode(self, tick: Tick) -> Mode:
+        return self.lesson.mode or anova_mode(self.model, self.lesson, False, tick)
+
+
+class Search(NamedTuple):
+    mode: Mode
+    teacher: Teacher | None = None
+    notes: tuple[str, ...] = ()
+
+
+def search(
+    design: Design, model: Model, options: Options, tick: Tick, start: Array | None = None
+) -> Search:
+    """With `start`, the search only polishes it."""
+    searcher, space = _Searcher(design, model, options, tick), model.space
+    of_kernels = ~space.has_role("family")
+    if not (model.is_smooth and (space.free & of_kernels).any()):
+        return Search(searcher.conclude(model, Lesson(space.start), start))
+
+    kept = distinct_observations(model)
+    teacher = model if len(kept) == len(model.offset) else model.take(kept)
+    if options.groups:
+        clusters = [codes[kept] for codes in cluster_codes(design.data, options)]
+        spread = model.family.latent_scale(model.outcomes, model.offset).spread
+        teacher = with_intercepts(teacher, clusters, amplitude_parameter(spread))
+    shared = np.ones(len(teacher.space.names), dtype=bool)
+    shared[model.parameter_edges[-1] : teacher.parameter_edges[-1]] = False
+    if start is not None:
+        start, given = teacher.space.start.copy(), start
+        start[shared] = given
+    taught, lesson = searcher.learn_with_dispersion(teacher, start)
+    if lesson.mode is not None and taught is model:
+        return Search(lesson.mode)
+
+    final = model.tempered(taught.overdispersion)
+    mode = lesson.mode if teacher is model else None
+    if mode is None:
+        carried = lesson._replace(theta=lesson.theta[shared])
+        mode = searcher.conclude(final, carried, None, teacher is not model)
+        mode = mode._replace(
+            converged=mode.converged and lesson.converged,
+            searched_rows=lesson.rows if lesson.rows < len(kept) else None,
+        )
+    notes = _notes(len(model.offset) - len(kept), final.overdispersion / model.overdispersion)
+    return Search(mode, None if teacher is model else Teacher(taught, lesson, shared), notes)
+
+
+def _notes(copies: int, overdispersion: float) -> tuple[str, ...]:
+    notes = []
+    if copies:
+        notes.append(
+            f"Exact copies of other rows ({count_rows(copies)}) were left out while the kernel was "
+            "learned. They count in the effects and their errors: drop any that are mistakes."
+        )
+    if overdispersion != 1:
+        notes.append(
+            f"The counts vary {overdispersion:,.1f} times as much as the family allows, and the "
+            "fit discounts them by that. Intervals for new outcomes and loo() do not."
+        )
+    return tuple(notes)
+
+
+class _Searcher:
+    """The ANOVA kernel and the stationary ones, behind the same two steps."""
+
+    def __init__(self, design: Design, model: Model, options: Options, tick: Tick) -> None:
+        self.design, self.model, self.options, self.tick = design, model, options, tick
+        constrained = monotone_terms(design, model, options.monotone)
+        self.policy = Policy(options.approx, options.rank, constrained)
+
+    def _stationary_mode(self, model: Model, start: Array | None) -> Mode:
+        def probes() -> Probes:
+            own = effect_probes(self.design, self.model)
+            # To the clusters' intercepts, the watched rows are from a new cluster.
+            x, H = own.base.points.x, own.base.H
+            x = np.pad(x, [(0, 0), (0, model.box.shape[1] - x.shape[1])], constant_values=-1)
+            return replace(own, base=Rows(Points(x), H))
+
+        return find_mode(model, self.policy, probes, self.tick, start)
+
+    def _learn(self, model: Model, start: Array | None) -> Lesson:
+        if model.is_anova:
+            return learn_anova(model, self.tick, start)
+        mode = self._stationary_mode(model, start)
+        fit, rows = mode.fit.conditional, mode.searched_rows or len(model.offset)
+        return Lesson(fit.theta, mode.converged, pearson_of(fit), rows, mode=mode)
+
+    def learn_with_dispersion(self, model: Model, start: Array | None) -> tuple[Model, Lesson]:
+        """It comes down from the linear fit's, since a kernel that fits noise would hide it."""
+        given = OVERDISPERSION in self.options.hyperparameters
+        if given or not model.family.may_be_overdispersed(model.outcomes):
+            return model, self._learn(model, start)
+        line = linear_fit(model.subset(_DISPERSION_ROWS), self.tick)
+        excess = pearson_of(line)
+        for _ in range(_MOST_DISPERSION_ROUNDS):
+            tempered = model.tempered(excess)
+            lesson = self._learn(tempered, start)
+            start, excess = lesson.theta, min(lesson.overdispersion, excess)
+            settled = np.log(tempered.overdispersion / excess) < _SETTLED_DISPERSION
+            if settled and (excess > 1 or tempered is model):
+                break
+        return tempered, lesson
+
+    def conclude(
+        self, model: Model, lesson: Lesson, start: Array | None, moved: bool = False
+    ) -> Mode:
+        """The mode at the kernels' θ. `moved`: it was learned on another model."""
+        learned = lesson.rows > 0
+        if model.is_anova:
+            polish = moved or not (learned and model.family.gaussian)
+            return anova_mode(model, lesson, polish, self.tick)
+        if not learned:
+            return self._stationary_mode(model, start)
+        held = model.holding(lesson.theta, ~model.space.has_role("family"))
+        mode = self._stationary_mode(held, lesson.theta)
+        return mode._replace(fit=replace(mode.fit, conditional=mode.fit.conditional.of(model)))
+
+
+def posterior_at(mode: Mode) -> Posterior:
+    fit, evidence = mode.fit.conditional, mode.fit.evidence
+    if fit.model.overdispersion != 1:  # a discounted likelihood is comparable with no other
+        evidence = Evidence(fit.model.tempered(1.0), fit.layout, fit.solution.latent)(
+            fit.theta, 1e-6
+        ).evidence
+    searched = {"searched_rows": float(mode.searched_rows)} if mode.searched_rows else {}
+    return Posterior(fit, evidence, mode.converged, diagnostics=searched)

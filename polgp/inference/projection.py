@@ -1,0 +1,176 @@
+"""Rows of functionals seen through a Gaussian posterior."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from polgp.arrays import Array, Matrix
+from polgp.covariance import BlockSolver, Move, Rows
+from polgp.covariance.basis import Evaluation, Shift
+from polgp.covariance.blocks import matrix_row_dot
+from polgp.covariance.linalg import row_dot
+
+if TYPE_CHECKING:
+    from polgp.inference.conditional import Conditional
+
+SKETCH_SIZE = 128
+
+
+class Functionals:
+    """Linear functionals of f, known by their raw features and their covariance with the block."""
+
+    conditional: Conditional
+    with_spares: Array  # the raw features, and after them those that the fit left out
+    cross: Matrix
+
+    @property
+    def raw(self) -> Array:
+        return self.with_spares[:, : self.conditional.prior.size]
+
+    @cached_property
+    def spare_features(self) -> Array:
+        return self.with_spares[:, self.conditional.prior.size :] * self.conditional.prior.spare_sd
+
+    @cached_property
+    def mean(self) -> Array:
+        mean = self._mean_of_features
+        return mean if self.cross is None else mean + self.cross @ self.conditional.solution.alpha
+
+    @cached_property
+    def _mean_of_features(self) -> Array:
+        return self.raw @ self.conditional.raw_weights
+
+    @cached_property
+    def features(self) -> Array:
+        return self.conditional.prior.whiten(self.raw)
+
+    @cached_property
+    def loadings(self) -> Array:
+        return self.conditional.loadings(self.features, self.cross)
+
+
+class Projection(Functionals):
+    """A chunk of functionals. Each step is taken only if needed."""
+
+    def __init__(self, conditional: Conditional, rows: Rows) -> None:
+        self.conditional, self.rows = conditional, rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def evaluations(self) -> list[tuple[slice, Evaluation]]:
+        return [(span, basis.at(self.rows)) for span, basis in self.conditional.prior.every_basis]
+
+    @cached_property
+    def pieces(self) -> list[Shift]:
+        """The raw features, basis by basis."""
+        return [Shift(span, evaluation.raw) for span, evaluation in self.evaluations]
+
+    @cached_property
+    def with_spares(self) -> Array:  # type: ignore[override]
+        return np.hstack([piece.values for piece in self.pieces])
+
+    @cached_property
+    def cross(self) -> Matrix:  # type: ignore[override]
+        block = self.conditional.prior.block
+        return None if block is None else block.cross(self.rows.points)
+
+    @cached_property
+    def _mean_of_features(self) -> Array:
+        weights = self.conditional.raw_weights
+        weights = np.append(weights, 0 * self.conditional.prior.spare_sd)
+        return sum((p.values @ weights[p.columns] for p in self.pieces), np.zeros(len(self)))
+
+    @cached_property
+    def variance(self) -> Array:
+        return np.maximum(self.covariance(self), 0)
+
+    @cached_property
+    def _moved(self) -> Array:
+        return self.loadings @ self.conditional.solver.covariance
+
+    @cached_property
+    def _net(self) -> Array:
+        """What multiplies another row's features in the covariance: Σ R less what K has too."""
+        net = self._moved.copy()
+        for _, span in self.conditional.prior.incomplete:
+            net[:, span] -= self.features[:, span]
+        return net
+
+    @cached_property
+    def _raw_net(self) -> Array:
+        return self.conditional.prior.pull_back(self._net)
+
+    @cached_property
+    def _solved(self) -> Matrix:
+        assert isinstance(self.conditional.solver, BlockSolver)
+        return self.cross @ self.conditional.solver.inverse.matrix
+
+    def covariance(self, other: Projection) -> Array:
+        """Of row i here with row i of the other."""
+        prior, pair = self.conditional.prior, (self.rows.points, other.rows.points)
+        if "features" in vars(other) or other is self or prior.block is not None:
+            total = row_dot(self._net, other.features)
+        else:
+            total = row_dot(self._raw_net, other.raw)
+        total += row_dot(self.spare_features, other.spare_features)
+        for basis, _ in prior.incomplete:
+            total += basis.kernel(*pair, paired=True)
+        if prior.block is not None:
+            total -= row_dot(self._moved, other.features - other.loadings)
+            total += sum(kernel(*pair, paired=True) for kernel in prior.block.kernels)
+            total -= matrix_row_dot(self._solved, other.cross)
+        return total
+
+    @cached_property
+    def sketched(self) -> Array:
+        """Its products with another's estimate the rows' covariances, at a cost linear in the rank.
+
+        One row's is off by about an eighth. They serve only for the small correction to the
+        response's mean in an average over thousands of rows, where most of that error cancels.
+        """
+        return self.raw @ self.conditional.sketch
+
+
+class Moved(Projection):
+    """A projection's rows after a move, known by how their features differ from the base's."""
+
+    def __init__(self, base: Projection, move: Move) -> None:
+        self.conditional, self.base, self.move = base.conditional, base, move
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    @cached_property
+    def rows(self) -> Rows:  # type: ignore[override]
+        return self.move.applied_to(self.base.rows)
+
+    @cached_property
+    def pieces(self) -> list[Shift]:
+        """Only the shifts. A value has the base's features besides."""
+        return [
+            Shift(span if isinstance(columns, slice) else span.start + columns, values)
+            for span, evaluation in self.base.evaluations
+            for columns, values in evaluation.shifts(self.move)
+        ]
+
+    @cached_property
+    def with_spares(self) -> Array:
+        dense = (np.zeros_like if self.move.is_slope else np.array)(self.base.with_spares)
+        for columns, values in self.pieces:
+            dense[:, columns] += values
+        return dense
+
+    @cached_property
+    def _mean_of_features(self) -> Array:
+        shift = super()._mean_of_features
+        return shift if self.move.is_slope else shift + self.base._mean_of_features
+
+
+def suits_a_sketch(conditional: Conditional, n_rows: int) -> bool:
+    prior = conditional.prior
+    return prior.block is None and prior.size > 3 * SKETCH_SIZE and n_rows > 5_000

@@ -1,0 +1,122 @@
+"""The ANOVA kernel: main effects, and products of two and three inputs' kernels.
+
+Its basis is fixed. The hyperparameters set only the prior variances of the basis's weights.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import comb
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Indices
+from polgp.terms.axes import REFERENCE_LENGTH, Axis, Curves
+
+# The squared frequency of a typical input's first function, which has variance 1 at the
+# reference length-scale whatever the smoothness.
+_FIRST_FREQUENCY = 0.8
+
+
+class LogVariances(NamedTuple):
+    """With their gradients in the logarithms of the kernel's parameters, one row each."""
+
+    values: Array
+    gradient: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Anova:
+    """Its parameters are σ, the smoothness, the size of each higher order of interaction beside
+    the main effects', and then each input's length-scale.
+
+    Functions are numbered through all the axes in turn. The number after the last is the constant.
+    """
+
+    axes: tuple[Axis, ...]
+    in_trend: tuple[bool, ...]  # for each axis: the trend already has its whole main effect
+    values: Array
+
+    group: ClassVar[None] = None
+    factors: ClassVar[tuple[()]] = ()  # it has no stationary ones
+
+    @property
+    def highest_order(self) -> int:
+        return min(len(self.axes), 3)
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.values)
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return tuple(axis.column for axis in self.axes)
+
+    def at(self, values: Array) -> Anova:
+        return replace(self, values=values)
+
+    def lengthscale_index(self, axis: int) -> int:
+        return 1 + self.highest_order + axis
+
+    @cached_property
+    def edges(self) -> Indices:
+        """Where each axis's functions begin, and where the last ends."""
+        return np.cumsum([0, *(len(axis.moments) for axis in self.axes)])
+
+    @cached_property
+    def owner(self) -> Indices:
+        """Each function's axis. The constant's is −1."""
+        return np.append(np.repeat(np.arange(len(self.axes)), np.diff(self.edges)), -1)
+
+    @cached_property
+    def moments(self) -> Array:
+        """Each function's mean square over the data."""
+        return np.concatenate([*(axis.moments for axis in self.axes), [1.0]])
+
+    @cached_property
+    def functions(self) -> LogVariances:
+        """A curve has Matérn's spectral density at its frequency; a contrast has 1/ℓ²."""
+        values = np.zeros(len(self.owner))
+        gradient = np.zeros((len(values), self.n_parameters))
+        smoothness, extra = self.values[1], 1 + self.highest_order + len(self.axes)
+        for index, axis in enumerate(self.axes):
+            own, at = slice(*self.edges[index : index + 2]), self.lengthscale_index(index)
+            if not isinstance(axis, Curves):
+                values[own], gradient[own, at] = -2 * np.log(self.values[at]), -2
+                continue
+            length = self.values[at] / REFERENCE_LENGTH
+            damping = 1 + length**2 * axis.frequencies
+            decay = np.log(damping / (1 + _FIRST_FREQUENCY))
+            values[own] = np.log(length) - (smoothness + 0.5) * decay
+            gradient[own, at] = 1 - (2 * smoothness + 1) * (1 - 1 / damping)
+            gradient[own, 1] = -smoothness * decay
+            if extra < len(self.values):
+                values[own] += 2 * np.log(self.values[extra])
+                gradient[own, extra] = 2
+                extra += 1
+        return LogVariances(values, gradient)
+
+    @cached_property
+    def orders(self) -> LogVariances:
+        """What multiplies a product of one, two or three functions: its order's share of σ²."""
+        values, gradient = np.zeros(self.highest_order), np.zeros((3, self.n_parameters))
+        gradient[:, 0] = 2
+        for order in range(1, self.highest_order + 1):
+            size = self.values[0] * (self.values[order] if order > 1 else 1)
+            values[order - 1] = np.log(size**2 / comb(len(self.axes), order))
+            gradient[order - 1, order] += 2 * (order > 1)
+        return LogVariances(values, gradient)
+
+    def order_of(self, members: Indices) -> Indices:
+        return (members < self.edges[-1]).sum(axis=1)
+
+    def log_variances(self, members: Indices) -> Array:
+        """Of the weights of some products, given as rows of three functions' numbers."""
+        own = self.functions.values[members].sum(axis=1)
+        return own + self.orders.values[self.order_of(members) - 1]
+
+    def log_variance_gradient(self, members: Indices) -> Array:
+        own = self.functions.gradient[members].sum(axis=1)
+        return own + self.orders.gradient[self.order_of(members) - 1]

@@ -1,0 +1,155 @@
+"""One input's eigenfunctions: the pieces that the ANOVA kernel multiplies together.
+
+Each has mean zero over the data, so that an interaction holds no main effect.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from polgp.arrays import Array
+from polgp.kernels import PROFILES
+from polgp.terms.warp import Warp
+
+REFERENCE_LENGTH = 2.0  # of the Matérn 5/2 kernel whose eigenfunctions are taken
+_FEW_VALUES = 24  # up to here the values themselves are the knots
+_MARGIN = 1.0  # warped standard deviations past the data, beyond which the functions are flat
+_SPECTRAL_PEAK = 1.2  # the eigenvalue that frequency zero would have, on a standardised input
+_LEAST_EIGENVALUE = 1e-13  # below this, rounding decides the eigenvector
+_TEMPER = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A factor's contrasts, under a kernel that is the identity on its levels."""
+
+    column: int
+    values: Array  # (functions, levels)
+    moments: Array  # each function's mean square over the data
+
+    @staticmethod
+    def of(column: int, codes: Array, n_levels: int) -> Levels:
+        shares = np.bincount(codes.astype(np.intp), minlength=n_levels) / len(codes)
+        seen = np.flatnonzero(shares)
+        root = np.sqrt(shares[seen])
+        centred = np.eye(n_levels) - shares
+        # Rotate the levels' independent effects, so that the first few carry the most variance.
+        _, sizes, rotation = np.linalg.svd(root[:, None] * centred[seen], full_matrices=False)
+        count = len(seen) - 1
+        # Scaled so that a balanced binary input has variance 1.
+        return Levels(column, np.sqrt(2) * rotation[:count] @ centred.T, 2 * sizes[:count] ** 2)
+
+    def __call__(self, x: Array, count: int) -> Array:
+        """The first `count` functions at x: (count, rows)."""
+        return self.values[:count].take(x.astype(np.intp), axis=1)
+
+    def slopes(self, x: Array, count: int) -> Array:
+        return np.zeros((count, len(x)))
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A continuous input's eigenfunctions on its warped scale, as cubic splines in the input."""
+
+    column: int
+    knots: Array
+    values: Array  # (functions, knots)
+    moments: Array  # each function's mean square over the data
+    frequencies: Array  # squared, in units of 5 / REFERENCE_LENGTH²
+    unit: float  # the input's distance that is one warped standard deviation, at its median
+
+    @staticmethod
+    def of(column: int, x: Array, n_knots: int) -> Curves:
+        # Rounded, so that a change of units, which moves the last digits, keeps the ties.
+        distinct, counts = np.unique(x.round(12), return_counts=True)
+        warp = Warp.of(distinct, counts.astype(float))
+        low, high, median = warp(np.array([distinct[0], distinct[-1], np.median(warp.anchors)]))
+        knots = warp.inverse(np.linspace(low - _MARGIN, high + _MARGIN, n_knots))
+        grid = warp(knots)
+        if len(distinct) <= _FEW_VALUES:
+            eigenvalues, values, moments = _between_values(warp(distinct), counts, grid)
+        else:
+            position = np.interp(distinct, knots, np.arange(n_knots))
+            eigenvalues, values, moments = _on_grid(position, counts, grid)
+        frequencies = np.maximum(np.cbrt(_SPECTRAL_PEAK / eigenvalues) - 1, 0.1)
+        unit = float(np.ptp(warp.inverse(median + np.array([-0.5, 0.5]))))
+        return Curves(column, knots, values, moments, frequencies, unit)
+
+    @cached_property
+    def _coefficients(self) -> Array:
+        """(powers from the cube down, functions, intervals)."""
+        spline = CubicSpline(self.knots, self.values.T, bc_type="clamped")
+        return np.ascontiguousarray(spline.c.transpose(0, 2, 1))
+
+    def _polynomial(self, x: Array, coefficients: Array) -> Array:
+        x = np.clip(x, self.knots[0], self.knots[-1])
+        interval = np.searchsorted(self.knots[1:-1], x)
+        step = x - self.knots[interval]
+        total = coefficients[0].take(interval, axis=1)
+        for lower in coefficients[1:]:
+            total *= step
+            total += lower.take(interval, axis=1)
+        return total
+
+    def __call__(self, x: Array, count: int) -> Array:
+        """The first `count` functions at x: (count, rows)."""
+        return self._polynomial(x, self._coefficients[:, :count])
+
+    def slopes(self, x: Array, count: int) -> Array:
+        powers = np.array([3.0, 2.0, 1.0])[:, None, None]
+        return self._polynomial(x, powers * self._coefficients[:3, :count])
+
+
+Axis = Levels | Curves
+
+
+def _eigenfunctions(u: Array, shares: Array, measure: Array, most: int) -> tuple[Array, Array]:
+    """Of the kernel centred under `shares`; orthonormal under `measure`. One a row."""
+    K = PROFILES["matern52"](np.subtract.outer(u, u) ** 2 / REFERENCE_LENGTH**2, 0)[0]
+    K -= shares @ K
+    K -= (K @ shares)[:, None]
+    root = np.sqrt(measure / measure.sum())
+    eigenvalues, vectors = np.linalg.eigh(root[:, None] * K * root)
+    count = min(int((eigenvalues > _LEAST_EIGENVALUE).sum()), most)
+    functions = vectors.T[::-1][:count] / root
+    return eigenvalues[::-1][:count], functions - (functions @ shares)[:, None]
+
+
+def _on_grid(position: Array, counts: Array, grid: Array) -> tuple[Array, Array, Array]:
+    """Eigenvalues, functions and their moments, with each row split between its two knots."""
+    left, beyond = position.astype(np.intp), position % 1
+    binned = np.bincount(left, counts * (1 - beyond), len(grid))
+    binned += np.bincount(left + 1, counts * beyond, len(grid))[: len(grid)]
+    shares = binned / binned.sum()
+    # Under the data's own density the functions would be huge in the tails and gaps, and a short
+    # length-scale would fit single rows there.
+    density = shares * len(grid)
+    measure = (density + 0.01) ** _TEMPER
+    measure = measure / (shares @ measure) * (shares @ density)
+    eigenvalues, functions = _eigenfunctions(grid, shares, measure, len(grid) // 2)
+    total = measure.mean()
+    return eigenvalues * total, functions / np.sqrt(total), functions**2 @ shares / total
+
+
+def _between_values(u: Array, counts: Array, grid: Array) -> tuple[Array, Array, Array]:
+    """The same for a short scale, whose points a natural spline joins.
+
+    The data say nothing between the points, so no function may live there alone.
+    """
+    shares = counts / counts.sum()
+    measure = (shares * len(u) + 0.01) ** _TEMPER
+    measure = measure / (shares @ measure) * (shares @ shares)
+    eigenvalues, functions = _eigenfunctions(u, shares, measure, len(u) - 1)
+    if not len(eigenvalues):
+        return eigenvalues, np.empty((0, len(grid))), eigenvalues
+    total = measure.sum()
+    functions = functions / np.sqrt(total)
+    spline = CubicSpline(u, functions.T, bc_type="natural")
+    inside = np.clip(grid, u[0], u[-1])
+    outside = _MARGIN / 2 * np.tanh((grid - inside) / (_MARGIN / 2))
+    values = spline(inside) + outside[:, None] * spline(inside, 1)
+    return eigenvalues * total, values.T, functions**2 @ shares

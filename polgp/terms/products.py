@@ -1,0 +1,158 @@
+"""Some products of the ANOVA kernel's functions, as features.
+
+Arrays here have one row for each function, so that forming products copies whole rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polgp.arrays import Array, Indices
+from polgp.covariance.basis import Evaluation, Move, Rows, ScaledBasis, Shift
+from polgp.terms.anova import Anova
+
+_CACHED_PRODUCTS = 32  # multiplied at a time, so that they stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Each weight's prior variance is `inflation` times the kernel's, plus its `floor`."""
+
+    members: Indices  # (features, 3): functions' numbers, rising along each row; low orders first
+    inflation: float = 1.0
+    floor: Array | float = 0.0
+    spare: Products | None = None  # what is left out, though it is not negligible
+
+    def basis(self, kernel: Anova) -> ProductBasis:
+        return ProductBasis(kernel, self)
+
+
+class ProductBasis(ScaledBasis):
+    def __init__(self, kernel: Anova, products: Products) -> None:
+        self.kernel, self.members, self.size = kernel, products.members, len(products.members)
+        own = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
+        variances = own + products.floor
+        self.scale, self._learned_share = np.sqrt(variances), own / variances
+        self.spare = products.spare and products.spare.basis(kernel)
+
+    @cached_property
+    def log_scale_gradient(self) -> Array:  # type: ignore[override]
+        return 0.5 * self._learned_share[:, None] * self.kernel.log_variance_gradient(self.members)
+
+    @cached_property
+    def counts(self) -> Indices:
+        """How many of each axis's functions are needed."""
+        used = np.unique(self.members)
+        used = used[used < self.kernel.edges[-1]]
+        counts, owner = np.zeros(len(self.kernel.axes), np.intp), self.kernel.owner[used]
+        np.maximum.at(counts, owner, used - self.kernel.edges[owner] + 1)
+        return counts
+
+    @cached_property
+    def starts(self) -> Indices:
+        """Of each axis in a table of the needed functions, whose last row is the constant."""
+        return np.concatenate([[0], np.cumsum(self.counts)])
+
+    @cached_property
+    def slots(self) -> Indices:
+        """The members as rows of that table."""
+        owner = self.kernel.owner[self.members]
+        return self.members - self.kernel.edges[owner] + self.starts[owner]
+
+    @cached_property
+    def uses(self) -> list[tuple[Indices, Indices, Indices]]:
+        """For each axis: the features that have it, its function in each, and the other two."""
+        owner, found = self.kernel.owner[self.members], []
+        for axis in range(len(self.counts)):
+            features, place = np.nonzero(owner == axis)
+            others = self.slots[features][owner[features] != axis].reshape(-1, 2)
+            found.append((features, self.slots[features, place] - self.starts[axis], others))
+        return found
+
+    def at(self, rows: Rows) -> ProductsAt:
+        return ProductsAt(self, rows)
+
+    def raw(self, rows: Rows) -> Array:
+        return self.at(rows).raw
+
+    def fill(self, rows: Rows, out: Array) -> None:
+        _multiply(self.at(rows).table, self.slots, out)
+
+
+class ProductsAt(Evaluation):
+    """Moving one input changes only the few features that have it."""
+
+    basis: ProductBasis
+
+    def __init__(self, basis: ProductBasis, rows: Rows) -> None:
+        super().__init__(basis, rows)
+        self._partners: tuple[int, Array] = -1, np.empty(0)
+
+    @cached_property
+    def table(self) -> Array:
+        basis, x = self.basis, self.rows.points.x
+        table = np.empty((basis.starts[-1] + 1, len(x)))
+        for axis, start, count in zip(basis.kernel.axes, basis.starts, basis.counts, strict=False):
+            if count:
+                table[start : start + count] = axis(x[:, axis.column], count)
+        table[-1] = 1.0
+        return table
+
+    @cached_property
+    def raw(self) -> Array:
+        values, points = _multiply(self.table, self.basis.slots).T, self.rows.points
+        if points.direction is None:
+            return values
+        slopes = np.zeros_like(values)
+        for index, axis in enumerate(self.basis.kernel.axes):
+            if points.direction[:, axis.column].any():
+                columns, change = self._along(index, points.direction[:, axis.column])
+                slopes[:, columns] += change
+        return np.asarray(points.combine(values, slopes))
+
+    def shifts(self, move: Move) -> list[Shift]:
+        basis, inputs = self.basis, dict(zip(move.inputs, move.x.T, strict=True))
+        moved = [
+            (index, inputs[column])
+            for index, column in enumerate(basis.kernel.columns)
+            if column in inputs and basis.counts[index]
+        ]
+        if move.is_slope:
+            return [self._along(*own) for own in moved]
+        if len(moved) > 1:  # as in x + I(x * z): a feature may have both
+            return super().shifts(move)
+        return [self._to(*own) for own in moved]
+
+    def _along(self, index: int, direction: Array) -> Shift:
+        axis = self.basis.kernel.axes[index]
+        slopes = axis.slopes(self.rows.points.x[:, axis.column], self.basis.counts[index])
+        return self._times_partners(index, slopes * direction)
+
+    def _to(self, index: int, x: Array) -> Shift:
+        start, count = self.basis.starts[index], self.basis.counts[index]
+        change = self.basis.kernel.axes[index](x, count) - self.table[start : start + count]
+        return self._times_partners(index, change)
+
+    def _times_partners(self, index: int, change: Array) -> Shift:
+        features, own, others = self.basis.uses[index]
+        if self._partners[0] != index:  # a factor's levels come one after another
+            self._partners = index, _multiply(self.table, others)
+        values = change.take(own, axis=0)
+        values *= self._partners[1]
+        return Shift(features, values.T)
+
+
+def _multiply(table: Array, slots: Indices, out: Array | None = None) -> Array:
+    """For each row of `slots`, the product of those rows of the table."""
+    out = np.empty((len(slots), table.shape[1])) if out is None else out
+    for start in range(0, len(slots), _CACHED_PRODUCTS):
+        own = out[start : start + _CACHED_PRODUCTS]
+        first, *others = slots[start : start + _CACHED_PRODUCTS].T
+        table.take(first, axis=0, out=own, mode="clip")
+        for other in others:
+            if other.min() < len(table) - 1:
+                own *= table.take(other, axis=0, mode="clip")
+    return out
