@@ -100,7 +100,7 @@ def samples(options: argparse.Namespace) -> list[tuple[str, str, int]]:
         for name in options.processes
         for family in PROCESSES[name].families
         if family in options.families
-        for n in ([size] if (size := PROCESSES[name].size) else options.sizes)
+        for n in ([PROCESSES[name].size] if PROCESSES[name].size else options.sizes)
     ]
 
 

@@ -1,5 +1,6 @@
 """The models of the coverage benchmark. Each gives an estimate and a 95% interval by estimand."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.linear_model import OLS, WLS
 from statsmodels.tools.numdiff import approx_fprime
+from statsmodels.tools.sm_exceptions import SpecificationWarning
 from truths import (
     DIFFERENCE,
     RESPONSES,
@@ -91,7 +93,10 @@ def fit_additive(
     else:
         likelihood = Binomial() if family == "binomial" else Poisson()
         model = GLM(y, with_constant, likelihood, var_weights=weights)
-    return model.fit(**errors), lambda X, params: RESPONSES[family](params[0] + X @ params[1:])
+    # statsmodels doubts a sandwich with var_weights, but it is the right one for sampling weights.
+    with warnings.catch_warnings(action="ignore", category=SpecificationWarning):
+        fit = model.fit(**errors)
+    return fit, lambda X, params: RESPONSES[family](params[0] + X @ params[1:])
 
 
 def baseline(process: Process, data: pd.DataFrame, family: str) -> Intervals:

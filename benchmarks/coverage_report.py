@@ -15,7 +15,7 @@ LINEAR_RMSE_RATIO = 1.2
 NOTES = f"""Coverage is followed by its Monte Carlo error. Bold marks a cell more than two Monte
 Carlo errors (taken at the bound) outside {LOWEST} to {HIGHEST}. The baseline is additive OLS,
 logit, Poisson or ordered logit, and two-way fixed effects for the panel. RMSE ratios to it use the
-samples that both models fitted. Failed fits are left out of these figures and counted beside them."""
+samples that both models fitted. Failed fits are left out, and counted beside the figures."""
 
 
 def monte_carlo_error(coverage: Any, reps: Any) -> Any:
