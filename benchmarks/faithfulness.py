@@ -1,4 +1,4 @@
-"""Compare the default call's AMEs with those of approx="exact" on real data.
+"""Compare the AMEs of kernel="se" by default with those of approx="exact", on real data.
 
     python benchmarks/faithfulness.py [--data Wells Chile]
 
@@ -83,7 +83,7 @@ def load(name: str, example: Example) -> pd.DataFrame:
 def timed_fit(example: Example, data: pd.DataFrame, **settings: Any) -> tuple[Any, float]:
     """Return the fit, and the seconds that it took with its overall AMEs."""
     start = time.perf_counter()
-    fit = gp(example.formula, data=data, family=example.family, **settings)
+    fit = gp(example.formula, data=data, family=example.family, kernel="se", **settings)
     fit.ame().to_frame()
     return fit, time.perf_counter() - start
 
@@ -126,7 +126,7 @@ def main() -> None:
         notes += [{"data": name, "warning": w} for w in sorted({str(w.message) for w in caught})]
         print(*rows[-1].values(), sep=" | ", file=sys.stderr)
     print("Hardware:", hardware())
-    print_table('The default call against approx="exact"', rows)
+    print_table('kernel="se": the default approximation against approx="exact"', rows)
     print("\nA gap is the largest |difference in an AME| / exact SE. Ratios are default / exact.")
     print_table("Warnings", notes)
 

@@ -63,6 +63,7 @@ def run_polgp(data: pd.DataFrame, options: argparse.Namespace) -> Run:
         data=data,
         method="mcmc",
         mean="zero",
+        kernel="se",
         interactions=0,
         approx="exact",
         priors=priors,

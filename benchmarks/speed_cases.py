@@ -55,16 +55,23 @@ def fertility() -> pd.DataFrame:
     return data[predictors].assign(y=(data["morekids"] == "yes").astype(int))
 
 
-def simulated(rows: int, family: str) -> pd.DataFrame:
+def simulated(rows: int, family: str, predictors: int = 5) -> pd.DataFrame:
+    """Only the first four predictors matter."""
     rng = np.random.default_rng(SEED)
-    x1, x2, x3, x4, x5 = rng.uniform(-2, 2, (5, rows + TEST_ROWS))
+    X = rng.uniform(-2, 2, (predictors, rows + TEST_ROWS))
+    x1, x2, x3, x4 = X[:4]
     f = np.sin(1.5 * x1) + 0.4 * x1 * x2 + 0.3 * (x3**2 - 4 / 3) + 0.3 * x4
     y = rng.normal(f) if family == "gaussian" else rng.binomial(1, expit(f))
-    return pd.DataFrame({"x1": x1, "x2": x2, "x3": x3, "x4": x4, "x5": x5, "y": y})
+    return pd.DataFrame({f"x{j}": x for j, x in enumerate(X, start=1)} | {"y": y})
 
 
-TOOLS = ("polgp", "sklearn", "gpboost", "mgcv")
-SCALABLE = ("polgp", "gpboost", "mgcv")
+def simulated_terms(predictors: int = 5) -> str:
+    return " + ".join(["te(x1, x2, k = 8)", *(f"s(x{j})" for j in range(3, predictors + 1))])
+
+
+POLGP = ("polgp", "polgp_se")  # the default, and kernel="se"
+TOOLS = (*POLGP, "sklearn", "gpboost", "mgcv")
+SCALABLE = (*POLGP, "gpboost", "mgcv")
 CPS_TERMS = "te(education, experience) + ethnicity + smsa + parttime"
 
 CASES = {
@@ -100,11 +107,21 @@ CASES = {
         f"{family}_1e{power}": Case(
             partial(simulated, 10**power, family),
             family,
-            "te(x1, x2, k = 8) + s(x3) + s(x4) + s(x5)",
-            ("polgp", "mgcv"),
+            simulated_terms(),
+            (*POLGP, "mgcv"),
             train_rows=10**power,
         )
         for family in ("gaussian", "binomial")
         for power in (5, 6)
+    },
+    **{
+        f"predictors_{count}": Case(
+            partial(simulated, 10_000, "gaussian", count),
+            "gaussian",
+            simulated_terms(count),
+            ("polgp", "mgcv"),
+            train_rows=10_000,
+        )
+        for count in (10, 50)
     },
 }

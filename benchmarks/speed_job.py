@@ -9,6 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +31,11 @@ def standardiser(train: pd.DataFrame) -> Callable[[pd.DataFrame], np.ndarray]:
     return inputs
 
 
-def fit_polgp(train: pd.DataFrame, family: str) -> tuple[Predictor, str]:
+def fit_polgp(train: pd.DataFrame, family: str, **settings: str) -> tuple[Predictor, str]:
     from polgp import gp
 
-    fit = gp(
-        "y ~ " + " + ".join(train.columns.drop("y")), data=train, family=family, progress=False
-    )
+    formula = "y ~ " + " + ".join(train.columns.drop("y"))
+    fit = gp(formula, data=train, family=family, progress=False, **settings)
     fit.ame().to_frame()
 
     def predict(test: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -102,6 +102,7 @@ def fit_gpboost(train: pd.DataFrame, family: str) -> tuple[Predictor, str]:
 
 TOOLS = {
     "polgp": ("polgp", fit_polgp),
+    "polgp_se": ("polgp", partial(fit_polgp, kernel="se")),
     "sklearn": ("sklearn.gaussian_process", fit_sklearn),
     "gpboost": ("gpboost", fit_gpboost),
 }

@@ -21,10 +21,14 @@ SPEED_TARGETS = [  # case, peer, least speed-up, clock
     ("wells", "gpboost", 10, "seconds"),
     ("wells", "mgcv", 1, "seconds"),
     ("wells", "mgcv", 1, "with_loading"),
+    ("wells", "polgp_se", 1, "seconds"),
+    ("gaussian_1e6", "polgp_se", 4, "seconds"),
+    ("binomial_1e6", "polgp_se", 4, "seconds"),
     *((case, "gpboost", 3, "seconds") for case in LARGE),
 ]
 NOTES = """
 polgp's time is the whole job, the fit and all AMEs with their SEs; a peer's is its fit alone.
+polgp_se is the same job with kernel="se".
 "With loading" adds the start of the interpreter and the import of the library.
 The log score is the mean over held-out rows; higher is better. cps, tv16 and fertility hold out
 10% of their rows, and are timed on the rest. wells is timed on all rows and scored by a second
@@ -65,12 +69,20 @@ def score_gap(records: Records, case: str) -> Record:
     """Compare polgp's held-out score with the best peer's, by the SE of the paired differences."""
     scores = {t: r["scores"] for (c, t), r in records.items() if c == case and r.get("scores")}
     ours = scores.pop("polgp", None)
+    scores.pop("polgp_se", None)  # no peer
     if not ours or not scores:
         return {}
     best = max(scores, key=lambda tool: np.nan_to_num(np.mean(scores[tool]), nan=-np.inf))
     gaps = np.subtract(ours, scores[best])
     gap, se = gaps.mean(), gaps.std(ddof=1) / np.sqrt(len(gaps))
     return outcome(f"{gap:+.4f} (SE {se:.4f}) against {best}", gap >= -se)
+
+
+def growth(small: Record, large: Record, most: float) -> Record:
+    if not small.get("status") == large.get("status") == "done":
+        return {}
+    ratio = large["seconds"] / small["seconds"]
+    return outcome(f"{ratio:.1f}×", ratio <= most)
 
 
 def target_rows(records: Records) -> list[Record]:
@@ -93,16 +105,11 @@ def target_rows(records: Records) -> list[Record]:
     for family in ("gaussian", "binomial"):
         case = f"{family}_1e6"
         small, large = polgp(f"{family}_1e5"), polgp(case)
-        growth, duration, memory = {}, {}, {}
-        if large.get("status") == "done":
-            duration = outcome(f"{large['seconds']:.0f} s", large["seconds"] <= 120)
-            memory = outcome(f"{large['peak_gib']:.2f} GiB", large["peak_gib"] < 3)
-            if small.get("status") == "done":
-                ratio = large["seconds"] / small["seconds"]
-                growth = outcome(f"{ratio:.1f}×", ratio <= 12)
-        add(case, "at most 12× the time of 10⁵ rows", growth)
-        add(case, "two minutes (an aim)", duration)
-        add(case, "under 3 GiB", memory)
+        add(case, "at most 10× the time of 10⁵ rows", growth(small, large, 10))
+        peak = large.get("peak_gib")
+        add(case, "under 2 GiB", outcome(f"{peak:.2f} GiB", peak < 2) if peak else {})
+    narrow, wide = polgp("predictors_10"), polgp("predictors_50")
+    add("predictors_50", "at most 5× the time of 10 predictors", growth(narrow, wide, 5))
     return rows
 
 
