@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import PairwiseProducts, Points
 
 
@@ -49,11 +49,19 @@ class Move:
         return Rows(Points(rows.points.x, x) if self.is_slope else Points(x), H)
 
 
-class Shift(NamedTuple):
-    """What a move adds to some raw features: to their values, or for a slope to zero."""
+class Shift:
+    """Some columns of the raw features at some rows, or what a move adds to them."""
 
-    columns: Indices | slice
-    values: Array  # (rows, columns)
+    def __init__(self, columns: Indices | slice, values: Array) -> None:
+        self.columns, self.values = columns, values
+
+    def times(self, weights: Array) -> Array:
+        """For each row, given a weight for each of the columns."""
+        return self.values @ weights
+
+    def summed(self, weights: Matrix) -> Array:
+        """For each of the columns, given weights (sums, rows)."""
+        return weights @ self.values
 
 
 class Evaluation:
@@ -159,6 +167,7 @@ class ScaledBasis(TermBasis):
 
     scale: Array
     log_scale_gradient: Array  # (size, parameters)
+    coarse = False  # single precision will do for its Gram matrix
 
     def fill(self, rows: Rows, out: Array) -> None:
         """Write the raw features of plain values into `out`, which is (size, rows)."""

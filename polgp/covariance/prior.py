@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -51,6 +52,12 @@ class Layout:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_unscaled": None}
+
+    def rescaled(self, representations: Sequence[Representation]) -> Layout:
+        """With the same raw features under other prior variances, and so the same Gram matrix."""
+        other = copy(self)
+        other.representations, other._unscaled = tuple(representations), self._unscaled
+        return other
 
     def prior(self, kernels: Sequence[Any]) -> Prior:
         prior = Prior(self, kernels)

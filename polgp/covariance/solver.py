@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from polgp.arrays import Array, Indices
 from polgp.covariance.blocks import dense, matrix_row_dot
@@ -57,10 +58,13 @@ class FeatureSolver:
         """Of the weights."""
         return self.root @ self.root.T
 
-    def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
-        """`shift` is the other sites' precision × location, on the weights."""
+    def weights(self, z: Array, shift: Array | float = 0.0) -> Array:
+        """Their posterior mean. `shift` is the other sites' precision × location, on them."""
         pull = self.prior.transposed_times(scale_rows(self.precision, z)) + shift
-        weights = self.root @ (self.root.T @ pull)
+        return self.root @ (self.root.T @ pull)
+
+    def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
+        weights = self.weights(z, shift)
         latent = self.prior.times(weights)
         return Solution(weights, scale_rows(self.precision, z - latent), 0 * latent, latent)
 
@@ -139,6 +143,13 @@ class GramSolver(FeatureSolver):
 
     prior: ScaledPrior
 
+    def __init__(
+        self, prior: ScaledPrior, precision: Array, extra: Array | None, z: Array | None
+    ) -> None:
+        """`z` is what will be solved for first, if that is known."""
+        prior.unscaled.gram(precision, None if z is None else precision * z)
+        super().__init__(prior, precision, extra)
+
     def _gram(self) -> Array:
         gram = self.prior.unscaled.gram(self.precision) * self.prior.scale
         gram *= self.prior.scale[:, None]
@@ -146,9 +157,9 @@ class GramSolver(FeatureSolver):
 
     @cached_property
     def variances(self) -> Array:
-        root = self.root.T * self.prior.scale
-        spreads = (root @ features for _, features in self.prior.unscaled)
-        return np.maximum(np.concatenate([row_dot(s.T, s.T) for s in spreads]), 1e-300)
+        root = np.asfortranarray(self.prior.scale[:, None] * self.root)  # upper triangular
+        spreads = (blas.dtrmm(1.0, root, features.T, side=1) for _, features in self.prior.unscaled)
+        return np.maximum(np.concatenate([row_dot(s, s) for s in spreads]), 1e-300)
 
     @property
     def freedom(self) -> float:
@@ -177,8 +188,11 @@ class BlockSolver(FeatureSolver):
     def _gram(self) -> Array:
         return self.prior.data_features.T @ self.solved_features
 
+    def weights(self, z: Array, shift: Array | float = 0.0) -> Array:
+        return self.root @ (self.root.T @ (self.solved_features.T @ z + shift))
+
     def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
-        weights = self.root @ (self.root.T @ (self.solved_features.T @ z + shift))
+        weights = self.weights(z, shift)
         shared = self.prior.times(weights)
         alpha = self.inverse @ (z - shared)
         local = self.block.K @ alpha
@@ -210,7 +224,9 @@ class BlockSolver(FeatureSolver):
         return dict(zip(self.prior.layout.exact, gradients, strict=True))
 
 
-def factor(prior: Prior, precision: Array, extra: Array | None = None) -> FeatureSolver:
+def factor(
+    prior: Prior, precision: Array, extra: Array | None = None, z: Array | None = None
+) -> FeatureSolver:
     if isinstance(prior, ScaledPrior):
-        return GramSolver(prior, precision, extra)
+        return GramSolver(prior, precision, extra, z)
     return (FeatureSolver if prior.block is None else BlockSolver)(prior, precision, extra)

@@ -81,7 +81,7 @@ class Averages:
 
     @property
     def posterior(self) -> Posterior:
-        return self.fitted.posterior.for_effects
+        return self.fitted.effect_posterior
 
     def lenses(self) -> Iterator[Lens]:
         return lenses(self.fitted)

@@ -134,7 +134,7 @@ class Estimand:
         passes = len(fitted.posterior.weights) + (mixed and fitted.sandwich is not None)
         total = passes * self.averages.n_rows
         with (
-            blas_threads(len(fitted.model.rows)),
+            blas_threads(fitted.model.threaded_rows),
             progress_bar(fitted.options.progress, "Averaging", total=total) as bar,
         ):
             return self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]

@@ -97,7 +97,7 @@ def lenses(fitted: Fitted, at_mode: bool = False) -> Iterator[Lens]:
     Laplace's mode the plain response already averages to the outcomes' mean, as a GLM's does.
     Random intercepts, EP and VI need the variances, and get those of the learned prior.
     """
-    learned, wide, model = fitted.posterior, fitted.posterior.for_effects, fitted.model
+    learned, wide, model = fitted.posterior, fitted.effect_posterior, fitted.model
     plain = wide is not learned and len(model.kernels) == 1 and model.latent == "laplace"
     both = zip(wide.components(), learned.components(), strict=True)
     for conditional, own in [(wide.mode, learned.mode)] if at_mode else both:

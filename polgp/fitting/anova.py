@@ -5,7 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from polgp.design import Design
-from polgp.inference import Model
+from polgp.inference import Conditional
+from polgp.inference.anova import anova_layout
+from polgp.inference.widening import WiderPrior
 from polgp.inference.parameters import Normal, Parameter
 from polgp.terms import Anova, Axis, Curves, Levels
 from polgp.terms.selection import Widening, leading_functions
@@ -14,13 +16,14 @@ OWN_KEYS = ("smoothness", "interactions[2]", "interactions[3]")
 
 # Each prior is log-normal: its median, and its standard deviation on the log scale.
 _SIZE = 0.3, 1.25  # times the spread of f
-_SMOOTHNESS = 2.5, 0.25
+_SMOOTHNESS = 2.5, 0.6
 _ORDERS = (0.7, 1.0), (0.25, 1.0)
 _CURVE_LENGTH = 2.0, 0.6  # warped standard deviations
 _LEVEL_LENGTH = 1.0, 0.75
 _IMPORTANCE = None
 _KNOTS, _ALL_KNOTS = (48, 256), 700
-_INFLATION = 10.0
+_INFLATION, _MAIN_INFLATION = 3.0, 30.0
+_BOUNDS, _POWER = ((1 / 30, 2.0), (1 / 3, 10.0)), 2.0
 _PAIR_SCALE, _PAIR_DECAY = 0.2, 0.5  # times the spread of f
 
 
@@ -52,7 +55,7 @@ def read_anova(
     size = _SIZE[0] * spread, _SIZE[1]
     parameters = [
         _log_normal("sigma_f", "amplitude", size, (1e-5 * spread, 1e3 * spread)),
-        _log_normal(OWN_KEYS[0], "shape", _SMOOTHNESS, (1.0, 10.0)),
+        _log_normal(OWN_KEYS[0], "shape", _SMOOTHNESS, (1.0, 100.0)),
     ]
     for name, prior in zip(OWN_KEYS[1 : len(inputs)], _ORDERS, strict=False):
         parameters.append(_log_normal(name, "shape", prior, (1e-4, 1e4)))
@@ -79,14 +82,16 @@ def read_anova(
     return Anova(tuple(axes), tuple(is_in_trend(design, j) for j in inputs), values), parameters
 
 
-def widening(model: Model) -> Widening:
+def wider_prior(mode: Conditional) -> WiderPrior:
     """The prior that effects are estimated with.
 
     A learned prior can switch a moderate interaction off. So products of two straight lines get a
     fixed variance besides, which is smaller where there are more of them.
     """
-    kernel = model.kernels[0]
+    model, kernel = mode.model, mode.model.kernels[0]
     inputs = len(np.unique(kernel.owner[leading_functions(kernel)]))
     pairs = max(inputs * (inputs - 1) / 2, 3)
     spread = model.family.latent_scale(model.outcomes, model.offset).spread
-    return Widening(_INFLATION, (_PAIR_SCALE * spread) ** 2 * (3 / pairs) ** _PAIR_DECAY)
+    floor = (_PAIR_SCALE * spread) ** 2 * (3 / pairs) ** _PAIR_DECAY
+    layout = anova_layout(model, mode.theta, Widening(_INFLATION, floor, _MAIN_INFLATION))
+    return WiderPrior(layout.representations, _BOUNDS, _POWER)

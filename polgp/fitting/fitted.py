@@ -17,6 +17,7 @@ from polgp.fitting.assemble import value_rows
 from polgp.fitting.options import Options
 from polgp.inference import Model, Posterior
 from polgp.inference.sandwich import Sandwich
+from polgp.runtime import blas_threads
 
 OVERDISPERSION = "overdispersion"
 
@@ -68,6 +69,12 @@ class Fitted:
         if self.options.cov_type == "posterior":
             return None
         return Sandwich(self.posterior.mode, cluster_codes(self.design.data, self.options))
+
+    @cached_property
+    def effect_posterior(self) -> Posterior:
+        """What average effects, margins and slopes are read from."""
+        with blas_threads(self.model.threaded_rows):
+            return self.posterior.for_effects(cluster_codes(self.design.data, self.options))
 
     def hyperparameter_draws(self) -> tuple[Array, Array]:
         """Weights, and the hyperparameters at each point in the data's units."""

@@ -9,7 +9,7 @@ from polgp.arrays import Array
 from polgp.covariance import NotPositiveDefinite
 from polgp.design import Design
 from polgp.errors import ConvergenceWarning, OptionError, SizeError
-from polgp.fitting.anova import widening
+from polgp.fitting.anova import wider_prior
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.fitted import Fitted, check_clusters
@@ -19,7 +19,6 @@ from polgp.fitting.noise import fit_with_noise
 from polgp.fitting.options import Options
 from polgp.fitting.probes import rising_rows
 from polgp.inference import Model, Posterior
-from polgp.inference.anova import anova_layout
 from polgp.inference.integration import integrate, integrate_marked, states_at
 from polgp.inference.mcmc import draws_at, run_chains
 from polgp.inference.monotone import constrain_posterior
@@ -41,7 +40,7 @@ def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None =
             f"{len(design.frame):,}. So many rows pin the hyperparameters down: use method='map'."
         )
     model = mean_model(design, options)
-    with blas_threads(len(model.rows)), progress_bar(options.progress, "Fitting") as bar:
+    with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
             return _fit(design, noise_design, model, options, bar.update)
         except NotPositiveDefinite as error:
@@ -69,9 +68,7 @@ def _fit(
         posterior, verdict = constrain_posterior(posterior, rising, tick)
         doubts += monotone_doubts(verdict)
     elif model.is_anova and options.method != "mcmc":
-        model, theta = posterior.model, posterior.mode.theta
-        wider = anova_layout(model, theta, widening(model)).representations
-        posterior = replace(posterior, wider=wider)
+        posterior = replace(posterior, wider=wider_prior(posterior.mode))
     if noise is not None:
         doubts += [d._replace(message=f"Noise model: {d.message}") for d in noise.doubts]
     options, notes = with_cov_type(options, posterior)

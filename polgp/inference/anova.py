@@ -6,6 +6,8 @@ products. The last choice rests on the last θ alone, so the same θ always give
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from polgp.arrays import Array, Indices
@@ -23,7 +25,8 @@ from polgp.terms import Products
 from polgp.terms.selection import Widening, choose
 
 _PILOT = 5_000, 150  # distinct rows, and products
-_FULL = 30_000, 350
+_FULL = 20_000, 350
+_COARSE_ROWS, _COARSE_STRENGTH = 2_000, 5e3
 _MOST_WIDE_PRODUCTS = 600
 _DENSE_CELLS = 60_000_000  # beside a block of random intercepts, the features are held whole
 _MOST_STAGES, _MOST_ROUNDS = 5, 25
@@ -48,12 +51,23 @@ def _products(
     return choose(model.anova_at(theta), _information(model, theta), most, widening, favoured)
 
 
+def _coarsened(model: Model, theta: Array, products: Products) -> Products:
+    """Single precision halves the cost of a Gram matrix. It serves where the matrix is solved
+    with once, not iterated on, and where its rounding is nothing beside the prior's precision."""
+    n, information = len(model.rows), _information(model, theta)
+    basis = products.basis(model.anova_at(theta))
+    spread = model.family.latent_scale(model.outcomes, model.offset).spread
+    strongest = information * max(basis.scale.max(initial=0), spread / 10) ** 2
+    return replace(products, coarse=n > _COARSE_ROWS and strongest < _COARSE_STRENGTH * n**0.5)
+
+
 def anova_layout(model: Model, theta: Array, widening: Widening | None = None) -> Layout:
     most, group = _MOST_WIDE_PRODUCTS if widening else _FULL[1], block_group(model, Policy())
     if group is not None:
         most = int(np.clip(_DENSE_CELLS // len(model.rows), _PILOT[1], most))
     intercepts = [intercept_representation(model, k.group, group) for k in model.kernels[1:]]
-    return model.layout([_products(model, theta, most, widening), *intercepts])
+    products = _products(model, theta, most, widening)
+    return model.layout([_coarsened(model, theta, products) if widening else products, *intercepts])
 
 
 def learn_anova(model: Model, tick: Tick, start: Array | None = None) -> Lesson:
@@ -68,7 +82,11 @@ def learn_anova(model: Model, tick: Tick, start: Array | None = None) -> Lesson:
         theta, favoured = screen(sample, theta, precision * (location - latent), precision)
         products = _products(sample, theta, (_FULL if stage else _PILOT)[1], favoured=favoured)
         fit, latent, converged = _climb(
-            WorkingDesign(sample, products), theta, latent, _CLOSE if stage else _ROUGH, tick
+            WorkingDesign(sample, _coarsened(sample, theta, products)),
+            theta,
+            latent,
+            _CLOSE if stage else _ROUGH,
+            tick,
         )
         theta = fit.theta
         if stage and _suffices(sample, theta, products):
@@ -167,5 +185,5 @@ def anova_mode(model: Model, lesson: Lesson, polish: bool, tick: Tick) -> Mode:
         held = model.subset(_FULL[0]).holding(theta, ~of_family)
         optimum = maximise(evidence(held), Optimum(theta), _CLOSE, tick)
         theta, converged = optimum.theta, converged and optimum.converged
-    fit = evidence(model)(theta, 1e-8 if len(model.rows) <= _PILOT[0] else 1e-3)
+    fit = evidence(model)(theta, 1e-8 if len(model.rows) <= _PILOT[0] else 1e-2)
     return Mode(fit, converged and fit.converged)

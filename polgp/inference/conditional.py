@@ -53,12 +53,17 @@ class Conditional:
     @cached_property
     def solver(self) -> FeatureSolver:
         extra = None if self.constraint is None else self.constraint.precision
-        return factor(self.prior, self.model.collapse(self.sites.precision), extra)
+        precision, location = self.sites.collapse(self.model)
+        return factor(self.prior, precision, extra, location)
+
+    @property
+    def _targets(self) -> tuple[Array, Array | float]:
+        shift = 0.0 if self.constraint is None else self.constraint.shift
+        return self.sites.collapse(self.model)[1], shift
 
     @cached_property
     def solution(self) -> Solution:
-        shift = 0.0 if self.constraint is None else self.constraint.shift
-        return self.solver.solve(self.sites.collapse(self.model)[1], shift)
+        return self.solver.solve(*self._targets)
 
     def given(self, sites: Sites) -> Conditional:
         """The same prior under other sites, reusing what has not changed."""
@@ -99,9 +104,14 @@ class Conditional:
         return self.fitted - variance * self.scores, variance
 
     @cached_property
+    def weights(self) -> Array:
+        """Their posterior mean, without the pass over the rows that `solution` takes."""
+        return self.solver.weights(*self._targets)
+
+    @cached_property
     def raw_weights(self) -> Array:
         """What multiplies the raw features in the posterior mean."""
-        weights = self.prior.pull_back(self.solution.weights)
+        weights = self.prior.pull_back(self.weights)
         weights[self.prior.spans[0]] += self.model.trend.mean
         return weights
 

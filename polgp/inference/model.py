@@ -89,6 +89,11 @@ class Model:
         """Whether it has a kernel that is more than random intercepts."""
         return self.is_anova or any(kernel.factors for kernel in self.kernels)
 
+    @property
+    def threaded_rows(self) -> int:
+        """Its size, for deciding on threads. An ANOVA fit's products are small beside its rows."""
+        return len(self.rows) // (10 if self.is_anova else 1)
+
     def anova_at(self, theta: Array) -> Anova:
         return self.kernels[0].at(np.exp(theta[: self.parameter_edges[1]]))
 

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from polgp.arrays import Array
-from polgp.covariance import Representation, Rows
+from polgp.arrays import Array, Indices
+from polgp.covariance import Rows
 from polgp.inference.conditional import Conditional, Sites, WeightSites
 from polgp.inference.leftover import spare_inducing_rows
 from polgp.inference.model import Model
 from polgp.inference.paths import Paths, draw_paths
+from polgp.inference.widening import WiderPrior
 from polgp.kernels import Points
 
 
@@ -65,8 +66,7 @@ class Posterior:
     pinned: bool = False
     chains: Array | None = None  # θ by chain and draw
     diagnostics: dict[str, float] = field(default_factory=dict)
-    # Each term's representation under the wider prior that effects are estimated with, if any.
-    wider: Sequence[Representation] = ()
+    wider: WiderPrior | None = None  # that effects are estimated with
 
     @property
     def model(self) -> Model:
@@ -84,14 +84,10 @@ class Posterior:
     def spares(self) -> list[Array]:
         return spare_inducing_rows(self.mode)
 
-    @cached_property
-    def for_effects(self) -> Posterior:
-        """Under the wider prior at the same sites: exact for the Gaussian family, and otherwise
-        one Newton step."""
-        if not self.wider:
+    def for_effects(self, clusters: Sequence[Indices]) -> Posterior:
+        if self.wider is None:
             return self
-        mode = replace(self.mode, layout=self.model.layout(self.wider))
-        return replace(self, mode=mode, wider=())
+        return replace(self, mode=self.wider(self.mode, clusters), wider=None)
 
     def components(self) -> Iterator[Conditional]:
         """Made one at a time, since each holds a factorisation."""

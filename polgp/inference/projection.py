@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polgp.arrays import Array, Matrix
+from polgp.arrays import Array, Indices, Matrix
 from polgp.covariance import BlockSolver, Move, Rows
 from polgp.covariance.basis import Evaluation, Shift
 from polgp.covariance.blocks import matrix_row_dot
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from polgp.inference.conditional import Conditional
 
 SKETCH_SIZE = 128
+
+Piece = tuple[Indices | slice, Shift]  # with its columns among all the bases'
 
 
 class Functionals:
@@ -66,13 +68,13 @@ class Projection(Functionals):
         return [(span, basis.at(self.rows)) for span, basis in self.conditional.prior.every_basis]
 
     @cached_property
-    def pieces(self) -> list[Shift]:
+    def pieces(self) -> list[Piece]:
         """The raw features, basis by basis."""
-        return [Shift(span, evaluation.raw) for span, evaluation in self.evaluations]
+        return [(span, Shift(slice(None), own.raw)) for span, own in self.evaluations]
 
     @cached_property
     def with_spares(self) -> Array:  # type: ignore[override]
-        return np.hstack([piece.values for piece in self.pieces])
+        return np.hstack([shift.values for _, shift in self.pieces])
 
     @cached_property
     def cross(self) -> Matrix:  # type: ignore[override]
@@ -83,7 +85,7 @@ class Projection(Functionals):
     def _mean_of_features(self) -> Array:
         weights = self.conditional.raw_weights
         weights = np.append(weights, 0 * self.conditional.prior.spare_sd)
-        return sum((p.values @ weights[p.columns] for p in self.pieces), np.zeros(len(self)))
+        return sum((own.times(weights[at]) for at, own in self.pieces), np.zeros(len(self)))
 
     @cached_property
     def variance(self) -> Array:
@@ -150,19 +152,19 @@ class Moved(Projection):
         return self.move.applied_to(self.base.rows)
 
     @cached_property
-    def pieces(self) -> list[Shift]:
+    def pieces(self) -> list[Piece]:
         """Only the shifts. A value has the base's features besides."""
         return [
-            Shift(span if isinstance(columns, slice) else span.start + columns, values)
+            (span if isinstance(shift.columns, slice) else span.start + shift.columns, shift)
             for span, evaluation in self.base.evaluations
-            for columns, values in evaluation.shifts(self.move)
+            for shift in evaluation.shifts(self.move)
         ]
 
     @cached_property
     def with_spares(self) -> Array:
         dense = (np.zeros_like if self.move.is_slope else np.array)(self.base.with_spares)
-        for columns, values in self.pieces:
-            dense[:, columns] += values
+        for columns, shift in self.pieces:
+            dense[:, columns] += shift.values
         return dense
 
     @cached_property

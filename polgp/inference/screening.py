@@ -9,13 +9,13 @@ import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.inference.model import Model
-from polgp.terms import Curves
+from polgp.terms import Anova, Curves
 from polgp.terms.selection import pairs_among
 
-_ROWS = 6_000
+_ROWS = 5_000
 _STRIKING = 3.3  # standard errors
 _MOST_FAVOURED = 40
-_SHORTER = np.log([2.0, 4.0, 8.0, 16.0, 32.0])
+_SHORTER = np.log([1.0, 2.0, 4.0, 8.0, 16.0, 32.0])
 _WORTH_A_JUMP = 3.0  # nats
 _PAIRED_FUNCTIONS = 3
 
@@ -25,33 +25,44 @@ def screen(model: Model, theta: Array, scores: Array, precision: Array) -> tuple
 
     `scores` and `precision` are the distinct rows'. Each function is judged as if it stood alone.
     """
-    kernel, rows = model.anova_at(theta), slice(None, None, -(-len(scores) // _ROWS))
-    x, scores, precision = model.rows.points.x[rows], scores[rows], precision[rows]
-    table = np.vstack([axis(x[:, axis.column], len(axis.moments)) for axis in kernel.axes])
-    information = np.maximum(table**2 @ precision, 1e-300)
-    squares, theta = (table @ scores) ** 2 / information, theta.copy()
-
-    def height(trial: Array, axis: int) -> float:
-        own, moved = slice(*kernel.edges[axis : axis + 2]), model.anova_at(trial)
-        strength = information[own] * np.exp(moved.functions.values[own] + moved.orders.values[0])
-        gain = squares[own] * strength / (1 + strength) - np.log1p(strength)
-        return 0.5 * gain.sum() + model.space.log_prior(trial)[0]
-
+    kernel, x, theta = model.anova_at(theta), model.rows.points.x, theta.copy()
+    # Unequal noise makes some sums of scores larger than the precisions lead one to expect.
+    noise = max(scores @ scores / precision.sum(), 1.0)
     for index, axis in enumerate(kernel.axes):
-        at, own = kernel.lengthscale_index(index), squares[slice(*kernel.edges[index : index + 2])]
-        if isinstance(axis, Curves) and model.space.free[at] and (own > _STRIKING**2).any():
-            steps = np.outer(_SHORTER, np.arange(len(theta)) == at)
-            trials = model.space.clip(theta - steps)
-            heights = [height(trial, index) for trial in trials]
-            if max(heights) > height(theta, index) + _WORTH_A_JUMP:
-                theta = trials[np.argmax(heights)]
+        at = kernel.lengthscale_index(index)
+        if not (isinstance(axis, Curves) and model.space.free[at]):
+            continue
+        information = axis.moments * precision.sum()
+        squares = axis.rough_sums(x[:, axis.column], scores) ** 2 / information / noise
+        if (squares > _STRIKING**2).any():
+            trials = model.space.clip(theta - np.outer(_SHORTER, np.arange(len(theta)) == at))
+            heights = np.array([_height(model, t, index, information, squares) for t in trials])
+            heights[0] += _WORTH_A_JUMP
+            theta = trials[heights.argmax()]
+    some = slice(None, None, -(-len(scores) // _ROWS))
+    return theta, _striking_pairs(kernel, x[some], scores[some], precision[some])
 
-    rank = np.arange(len(table)) - kernel.edges[kernel.owner[:-1]]
+
+def _height(model: Model, theta: Array, axis: int, information: Array, squares: Array) -> float:
+    """The log posterior of θ, from one axis's main effect alone."""
+    kernel = model.anova_at(theta)
+    variances = kernel.functions.values[slice(*kernel.edges[axis : axis + 2])]
+    strength = information * np.exp(variances + kernel.orders.values[0])
+    gain = squares * strength / (1 + strength) - np.log1p(strength)
+    return 0.5 * gain.sum() + model.space.log_prior(theta)[0]
+
+
+def _striking_pairs(kernel: Anova, x: Array, scores: Array, precision: Array) -> Indices:
+    counts = np.minimum(np.diff(kernel.edges), _PAIRED_FUNCTIONS)
+    rank = np.arange(kernel.edges[-1]) - kernel.edges[kernel.owner[:-1]]
     functions = np.flatnonzero(rank < _PAIRED_FUNCTIONS)
-    low, pairs = table[functions], pairs_among(kernel, functions)
-    first, second = np.searchsorted(functions, pairs[:, :2].T)
-    pulls = low * scores @ low.T
-    noise = np.maximum(low**2 * precision @ (low**2).T, (low * scores) ** 2 @ (low**2).T)
-    sizes = np.abs(pulls[first, second]) / np.sqrt(noise[first, second] + 1e-300)
+    table = np.vstack(
+        [axis(x[:, axis.column], c) for axis, c in zip(kernel.axes, counts, strict=True)]
+    )
+    pairs = pairs_among(kernel, functions)
+    at = tuple(np.searchsorted(functions, pairs[:, :2].T))
+    squares = table**2
+    noise = (squares * (precision + scores**2) / 2 @ squares.T)[at]
+    sizes = np.abs((table * scores @ table.T)[at]) / np.sqrt(noise + 1e-300)
     striking = np.argsort(-sizes, kind="stable")[:_MOST_FAVOURED]
-    return theta, pairs[striking[sizes[striking] > _STRIKING]]
+    return pairs[striking[sizes[striking] > _STRIKING]]

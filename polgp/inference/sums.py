@@ -63,8 +63,8 @@ class Adder:
         own, prior = slice(first, first + weights.shape[0]), sums.conditional.prior
         if not (isinstance(projection, Moved) and projection.move.is_slope):
             self._owed.append((sums.with_spares[own], weights))
-        for columns, values in projection.pieces if projection is not self.base else ():
-            sums.with_spares[own, columns] += weights @ values
+        for columns, shift in projection.pieces if projection is not self.base else ():
+            sums.with_spares[own, columns] += shift.summed(weights)
         if sums.cross is not None:
             sums.cross[own] += dense(weights @ projection.cross)
         if prior.block is not None or prior.incomplete:
@@ -78,7 +78,7 @@ class Adder:
             return
         targets, weights = zip(*self._owed, strict=True)
         stacked = (sparse.vstack if sparse.issparse(weights[0]) else np.vstack)(weights)
-        summed = np.hstack([stacked @ piece.values for piece in self.base.pieces])
+        summed = np.hstack([shift.summed(stacked) for _, shift in self.base.pieces])
         edges = np.cumsum([len(target) for target in targets])
         for target, own in zip(targets, np.split(summed, edges[:-1]), strict=True):
             target += own

@@ -61,13 +61,14 @@ class WorkingEvidence:
     ) -> None:
         self.design, self.model, self.noise = design, model, noise
         precision, location = sites.collapse(model)
-        gram, p = design.features.gram(precision), model.trend.size
         # Sums of squares are taken about a fitted trend, or a close fit would lose their digits.
-        trend = model.trend.whiten(model.rows.H)
-        origin = np.linalg.solve(gram[:p, :p] + np.eye(p), (precision * location) @ trend)
+        trend, p = model.trend.whiten(model.rows.H), model.trend.size
+        weighted = trend.T * precision
+        origin = np.linalg.solve(weighted @ trend + np.eye(p), weighted @ location)
         line = trend @ origin
         self.squares = sites.precision @ (sites.location - line[model.row_of]) ** 2
         pulled = precision * (location - line)
+        gram = design.features.gram(precision, pulled)
         pull = design.features.transposed_times(pulled)
 
         def crossed(indicators: Matrix, earlier: list[Matrix]) -> Array:

@@ -87,11 +87,12 @@ class Anova:
                 values[own], gradient[own, at] = -2 * np.log(self.values[at]), -2
                 continue
             length = self.values[at] / REFERENCE_LENGTH
-            damping = 1 + length**2 * axis.frequencies
-            decay = np.log(damping / (1 + _FIRST_FREQUENCY))
-            values[own] = np.log(length) - (smoothness + 0.5) * decay
-            gradient[own, at] = 1 - (2 * smoothness + 1) * (1 - 1 / damping)
-            gradient[own, 1] = -smoothness * decay
+            pace = 2.5 / smoothness * np.append(length**2 * axis.frequencies, _FIRST_FREQUENCY)
+            decay, share = np.log1p(pace), pace / (1 + pace)
+            values[own] = np.log(length) - (smoothness + 0.5) * (decay[:-1] - decay[-1])
+            gradient[own, at] = 1 - (2 * smoothness + 1) * share[:-1]
+            by_smoothness = (smoothness + 0.5) * share - smoothness * decay
+            gradient[own, 1] = by_smoothness[:-1] - by_smoothness[-1]
             if extra < len(self.values):
                 values[own] += 2 * np.log(self.values[extra])
                 gradient[own, extra] = 2

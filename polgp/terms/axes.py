@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Mask
 from polgp.kernels import PROFILES
 from polgp.terms.warp import Warp
 
@@ -21,6 +21,7 @@ _MARGIN = 1.0  # warped standard deviations past the data, beyond which the func
 _SPECTRAL_PEAK = 1.2  # the eigenvalue that frequency zero would have, on a standardised input
 _LEAST_EIGENVALUE = 1e-13  # below this, rounding decides the eigenvector
 _TEMPER = 0.5
+_BESIDE_A_HEAP = 0.04  # the most that a knot must have of the rows between it and a heap
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,11 @@ class Curves:
         """The first `count` functions at x: (count, rows)."""
         return self._polynomial(x, self._coefficients[:, :count])
 
+    def rough_sums(self, x: Array, weights: Array) -> Array:
+        """Σ weight × function, for every function, as if each were straight between the knots."""
+        position = np.interp(x, self.knots, np.arange(len(self.knots)))
+        return self.values @ _binned(position, weights, len(self.knots))
+
     def slopes(self, x: Array, count: int) -> Array:
         powers = np.array([3.0, 2.0, 1.0])[:, None, None]
         return self._polynomial(x, powers * self._coefficients[:3, :count])
@@ -119,11 +125,17 @@ def _eigenfunctions(u: Array, shares: Array, measure: Array, most: int) -> tuple
     return eigenvalues[::-1][:count], functions - (functions @ shares)[:, None]
 
 
+def _binned(position: Array, weights: Array, size: int) -> Array:
+    """Each weight split between the two knots that its position lies between."""
+    left, beyond = position.astype(np.intp), weights * (position % 1)
+    return (
+        np.bincount(left, weights - beyond, size) + np.bincount(left + 1, beyond, size + 1)[:size]
+    )
+
+
 def _on_grid(position: Array, counts: Array, grid: Array) -> tuple[Array, Array, Array]:
-    """Eigenvalues, functions and their moments, with each row split between its two knots."""
-    left, beyond = position.astype(np.intp), position % 1
-    binned = np.bincount(left, counts * (1 - beyond), len(grid))
-    binned += np.bincount(left + 1, counts * beyond, len(grid))[: len(grid)]
+    """Eigenvalues, functions and their moments, given the data's positions among the knots."""
+    binned = _binned(position, counts, len(grid))
     shares = binned / binned.sum()
     # Under the data's own density the functions would be huge in the tails and gaps, and a short
     # length-scale would fit single rows there.
@@ -140,16 +152,27 @@ def _between_values(u: Array, counts: Array, grid: Array) -> tuple[Array, Array,
 
     The data say nothing between the points, so no function may live there alone.
     """
-    shares = counts / counts.sum()
-    measure = (shares * len(u) + 0.01) ** _TEMPER
+    own = counts / counts.sum()
+    knots = u[_clear_of_heaps(own)]
+    shares = _binned(np.interp(u, knots, np.arange(len(knots))), own, len(knots))
+    measure = (shares * len(knots) + 0.01) ** _TEMPER
     measure = measure / (shares @ measure) * (shares @ shares)
-    eigenvalues, functions = _eigenfunctions(u, shares, measure, len(u) - 1)
+    eigenvalues, functions = _eigenfunctions(knots, shares, measure, len(knots) - 1)
     if not len(eigenvalues):
         return eigenvalues, np.empty((0, len(grid))), eigenvalues
     total = measure.sum()
-    functions = functions / np.sqrt(total)
-    spline = CubicSpline(u, functions.T, bc_type="natural")
-    inside = np.clip(grid, u[0], u[-1])
+    spline = CubicSpline(knots, functions.T / np.sqrt(total), bc_type="natural")
+    at_data, inside = spline(u), np.clip(grid, u[0], u[-1])
     outside = _MARGIN / 2 * np.tanh((grid - inside) / (_MARGIN / 2))
-    values = spline(inside) + outside[:, None] * spline(inside, 1)
-    return eigenvalues * total, values.T, functions**2 @ shares
+    values = spline(inside) + outside[:, None] * spline(inside, 1) - own @ at_data
+    return eigenvalues * total, values.T, own @ (at_data - own @ at_data) ** 2
+
+
+def _clear_of_heaps(shares: Array) -> Mask:
+    """Which values may be knots. The slope at a heap must not hang on a few rows beside it."""
+    clear = np.ones(len(shares), dtype=bool)
+    for heap, needed in enumerate(np.minimum(shares**2 / 2, _BESIDE_A_HEAP)):
+        clear[heap + 1 :] &= np.cumsum(shares[heap + 1 :]) >= needed
+        clear[:heap] &= np.cumsum(shares[:heap][::-1])[::-1] >= needed
+    clear[[0, -1]] = True
+    return clear

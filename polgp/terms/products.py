@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Indices, Matrix
 from polgp.covariance.basis import Evaluation, Move, Rows, ScaledBasis, Shift
 from polgp.terms.anova import Anova
 
+_FEW_SUMS = 6
 _CACHED_PRODUCTS = 32  # multiplied at a time, so that they stay in the processor's cache
 
 
@@ -22,12 +24,29 @@ class Products:
     """Each weight's prior variance is `inflation` times the kernel's, plus its `floor`."""
 
     members: Indices  # (features, 3): functions' numbers, rising along each row; low orders first
-    inflation: float = 1.0
+    inflation: Array | float = 1.0
     floor: Array | float = 0.0
     spare: Products | None = None  # what is left out, though it is not negligible
+    coarse: bool = False  # see `ScaledBasis`
 
     def basis(self, kernel: Anova) -> ProductBasis:
         return ProductBasis(kernel, self)
+
+    def parts(self, kernel: Anova) -> tuple[Indices, Indices]:
+        """The distinct sets of axes, padded with −1, and the set that each feature has."""
+        owners = kernel.owner[self.members]
+        keys = (owners + 1) @ (len(kernel.axes) + 1) ** np.arange(3)
+        _, first, part = np.unique(keys, return_index=True, return_inverse=True)
+        return owners[first], part
+
+
+class Use(NamedTuple):
+    """The features that have one axis. Each is one of its functions times a partner."""
+
+    features: Indices
+    own: Indices
+    partner: Indices
+    partners: Indices  # (partners, 2): the rows of the table whose product each one is
 
 
 class ProductBasis(ScaledBasis):
@@ -36,6 +55,7 @@ class ProductBasis(ScaledBasis):
         own = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
         variances = own + products.floor
         self.scale, self._learned_share = np.sqrt(variances), own / variances
+        self.coarse = products.coarse
         self.spare = products.spare and products.spare.basis(kernel)
 
     @cached_property
@@ -63,13 +83,16 @@ class ProductBasis(ScaledBasis):
         return self.members - self.kernel.edges[owner] + self.starts[owner]
 
     @cached_property
-    def uses(self) -> list[tuple[Indices, Indices, Indices]]:
-        """For each axis: the features that have it, its function in each, and the other two."""
+    def uses(self) -> list[Use]:
+
         owner, found = self.kernel.owner[self.members], []
         for axis in range(len(self.counts)):
             features, place = np.nonzero(owner == axis)
             others = self.slots[features][owner[features] != axis].reshape(-1, 2)
-            found.append((features, self.slots[features, place] - self.starts[axis], others))
+            keys = others @ [1, self.starts[-1] + 1]
+            _, first, partner = np.unique(keys, return_index=True, return_inverse=True)
+            own = self.slots[features, place] - self.starts[axis]
+            found.append(Use(features, own, partner, others[first]))
         return found
 
     def at(self, rows: Rows) -> ProductsAt:
@@ -109,8 +132,8 @@ class ProductsAt(Evaluation):
         slopes = np.zeros_like(values)
         for index, axis in enumerate(self.basis.kernel.axes):
             if points.direction[:, axis.column].any():
-                columns, change = self._along(index, points.direction[:, axis.column])
-                slopes[:, columns] += change
+                shift = self._along(index, points.direction[:, axis.column])
+                slopes[:, shift.columns] += shift.values
         return np.asarray(points.combine(values, slopes))
 
     def shifts(self, move: Move) -> list[Shift]:
@@ -137,12 +160,33 @@ class ProductsAt(Evaluation):
         return self._times_partners(index, change)
 
     def _times_partners(self, index: int, change: Array) -> Shift:
-        features, own, others = self.basis.uses[index]
+        use = self.basis.uses[index]
         if self._partners[0] != index:  # a factor's levels come one after another
-            self._partners = index, _multiply(self.table, others)
-        values = change.take(own, axis=0)
-        values *= self._partners[1]
-        return Shift(features, values.T)
+            self._partners = index, _multiply(self.table, use.partners)
+        return _FactoredShift(use, change, self._partners[1])
+
+
+class _FactoredShift(Shift):
+    """Kept as the change in one axis's functions, and their partners, which are far fewer than
+    the products."""
+
+    def __init__(self, use: Use, change: Array, partners: Array) -> None:
+        self.columns, self._use, self._change, self._partners = use.features, use, change, partners
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        return (self._change[self._use.own] * self._partners[self._use.partner]).T
+
+    def times(self, weights: Array) -> Array:
+        grid = np.zeros((len(self._change), len(self._partners)))
+        grid[self._use.own, self._use.partner] = weights
+        return np.einsum("ki,ki->i", grid @ self._partners, self._change)
+
+    def summed(self, weights: Matrix) -> Array:
+        if not isinstance(weights, np.ndarray) or len(weights) > _FEW_SUMS:
+            return super().summed(weights)
+        grids = (weights[:, None] * self._change) @ self._partners.T
+        return grids[:, self._use.own, self._use.partner]
 
 
 def _multiply(table: Array, slots: Indices, out: Array | None = None) -> Array:

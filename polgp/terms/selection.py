@@ -12,8 +12,10 @@ from polgp.terms.axes import Curves
 from polgp.terms.products import Products
 
 # A feature's strength is its prior variance over the sampling variance of its coefficient.
-_NEGLIGIBLE = 0.01
-_WORTH_A_SPARE, _MOST_SPARES = 0.5, 1_000
+_NEGLIGIBLE = 0.05
+_NEGLIGIBLE_WIDE = 0.2
+_MAIN_BONUS = 50
+_WORTH_A_SPARE, _MOST_SPARES = 3.0, 1_000
 _PAIRED, _TRIPLED = 120, 60  # the strongest functions, which alone are tried in products
 _MOST_LEVELS_HELD = 12
 
@@ -24,6 +26,7 @@ class Widening:
 
     inflation: float = 1.0
     floor: float = 0.0
+    main_inflation: float = 1.0
 
 
 def leading_functions(kernel: Anova) -> Indices:
@@ -80,22 +83,24 @@ def choose(
     Under a `widening`, the next strongest are kept as spares.
     """
     wider, spares = widening or Widening(), _MOST_SPARES if widening else 0
-    least = np.log(_NEGLIGIBLE / information / wider.inflation)
+    negligible = _NEGLIGIBLE_WIDE if widening else _NEGLIGIBLE
+    least = np.log(negligible / information / wider.inflation)
     members = _candidates(kernel, least, most + spares)
     held = np.zeros(len(kernel.owner), dtype=bool)
     held[leading_functions(kernel)] = True
     order = kernel.order_of(members)
     floor = wider.floor * ((order == 2) & held[members[:, :2]].all(axis=1))
-    variances = wider.inflation * np.exp(kernel.log_variances(members)) + floor
+    inflation = np.where(order == 1, wider.main_inflation, wider.inflation)
+    variances = inflation * np.exp(kernel.log_variances(members)) + floor
     strength = information * variances * kernel.moments[members].prod(axis=1)
     # Main effects are few, and a slope leans on its own input's finest ones.
-    strength = np.where(order == 1, 10 * strength, strength)
+    strength = np.where(order == 1, _MAIN_BONUS * strength, strength)
     ranked = np.argsort(-np.log(strength + 1e-300).round(6), kind="stable")
-    ranked = ranked[strength[ranked] > _NEGLIGIBLE]
+    ranked = ranked[strength[ranked] > negligible]
 
     def products(chosen: Indices, spare: Products | None = None) -> Products:
         chosen = np.sort(chosen)
-        return Products(members[chosen], wider.inflation, floor[chosen], spare)
+        return Products(members[chosen], inflation[chosen], floor[chosen], spare)
 
     left_out = ranked[most : most + spares]
     left_out = left_out[strength[left_out] > _WORTH_A_SPARE]

@@ -2,53 +2,71 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polgp.arrays import Array
 
 _ANCHORS = (np.arange(13) + 0.5) / 13
-_WIDTH = 0.25  # interquartile ranges
+# In interquartile ranges: as the longer tail grows from a normal's to this, the width narrows.
+_TAILS, _WIDTHS = (2.2, 4.0), (4.0, 0.25)
+_OUTLIER = 10.0  # the same, past which one row is a long tail
+_EDGE, _EDGE_SHARE = 0.04, 0.15
 _TABLE = 400
-
-
-def _quantiles(values: Array, counts: Array, shares: Array) -> Array:
-    return values[np.searchsorted(np.cumsum(counts) / counts.sum(), shares)]
 
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """The mean of asinh((x − anchor)/width) over the anchors, in its own standard deviations.
+    """A weighted sum of asinh((x − anchor)/width), with standard deviation 1 over the data.
 
-    It is nearly straight where the data are dense, and logarithmic in their tails.
+    It is nearly straight where the data are dense, and logarithmic in a long tail.
     """
 
     anchors: Array
-    width: float
-    sd: float = 1.0
+    widths: Array
+    weights: Array
 
     @staticmethod
     def of(values: Array, counts: Array) -> Warp:
         """From a variable's sorted distinct values, and how many rows have each."""
-        quartiles = np.array([0.25, 0.75])
-        spread = np.ptp(_quantiles(values, counts, quartiles))
+        cumulative = np.cumsum(counts) / counts.sum()
+
+        def quantiles(*shares: float) -> Array:
+            # From both ends, so that a variable's negative has the mirror image of its warp.
+            sides = (np.searchsorted(cumulative, np.add(shares, e)) for e in (-1e-12, 1e-12))
+            return sum(values[side] for side in sides) / np.float64(2)
+
         # A heap can hold the whole middle half. The distinct values still have a scale.
-        spread = max(spread, 0.1 * np.ptp(np.quantile(values, quartiles))) or 1.0
-        warp = Warp(_quantiles(values, counts, _ANCHORS), _WIDTH * spread)
-        if len(values) > _TABLE:
-            values, counts = _quantiles(values, counts, (np.arange(_TABLE) + 0.5) / _TABLE), None
-        u = warp(values)
-        sd = np.sqrt(np.average((u - np.average(u, weights=counts)) ** 2, weights=counts))
-        return Warp(warp.anchors, warp.width, float(sd) or 1.0)
+        spread = max(np.ptp(quantiles(0.25, 0.75)), 0.1 * np.ptp(np.quantile(values, [0.25, 0.75])))
+        spread, (low, middle, high) = spread or 1.0, quantiles(0.005, 0.5, 0.995)
+        tail = max(high - middle, middle - low, np.abs(values - middle).max() * _TAILS[1] / _OUTLIER)
+        width = spread * np.exp(np.interp(tail / spread, _TAILS, np.log(_WIDTHS)))
+        sample = quantiles(*(np.arange(_TABLE) + 0.5) / _TABLE)
+        ones = np.ones(len(_ANCHORS))
+        warp = Warp(quantiles(*_ANCHORS), width * ones, ones)._standardised(sample)
+        skew = np.mean((sample - sample.mean()) ** 3) / (sample.std() ** 3 or 1)
+        edge, inner = (values[0], quantiles(_EDGE)) if skew > 0 else (values[-1], quantiles(1 - _EDGE))
+        if inner[0] == edge:
+            return warp
+        end = Warp(np.array([edge]), np.abs(inner - edge), np.ones(1))._standardised(sample)
+        share = _EDGE_SHARE * np.interp(abs(skew), (0.4, 0.8), (0, 1))
+        return Warp(
+            np.append(warp.anchors, end.anchors),
+            np.append(warp.widths, end.widths),
+            np.append((1 - share) * warp.weights, share * end.weights),
+        )._standardised(sample)
+
+    def _standardised(self, sample: Array) -> Warp:
+        return replace(self, weights=self.weights / (self(sample).std() or 1.0))
 
     def __call__(self, x: Array) -> Array:
-        return np.arcsinh((x[:, None] - self.anchors) / self.width).mean(axis=1) / self.sd
+        return np.arcsinh((x[:, None] - self.anchors) / self.widths) @ self.weights
 
     def inverse(self, u: Array) -> Array:
         """Roughly: it serves to place knots."""
-        reach = np.abs(u).max() * self.sd + np.arcsinh(np.ptp(self.anchors) / self.width) + 1
+        centre, width = np.median(self.anchors), self.widths.max()
+        reach = np.abs(u).max() / self.weights.sum() + np.arcsinh(np.ptp(self.anchors) / width) + 1
         steps = np.linspace(-reach, reach, _TABLE)
-        centre = np.median(self.anchors)
-        along = np.interp(u, self(centre + self.width * np.sinh(steps)), steps)
-        return centre + self.width * np.sinh(along)
+        along = np.interp(u, self(centre + width * np.sinh(steps)), steps)
+        return centre + width * np.sinh(along)
