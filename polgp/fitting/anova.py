@@ -5,26 +5,18 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from polgp.design import Design
-from polgp.inference import Conditional
-from polgp.inference.anova import anova_layout
-from polgp.inference.widening import WiderPrior
 from polgp.inference.parameters import Normal, Parameter
 from polgp.terms import Anova, Axis, Curves, Levels
-from polgp.terms.selection import Widening, leading_functions
 
 OWN_KEYS = ("smoothness", "interactions[2]", "interactions[3]")
 
 # Each prior is log-normal: its median, and its standard deviation on the log scale.
 _SIZE = 0.3, 1.25  # times the spread of f
-_SMOOTHNESS = 2.5, 0.6
-_ORDERS = (0.7, 1.0), (0.25, 1.0)
-_CURVE_LENGTH = 2.0, 0.6  # warped standard deviations
-_LEVEL_LENGTH = 1.0, 0.75
-_IMPORTANCE = None
-_KNOTS, _ALL_KNOTS = (48, 256), 700
-_INFLATION, _MAIN_INFLATION = 3.0, 30.0
-_BOUNDS, _POWER = ((1 / 30, 2.0), (1 / 3, 10.0)), 2.0
-_PAIR_SCALE, _PAIR_DECAY = 0.2, 0.5  # times the spread of f
+_SMOOTHNESS = 3.5, 0.8
+_ORDERS = (0.6, 1.0), (0.2, 1.0)
+_CURVE_LENGTH = 2.0, 0.75  # warped standard deviations
+_LEVEL_LENGTH = 1.0, 0.6
+_KNOTS, _ALL_KNOTS = (48, 256), 700  # the least and most for one curve; for all together
 
 
 def is_in_trend(design: Design, j: int) -> bool:
@@ -60,7 +52,6 @@ def read_anova(
     for name, prior in zip(OWN_KEYS[1 : len(inputs)], _ORDERS, strict=False):
         parameters.append(_log_normal(name, "shape", prior, (1e-4, 1e4)))
     axes: list[Axis] = []
-    extra = []
     for j in inputs:
         own = design.inputs[j]
         name = f"lengthscale[{own.name}]"
@@ -68,30 +59,10 @@ def read_anova(
             axes.append(curve := Curves.of(j, X[:, j], n_knots))
             unit = own.scale * curve.unit
             parameters.append(_log_normal(name, "lengthscale", _CURVE_LENGTH, (0.03, 1e4), unit))
-            if _IMPORTANCE:
-                extra.append(
-                    _log_normal(f"importance[{own.name}]", "shape", _IMPORTANCE, (1e-3, 1e3))
-                )
             continue
         n_levels = own.n_levels if own.kind == "categorical" else 2
         nothing = Levels(j, np.empty((0, n_levels)), np.empty(0))
         axes.append(nothing if j in linear else Levels.of(j, X[:, j], n_levels))
         parameters.append(_log_normal(name, "lengthscale", _LEVEL_LENGTH, (1e-3, 1e4)))
-    parameters += extra
     values = np.exp([parameter.start for parameter in parameters])
     return Anova(tuple(axes), tuple(is_in_trend(design, j) for j in inputs), values), parameters
-
-
-def wider_prior(mode: Conditional) -> WiderPrior:
-    """The prior that effects are estimated with.
-
-    A learned prior can switch a moderate interaction off. So products of two straight lines get a
-    fixed variance besides, which is smaller where there are more of them.
-    """
-    model, kernel = mode.model, mode.model.kernels[0]
-    inputs = len(np.unique(kernel.owner[leading_functions(kernel)]))
-    pairs = max(inputs * (inputs - 1) / 2, 3)
-    spread = model.family.latent_scale(model.outcomes, model.offset).spread
-    floor = (_PAIR_SCALE * spread) ** 2 * (3 / pairs) ** _PAIR_DECAY
-    layout = anova_layout(model, mode.theta, Widening(_INFLATION, floor, _MAIN_INFLATION))
-    return WiderPrior(layout.representations, _BOUNDS, _POWER)

@@ -16,7 +16,7 @@ from polgp.fitting.options import Options
 from polgp.fitting.probes import effect_probes, monotone_terms
 from polgp.fitting.terms import amplitude_parameter
 from polgp.inference import Model, Posterior
-from polgp.inference.anova import anova_mode, learn_anova
+from polgp.inference.anova_search import anova_mode, learn_anova
 from polgp.inference.dependence import distinct_observations, with_intercepts
 from polgp.inference.evidence import Evidence
 from polgp.inference.optimiser import Tick
@@ -60,8 +60,7 @@ def search(
     teacher = model if len(kept) == len(model.offset) else model.take(kept)
     if options.groups:
         clusters = [codes[kept] for codes in cluster_codes(design.data, options)]
-        spread = model.family.latent_scale(model.outcomes, model.offset).spread
-        teacher = with_intercepts(teacher, clusters, amplitude_parameter(spread))
+        teacher = with_intercepts(teacher, clusters, amplitude_parameter(model.spread))
     shared = np.ones(len(teacher.space.names), dtype=bool)
     shared[model.parameter_edges[-1] : teacher.parameter_edges[-1]] = False
     if start is not None:
@@ -75,7 +74,7 @@ def search(
     mode = lesson.mode if teacher is model else None
     if mode is None:
         carried = lesson._replace(theta=lesson.theta[shared])
-        mode = searcher.conclude(final, carried, None, teacher is not model)
+        mode = searcher.conclude(final, carried, None, not shared.all())
         mode = mode._replace(
             converged=mode.converged and lesson.converged,
             searched_rows=lesson.rows if lesson.rows < len(kept) else None,
@@ -119,7 +118,7 @@ class _Searcher:
 
     def _learn(self, model: Model, start: Array | None) -> Lesson:
         if model.is_anova:
-            return learn_anova(model, self.tick, start)
+            return learn_anova(model, self.tick, start, reweight=self.options.method == "map")
         mode = self._stationary_mode(model, start)
         fit, rows = mode.fit.conditional, mode.searched_rows or len(model.offset)
         return Lesson(fit.theta, mode.converged, pearson_of(fit), rows, mode=mode)
@@ -143,7 +142,7 @@ class _Searcher:
     def conclude(
         self, model: Model, lesson: Lesson, start: Array | None, moved: bool = False
     ) -> Mode:
-        """The mode at the kernels' θ. `moved`: it was learned on another model."""
+        """The mode at the kernels' θ. `moved`: it was learned beside random intercepts."""
         learned = lesson.rows > 0
         if model.is_anova:
             polish = moved or not (learned and model.family.gaussian)

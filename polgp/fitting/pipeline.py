@@ -9,7 +9,6 @@ from polgp.arrays import Array
 from polgp.covariance import NotPositiveDefinite
 from polgp.design import Design
 from polgp.errors import ConvergenceWarning, OptionError, SizeError
-from polgp.fitting.anova import wider_prior
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.fitted import Fitted, check_clusters
@@ -23,6 +22,7 @@ from polgp.inference.integration import integrate, integrate_marked, states_at
 from polgp.inference.mcmc import draws_at, run_chains
 from polgp.inference.monotone import constrain_posterior
 from polgp.inference.optimiser import Tick
+from polgp.inference.widening import WiderPrior
 from polgp.runtime import blas_threads, progress_bar
 
 MOST_SAMPLED_ROWS = 100_000
@@ -68,7 +68,7 @@ def _fit(
         posterior, verdict = constrain_posterior(posterior, rising, tick)
         doubts += monotone_doubts(verdict)
     elif model.is_anova and options.method != "mcmc":
-        posterior = replace(posterior, wider=wider_prior(posterior.mode))
+        posterior = replace(posterior, wider=WiderPrior.about(posterior.mode))
     if noise is not None:
         doubts += [d._replace(message=f"Noise model: {d.message}") for d in noise.doubts]
     options, notes = with_cov_type(options, posterior)

@@ -21,6 +21,8 @@ _MOST_ROWS = 30_000
 _FEWEST_SAMPLED_CLUSTERS = 200
 _FEW_LEVELS = 500  # as many as can be features beside another grouping's
 _MOST_SINGLETONS = 0.9
+_ROWS_A_COLUMN = 20  # of the trend, to fit a variance to
+_UNEQUAL_NOISE = 0.25  # the variance of the rows' log variances, beyond what chance gives
 
 
 def _first_of_each(model: Model, y: Array) -> Indices:
@@ -105,3 +107,23 @@ def _sample(model: Model, codes: Indices) -> Indices:
     lots[model.order] = rng.random(n)
     chosen = rng.permutation(codes.max() + 1)[codes] < cluster_share * (codes.max() + 1)
     return np.flatnonzero(chosen & (lots < share / cluster_share))
+
+
+def weighted_by_noise(model: Model, residuals: Array) -> Model:
+    """Weighted by the inverse of a log-linear variance, if the variance plainly varies.
+
+    Under one variance for all, the noisiest rows would pass for fine structure.
+    """
+    n, p, squares = len(residuals), model.trend.size, residuals**2
+    if n < _ROWS_A_COLUMN * p or not squares.any():
+        return model
+    trend = model.trend.whiten(model.rows.H)[model.row_of]
+    projector = np.linalg.pinv(trend.T @ trend, hermitian=True) @ trend.T
+    squares, log_variance = squares / squares.mean(), np.zeros(n)
+    for _ in range(8):  # a gamma regression, by short scoring steps
+        ratios = squares * np.exp(-log_variance)
+        log_variance += np.clip(trend @ (projector @ (ratios - 1)), -1, 1)
+    if log_variance.var() - 2 * p * ratios.var() / n < _UNEQUAL_NOISE:
+        return model
+    weights = model.weights * np.exp(-log_variance.clip(*np.quantile(log_variance, [0.05, 0.99])))
+    return replace(model, weights=weights * model.weights.sum() / weights.sum())

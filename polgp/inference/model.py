@@ -72,6 +72,11 @@ class Model:
         return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset
 
     @cached_property
+    def spread(self) -> float:
+        """The size that f is expected to have."""
+        return self.family.latent_scale(self.outcomes, self.offset).spread
+
+    @cached_property
     def parameter_edges(self) -> list[int]:
         """Where in θ each kernel's parameters begin, and last the family's."""
         return np.cumsum([0, *(kernel.n_parameters for kernel in self.kernels)]).tolist()

@@ -17,7 +17,7 @@ _STRIKING = 3.3  # standard errors
 _MOST_FAVOURED = 40
 _SHORTER = np.log([1.0, 2.0, 4.0, 8.0, 16.0, 32.0])
 _WORTH_A_JUMP = 3.0  # nats
-_PAIRED_FUNCTIONS = 3
+_PAIRED_FUNCTIONS, _ALL_PAIRED = 3, 60  # of each input; fewer, if that would pass the second
 
 
 def screen(model: Model, theta: Array, scores: Array, precision: Array) -> tuple[Array, Indices]:
@@ -53,9 +53,10 @@ def _height(model: Model, theta: Array, axis: int, information: Array, squares: 
 
 
 def _striking_pairs(kernel: Anova, x: Array, scores: Array, precision: Array) -> Indices:
-    counts = np.minimum(np.diff(kernel.edges), _PAIRED_FUNCTIONS)
+    each = np.clip(_ALL_PAIRED // len(kernel.axes), 1, _PAIRED_FUNCTIONS)
+    counts = np.minimum(np.diff(kernel.edges), each)
     rank = np.arange(kernel.edges[-1]) - kernel.edges[kernel.owner[:-1]]
-    functions = np.flatnonzero(rank < _PAIRED_FUNCTIONS)
+    functions = np.flatnonzero(rank < each)
     table = np.vstack(
         [axis(x[:, axis.column], c) for axis, c in zip(kernel.axes, counts, strict=True)]
     )

@@ -17,25 +17,35 @@ from scipy import sparse
 from polgp.arrays import Array, Indices
 from polgp.covariance import Representation
 from polgp.covariance.linalg import members
+from polgp.inference.anova_basis import anova_layouts
 from polgp.inference.conditional import Conditional
 from polgp.terms import Products
+
+# The least and the greatest multiple of a part's variances: for main effects, then for the others.
+_BOUNDS = (1 / 30, 2.0), (1 / 3, 10.0)
+_POWER = 2.0  # above 1, so that a straight line is seldom widened and a clear curve fully
 
 
 @dataclass(frozen=True, eq=False)
 class WiderPrior:
-    """Each part's variances are those of `representations` times its Bayes factor under them.
-
-    `bounds` has the least and the greatest such factor, for main effects and then for the others.
-    """
+    """Each part's variances are those of `representations`, times a power of its Bayes factor
+    under them, within `bounds`."""
 
     representations: Sequence[Representation]
-    bounds: tuple[tuple[float, float], tuple[float, float]]
-    power: float = 1.0
+    bounds: tuple[tuple[float, float], tuple[float, float]] = _BOUNDS
+    power: float = _POWER
+
+    @staticmethod
+    def about(mode: Conditional) -> WiderPrior:
+        return WiderPrior(anova_layouts(mode.model, mode.theta)[1].representations)
 
     def __call__(self, mode: Conditional, clusters: Sequence[Indices]) -> Conditional:
-        first = replace(mode, layout=mode.model.layout(self.representations))
         products, *others = self.representations
-        assert isinstance(products, Products)
+        learned = mode.layout.representations[0]
+        assert isinstance(products, Products) and isinstance(learned, Products)
+        shared = np.array_equal(products.members, learned.members)
+        layout = (mode.layout.rescaled if shared else mode.model.layout)(self.representations)
+        first = replace(mode, layout=layout)
         kernel, span = first.prior.kernels[0], first.prior.term_spans[0]
         weights = first.weights[span] / np.sqrt(_design_effects(first, mode, clusters))
         part = products.parts(kernel)[1]

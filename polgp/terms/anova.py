@@ -78,26 +78,23 @@ class Anova:
     @cached_property
     def functions(self) -> LogVariances:
         """A curve has Matérn's spectral density at its frequency; a contrast has 1/ℓ²."""
-        values = np.zeros(len(self.owner))
-        gradient = np.zeros((len(values), self.n_parameters))
-        smoothness, extra = self.values[1], 1 + self.highest_order + len(self.axes)
-        for index, axis in enumerate(self.axes):
-            own, at = slice(*self.edges[index : index + 2]), self.lengthscale_index(index)
-            if not isinstance(axis, Curves):
-                values[own], gradient[own, at] = -2 * np.log(self.values[at]), -2
-                continue
-            length = self.values[at] / REFERENCE_LENGTH
-            pace = 2.5 / smoothness * np.append(length**2 * axis.frequencies, _FIRST_FREQUENCY)
-            decay, share = np.log1p(pace), pace / (1 + pace)
-            values[own] = np.log(length) - (smoothness + 0.5) * (decay[:-1] - decay[-1])
-            gradient[own, at] = 1 - (2 * smoothness + 1) * share[:-1]
-            by_smoothness = (smoothness + 0.5) * share - smoothness * decay
-            gradient[own, 1] = by_smoothness[:-1] - by_smoothness[-1]
-            if extra < len(self.values):
-                values[own] += 2 * np.log(self.values[extra])
-                gradient[own, extra] = 2
-                extra += 1
-        return LogVariances(values, gradient)
+        owner, smoothness = self.owner[:-1], self.values[1]
+        at = self.lengthscale_index(0) + owner
+        own = [axis.frequencies if isinstance(axis, Curves) else None for axis in self.axes]
+        is_curve = np.array([frequencies is not None for frequencies in own])[owner]
+        frequencies = np.zeros(len(owner))
+        frequencies[is_curve] = np.concatenate([[], *(f for f in own if f is not None)])
+        length = self.values[at] / REFERENCE_LENGTH
+        pace = 2.5 / smoothness * np.append(length**2 * frequencies, _FIRST_FREQUENCY)
+        decay, share = np.log1p(pace), pace / (1 + pace)
+        density = np.log(length) - (smoothness + 0.5) * (decay[:-1] - decay[-1])
+        by_smoothness = (smoothness + 0.5) * share - smoothness * decay
+        gradient = np.zeros((len(owner) + 1, self.n_parameters))
+        by_length = np.where(is_curve, 1 - (2 * smoothness + 1) * share[:-1], -2)
+        gradient[np.arange(len(owner)), at] = by_length
+        gradient[:-1, 1] = is_curve * (by_smoothness[:-1] - by_smoothness[-1])
+        values = np.where(is_curve, density, -2 * np.log(self.values[at]))
+        return LogVariances(np.append(values, 0.0), gradient)
 
     @cached_property
     def orders(self) -> LogVariances:

@@ -40,13 +40,17 @@ class Warp:
         # A heap can hold the whole middle half. The distinct values still have a scale.
         spread = max(np.ptp(quantiles(0.25, 0.75)), 0.1 * np.ptp(np.quantile(values, [0.25, 0.75])))
         spread, (low, middle, high) = spread or 1.0, quantiles(0.005, 0.5, 0.995)
-        tail = max(high - middle, middle - low, np.abs(values - middle).max() * _TAILS[1] / _OUTLIER)
+        tail = max(
+            high - middle, middle - low, np.abs(values - middle).max() * _TAILS[1] / _OUTLIER
+        )
         width = spread * np.exp(np.interp(tail / spread, _TAILS, np.log(_WIDTHS)))
         sample = quantiles(*(np.arange(_TABLE) + 0.5) / _TABLE)
         ones = np.ones(len(_ANCHORS))
         warp = Warp(quantiles(*_ANCHORS), width * ones, ones)._standardised(sample)
         skew = np.mean((sample - sample.mean()) ** 3) / (sample.std() ** 3 or 1)
-        edge, inner = (values[0], quantiles(_EDGE)) if skew > 0 else (values[-1], quantiles(1 - _EDGE))
+        edge, inner = (
+            (values[0], quantiles(_EDGE)) if skew > 0 else (values[-1], quantiles(1 - _EDGE))
+        )
         if inner[0] == edge:
             return warp
         end = Warp(np.array([edge]), np.abs(inner - edge), np.ones(1))._standardised(sample)

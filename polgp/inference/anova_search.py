@@ -1,117 +1,94 @@
 """The search for an ANOVA model's hyperparameters, and its posterior there.
 
-Products are chosen under the current θ, and θ is fitted to them, first on few rows with few
-products. The last choice rests on the last θ alone, so the same θ always gives the same fit.
+Products are chosen under the current θ, and θ is fitted to them: first on few rows with few
+products, and then on more.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.covariance import Layout
+from polgp.inference.anova_basis import (
+    FEW_PRODUCTS,
+    MOST_PRODUCTS,
+    anova_layouts,
+    budget,
+    coarsened,
+)
 from polgp.inference.conditional import Sites
+from polgp.inference.dependence import weighted_by_noise
 from polgp.inference.evidence import Evidence
 from polgp.inference.laplace import sites_at
 from polgp.inference.model import Model
 from polgp.inference.optimiser import Optimum, Tick, maximise
-from polgp.inference.representation import Policy, block_group, intercept_representation
 from polgp.inference.screening import screen
 from polgp.inference.search import Lesson, Mode, linear_fit, pearson
 from polgp.inference.working import WorkingDesign, WorkingEvidence, WorkingFit
 from polgp.terms import Products
-from polgp.terms.selection import Widening, choose
+from polgp.terms.selection import choose
 
-_PILOT = 5_000, 150  # distinct rows, and products
-_FULL = 20_000, 350
-_COARSE_ROWS, _COARSE_STRENGTH = 2_000, 5e3
-_MOST_WIDE_PRODUCTS = 600
-_DENSE_CELLS = 60_000_000  # beside a block of random intercepts, the features are held whole
-_MOST_STAGES, _MOST_ROUNDS = 5, 25
-_ROUGH, _CLOSE = 0.1, 0.02  # nats
+_PILOT_ROWS, _MOST_ROWS = 5_000, 20_000
+_MOST_STAGES, _MOST_ROUNDS = 3, 25
+_ROUGH, _CLOSE = 0.2, 0.05  # nats
 _LONGEST_MOVE = 1.5  # of a row's f in one round, on a link scale
-_MISSED_SHARE = 0.02  # of the products' prior strength
+_MISSED_SHARE = 0.3  # of the degrees of freedom that θ would give its own choice of products
 
 
-def _information(model: Model, theta: Array) -> float:
-    """The rows' total precision about f, to the nearest power of 2 so that it seldom moves."""
-    precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
-    return float(2 ** np.round(np.log2(precision.sum())))
+def _products(model: Model, theta: Array, most: int, favoured: Indices) -> Products:
+    kernel, own = model.anova_at(theta), budget(model, theta, most)
+    members = np.unique(np.vstack([choose(kernel, own).members, favoured]), axis=0)
+    products = Products(members[np.argsort(kernel.order_of(members), kind="stable")])
+    return coarsened(model, theta, products, own.information)
 
 
-def _products(
-    model: Model,
-    theta: Array,
-    most: int,
-    widening: Widening | None = None,
-    favoured: Indices | None = None,
-) -> Products:
-    return choose(model.anova_at(theta), _information(model, theta), most, widening, favoured)
-
-
-def _coarsened(model: Model, theta: Array, products: Products) -> Products:
-    """Single precision halves the cost of a Gram matrix. It serves where the matrix is solved
-    with once, not iterated on, and where its rounding is nothing beside the prior's precision."""
-    n, information = len(model.rows), _information(model, theta)
-    basis = products.basis(model.anova_at(theta))
-    spread = model.family.latent_scale(model.outcomes, model.offset).spread
-    strongest = information * max(basis.scale.max(initial=0), spread / 10) ** 2
-    return replace(products, coarse=n > _COARSE_ROWS and strongest < _COARSE_STRENGTH * n**0.5)
-
-
-def anova_layout(model: Model, theta: Array, widening: Widening | None = None) -> Layout:
-    most, group = _MOST_WIDE_PRODUCTS if widening else _FULL[1], block_group(model, Policy())
-    if group is not None:
-        most = int(np.clip(_DENSE_CELLS // len(model.rows), _PILOT[1], most))
-    intercepts = [intercept_representation(model, k.group, group) for k in model.kernels[1:]]
-    products = _products(model, theta, most, widening)
-    return model.layout([_coarsened(model, theta, products) if widening else products, *intercepts])
-
-
-def learn_anova(model: Model, tick: Tick, start: Array | None = None) -> Lesson:
-    sample = model.subset(_PILOT[0] if start is None else _FULL[0])
-    line = linear_fit(sample, tick)
+def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -> Lesson:
+    """With `reweight`, a Gaussian model's noisier rows count for less once the pilot shows them."""
+    sample = model.subset(_PILOT_ROWS if start is None else _MOST_ROWS)
+    line, of_family = linear_fit(sample, tick), model.space.has_role("family")
     theta = model.space.start.copy()
-    theta[model.space.has_role("family")] = line.theta
+    theta[of_family] = line.theta
     theta, latent = theta if start is None else start, line.solution.latent
+    weighted = sample
     for stage in range(start is not None, _MOST_STAGES):
-        sites = sites_at(sample, sample.family_at(theta), latent[sample.row_of])
+        sites = sites_at(weighted, sample.family_at(theta), latent[sample.row_of])
         precision, location = sites.collapse(sample)
-        theta, favoured = screen(sample, theta, precision * (location - latent), precision)
-        products = _products(sample, theta, (_FULL if stage else _PILOT)[1], favoured=favoured)
-        fit, latent, converged = _climb(
-            WorkingDesign(sample, _coarsened(sample, theta, products)),
-            theta,
-            latent,
-            _CLOSE if stage else _ROUGH,
-            tick,
-        )
+        theta, favoured = screen(weighted, theta, precision * (location - latent), precision)
+        products = _products(weighted, theta, MOST_PRODUCTS if stage else FEW_PRODUCTS, favoured)
+        design = WorkingDesign(weighted, products)
+        fit, latent, converged = _climb(design, theta, latent, _CLOSE if stage else _ROUGH, tick)
         theta = fit.theta
-        if stage and _suffices(sample, theta, products):
+        if stage and _suffices(weighted, theta, products):
             break
-        if not stage and len(model.rows) > len(sample.rows):
-            sample = model.subset(_FULL[0])
+        if stage:
+            continue
+        if len(model.rows) > len(sample.rows):
+            weighted = sample = model.subset(_MOST_ROWS)
             latent = fit.surface(sample.rows)
-    fitted = sample.prior_mean + latent[sample.row_of]
-    return Lesson(
-        theta,
-        converged,
-        pearson(sample, theta, fitted, fit.freedom),
-        len(sample.offset),
-        fit.surface,
-    )
+        if reweight and model.family.gaussian and (of_family & model.space.free).any():
+            weighted = weighted_by_noise(sample, sample.outcomes.y - _fitted(sample, latent))
+    fitted = _fitted(sample, latent)
+    if weighted is not sample:  # σ is that of all rows alike again
+        variance = np.average((sample.outcomes.y - fitted) ** 2, weights=sample.weights)
+        variance /= max(1 - fit.freedom / sample.weights.sum(), 0.1)
+        theta = model.space.clip(np.where(of_family, np.log(variance) / 2, theta))
+    excess = pearson(sample, theta, fitted, fit.freedom)
+    return Lesson(theta, converged, excess, len(sample.offset), fit.surface)
+
+
+def _fitted(model: Model, latent: Array) -> Array:
+    return model.prior_mean + latent[model.row_of]
 
 
 def _suffices(model: Model, theta: Array, products: Products) -> bool:
     """Whether the products that θ was fitted to are, near enough, those that it would choose."""
-    kernel, wanted = model.anova_at(theta), _products(model, theta, _FULL[1]).members
+    kernel, own = model.anova_at(theta), budget(model, theta, MOST_PRODUCTS)
+    wanted = choose(kernel, own).members
     strength = np.exp(kernel.log_variances(wanted)) * kernel.moments[wanted].prod(axis=1)
-    strength *= _information(model, theta)
+    strength *= own.information
     freedom, digits = strength / (1 + strength), len(kernel.owner) ** np.arange(3)
     missed = ~np.isin(wanted @ digits, products.members @ digits)
-    return bool(freedom[missed].sum() <= 1 + 5 * _MISSED_SHARE * freedom.sum())
+    return bool(freedom[missed].sum() <= 1 + _MISSED_SHARE * freedom.sum())
 
 
 def _climb(
@@ -151,7 +128,7 @@ def _family_step(model: Model, theta: Array, latent: Array, freedom: float) -> t
     own = np.flatnonzero(model.space.has_role("family") & model.space.free)
     if not own.size:
         return theta, latent
-    f, leverage = model.prior_mean + latent[model.row_of], freedom / model.weights.sum()
+    f, leverage = _fitted(model, latent), freedom / model.weights.sum()
     unit = 1 / np.sqrt(model.family_at(theta).derivatives(model.outcomes, f)[1].mean())
 
     def moved(step: Array) -> Array:
@@ -178,12 +155,12 @@ def anova_mode(model: Model, lesson: Lesson, polish: bool, tick: Tick) -> Mode:
 
     def evidence(own: Model) -> Evidence:
         start = None if model.family.gaussian or not lesson.surface else lesson.surface(own.rows)
-        return Evidence(own, anova_layout(own, theta), start)
+        return Evidence(own, anova_layouts(own, theta)[0], start)
 
     of_family = model.space.has_role("family")
     if polish and (of_family & model.space.free).any():
-        held = model.subset(_FULL[0]).holding(theta, ~of_family)
+        held = model.subset(_MOST_ROWS).holding(theta, ~of_family)
         optimum = maximise(evidence(held), Optimum(theta), _CLOSE, tick)
         theta, converged = optimum.theta, converged and optimum.converged
-    fit = evidence(model)(theta, 1e-8 if len(model.rows) <= _PILOT[0] else 1e-2)
+    fit = evidence(model)(theta, 1e-8 if len(model.rows) <= _PILOT_ROWS else 1e-2)
     return Mode(fit, converged and fit.converged)
