@@ -48,7 +48,11 @@ def gp(
             `"ordinal"`, or a statsmodels family.
         link: `"logit"` or `"probit"` for binomial and ordinal outcomes.
         mean: The trend: `"linear"`, `"constant"` or `"zero"` (y is then not centred).
-        kernel: `"se"`, `"matern52"`, `"matern32"`, `"exponential"`, or `"none"` for a GLM.
+        kernel: `"anova"` (main effects and low-order interactions), `"se"`, `"matern52"`,
+            `"matern32"`, `"exponential"`, or `"none"` for a GLM. `"auto"` is `"anova"`, unless the
+            call describes a stationary kernel: it has `gp()` terms, sets `mean`, `ard`,
+            `interactions`, `approx` or `rank`, or names `sigma_f` or a length-scale and none of
+            the ANOVA kernel's own hyperparameters. Then it is `"se"`.
         ard: One length-scale for each input, or one for all the standardised inputs.
         interactions: The prior standard deviation of each pairwise product of standardised
             inputs: in outcome standard deviations for a continuous outcome, else on the link
@@ -63,9 +67,10 @@ def gp(
         beta_prior: `(b, B)`, the prior mean and covariance of the trend's coefficients.
         weights: A column of sampling weights, for the fit and for the averages.
         cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
-            robust for the Gaussian family or given `weights`, and otherwise the posterior. Under
-            MCMC, `noise`, `monotone` or Student-t errors it is not robust.
-        groups: One or two columns that name clusters.
+            robust for Gaussian, Poisson and `cbind` outcomes or given `weights`, and otherwise the
+            posterior. Under MCMC, `noise`, `monotone` or Student-t errors it is not robust.
+        groups: One or two columns that name clusters. They also keep the kernel from fitting the
+            clusters' own errors.
         noise: A formula for log σ, such as `"~ gp(times)"`.
         monotone: Shape constraints, such as `{"age": "increasing"}`.
         draws: MCMC draws in each chain, after warm-up.

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -23,9 +23,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Names = str | Sequence[str] | None
+Table = TypeVar("Table", Effects, pd.DataFrame)
 
 
-def _warned(effects: Effects, extrapolations: list[str]) -> Effects:
+def _warned(effects: Table, extrapolations: list[str]) -> Table:
     for message in extrapolations:
         warnings.warn(message, ExtrapolationWarning, stacklevel=3)
     return effects
@@ -134,7 +135,7 @@ class GPResults:
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """Each row's effect and posterior interval, stacked by term under the data's index."""
-        return rowwise.row_effects(self._fitted, variables, newdata, scale, values, alpha)
+        return _warned(*rowwise.row_effects(self._fitted, variables, newdata, scale, values, alpha))
 
     # Predictions
 
@@ -158,19 +159,25 @@ class GPResults:
         return predictions.draws_frame(self._fitted, newdata, draws, prior, seed)
 
     def components(
-        self, newdata: Any = None, *, alpha: float = 0.05, seed: int = 0
+        self, newdata: Any = None, *, alpha: float = 0.05, seed: int = 0, split: bool = False
     ) -> pd.DataFrame:
         """Each additive term at each row, stacked by term. The estimates add up to f.
 
         Terms are centred on the data, and their levels go to `Intercept`. Curves by group sum to
         zero where a shared curve has the same inputs. Bands come from 1,000 posterior draws.
         It takes up to 20,000 rows.
-        """
-        return components.component_table(self._fitted, newdata, alpha, seed)
 
-    def relevance(self, *, seed: int = 0) -> pd.Series:
-        """The shares of the outcome's variance, summing to 1: each term, any offset, and noise."""
-        return components.relevance(self._fitted, seed)
+        `split=True` takes an ANOVA kernel apart: each variable's main effect, the largest
+        interactions (such as `x:z`), and the rest as `other interactions`.
+        """
+        return components.component_table(self._fitted, newdata, alpha, seed, split)
+
+    def relevance(self, *, seed: int = 0, split: bool = False) -> pd.Series:
+        """The shares of the outcome's variance, summing to 1: each term, any offset, and noise.
+
+        `split` is as in `components`.
+        """
+        return components.relevance(self._fitted, seed, split)
 
     # Model selection
 
@@ -354,7 +361,7 @@ class GPResults:
 
     @property
     def approximation(self) -> str:
-        """How each term's covariance is held, such as `"low rank (128)"`."""
+        """How each term's covariance is held, such as `"basis (120)"` or `"low rank (128)"`."""
         return summary.approximation(self._fitted)
 
     @property

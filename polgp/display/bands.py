@@ -25,6 +25,7 @@ from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.kernels import Circle
 from polgp.report.cells import label, number
+from polgp.terms import ProductBasis
 
 _ROWS = 200  # averaged over at each point
 _GRID_ROWS, _GRID = 6_000, (40, 300)
@@ -49,6 +50,11 @@ def _points_needed(fitted: Fitted, name: str) -> float:
                     if isinstance(factor.geometry, Circle):
                         length = min(length, 1.0) * factor.geometry.period / (2 * np.pi)
                     needed.append(3 * np.ptp(fitted.model.box[:, j]) / length)
+    if fitted.model.is_anova:  # its kth function has k half waves
+        basis = fitted.posterior.mode.prior.term_bases[0]
+        assert isinstance(basis, ProductBasis)
+        counts = zip(basis.kernel.columns, basis.counts, strict=True)
+        needed += [4.0 * count for j, count in counts if name in design.inputs[j].variables]
     return max(needed)
 
 

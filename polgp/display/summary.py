@@ -30,7 +30,7 @@ def approximation(fitted: Fitted) -> str:
 def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Report:
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
-    notes = [doubt.message for doubt in fitted.doubts]
+    notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes]
     effects = _effects(fitted, [n for n in predictors(fitted) if n not in long], alpha, notes)
     trend = None
     if coefficients is not None:
@@ -42,6 +42,10 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
         notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
     if rows := fitted.posterior.diagnostics.get("searched_rows"):
         notes.append(f"Hyperparameters were fitted on {rows:,.0f} rows; the posterior uses all.")
+    if fitted.options.kernel_cause:
+        notes.append(
+            f"The kernel is se, not anova, because the call has {fitted.options.kernel_cause}."
+        )
     if fitted.options.monotone:
         notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
     return fit_summary(
@@ -84,7 +88,7 @@ def expected_outcomes(fitted: Fitted) -> tuple[Array, float]:
         mean, variance = conditional.fitted, conditional.variances
         for part in chunks(len(total), 32):
             total[part] += weight * family.expected_outcome(mean[part], variance[part])
-    return total, float(posterior.mode.leverage.sum())
+    return total, posterior.mode.solver.freedom
 
 
 def _header(fitted: Fitted) -> list[tuple[str, str]]:

@@ -18,7 +18,8 @@ from polgp.effects.deviations import (
 )
 from polgp.effects.population import distinct, read_rows
 from polgp.effects.response import encode
-from polgp.errors import DataError, SizeError
+from polgp.effects.split import split_kernel
+from polgp.errors import DataError, OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.probes import sample_frame, sample_positions
 from polgp.inference.paths import Paths
@@ -26,20 +27,33 @@ from polgp.inference.paths import Paths
 INTERCEPT, OFFSET, NOISE = "Intercept", "offset", "noise"
 MOST_COMPONENT_ROWS = 20_000  # each holds 1,000 draws of every term
 _CENTRING_ROWS = 10_000
-_DRAWS = 1_000
+_DRAWS, _RELEVANCE_DRAWS = 1_000, 200
 
 
 class Component(NamedTuple):
+    """Its draws at distinct points have the mean in their first column. They are `values`, or
+    `values @ weights` where that takes less room."""
+
     variables: tuple[str, ...]
     group: str | None
-    values: Array  # (distinct points, 1 + draws): the mean, then the draws
+    values: Array
     point_of: Indices  # for each row
     sums_to_zero: bool = False  # over its groups, and so is not centred on the data
+    weights: Array | None = None
+
+    def draws(self, columns: slice = slice(None)) -> Array:
+        return (
+            self.values[:, columns]
+            if self.weights is None
+            else self.values @ self.weights[:, columns]
+        )
 
 
-def decompose(fitted: Fitted, frame: pd.DataFrame | None, seed: int) -> dict[str, Component]:
+def decompose(
+    fitted: Fitted, frame: pd.DataFrame | None, seed: int, split: bool = False
+) -> dict[str, Component]:
     """At the frame's rows, or at those that the terms are centred on. They sum to f."""
-    design = fitted.design
+    design, split = fitted.design, _splits(fitted, split)
     encoded = [encode(design, part) for part in (centring_frame(fitted), frame) if part is not None]
     rows, reference = Rows.stack([part.rows for part in encoded]), slice(0, len(encoded[0].rows))
     placements = [place(design, term, rows.points.x) for term in design.terms]
@@ -51,12 +65,20 @@ def decompose(fitted: Fitted, frame: pd.DataFrame | None, seed: int) -> dict[str
     terms, constant = _kernel_terms(design, rows, placements, paths)
     plain, intercept = _plain_terms(design, rows.H, paths.beta)
     found, constant = plain | terms, constant + intercept
+    if split:
+        del found[term_label(design, design.terms[0])]
+        found = {
+            label: Component(variables, None, features, np.arange(len(rows)), weights=weights)
+            for label, (variables, features, weights) in split_kernel(
+                fitted, rows, reference, paths
+            ).items()
+        } | found
     for component in found.values():
         if not component.sums_to_zero:
             counts = np.bincount(component.point_of[reference], minlength=len(component.values))
             level = counts @ component.values / counts.sum()
             component.values[:] -= level
-            constant += level
+            constant += level if component.weights is None else level @ component.weights
     found = {INTERCEPT: Component((), None, constant[None], np.zeros(len(rows), np.intp))} | found
     offset = np.concatenate([part.offset for part in encoded])
     if offset.any():
@@ -64,6 +86,17 @@ def decompose(fitted: Fitted, frame: pd.DataFrame | None, seed: int) -> dict[str
         found[OFFSET] = Component((), None, known, np.arange(len(rows)))
     wanted = reference if frame is None else slice(reference.stop, None)
     return {label: c._replace(point_of=c.point_of[wanted]) for label, c in found.items()}
+
+
+def _splits(fitted: Fitted, split: bool) -> bool:
+    """Whether there is anything to split: gp() terms and plain ones are apart already."""
+    joint = [term for term in fitted.design.terms if not term.label]
+    if checks.flag("split", split) and joint and not fitted.model.is_anova:
+        raise OptionError(
+            f"split=True needs kernel='anova', and this fit's is {fitted.options.kernel!r}, which "
+            "has no parts. Fit with kernel='anova', or write the parts as gp() terms."
+        )
+    return split and fitted.model.is_anova
 
 
 def term_variables(design: Design, term: Term) -> tuple[str, ...]:
@@ -126,8 +159,9 @@ def centring_frame(fitted: Fitted) -> pd.DataFrame:
 
 def band(component: Component, alpha: float) -> pd.DataFrame:
     """One row for each distinct point."""
-    mean = component.values[:, 0]
-    sd = np.sqrt(((component.values[:, 1:] - mean[:, None]) ** 2).mean(axis=1))
+    draws = component.draws()
+    mean = draws[:, 0]
+    sd = np.sqrt(((draws[:, 1:] - mean[:, None]) ** 2).mean(axis=1))
     margin = -ndtri(checks.significance(alpha) / 2) * sd
     columns = {
         "estimate": mean,
@@ -138,7 +172,9 @@ def band(component: Component, alpha: float) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def component_table(fitted: Fitted, newdata: Any, alpha: float, seed: int) -> pd.DataFrame:
+def component_table(
+    fitted: Fitted, newdata: Any, alpha: float, seed: int, split: bool
+) -> pd.DataFrame:
     data, frame, rows = read_rows(fitted, newdata)
     if len(frame) > MOST_COMPONENT_ROWS:
         raise SizeError(
@@ -148,7 +184,7 @@ def component_table(fitted: Fitted, newdata: Any, alpha: float, seed: int) -> pd
     if not len(frame):
         raise DataError("newdata has no complete row. Fill the missing values.")
     tables = []
-    for label, component in decompose(fitted, frame, seed).items():
+    for label, component in decompose(fitted, frame, seed, split).items():
         table = band(component, alpha).iloc[component.point_of].set_axis(rows)
         table = table.reindex(range(len(data))).set_axis(data.index)
         table.insert(0, "term", label)
@@ -156,22 +192,25 @@ def component_table(fitted: Fitted, newdata: Any, alpha: float, seed: int) -> pd
     return pd.concat(tables)
 
 
-def relevance(fitted: Fitted, seed: int) -> pd.Series:
+def relevance(fitted: Fitted, seed: int, split: bool) -> pd.Series:
     """As in lgpr (Timonen and others 2021): the noise takes its share, the terms split the rest."""
-    components, model = decompose(fitted, None, seed), fitted.model
+    components, model = decompose(fitted, None, seed, split), fitted.model
     rows = sample_positions(model, _CENTRING_ROWS)
     weights = model.weights[rows] / model.weights[rows].sum()
 
     def variance(draws: Array) -> Array:
         return weights @ (draws - weights @ draws) ** 2
 
-    draws = slice(1, 201)
-    parts = {label: c.values[:, draws][c.point_of] for label, c in components.items()}
-    family, f = model.family_at(fitted.posterior.mode.theta), np.sum(list(parts.values()), axis=0)
+    f, shares = np.zeros((len(rows), _RELEVANCE_DRAWS)), {}
+    for label, component in components.items():
+        own = component.draws(slice(1, _RELEVANCE_DRAWS + 1))[component.point_of]
+        f += own
+        if label != INTERCEPT:
+            shares[label] = variance(own)
+    family = model.family_at(fitted.posterior.mode.theta)
     mean = np.column_stack([family.expected_outcome(own, 0 * own) for own in f.T])
     noise = weights @ (model.outcomes.observed[rows, None] - mean) ** 2
     noise = noise / (noise + variance(mean))
-    shares = {label: variance(v) for label, v in parts.items() if label != INTERCEPT}
     total = sum(shares.values())
     shares = {label: (1 - noise) * own / total for label, own in shares.items()} | {NOISE: noise}
     return pd.Series({label: own.mean() for label, own in shares.items()}, name="relevance")

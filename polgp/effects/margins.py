@@ -14,7 +14,7 @@ from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.response import Cell
-from polgp.effects.support import extrapolations
+from polgp.effects.support import extrapolations, unidentified_slopes
 from polgp.fitting import Fitted, checks
 from polgp.report.cells import STATISTICS
 
@@ -109,6 +109,8 @@ def _tabulate(
     source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
     tried = [cell.settings for block in blocks for cell in block.cells]
     far = extrapolations(fitted, selection.population, tried)
+    unset = [c for c in contrasts if c and c.term not in dict(grid[0])]
+    far += unidentified_slopes(fitted, selection.population, unset)
 
     outcome = fitted.response.name
     names = [(c.term, label) for c in contrasts if c for label in c.labels] or [(outcome, "")]

@@ -21,6 +21,7 @@ from polgp.effects.response import (
     lenses,
     response_family,
 )
+from polgp.effects.support import unidentified_slopes
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
 from polgp.runtime import progress_bar
@@ -30,7 +31,8 @@ MOST_ROW_EFFECTS = 20_000_000
 
 def row_effects(
     fitted: Fitted, variables: Any, newdata: Any, scale: str, values: Any, alpha: float
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, list[str]]:
+    """Returns also the warnings about slopes that are not identified."""
     checks.scale(scale)
     z = -ndtri(checks.significance(alpha) / 2)
     selection, outcomes = select(fitted, newdata, None, None), response_levels(fitted, scale)
@@ -56,7 +58,7 @@ def row_effects(
                 statistics = {"estimate": mean, "std_error": sd}
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
-    return pd.concat(tables)
+    return pd.concat(tables), unidentified_slopes(fitted, selection.population, contrasts)
 
 
 def _moments(

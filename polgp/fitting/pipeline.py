@@ -11,12 +11,14 @@ from polgp.design import Design
 from polgp.errors import ConvergenceWarning, OptionError, SizeError
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
-from polgp.fitting.fitted import Fitted, check_clusters
+from polgp.fitting.fitted import Fitted, check_clusters, cluster_codes
+from polgp.fitting.interpolation import interpolation_doubts
 from polgp.fitting.learning import Search, posterior_at, search
 from polgp.fitting.models import build_designs, mean_model
 from polgp.fitting.noise import fit_with_noise
 from polgp.fitting.options import Options
 from polgp.fitting.probes import rising_rows
+from polgp.fitting.terms import inputs_within_clusters
 from polgp.inference import Model, Posterior
 from polgp.inference.integration import integrate, integrate_marked, states_at
 from polgp.inference.mcmc import draws_at, run_chains
@@ -60,7 +62,7 @@ def _fit(
     else:
         found, noise = fit_with_noise(design, noise_design, model, options, tick)
     posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
-    doubts += sampling_doubts(posterior)
+    doubts += sampling_doubts(posterior) + interpolation_doubts(design, options, posterior.mode)
     if any(doubt.category is ConvergenceWarning for doubt in doubts):
         posterior = replace(posterior, converged=False)
     if options.monotone:
@@ -72,6 +74,12 @@ def _fit(
     if noise is not None:
         doubts += [d._replace(message=f"Noise model: {d.message}") for d in noise.doubts]
     options, notes = with_cov_type(options, posterior)
+    if linear := inputs_within_clusters(design, cluster_codes(design.data, options)):
+        names = ", ".join(design.inputs[j].name for j in linear)
+        notes.append(
+            f"{names} lies within the clusters, so it shifts the level alone: other effects are "
+            "the same at each of its levels."
+        )
     return Fitted(design, options, posterior, noise, tuple(doubts), (*found.notes, *notes))
 
 

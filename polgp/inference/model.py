@@ -28,7 +28,9 @@ def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
         keys[1] += rng.uniform(1, 2) * np.round(column, 9)
     for column in H.T:
         keys[0] += rng.uniform(1, 2) * column
-    order = np.lexsort(keys)
+    order = np.argsort(keys[1])
+    if (np.diff(keys[0, order])[np.diff(keys[1, order]) == 0] != 0).any():
+        order = np.lexsort(keys)  # far slower
     fresh = np.zeros(len(rows), dtype=bool)
     fresh[0] = True
     for column in (*x.T, *H.T):

@@ -24,6 +24,7 @@ class Paths(NamedTuple):
     beta: Array
     pairs: Array  # the pairwise products at the rows
     terms: list[Array]
+    raw_weights: list[Array]  # what multiplies the raw features of each term that has them
 
     def total(self, rows: Rows) -> Array:
         return rows.H @ self.beta + self.pairs + sum(self.terms)
@@ -92,4 +93,5 @@ def draw_paths(
             assert block is not None
             for part in conditional.chunks(len(wanted[term])):
                 terms[term][part] += block.cross(wanted[term][part]) @ alpha
-    return Paths(beta, pairs, [terms[term] for term in range(len(prior.kernels))])
+    raw = [b.pull_back(weights[prior.term_spans[t]].T).T for t, b in prior.term_bases.items()]
+    return Paths(beta, pairs, [terms[term] for term in range(len(prior.kernels))], raw)

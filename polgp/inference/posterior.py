@@ -120,11 +120,12 @@ class Posterior:
         done = 0
         shares = zip(self.weights, self.allocate(count, rng), self.components(), strict=True)
         for weight, share, component in shares:
-            beta, pairs, terms = draw_paths(component, rows, share, rng, term_points=term_points)
-            parts = [beta, pairs, *terms]
+            drawn = draw_paths(component, rows, share, rng, term_points=term_points)
+            parts = [drawn.beta, drawn.pairs, *drawn.terms, *drawn.raw_weights]
             merged = merged or [np.zeros((len(part), count + 1)) for part in parts]
             for whole, part in zip(merged, parts, strict=True):
                 whole[:, 0] += weight * part[:, 0]
                 whole[:, 1 + order[done : done + share]] = part[:, 1:]
             done += share
-        return Paths(merged[0], merged[1], merged[2:])
+        end = 2 + len(self.model.kernels)
+        return Paths(merged[0], merged[1], merged[2:end], merged[end:])

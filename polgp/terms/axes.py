@@ -13,6 +13,7 @@ from scipy.interpolate import CubicSpline
 
 from polgp.arrays import Array, Mask
 from polgp.kernels import PROFILES
+from polgp.terms.splines import Splines
 from polgp.terms.warp import Warp
 
 REFERENCE_LENGTH = 2.0  # of the Matérn 5/2 kernel whose eigenfunctions are taken
@@ -81,24 +82,12 @@ class Curves:
         return Curves(column, knots, values, moments, frequencies, unit)
 
     @cached_property
-    def _coefficients(self) -> Array:
-        """(powers from the cube down, functions, intervals)."""
-        spline = CubicSpline(self.knots, self.values.T, bc_type="clamped")
-        return np.ascontiguousarray(spline.c.transpose(0, 2, 1))
-
-    def _polynomial(self, x: Array, coefficients: Array) -> Array:
-        x = np.clip(x, self.knots[0], self.knots[-1])
-        interval = np.searchsorted(self.knots[1:-1], x)
-        step = x - self.knots[interval]
-        total = coefficients[0].take(interval, axis=1)
-        for lower in coefficients[1:]:
-            total *= step
-            total += lower.take(interval, axis=1)
-        return total
+    def _splines(self) -> Splines:
+        return Splines(self.knots, self.values)
 
     def __call__(self, x: Array, count: int) -> Array:
         """The first `count` functions at x: (count, rows)."""
-        return self._polynomial(x, self._coefficients[:, :count])
+        return self._splines(x, count)
 
     def rough_sums(self, x: Array, weights: Array) -> Array:
         """Σ weight × function, for every function, as if each were straight between the knots."""
@@ -106,8 +95,7 @@ class Curves:
         return self.values @ _binned(position, weights, len(self.knots))
 
     def slopes(self, x: Array, count: int) -> Array:
-        powers = np.array([3.0, 2.0, 1.0])[:, None, None]
-        return self._polynomial(x, powers * self._coefficients[:3, :count])
+        return self._splines.slopes(x, count)
 
 
 Axis = Levels | Curves

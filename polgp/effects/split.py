@@ -1,0 +1,55 @@
+"""An ANOVA kernel's main effects and interactions, each as a component of its own."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.covariance import Rows
+from polgp.covariance.linalg import members
+from polgp.fitting import Fitted
+from polgp.inference.paths import Paths
+
+OTHER_INTERACTIONS = "other interactions"
+_MOST_INTERACTIONS = 10
+_LEAST_SHARE = 0.002  # of the variance of f's posterior mean
+
+
+class Part(NamedTuple):
+    """Its draws at the rows are features @ weights."""
+
+    variables: tuple[str, ...]
+    features: Array
+    weights: Array  # (features, 1 + draws)
+
+
+def split_kernel(fitted: Fitted, rows: Rows, reference: slice, paths: Paths) -> dict[str, Part]:
+    """Each part has the trend's columns in the same variables. Interactions come by their size
+    over the `reference` rows, and the small ones are pooled."""
+    design, mode = fitted.design, fitted.posterior.mode
+    basis, names = mode.prior.term_bases[0], list(design.variables)
+    features = np.hstack([rows.H, basis.raw(rows)])
+    weights = np.vstack([paths.beta, paths.raw_weights[0]])
+    columns: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for j in (j for own in design.plain_terms.values() for j in own):
+        columns[tuple(n for n in names if j in design.reaches[n].columns)].append(j)
+    axes, part = mode.layout.representations[0].parts(basis.kernel)  # type: ignore[union-attr]
+    for own, products in zip(axes, members(part), strict=False):
+        inputs = [design.inputs[basis.kernel.columns[axis]] for axis in own if axis >= 0]
+        used = {name for each in inputs for name in each.variables}
+        columns[tuple(n for n in names if n in used)] += list(rows.H.shape[1] + products)
+
+    def size(own: list[int] | slice) -> float:
+        return float((features[reference, own] @ weights[own, 0]).var())
+
+    sizes = {key: size(own) for key, own in columns.items() if len(key) > 1}
+    ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    least = _LEAST_SHARE * size(slice(None))
+    listed = [(name,) for name in names if (name,) in columns]
+    listed += [key for key in ranked[:_MOST_INTERACTIONS] if sizes[key] > least]
+    parts = {":".join(key): (key, columns[key]) for key in listed}
+    if pooled := [key for key in ranked if key not in listed]:
+        variables = tuple(n for n in names if any(n in key for key in pooled))
+        parts[OTHER_INTERACTIONS] = variables, [j for key in pooled for j in columns[key]]
+    return {label: Part(key, features[:, own], weights[own]) for label, (key, own) in parts.items()}

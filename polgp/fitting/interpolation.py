@@ -1,0 +1,109 @@
+"""Whether a fit runs through its data, and what has probably made it do so."""
+
+from itertools import cycle
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.design import Design
+from polgp.errors import ApproximationWarning
+from polgp.fitting.fitted import Doubt
+from polgp.fitting.options import Options
+from polgp.inference import Conditional, Model
+from polgp.terms import Curves, Products
+
+# Shares of the residual degrees of freedom that the trend alone would leave.
+_SPENT, _SPENT_BY_ROUGH_TERMS = 0.8, 0.98
+_COLLAPSED_NOISE = 1e-3  # of its start, which is near a linear fit's
+_FEWEST_VALUES = 11  # on a shorter scale, a height for each value is a modest model
+_REGULAR_VALUES = 24  # and up to here, if they are evenly spaced, as years of schooling are
+_COLLAPSED_SHARE = 0.5  # an ANOVA curve's degrees of freedom over its input's distinct values
+_SAMPLE = 20_000
+
+
+def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> list[Doubt]:
+    model, space = fit.model, fit.model.space
+    if not (model.is_smooth and (space.free & ~space.has_role("family")).any()):
+        return []
+    signs = _signs_throughout(fit)
+    collapsed = _collapsed_curves(fit) if model.is_anova else _collapsed_lengthscales(fit)
+    inputs = [design.inputs[j] for j in sorted(collapsed)]
+    shared = [own.name for own in inputs if own.n_levels < len(model.offset) / 2 and not signs]
+    signs += [f"it gives each value of {own.name} a level of its own" for own in inputs]
+    if not signs:
+        return []
+    message = (
+        f"The fit interpolates its data: {', and '.join(signs)}. Do not trust its slopes. "
+        f"Probably {_cause(model, options, shared)}"
+    )
+    return [Doubt(ApproximationWarning, message)]
+
+
+def _signs_throughout(fit: Conditional) -> list[str]:
+    model, space, signs = fit.model, fit.model.space, []
+    n, p, freedom = len(model.offset), model.trend.size, fit.solver.freedom
+    rough = any(
+        k.group is not None or any(not f.profile.differentiable for f in k.factors)
+        for k in model.kernels
+    )
+    if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * (n - p):
+        signs.append(f"it has {freedom:,.0f} effective degrees of freedom for {n:,} rows")
+    for at in np.flatnonzero(space.free & (fit.theta - space.start < np.log(_COLLAPSED_NOISE))):
+        if space.names[at] == "sigma_y" and not rough:
+            signs.append(f"sigma_y has collapsed to {np.exp(fit.theta[at]):.2g}")
+    return signs
+
+
+def _gaps(model: Model, column: int) -> Array:
+    """Between an input's distinct values."""
+    x = model.rows.points.x
+    return np.diff(np.unique(x[:: -(-len(x) // _SAMPLE), column]))
+
+
+def _collapsed_curves(fit: Conditional) -> set[int]:
+    """The inputs whose ANOVA main effect has nearly as many degrees of freedom as values."""
+    kernel, products = fit.model.kernels[0], fit.layout.representations[0]
+    assert isinstance(products, Products)
+    (axes, part), found = products.parts(kernel), set()
+    learned = 1 - (fit.solver.root[fit.prior.term_spans[0]] ** 2).sum(axis=1)
+    for (index, other, _), freedom in zip(axes, np.bincount(part, learned), strict=True):
+        axis = kernel.axes[index]
+        if other < 0 and isinstance(axis, Curves) and freedom > _COLLAPSED_SHARE * _FEWEST_VALUES:
+            gaps = _gaps(fit.model, axis.column)
+            regular = len(gaps) < _REGULAR_VALUES and gaps.min() > np.median(gaps) / 2
+            if not regular and _FEWEST_VALUES <= len(gaps) + 1 < freedom / _COLLAPSED_SHARE:
+                found.add(axis.column)
+    return found
+
+
+def _collapsed_lengthscales(fit: Conditional) -> set[int]:
+    """The inputs whose neighbouring values are further apart than their length-scale."""
+    found = set()
+    for factor in (f for k in fit.prior.kernels if k.group is None for f in k.factors):
+        if factor.profile.differentiable and factor.geometry is None:
+            for j, length in zip(factor.numeric, cycle(factor.numeric_scales())):
+                gaps = _gaps(fit.model, j)
+                if len(gaps) + 1 >= _FEWEST_VALUES and length < np.median(gaps):
+                    found.add(j)
+    return found
+
+
+def _cause(model: Model, options: Options, shared: list[str]) -> str:
+    """`shared` names collapsed inputs that take each value in several rows."""
+    if shared:
+        remedy = "" if options.groups else "Name their clusters with groups=. "
+        return (
+            f"the rows that share a value of {shared[0]} share an error too. {remedy}If each "
+            f"value has an effect of its own, write C({shared[0]})."
+        )
+    if len(model.rows) < len(model.offset):
+        return (
+            "some rows are copies or near copies of others, as after a merge. Drop them, or name "
+            "what they share with groups=."
+        )
+    if model.family.may_be_overdispersed(model.outcomes):
+        return "the counts are overdispersed. Use family='negbinomial', or kernel='none'."
+    return (
+        "the outcome is computed from the predictors, some rows are near copies of others (name "
+        "what they share with groups=), or the rows are too few for so flexible a model."
+    )
