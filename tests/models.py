@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from polgp import gp
 from polgp.fitting import read_options
+from polgp.fitting.defaults import with_kernel
 from polgp.fitting.models import build_designs, mean_model
 from polgp.inference.evidence import Evidence
 from polgp.inference.representation import Policy, exact_layout, ranked_layout
@@ -42,8 +43,9 @@ def simulate(n=60, seed=0):
 
 
 def build_model(formula, data, family="gaussian", **given):
-    options = read_options(**gp.__kwdefaults__ | given | {"family": family})
-    return mean_model(build_designs(formula, data, options)[0], options)
+    options = read_options(**gp.__kwdefaults__ | {"kernel": "se"} | given | {"family": family})
+    options = with_kernel(options, design := build_designs(formula, data, options)[0])
+    return mean_model(design, options)
 
 
 def build_layout(model, approx="exact", rank=12):

@@ -12,9 +12,10 @@ from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand
+from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.response import Cell
-from polgp.effects.support import extrapolations, unidentified_slopes
+from polgp.effects.support import extrapolations
 from polgp.fitting import Fitted, checks
 from polgp.report.cells import STATISTICS
 

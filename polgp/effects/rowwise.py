@@ -10,6 +10,7 @@ from polgp.arrays import Array
 from polgp.covariance.linalg import chunks
 from polgp.effects.averages import Advance, response_levels
 from polgp.effects.contrasts import Contrast, read_contrasts
+from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.population import read_rows, select
 from polgp.effects.response import (
     Cell,
@@ -21,7 +22,6 @@ from polgp.effects.response import (
     lenses,
     response_family,
 )
-from polgp.effects.support import unidentified_slopes
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
 from polgp.runtime import progress_bar

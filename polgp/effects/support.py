@@ -1,4 +1,4 @@
-"""Whether counterfactual rows, and the rows that a slope is taken at, have data near them."""
+"""Whether counterfactual rows still have data near them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from polgp.arrays import Array
-from polgp.effects.contrasts import Contrast, Settings, predictors
+from polgp.effects.contrasts import Settings, predictors
 from polgp.effects.population import Population, numbers
 from polgp.effects.response import set_values
 from polgp.fitting import Fitted
@@ -23,7 +23,6 @@ _FAR = 1.25  # standard deviations from the nearest row; another level counts as
 _MANY_FAR = 0.3
 _MANY_OUTSIDE = 0.9  # partial overlap is the rule in observational data
 _FEWEST_MEMBERS = 5  # fewer rows span a narrow range by chance
-_HEAP, _HEAP_ON_A_SCALE = 0.5, 0.7  # shares of the rows
 
 
 def extrapolations(fitted: Fitted, population: Population, tried: Sequence[Settings]) -> list[str]:
@@ -46,35 +45,6 @@ def extrapolations(fitted: Fitted, population: Population, tried: Sequence[Setti
         + ". Those results lean on the trend and the prior. Choose values nearer the data, or "
         "average over comparable rows with newdata= or by=."
     ]
-
-
-def unidentified_slopes(
-    fitted: Fitted, population: Population, contrasts: Sequence[Contrast]
-) -> list[str]:
-    """A warning for each curve whose rows mostly sit on one value: they show its height there,
-    and nothing of its slope."""
-    design, warnings = fitted.design, []
-    bent = {v for k in fitted.model.kernels for j in k.columns for v in design.inputs[j].variables}
-    for name in (c.term for c in contrasts if not c.values and c.term in bent):
-        own, averaged = design.frame[name].to_numpy(), population.frame[name].to_numpy()
-        heap = np.quantile(own, 0.5, method="lower")  # a value that most rows have is the median
-        share = min(np.mean(own == heap), np.average(averaged == heap, weights=population.overall))
-        if share <= _HEAP:
-            continue
-        others = own[own != heap]
-        # On a short scale the next points are near, and have rows enough.
-        if share > _HEAP_ON_A_SCALE or len(np.unique(others)) > _MOST_LEVELS:
-            ends = (heap, np.quantile(others, 0.5, method="lower"))
-            low, high = (label(design.variables[name].display(end)) for end in sorted(ends))
-            low, high = (
-                repr(end) if design.variables[name].is_date else end for end in (low, high)
-            )
-            warnings.append(
-                f"The slope of {name} is not identified: {share:.0%} of the rows are at "
-                f"{label(design.variables[name].display(heap))}, where it rests on the prior. Ask "
-                f"for a difference, as with values={{{name!r}: ({low}, {high})}}."
-            )
-    return warnings
 
 
 def _some(settings: list[Settings]) -> list[Settings]:

@@ -1,0 +1,42 @@
+"""Slopes that the data cannot show, because most rows sit on one value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polgp.effects.contrasts import Contrast
+from polgp.effects.population import Population
+from polgp.fitting import Fitted
+from polgp.report.cells import label
+
+_HEAP, _HEAP_ON_A_SCALE = 0.5, 0.7  # shares of the rows
+_SHORT_SCALE = 12  # distinct values
+
+
+def unidentified_slopes(
+    fitted: Fitted, population: Population, contrasts: Sequence[Contrast]
+) -> list[str]:
+    """A warning for each curve whose rows mostly sit on one value: they show its height there,
+    and nothing of its slope."""
+    design, warnings = fitted.design, []
+    bent = {v for k in fitted.model.kernels for j in k.columns for v in design.inputs[j].variables}
+    for name in (c.term for c in contrasts if not c.values and c.term in bent):
+        own, averaged = design.frame[name].to_numpy(), population.frame[name].to_numpy()
+        heap = np.quantile(own, 0.5, method="lower")  # a value that most rows have is the median
+        share = min(np.mean(own == heap), np.average(averaged == heap, weights=population.overall))
+        if share <= _HEAP:
+            continue
+        others = own[own != heap]
+        # On a short scale the next points are near, and have rows enough.
+        if share > _HEAP_ON_A_SCALE or len(np.unique(others)) > _SHORT_SCALE:
+            ends = (heap, np.quantile(others, 0.5, method="lower"))
+            low, high = (label(design.variables[name].display(end)) for end in sorted(ends))
+            low, high = (
+                repr(end) if design.variables[name].is_date else end for end in (low, high)
+            )
+            warnings.append(
+                f"The slope of {name} is not identified: {share:.0%} of the rows are at "
+                f"{label(design.variables[name].display(heap))}, where it rests on the prior. Ask "
+                f"for a difference, as with values={{{name!r}: ({low}, {high})}}."
+            )
+    return warnings
