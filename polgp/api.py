@@ -27,6 +27,8 @@ def gp(
     hyperparameters: Mapping[str, float] | None = None,
     priors: Mapping[str, Any] | None = None,
     beta_prior: tuple[Any, Any] | None = None,
+    subset: Any = None,
+    panel: tuple[str | None, str] | None = None,
     weights: str | None = None,
     cov_type: str = "auto",
     groups: str | Sequence[str] | None = None,
@@ -65,6 +67,9 @@ def gp(
         hyperparameters: Values to hold fixed, named and scaled as in `fit.hyperparameters`.
         priors: Frozen `scipy.stats` distributions for hyperparameters, in the same units.
         beta_prior: `(b, B)`, the prior mean and covariance of the trend's coefficients.
+        subset: The rows to use: an expression as in `DataFrame.query`, or a boolean mask.
+        panel: The columns of unit and time, for `lag(x)`, `lag(x, 2)`, `lead(x)` and `diff(x)`.
+            `(None, "month")` is one series.
         weights: A column of sampling weights, for the fit and for the averages.
         cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
             robust for Gaussian, Poisson and `cbind` outcomes or given `weights`, and otherwise the

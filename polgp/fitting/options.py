@@ -47,6 +47,8 @@ class Options:
     missing: str
     seed: int
     progress: bool | str
+    subset: Any = None
+    panel: Any = None
     kernel_cause: str = ""  # what in the call made kernel="auto" the squared exponential
 
     @property
