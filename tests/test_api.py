@@ -181,7 +181,7 @@ def test_a_sample_of_the_rows_serves_a_large_factor():
 
 def test_intervals_under_integration_follow_the_skewed_mixture():
     data = polgp.datasets.load("mcycle")[::10]
-    fit = gp("accel ~ times", data, method="integrate", cov_type="posterior")
+    fit = gp("accel ~ times", data, kernel="se", method="integrate", cov_type="posterior")
     row = fit.get_prediction({"times": [20.0]}).summary_frame()
     limits = fit.margins(at={"times": 20}).conf_int()
     assert_allclose(limits, row[["mean_ci_lower", "mean_ci_upper"]], rtol=1e-4)

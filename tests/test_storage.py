@@ -240,7 +240,7 @@ def test_damage_anywhere_is_reported_or_harmless(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 2', "version 2.*Upgrade"),
+        (b'"version": 2', b'"version": 3', "version 3.*Upgrade"),
         (b'"polgp fit"', b'"other"', "not a file that"),
         (b'"Trend"', b'"system"', "damaged"),
         (b'"y ~ x + party"', b'"y ~ I(-x) + party"', "do not give the arrays"),

@@ -6,9 +6,11 @@ import numpy as np
 
 from polgp.design import Design
 from polgp.inference.parameters import Normal, Parameter
+from polgp.inference.screening import FINE_INPUTS
 from polgp.terms import Anova, Axis, Curves, Levels
 
-OWN_KEYS = ("smoothness", "interactions[2]", "interactions[3]")
+SMOOTHNESS = "smoothness"
+OWN_KEYS = (SMOOTHNESS, "interactions[2]", "interactions[3]")
 
 # Each prior is log-normal: its median, and its standard deviation on the log scale.
 _SIZE = 0.3, 1.25  # times the spread of f
@@ -16,6 +18,7 @@ _SMOOTHNESS = 3.5, 0.8
 _ORDERS = (0.6, 1.0), (0.2, 1.0)
 _CURVE_LENGTH = 2.0, 0.75  # warped standard deviations
 _LEVEL_LENGTH = 1.0, 0.6
+_HIGHEST_WAVE = 400  # half waves across the data
 _KNOTS, _ALL_KNOTS = (48, 256), 700  # the least and most for one curve; for all together
 
 
@@ -44,10 +47,11 @@ def read_anova(
     X = design.encoded.X
     curves = sum(design.inputs[j].kind == "continuous" for j in inputs)
     n_knots = int(np.clip(min(4 * np.sqrt(len(X)), _ALL_KNOTS / max(curves, 1)), *_KNOTS))
+    highest_wave = _HIGHEST_WAVE * (curves <= FINE_INPUTS)
     size = _SIZE[0] * spread, _SIZE[1]
     parameters = [
         _log_normal("sigma_f", "amplitude", size, (1e-5 * spread, 1e3 * spread)),
-        _log_normal(OWN_KEYS[0], "shape", _SMOOTHNESS, (1.0, 100.0)),
+        _log_normal(SMOOTHNESS, "shape", _SMOOTHNESS, (1.0, 100.0)),
     ]
     for name, prior in zip(OWN_KEYS[1 : len(inputs)], _ORDERS, strict=False):
         parameters.append(_log_normal(name, "shape", prior, (1e-4, 1e4)))
@@ -56,9 +60,9 @@ def read_anova(
         own = design.inputs[j]
         name = f"lengthscale[{own.name}]"
         if own.kind == "continuous":
-            axes.append(curve := Curves.of(j, X[:, j], n_knots))
+            axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave))
             unit = own.scale * curve.unit
-            parameters.append(_log_normal(name, "lengthscale", _CURVE_LENGTH, (0.03, 1e4), unit))
+            parameters.append(_log_normal(name, "lengthscale", _CURVE_LENGTH, (2e-3, 1e4), unit))
             continue
         n_levels = own.n_levels if own.kind == "categorical" else 2
         nothing = Levels(j, np.empty((0, n_levels)), np.empty(0))

@@ -1,4 +1,4 @@
-"""Whether a fit runs through its data, and what has probably made it do so."""
+"""Whether a kernel runs through the data or cannot see them, and the probable cause."""
 
 from itertools import cycle
 
@@ -18,6 +18,7 @@ _COLLAPSED_NOISE = 1e-3  # of its start, which is near a linear fit's
 _FEWEST_VALUES = 11  # on a shorter scale, a height for each value is a modest model
 _REGULAR_VALUES = 24  # and up to here, if they are evenly spaced, as years of schooling are
 _COLLAPSED_SHARE = 0.5  # an ANOVA curve's degrees of freedom over its input's distinct values
+_SQUEEZED = 0.05  # standard deviations that nine rows in ten span
 _SAMPLE = 20_000
 
 
@@ -33,10 +34,24 @@ def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> 
     if not signs:
         return []
     message = (
-        f"The fit interpolates its data: {', and '.join(signs)}. Do not trust its slopes. "
+        f"The fit interpolates its data: {', and '.join(signs)}. Its slopes may be far off. "
         f"Probably {_cause(model, options, shared)}"
     )
     return [Doubt(ApproximationWarning, message)]
+
+
+def outlier_doubts(design: Design, model: Model) -> list[Doubt]:
+    """A stationary kernel measures distance in standard deviations, which a few rows can set."""
+    doubts, X = [], design.encoded.X
+    for j in sorted({j for k in model.kernels for f in k.factors for j in f.numeric}):
+        low, high = np.quantile(X[:: -(-len(X) // _SAMPLE), j], [0.05, 0.95])
+        if design.inputs[j].kind == "continuous" and 0 < high - low < _SQUEEZED:
+            message = (
+                f"A few extreme values set the scale of {design.inputs[j].name}, so the kernel can "
+                "hardly tell the other rows apart. Take its logarithm, or use kernel='anova'."
+            )
+            doubts.append(Doubt(ApproximationWarning, message))
+    return doubts
 
 
 def _signs_throughout(fit: Conditional) -> list[str]:
@@ -49,9 +64,14 @@ def _signs_throughout(fit: Conditional) -> list[str]:
     if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * (n - p):
         signs.append(f"it has {freedom:,.0f} effective degrees of freedom for {n:,} rows")
     for at in np.flatnonzero(space.free & (fit.theta - space.start < np.log(_COLLAPSED_NOISE))):
-        if space.names[at] == "sigma_y" and not rough:
+        if space.names[at] == "sigma_y" and not (rough or _is_straight(model, space.start[at])):
             signs.append(f"sigma_y has collapsed to {np.exp(fit.theta[at]):.2g}")
     return signs
+
+
+def _is_straight(model: Model, log_noise: float) -> bool:
+    """Whether the trend alone leaves no noise, so that the kernel has nothing to interpolate."""
+    return bool(np.exp(log_noise) < _COLLAPSED_NOISE * model.spread)
 
 
 def _gaps(model: Model, column: int) -> Array:
@@ -61,7 +81,8 @@ def _gaps(model: Model, column: int) -> Array:
 
 
 def _collapsed_curves(fit: Conditional) -> set[int]:
-    """The inputs whose ANOVA main effect has nearly as many degrees of freedom as values."""
+    """The inputs whose ANOVA main effect has nearly a degree of freedom for each of their shared
+    values."""
     kernel, products = fit.model.kernels[0], fit.layout.representations[0]
     assert isinstance(products, Products)
     (axes, part), found = products.parts(kernel), set()
@@ -71,7 +92,8 @@ def _collapsed_curves(fit: Conditional) -> set[int]:
         if other < 0 and isinstance(axis, Curves) and freedom > _COLLAPSED_SHARE * _FEWEST_VALUES:
             gaps = _gaps(fit.model, axis.column)
             regular = len(gaps) < _REGULAR_VALUES and gaps.min() > np.median(gaps) / 2
-            if not regular and _FEWEST_VALUES <= len(gaps) + 1 < freedom / _COLLAPSED_SHARE:
+            most = min(freedom / _COLLAPSED_SHARE, len(fit.model.offset) / 2)
+            if not regular and _FEWEST_VALUES <= len(gaps) + 1 < most:
                 found.add(axis.column)
     return found
 

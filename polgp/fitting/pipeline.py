@@ -9,10 +9,11 @@ from polgp.arrays import Array
 from polgp.covariance import NotPositiveDefinite
 from polgp.design import Design
 from polgp.errors import ConvergenceWarning, OptionError, SizeError
+from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.fitted import Fitted, check_clusters, cluster_codes
-from polgp.fitting.interpolation import interpolation_doubts
+from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
 from polgp.fitting.learning import Search, posterior_at, search
 from polgp.fitting.models import build_designs, mean_model
 from polgp.fitting.noise import fit_with_noise
@@ -63,6 +64,7 @@ def _fit(
         found, noise = fit_with_noise(design, noise_design, model, options, tick)
     posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
     doubts += sampling_doubts(posterior) + interpolation_doubts(design, options, posterior.mode)
+    doubts += outlier_doubts(design, model)
     if any(doubt.category is ConvergenceWarning for doubt in doubts):
         posterior = replace(posterior, converged=False)
     if options.monotone:
@@ -88,11 +90,13 @@ def _posterior(found: Search, options: Options, tick: Tick) -> Posterior:
     integrating = options.method == "integrate" and posterior.model.space.free.any()
     if not (integrating or options.method == "mcmc"):
         return integrate_marked(posterior)
+    posterior = _with_smoothness_held(posterior, options)
     if teacher is None:
         return _sampled(posterior, options, tick)
 
     # θ must be sampled where it was learned, or dependence would turn into roughness again.
-    sampled, mode = _sampled(posterior_at(teacher.mode(tick)), options, tick), posterior.mode
+    taught = _with_smoothness_held(posterior_at(teacher.mode(tick)), options)
+    sampled, mode = _sampled(taught, options, tick), posterior.mode
     shift = mode.theta - sampled.mode.theta[teacher.shared]
 
     def carried(thetas: Array) -> Array:
@@ -112,9 +116,20 @@ def _posterior(found: Search, options: Options, tick: Tick) -> Posterior:
     )
 
 
+def _with_smoothness_held(posterior: Posterior, options: Options) -> Posterior:
+    """At its mode, as a choice of kernel is, unless it was given a prior. It trades off against
+    every length-scale along a curved ridge, on which chains mix several times more slowly."""
+    mode, model = posterior.mode, posterior.model
+    held = np.array(model.space.names) == SMOOTHNESS
+    if not model.is_anova or SMOOTHNESS in options.priors:
+        return posterior
+    return replace(posterior, mode=mode.of(model.holding(mode.theta, held)))
+
+
 def _sampled(posterior: Posterior, options: Options, tick: Tick) -> Posterior:
     if options.method == "integrate":
-        return integrate(posterior, options.seed, tick)
+        free = posterior.model.space.free.any()
+        return integrate(posterior, options.seed, tick) if free else posterior
     return run_chains(
         posterior,
         draws=options.draws,

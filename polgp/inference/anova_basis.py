@@ -18,8 +18,8 @@ from polgp.terms.selection import Budget, Widening, choose, straight_functions
 FEW_PRODUCTS, MOST_PRODUCTS = 150, 350
 _MOST_WIDE_PRODUCTS, _MOST_SPARES = 600, 1_000
 _DENSE_CELLS = 60_000_000  # beside a block of random intercepts, the features are held whole
-_NEGLIGIBLE, _NEGLIGIBLE_WIDE = 0.05, 0.2  # strengths, up to `_CHEAP_ROWS`
-_CHEAP_ROWS = 5_000
+_NEGLIGIBLE, _NEGLIGIBLE_WIDE = 0.05, 0.2  # strengths
+_ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what multiplies them
 _SHARED = 1.3  # where the wider prior needs no more products than this times as many, both use them
 
 _MAIN_INFLATION, _INTERACTION_INFLATION = 30.0, 3.0
@@ -31,7 +31,7 @@ _COARSE_ROWS, _COARSE_STRENGTH = 2_000, 5e3
 def budget(model: Model, theta: Array, most: int, negligible: float = _NEGLIGIBLE) -> Budget:
     precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
     # A weak product gains the same however many rows there are, but costs more.
-    cost = np.clip(np.sqrt(len(model.rows) / _CHEAP_ROWS), 1, 10)
+    cost = np.interp(np.log(len(model.rows)), np.log(_ROWS), _COSTS)
     return Budget(float(precision.sum()), negligible * cost, most)
 
 

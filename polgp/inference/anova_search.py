@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from polgp.arrays import Array, Indices
+from polgp.covariance import NotPositiveDefinite
 from polgp.inference.anova_basis import (
     FEW_PRODUCTS,
     MOST_PRODUCTS,
@@ -22,15 +23,15 @@ from polgp.inference.evidence import Evidence
 from polgp.inference.laplace import sites_at
 from polgp.inference.model import Model
 from polgp.inference.optimiser import Optimum, Tick, maximise
-from polgp.inference.screening import screen
+from polgp.inference.screening import fine_starts, screen
 from polgp.inference.search import Lesson, Mode, linear_fit, pearson
 from polgp.inference.working import WorkingDesign, WorkingEvidence, WorkingFit
 from polgp.terms import Products
 from polgp.terms.selection import choose
 
-_PILOT_ROWS, _MOST_ROWS = 5_000, 20_000
+_FEW_ROWS, _PILOT_ROWS, _MOST_ROWS = 300, 5_000, 20_000
 _MOST_STAGES, _MOST_ROUNDS = 3, 25
-_ROUGH, _CLOSE = 0.2, 0.05  # nats
+_ROUGH, _CLOSE, _FINE = 0.2, 0.05, 1e-5  # nats
 _LONGEST_MOVE = 1.5  # of a row's f in one round, on a link scale
 _MISSED_SHARE = 0.3  # of the degrees of freedom that θ would give its own choice of products
 
@@ -49,19 +50,21 @@ def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -
     theta = model.space.start.copy()
     theta[of_family] = line.theta
     theta, latent = theta if start is None else start, line.solution.latent
-    weighted = sample
+    weighted, close = sample, _CLOSE if len(model.rows) > _FEW_ROWS else _FINE
     for stage in range(start is not None, _MOST_STAGES):
-        sites = sites_at(weighted, sample.family_at(theta), latent[sample.row_of])
-        precision, location = sites.collapse(sample)
-        theta, favoured = screen(weighted, theta, precision * (location - latent), precision)
+        theta, favoured = screen(weighted, theta, *_residuals(weighted, theta, latent))
         products = _products(weighted, theta, MOST_PRODUCTS if stage else FEW_PRODUCTS, favoured)
         design = WorkingDesign(weighted, products)
-        fit, latent, converged = _climb(design, theta, latent, _CLOSE if stage else _ROUGH, tick)
+        fit, latent, converged = _climb(design, theta, latent, close if stage else _ROUGH, tick)
         theta = fit.theta
         if stage and _suffices(weighted, theta, products):
             break
         if stage:
             continue
+        for fine in fine_starts(sample, theta, *_residuals(sample, theta, latent)):
+            fit = max(fit, _rival(fit, fine, tick), key=lambda own: own.height)
+        if fit.theta is not theta:
+            theta, latent = fit.theta, fit.latent()
         if len(model.rows) > len(sample.rows):
             weighted = sample = model.subset(_MOST_ROWS)
             latent = fit.surface(sample.rows)
@@ -74,6 +77,34 @@ def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -
         theta = model.space.clip(np.where(of_family, np.log(variance) / 2, theta))
     excess = pearson(sample, theta, fitted, fit.freedom)
     return Lesson(theta, converged, excess, len(sample.offset), fit.surface)
+
+
+def _residuals(model: Model, theta: Array, latent: Array) -> tuple[Array, Array]:
+    """Each distinct row's score and precision."""
+    sites = sites_at(model, model.family_at(theta), latent[model.row_of])
+    precision, location = sites.collapse(model)
+    return precision * (location - latent), precision
+
+
+def _rival(fit: WorkingFit, start: Array, tick: Tick) -> WorkingFit:
+    """From another start at the same sites, so that the heights can be compared."""
+    sums, model = fit.sums, fit.sums.design.model
+    design = WorkingDesign(model, _products(model, start, MOST_PRODUCTS, np.empty((0, 3), np.intp)))
+    try:
+        return _summit(
+            WorkingEvidence(design, sums.model, sums.sites, sums.noise), start, _ROUGH, tick
+        )[0]
+    except NotPositiveDefinite:
+        return fit
+
+
+def _summit(
+    evidence: WorkingEvidence, start: Array, tolerance: float, tick: Tick
+) -> tuple[WorkingFit, bool]:
+    free = evidence.model.space.free
+    curvature = evidence(start).information()[np.ix_(free, free)] + np.eye(free.sum())
+    optimum = maximise(evidence, Optimum(start, curvature=curvature), tolerance, tick)
+    return evidence(optimum.theta), optimum.converged
 
 
 def _fitted(model: Model, latent: Array) -> Array:
@@ -103,14 +134,12 @@ def _climb(
         if noise is not None:
             sites = Sites(model.weights, sites.location)
         held = model.holding(theta, of_family & (not model.family.gaussian))
-        evidence = WorkingEvidence(design, held, sites, noise)
-        free = held.space.free
-        curvature = evidence(theta).information()[np.ix_(free, free)] + np.eye(free.sum())
-        optimum = maximise(evidence, Optimum(theta, curvature=curvature), tolerance, tick)
-        fit = evidence(optimum.theta)
+        fit, converged = _summit(
+            WorkingEvidence(design, held, sites, noise), theta, tolerance, tick
+        )
         theta, move = fit.theta, fit.latent() - latent
         if model.family.gaussian:
-            return fit, latent + move, optimum.converged
+            return fit, latent + move, converged
         change = float(model.collapse(sites.precision) @ move**2)
         if change > last_change:  # the turns have begun to oscillate
             share = max(share / 2, 0.25)
@@ -120,7 +149,7 @@ def _climb(
         if change < 10 * tolerance * (5 + fit.freedom):
             break
         theta, latent = _family_step(model, theta, latent, fit.freedom)
-    return fit, latent, optimum.converged and change < 5 + fit.freedom
+    return fit, latent, converged and change < 5 + fit.freedom
 
 
 def _family_step(model: Model, theta: Array, latent: Array, freedom: float) -> tuple[Array, Array]:

@@ -114,16 +114,19 @@ def weighted_by_noise(model: Model, residuals: Array) -> Model:
 
     Under one variance for all, the noisiest rows would pass for fine structure.
     """
-    n, p, squares = len(residuals), model.trend.size, residuals**2
-    if n < _ROWS_A_COLUMN * p or not squares.any():
+    shares = model.weights / model.weights.sum()
+    n, p, squares = 1 / (shares @ shares), model.trend.size, residuals**2
+    if n < _ROWS_A_COLUMN * p or not shares @ squares > 0:
         return model
     trend = model.trend.whiten(model.rows.H)[model.row_of]
-    projector = np.linalg.pinv(trend.T @ trend, hermitian=True) @ trend.T
-    squares, log_variance = squares / squares.mean(), np.zeros(n)
+    weighted = trend.T * shares
+    projector = np.linalg.pinv(weighted @ trend, hermitian=True) @ weighted
+    squares, log_variance = squares / (shares @ squares), np.zeros(len(squares))
     for _ in range(8):  # a gamma regression, by short scoring steps
-        ratios = squares * np.exp(-log_variance)
-        log_variance += np.clip(trend @ (projector @ (ratios - 1)), -1, 1)
-    if log_variance.var() - 2 * p * ratios.var() / n < _UNEQUAL_NOISE:
+        excess = squares * np.exp(-log_variance) - 1
+        log_variance += np.clip(trend @ (projector @ excess), -1, 1)
+    by_chance = 2 * p / n * (shares @ excess**2)
+    if np.cov(log_variance, aweights=shares) - by_chance < _UNEQUAL_NOISE:
         return model
     weights = model.weights * np.exp(-log_variance.clip(*np.quantile(log_variance, [0.05, 0.99])))
     return replace(model, weights=weights * model.weights.sum() / weights.sum())

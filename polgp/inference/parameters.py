@@ -83,9 +83,9 @@ class Space:
         self.free = self.lower < self.upper
 
     def holding(self, theta: Array, held: Mask) -> Space:
-        """Starting from θ, with the `held` coordinates fixed there."""
+        """With the `held` coordinates fixed at θ."""
         parameters = [
-            replace(p, start=value, lower=value, upper=value) if fixed else replace(p, start=value)
+            replace(p, start=value, lower=value, upper=value) if fixed else p
             for p, value, fixed in zip(self.parameters, theta, held, strict=True)
         ]
         return Space(parameters, self.use_prior)

@@ -59,7 +59,7 @@ class WorkingEvidence:
     def __init__(
         self, design: WorkingDesign, model: Model, sites: Sites, noise: int | None
     ) -> None:
-        self.design, self.model, self.noise = design, model, noise
+        self.design, self.model, self.sites, self.noise = design, model, sites, noise
         precision, location = sites.collapse(model)
         # Sums of squares are taken about a fitted trend, or a close fit would lose their digits.
         trend, p = model.trend.whiten(model.rows.H), model.trend.size
@@ -131,6 +131,11 @@ class WorkingFit:
         )
         log_det = 2 * np.log(factor.diagonal()).sum() + np.log(self._level_precision).sum()
         self.evidence = float(-0.5 * (self._misfit + log_det) - model.weights.sum() * log_sigma)
+
+    @property
+    def height(self) -> float:
+        """The log posterior of θ, up to a constant that the sites decide."""
+        return self.evidence + self.sums.model.space.log_prior(self.theta)[0]
 
     @cached_property
     def _shrinkages(self) -> tuple[Array, Array]:

@@ -17,12 +17,12 @@ from polgp.inference.parameters import HalfNormal, Normal, Parameter, Space, Use
 from polgp.inference.widening import WiderPrior
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Sphere, Stationary
 from polgp.storage.codec import Rule, Unsupported
-from polgp.terms import Anova, Curves, Levels, Products
+from polgp.terms import Anova, Curves, Levels, Products, Waves
 
 _RECORDS = (
     *(Options, Outcomes, State, Sites, WeightSites),
     *(Trend, PairwiseProducts, Kernel, Stationary, Circle, Sphere),
-    *(Anova, Curves, Levels, Products, WiderPrior),
+    *(Anova, Curves, Waves, Levels, Products, WiderPrior),
     *(Exact, InducingRows, Harmonics, Sines),
     *(Parameter, Normal, HalfNormal, UserPrior),
     *(*FAMILIES.values(), UnequalGaussian, LogScale),

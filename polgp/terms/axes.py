@@ -5,7 +5,7 @@ Each has mean zero over the data, so that an interaction holds no main effect.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,9 +19,11 @@ from polgp.terms.warp import Warp
 REFERENCE_LENGTH = 2.0  # of the Matérn 5/2 kernel whose eigenfunctions are taken
 _FEW_VALUES = 24  # up to here the values themselves are the knots
 _MARGIN = 1.0  # warped standard deviations past the data, beyond which the functions are flat
-_SPECTRAL_PEAK = 1.2  # the eigenvalue that frequency zero would have, on a standardised input
+_USUAL_SPAN = 4.0  # of a standardised input
+_SPECTRAL_PEAK = 2.385 * REFERENCE_LENGTH / _USUAL_SPAN  # the eigenvalue at frequency zero
+_WAVES_A_VALUE, _WAVE_BINS = 0.6, 8_192
 _LEAST_EIGENVALUE = 1e-13  # below this, rounding decides the eigenvector
-_TEMPER = 0.5
+_TEMPER = 0.5  # the power of the data's density under which the functions are orthonormal
 _BESIDE_A_HEAP = 0.04  # the most that a knot must have of the rows between it and a heap
 
 
@@ -54,18 +56,32 @@ class Levels:
 
 
 @dataclass(frozen=True, eq=False)
+class Waves:
+    """Centred cosines, which high eigenfunctions come to, and which rounding does not limit."""
+
+    phase: Array  # at the knots: 0 at the least value in the data, and π at the greatest
+    orders: Array
+    means: Array
+    amplitude: float
+
+
+@dataclass(frozen=True, eq=False)
 class Curves:
-    """A continuous input's eigenfunctions on its warped scale, as cubic splines in the input."""
+    """A continuous input's eigenfunctions on its warped scale, as cubic splines in the input.
+
+    After them may come waves, for the fine structure of a series or a map.
+    """
 
     column: int
     knots: Array
-    values: Array  # (functions, knots)
+    values: Array  # (eigenfunctions, knots)
     moments: Array  # each function's mean square over the data
     frequencies: Array  # squared, in units of 5 / REFERENCE_LENGTH²
     unit: float  # the input's distance that is one warped standard deviation, at its median
+    waves: Waves | None = None
 
     @staticmethod
-    def of(column: int, x: Array, n_knots: int) -> Curves:
+    def of(column: int, x: Array, n_knots: int, highest_wave: int = 0) -> Curves:
         # Rounded, so that a change of units, which moves the last digits, keeps the ties.
         distinct, counts = np.unique(x.round(12), return_counts=True)
         warp = Warp.of(distinct, counts.astype(float))
@@ -79,23 +95,61 @@ class Curves:
             eigenvalues, values, moments = _on_grid(position, counts, grid)
         frequencies = np.maximum(np.cbrt(_SPECTRAL_PEAK / eigenvalues) - 1, 0.1)
         unit = float(np.ptp(warp.inverse(median + np.array([-0.5, 0.5]))))
-        return Curves(column, knots, values, moments, frequencies, unit)
+        curves = Curves(column, knots, values, moments, frequencies, unit)
+        if len(distinct) <= _FEW_VALUES or not highest_wave:
+            return curves
+        phase = np.pi * (grid - low) / (high - low)
+        highest = min(highest_wave, int(_WAVES_A_VALUE * len(distinct)))
+        return curves._with_waves(
+            phase, np.interp(distinct, knots, phase), counts, high - low, highest
+        )
+
+    def _with_waves(
+        self, phase: Array, at_data: Array, counts: Array, span: float, highest: int
+    ) -> Curves:
+        step = (np.pi / span * REFERENCE_LENGTH) ** 2 / 5
+        # They overlap the last eigenfunctions, which are slower where the data are thin.
+        orders = np.arange(int(0.8 * np.sqrt(self.frequencies[-1] / step)), highest + 1)
+        bins = np.round(at_data / np.pi * _WAVE_BINS).astype(np.intp).clip(0)
+        means = np.fft.rfft(np.bincount(bins, counts / counts.sum()), 2 * _WAVE_BINS).real
+        amplitude = np.sqrt(2 * _USUAL_SPAN / span)
+        variances = np.maximum((1 + means[2 * orders]) / 2 - means[orders] ** 2, 1e-12)
+        return replace(
+            self,
+            moments=np.append(self.moments, amplitude**2 * variances),
+            frequencies=np.append(self.frequencies, step * orders**2),
+            waves=Waves(phase, orders.astype(float), means[orders], float(amplitude)),
+        )
 
     @cached_property
     def _splines(self) -> Splines:
         return Splines(self.knots, self.values)
 
+    @cached_property
+    def _phase(self) -> Splines:
+        assert self.waves is not None
+        return Splines(self.knots, self.waves.phase[None])
+
     def __call__(self, x: Array, count: int) -> Array:
         """The first `count` functions at x: (count, rows)."""
-        return self._splines(x, count)
-
-    def rough_sums(self, x: Array, weights: Array) -> Array:
-        """Σ weight × function, for every function, as if each were straight between the knots."""
-        position = np.interp(x, self.knots, np.arange(len(self.knots)))
-        return self.values @ _binned(position, weights, len(self.knots))
+        values, waves, extra = self._splines(x, count), self.waves, count - len(self.values)
+        if waves is None or extra <= 0:
+            return values
+        cosines = np.cos(waves.orders[:extra, None] * self._phase(x, 1))
+        return np.vstack([values, waves.amplitude * (cosines - waves.means[:extra, None])])
 
     def slopes(self, x: Array, count: int) -> Array:
-        return self._splines.slopes(x, count)
+        slopes, waves, extra = self._splines.slopes(x, count), self.waves, count - len(self.values)
+        if waves is None or extra <= 0:
+            return slopes
+        orders = waves.orders[:extra, None]
+        speed = waves.amplitude * orders * self._phase.slopes(x, 1)
+        return np.vstack([slopes, -speed * np.sin(orders * self._phase(x, 1))])
+
+    def rough_sums(self, x: Array, weights: Array) -> Array:
+        """Σ weight × eigenfunction, for each, as if it were straight between the knots."""
+        position = np.interp(x, self.knots, np.arange(len(self.knots)))
+        return self.values @ _binned(position, weights, len(self.knots))
 
 
 Axis = Levels | Curves

@@ -155,7 +155,7 @@ def test_a_doubtful_elpd_is_noted_under_its_model():
     chile = datasets.load("chile").query("vote in ['Y', 'N']")
     chile = chile.assign(w=chile.region.eq("SA") * 0.6 + 0.8)
     formula = "vote ~ age + sex + education + log(income) + statusquo"
-    fits = {"GP": gp(formula, chile, "binomial", weights="w")}
+    fits = {"GP": gp(formula, chile, "binomial", weights="w", kernel="se")}
     fits["Line"] = gp("vote ~ age", chile, "binomial", kernel="none")
     with pytest.warns(ApproximationWarning):
         text = words(table(fits))

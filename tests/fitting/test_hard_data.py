@@ -6,7 +6,7 @@ import pytest
 from agreement import assert_effects_agree
 from numpy.testing import assert_allclose
 
-from polgp import gp
+from polgp import ApproximationWarning, gp
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::polgp.errors.ExtrapolationWarning")
 EXACT_AND_LOW_RANK = pytest.mark.parametrize("n", [80, 600])
@@ -36,7 +36,8 @@ def test_an_exactly_linear_outcome(n, method):
 @pytest.mark.parametrize("method", ["map", "ml"])
 def test_a_curve_without_noise(n, method):
     data = linear(n)[0].eval("y = sin(x) + x * z")
-    effects = gp("y ~ x + z", data, method=method).ame()
+    with pytest.warns(ApproximationWarning, match="collapsed.*computed from the predictors"):
+        effects = gp("y ~ x + z", data, method=method).ame()
     assert_allclose(effects.params, [(np.cos(data.x) + data.z).mean(), data.x.mean()], atol=2e-3)
 
 

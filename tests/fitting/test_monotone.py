@@ -43,7 +43,8 @@ def worst_reversal(fit, data, name, direction):
         ("y ~ gp(log(x)) + (1 | g)", RISING, {}),
         ("y ~ x", RISING, {"approx": "hsgp"}),
         ("y ~ x", RISING, {"method": "integrate"}),
-        ("high ~ x + z", BOTH, {"family": "binomial"}),
+        ("high ~ x + z", BOTH, {"family": "binomial", "kernel": "se"}),
+        ("events ~ x + z", BOTH, {"family": "poisson"}),
         ("events ~ gp(x) + z", RISING, {"family": "poisson"}),
     ],
 )

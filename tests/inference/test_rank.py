@@ -52,7 +52,7 @@ def test_a_rough_surface_warns_at_the_cap(monkeypatch):
 
 
 def test_a_rough_surface_on_few_rows_is_fitted_exactly():
-    assert gp("y ~ a + b", waves("ab", 16)).approximation == "exact"
+    assert gp("y ~ a + b", waves("ab", 16), kernel="se").approximation == "exact"
 
 
 @pytest.mark.parametrize("approx", ["lowrank", "hsgp"])

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("method", ["map", "ml"])
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "negbinomial", "ordinal", "student_t"])
 def test_scipy_cannot_climb_higher(family, method):
-    fit = gp(f"{family} ~ x + z + (1 | g)", simulate(120), family, method=method)
+    fit = gp(f"{family} ~ x + z + (1 | g)", simulate(120), family, method=method, kernel="se")
     mode = fit._fitted.posterior.mode
     evidence, space = Evidence(mode.model, mode.layout), mode.model.space
 
@@ -48,28 +48,30 @@ def test_maximum_likelihood_equals_scikit_learn(kernel, theirs):
     assert_allclose(fit.hyperparameters, np.exp(other.kernel_.theta * [0.5, 1, 1, 0.5]), rtol=0.01)
 
 
-def test_a_search_cut_short_says_so(monkeypatch):
+@pytest.mark.parametrize("kernel", ["anova", "se"])
+def test_a_search_cut_short_says_so(monkeypatch, kernel):
     monkeypatch.setattr(optimiser, "_MOST_STEPS", 0)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
-        assert not gp("gaussian ~ x + z", simulate(120)).converged
+        assert not gp("gaussian ~ x + z", simulate(120), kernel=kernel).converged
 
 
 @pytest.mark.parametrize(("n", "cycles"), [(60, 8), (150, 25), (600, 40), (600, 80), (2000, 100)])
-def test_fine_structure_is_not_taken_for_noise(n, cycles):
+@pytest.mark.parametrize("kernel", ["anova", "se"])
+def test_fine_structure_is_not_taken_for_noise(n, cycles, kernel):
     t = np.linspace(0, 1, n)
     truth = np.sin(2 * np.pi * cycles * t) + 2 * np.sin(4 * t)
     data = pd.DataFrame({"t": t, "y": truth + np.random.default_rng(0).normal(0, 0.2, n)})
-    assert (gp("y ~ t", data).fittedvalues - truth).std() < 0.2
+    assert (gp("y ~ t", data, kernel=kernel).fittedvalues - truth).std() < 0.2
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("rank", [None, 96])
 def test_searching_on_samples_finds_the_same_effects(monkeypatch, family, rank):
     data, formula = simulate(40_000), f"{family} ~ x + z + party"
-    sampled = gp(formula, data, family, rank=rank)
+    sampled = gp(formula, data, family, kernel="se", rank=rank)
     assert sampled._fitted.posterior.diagnostics["searched_rows"] < len(data)
     monkeypatch.setattr(search, "_POLISH_ROWS", (len(data), len(data)))
-    whole = gp(formula, data, family, rank=rank)
+    whole = gp(formula, data, family, kernel="se", rank=rank)
     assert "searched_rows" not in whole._fitted.posterior.diagnostics
     assert_effects_agree(sampled, whole)
 
@@ -77,21 +79,22 @@ def test_searching_on_samples_finds_the_same_effects(monkeypatch, family, rank):
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_features_too_large_to_keep_give_the_same_fit(monkeypatch, family):
     data = simulate(600)
-    kept = gp(f"{family} ~ x + z", data, family)
+    kept = gp(f"{family} ~ x + z", data, family, kernel="se")
     monkeypatch.setattr(prior, "_CACHED_CELLS", 0)
-    remade = gp(f"{family} ~ x + z", data, family)
+    remade = gp(f"{family} ~ x + z", data, family, kernel="se")
     assert not remade._fitted.posterior.mode.prior.cached
     assert_effects_agree(remade, kept, shift=1e-3, ratio=1e-3)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
-def test_row_order_and_units_change_nothing_at_low_rank(family):
+@pytest.mark.parametrize(("kernel", "held_as"), [("anova", "basis"), ("se", "low rank")])
+def test_row_order_and_units_change_nothing_at_low_rank(family, kernel, held_as):
     data, formula = simulate(700), f"{family} ~ x + z + party"
-    fit = gp(formula, data, family)
+    fit = gp(formula, data, family, kernel=kernel)
     other = data.sample(frac=1, random_state=0).eval("x = 1e6 * x + 3e7").eval("z = z / 1e4")
-    moved = gp(formula, other.eval("gaussian = 1e5 * gaussian - 4e6"), family)
+    moved = gp(formula, other.eval("gaussian = 1e5 * gaussian - 4e6"), family, kernel=kernel)
     assert moved.approximation == fit.approximation
-    assert "low rank" in fit.approximation
+    assert held_as in fit.approximation
     units = np.array([1e-6, 1e4, 1, 1]) * (1e5 if family == "gaussian" else 1)
     assert_allclose(moved.ame().params / units, fit.ame().params, rtol=1e-4)
     assert_allclose(moved.ame().bse / units, fit.ame().bse, rtol=1e-4)
