@@ -9,7 +9,7 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.covariance.basis import Basis, Rows, ScaledBasis
 
-_KEPT_CELLS = 3_000_000  # past this, forming them again costs less than fresh memory does
+_KEPT_CELLS = 8_000_000  # past this, forming them again costs less than fresh memory does
 _CHUNK_ROWS = 1_024
 
 

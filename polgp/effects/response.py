@@ -34,11 +34,7 @@ class Cell(NamedTuple):
 
     @property
     def settings(self) -> Settings:
-        return (
-            (*self.shared, (self.variable, *self.value))
-            if self.variable and self.value
-            else self.shared
-        )
+        return (*self.shared, *((str(self.variable), value) for value in self.value))
 
 
 class Functional(NamedTuple):
@@ -129,7 +125,7 @@ class Response:
         self.base = Projection(lens.conditional, value.rows)
         self._spread: Projection | None = self.base
         if lens.spread is not lens.conditional:
-            self._spread = lens.spread and Projection(lens.spread, value.rows)
+            self._spread = None if lens.spread is None else Projection(lens.spread, value.rows)
 
     def _covariance(self, own: Projection, with_base: bool) -> Array:
         """Of each of the projection's rows with itself, or with that row before its move."""

@@ -46,7 +46,7 @@ def split_kernel(fitted: Fitted, rows: Rows, reference: slice, paths: Paths) -> 
     sizes = {key: size(own) for key, own in columns.items() if len(key) > 1}
     ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
     least = _LEAST_SHARE * size(slice(None))
-    listed = [(name,) for name in names if (name,) in columns]
+    listed: list[tuple[str, ...]] = [(name,) for name in names if (name,) in columns]
     listed += [key for key in ranked[:_MOST_INTERACTIONS] if sizes[key] > least]
     parts = {":".join(key): (key, columns[key]) for key in listed}
     if pooled := [key for key in ranked if key not in listed]:

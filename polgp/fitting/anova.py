@@ -56,13 +56,15 @@ def read_anova(
     for name, prior in zip(OWN_KEYS[1 : len(inputs)], _ORDERS, strict=False):
         parameters.append(_log_normal(name, "shape", prior, (1e-4, 1e4)))
     axes: list[Axis] = []
+    # The more inputs there are, the less likely each is to bend f much.
+    length = _CURVE_LENGTH[0] * max(len(inputs) / 5, 1) ** 0.25, _CURVE_LENGTH[1]
     for j in inputs:
         own = design.inputs[j]
         name = f"lengthscale[{own.name}]"
         if own.kind == "continuous":
             axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave))
             unit = own.scale * curve.unit
-            parameters.append(_log_normal(name, "lengthscale", _CURVE_LENGTH, (2e-3, 1e4), unit))
+            parameters.append(_log_normal(name, "lengthscale", length, (2e-3, 1e4), unit))
             continue
         n_levels = own.n_levels if own.kind == "categorical" else 2
         nothing = Levels(j, np.empty((0, n_levels)), np.empty(0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def amplitude_parameter(spread: float) -> Parameter:
 
 def read_terms(
     design: Design, options: Options, spread: float, linear: Collection[int] = ()
-) -> tuple[tuple[Kernel | Anova, ...], list[Parameter]]:
+) -> tuple[tuple[Any, ...], list[Parameter]]:
     """`spread` is the size that f is expected to have. The `linear` inputs are switched off."""
     kernels: list[Kernel | Anova] = []
     parameters, amplitude = [], amplitude_parameter(spread)

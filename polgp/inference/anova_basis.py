@@ -22,8 +22,9 @@ _NEGLIGIBLE, _NEGLIGIBLE_WIDE = 0.05, 0.2  # strengths
 _ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what multiplies them
 _SHARED = 1.3  # where the wider prior needs no more products than this times as many, both use them
 
-_MAIN_INFLATION, _INTERACTION_INFLATION = 30.0, 3.0
+MAIN_INFLATION, INTERACTION_INFLATION = 30.0, 3.0
 _PAIR_SCALE = 0.2  # times the spread of f
+_ROWS_A_PAIR, _FLOORED_PAIRS = 6, (80, 200)  # each costs up to a degree of freedom
 
 _COARSE_ROWS, _COARSE_STRENGTH = 2_000, 5e3
 
@@ -52,7 +53,8 @@ def _widening(model: Model) -> Widening:
     inputs = len(np.unique(kernel.owner[straight_functions(kernel)]))
     pairs = max(inputs * (inputs - 1) / 2, 3)
     floor = (_PAIR_SCALE * model.spread) ** 2 * np.sqrt(3 / pairs)
-    return Widening(_MAIN_INFLATION, _INTERACTION_INFLATION, floor)
+    floored = int(np.clip(len(model.offset) / _ROWS_A_PAIR, *_FLOORED_PAIRS))
+    return Widening(MAIN_INFLATION, INTERACTION_INFLATION, floor, floored)
 
 
 def anova_layouts(model: Model, theta: Array) -> tuple[Layout, Layout]:

@@ -103,6 +103,7 @@ def _summit(
 ) -> tuple[WorkingFit, bool]:
     free = evidence.model.space.free
     curvature = evidence(start).information()[np.ix_(free, free)] + np.eye(free.sum())
+    tolerance *= max(free.sum() / 15, 1)  # the same for each of many inputs
     optimum = maximise(evidence, Optimum(start, curvature=curvature), tolerance, tick)
     return evidence(optimum.theta), optimum.converged
 

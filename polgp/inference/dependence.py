@@ -16,6 +16,7 @@ from polgp.covariance import Rows
 from polgp.inference.model import Model, distinct_rows
 from polgp.inference.parameters import Parameter, Space
 from polgp.kernels import Kernel, Points
+from polgp.terms import Curves
 
 _MOST_ROWS = 30_000
 _FEWEST_SAMPLED_CLUSTERS = 200
@@ -110,15 +111,19 @@ def _sample(model: Model, codes: Indices) -> Indices:
 
 
 def weighted_by_noise(model: Model, residuals: Array) -> Model:
-    """Weighted by the inverse of a log-linear variance, if the variance plainly varies.
+    """An ANOVA model weighted by the inverse of its noise's variance, if that plainly varies. Its
+    logarithm is linear in the trend's columns and in one bend of each curve.
 
     Under one variance for all, the noisiest rows would pass for fine structure.
     """
     shares = model.weights / model.weights.sum()
-    n, p, squares = 1 / (shares @ shares), model.trend.size, residuals**2
+    x, axes = model.rows.points.x, model.kernels[0].axes
+    bends = [axis(x[:, axis.column], 2)[1:].T for axis in axes if isinstance(axis, Curves)]
+    trend = np.hstack([model.trend.whiten(model.rows.H), *bends])[model.row_of]
+    n, p, squares = 1 / (shares @ shares), trend.shape[1], residuals**2
     if n < _ROWS_A_COLUMN * p or not shares @ squares > 0:
         return model
-    trend = model.trend.whiten(model.rows.H)[model.row_of]
+    trend /= np.sqrt((trend**2).mean(axis=0)) + 1e-300
     weighted = trend.T * shares
     projector = np.linalg.pinv(weighted @ trend, hermitian=True) @ weighted
     squares, log_variance = squares / (shares @ squares), np.zeros(len(squares))

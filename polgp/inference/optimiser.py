@@ -130,7 +130,12 @@ def maximise(
             break
         else:
             curvature, reach, fresh = usual, _LONGEST_STEP / 10, True
-    return Optimum(theta, height, curvature, min(slope.gain(usual), slope.gain(curvature)) < 0.1)
+    return Optimum(
+        theta,
+        height,
+        curvature,
+        min(slope.gain(usual), slope.gain(curvature)) < max(tolerance, 0.1),
+    )
 
 
 def _updated(curvature: Array, step: Array, change: Array) -> Array:

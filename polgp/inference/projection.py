@@ -77,7 +77,7 @@ class Projection(Functionals):
         return np.hstack([shift.values for _, shift in self.pieces])
 
     @cached_property
-    def cross(self) -> Matrix:  # type: ignore[override]
+    def cross(self) -> Matrix:
         block = self.conditional.prior.block
         return None if block is None else block.cross(self.rows.points)
 
@@ -120,6 +120,8 @@ class Projection(Functionals):
         else:
             total = row_dot(self._raw_net, other.raw)
         total += row_dot(self.spare_features, other.spare_features)
+        if prior.excess_variance.any():
+            total += row_dot(self._moved * prior.excess_variance, other._moved)
         for basis, _ in prior.incomplete:
             total += basis.kernel(*pair, paired=True)
         if prior.block is not None:
@@ -161,7 +163,7 @@ class Moved(Projection):
         ]
 
     @cached_property
-    def with_spares(self) -> Array:
+    def with_spares(self) -> Array:  # type: ignore[override]
         dense = (np.zeros_like if self.move.is_slope else np.array)(self.base.with_spares)
         for columns, shift in self.pieces:
             dense[:, columns] += shift.values

@@ -29,6 +29,8 @@ def screen(model: Model, theta: Array, scores: Array, precision: Array) -> tuple
     `scores` and `precision` are the distinct rows'. Each function is judged as if it stood alone.
     """
     kernel, x, theta = model.anova_at(theta), model.rows.points.x, theta.copy()
+    some = slice(None, None, -(-len(scores) // _ROWS))
+    x, scores, precision = x[some], scores[some], precision[some]
     # Unequal noise makes some sums of scores larger than the precisions lead one to expect.
     noise = max(scores @ scores / precision.sum(), 1.0)
     for index, axis in enumerate(kernel.axes):
@@ -42,8 +44,7 @@ def screen(model: Model, theta: Array, scores: Array, precision: Array) -> tuple
             heights = np.array([_height(model, t, index, information, squares) for t in trials])
             heights[0] += _WORTH_A_JUMP
             theta = trials[heights.argmax()]
-    some = slice(None, None, -(-len(scores) // _ROWS))
-    return theta, _striking_pairs(kernel, x[some], scores[some], precision[some])
+    return theta, _striking_pairs(kernel, x, scores, precision)
 
 
 def _height(model: Model, theta: Array, axis: int, information: Array, squares: Array) -> float:

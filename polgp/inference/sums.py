@@ -96,6 +96,9 @@ def data_covariance(batch: Sequence[Sums]) -> Array:
     loadings, cross = stack(batch)
     spread = loadings @ solver.root
     covariance = spread @ spread.T
+    if (excess := solver.prior.excess_variance).any():
+        bias = spread @ solver.root.T  # for each unit of a true weight
+        covariance += bias * excess @ bias.T
     if isinstance(solver, BlockSolver) and cross is not None:
         covariance -= cross @ (solver.inverse @ cross.T)
     return covariance

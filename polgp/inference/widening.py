@@ -10,30 +10,48 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Indices
 from polgp.covariance import Representation
-from polgp.covariance.linalg import members
-from polgp.inference.anova_basis import anova_layouts
+from polgp.covariance.basis import Basis
+from polgp.covariance.linalg import chunks, members, row_dot
+from polgp.inference.anova_basis import INTERACTION_INFLATION, MAIN_INFLATION, anova_layouts
 from polgp.inference.conditional import Conditional
 from polgp.terms import Products
 
-# The least and the greatest multiple of a part's variances: for main effects, then for the others.
-_BOUNDS = (1 / 30, 2.0), (1 / 3, 10.0)
-_POWER = 2.0  # above 1, so that a straight line is seldom widened and a clear curve fully
+_SAMPLE = 5_000
+
+
+class Adaptation(NamedTuple):
+    """How the variances of one main effect or interaction follow the evidence for it.
+
+    Estimates take the starting variances times the squared Bayes factor, within `bounds`. The
+    square widens a clear curve fully and a straight line seldom. But a faint curve then passes for
+    a line, so errors allow for `feared` times the starting variances: that is, as a multiple of
+    the estimates' own, kept within `caution`.
+    """
+
+    bounds: tuple[float, float]
+    feared: float
+    caution: tuple[float, float]
+
+    def __call__(self, log_bayes_factors: Array) -> Array:
+        """The multiples for estimates, and the further ones for errors."""
+        boost = np.exp(np.clip(2 * log_bayes_factors, *np.log(self.bounds)))
+        return np.array([boost, np.clip(self.feared / boost, *self.caution)])
 
 
 @dataclass(frozen=True, eq=False)
 class WiderPrior:
-    """Each part's variances are those of `representations`, times a power of its Bayes factor
-    under them, within `bounds`."""
+    """The lower bounds undo the starting inflation, so it is never narrower than the learned."""
 
-    representations: Sequence[Representation]
-    bounds: tuple[tuple[float, float], tuple[float, float]] = _BOUNDS
-    power: float = _POWER
+    representations: Sequence[Representation]  # with the starting variances
+    main_effects: Adaptation = Adaptation((1 / MAIN_INFLATION, 2.0), 3.0, (2.0, 8.0))
+    interactions: Adaptation = Adaptation((1 / INTERACTION_INFLATION, 10.0), 1.0, (1.0, 3.0))
 
     @staticmethod
     def about(mode: Conditional) -> WiderPrior:
@@ -46,15 +64,18 @@ class WiderPrior:
         shared = np.array_equal(products.members, learned.members)
         layout = (mode.layout.rescaled if shared else mode.model.layout)(self.representations)
         first = replace(mode, layout=layout)
-        kernel, span = first.prior.kernels[0], first.prior.term_spans[0]
-        weights = first.weights[span] / np.sqrt(_design_effects(first, mode, clusters))
-        part = products.parts(kernel)[1]
-        log_factors = self.power * _log_bayes_factors(weights, first.solver.root[span], part)
-        bounds = np.log(self.bounds)[np.minimum(kernel.order_of(products.members), 2) - 1]
-        boost = np.exp(np.clip(log_factors, *bounds.T))
-        boosted = replace(
-            products, inflation=boost * products.inflation, floor=boost * products.floor
+        span, part = first.prior.term_spans[0], products.parts(mode.prior.kernels[0])[1]
+        root = first.solver.root[span]
+        learned_share = np.maximum(1 - row_dot(root, root), 1e-12)
+        effects = learned_share * _design_effects(first.prior.term_bases[0], mode, clusters)
+        effects = np.maximum(np.bincount(part, effects) / np.bincount(part, learned_share), 1)
+        log_factors = _log_bayes_factors(first.weights[span] / np.sqrt(effects[part]), root, part)
+        is_main = mode.prior.kernels[0].order_of(products.members) == 1
+        boost, caution = np.where(
+            is_main, self.main_effects(log_factors), self.interactions(log_factors)
         )
+        inflation, floor = boost * products.inflation, boost * products.floor
+        boosted = replace(products, inflation=inflation, floor=floor, caution=caution)
         return replace(first, layout=first.layout.rescaled([boosted, *others]))
 
 
@@ -70,15 +91,24 @@ def _log_bayes_factors(weights: Array, root: Array, part: Indices) -> Array:
     return found
 
 
-def _design_effects(wide: Conditional, mode: Conditional, clusters: Sequence[Indices]) -> Array:
-    """How much more each product's sum of scores varies than it would between independent rows."""
-    model, basis = mode.model, wide.prior.term_bases[0]
-    effects = np.ones(basis.size)
-    for codes in clusters:
-        scores = sparse.csc_array((mode.scores, (codes, model.row_of)))
-        squares, sums, alone = model.collapse(mode.scores**2), 0.0, 1e-300
-        for part in wide.chunks(len(model.rows)):
-            raw = basis.raw(model.rows[part])
-            sums, alone = sums + scores[:, part] @ raw, alone + squares[part] @ raw**2
-        effects = np.maximum(effects, np.sum(np.square(sums), axis=0) / alone)
-    return effects
+def _design_effects(basis: Basis, mode: Conditional, clusters: Sequence[Indices]) -> Array:
+    """How much more each product's sum of scores varies than the likelihood expects, through
+    unequal noise or clusters. Either would pass for evidence."""
+    model = mode.model
+    unequal = model.family.gaussian or np.ptp(model.weights) > 0
+    if not (clusters or unequal):
+        return np.ones(basis.size)
+    scores = mode.scores / np.sqrt(np.maximum(1 - mode.leverage, 0.1))
+    rows = np.array([mode.solver.precision, model.collapse(scores**2)])
+    grouped = [sparse.csc_array((scores, (codes, model.row_of))) for codes in clusters]
+    alone, sums = np.zeros((2, basis.size)), [np.zeros((g.shape[0], basis.size)) for g in grouped]
+    step = 1 if clusters else -(-len(model.rows) // _SAMPLE)
+    for chunk in chunks(len(model.rows), max(basis.size // step, 1)):
+        part = slice(chunk.start, chunk.stop, step)
+        raw = basis.raw(model.rows[part])
+        alone += rows[:, part] @ raw**2
+        for total, own in zip(sums, grouped, strict=True):
+            total += own[:, part] @ raw
+    return np.max([alone[1], *((total**2).sum(axis=0) for total in sums)], axis=0) / (
+        alone[0] + 1e-300
+    )

@@ -14,7 +14,7 @@ from polgp.families import FAMILIES, LINKS, LogScale, Outcomes, UnequalGaussian
 from polgp.fitting import Doubt, Options
 from polgp.inference import Sites, State, WeightSites
 from polgp.inference.parameters import HalfNormal, Normal, Parameter, Space, UserPrior
-from polgp.inference.widening import WiderPrior
+from polgp.inference.widening import Adaptation, WiderPrior
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Sphere, Stationary
 from polgp.storage.codec import Rule, Unsupported
 from polgp.terms import Anova, Curves, Levels, Products, Waves
@@ -22,7 +22,7 @@ from polgp.terms import Anova, Curves, Levels, Products, Waves
 _RECORDS = (
     *(Options, Outcomes, State, Sites, WeightSites),
     *(Trend, PairwiseProducts, Kernel, Stationary, Circle, Sphere),
-    *(Anova, Curves, Waves, Levels, Products, WiderPrior),
+    *(Anova, Curves, Waves, Levels, Products, WiderPrior, Adaptation),
     *(Exact, InducingRows, Harmonics, Sines),
     *(Parameter, Normal, HalfNormal, UserPrior),
     *(*FAMILIES.values(), UnequalGaussian, LogScale),

@@ -83,8 +83,8 @@ class Curves:
     @staticmethod
     def of(column: int, x: Array, n_knots: int, highest_wave: int = 0) -> Curves:
         # Rounded, so that a change of units, which moves the last digits, keeps the ties.
-        distinct, counts = np.unique(x.round(12), return_counts=True)
-        warp = Warp.of(distinct, counts.astype(float))
+        distinct, rows = np.unique(x.round(12), return_counts=True)
+        warp = Warp.of(distinct, counts := rows.astype(float))
         low, high, median = warp(np.array([distinct[0], distinct[-1], np.median(warp.anchors)]))
         knots = warp.inverse(np.linspace(low - _MARGIN, high + _MARGIN, n_knots))
         grid = warp(knots)
@@ -170,9 +170,8 @@ def _eigenfunctions(u: Array, shares: Array, measure: Array, most: int) -> tuple
 def _binned(position: Array, weights: Array, size: int) -> Array:
     """Each weight split between the two knots that its position lies between."""
     left, beyond = position.astype(np.intp), weights * (position % 1)
-    return (
-        np.bincount(left, weights - beyond, size) + np.bincount(left + 1, beyond, size + 1)[:size]
-    )
+    both = np.bincount(np.append(left, left + 1), np.append(weights - beyond, beyond), size + 1)
+    return both[:size].astype(float)
 
 
 def _on_grid(position: Array, counts: Array, grid: Array) -> tuple[Array, Array, Array]:

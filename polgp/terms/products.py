@@ -27,6 +27,7 @@ class Products:
     inflation: Array | float = 1.0
     floor: Array | float = 0.0
     spare: Products | None = None  # what is left out, though it is not negligible
+    caution: Array | float = 1.0  # see `Basis`
     coarse: bool = False  # see `ScaledBasis`
 
     def basis(self, kernel: Anova) -> ProductBasis:
@@ -55,8 +56,8 @@ class ProductBasis(ScaledBasis):
         own = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
         variances = own + products.floor
         self.scale, self._learned_share = np.sqrt(variances), own / variances
-        self.coarse = products.coarse
-        self.spare = products.spare and products.spare.basis(kernel)
+        self.coarse, self.caution = products.coarse, products.caution
+        self.spare = None if products.spare is None else products.spare.basis(kernel)
 
     @cached_property
     def log_scale_gradient(self) -> Array:  # type: ignore[override]

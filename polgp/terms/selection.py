@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polgp.arrays import Indices
+from polgp.arrays import Array, Indices
 from polgp.terms.anova import Anova
 from polgp.terms.axes import Curves
 from polgp.terms.products import Products
 
 _MAIN_BONUS = 10  # main effects are few, and a slope leans on its own input's finest ones
-_WORTH_A_SPARE = 3.0
+_WORTH_A_SPARE = 1.0
 _PAIRED, _TRIPLED = 120, 60  # the strongest functions, which alone are tried in products
 _MOST_LEVELS_HELD = 12
 
@@ -29,11 +29,12 @@ class Budget(NamedTuple):
 
 
 class Widening(NamedTuple):
-    """Multiples of the kernel's variances, and a variance added to each straight pair."""
+    """Multiples of the kernel's variances, and a variance added to the strongest straight pairs."""
 
     main_effects: float = 1.0
     interactions: float = 1.0
     floor: float = 0.0
+    floored: int = 0  # how many pairs get it
 
 
 UNWIDENED = Widening()
@@ -84,19 +85,21 @@ def choose(kernel: Anova, budget: Budget, widening: Widening = UNWIDENED) -> Pro
     least = np.log(budget.negligible / budget.information / widening.interactions)
     members = _candidates(kernel, least, budget.most + budget.spares)
     order = kernel.order_of(members)
-    straight = np.isin(members[:, :2], straight_functions(kernel)).all(axis=1)
-    floor = widening.floor * (straight & (order == 2))
+    exposure = budget.information * kernel.moments[members].prod(axis=1)
+    learned = np.exp(kernel.log_variances(members))
+    straight = np.isin(members[:, :2], straight_functions(kernel)).all(axis=1) & (order == 2)
+    floor, by_learned = np.zeros(len(members)), _strongest_first(learned * exposure)
+    floor[by_learned[straight[by_learned]][: widening.floored]] = widening.floor
     inflation = np.where(order == 1, widening.main_effects, widening.interactions)
-    variances = inflation * np.exp(kernel.log_variances(members)) + floor
-    strength = budget.information * variances * kernel.moments[members].prod(axis=1)
-    strength = np.where(order == 1, _MAIN_BONUS * strength, strength)
-    ranked = np.argsort(-np.log(strength + 1e-300).round(6), kind="stable")
-    ranked = ranked[strength[ranked] > budget.negligible]
+    strength = exposure * (inflation * learned + floor) * np.where(order == 1, _MAIN_BONUS, 1)
+    ranked = _strongest_first(strength)
+    kept = np.sort(ranked[strength[ranked] > budget.negligible][: budget.most])
+    # Spares have their learned variance alone: a wider one would count as noise in every average.
+    left_out = by_learned[~np.isin(by_learned, kept)][: budget.spares]
+    left_out = np.sort(left_out[(learned * exposure)[left_out] > _WORTH_A_SPARE])
+    spare = Products(members[left_out]) if len(left_out) else None
+    return Products(members[kept], inflation[kept], floor[kept], spare)
 
-    def products(chosen: Indices, spare: Products | None = None) -> Products:
-        chosen = np.sort(chosen)
-        return Products(members[chosen], inflation[chosen], floor[chosen], spare)
 
-    left_out = ranked[budget.most : budget.most + budget.spares]
-    left_out = left_out[strength[left_out] > _WORTH_A_SPARE]
-    return products(ranked[: budget.most], products(left_out) if len(left_out) else None)
+def _strongest_first(strength: Array) -> Indices:
+    return np.argsort(-np.log(strength + 1e-300).round(6), kind="stable")

@@ -12,7 +12,9 @@ _ANCHORS = (np.arange(13) + 0.5) / 13
 # In interquartile ranges: as the longer tail grows from a normal's to this, the width narrows.
 _TAILS, _WIDTHS = (2.2, 4.0), (4.0, 0.25)
 _OUTLIER = 10.0  # the same, past which one row is a long tail
-_EDGE, _EDGE_SHARE = 0.04, 0.15
+# Logarithms and roots are steepest at a skewed variable's short end, so that end is stretched: the
+# share of the rows in it, the stretch's share of the warp, and the skews over which it sets in.
+_EDGE, _EDGE_SHARE, _SKEWS = 0.04, 0.15, (0.4, 0.8)
 _TABLE = 400
 
 
@@ -35,11 +37,12 @@ class Warp:
         def quantiles(*shares: float) -> Array:
             # From both ends, so that a variable's negative has the mirror image of its warp.
             sides = (np.searchsorted(cumulative, np.add(shares, e)) for e in (-1e-12, 1e-12))
-            return sum(values[side] for side in sides) / np.float64(2)
+            return np.mean([values[side] for side in sides], axis=0)
 
         # A heap can hold the whole middle half. The distinct values still have a scale.
-        spread = max(np.ptp(quantiles(0.25, 0.75)), 0.1 * np.ptp(np.quantile(values, [0.25, 0.75])))
-        spread, (low, middle, high) = spread or 1.0, quantiles(0.005, 0.5, 0.995)
+        of_values = 0.1 * np.ptp(np.quantile(values, [0.25, 0.75]))
+        spread = float(max(np.ptp(quantiles(0.25, 0.75)), of_values)) or 1.0
+        low, middle, high = quantiles(0.005, 0.5, 0.995)
         tail = max(
             high - middle, middle - low, np.abs(values - middle).max() * _TAILS[1] / _OUTLIER
         )
@@ -54,7 +57,7 @@ class Warp:
         if inner[0] == edge:
             return warp
         end = Warp(np.array([edge]), np.abs(inner - edge), np.ones(1))._standardised(sample)
-        share = _EDGE_SHARE * np.interp(abs(skew), (0.4, 0.8), (0, 1))
+        share = _EDGE_SHARE * np.interp(abs(skew), _SKEWS, (0, 1))
         return Warp(
             np.append(warp.anchors, end.anchors),
             np.append(warp.widths, end.widths),
