@@ -47,15 +47,18 @@ class Adaptation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class WiderPrior:
-    """The lower bounds undo the starting inflation, so it is never narrower than the learned."""
-
     representations: Sequence[Representation]  # with the starting variances
-    main_effects: Adaptation = Adaptation((1 / MAIN_INFLATION, 2.0), 3.0, (2.0, 8.0))
-    interactions: Adaptation = Adaptation((1 / INTERACTION_INFLATION, 10.0), 1.0, (1.0, 3.0))
+    main_effects: Adaptation
+    interactions: Adaptation
 
     @staticmethod
     def about(mode: Conditional) -> WiderPrior:
-        return WiderPrior(anova_layouts(mode.model, mode.theta)[1].representations)
+        """The lower bounds undo the starting inflation, so the learned prior is the narrowest."""
+        return WiderPrior(
+            anova_layouts(mode.model, mode.theta)[1].representations,
+            Adaptation((1 / MAIN_INFLATION, 2.0), 3.0, (2.0, 8.0)),
+            Adaptation((1 / INTERACTION_INFLATION, 10.0), 1.0, (1.0, 3.0)),
+        )
 
     def __call__(self, mode: Conditional, clusters: Sequence[Indices]) -> Conditional:
         products, *others = self.representations
