@@ -33,7 +33,7 @@ FEATURES = {
 }
 CHOICES = [
     list(OUTCOMES),
-    ["se", "matern52", "matern32", "exponential", "none"],
+    ["anova", "se", "matern52", "matern32", "exponential", "none"],
     ["auto", "exact", "lowrank", "hsgp"],
     ["map", "ml", "integrate", "mcmc"],
     ["laplace", "ep", "vi"],
@@ -59,6 +59,8 @@ class Cell(NamedTuple):
             "latent=": self.method == "mcmc" and self.latent != "laplace",
             "noise=": self.feature == "noise" and self.family != "gaussian",
             "kernel='none'": self.kernel == "none" and "gp(" in FEATURES[self.feature][0],
+            "kernel='anova'": self.kernel == "anova"
+            and (self.approx != "auto" or "gp(" in FEATURES[self.feature][0]),
             "exponential": self.kernel == "exponential" and self.feature == "monotone",
             "|".join(special): bool(special) and (demanding or len(special) > 1),
         }

@@ -20,7 +20,7 @@ x = 2 * np.pi * (np.arange(n) + rng.random(n)) / n - np.pi
 data = pd.DataFrame({"x": x, "y": f(x) + rng.normal(size=n), "z": rng.binomial(1, expit(f(x)))})
 
 # The paper's model has a zero mean, and hyperparameters that maximise the marginal likelihood.
-paper = {"mean": "zero", "method": "ml", "cov_type": "posterior"}
+paper = {"kernel": "se", "mean": "zero", "method": "ml", "cov_type": "posterior"}
 regression = gp("y ~ x", data, **paper)
 classification = gp("z ~ x", data, family="binomial", **paper)
 

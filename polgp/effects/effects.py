@@ -67,8 +67,8 @@ class Effects:
         """Joint draws, with one column per effect.
 
         With `cov_type="posterior"`, f and its slopes are drawn at every row and then averaged, so
-        the draws can be skewed. Under a sandwich, or past 60,000 rows × effects, they are normal
-        or t with the covariance of `cov()`.
+        the draws can be skewed. Under a sandwich, under the ANOVA kernel's wider prior, or past
+        60,000 rows × effects, they are normal or t with the covariance of `cov()`.
         """
         rng = np.random.default_rng(checks.whole("seed", seed, 0))
         count = checks.whole("draws", draws, 1, 100_000_000 // len(self.labels))
