@@ -16,6 +16,7 @@ from polgp.covariance import Rows
 from polgp.inference.model import Model, distinct_rows
 from polgp.inference.parameters import Parameter, Space
 from polgp.kernels import Kernel, Points
+from polgp.terms import Curves
 
 _MOST_ROWS = 30_000
 _FEWEST_SAMPLED_CLUSTERS = 200
@@ -110,20 +111,27 @@ def _sample(model: Model, codes: Indices) -> Indices:
 
 
 def weighted_by_noise(model: Model, residuals: Array) -> Model:
-    """Weighted by the inverse of a log-linear variance, if the variance plainly varies.
+    """An ANOVA model weighted by the inverse of its noise's variance, if that plainly varies. Its
+    logarithm is linear in the trend's columns and in one bend of each curve.
 
     Under one variance for all, the noisiest rows would pass for fine structure.
     """
-    n, p, squares = len(residuals), model.trend.size, residuals**2
-    if n < _ROWS_A_COLUMN * p or not squares.any():
+    shares = model.weights / model.weights.sum()
+    x, axes = model.rows.points.x, model.kernels[0].axes
+    bends = [axis(x[:, axis.column], 2)[1:].T for axis in axes if isinstance(axis, Curves)]
+    trend = np.hstack([model.trend.whiten(model.rows.H), *bends])[model.row_of]
+    n, p, squares = 1 / (shares @ shares), trend.shape[1], residuals**2
+    if n < _ROWS_A_COLUMN * p or not shares @ squares > 0:
         return model
-    trend = model.trend.whiten(model.rows.H)[model.row_of]
-    projector = np.linalg.pinv(trend.T @ trend, hermitian=True) @ trend.T
-    squares, log_variance = squares / squares.mean(), np.zeros(n)
+    trend /= np.sqrt((trend**2).mean(axis=0)) + 1e-300
+    weighted = trend.T * shares
+    projector = np.linalg.pinv(weighted @ trend, hermitian=True) @ weighted
+    squares, log_variance = squares / (shares @ squares), np.zeros(len(squares))
     for _ in range(8):  # a gamma regression, by short scoring steps
-        ratios = squares * np.exp(-log_variance)
-        log_variance += np.clip(trend @ (projector @ (ratios - 1)), -1, 1)
-    if log_variance.var() - 2 * p * ratios.var() / n < _UNEQUAL_NOISE:
+        excess = squares * np.exp(-log_variance) - 1
+        log_variance += np.clip(trend @ (projector @ excess), -1, 1)
+    by_chance = 2 * p / n * (shares @ excess**2)
+    if np.cov(log_variance, aweights=shares) - by_chance < _UNEQUAL_NOISE:
         return model
     weights = model.weights * np.exp(-log_variance.clip(*np.quantile(log_variance, [0.05, 0.99])))
     return replace(model, weights=weights * model.weights.sum() / weights.sum())
