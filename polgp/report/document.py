@@ -6,6 +6,7 @@ from os import PathLike
 from polgp.errors import OptionError
 from polgp.report.blocks import Block, Notes
 from polgp.report.cells import label
+from polgp.report.console import printable
 from polgp.report.formats import csv, html, latex, markdown, text, word
 from polgp.report.paths import file_path
 
@@ -35,8 +36,8 @@ class Report:
         r"""A LaTeX fragment to `\input`, inside a float or not. It needs `\usepackage{booktabs}`.
 
         A wide table is set smaller, then wrapped, then split into panels, to fit the page.
-        Greek and accented Latin letters compile with pdflatex; a few (ą, ð, þ) need
-        `\usepackage[T1]{fontenc}`. Other scripts are left as they are, for XeLaTeX or LuaLaTeX.
+        Greek, Latin letters with their accents, subscripts and common symbols compile with
+        pdflatex. Other scripts are left as they are, for XeLaTeX, LuaLaTeX or a package.
         """
         return latex.render(self.title, self.blocks)
 
@@ -66,11 +67,8 @@ class Report:
                 f"End the name with one of {', '.join(_TEXT_FORMATS)} or .docx."
             )
 
-    def __str__(self) -> str:
-        return self.as_text()
-
     def __repr__(self) -> str:
-        return self.as_text()
+        return printable(self.as_text())
 
     def _repr_html_(self) -> str:
         return self.as_html()

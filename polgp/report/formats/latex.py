@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from polgp.report.blocks import Block, Fields, Row, Table
+from polgp.report.formats.latex_letters import definitions
 from polgp.report.formats.latex_text import (
     LONGEST_WORD,
     breakable,
@@ -23,7 +24,7 @@ _INDENT = 2
 
 
 def render(title: str, blocks: Sequence[Block]) -> str:
-    lines = [r"\begin{center}", r"\small"]
+    lines = [r"\small"]
     lines += [rf"\textbf{{{breakable(title)}}}\par\nopagebreak\medskip"] if title else []
     for block in blocks:
         if isinstance(block, Table):
@@ -37,7 +38,8 @@ def render(title: str, blocks: Sequence[Block]) -> str:
             lines += [r"\bottomrule", r"\end{tabular}\par\medskip"]
         else:
             lines += map(_note, block.paragraphs)
-    return "\n".join([*lines, r"\end{center}"])
+    body = "\n".join(lines)
+    return "\n".join([r"\begin{center}", *definitions(body), body, r"\end{center}"])
 
 
 def _note(text: str) -> str:
