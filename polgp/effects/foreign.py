@@ -30,6 +30,11 @@ def effects_frame(result: Any, levels: Mapping[str, Sequence[str]] | None = None
 
     model = result.model
     link = _family(model).link
+    if model.exog is None:
+        raise OptionError(
+            "its data were removed, by remove_data() or save(remove_data=True), and effects are "
+            "averages over the data. Fit it again, and keep them."
+        )
     k = model.exog.shape[1]  # the negative binomial's dispersion comes after these
     beta = np.asarray(result.params)[:k]
     covariance = np.asarray(result.cov_params())[:k, :k]

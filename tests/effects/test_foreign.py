@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from polgp import table
 from polgp.effects.foreign import effects_frame, pointwise_elpd
 from polgp.errors import OptionError, PolgpWarning
 
@@ -169,3 +170,12 @@ def test_one_step_elpd_is_close_to_refits(data, model, outcome):
 def test_no_elpd_when_a_row_has_its_own_coefficient(data):
     data.loc[0, "party"] = "Green"
     assert pointwise_elpd(smf.ols("y ~ party", data).fit()) is None
+
+
+def test_results_without_their_data(data, tmp_path):
+    from_formula = smf.ols("y ~ x + party", data).fit()
+    from_formula.remove_data()
+    sm.Logit(data.vote, data[["x"]]).fit(disp=0).save(tmp_path / "logit", remove_data=True)
+    for result in (from_formula, sm.load(tmp_path / "logit")):
+        with pytest.raises(OptionError, match=r"Model 'Old': .*remove_data"):
+            table({"Old": result})
