@@ -9,6 +9,7 @@ Gaussian sites leave of the likelihood.
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -185,14 +186,16 @@ def run_chains(
     from joblib import Parallel, delayed, effective_n_jobs
 
     steps, segments = range(-_WARMUP, draws), []
-    with Parallel(min(effective_n_jobs(n_jobs), chains), return_as="generator") as parallel:
-        waking = parallel(delayed(_wake)() for _ in range(chains))  # while the proposal is fitted
-        sampler, walkers = _prepare(posterior, draws, chains, seed, tick)
-        list(waking)
+    with Parallel(min(effective_n_jobs(n_jobs), chains)) as parallel:
+        # The workers start while the proposal is fitted. Not every back end can return early.
+        with ThreadPoolExecutor(1) as background:
+            waking = background.submit(parallel, [delayed(_wake)() for _ in range(chains)])
+            sampler, walkers = _prepare(posterior, draws, chains, seed, tick)
+            waking.result()
         with progress_bar(progress, "Sampling", total=len(steps)) as bar:
             for start in range(0, len(steps), _SEGMENT):
                 some = steps[start : start + _SEGMENT]
-                segments.append(list(parallel(delayed(sampler.advance)(w, some) for w in walkers)))
+                segments.append(parallel(delayed(sampler.advance)(w, some) for w in walkers))
                 walkers = [segment.walker for segment in segments[-1]]
                 bar.update(len(some))
     flat = [segment for together in segments for segment in together]

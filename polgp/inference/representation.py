@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -104,14 +104,31 @@ def intercept_representation(model: Model, column: int, blocked: int | None) -> 
         return Exact()
     x = model.rows.points.x
     one_row_per_level = x[np.unique(x[:, column], return_index=True)[1]]
-    if len(one_row_per_level) > _MOST_INDICATORS:
-        raise SizeError(
-            f"A (1 | g) term has {len(one_row_per_level):,} levels. Only one grouping variable may "
-            f"have more than {_MOST_INDICATORS:,}, and only if the squares of its groups' sizes "
-            f"sum to {_MOST_BLOCK_ENTRIES:,} or less. Merge levels, or use groups= for "
-            "clustered errors instead."
-        )
+    _check_indicators("g", x[:, column])
     return InducingRows(one_row_per_level)
+
+
+def check_intercept_sizes(model: Model, policy: Policy, names: Sequence[str]) -> None:
+    """Refuse now the random intercepts that no layout could hold. `names` are the inputs'."""
+    x = model.rows.points.x
+    groups = [k.group for k in model.kernels if k.group is not None and not k.factors]
+    large = [column for column in groups if x[:, column].max() >= _MOST_INDICATORS]
+    if large and policy.approx != "exact":
+        blocked = block_group(model, policy)
+        for column in large:
+            if column != blocked:
+                _check_indicators(names[column], x[:, column])
+
+
+def _check_indicators(name: str, codes: Array) -> None:
+    sizes = np.bincount(codes.astype(np.intp))
+    if (levels := np.count_nonzero(sizes)) > _MOST_INDICATORS:
+        raise SizeError(
+            f"(1 | {name}) has {levels:,} levels, the largest with {sizes.max():,} distinct rows. "
+            f"Only one grouping variable may have more than {_MOST_INDICATORS:,}, and only if the "
+            f"squares of its groups' sizes sum to {_MOST_BLOCK_ENTRIES:,} or less. Merge levels, "
+            "sample rows from the largest groups, or use groups= for clustered errors instead."
+        )
 
 
 def describe(layout: Layout, kernels: Collection[Kernel]) -> list[str]:
