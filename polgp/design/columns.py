@@ -49,8 +49,12 @@ def as_dates(series: pd.Series) -> pd.DatetimeIndex:
     values = series.array if isinstance(series.dtype, pd.DatetimeTZDtype) else series.to_numpy()
     try:
         if pd.api.types.infer_dtype(values) == "period":
-            return pd.PeriodIndex(values).to_timestamp()
-        return pd.DatetimeIndex(pd.to_datetime(values, format="ISO8601"))
+            starts = pd.PeriodIndex(values).asfreq("us", "start")
+            return pd.DatetimeIndex(starts.asi8.view("datetime64[us]"))
+        try:
+            return pd.DatetimeIndex(pd.to_datetime(values, format="ISO8601"))
+        except pd.errors.OutOfBoundsDatetime:  # pandas 2 parses only the years 1677 to 2262.
+            return pd.DatetimeIndex(values.astype("datetime64[us]"))
     except (ValueError, TypeError) as error:
         raise DataError(
             f"{series.name!r} cannot be read as dates. Convert it with pd.to_datetime; "
@@ -73,7 +77,9 @@ def as_numbers(series: pd.Series, timezone: Any = None) -> Array:
     elif storage == "date":
         values = in_days(as_dates(series), timezone)
     elif storage == "duration":
-        values = np.asarray(pd.to_timedelta(series.to_numpy()) / DAY, dtype=float)
+        spans = series.to_numpy()  # In nanoseconds, objects past 292 years would overflow.
+        spans = spans.astype("timedelta64[us]") if spans.dtype == object else spans
+        values = np.asarray(pd.to_timedelta(spans) / DAY, dtype=float)
     else:
         values = series.to_numpy(dtype=float)
     infinite = np.count_nonzero(~np.isfinite(values))
@@ -104,7 +110,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return pd.Timedelta(value)
     if isinstance(value, pd.Period):
-        return value.to_timestamp()
+        return pd.Timestamp(np.datetime64(value.asfreq("us", "start").ordinal, "us"))
     if isinstance(value, np.float32 | np.float16 | Decimal):
         value = float(str(value))  # 0.1, not 0.10000000149
     elif isinstance(value, np.generic):
@@ -129,7 +135,8 @@ def distinct(series: pd.Series) -> tuple[Indices, list[Any]]:
             raise DataError(
                 f"{series.name!r} holds lists or other containers. Give it one value per row."
             ) from error
-    values = values.to_numpy() if values.dtype.kind == "f" else values
+    if values.dtype.kind == "f" or isinstance(values.dtype, pd.StringDtype):
+        values = values.to_numpy()  # Floats keep their width, and Arrow's text is read faster.
     return codes.astype(np.intp), [plain(value) for value in values]
 
 
@@ -159,23 +166,6 @@ def declared_order(series: pd.Series) -> tuple[Any, ...]:
     return ()
 
 
-def fold_text(text: str) -> str:
-    return " ".join(text.split()).casefold()
-
-
-def check_spelling(name: object, levels: Sequence[Any]) -> None:
-    """Refuse levels that differ only in case or spaces, or only in being text."""
-    seen: dict[str, Any] = {}
-    for level in levels:
-        first = seen.setdefault(fold_text(str(level)), level)
-        if first is not level:
-            raise DataError(
-                f"{name!r} has the levels {first!r} and {level!r}, which differ only in case, "
-                f"spaces or type. Merge them, for instance with "
-                f"data[{name!r}].astype('string').str.strip().str.lower(), or rename one."
-            )
-
-
 def check_text(series: pd.Series, levels: Sequence[Any], *, can_wrap: bool = True) -> None:
     """Refuse labels that look like numbers, dates or missing values read wrongly."""
     name = series.name
@@ -201,7 +191,8 @@ def check_text(series: pd.Series, levels: Sequence[Any], *, can_wrap: bool = Tru
         odd = [level for level, bad in zip(text, unreadable, strict=True) if bad]
         raise DataError(
             f"{name!r} holds numbers stored as text, such as {listing((odd or text)[:3])}. Remove "
-            "any % or currency signs, use a point for decimals, and convert it with "
+            "any % or currency signs and separators of thousands, use - for minus and a point for "
+            "decimals (pd.read_csv takes thousands= and decimal=), and convert it with "
             f"pd.to_numeric(data[{name!r}], errors='coerce'), which makes the rest missing.{wrap}"
         )
     if not declared and len(text) > 2 and all(_DATE_AS_TEXT.fullmatch(level) for level in text):

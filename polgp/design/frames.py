@@ -1,83 +1,75 @@
 """Take the user's table, and look up the columns that arguments name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
-from polgp.design import limits
-from polgp.design.columns import as_levels, as_numbers, check_spelling, is_missing, storage_of
+from polgp.design.codebook import VALUE_LABELS, apply_codebook, without_stata_codes
+from polgp.design.columns import as_levels, as_numbers, is_missing, storage_of
+from polgp.design.sources import from_arrow_dtype, to_pandas
+from polgp.design.spelling import check_spelling, check_typing
 from polgp.design.wording import count_rows, listing, suggest
-from polgp.errors import DataError, OptionError, SizeError
+from polgp.errors import DataError, OptionError
 
+# The key in a frame's attrs that names the columns copied from its index.
+_FROM_INDEX = "polgp_from_index"
 # More distinct fractions than this are measurements, not codes for groups.
 _MAX_FRACTIONAL_LEVELS = 10
+_HEADER_ROWS = 10
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """A private pandas copy of a pandas or Polars frame, or of a dict of columns."""
-    library = {cls.__module__.partition(".")[0] for cls in type(data).__mro__}
-    if isinstance(data, pd.DataFrame):
-        _check_length(len(data))
-        frame = data.copy()
-    elif "polars" in library and hasattr(data, "get_columns"):
-        _check_length(len(data))
-        frame = pd.DataFrame({series.name: _from_polars(series) for series in data.get_columns()})
-    elif isinstance(data, Mapping):
-        try:
-            frame = pd.DataFrame(dict(data), copy=True)
-        except (ValueError, TypeError) as error:
-            raise DataError(
-                f"A dict of data must hold columns of one length, but: {error}."
-            ) from error
-        _check_length(len(frame))
-    else:
-        hint = {
-            "tuple": " pyreadstat returns (frame, metadata): pass the frame.",
-            "LazyFrame": " Call .collect() first.",
-            "str": " Read the file first, for instance with pd.read_csv.",
-        }.get(type(data).__name__, "")
-        raise DataError(
-            "The data must be a pandas or Polars DataFrame or a dict of columns, "
-            f"not {type(data).__name__}.{hint}"
-        )
+    """A private pandas copy of any table, with a column for each named level of its index.
+
+    What a file declares about its values is written into them, so a second reading changes nothing.
+    """
+    codebook = None
+    if isinstance(data, tuple) and len(data) == 2 and hasattr(data[1], VALUE_LABELS):
+        data, codebook = data[0], vars(data[1])  # as pyreadstat returns them
+    frame = to_pandas(data)
+    # pandas copies attrs at every step, and an SPSS file's are large.
+    attrs, frame.attrs = frame.attrs, {}
+    _name_columns(frame)
+    copied = [name for name in attrs.get(_FROM_INDEX, ()) if name in frame.columns]
+    for level, name in enumerate(frame.index.names):
+        if isinstance(name, str) and name not in frame.columns:
+            frame[name] = frame.index.get_level_values(level)
+            copied.append(name)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype) or pd.api.types.is_object_dtype(dtype):
+            read = from_arrow_dtype if isinstance(dtype, pd.ArrowDtype) else without_stata_codes
+            if (values := read(frame[name])) is not None:
+                frame[name] = values
+    apply_codebook(frame, codebook or attrs)
+    if copied:
+        frame.attrs[_FROM_INDEX] = copied
+    return frame
+
+
+def as_rows(newdata: Any, variables: Collection[str]) -> pd.DataFrame:
+    """`as_frame`, except that a Series is one row unless it is named after one of `variables`."""
+    if isinstance(newdata, pd.Series) and newdata.name not in variables:
+        newdata = newdata.to_frame().T.infer_objects()
+    return as_frame(newdata)
+
+
+def own_columns(frame: pd.DataFrame) -> list[str]:
+    """Those that a dot in a formula stands for: none that came from the index."""
+    copied = frame.attrs.get(_FROM_INDEX, ())
+    return [name for name in frame.columns if name not in copied]
+
+
+def _name_columns(frame: pd.DataFrame) -> None:
     if isinstance(frame.columns, pd.MultiIndex):
-        raise DataError("The data's columns have several levels of names. Give each one name.")
-    if not all(isinstance(name, str) for name in frame.columns):
+        frame.columns = ["_".join(filter(None, map(str, parts))) for parts in frame.columns]
+    elif not all(isinstance(name, str) for name in frame.columns):
         frame.columns = [str(name) for name in frame.columns]
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise DataError(f"Several columns are named {listing(repeated)}. Rename or drop them.")
-    return frame
-
-
-def _check_length(rows: int) -> None:
-    if rows > limits.MAX_ROWS:
-        raise SizeError(
-            f"The data have {rows:,} rows; the limit is {limits.MAX_ROWS:,}. "
-            "Use a random sample, such as data.sample(1_000_000)."
-        )
-
-
-def _from_polars(series: Any) -> Any:
-    """Convert a column without pyarrow, which Polars' own to_pandas needs."""
-    kind = series.dtype.base_type().__name__
-    if kind == "Enum":
-        return pd.Categorical(series.to_list(), series.dtype.categories.to_list(), ordered=True)
-    if kind == "Categorical":
-        return pd.Categorical(series.to_list())
-    if series.dtype.is_nested():
-        return pd.Series(series.to_list(), dtype=object)
-    if series.dtype.is_integer() and series.null_count():  # As floats, long codes would merge.
-        return pd.arrays.IntegerArray(
-            series.fill_null(0).to_numpy(), series.is_null().to_numpy(), copy=True
-        )
-    values = pd.Series(series.to_numpy(), copy=True)
-    if kind == "Datetime" and series.dtype.time_zone:
-        return values.dt.tz_localize("UTC").dt.tz_convert(series.dtype.time_zone)
-    return values
 
 
 def column(frame: pd.DataFrame, name: Any, argument: str) -> pd.Series:
@@ -87,13 +79,28 @@ def column(frame: pd.DataFrame, name: Any, argument: str) -> pd.Series:
             f"{argument} must be the name of a column of the data, not {type(name).__name__}."
         )
     if name not in frame.columns:
-        remedy = (
-            "It is in the index: call data.reset_index() first."
-            if name in frame.index.names
-            else suggest(name, frame.columns)
-        )
+        remedy = _misreading(frame, name) or suggest(name, frame.columns)
         raise DataError(f"{name!r} (in {argument}) is not a column of the data. {remedy}")
     return frame[name]
+
+
+def _misreading(frame: pd.DataFrame, name: str) -> str:
+    """How a file was read wrongly, if that is why it has no column `name`."""
+    for header in frame.columns:
+        for separator in ";\t|,":
+            if separator in header and name in [p.strip('" ') for p in header.split(separator)]:
+                return (
+                    f"It is part of the column {header!r}, so the file was not split into columns. "
+                    f"Read it again with sep={separator!r}."
+                )
+    top = frame.head(_HEADER_ROWS).astype(str).to_numpy()
+    labels = frame.index[:_HEADER_ROWS].to_frame().astype(str).to_numpy()
+    if (top == name).any() or (labels == name).any():
+        return (
+            "It is a value in one of the first rows. If the file's header lies below a title, "
+            "read it again with skiprows=."
+        )
+    return ""
 
 
 def complete_rows(frame: pd.DataFrame, names: Sequence[str]) -> Mask:
@@ -103,8 +110,8 @@ def complete_rows(frame: pd.DataFrame, names: Sequence[str]) -> Mask:
     return complete
 
 
-def read_weights(frame: pd.DataFrame, name: str) -> Array:
-    """Sampling weights: finite and positive."""
+def read_weights(frame: pd.DataFrame, name: str, *, zeros: bool = False) -> Array:
+    """Weights: finite and positive. With `zeros`, some may be zero."""
     series = column(frame, name, "weights")
     missing = np.count_nonzero(is_missing(series))
     if missing:
@@ -114,12 +121,14 @@ def read_weights(frame: pd.DataFrame, name: str) -> Array:
     if storage_of(series) in ("date", "duration"):
         raise DataError(f"The weights {name!r} must be numbers, not dates or durations.")
     weights = as_numbers(series)
-    bad = np.count_nonzero(weights <= 0)
+    bad = np.count_nonzero(weights < 0 if zeros else weights <= 0)
     if bad:
         raise DataError(
-            f"The weights {name!r} are zero or negative in {count_rows(bad)}. "
+            f"The weights {name!r} are {'' if zeros else 'zero or '}negative in {count_rows(bad)}. "
             f"Keep the rows that count: data[data[{name!r}] > 0]."
         )
+    if len(weights) and not weights.any():
+        raise DataError(f"The weights {name!r} are zero in every row used. Some must be positive.")
     return weights.copy()
 
 
@@ -148,4 +157,6 @@ def read_groups(
             )
     if labelled:
         check_spelling(name, levels)
+        if max_levels is not None:  # Clusters are read again for saved fits: see `check_labels`.
+            check_typing(name, levels)
     return codes, levels

@@ -1,6 +1,6 @@
 """Read the outcome as its family needs it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,12 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.design import columns, limits
+from polgp.design.codebook import VALUE_LABELS
+from polgp.design.doubts import binary_doubts, total_doubts, unanswered_doubts
 from polgp.design.expressions import Expression, State
 from polgp.design.factors import check_row_wise
 from polgp.design.frames import column
+from polgp.design.spelling import check_spelling, check_typing, fold_text
 from polgp.design.variables import Variable
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, FormulaError
@@ -25,6 +28,7 @@ class Response:
     values: Array  # numbers, 0 or 1, successes, counts, or the codes of ordered levels
     trials: Array | None = None  # for cbind
     levels: tuple[Any, ...] = ()  # binary: those coded 0 and 1; ordinal: all, in order
+    doubts: tuple[str, ...] = ()  # warnings about the values or their coding
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,17 @@ class ResponseReader:
             raise _constant(self.name, columns.plain(values[0]))
         if trials is not None and (not values.any() or (values == trials).all()):
             raise DataError(f"The outcome {self.name} needs some successes and some failures.")
-        return response
+        return replace(response, doubts=self._doubts(data, levels))
+
+    def _doubts(self, data: pd.DataFrame, levels: tuple[Any, ...]) -> tuple[str, ...]:
+        if len(self.parts) == 2 or not levels:
+            names = (name for part in self.parts for name in part.variables)
+            return next(filter(None, (total_doubts(data[name]) for name in names)), ())
+        doubts = unanswered_doubts(self.name, levels)
+        if self.kind == "binary" and not doubts:
+            labels = data.attrs.get(VALUE_LABELS, {}).get(self.name, {})
+            doubts = binary_doubts(self.name, levels, labels)
+        return doubts
 
     def read(self, data: pd.DataFrame, levels: tuple[Any, ...]) -> Response:
         return self._code(self._evaluate(data, learning=False), levels)
@@ -128,7 +142,7 @@ def _checked_levels(series: pd.Series) -> tuple[Any, list[Any]]:
     codes, levels = columns.as_levels(series)
     if columns.storage_of(series) == "label":
         columns.check_text(series, levels, can_wrap=False)
-        columns.check_spelling(series.name, levels)
+        check_spelling(series.name, levels)
     return codes, levels
 
 
@@ -168,15 +182,15 @@ def _answers(levels: Any) -> tuple[Any, ...]:
     """The spellings of no and yes, if the levels are nothing else."""
     if not all(isinstance(level, str) for level in levels):
         return ()
-    spellings = {columns.fold_text(level): level for level in levels}
+    spellings = {fold_text(level): level for level in levels}
     pair = next((pair for pair in _ANSWERS if set(pair) == set(spellings)), ())
     return tuple(spellings[answer] for answer in pair)
 
 
 def _respell(series: pd.Series, levels: tuple[str, ...]) -> pd.Series:
     codes, values = columns.distinct(series)
-    spellings = {columns.fold_text(level): level for level in levels}
-    respelt = [spellings.get(columns.fold_text(str(value)), value) for value in values]
+    spellings = {fold_text(level): level for level in levels}
+    respelt = [spellings.get(fold_text(str(value)), value) for value in values]
     return pd.Series(np.array(respelt, dtype=object)[codes], name=series.name)
 
 
@@ -194,6 +208,7 @@ def _binary_levels(series: pd.Series) -> tuple[Any, ...]:
             columns.as_numbers(series)
         return tuple(levels)
     _checked_levels(series)
+    check_typing(name, levels)
     if columns.all_numbers(levels) and min(levels) >= 0 and max(levels) <= 1:
         remedy = "For proportions, give the counts behind them: cbind(successes, failures) ~ ..."
     else:
@@ -213,7 +228,7 @@ def _ordinal_levels(series: pd.Series) -> tuple[Any, ...]:
     # An ordered categorical says all that is needed, even if only its ends have labels.
     ordered = bool(columns.declared_order(series))
     levels = (columns.as_levels if ordered else _checked_levels)(series)[1]
-    columns.check_spelling(name, levels)
+    check_spelling(name, levels)
     if len(levels) == 1:
         raise _constant(name, levels[0])
     if len(levels) == 2:

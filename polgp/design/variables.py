@@ -13,6 +13,7 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices
 from polgp.design import columns
+from polgp.design.spelling import check_spelling, fold_typing
 from polgp.design.wording import count_rows, listing, quoted, suggest
 from polgp.errors import DataError, OptionError
 
@@ -63,6 +64,10 @@ class Variable:
         return dict(zip([*map(str, self.levels), *self.levels], [*codes, *codes], strict=True))
 
     @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {fold_typing(level): level for level in self.levels if isinstance(level, str)}
+
+    @cached_property
     def _operands(self) -> Any:
         if self.storage == "boolean":
             return np.array(self.levels, dtype=bool)
@@ -110,12 +115,22 @@ class Variable:
                 f"data had only {listing(self.levels, 12)}. Recode or drop those rows."
             )
 
+    def _check_not_respelt(self, new: list[Any]) -> None:
+        for value in new:
+            if isinstance(value, str) and (known := self._spellings.get(fold_typing(value))):
+                raise DataError(
+                    f"{self.name!r} is {value!a} in the new data, which would count as a new "
+                    f"group, though the fitted data had {known!a}. Spell it the same way."
+                )
+
     def clean(self, series: pd.Series) -> Any:
         """A complete column of the user's, as a design's frame holds it."""
         if self.kind != "continuous":
             codes, new = self.match(series)
             self._check_codes(codes, new)
             grown = new and self.role == "group"
+            if grown:
+                self._check_not_respelt(new)
             dtype = _categories([*self.levels, *new]) if grown else self.dtype
             return pd.Categorical.from_codes(codes, dtype=dtype)
         if not len(series):
@@ -141,7 +156,8 @@ class Variable:
         with contextlib.suppress(ValueError, OverflowError):
             if self.is_date:
                 if isinstance(value, str | pd.Timestamp):
-                    number = columns.in_days(pd.DatetimeIndex([value]), self.timezone)[0]
+                    dates = columns.as_dates(pd.Series([pd.Timestamp(value)]))
+                    number = columns.in_days(dates, self.timezone)[0]
             elif isinstance(value, int | float):
                 number = float(value)
             elif self.storage == "duration" and isinstance(value, datetime.timedelta):
@@ -190,7 +206,7 @@ def learn_variable(series: pd.Series, role: str, wrapped: bool) -> tuple[Variabl
     if storage == "label":
         if not declared:
             columns.check_text(series, levels)
-        columns.check_spelling(name, levels)
+        check_spelling(name, levels)
     elif storage == "number":
         columns.as_numbers(series)  # Infinity is not a level.
     if len(levels) == 1 and role != "offset":

@@ -24,8 +24,9 @@ def _series(values: Any, index: Any = None, name: Any = None) -> pd.Series:
     return pd.Series(values, index, values.dtype, name)  # the dtype, or objects become text
 
 
-def _frame(columns: pd.Index, index: pd.Index, values: list[Any]) -> pd.DataFrame:
+def _frame(columns: pd.Index, index: pd.Index, values: list[Any], attrs: Any = ()) -> pd.DataFrame:
     frame = pd.DataFrame(dict(enumerate(map(_series, values))), pd.RangeIndex(len(index)))
+    frame.attrs = dict(attrs)
     return frame.set_axis(index).set_axis(columns, axis=1)
 
 
@@ -82,7 +83,11 @@ def _split_arrow(array: Any) -> list[Any]:
 def _arrow(stream: np.ndarray) -> Any:
     import pyarrow as pa
 
-    return pd.arrays.ArrowExtensionArray(pa.ipc.open_stream(stream.tobytes()).read_all()[0])
+    values = pa.ipc.open_stream(stream.tobytes()).read_all()[0]
+    if pa.types.is_dictionary(values.type):
+        # A fit that heeds a dictionary's order holds it as a categorical. This one did not.
+        values = values.cast(pa.dictionary(values.type.index_type, values.type.value_type))
+    return pd.arrays.ArrowExtensionArray(values)
 
 
 def _masked(values: np.ndarray, missing: np.ndarray) -> Any:
@@ -93,7 +98,7 @@ _FRAMES = [
     Rule(
         "frame",
         pd.DataFrame,
-        lambda f: [f.columns, f.index, [_values(column) for _, column in f.items()]],
+        lambda f: [f.columns, f.index, [_values(column) for _, column in f.items()], f.attrs],
         _frame,
     ),
     Rule("series", pd.Series, lambda s: [_values(s), s.index, s.name], _series),

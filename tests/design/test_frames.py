@@ -32,8 +32,6 @@ def test_polars():
     assert frame.iloc[0].tolist() == [2**60 + 1, True, "a", "low", "b", *times, [1, 2]]
     assert frame.iloc[1].isna().all()
     assert list(frame.grade.cat.categories) == ["low", "high"]
-    with pytest.raises(DataError, match="collect"):
-        as_frame(pl.LazyFrame({"a": [1]}))
 
 
 def test_polars_without_pyarrow():
@@ -72,10 +70,11 @@ def test_labelled_files(data, tmp_path, kind):
     ("table", "message"),
     [
         (np.ones((3, 2)), "not ndarray"),
-        ((pd.DataFrame(), None), "pass the frame"),
+        ("survey.csv", "Read the file"),
+        ([[1, 2]], "Give the columns names"),
         ({"a": [1, 2], "b": [1]}, "one length"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "named 'a'"),
-        (pd.DataFrame({("a", "b"): [1]}), "several levels"),
+        (pd.DataFrame({("a", "b"): [1], ("a_b", ""): [1]}), "named 'a_b'"),
     ],
 )
 def test_unusable_tables(table, message):
@@ -86,8 +85,6 @@ def test_unusable_tables(table, message):
 def test_column(data):
     with pytest.raises(DataError, match=r"'stat' \(in by\).*Did you mean 'state'"):
         column(data, "stat", "by")
-    with pytest.raises(DataError, match="reset_index"):
-        column(data.set_index("state"), "state", "by")
     with pytest.raises(OptionError, match="weights must be the name"):
         column(data, data.x, "weights")
 
@@ -99,6 +96,14 @@ def test_weights(data):
     for name, message in messages.items():
         with pytest.raises(DataError, match=f"'{name}'.*{message}"):
             read_weights(data, name)
+
+
+def test_zero_weights(data):
+    assert_array_equal(read_weights(data, "female", zeros=True), data.female)
+    with pytest.raises(DataError, match="'z' are negative"):
+        read_weights(data, "z", zeros=True)
+    with pytest.raises(DataError, match="'w' are zero in every row"):
+        read_weights(data.assign(w=0), "w", zeros=True)
 
 
 def test_groups(data):

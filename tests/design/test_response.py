@@ -95,3 +95,11 @@ def test_a_scaled_outcome_keeps_its_scale():
 def test_outcomes_that_do_not_suit(values, outcome, left, message):
     with pytest.raises(PolgpError, match=message):
         build(values, outcome, left)
+
+
+def test_a_row_of_totals_is_doubted():
+    parts = list(range(10, 30))
+    assert not build(parts, "count").response.doubts
+    assert "row 20" in build([*parts, sum(parts)], "count").response.doubts[0]
+    assert "row 0" in build([sum(parts), *parts], "continuous", "log(y)").response.doubts[0]
+    assert not build([1] * 10 + [10], "count").response.doubts
