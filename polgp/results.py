@@ -17,6 +17,7 @@ from polgp.effects.effects import Effects
 from polgp.errors import ExtrapolationWarning, OptionError
 from polgp.fitting import Fitted, checks
 from polgp.report import Report, plots
+from polgp.report.console import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +44,7 @@ class GPResults:
 
     def __repr__(self) -> str:
         formula, family = self._fitted.design.formula, self._fitted.options.family
-        return f"<GPResults {formula!r}, {family}, {self.nobs:,} rows; see .summary()>"
+        return printable(f"<GPResults {formula!r}, {family}, {self.nobs:,} rows; see .summary()>")
 
     def fit(self) -> GPResults:
         """Return this fit: `gp` has already done the work."""

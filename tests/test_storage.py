@@ -155,7 +155,7 @@ def test_the_data_come_back_with_every_column_dtype_and_label(index, path):
     fit = quiet_fit("y ~ x + ordered + cut:z + zoned:x", data, kernel="none")
     loaded = reloaded(fit, path)
     kept = loaded._fitted.design.data
-    pd.testing.assert_frame_equal(kept, data, check_exact=True, check_index_type=True)
+    pd.testing.assert_frame_equal(kept[data.columns], data, check_exact=True, check_index_type=True)
     assert list(map(type, kept["odd"])) == list(map(type, data["odd"]))
     pd.testing.assert_series_equal(loaded.predict(), fit.predict(), check_exact=True)
 

@@ -25,7 +25,7 @@ from polgp.design.atoms import (
     read_group,
 )
 from polgp.design.expressions import Expression
-from polgp.design.frames import as_frame
+from polgp.design.frames import as_frame, own_columns
 from polgp.design.syntax import BACKTICKED, NAME, NUMBER, STRING, Reader, called_name
 from polgp.errors import FormulaError
 
@@ -232,7 +232,7 @@ class _Skeleton:
         if piece in _OPERATORS or piece in ("0", "1"):
             return piece
         if piece == ".":
-            names = [name for name in self.reader.data.columns if name not in self.outcomes]
+            names = [name for name in own_columns(self.reader.data) if name not in self.outcomes]
             atoms = [read_factor(self.reader.variable(name), self.reader) for name in names]
             return f"({' + '.join(map(self._name, atoms)) or 1})"
         if piece[0] == "(":

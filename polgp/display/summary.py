@@ -111,7 +111,7 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         ("Family", options.family + ("" if continuous else f" ({options.link})")),
         ("Rows dropped", f"{fitted.design.n_dropped:,}"),
         ("Mean", options.mean),
-        ("R²" if continuous else "Pseudo-R² (Efron)", f"{explained:.3f}"),
+        ("R-squared" if continuous else "Pseudo R-squared (Efron)", f"{explained:.3f}"),
         ("Kernel", (", ".join(kernels) or "none") + " + pairs" * (model.pairs is not None)),
         ("Effective df", f"{freedom:.1f}"),
         ("Method", _method(fitted)),
@@ -128,7 +128,7 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
 def _method(fitted: Fitted) -> str:
     options, diagnostics = fitted.options, fitted.posterior.diagnostics
     if options.method == "mcmc":
-        return f"MCMC, {options.chains} × {options.draws:,} draws"
+        return f"MCMC, {options.chains} x {options.draws:,} draws"
     name = options.method.upper()
     if options.method == "integrate":
         name = "integrated"

@@ -13,7 +13,8 @@ import pandas as pd
 from polgp.arrays import Array, Indices
 from polgp.covariance import Rows
 from polgp.covariance.linalg import chunks, members
-from polgp.design import as_frame, read_groups, read_weights
+from polgp.design import read_groups, read_weights
+from polgp.design.frames import as_rows
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
@@ -126,7 +127,7 @@ def read_rows(fitted: Fitted, newdata: Any) -> tuple[pd.DataFrame, pd.DataFrame,
     """The user's data, the design's frame of their complete rows, and those rows' positions."""
     if newdata is None:
         return fitted.design.data, fitted.design.frame, np.arange(len(fitted.design.frame))
-    data = as_frame(newdata)
+    data = as_rows(newdata, fitted.design.variables)
     frame, complete = fitted.design.prepare(data)
     return data, frame, np.flatnonzero(complete)
 

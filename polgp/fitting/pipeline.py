@@ -8,11 +8,12 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.covariance import NotPositiveDefinite
 from polgp.design import Design
-from polgp.errors import ConvergenceWarning, OptionError, SizeError
+from polgp.design.labels import check_labels
+from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning, SizeError
 from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
-from polgp.fitting.fitted import Fitted, check_clusters, cluster_codes
+from polgp.fitting.fitted import Doubt, Fitted, check_clusters, cluster_codes
 from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
 from polgp.fitting.learning import Search, posterior_at, search
 from polgp.fitting.models import build_designs, mean_model
@@ -25,6 +26,7 @@ from polgp.inference.integration import integrate, integrate_marked, states_at
 from polgp.inference.mcmc import draws_at, run_chains
 from polgp.inference.monotone import constrain_posterior
 from polgp.inference.optimiser import Tick
+from polgp.inference.representation import Policy, check_intercept_sizes
 from polgp.inference.widening import WiderPrior
 from polgp.runtime import blas_threads, progress_bar
 
@@ -36,6 +38,9 @@ def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None =
     design, noise_design = build_designs(formula, data, options, like)
     if like is None:
         check_clusters(design.data, options)
+        check_labels(design, options.groups)
+        if noise_design is not None:
+            check_labels(noise_design)
     options = with_kernel(options, design)
     if options.method in ("integrate", "mcmc") and len(design.frame) > MOST_SAMPLED_ROWS:
         raise SizeError(
@@ -43,6 +48,7 @@ def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None =
             f"{len(design.frame):,}. So many rows pin the hyperparameters down: use method='map'."
         )
     model = mean_model(design, options)
+    check_intercept_sizes(model, Policy(options.approx), [own.name for own in design.inputs])
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
             return _fit(design, noise_design, model, options, bar.update)
@@ -65,6 +71,8 @@ def _fit(
     posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
     doubts += sampling_doubts(posterior) + interpolation_doubts(design, options, posterior.mode)
     doubts += outlier_doubts(design, model)
+    if design.response is not None:
+        doubts += [Doubt(PolgpWarning, message) for message in design.response.doubts]
     if any(doubt.category is ConvergenceWarning for doubt in doubts):
         posterior = replace(posterior, converged=False)
     if options.monotone:

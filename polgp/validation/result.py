@@ -120,7 +120,7 @@ class CrossValidation:
         return plots.pointwise(mine["elpd"], theirs["elpd"], names=names, ax=ax)
 
     def __repr__(self) -> str:
-        return self.summary().as_text()
+        return repr(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()

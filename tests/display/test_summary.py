@@ -42,7 +42,7 @@ def test_summary_says_what_was_fitted_within_80_columns(people, formula, options
 def test_header_of_a_linear_model_agrees_with_least_squares(people):
     data = people.assign(z=people.z.mask(np.arange(len(people)) < 4))
     fit = gp("y ~ x + z + party", data, kernel="none")
-    assert field(fit, "R²") == f"{smf.ols('y ~ x + z + party', data).fit().rsquared:.3f}"
+    assert field(fit, "R-squared") == f"{smf.ols('y ~ x + z + party', data).fit().rsquared:.3f}"
     assert field(fit, "Effective df") == "5.0"
     assert (field(fit, "Rows used"), field(fit, "Rows dropped")) == ("86", "4")
 
