@@ -2,7 +2,7 @@
 
 from polgp.design.build import build_design
 from polgp.design.design import Design, Encoded
-from polgp.design.formula import formula_columns
+from polgp.design.formula import formula_columns, with_derived_columns
 from polgp.design.frames import as_frame, column, read_groups, read_weights
 from polgp.design.response import Response
 from polgp.design.terms import Input, Smooth, Term
@@ -22,4 +22,5 @@ __all__ = [
     "formula_columns",
     "read_groups",
     "read_weights",
+    "with_derived_columns",
 ]

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from polgp.design.columns import plain
@@ -19,6 +19,7 @@ _GP_OPTIONS = {
     "distance": "distance= is 'euclidean' or 'sphere', as in gp(lon, lat, distance='sphere').",
 }
 _C_FORM = "Write C(party), C(party, contr.treatment(base='a')) or C(party, levels=['a', 'b'])."
+_RELEVEL_FORM = "Write relevel(party, ref='Labour') or relevel(factor(year), ref='2004')."
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class FactorAtom:
     wrapped: bool = False
     contrasts: Any = None
     levels: tuple[Any, ...] | None = None
+    first: str | int | None = None  # the level that relevel() puts first, or its position from 1
+    ordered: bool = False  # by ordered(), which asks for polynomial contrasts
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +76,48 @@ def read_factor(node: ast.expr, reader: Reader) -> FactorAtom:
     label = reader.label(node)
     if not isinstance(node, ast.Call) or called_name(node) not in CATEGORICAL:
         atom = FactorAtom(label, reader.expression(node))
+    elif called_name(node) == "relevel":
+        atom = _read_relevel(node, reader)
+    elif called_name(node) == "factor" and any(k.arg == "labels" for k in node.keywords):
+        atom = FactorAtom(label, reader.expression(node), wrapped=True)
     else:
-        options = dict(zip(["contrasts"], node.args[1:], strict=False))
-        options |= {str(option.arg): option.value for option in node.keywords}
-        if len(node.args) not in (1, 2) or set(options) - {"contrasts", "levels"}:
-            raise FormulaError(f"{label} is malformed. {_C_FORM}")
-        values: dict[str, Any] = {k: reader.constant(v, _C_FORM) for k, v in options.items()}
-        levels = values.get("levels")
-        if levels is not None:
-            if not isinstance(levels, list | tuple):
-                raise FormulaError(f"levels= must be a list in {label}. {_C_FORM}")
-            levels = tuple(plain(level) for level in levels)
-        atom = FactorAtom(
-            label, reader.expression(node.args[0]), True, values.get("contrasts"), levels
-        )
+        atom = _read_categorical(node, reader)
     if not atom.expression.variables:
         raise FormulaError(f"{label} uses no column of the data. Write names without quotes.")
     return atom
+
+
+def _read_categorical(node: ast.Call, reader: Reader) -> FactorAtom:
+    label = reader.label(node)
+    options = dict(zip(["contrasts"], node.args[1:], strict=False))
+    options |= {str(option.arg): option.value for option in node.keywords}
+    if len(node.args) not in (1, 2) or set(options) - {"contrasts", "levels", "ordered"}:
+        raise FormulaError(f"{label} is malformed. {_C_FORM}")
+    values: dict[str, Any] = {k: reader.constant(v, _C_FORM) for k, v in options.items()}
+    if called_name(node) != "C" and isinstance(values.get("contrasts"), list):
+        values["levels"] = values.pop("contrasts")  # R's second argument
+    inner = read_factor(node.args[0], reader)
+    if (levels := values.get("levels")) is not None:
+        if not isinstance(levels, list | tuple):
+            raise FormulaError(f"levels= must be a list in {label}. {_C_FORM}")
+        inner = replace(inner, levels=tuple(plain(level) for level in levels), first=None)
+    ordered = called_name(node) in ("ordered", "as_ordered") or bool(values.get("ordered"))
+    contrasts = values.get("contrasts", inner.contrasts)
+    return replace(inner, label=label, wrapped=True, contrasts=contrasts, ordered=ordered)
+
+
+def _read_relevel(node: ast.Call, reader: Reader) -> FactorAtom:
+    label = reader.label(node)
+    given = [*node.args, *(option.value for option in node.keywords if option.arg == "ref")]
+    if not node.args or len(given) != 2 or len(node.args) + len(node.keywords) != 2:
+        raise FormulaError(f"{label} is malformed. {_RELEVEL_FORM}")
+    first = reader.constant(given[1], _RELEVEL_FORM)
+    if not isinstance(first, str | int) or isinstance(first, bool):
+        raise FormulaError(f"{label} needs one level as its reference. {_RELEVEL_FORM}")
+    categories = reader.categories(given[0]) or []
+    if isinstance(first, int) and 1 <= first <= len(categories):
+        first = categories[first - 1]
+    return replace(read_factor(given[0], reader), label=label, wrapped=True, first=first)
 
 
 def read_group(node: ast.expr, reader: Reader) -> FactorAtom:

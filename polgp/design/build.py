@@ -9,9 +9,11 @@ import pandas as pd
 
 from polgp.arrays import Array, Mask
 from polgp.design import limits, trend
+from polgp.design.aliasing import Aliases, find_aliases, without_columns
 from polgp.design.collinearity import spanned_columns
 from polgp.design.columns import is_missing
 from polgp.design.contrasts import reference_level
+from polgp.design.derived import is_derived
 from polgp.design.design import Design, Recipe
 from polgp.design.factors import Factor, Rows, arrange_levels, learn_factor
 from polgp.design.formula import Formula, parse_formula
@@ -36,6 +38,9 @@ def build_design(
     also: Sequence[str] = (),
     missing: str = "drop",
     like: Design | None = None,
+    panel: Any = None,
+    keep: Mask | None = None,
+    as_r: bool = True,
 ) -> Design:
     """Turn a formula and data into arrays.
 
@@ -43,16 +48,30 @@ def build_design(
     `joint_kernel=False` stands for kernel="none". `also` names further columns that must be
     complete. `like` is the design of the same formula on more rows: its kinds, outcome coding
     and fitted transforms are kept, and what a subset of rows can cause is not refused.
+    `panel` names the unit and time. `keep` marks the rows that may be used, once lags have been
+    taken from all. `as_r=False` reads the formula as formulaic does, which early saved fits need.
     """
     _check_choice("outcome", outcome, (*KINDS, None))
     _check_choice("mean", mean, ("linear", "constant", "zero"))
     _check_choice("missing", missing, ("drop", "raise"))
     data = as_frame(data)
-    parsed = parse_formula(formula, data)
+    parsed = parse_formula(formula, data, panel, like.recipe.as_r if like else as_r)
     _check_model(parsed, outcome, mean, joint_kernel)
+    data = parsed.derived.add_to(data)
     for name in also:
         column(data, name, "weights, groups or noise")
-    kept = _usable_rows(data, [*parsed.columns, *also], missing, 1 if like else limits.MIN_ROWS)
+    # Each row of a table of counts is many observations, so it may have a coefficient to itself.
+    is_table = len(parsed.outcome) == 2
+    fewest = 1 if like else limits.MIN_TABLE_ROWS if is_table else limits.MIN_ROWS
+    allowed = np.ones(len(data), dtype=bool) if keep is None else keep
+    if missing == "raise":  # A first period has no lag, yet nothing is missing from the data.
+        given = parsed.derived.sources([*parsed.columns, *also])
+        _refuse_missing(
+            data,
+            [name for name in given if not is_derived(name, data, parsed.derived.panel)],
+            allowed,
+        )
+    kept = _usable_rows(data, [*parsed.columns, *also], allowed, fewest)
     if not kept.all():
         data = data[kept]
 
@@ -65,10 +84,17 @@ def build_design(
     terms = builder.terms(parsed, joint if joint_kernel else ())
     check_coordinates(terms, builder.sources, rows)
 
+    aliases, notes = None, []
     if mean == "linear":
         claims = trend_claims(terms, builder.inputs)
         owners = {builder.sources[index].factor: term for index, term in claims.items()}
-        blocks, H = _linear_trend(parsed, factors, list(owners), rows, like)
+        blocks, notes = trend.plain_blocks(parsed, factors, len(rows), bool(like))
+        blocks += _joining_blocks(parsed, list(owners), like)
+        blocks, H, aliases = _full_rank_trend(blocks, rows, like)
+        written = sum(len(block.columns) for block in blocks if block.term or not block.parts)
+        if written >= len(rows) and not (like or is_table or outcome == "count"):
+            raise trend.too_few_rows(len(rows), written)
+        notes += [aliases.note] if aliases and aliases.note else []
         terms = _with_trend_columns(terms, owners, blocks)
     else:
         blocks = [trend.intercept_block()] if mean == "constant" else []
@@ -77,9 +103,15 @@ def build_design(
         raise FormulaError(f"{formula!r} leaves nothing to fit. Add a predictor or an intercept.")
 
     offsets = tuple(factors[atom.factor.label] for atom in parsed.offsets)
-    recipe = Recipe(factors, tuple(builder.sources), tuple(blocks), offsets, reader)
-    by_column = [block for block in blocks for _ in block.names]
-    labels = dict.fromkeys(block.term for block in blocks if block.term is not None)
+    sources, derived = tuple(builder.sources), parsed.derived
+    recipe = Recipe(factors, sources, tuple(blocks), offsets, reader, derived, parsed.as_r)
+    by_column = [block for block in blocks for _ in block.columns]
+    labels = dict.fromkeys(block.term for block in by_column if block.term is not None)
+    if derived.panel and derived.shifts:
+        notes.append(
+            f"A period of {derived.panel.time} is {derived.step(data)}. Rows that lack the period "
+            f"needed for {', '.join(derived.shifts)} are dropped."
+        )
     return Design(
         formula=formula,
         data=data,
@@ -88,7 +120,7 @@ def build_design(
         variables={v.name: _annotate(v, factors, blocks) for v in rows.variables.values()},
         inputs=tuple(builder.inputs),
         terms=tuple(terms),
-        columns=tuple(name for block in blocks for name in block.names),
+        columns=tuple(name for block in blocks for name in block.columns),
         plain_terms={
             label: tuple(j for j, block in enumerate(by_column) if block.term == label)
             for label in labels
@@ -96,6 +128,9 @@ def build_design(
         response=response,
         encoded=recipe.encode(rows, H),
         recipe=recipe,
+        aliases=aliases,
+        notes=tuple(notes),
+        n_excluded=int(np.count_nonzero(~allowed)),
     )
 
 
@@ -128,17 +163,26 @@ def _check_model(formula: Formula, outcome: str | None, mean: str, joint_kernel:
         )
 
 
-def _usable_rows(data: pd.DataFrame, names: list[str], missing: str, fewest: int) -> Mask:
-    kept = complete_rows(data, names)
-    usable = int(kept.sum())
-    if usable >= fewest and (missing == "drop" or usable == len(data)):
-        return kept
-    counts = {name: int(is_missing(data[name]).sum()) for name in names}
+def _missing_counts(data: pd.DataFrame, names: list[str], allowed: Mask) -> str:
+    counts = {name: np.count_nonzero(is_missing(data[name]) & allowed) for name in names}
     worst = sorted(filter(counts.get, counts), key=counts.__getitem__, reverse=True)
-    gaps = ", ".join(f"{name!r} in {count_rows(counts[name])}" for name in worst[:6])
-    if usable >= fewest:
+    return ", ".join(f"{name!r} in {count_rows(counts[name])}" for name in worst[:6])
+
+
+def _refuse_missing(data: pd.DataFrame, names: list[str], allowed: Mask) -> None:
+    if gaps := _missing_counts(data, names, allowed):
         raise DataError(f"Values are missing: {gaps}. Fill them, or use missing='drop'.")
+
+
+def _usable_rows(data: pd.DataFrame, names: list[str], allowed: Mask, fewest: int) -> Mask:
+    kept = complete_rows(data, names) & allowed
+    usable = int(kept.sum())
+    if usable >= fewest:
+        return kept
+    gaps = _missing_counts(data, names, allowed)
     cause = f" Values are missing: {gaps}. Fill them, or leave those columns out." if gaps else ""
+    if not allowed.all():
+        cause += f" subset= allows {count_rows(allowed.sum())}."
     raise DataError(
         f"Too few rows: {usable} of {len(data):,} can be used, and a fit needs at least "
         f"{fewest}.{cause}"
@@ -166,10 +210,11 @@ def _read_variables(formula: Formula, data: pd.DataFrame, like: Design | None) -
         roles = {role for _, role in uses}
         role = roles.pop() if len(roles) == 1 else "predictor"
         wrappers = [atom for atom, _ in uses if atom.wrapped and atom.expression.is_variable]
-        variable, values = learn_variable(data[name], role, bool(wrappers))
+        declared = bool(wrappers) or any(name in atom.expression.categorical for atom, _ in uses)
+        variable, values = learn_variable(data[name], role, declared)
         # Last to first, so that the first C() to state an order or a base decides.
         for atom in reversed(wrappers):
-            if atom.levels is not None:
+            if atom.levels is not None or atom.first is not None:
                 levels = arrange_levels(atom, variable.levels)
                 variable = replace(variable, levels=levels, reference=levels[0])
                 values = variable.clean(data[name])
@@ -194,7 +239,7 @@ def _learn_factors(formula: Formula, rows: Rows, like: Design | None) -> dict[st
                 f"offset({atom.label}) must be one number for each row, as in offset(log(n))."
             )
         if atom.label in plain:
-            trend.check_levels(factor, len(rows), like is not None)
+            trend.check_levels(factor, len(rows), like is not None or len(formula.outcome) == 2)
         if role == "predictor" and like is None:
             _check_varies(factor, rows[factor])
     return factors
@@ -214,50 +259,37 @@ def _check_varies(factor: Factor, values: Array) -> None:
         )
 
 
-def _linear_trend(
-    formula: Formula,
-    factors: Mapping[str, Factor],
-    joining: Sequence[Factor],
-    rows: Rows,
-    like: Design | None,
-) -> tuple[list[trend.Block], Array]:
-    """The plain terms, then each input of a smooth that they do not already span."""
-    plain = trend.plain_blocks(formula.plain, formula.intercept, factors, len(rows), bool(like))
+def _joining_blocks(
+    formula: Formula, joining: Sequence[Factor], like: Design | None
+) -> list[trend.Block]:
+    """The inputs of smooths that are no plain terms."""
     written = {term[0].label for term in formula.plain if len(term) == 1}
-    joined = [trend.input_block(factor) for factor in joining if factor.label not in written]
-    if like is not None:
-        before = {block.names for block in like.recipe.blocks if block.term is None}
-        blocks = plain + [block for block in joined if block.names in before]
-        return blocks, trend.fill_trend(blocks, rows)
-
-    H = trend.fill_trend(plain + joined, rows)
-    names = [name for block in plain for name in block.names]
-    spanned = spanned_columns(H)
-    for index, others in spanned.items():
-        if index < len(names):
-            raise _collinear(names[index], [names[other] for other in others])
-    if spanned:
-        H = np.ascontiguousarray(np.delete(H, list(spanned), axis=1))
-    return plain + [block for j, block in enumerate(joined, len(names)) if j not in spanned], H
+    blocks = [trend.input_block(factor) for factor in joining if factor.label not in written]
+    return [block for block in blocks if like is None or block.names[0] in like.columns]
 
 
-def _collinear(name: str, others: list[str]) -> DataError:
-    if not others:
-        return DataError(
-            f"The trend column {name!r} is zero in every row: no row has that combination. "
-            "Merge levels or drop the interaction; the kernel finds interactions unaided."
-        )
-    return DataError(
-        f"The trend column {name!r} is collinear with {listing(others)}, so their effects cannot "
-        "be told apart. Remove one of them; centre a variable before taking high powers; or if "
-        "one is constant within the levels of a factor g, write that factor as (1 | g)."
-    )
+def _full_rank_trend(
+    blocks: list[trend.Block], rows: Rows, like: Design | None
+) -> tuple[list[trend.Block], Array, Aliases | None]:
+    """Drop each column that those before it span."""
+    H = trend.fill_trend(blocks, rows)
+    spanned = spanned_columns(H) if like is None or like.aliases else None
+    if spanned is None:
+        return blocks, H, None
+    dropped, aliases = spanned.columns, None
+    if like is None:
+        aliases = find_aliases(blocks, spanned)
+    else:  # What only a fold cannot identify stays, so that its predictions show the doubt.
+        names = [name for block in blocks for name in block.names]
+        dropped = [j for j in dropped if names[j] not in like.columns]
+    H = np.ascontiguousarray(np.delete(H, dropped, axis=1))
+    return without_columns(blocks, dropped), H, aliases
 
 
 def _with_trend_columns(
     terms: Sequence[Term], owners: Mapping[Factor, int], blocks: Sequence[trend.Block]
 ) -> list[Term]:
-    by_column = [block for block in blocks for _ in block.names]
+    by_column = [block for block in blocks for _ in block.columns]
     owner = [owners.get(b.parts[0].factor) if len(b.parts) == 1 else None for b in by_column]
     return [
         replace(term, trend_columns=tuple(j for j, found in enumerate(owner) if found == index))
@@ -272,6 +304,6 @@ def _annotate(
     using = [b for b in blocks if any(variable.name in p.factor.variables for p in b.parts)]
     return replace(
         variable,
-        columns=tuple(name for block in using for name in block.names),
+        columns=tuple(name for block in using for name in block.columns),
         stepped=any(variable.name in factor.steps for factor in factors.values()),
     )

@@ -1,6 +1,7 @@
 """Find the columns of a matrix that earlier columns already span."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,16 @@ _TOLERANCE = 5e-7
 _CHUNK_CELLS = 200_000
 
 
-def spanned_columns(H: Array) -> dict[int, list[int]]:
-    """For each redundant column, the earlier columns of which it is a combination."""
+class Spanned(NamedTuple):
+    columns: list[int]  # each is a combination of earlier ones
+    null: Array  # (p, len(columns)), with H @ null = 0 and a 1 for the column itself
+    spreads: Array  # of those columns: a constant's is its size
+
+
+def spanned_columns(H: Array) -> Spanned | None:
     n, p = H.shape
     if not p:
-        return {}
+        return None
     mean = H.mean(axis=0)
     gram = np.zeros((p, p))
     for chunk in _centred_chunks(H, mean):
@@ -26,14 +32,16 @@ def spanned_columns(H: Array) -> dict[int, list[int]]:
     scale = np.where(constant, np.where(mean == 0, 1.0, np.abs(mean)), spread)
     correlation = (gram / n / np.outer(scale, scale))[np.ix_(~constant, ~constant)]
     if constant.sum() <= 1 and mean[constant].all() and _clearly_full_rank(correlation):
-        return {}
+        return None
 
     # Cross-products lose half the digits, so doubtful cases go through a QR factor.
     R = np.empty((0, p))
     for chunk in _centred_chunks(H, mean):
         R = np.asarray(np.linalg.qr(np.vstack([R, chunk / scale]), mode="r"))
     # These short columns have the same inner products as H / scale, up to a factor of n.
-    return _gram_schmidt(np.vstack([mean / scale, R / np.sqrt(n)]))
+    columns, null = _gram_schmidt(np.vstack([mean / scale, R / np.sqrt(n)]))
+    spreads = np.where(constant, np.abs(mean), spread)[columns]
+    return Spanned(columns, null * scale[columns] / scale[:, None], spreads) if columns else None
 
 
 def _centred_chunks(H: Array, mean: Array) -> Iterator[Array]:
@@ -49,7 +57,7 @@ def _clearly_full_rank(correlation: Array) -> bool:
         return False
 
 
-def _gram_schmidt(columns: Array) -> dict[int, list[int]]:
+def _gram_schmidt(columns: Array) -> tuple[list[int], Array]:
     p = columns.shape[1]
     basis, triangle = np.zeros((p, len(columns))), np.zeros((p, p))
     kept: list[int] = []
@@ -68,11 +76,9 @@ def _gram_schmidt(columns: Array) -> dict[int, list[int]]:
             kept.append(j)
         else:
             loadings[j] = loading
-    if not loadings:
-        return {}
-    k = len(kept)
-    weights = np.linalg.solve(triangle[:k, :k], np.array(list(loadings.values())).T[:k])
-    return {
-        j: [kept[i] for i in np.flatnonzero(np.abs(column) > 1e-5)]
-        for j, column in zip(loadings, weights.T, strict=True)
-    }
+    k, null = len(kept), np.zeros((p, len(loadings)))
+    if loadings:
+        weights = np.linalg.solve(triangle[:k, :k], np.array(list(loadings.values())).T[:k])
+        null[kept] = np.where(np.abs(weights) > _TOLERANCE, -weights, 0)
+        null[list(loadings), range(len(loadings))] = 1
+    return list(loadings), null

@@ -4,7 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+from formulaic.transforms.contrasts import (
+    Contrasts,
+    CustomContrasts,
+    PolyContrasts,
+    TreatmentContrasts,
+)
 
 from polgp.arrays import Array
 from polgp.design.atoms import FactorAtom
@@ -16,7 +21,8 @@ _NO_BASE = TreatmentContrasts().base
 
 
 def _contrasts(atom: FactorAtom) -> Any:
-    contrasts = TreatmentContrasts if atom.contrasts is None else atom.contrasts
+    usual = PolyContrasts if atom.ordered else TreatmentContrasts
+    contrasts = usual if atom.contrasts is None else atom.contrasts
     if isinstance(contrasts, type) and issubclass(contrasts, Contrasts):
         contrasts = contrasts()
     if not isinstance(contrasts, Contrasts) or isinstance(contrasts, CustomContrasts):

@@ -1,5 +1,6 @@
 """A formula bound to data: its arrays, and the same arrays for any other rows."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.design.aliasing import Aliases
+from polgp.design.derived import Derived
 from polgp.design.factors import Factor, Rows
 from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
 from polgp.design.terms import Input, Source, Term, check_coordinates
 from polgp.design.trend import Block, fill_trend
 from polgp.design.variables import Variable
-from polgp.design.wording import suggest
-from polgp.errors import OptionError
+from polgp.design.wording import count_rows, suggest
+from polgp.errors import ExtrapolationWarning, OptionError
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Recipe:
     blocks: tuple[Block, ...]
     offsets: tuple[Factor, ...]
     response: ResponseReader | None
+    derived: Derived
+    as_r: bool  # False for a saved fit whose formula was read as formulaic reads it
 
     def encode(self, rows: Rows, H: Array | None = None) -> Encoded:
         X = np.empty((len(rows), len(self.sources)))
@@ -69,7 +74,7 @@ class Reach(NamedTuple):
     def of(recipe: Recipe, name: str) -> "Reach":
         inputs = [j for j, source in enumerate(recipe.sources) if name in source.factor.variables]
         uses = [any(name in p.factor.variables for p in block.parts) for block in recipe.blocks]
-        columns = np.repeat(uses, [len(block.names) for block in recipe.blocks])
+        columns = np.repeat(uses, [len(block.columns) for block in recipe.blocks])
         own = replace(
             recipe,
             sources=tuple(recipe.sources[j] for j in inputs),
@@ -83,7 +88,7 @@ class Design:
     """What `build_design` returns. A "frame" is `frame`, or rows derived from it or `prepare`."""
 
     formula: str
-    data: pd.DataFrame  # the rows used, with all the user's columns, index and dtypes
+    data: pd.DataFrame  # the rows used, with all the user's columns, index and dtypes, and any lags
     kept: Mask  # which of the rows passed in were used
     frame: pd.DataFrame  # the right-hand side's variables, cleaned, indexed from 0
     variables: dict[str, Variable]
@@ -94,13 +99,16 @@ class Design:
     response: Response | None
     encoded: Encoded  # of frame
     recipe: Recipe
+    aliases: Aliases | None = None  # if columns were dropped from H
+    notes: tuple[str, ...] = ()  # for the summary
+    n_excluded: int = 0  # rows passed in that `keep` ruled out
 
     def __repr__(self) -> str:
         return f"<Design {self.formula!r} on {len(self.frame):,} rows>"
 
     @property
     def n_dropped(self) -> int:
-        return len(self.kept) - len(self.frame)
+        return len(self.kept) - len(self.frame) - self.n_excluded
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
         rows = Rows(frame, self.variables)
@@ -137,13 +145,26 @@ class Design:
 
     def prepare(self, newdata: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
         """The frame of the complete rows of new data, and which rows those are."""
+        newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
         given = {name: column(newdata, name, "newdata") for name in self.variables}
         complete = complete_rows(newdata, list(given))
         cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
-        return pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum()))), complete
+        frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
+        if self.aliases and len(frame):
+            gaps = self.aliases.gaps(Rows(frame, self.variables))
+            if count := np.count_nonzero(gaps.any(axis=1)):
+                warnings.warn(
+                    f"Predictions are not identified in {count_rows(count)} of newdata: the fitted "
+                    "data have no such combination, so they depend on which trend columns were "
+                    "dropped. Leave those rows out.",
+                    ExtrapolationWarning,
+                    stacklevel=2,
+                )
+        return frame, complete
 
     def unseen(self, newdata: pd.DataFrame) -> dict[str, Mask]:
         """For each variable that has levels new to this design, the rows that hold them."""
+        newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
         masks = {
             name: variable.match(column(newdata, name, "newdata"))[0] >= len(variable.levels)
             for name, variable in self.variables.items()
@@ -155,6 +176,8 @@ class Design:
         """The outcome in new data, coded as in the fit. It must be complete."""
         if self.recipe.response is None or self.response is None:
             raise OptionError(f"The formula {self.formula!r} has no outcome.")
+        names = [name for part in self.recipe.response.parts for name in part.variables]
+        newdata = self.recipe.derived.add_to_new(newdata, names, self.data)
         return self.recipe.response.read(newdata, self.response.levels)
 
     def _variable(self, name: str) -> Variable:

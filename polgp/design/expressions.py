@@ -7,7 +7,7 @@ then on a fixed function of each row.
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from types import CodeType
 from typing import Any
 
@@ -17,6 +17,7 @@ from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_transform
 from scipy import special
 
+from polgp.design.r_functions import R_FUNCTIONS, as_logical, is_in
 from polgp.errors import FormulaError
 
 State = dict[int, Any]
@@ -33,7 +34,7 @@ def _b_spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
 _CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Poly", "Sum", "Helmert", "Diff")}
 _FROM_FORMULAIC = ("I", "center", "scale", "standardize", "poly", "cr", "cs", "cc")
 _FROM_NUMPY = (
-    *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "abs", "sign"),
+    *("log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "abs", "sign"),
     *("sin", "cos", "tan", "tanh", "asinh", "floor", "ceil", "round", "mean", "median"),
 )
 FUNCTIONS: dict[str, Any] = {
@@ -45,14 +46,20 @@ FUNCTIONS: dict[str, Any] = {
     "min": lambda x: np.min(x),
     "max": lambda x: np.max(x),
     "sd": lambda x: np.std(x, ddof=1),
-    "pmin": np.minimum,
-    "pmax": np.maximum,
+    "pmin": lambda *values: reduce(np.minimum, values),
+    "pmax": lambda *values: reduce(np.maximum, values),
     "ifelse": np.where,
-    "c": lambda *values: list(values),
+    **R_FUNCTIONS,
 }
 MODULES = {"np": np, "contr": TRANSFORMS["contr"]}
-CONSTANTS = {"TRUE": True, "FALSE": False, "pi": np.pi, "int": int, "float": float, **_CONTRASTS}
-_NAMESPACE = {"__builtins__": {}, **FUNCTIONS, **MODULES, **CONSTANTS}
+CONSTANTS = {
+    **{"TRUE": True, "FALSE": False, "T": True, "F": False, "Inf": np.inf, "pi": np.pi},
+    **{"int": int, "float": float, **_CONTRASTS},
+}
+# R's `a %in% b` is held as `a @ _in_ @ b`, which Python can parse and print.
+SPECIALS = {"%in%": "_in_", "%%": "_modulo_", "%/%": "_quotient_"}
+_OPERATORS = {"_in_": is_in, "_modulo_": np.mod, "_quotient_": np.floor_divide}
+_NAMESPACE = {"__builtins__": {}, **FUNCTIONS, **MODULES, **CONSTANTS, **_OPERATORS}
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class Expression:
     code: str  # Python, with an alias in place of each column
     variables: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()  # the variables that it takes as levels, as factor(x) does
 
     @property
     def is_variable(self) -> bool:
@@ -79,7 +87,7 @@ class Expression:
                 state[site] = value
             return value
 
-        names = {**_NAMESPACE, "_call": call, "_number": _number}
+        names = {**_NAMESPACE, "_call": call, "_number": _number, "_logical": as_logical}
         for name, alias in zip(self.variables, self.aliases, strict=True):
             names[alias] = pd.Series(operands[name], copy=False)
         try:
@@ -92,15 +100,59 @@ class Expression:
             ) from error
 
     def _remedy(self, operands: Mapping[str, Any]) -> str:
-        if any(word in self.code for word in ("&", "|", " and ", " or ", "not ")):
-            return "Write conditions with brackets, & and |, as in I((x > 0) & (z == 1))."
         for name in self.variables:
             if isinstance(operands[name], pd.Categorical):
                 return f"Note that {name!r} holds categories, not numbers."
         return (
             "Check its arguments, or compute it as a column of the data first. "
-            "Inside a formula, dates are numbers of days."
+            "Inside a formula, dates are numbers of days: compare with as.Date('2020-01-31')."
         )
+
+
+def unwrap(value: Any) -> Any:
+    return getattr(value, "__wrapped__", value)
+
+
+def as_table(value: Any) -> Any:
+    """What an expression returned, as an array with a column for each of its parts."""
+    value = unwrap(value)
+    if isinstance(value, dict):
+        return np.column_stack(list(value.values()))
+    array = np.asarray(value)
+    return array[:, None] if array.ndim == 1 else array
+
+
+def check_row_wise(
+    expression: Expression, value: Any, operands: Mapping[str, Any], state: State
+) -> Any:
+    """Refuse an expression whose value in one row depends on the others. Returns it as a table."""
+    table = as_table(value)
+    n = len(operands[expression.variables[0]])
+    if table.ndim != 2 or len(table) != n or not table.size:
+        raise FormulaError(f"{expression.label} must give one value for each row of the data.")
+    some = np.arange(n - 1, 0, -max(2, n // 200))
+    again = as_table(expression.evaluate({k: v[some] for k, v in operands.items()}, state))
+    if again.shape != table[some].shape:
+        same = False
+    elif table.dtype.kind == "f":
+        same = np.allclose(again, table[some], rtol=1e-9, atol=0, equal_nan=True)
+        same = same or np.abs(again - table[some]).max() < 1e-12 * np.abs(again).max()
+    else:
+        same = np.array_equal(again.astype(str), table[some].astype(str))
+    if not same:
+        raise FormulaError(
+            f"{expression.label} depends on other rows than its own, so it has no meaning for "
+            "new data or for effects. Compute it as a column of the data first."
+        )
+    return table
+
+
+def special_operator(node: ast.AST) -> str | None:
+    """The name in the middle of `a @ _in_ @ b`."""
+    match node:
+        case ast.BinOp(ast.BinOp(_, ast.MatMult(), ast.Name(name)), ast.MatMult()):
+            return name if name in _OPERATORS else None
+    return None
 
 
 def _number(value: Any) -> Any:
@@ -109,7 +161,7 @@ def _number(value: Any) -> Any:
 
 
 class _Instrument(ast.NodeTransformer):
-    """Route calls through `_call`, and the operands of arithmetic through `_number`."""
+    """Route calls through `_call`, and operands through `_number` or `_logical`."""
 
     sites = 0
 
@@ -120,20 +172,22 @@ class _Instrument(ast.NodeTransformer):
         return ast.Call(ast.Name("_call", ast.Load()), arguments, node.keywords)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        if (name := special_operator(node)) and isinstance(node.left, ast.BinOp):
+            return _called(name, self.visit(node.left.left), self.visit(node.right))
         self.generic_visit(node)
-        if not isinstance(node.op, ast.BitAnd | ast.BitOr):
-            node.left, node.right = self._as_number(node.left), self._as_number(node.right)
+        cast = "_logical" if isinstance(node.op, ast.BitAnd | ast.BitOr) else "_number"
+        node.left, node.right = _called(cast, node.left), _called(cast, node.right)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
-        if isinstance(node.op, ast.USub):
-            node.operand = self._as_number(node.operand)
+        cast = "_logical" if isinstance(node.op, ast.Invert) else "_number"
+        node.operand = _called(cast, node.operand)
         return node
 
-    @staticmethod
-    def _as_number(node: ast.expr) -> ast.expr:
-        return ast.Call(ast.Name("_number", ast.Load()), [node], [])
+
+def _called(name: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
 
 
 @lru_cache(maxsize=512)

@@ -12,9 +12,10 @@ from polgp.arrays import Array, Indices
 from polgp.design import slopes
 from polgp.design.atoms import FactorAtom
 from polgp.design.columns import as_levels, plain
-from polgp.design.expressions import Expression, State
+from polgp.design.expressions import Expression, State, as_table, check_row_wise, unwrap
+from polgp.design.r_functions import as_text
 from polgp.design.variables import Variable
-from polgp.design.wording import count_rows, listing
+from polgp.design.wording import count_rows, listing, suggest
 from polgp.errors import DataError, FormulaError
 
 
@@ -49,6 +50,7 @@ class Factor:
     coder: Variable | None = None  # holds the levels, if the factor is categorical
     fields: tuple[str, ...] = ()  # names the columns of a basis such as poly(x, 2)
     spans_intercept: bool = False
+    logical: bool = False  # it holds True and False, as 1 and 0
     steps: frozenset[str] = frozenset()  # the variables of which it is a step function
 
     @property
@@ -60,7 +62,7 @@ class Factor:
             if self.expression.is_variable:
                 return self.coder.codes(rows.frame[self.variables[0]])
             value = self.expression.evaluate(rows.operands(self.expression), self.state)
-            return self.coder.codes(pd.Series(_unwrap(value), name=self.label))
+            return self.coder.codes(pd.Series(unwrap(value), name=self.label))
         if not len(rows):
             return np.empty((0, len(self.fields) or 1))
         values = self._numbers(rows.operands(self.expression))
@@ -68,6 +70,11 @@ class Factor:
             bad = np.count_nonzero(~np.isfinite(values).all(axis=1))
             raise DataError(f"{self.label} is not finite in {count_rows(bad)}. {self._remedy()}")
         return values
+
+    def raw(self, rows: Rows) -> Any:
+        """The values (n, k) as text or numbers, even where they are new levels or undefined."""
+        table = as_table(self.expression.evaluate(rows.operands(self.expression), self.state))
+        return np.nan_to_num(table) if table.dtype.kind in "biuf" else table.astype(str)
 
     def slope(self, rows: Rows, name: str) -> Array | None:
         """The derivative (n, k) with respect to a variable, or None where that is all zero."""
@@ -90,7 +97,7 @@ class Factor:
     def _numbers(self, operands: Mapping[str, Any]) -> Array:
         if self.expression.is_variable:
             return np.asarray(operands[self.variables[0]], dtype=float)[:, None]
-        return np.asarray(_table(self.expression.evaluate(operands, self.state)), dtype=float)
+        return np.asarray(as_table(self.expression.evaluate(operands, self.state)), dtype=float)
 
     def _varying(self, operands: Mapping[str, Any], name: str) -> slopes.RowFunction:
         def function(rows: Indices, x: Array) -> Array:
@@ -110,24 +117,18 @@ class Factor:
         return "Drop the rows where it is undefined, or use another transform."
 
 
-def _unwrap(value: Any) -> Any:
-    return getattr(value, "__wrapped__", value)
-
-
-def _table(value: Any) -> Any:
-    """What an expression returned, as an array with a column for each of its parts."""
-    value = _unwrap(value)
-    if isinstance(value, dict):
-        return np.column_stack(list(value.values()))
-    array = np.asarray(value)
-    return array[:, None] if array.ndim == 1 else array
-
-
 def variable_factor(variable: Variable, *, categorical: bool, label: str | None = None) -> Factor:
     """The factor that is just a variable."""
     expression = Expression(variable.name, "x", (variable.name,), ("x",))
     coder = variable if categorical else None
-    return Factor(label or variable.name, expression, coder=coder, spans_intercept=categorical)
+    logical = variable.storage == "boolean" and not categorical
+    return Factor(
+        label or variable.name,
+        expression,
+        coder=coder,
+        spans_intercept=categorical,
+        logical=logical,
+    )
 
 
 def group_factor(name: str, rows: Rows) -> Factor:
@@ -145,7 +146,7 @@ def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Fa
         variable = rows.variables[expression.variables[0]]
         categorical = atom.wrapped or variable.storage == "label"
         return variable_factor(variable, categorical=categorical, label=atom.label)
-    if like is not None:
+    if like is not None and not _has_other_levels(like, rows):
         return like
 
     factor = Factor(atom.label, expression)
@@ -156,10 +157,13 @@ def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Fa
     if atom.wrapped or table.dtype.kind not in "biuf":
         if table.shape[1] != 1 or table.dtype.kind == "c":
             raise FormulaError(f"{atom.label} must give one number or one level for each row.")
-        series = pd.Series(_unwrap(value), name=atom.label)
+        series = pd.Series(unwrap(value), name=atom.label)
         undefined = np.count_nonzero(series.isna() | series.isin([np.inf, -np.inf]))
         if undefined:
-            raise DataError(f"{atom.label} is undefined in {count_rows(undefined)}. Drop them.")
+            remedy = "Drop them."
+            if "cut(" in atom.label:
+                remedy = "Widen the breaks, add include.lowest=TRUE, or drop those rows."
+            raise DataError(f"{atom.label} is undefined in {count_rows(undefined)}. {remedy}")
         levels = arrange_levels(atom, as_levels(series)[1])
         coder = Variable(atom.label, "categorical", levels)
         return replace(factor, coder=coder, spans_intercept=True, steps=frozenset(continuous))
@@ -170,6 +174,7 @@ def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Fa
         factor,
         fields=tuple(str(key) for key in parts) if isinstance(parts, dict) else (),
         spans_intercept=bool(metadata and metadata.spans_intercept),
+        logical=table.dtype.kind == "b" and table.shape[1] == 1,
     )
     steps = [
         name
@@ -181,39 +186,34 @@ def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Fa
     return replace(factor, steps=frozenset(steps))
 
 
-def check_row_wise(
-    expression: Expression, value: Any, operands: Mapping[str, Any], state: State
-) -> Any:
-    """Refuse an expression whose value in one row depends on the others. Returns it as a table."""
-    table = _table(value)
-    n = len(operands[expression.variables[0]])
-    if table.ndim != 2 or len(table) != n or not table.size:
-        raise FormulaError(f"{expression.label} must give one value for each row of the data.")
-    some = np.arange(n - 1, 0, -max(2, n // 200))
-    again = _table(expression.evaluate({k: v[some] for k, v in operands.items()}, state))
-    if again.shape != table[some].shape:
-        same = False
-    elif table.dtype.kind == "f":
-        same = np.allclose(again, table[some], rtol=1e-9, atol=0, equal_nan=True)
-        same = same or np.abs(again - table[some]).max() < 1e-12 * np.abs(again).max()
-    else:
-        same = np.array_equal(again.astype(str), table[some].astype(str))
-    if not same:
-        raise FormulaError(
-            f"{expression.label} depends on other rows than its own, so it has no meaning for "
-            "new data or for effects. Compute it as a column of the data first."
-        )
-    return table
+def _has_other_levels(factor: Factor, rows: Rows) -> bool:
+    """As when a fold finds its own breaks for cut(x, 3)."""
+    if factor.coder is None or factor.state:
+        return False
+    value = factor.expression.evaluate(rows.operands(factor.expression), {})
+    return bool(factor.coder.match(pd.Series(unwrap(value)).dropna().astype(object))[1])
 
 
 def arrange_levels(atom: FactorAtom, levels: Any) -> tuple[Any, ...]:
-    """The levels that occur, in the order of C(..., levels=) if that is given."""
-    if atom.levels is None:
-        return tuple(levels)
-    omitted = [level for level in levels if level not in atom.levels]
-    if omitted:
-        raise DataError(
-            f"{atom.label} omits {listing(omitted)}, which the data have. "
-            "List every level, or drop those rows."
-        )
-    return tuple(sorted(levels, key=atom.levels.index))
+    """The levels that occur, in the order that levels= and relevel() ask for."""
+    levels = list(levels)
+    if atom.levels is not None:
+        coder = Variable(atom.label, "categorical", atom.levels)
+        omitted = [level for level in levels if coder.find(level) < 0]
+        if omitted:
+            raise DataError(
+                f"{atom.label} omits {listing(omitted)}, which the data have. "
+                "List every level, or drop those rows."
+            )
+        levels.sort(key=coder.find)
+    if atom.first is not None:
+        names = [as_text(level) for level in levels]
+        # As in R, a number is a position and text is a level.
+        first = names.index(atom.first) + 1 if atom.first in names else atom.first
+        if isinstance(first, str) or not 1 <= first <= len(levels):
+            raise FormulaError(
+                f"The reference {atom.first!r} in {atom.label} is not a level in the rows used. "
+                f"Give it in quotes, since a number is a position. {suggest(first, names, 'levels')}"
+            )
+        levels.insert(0, levels.pop(first - 1))
+    return tuple(levels)

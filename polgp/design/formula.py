@@ -1,6 +1,6 @@
 """Split a formula into its outcome and terms.
 
-Each atom is replaced by a plain name, and formulaic expands the operators between them.
+Each atom is replaced by a plain name, and the operators between those are then expanded.
 """
 
 import ast
@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import formulaic
 import pandas as pd
 from formulaic.errors import FormulaicError
 
+from polgp.design import algebra
 from polgp.design.atoms import (
     Atom,
     FactorAtom,
@@ -24,8 +24,10 @@ from polgp.design.atoms import (
     read_factor,
     read_group,
 )
+from polgp.design.derived import Derived, is_derived
 from polgp.design.expressions import Expression
 from polgp.design.frames import as_frame
+from polgp.design.panel import read_panel
 from polgp.design.syntax import BACKTICKED, NAME, NUMBER, STRING, Reader, called_name
 from polgp.errors import FormulaError
 
@@ -46,6 +48,8 @@ class Formula:
     random: tuple[tuple[SmoothAtom, ...] | GroupAtom, ...]  # products of smooths, and (1 | g)
     offsets: tuple[OffsetAtom, ...]
     uses: tuple[tuple[FactorAtom, str], ...]  # every factor, as written, with its role
+    derived: Derived
+    as_r: bool  # or else as formulaic reads it
 
     @property
     def predictors(self) -> list[str]:
@@ -61,13 +65,18 @@ class Formula:
         return any(isinstance(term, tuple) for term in self.random)
 
 
-def formula_columns(formula: str, data: Any) -> list[str]:
-    """The data's columns that a one- or two-sided formula uses."""
+def formula_columns(formula: str, data: Any, panel: Any = None) -> list[str]:
+    """The columns that a one- or two-sided formula uses, derived ones such as lag(x) too."""
     frame = data if isinstance(data, pd.DataFrame) else as_frame(data)
-    return parse_formula(formula, frame).columns
+    return parse_formula(formula, frame, panel).columns
 
 
-def parse_formula(text: str, data: pd.DataFrame) -> Formula:
+def with_derived_columns(formula: str, data: pd.DataFrame, panel: Any) -> pd.DataFrame:
+    """The data with a column for each of the formula's lags and parts of dates."""
+    return parse_formula(formula, data, panel).derived.add_to(data)
+
+
+def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool = True) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text like 'y ~ x + z', not {type(text).__name__}.")
     pieces = list(_pieces(text))
@@ -77,9 +86,10 @@ def parse_formula(text: str, data: pd.DataFrame) -> Formula:
     left, right = pieces[:split], pieces[split + 1 :]
     if not right:
         raise FormulaError(f"Nothing follows ~ in {text!r}. For no predictors, write 'y ~ 1'.")
-    reader = Reader(data)
-    outcome = _read_outcome(left, reader)
-    skeleton = _Skeleton(reader, {name for part in outcome for name in part.variables})
+    reader = Reader(data, read_panel(panel, data), as_r)
+    outcome_name, outcome = _read_outcome(left, text, reader)
+    behind = reader.derived.sources([name for part in outcome for name in part.variables])
+    skeleton = _Skeleton(reader, set(behind))
     terms = skeleton.expand(right, text)
 
     plain: list[Any] = []
@@ -100,15 +110,19 @@ def parse_formula(text: str, data: pd.DataFrame) -> Formula:
             )
     plain.sort(key=len)  # Main effects first, as formulaic orders them.
     used = {atom for term in terms for atom in term}
+    if as_r and any(isinstance(atom, OffsetAtom) and atom not in used for atom in skeleton.atoms):
+        raise FormulaError("An offset cannot be subtracted. Negate it inside, as in offset(-x).")
     uses = [use for atom in skeleton.atoms if atom in used for use in _uses(atom)]
     formula = Formula(
-        "".join(left).strip("`") if len(left) == 1 and left[0][0] == "`" else "".join(left),
+        outcome_name,
         outcome,
         () in terms,
         tuple(plain),
         tuple(random),
         tuple(offsets),
         tuple(uses),
+        reader.derived,
+        as_r,
     )
     for part in outcome:
         # A part of the outcome may be a predictor, as in I(deaths / people) ~ log(people).
@@ -155,27 +169,37 @@ def _parse_piece(piece: str, reader: Reader) -> ast.expr:
     return reader.variable(piece) if re.fullmatch(NAME, piece) else reader.parse(piece)
 
 
-def _read_outcome(pieces: list[str], reader: Reader) -> tuple[Expression, ...]:
+def _read_outcome(
+    pieces: list[str], text: str, reader: Reader
+) -> tuple[str, tuple[Expression, ...]]:
+    """Its name and parts. As in R, the left of ~ is an expression, and needs no I()."""
     if not pieces:
-        return ()
-    if len(pieces) > 1:
+        return "", ()
+    end = 0
+    for piece in pieces:
+        end = text.index(piece, end) + len(piece)
+    name = text[:end].strip()
+    if len(pieces) == 1:
+        node, name = _parse_piece(name, reader), name.strip("`") if name[0] == "`" else name
+    elif "+" in pieces and not set(pieces) & set("=<>"):
         raise FormulaError(
-            f"The left of ~ must be one outcome, not {' '.join(pieces)}. Put arithmetic inside "
-            "I(), a name with spaces in backticks, and counts in cbind(successes, failures)."
+            f"The left of ~ must be one outcome, not {name}. Put a sum inside I(), and counts "
+            "in cbind(successes, failures)."
         )
-    node = _parse_piece(pieces[0], reader)
+    else:
+        node = reader.parse(name)
     parts = [node]
     if isinstance(node, ast.Call) and called_name(node) == "cbind":
         if len(node.args) != 2 or node.keywords:
-            raise FormulaError(f"{pieces[0]} must have the form cbind(successes, failures).")
+            raise FormulaError(f"{name} must have the form cbind(successes, failures).")
         parts = node.args
     atoms = [read_factor(part, reader) for part in parts]
-    if any(atom.levels or atom.contrasts for atom in atoms):
+    if any(atom.levels or atom.contrasts or atom.first is not None for atom in atoms):
         raise FormulaError(
-            f"The outcome {pieces[0]} cannot take levels or contrasts. Order its levels in the "
+            f"The outcome {name} cannot take levels or contrasts. Order its levels in the "
             "data, with pd.Categorical(values, categories=[...], ordered=True)."
         )
-    return tuple(atom.expression for atom in atoms)
+    return name, tuple(atom.expression for atom in atoms)
 
 
 class _Skeleton:
@@ -191,16 +215,13 @@ class _Skeleton:
         """The terms, each a product of atoms; the intercept is the empty product."""
         skeleton = self._write(pieces)
         try:
-            terms: Any = formulaic.Formula(skeleton, _ordering="none")
+            terms = (algebra.expand if self.reader.as_r else algebra.expand_as_formulaic)(skeleton)
         except (FormulaicError, ValueError, TypeError, StopIteration) as error:
             raise FormulaError(
                 f"Cannot read the formula {text!r}: an operator lacks a term, or a number is out "
                 "of place. The form is 'y ~ x + z + x:z'; arithmetic goes inside I()."
             ) from error
-        return [
-            tuple(self.atoms[int(f.expr[1:])] for f in term.factors if f.expr != "1")
-            for term in terms
-        ]
+        return [tuple(self.atoms[index] for index in term) for term in terms]
 
     def _write(self, pieces: list[str]) -> str:
         if "|" in pieces:
@@ -217,7 +238,7 @@ class _Skeleton:
         for index, piece in enumerate(pieces):
             if index and pieces[index - 1] in ("**", "^"):
                 base = set(re.findall(r"a\d+", written[-2])) if index > 1 else set()
-                if len(base) < 2 or not piece.isdigit():
+                if len(base) < 2 or not piece.isdigit() or not int(piece):
                     power = f"{pieces[index - 2]}**{piece}" if index > 1 else "x**2"
                     raise FormulaError(
                         f"In a formula, {power} is not a power: ** crosses terms, as in "
@@ -232,7 +253,8 @@ class _Skeleton:
         if piece in _OPERATORS or piece in ("0", "1"):
             return piece
         if piece == ".":
-            names = [name for name in self.reader.data.columns if name not in self.outcomes]
+            data, panel = self.reader.data, self.reader.derived.panel
+            names = [n for n in data if n not in self.outcomes and not is_derived(n, data, panel)]
             atoms = [read_factor(self.reader.variable(name), self.reader) for name in names]
             return f"({' + '.join(map(self._name, atoms)) or 1})"
         if piece[0] == "(":

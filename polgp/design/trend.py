@@ -1,21 +1,21 @@
-"""The trend's design matrix H: formulaic chooses the columns, and NumPy fills them."""
+"""The trend's design matrix H: its blocks of columns, and how they are filled."""
 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
-import formulaic
 import numpy as np
-import pandas as pd
 
 from polgp.arrays import Array, Indices
 from polgp.design import limits
 from polgp.design.atoms import FactorAtom
 from polgp.design.contrasts import coding
 from polgp.design.factors import Factor, Rows
-from polgp.design.wording import quoted
+from polgp.design.formula import Formula
+from polgp.design.layout import Coding, Kind, lay_out
+from polgp.design.wording import listing, quoted
 from polgp.errors import DataError, SizeError
 
 Slopes = Mapping[Factor, Array]
@@ -28,6 +28,7 @@ class Part:
     factor: Factor
     names: tuple[str, ...]
     coding: Array | None = None  # (levels, columns), for a categorical factor
+    negated: bool = False  # the column marks where a logical is False
 
     @cached_property
     def indicators(self) -> Indices | None:
@@ -41,6 +42,8 @@ class Part:
     def columns(self, values: Array) -> Array:
         if self.coding is not None:
             return self.coding.take(values.astype(np.intp, copy=False), axis=0)
+        if self.negated:
+            return 1 - values
         # A basis that spans the intercept may have given up its first column.
         return values[:, values.shape[1] - len(self.names) :]
 
@@ -52,6 +55,12 @@ class Block:
     term: str | None  # the plain term that it belongs to
     parts: tuple[Part, ...]
     names: tuple[str, ...]
+    dropped: tuple[int, ...] = ()  # positions in `names` of the aliased columns, which H lacks
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        dropped = set(self.dropped)
+        return tuple(name for j, name in enumerate(self.names) if j not in dropped)
 
     def write(self, out: Array, rows: Rows) -> None:
         """Put the columns into `out`, which holds zeros."""
@@ -83,16 +92,19 @@ def _products(left: Array, right: Array) -> Array:
 
 def fill_trend(blocks: Sequence[Block], rows: Rows, slopes: Slopes | None = None) -> Array:
     """H on these rows; or its derivative, given the derivatives of the factors that have one."""
-    width = sum(len(block.names) for block in blocks)
+    width = sum(len(block.names) - len(block.dropped) for block in blocks)
     check_cells(len(rows), width)
     H = np.zeros((len(rows), width))
     start = 0
     for block in blocks:
-        stop = start + len(block.names)
+        stop = start + len(block.names) - len(block.dropped)
+        out = np.zeros((len(rows), len(block.names))) if block.dropped else H[:, start:stop]
         if slopes is None:
-            block.write(H[:, start:stop], rows)
+            block.write(out, rows)
         else:
-            block.write_slopes(H[:, start:stop], rows, slopes)
+            block.write_slopes(out, rows, slopes)
+        if block.dropped:
+            H[:, start:stop] = np.delete(out, block.dropped, axis=1)
         start = stop
     return H
 
@@ -131,68 +143,69 @@ def input_block(factor: Factor) -> Block:
     return Block(None, (Part(factor, (factor.label,)),), (factor.label,))
 
 
+def too_few_rows(rows: int, columns: int) -> DataError:
+    return DataError(
+        f"Too few rows: {rows:,} are usable, and the trend has {columns:,} columns. "
+        "Use fewer terms or levels, or write a factor with many levels as (1 | g)."
+    )
+
+
 def plain_blocks(
-    terms: Sequence[tuple[FactorAtom, ...]],
-    intercept: bool,
-    factors: Mapping[str, Factor],
-    rows: int,
-    lenient: bool,
-) -> list[Block]:
-    atoms = list({atom.label: atom for term in terms for atom in term}.values())
+    formula: Formula, factors: Mapping[str, Factor], rows: int, lenient: bool
+) -> tuple[list[Block], list[str]]:
+    """Returns also a note, if the model depends on the reference levels."""
+    terms, intercept = formula.plain, formula.intercept
+    plain = {atom.label for term in terms for atom in term}
+    atoms = list({atom.label: atom for atom, _ in formula.uses if atom.label in plain}.values())
     number = {atom.label: index for index, atom in enumerate(atoms)}
     fitted = [factors[atom.label] for atom in atoms]
-    layout = _layout(
+    slots, lacking = lay_out(
         tuple(tuple(number[atom.label] for atom in term) for term in terms),
-        tuple(factor.spans_intercept for factor in fitted),
+        tuple(map(_kind, fitted)),
         intercept,
+        formula.as_r,
     )
-    full = [len(f.coder.levels) if f.coder else len(f.fields) or 1 for f in fitted]
-    width = intercept + sum(math.prod(full[i] - cut for i, cut in parts) for _, parts in layout)
+    full = [len(f.coder.levels) if f.coder else len(f.fields) or 1 + f.logical for f in fitted]
+    width = intercept + sum(
+        math.prod(full[i] - (how != "full") for i, how in slot.members) for slot in slots
+    )
     check_cells(rows, width)
-    if width >= rows and not lenient:
-        raise DataError(
-            f"Too few rows: {rows:,} are usable, and the trend has {width:,} columns. "
-            "Use fewer terms or levels, or write a factor with many levels as (1 | g)."
-        )
+    if width > max(rows, limits.MAX_COLUMNS_PAST_ROWS) and not lenient:
+        raise too_few_rows(rows, width)
 
+    notes = []
+    if lacking:
+        margins = [":".join(atoms[i].label for i in margin) or "1" for margin in lacking]
+        notes.append(
+            f"As in R, the interactions leave out {listing(margins)}, so the model depends on the "
+            f"reference levels. Add {' + '.join(margins[:6])} to the formula to free it of them."
+        )
+        # Only here do contrasts change the span, so only here are ordered factors given R's.
+        atoms = [
+            replace(atom, ordered=True) if factor.coder and factor.coder.order else atom
+            for atom, factor in zip(atoms, fitted, strict=True)
+        ]
     blocks = [intercept_block()] if intercept else []
-    for term, members in layout:
-        parts = tuple(_part(atoms[i], fitted[i], reduced, lenient) for i, reduced in members)
+    for term, members in slots:
+        parts = tuple(_part(atoms[i], fitted[i], how, lenient) for i, how in members)
         products = itertools.product(*(part.names for part in reversed(parts)))
         names = tuple(":".join(reversed(product)) for product in products)
         blocks.append(Block(":".join(atom.label for atom in terms[term]), parts, names))
-    return blocks
+    return blocks, notes
 
 
-def _part(atom: FactorAtom, factor: Factor, reduced: bool, lenient: bool) -> Part:
+def _kind(factor: Factor) -> Kind:
+    if factor.coder is not None:
+        return "levels"
+    return "basis" if factor.spans_intercept else "logical" if factor.logical else "number"
+
+
+def _part(atom: FactorAtom, factor: Factor, how: Coding, lenient: bool) -> Part:
+    reduced = how == "reduced"
     if factor.coder is not None:
         matrix, names = coding(atom, factor.coder, reduced, lenient)
         return Part(factor, tuple(names), matrix)
+    if how == "negated":
+        return Part(factor, (f"{factor.label}[False]",), negated=True)
     names = [f"{factor.label}[{field}]" for field in factor.fields[reduced:]]
     return Part(factor, tuple(names) if factor.fields else (factor.label,))
-
-
-@lru_cache(maxsize=128)
-def _layout(
-    terms: tuple[tuple[int, ...], ...], spans_intercept: tuple[bool, ...], intercept: bool
-) -> list[tuple[int, list[tuple[int, bool]]]]:
-    """Each block's term and factors, and whether each factor gives up a level for full rank.
-
-    That depends on the formula alone, so formulaic works it out on two stand-in rows.
-    """
-    if not any(spans_intercept):
-        return [(index, [(i, False) for i in term]) for index, term in enumerate(terms)]
-    stand_in = pd.DataFrame(
-        {
-            f"f{i}": pd.Categorical([0, 1]) if spans else [0.0, 1.0]
-            for i, spans in enumerate(spans_intercept)
-        }
-    )
-    products = [":".join(f"f{i}" for i in term) for term in terms]
-    formula = formulaic.Formula(" + ".join([str(int(intercept)), *products]), _ordering="none")
-    structure = formula.get_model_matrix(stand_in, output="numpy").model_spec.structure
-    return [
-        (index, [(int(member.factor.expr[1:]), member.reduced) for member in block.factors])
-        for index, term in enumerate(structure[intercept:])
-        for block in term.scoped_terms
-    ]

@@ -11,6 +11,8 @@ from polgp.display.bands import as_shown, posterior_band, prior_band, subgroup_b
 from polgp.effects.averages import response_levels
 from polgp.effects.captions import quantity
 from polgp.effects.contrasts import SLOPE, read_contrasts, variable_of
+from polgp.effects.effects import Effects
+from polgp.effects.margins import average_predictions, marginal_effects
 from polgp.effects.population import select
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
@@ -18,6 +20,19 @@ from polgp.report import plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def _across(fitted: Fitted, name: str) -> dict[str, Any]:
+    variable, own = fitted.design.variables[name], fitted.design.frame[name]
+    return {name: list(variable.levels or variable.display(np.quantile(own, [0.1, 0.5, 0.9])))}
+
+
+def _check_identified(effects: Effects, name: str) -> None:
+    if effects.params.isna().any():
+        raise OptionError(
+            f"The curve of {name!r} is not identified: it rests on trend columns that were dropped "
+            "as empty or collinear. margins(at=...) and ame(at=...) show the points that are."
+        )
 
 
 def prediction_curve(
@@ -35,6 +50,10 @@ def prediction_curve(
         if fitted.model.family.outcome == "count" and scale == "response":
             ax.set_yscale("log")
         return ax
+    if fitted.design.aliases:
+        at = _across(fitted, name)
+        given = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
+        _check_identified(average_predictions(fitted, at=at, scale=scale, **given)[0], name)
     family, points = fitted.model.family, None
     if family.outcome != "ordinal" and (scale == "response" or family.link.name == "identity"):
         columns = {
@@ -61,11 +80,14 @@ def slope_curve(
 ) -> Axes:
     variable_of(fitted, name, "variable")
     selection, alpha = select(fitted, None, by, None), checks.significance(alpha)
-    (contrast,) = read_contrasts(fitted, selection.population, name, "reference", None)
+    contrast = read_contrasts(fitted, selection.population, name, "reference", None)[0]
     if over == name and contrast.values:
         raise OptionError(f"{name!r} has no slope to draw across itself. Use plot({name!r}).")
     target = quantity(fitted, scale)
     if isinstance(over, str) and over in fitted.design.variables:
+        if fitted.design.aliases:
+            at = _across(fitted, over)
+            _check_identified(marginal_effects(fitted, name, by=by, at=at, scale=scale)[0], name)
         band = posterior_band(
             fitted, selection, fitted.design.variables[over], contrast, scale, alpha
         )

@@ -30,7 +30,7 @@ def approximation(fitted: Fitted) -> str:
 def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Report:
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
-    notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes]
+    notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes, *design.notes]
     effects = _effects(fitted, [n for n in predictors(fitted) if n not in long], alpha, notes)
     trend = None
     if coefficients is not None:

@@ -1,5 +1,6 @@
 """Which effect each variable gets, and the values that `at=` sets."""
 
+from dataclasses import replace
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -7,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from polgp.design import Variable
+from polgp.design.jumps import MOST_JUMPS, enters_smoothly, find_jumps
 from polgp.design.wording import shown, suggest
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
-from polgp.fitting.assemble import has_slope
+from polgp.fitting.assemble import kernels_are_differentiable
+from polgp.report.cells import label
 
 SLOPE = "dy/dx"
 MOST_EFFECTS = 5_000
@@ -28,9 +31,12 @@ class Contrast(NamedTuple):
     pairs: tuple[tuple[int, int], ...] = ()  # positions of the lower and the higher value
     note: str = ""
     rounded: bool = False  # the values were computed, so their labels need only a few digits
+    name: str = ""  # in place of the one pair's label
 
     @property
     def labels(self) -> list[str]:
+        if self.name:
+            return [self.name]
         names = _few_digits(*self.values) if self.rounded else self.values
         return [difference_label(names[high], names[low]) for low, high in self.pairs] or [SLOPE]
 
@@ -99,12 +105,39 @@ def read_contrasts(
     for name in values:
         if variable_of(fitted, name, "values").name not in names:
             raise OptionError(f"{name!r} is in values, but not among the variables asked for.")
-    return [
-        _given(fitted, population, variable, values[variable.name])
-        if variable.name in values
-        else _natural(fitted, population, variable, contrast)
-        for variable in (variable_of(fitted, name, "variables") for name in names)
-    ]
+    found = []
+    for variable in (variable_of(fitted, name, "variables") for name in names):
+        if variable.name in values:
+            found.append(_given(fitted, population, variable, values[variable.name]))
+        elif variable.stepped and enters_smoothly(fitted.design, variable.name):
+            found += _slope_and_jumps(fitted, population, variable)
+        else:
+            found.append(_natural(fitted, population, variable, contrast))
+    return found
+
+
+def _slope_and_jumps(fitted: Fitted, population: Population, variable: Variable) -> list[Contrast]:
+    name, jumps = variable.name, find_jumps(fitted.design, variable.name)
+    between = _natural(fitted, population, replace(variable, stepped=False), "reference")
+    note = (
+        f"The slope of {name} leaves out its jumps, which are more than {MOST_JUMPS} or differ by "
+        "row. For its whole effect, give two ends with values=."
+    )
+    if jumps is not None:
+        note = (
+            f"The slope of {name} leaves out its jumps. A jump is the difference between the two "
+            "sides of a step, averaged over the rows' other variables."
+        )
+    if not between.values:
+        between = between._replace(note=f"{note} {between.note}".strip())
+    found = [between]
+    for at, below, above in jumps or []:
+        twice = sum(other.at == at for other in jumps or []) > 1
+        where = "at" if not twice else "after" if below == at else "to"
+        ends = variable.display(below), variable.display(above)
+        title = f"jump {where} {label(variable.display(at))}"
+        found.append(Contrast(name, ends, ((0, 1),), name=title))
+    return found
 
 
 def _natural(fitted: Fitted, population: Population, variable: Variable, contrast: str) -> Contrast:
@@ -116,7 +149,7 @@ def _natural(fitted: Fitted, population: Population, variable: Variable, contras
             check_count(len(levels) * (len(levels) - 1) // 2)
             pairs += [pair for pair in combinations(range(len(levels)), 2) if base not in pair]
         return Contrast(name, levels, tuple(pairs))
-    if has_slope(fitted.design, fitted.model, name):
+    if not variable.stepped and kernels_are_differentiable(fitted.design, fitted.model, name):
         in_days = variable.storage in ("date", "duration")
         return Contrast(name, note=f"The slope of {name} is per day." if in_days else "")
     ends, span = _quartiles(population, name), "across its interquartile range"

@@ -11,8 +11,9 @@ from polgp.effects.averages import Averages, Block, Coefficients, response_level
 from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Estimand
+from polgp.effects.estimand import Estimand, Source
 from polgp.effects.heaps import unidentified_slopes
+from polgp.effects.identification import PartlyIdentified, average_gaps, unidentified_warning
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.response import Cell
 from polgp.effects.support import extrapolations
@@ -106,7 +107,8 @@ def _tabulate(
         blocks.append(Block(population, cells))
         matrices.append(sparse.kron(matrix, sparse.eye_array(each)))
         notes += sampled + ([contrast.note] if contrast and contrast.note else [])
-    source = Estimand(Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr"))
+    averages, combining = Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr")
+    source: Source = Estimand(averages, combining)
     source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
     tried = [cell.settings for block in blocks for cell in block.cells]
     far = extrapolations(fitted, selection.population, tried)
@@ -116,6 +118,10 @@ def _tabulate(
     outcome = fitted.response.name
     names = [(c.term, label) for c in contrasts if c for label in c.labels] or [(outcome, "")]
     labels, by, at = _labels(names, grid, selection, outcomes)
+    if gaps := average_gaps(averages, combining):
+        source = PartlyIdentified(source, gaps)
+        blank = labels["term"][gaps.remain].tolist()
+        far += unidentified_warning(blank if contrasts[0] else [*dict(grid[0])] or blank)
     nobs = len(selection.rows)
     return Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at), far
 

@@ -11,6 +11,7 @@ from polgp.covariance.linalg import chunks
 from polgp.effects.averages import Advance, response_levels
 from polgp.effects.contrasts import Contrast, read_contrasts
 from polgp.effects.heaps import unidentified_slopes
+from polgp.effects.identification import unidentified_rows, unidentified_warning
 from polgp.effects.population import read_rows, select
 from polgp.effects.response import (
     Cell,
@@ -19,6 +20,7 @@ from polgp.effects.response import (
     Response,
     encode,
     encode_change,
+    is_linear,
     lenses,
     response_family,
 )
@@ -47,10 +49,12 @@ def row_effects(
     total = len(contrasts) * len(frame) * len(fitted.posterior.weights)
     with progress_bar(fitted.options.progress, "Slopes", total=total) as bar:
         found = [_moments(fitted, frame, contrast, scale, bar.update) for contrast in contrasts]
-    tables = []
+    tables, blank = [], []
     for contrast, own in zip(contrasts, found, strict=True):
         moments = np.full((2, len(contrast.labels), len(outcomes) or 1, len(index)), np.nan)
-        moments[..., selection.rows] = own
+        unknown = unidentified_rows(fitted.design, frame, contrast, is_linear(fitted, scale))
+        blank += [contrast.term] * bool(unknown.any())
+        moments[..., selection.rows] = np.where(unknown[:, None], np.nan, own)
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
                 columns = {"term": contrast.term, "contrast": name}
@@ -58,7 +62,8 @@ def row_effects(
                 statistics = {"estimate": mean, "std_error": sd}
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
-    return pd.concat(tables), unidentified_slopes(fitted, selection.population, contrasts)
+    heaped = unidentified_slopes(fitted, selection.population, contrasts)
+    return pd.concat(tables), heaped + unidentified_warning(blank)
 
 
 def _moments(

@@ -44,16 +44,21 @@ def _move(design: Design, frame: pd.DataFrame, name: str, slope: bool) -> tuple[
 
 
 def has_slope(design: Design, model: Model, name: str) -> bool:
+    """Whether the slope says all: f is differentiable in the variable, and has no steps."""
     variable = design.variables[name]
     return (
         variable.kind == "continuous"
         and not variable.stepped
-        and all(
-            factor.profile.differentiable
-            for kernel in model.kernels
-            for factor in kernel.factors
-            if any(name in design.inputs[j].variables for j in factor.columns)
-        )
+        and kernels_are_differentiable(design, model, name)
+    )
+
+
+def kernels_are_differentiable(design: Design, model: Model, name: str) -> bool:
+    return all(
+        factor.profile.differentiable
+        for kernel in model.kernels
+        for factor in kernel.factors
+        if any(name in design.inputs[j].variables for j in factor.columns)
     )
 
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from polgp.design import Design, as_frame, build_design, formula_columns
+from polgp.arrays import Mask
+from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
 from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Outcomes, UnequalGaussian
 from polgp.fitting.assemble import assemble, effective_weights
@@ -14,13 +15,18 @@ from polgp.kernels import PROFILES
 
 
 def build_designs(
-    formula: str, data: Any, options: Options, like: Fitted | None = None
+    formula: str,
+    data: Any,
+    options: Options,
+    like: Fitted | None = None,
+    keep: Mask | None = None,
+    as_r: bool = True,
 ) -> tuple[Design, Design | None]:
-    """The design of the mean, and of the noise model if there is one."""
+    """The design of the mean, and of the noise model if there is one. See `build_design`."""
     also = [*options.groups, *filter(None, [options.weights])]
     if options.noise is not None:
-        data = as_frame(data)
-        also += formula_columns(options.noise, data)
+        data = with_derived_columns(options.noise, as_frame(data), options.panel)
+        also += formula_columns(options.noise, data, options.panel)
     design = build_design(
         formula,
         data,
@@ -30,11 +36,16 @@ def build_designs(
         also=also,
         missing=options.missing,
         like=like.design if like else None,
+        panel=options.panel,
+        keep=keep,
+        as_r=as_r,
     )
     if options.noise is None:
         return design, None
     earlier = like.noise.design if like and like.noise else None
-    return design, build_design(options.noise, design.data, outcome=None, like=earlier)
+    return design, build_design(
+        options.noise, design.data, outcome=None, like=earlier, panel=options.panel, as_r=as_r
+    )
 
 
 def mean_model(design: Design, options: Options) -> Model:

@@ -1,0 +1,205 @@
+"""Variables that are made before any row is dropped: lag(x), lead(x), diff(x) and date.dt.month.
+
+Each becomes a column of the data, under the name that the formula gives it, and a column that is
+already there is used as it stands. So the used rows alone rebuild a design, for a saved fit or a
+fold, although the rows that their lags came from are gone.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.design import columns
+from polgp.design.expressions import Expression, State, check_row_wise
+from polgp.design.frames import column, complete_rows
+from polgp.design.panel import Panel, Places, Step, check_unique, learn_step, locate, positions
+from polgp.errors import DataError, FormulaError
+
+SHIFTS = ("lag", "lead", "diff")
+DATE_PARTS = (
+    *("year", "quarter", "month", "day", "hour", "minute", "month_name", "day_name"),
+    *("weekday", "dayofweek", "day_of_week", "dayofyear", "day_of_year"),
+)
+_MADE = re.compile(rf"({'|'.join(SHIFTS)}|step)\(.+\)")
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The value some periods before, or with `difference` the change since then."""
+
+    expression: Expression
+    periods: int  # negative for a lead
+    difference: bool
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.expression.variables
+
+
+@dataclass(frozen=True)
+class DatePart:
+    date: str
+    part: str
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.date,)
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A formula's derived variables by name, each after those that it needs."""
+
+    recipes: dict[str, Shift | DatePart]
+    panel: Panel | None
+
+    @property
+    def shifts(self) -> list[str]:
+        return [name for name, recipe in self.recipes.items() if isinstance(recipe, Shift)]
+
+    def sources(self, names: Collection[str]) -> list[str]:
+        """The user's own columns behind these variables."""
+        behind = (
+            self.sources(self.recipes[n].sources) if n in self.recipes else [n] for n in names
+        )
+        return list(dict.fromkeys(name for own in behind for name in own))
+
+    def step(self, data: pd.DataFrame) -> Step:
+        """It is kept in a column too, since the used rows may be further apart than all were."""
+        assert self.panel is not None
+        name = f"step({self.panel.time})"
+        if name in data and len(data):
+            return Step.parse(data[name].iloc[0])
+        return learn_step(column(data, self.panel.time, "panel"))
+
+    def add_to(self, data: pd.DataFrame) -> pd.DataFrame:
+        """The data to fit, with every derived column."""
+        if self.panel is not None:
+            check_unique(
+                self.panel, data, "Drop the repeats, or name columns that tell rows apart."
+            )
+        if self.panel is not None and self.shifts:
+            steps = pd.Categorical.from_codes(np.zeros(len(data), np.int8), [str(self.step(data))])
+            data = data.assign(**{f"step({self.panel.time})": steps})
+        return self._add(data, self.recipes, None)
+
+    def add_to_new(
+        self, newdata: pd.DataFrame, names: Collection[str], fitted: pd.DataFrame
+    ) -> pd.DataFrame:
+        """New data with those of the named columns that are derived."""
+        return self._add(newdata, names, fitted)
+
+    def _add(
+        self, data: pd.DataFrame, names: Collection[str], fitted: pd.DataFrame | None
+    ) -> pd.DataFrame:
+        for name in names:
+            if name in self.recipes and name not in data:
+                recipe = self.recipes[name]
+                data = self._add(data, recipe.sources, fitted)
+                if isinstance(recipe, DatePart):
+                    values = _date_part(column(data, recipe.date, name), recipe.part)
+                else:
+                    values = self._shifted(name, recipe, data, fitted)
+                data = data.copy(deep=False)
+                data[name] = values.array
+        return data
+
+    def _shifted(
+        self, name: str, shift: Shift, data: pd.DataFrame, fitted: pd.DataFrame | None
+    ) -> pd.Series:
+        """A period that new data lack is taken from the fitted rows, or from their own lags."""
+        assert self.panel is not None
+        frames = [data]
+        if fitted is not None:
+            remedy = f"Or give newdata a column named {name!r}."
+            if absent := [n for n in (*self.panel, *shift.sources) if n and n not in data]:
+                raise DataError(
+                    f"{name} needs the column {absent[0]!r} in newdata. Add it. {remedy}"
+                )
+            check_unique(self.panel, data, f"Drop the repeats from newdata. {remedy}")
+            frames.append(fitted)
+        step = self.step(frames[-1])
+        places = locate(self.panel, step, frames)
+        values = [_evaluate(name, shift, frame) for frame in frames]
+
+        def moved(own: Places) -> Places:
+            return own._replace(tick=own.tick - shift.periods * step.size)
+
+        if fitted is not None:
+            stored = fitted[name].reset_index(drop=True)
+            values.append(values[1] - stored if shift.difference else stored)
+            places.append(moved(places[1]))
+        found = np.full(len(data), -1)
+        found[places[0].known] = positions(moved(places[0]), places)
+        if fitted is None and len(data) and (found < 0).all():
+            raise DataError(
+                f"{name} is missing in every row: with periods of {step} in {self.panel.time!r}, "
+                "no unit is seen that far apart. Check panel=, or number each unit's periods."
+            )
+        pool = pd.concat([v[p.known] for v, p in zip(values, places, strict=True)])
+        earlier = pd.Series(pool.array.take(found, allow_fill=True))
+        if not shift.difference:
+            return earlier
+        return (values[0] - earlier).mask(np.isinf(values[0]) & np.isinf(earlier), np.inf)
+
+
+def is_derived(name: str, data: pd.DataFrame, panel: Panel | None) -> bool:
+    """Whether a column is one that this module adds, and so none of the user's."""
+    date, _, part = name.rpartition(".dt.")
+    return (date in data and part in DATE_PARTS) or bool(panel and _MADE.fullmatch(name))
+
+
+def _evaluate(name: str, shift: Shift, data: pd.DataFrame) -> pd.Series:
+    """What is to be shifted, in each row; missing where one of its columns is."""
+    expression = shift.expression
+    if expression.is_variable and not shift.difference:
+        values = data[expression.label].reset_index(drop=True)
+    else:
+        rows = np.flatnonzero(complete_rows(data, expression.variables))
+        operands = {own: _operand(data[own].iloc[rows]) for own in expression.variables}
+        values = _on_complete_rows(name, expression, operands) if len(rows) else pd.Series([])
+        if shift.difference:
+            if len(rows) and values.dtype.kind not in "biuf":
+                raise DataError(f"{name} needs numbers. For a change of level, write x != lag(x).")
+            values = values.astype(float)
+        values = values.astype("boolean") if values.dtype == np.bool_ else values
+        values = values.set_axis(rows).reindex(range(len(data)))
+    return values.astype("boolean") if values.dtype == np.bool_ else values
+
+
+def _on_complete_rows(name: str, expression: Expression, operands: dict[str, Any]) -> pd.Series:
+    state: State = {}
+    value = expression.evaluate(operands, state)
+    if state or check_row_wise(expression, value, operands, state).shape[1] != 1:
+        raise FormulaError(
+            f"{name} must shift one column that learns nothing from the data. "
+            "Put the shift innermost, as in scale(lag(x)) or poly(lag(x), 2)."
+        )
+    values = pd.Series(value).reset_index(drop=True)
+    # Undefined is not missing: infinity is refused later, if a row in use has it.
+    return values.fillna(np.inf) if values.dtype.kind == "f" else values
+
+
+def _operand(series: pd.Series) -> Any:
+    storage = columns.storage_of(series)
+    if storage == "boolean":
+        return series.to_numpy(dtype=bool)
+    if storage == "label":
+        codes, levels = columns.as_levels(series)
+        if not columns.all_numbers(levels):
+            order = columns.declared_order(series)
+            return pd.Categorical(levels, order or levels, ordered=bool(order))[codes]
+    return columns.as_numbers(series)
+
+
+def _date_part(series: pd.Series, part: str) -> pd.Series:
+    if columns.storage_of(series) not in ("date", "label") and series.notna().any():
+        raise DataError(
+            f"{series.name}.dt.{part} needs dates. Convert {series.name!r} with pd.to_datetime."
+        )
+    values = getattr(columns.as_dates(series), part)
+    return pd.Series(values() if callable(values) else values)

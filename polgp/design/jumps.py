@@ -1,0 +1,101 @@
+"""Where a step function of a variable, such as I(margin >= 0), jumps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array
+from polgp.design.design import Design
+from polgp.design.factors import Factor, Rows
+
+MOST_JUMPS = 12
+_WIDTH = 1e-10  # in standard deviations: across so little, nothing but a step changes
+_PROFILES, _POINTS = 40, 2_000  # of the step's other variables; of the variable for each
+_MILLISECONDS = 86_400_000
+
+
+class Jump(NamedTuple):
+    """In the variable's internal units."""
+
+    at: float
+    below: float
+    above: float
+
+
+def enters_smoothly(design: Design, name: str) -> bool:
+    """Whether the formula has the variable in some term that is not a step function of it."""
+    recipe = design.recipe
+    used = {p.factor for b in recipe.blocks for p in b.parts} | {s.factor for s in recipe.sources}
+    written = used & set(recipe.factors.values())
+    return any(name in f.variables and name not in f.steps for f in written)
+
+
+def find_jumps(design: Design, name: str) -> list[Jump] | None:
+    """Those within the data's range, in order; None if they are too many to list."""
+    found: dict[tuple[float, bool], Jump] = {}
+    for factor in design.recipe.factors.values():
+        if name not in factor.steps:
+            continue
+        points = np.unique(design.frame[name])
+        others = [other for other in factor.variables if other != name]
+        profiles = design.frame.iloc[:1]
+        if others:
+            profiles = design.frame.drop_duplicates(others).sort_values(others)
+            profiles, points = (
+                profiles.iloc[_spaced(len(profiles), _PROFILES)],
+                points[_spaced(len(points), _POINTS)],
+            )
+        for row in range(len(profiles)):
+            jumps = _Line(design, factor, name, profiles.iloc[[row]]).jumps(points)
+            if jumps is None:
+                return None
+            for jump in jumps:
+                # A spike, as in I(x == 2), has a jump on each side of the one point.
+                spike = sum(other.at == jump.at for other in jumps) > 1
+                key = jump.at, spike and jump.below == jump.at
+                same = found.get(key, jump)
+                found[key] = Jump(jump.at, min(jump.below, same.below), max(jump.above, same.above))
+            if len(found) > MOST_JUMPS:
+                return None
+    return sorted(found.values())
+
+
+def _spaced(count: int, most: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, most)).astype(int).tolist()
+
+
+class _Line:
+    """A factor along one variable, with the others as in one row."""
+
+    def __init__(self, design: Design, factor: Factor, name: str, row: pd.DataFrame) -> None:
+        self.design, self.factor, self.variable = design, factor, design.variables[name]
+        self.row = row[list(factor.variables)]
+
+    def _changes(self, points: Array) -> list[tuple[float, float]]:
+        frame = self.row.iloc[np.zeros(len(points), dtype=np.intp)].reset_index(drop=True)
+        frame[self.variable.name] = points
+        values = self.factor.raw(Rows(frame, self.design.variables))
+        changed = np.flatnonzero((values[1:] != values[:-1]).any(axis=1))
+        return list(zip(points[changed], points[changed + 1], strict=True))
+
+    def jumps(self, points: Array) -> list[Jump] | None:
+        brackets, found = self._changes(points), []
+        while brackets:
+            if len(brackets) + len(found) > MOST_JUMPS:
+                return None
+            low, high = brackets.pop()
+            if high - low > max(_WIDTH * self.variable.spread, 64 * np.spacing(abs(high))):
+                brackets += self._changes(np.linspace(low, high, 65))
+            else:
+                found.append(self._jump(low, high))
+        return found
+
+    def _jump(self, low: float, high: float) -> Jump:
+        if self.variable.is_date:  # Dates are set to the millisecond.
+            low = np.floor(low * _MILLISECONDS) / _MILLISECONDS
+            high = np.ceil(high * _MILLISECONDS) / _MILLISECONDS
+        middle = (low + high) / 2
+        roundings = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+        at = next(value for value in (0.0, *roundings) if low <= value <= high)
+        return Jump(at, float(low), float(high))

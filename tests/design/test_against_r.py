@@ -1,0 +1,80 @@
+"""Designs against R's model.matrix, whose results from_r/make.R stored."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from polgp.design import build_design
+from polgp.errors import PolgpError
+
+FOLDER = Path(__file__).parent / "from_r"
+DESIGNS = pd.read_csv(FOLDER / "designs.tsv", sep="\t", keep_default_na=False)
+
+
+@pytest.fixture(scope="module")
+def data():
+    order = pd.CategoricalDtype(["none", "low", "mid", "high"], ordered=True)
+    return pd.read_csv(FOLDER / "data.csv", dtype={"g": "category", "o": order})
+
+
+def build(right, data, **options):
+    return build_design(f"y ~ {right}", data, outcome="continuous", joint_kernel=False, **options)
+
+
+def test_spans(data):
+    differing, refused = [], []
+    for case in DESIGNS.itertuples():
+        try:
+            H = build(case.formula, data).encoded.H
+        except PolgpError as error:
+            refused.append((case.formula, str(error)))
+            continue
+        basis = np.linalg.qr(H)[0]
+        rss = np.sum((data.y - basis @ (basis.T @ data.y)) ** 2)
+        if H.shape[1] != case.rank or abs(rss - case.rss) > 1e-5:
+            differing.append(case.formula)
+    assert not differing
+    # Only those in which R is left with no term on one side of an operator, or with none at all.
+    assert not [r for r in refused if "lacks a term" not in r[1] and "nothing to fit" not in r[1]]
+    assert len(refused) < 0.02 * len(DESIGNS)
+
+
+@pytest.mark.parametrize(
+    "case", list(DESIGNS[DESIGNS.sums != ""].itertuples()), ids=lambda case: case.formula
+)
+def test_columns(data, case):
+    design = build(case.formula, data)
+    expected = np.array(case.sums.split(), dtype=float)
+    assert_allclose(data.y.to_numpy() @ design.encoded.H, expected, rtol=1e-6)
+    rows = [7, 3]
+    assert_allclose(design.encode(design.prepare(data.iloc[rows])[0]).H, design.encoded.H[rows])
+    if "[T." in design.columns[-1]:
+        for ours, theirs in zip(design.columns[1:], case.names.split("|")[1:], strict=False):
+            assert theirs.endswith(ours.partition("[T.")[2][:-1])
+
+
+def test_ordered_columns_keep_treatment_contrasts(data):
+    assert build("o", data).columns == ("Intercept", "o[T.mid]", "o[T.high]")
+
+
+def test_a_model_that_depends_on_the_reference_says_so(data):
+    assert "Add x to the formula" in build("x:z + x:g", data).notes[0]
+    assert not build("x + x:z + x:g", data).notes
+
+
+@pytest.mark.parametrize(
+    ("right", "columns"),
+    [
+        ("x %in% h", ("Intercept", "h[T.q]", "h[p]:x", "h[q]:x")),
+        ("x + (z - 1)", ("Intercept", "x", "z")),
+        ("(1 + x):z", ("Intercept", "z", "x:z")),
+        ("x:b", ("Intercept", "x:b")),
+    ],
+)
+def test_early_saved_fits_keep_their_reading(data, right, columns):
+    design = build(right, data, as_r=False)
+    assert design.columns == columns
+    assert build(right, data[:100], like=design).columns == columns
