@@ -52,12 +52,12 @@ def without_columns(blocks: Sequence[Block], dropped: Sequence[int]) -> list[Blo
 def find_aliases(blocks: Sequence[Block], spanned: Spanned) -> Aliases:
     """`spanned` is of the blocks' columns, before any is dropped."""
     owner = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
-    involved = np.unique(owner[spanned.null.any(axis=1)])
+    involved = np.unique(owner[spanned.null.any(axis=1)]).tolist()
     return Aliases(
         tuple(blocks[index] for index in involved),
         spanned.null[np.isin(owner, involved)],
         spanned.spreads,
-        _note([blocks[index] for index in owner], spanned),
+        _note([blocks[index] for index in owner.tolist()], spanned),
     )
 
 

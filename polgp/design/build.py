@@ -84,7 +84,7 @@ def build_design(
     terms = builder.terms(parsed, joint if joint_kernel else ())
     check_coordinates(terms, builder.sources, rows)
 
-    aliases, notes = None, []
+    aliases, notes = None, list[str]()
     if mean == "linear":
         claims = trend_claims(terms, builder.inputs)
         owners = {builder.sources[index].factor: term for index, term in claims.items()}
@@ -109,8 +109,8 @@ def build_design(
     labels = dict.fromkeys(block.term for block in by_column if block.term is not None)
     if derived.panel and derived.shifts:
         notes.append(
-            f"A period of {derived.panel.time} is {derived.step(data)}. Rows that lack the period "
-            f"needed for {', '.join(derived.shifts)} are dropped."
+            f"{derived.panel.time} advances by {derived.step(data)} a period. Rows that lack the "
+            f"period needed for {', '.join(derived.shifts)} are dropped."
         )
     return Design(
         formula=formula,

@@ -72,7 +72,7 @@ class Derived:
         """It is kept in a column too, since the used rows may be further apart than all were."""
         assert self.panel is not None
         name = f"step({self.panel.time})"
-        if name in data and len(data):
+        if name in data and data[name].dtype == "category" and len(data):
             return Step.parse(data[name].iloc[0])
         return learn_step(column(data, self.panel.time, "panel"))
 
@@ -113,28 +113,29 @@ class Derived:
     ) -> pd.Series:
         """A period that new data lack is taken from the fitted rows, or from their own lags."""
         assert self.panel is not None
-        frames = [data]
+        frames = [data] if fitted is None else [data, fitted]
         if fitted is not None:
             remedy = f"Or give newdata a column named {name!r}."
-            if absent := [n for n in (*self.panel, *shift.sources) if n and n not in data]:
-                raise DataError(
-                    f"{name} needs the column {absent[0]!r} in newdata. Add it. {remedy}"
-                )
+            needed = (*self.panel, *(shift.sources if shift.difference else ()))
+            if absent := [own for own in needed if own and own not in data]:
+                raise DataError(f"{name} needs {absent[0]!r} in newdata. Add it. {remedy}")
             check_unique(self.panel, data, f"Drop the repeats from newdata. {remedy}")
-            frames.append(fitted)
         step = self.step(frames[-1])
         places = locate(self.panel, step, frames)
+        own = places[0]
+        if not set(shift.sources) <= set(data):  # as when y ~ lag(y) forecasts without y
+            frames, places = frames[1:], places[1:]
         values = [_evaluate(name, shift, frame) for frame in frames]
 
-        def moved(own: Places) -> Places:
-            return own._replace(tick=own.tick - shift.periods * step.size)
+        def moved(rows: Places) -> Places:
+            return rows._replace(tick=rows.tick - shift.periods * step.size)
 
         if fitted is not None:
             stored = fitted[name].reset_index(drop=True)
-            values.append(values[1] - stored if shift.difference else stored)
-            places.append(moved(places[1]))
+            values.append(values[-1] - stored if shift.difference else stored)
+            places.append(moved(places[-1]))
         found = np.full(len(data), -1)
-        found[places[0].known] = positions(moved(places[0]), places)
+        found[own.known] = positions(moved(own), places)
         if fitted is None and len(data) and (found < 0).all():
             raise DataError(
                 f"{name} is missing in every row: with periods of {step} in {self.panel.time!r}, "

@@ -35,7 +35,7 @@ _CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Poly", "Sum", "H
 _FROM_FORMULAIC = ("I", "center", "scale", "standardize", "poly", "cr", "cs", "cc")
 _FROM_NUMPY = (
     *("log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "abs", "sign"),
-    *("sin", "cos", "tan", "tanh", "asinh", "floor", "ceil", "round", "mean", "median"),
+    *("sin", "cos", "tan", "tanh", "asinh", "floor", "ceil", "mean", "median"),
 )
 FUNCTIONS: dict[str, Any] = {
     **{name: TRANSFORMS[name] for name in _FROM_FORMULAIC},

@@ -13,6 +13,7 @@ from polgp.design import slopes
 from polgp.design.atoms import FactorAtom
 from polgp.design.columns import as_levels, plain
 from polgp.design.expressions import Expression, State, as_table, check_row_wise, unwrap
+from polgp.design.limits import MAX_JOINT_LEVELS
 from polgp.design.r_functions import as_text
 from polgp.design.variables import Variable
 from polgp.design.wording import count_rows, listing, suggest
@@ -165,6 +166,7 @@ def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Fa
                 remedy = "Widen the breaks, add include.lowest=TRUE, or drop those rows."
             raise DataError(f"{atom.label} is undefined in {count_rows(undefined)}. {remedy}")
         levels = arrange_levels(atom, as_levels(series)[1])
+        levels += _empty_cells(expression, series, levels)
         coder = Variable(atom.label, "categorical", levels)
         return replace(factor, coder=coder, spans_intercept=True, steps=frozenset(continuous))
 
@@ -184,6 +186,14 @@ def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Fa
         )
     ]
     return replace(factor, steps=frozenset(steps))
+
+
+def _empty_cells(expression: Expression, series: pd.Series, levels: Any) -> tuple[Any, ...]:
+    """Those of interaction() are levels too, so that effects which need them can be marked."""
+    if not expression.code.startswith("interaction(") or series.dtype != "category":
+        return ()
+    cells = series.dtype.categories
+    return tuple(cells.difference(levels, sort=False)) if len(cells) <= MAX_JOINT_LEVELS else ()
 
 
 def _has_other_levels(factor: Factor, rows: Rows) -> bool:
@@ -213,7 +223,8 @@ def arrange_levels(atom: FactorAtom, levels: Any) -> tuple[Any, ...]:
         if isinstance(first, str) or not 1 <= first <= len(levels):
             raise FormulaError(
                 f"The reference {atom.first!r} in {atom.label} is not a level in the rows used. "
-                f"Give it in quotes, since a number is a position. {suggest(first, names, 'levels')}"
+                "Give it in quotes, since a number is a position. "
+                f"{suggest(first, names, 'levels')}"
             )
         levels.insert(0, levels.pop(first - 1))
     return tuple(levels)

@@ -1,5 +1,8 @@
-"""Where a step function of a variable, such as I(margin >= 0), jumps."""
+"""Where a formula jumps in a variable, as I(margin >= 0) and ifelse(x > 2, x, 0) do."""
 
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,31 +37,40 @@ def enters_smoothly(design: Design, name: str) -> bool:
 def find_jumps(design: Design, name: str) -> list[Jump] | None:
     """Those within the data's range, in order; None if they are too many to list."""
     found: dict[tuple[float, bool], Jump] = {}
-    for factor in design.recipe.factors.values():
-        if name not in factor.steps:
-            continue
-        points = np.unique(design.frame[name])
-        others = [other for other in factor.variables if other != name]
-        profiles = design.frame.iloc[:1]
-        if others:
+    for step, factor in _steps(design, name):
+        points, profiles = np.unique(design.frame[name]), design.frame.iloc[:1]
+        if others := [other for other in factor.variables if other != name]:
             profiles = design.frame.drop_duplicates(others).sort_values(others)
-            profiles, points = (
-                profiles.iloc[_spaced(len(profiles), _PROFILES)],
-                points[_spaced(len(points), _POINTS)],
-            )
-        for row in range(len(profiles)):
-            jumps = _Line(design, factor, name, profiles.iloc[[row]]).jumps(points)
-            if jumps is None:
-                return None
-            for jump in jumps:
+            profiles = profiles.iloc[_spaced(len(profiles), _PROFILES)]
+            points = points[_spaced(len(points), _POINTS)]
+        for row in (profiles.iloc[[index]] for index in range(len(profiles))):
+            jumps = _Line(design, step, name, row).jumps(points)
+            if jumps is not None and step is not factor:
+                jumps = _Line(design, factor, name, row).breaks(jumps, points)
+            for jump in jumps or []:
                 # A spike, as in I(x == 2), has a jump on each side of the one point.
-                spike = sum(other.at == jump.at for other in jumps) > 1
+                spike = sum(other.at == jump.at for other in jumps or []) > 1
                 key = jump.at, spike and jump.below == jump.at
                 same = found.get(key, jump)
                 found[key] = Jump(jump.at, min(jump.below, same.below), max(jump.above, same.above))
-            if len(found) > MOST_JUMPS:
+            if jumps is None or len(found) > MOST_JUMPS:
                 return None
     return sorted(found.values())
+
+
+def _steps(design: Design, name: str) -> Iterator[tuple[Factor, Factor]]:
+    """Each step function of the variable, with the factor that it is, or is a comparison in."""
+    for factor in design.recipe.factors.values():
+        if name in factor.steps:
+            yield factor, factor
+        elif name in factor.variables and not factor.expression.is_variable:
+            whole = factor.expression
+            alias = whole.aliases[whole.variables.index(name)]
+            for node in ast.walk(ast.parse(whole.code)):
+                if isinstance(node, ast.Compare) and alias in (code := ast.unparse(node)):
+                    step = Factor(factor.label, replace(whole, code=code))
+                    step.raw(Rows(design.frame, design.variables))  # to learn any median(x) in it
+                    yield step, factor
 
 
 def _spaced(count: int, most: int) -> list[int]:
@@ -72,15 +84,23 @@ class _Line:
         self.design, self.factor, self.variable = design, factor, design.variables[name]
         self.row = row[list(factor.variables)]
 
-    def _changes(self, points: Array) -> list[tuple[float, float]]:
+    def _values(self, points: Array) -> Array:
         frame = self.row.iloc[np.zeros(len(points), dtype=np.intp)].reset_index(drop=True)
         frame[self.variable.name] = points
-        values = self.factor.raw(Rows(frame, self.design.variables))
+        return self.factor.raw(Rows(frame, self.design.variables))
+
+    def breaks(self, jumps: list[Jump], points: Array) -> list[Jump]:
+        """Those at which this factor does more than bend."""
+        least = 1e-6 * np.ptp(self._values(points))
+        return [j for j in jumps if np.ptp(self._values(np.array(j[1:])), axis=0).max() > least]
+
+    def _changes(self, points: Array) -> list[tuple[float, float]]:
+        values = self._values(points)
         changed = np.flatnonzero((values[1:] != values[:-1]).any(axis=1))
         return list(zip(points[changed], points[changed + 1], strict=True))
 
     def jumps(self, points: Array) -> list[Jump] | None:
-        brackets, found = self._changes(points), []
+        brackets, found = self._changes(points), list[Jump]()
         while brackets:
             if len(brackets) + len(found) > MOST_JUMPS:
                 return None

@@ -57,15 +57,13 @@ def _span(slots: list[Slot], kinds: tuple[Kind, ...]) -> set[frozenset[int]]:
 
 
 def _as_r(terms: Terms, kinds: tuple[Kind, ...], intercept: bool) -> Iterator[Slot]:
+    earlier: list[set[int]] = [set()]
     for index, term in enumerate(terms):
-        earlier = [set(), *map(set, terms[:index])]
-        reduced = {
-            i
-            for i in term
-            if kinds[i] != "number" and any(set(term) - {i} <= other for other in earlier)
-        }
-        if reduced and not intercept:  # The first such factor stands in for the intercept.
-            reduced.remove(min(reduced))
+        factors = [i for i in term if kinds[i] != "number"]
+        reduced = {i for i in factors if any(map((set(term) - {i}).issubset, earlier))}
+        earlier.append(set(term))
+        if factors and not intercept:  # The first factor stands in for the intercept.
+            reduced.discard(min(factors))
             intercept = True
         choices: list[list[Coding]] = [
             ["reduced"]

@@ -53,20 +53,24 @@ def read_panel(panel: Any, data: pd.DataFrame) -> Panel | None:
     return Panel(*panel)
 
 
+def _codes(series: pd.Series) -> Indices:
+    """-1 where missing."""
+    # Only objects can be alike in different types, or be containers.
+    codes = (columns.distinct if series.dtype == object else pd.factorize)(series)[0]
+    return np.where(columns.is_missing(series), -1, codes)
+
+
 def check_unique(panel: Panel, data: pd.DataFrame, remedy: str) -> None:
     names = list(filter(None, panel))
-    codes, levels = zip(*(columns.distinct(column(data, n, "panel")) for n in names), strict=True)
+    codes = [_codes(column(data, name, "panel")) for name in names]
     known = np.flatnonzero((codes[0] >= 0) & (codes[-1] >= 0))
-    cells = pd.Index((codes[0] * len(levels[-1]) + codes[-1])[known])
+    cells = pd.Index((codes[0] * len(data) + codes[-1])[known])
     if not cells.is_unique:
         repeats = known[cells.duplicated()]
-        example = " and ".join(
-            f"{name} = {own[code[repeats[0]]]}"
-            for name, code, own in zip(names, codes, levels, strict=True)
-        )
+        example = " and ".join(f"{name} = {data[name].iloc[repeats[0]]}" for name in names)
         raise DataError(
-            f"panel= needs one row for each {' and '.join(names)}, but "
-            f"{count_rows(len(repeats))} repeat another's, such as {example}. {remedy}"
+            f"panel= needs one row for each {' and '.join(names)}, but they are repeated in "
+            f"{count_rows(len(repeats))}, such as {example}. {remedy}"
         )
 
 
@@ -99,6 +103,8 @@ def _ticks(times: pd.Series, measure: str) -> Indices:
     if measure == "period" and isinstance(times.dtype, pd.PeriodDtype):
         return times.array.asi8
     if measure == "unit" and columns.storage_of(times) != "date":
+        if times.dtype.kind == "i":
+            return times.to_numpy(dtype=np.int64)
         codes, levels = columns.distinct(times)
         if all(isinstance(level, int) and abs(level) < 2**62 for level in levels):
             return np.array(levels, dtype=np.int64)[codes]
@@ -129,7 +135,9 @@ def locate(panel: Panel, step: Step, frames: list[pd.DataFrame]) -> list[Places]
     found = []
     for frame in frames:
         times, units = column(frame, panel.time, "panel"), np.zeros(len(frame), dtype=np.intp)
-        if panel.unit is not None:
+        if panel.unit is not None and len(frames) == 1:
+            units = _codes(column(frame, panel.unit, "panel"))
+        elif panel.unit is not None:
             codes, levels = columns.distinct(column(frame, panel.unit, "panel"))
             units = columns.recode(
                 codes, [code_of.setdefault(str(v), len(code_of)) for v in levels]

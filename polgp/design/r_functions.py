@@ -43,10 +43,12 @@ def seq(start: float, to: float, by: float | None = None, length_out: int | None
     return (start + by * np.arange(count)).tolist()
 
 
-def is_in(x: Any, table: Any) -> pd.Series:
+def is_in(x: Any, table: Any) -> Any:
     """Numbers match their text, as in year %in% c("2001")."""
     if isinstance(table, pd.Series):
         raise ValueError("the right of %in% must be fixed values, as in x %in% c(1, 2)")
+    if np.isscalar(x):
+        return is_in([x], table).iloc[0]
     x, table = pd.Series(x), _listed(table)
     if x.dtype.kind in "biuf" and not any(isinstance(value, str) for value in table):
         return x.astype(float).isin(np.array(table, dtype=float))
@@ -55,6 +57,15 @@ def is_in(x: Any, table: Any) -> pd.Series:
 
 def log(x: Any, base: float | None = None) -> Any:
     return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def round_as_r(x: Any, digits: int = 0, decimals: int = 0) -> Any:
+    """To the nearer candidate, so 0.15, which is stored a little low, gives 0.1."""
+    power = 10.0 ** (digits or decimals)
+    floor = np.floor(x * power)
+    down, up = floor / power, np.ceil(x * power) / power
+    lower = (x - down < up - x) | ((x - down == up - x) & (floor % 2 == 0))
+    return down * lower + up * np.logical_not(lower)
 
 
 def as_logical(x: Any) -> Any:
@@ -93,7 +104,10 @@ def as_date(text: Any) -> Any:
 @stateful_transform
 def quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), _state: Any = None) -> Any:
     if not _state:
-        _state["value"] = np.quantile(x, probs).tolist()
+        # R's own arithmetic, since the last bit decides how cut() rounds a break's name.
+        low, high = (np.quantile(x, probs, method=way) for way in ("lower", "higher"))
+        share = (1 + (len(x) - 1) * np.asarray(probs, dtype=float)) % 1
+        _state["value"] = np.where(low == high, low, (1 - share) * low + share * high).tolist()
     return _state["value"]
 
 
@@ -164,7 +178,9 @@ def _even_breaks(x: Array, count: Any) -> Array:
 
 def _interval_names(ends: Array, right: bool, closed: bool, digits: int) -> list[str]:
     for shown in range(digits, 18):
-        texts = [f"{end + 0:.{shown}g}".replace("inf", "Inf") for end in ends]
+        texts = [
+            f"{end + 0:.{shown}g}".replace("-inf", "-Inf").replace("inf", " Inf") for end in ends
+        ]
         if len(set(texts)) == len(texts):
             break
     names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(texts)]
@@ -184,7 +200,7 @@ def natural_spline(
     Boundary_knots: Any = None,
     _state: Any = None,
 ) -> dict[int, Array]:
-    """The cubic B-splines' combinations that have no curvature at the ends, and are lines beyond."""
+    """The cubic B-splines' combinations that are straight at the ends and beyond them."""
     from scipy.interpolate import BSpline
 
     x = np.asarray(x, dtype=float)
@@ -206,14 +222,9 @@ def natural_spline(
 
 
 def _inner_knots(x: Array, count: int, low: float, high: float) -> Array:
-    """At quantiles. One that a heap puts on an end moves an eighth of the way to the next."""
     knots = np.quantile(x, np.linspace(0, 1, max(count, 0) + 2)[1:-1])
-    inner = knots[(knots > low) & (knots < high)]
-    if len(knots) and not len(inner):
-        raise ValueError("every knot falls on an end of the range; give knots=")
-    if len(knots):
-        knots[knots == low] += (inner[0] - low) / 8
-        knots[knots == high] -= (high - inner[-1]) / 8
+    if np.isin(knots, (low, high)).any():  # R's own versions disagree on what to do then.
+        raise ValueError("a knot falls on an end of the range; give knots=, or a smaller df")
     return knots
 
 
@@ -221,6 +232,7 @@ R_FUNCTIONS: dict[str, Any] = {
     "c": combine,
     "seq": seq,
     "log": log,
+    "round": round_as_r,
     "ceiling": np.ceil,
     "trunc": np.trunc,
     "var": lambda x: np.var(x, ddof=1),

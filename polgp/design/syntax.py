@@ -45,7 +45,7 @@ _MISPLACED = {
     **dict.fromkeys(("s", "te", "ti", "t2", "lo", "GP"), _SMOOTH),
     **dict.fromkeys(CATEGORICAL, "It must be outermost, as in C(x > 3)."),
     **dict.fromkeys(("year", "month", "quarter", "months"), "Write it as in date.dt.month."),
-    "is_na": "Rows with a missing value are dropped first. Fill it, and add a column that marks it.",
+    "is_na": "Incomplete rows are dropped first. Fill the gaps, and mark them in a column.",
     "gp": "gp() must be a term of its own, as in y ~ gp(log(x)) + z.",
     "offset": "offset() must be a term of its own, as in y ~ x + offset(log(n)).",
     "cbind": "cbind() belongs on the left, as in cbind(successes, failures) ~ x.",
@@ -175,7 +175,9 @@ class Reader:
         if isinstance(recipe, Shift) and recipe.expression.is_variable:
             return self.categories(self.variable(recipe.expression.label))
         dtype = self.data[name].dtype if name in self.data.columns else None
-        return list(map(as_text, dtype.categories)) if hasattr(dtype, "categories") else None
+        return (
+            list(map(as_text, dtype.categories)) if isinstance(dtype, pd.CategoricalDtype) else None
+        )
 
     def expression(self, node: ast.expr) -> Expression:
         """The expression, once every name in it is known to exist."""
@@ -201,6 +203,8 @@ class Reader:
             if called_name(call) in _TAKE_LEVELS:
                 given = (ast.unparse(argument) for argument in call.args)
                 categorical += [self._names[own] for own in given if own in self._names]
+            elif called_name(call) == "round" and not self.as_r:
+                call.func = ast.parse("np.round", mode="eval").body
             elif called_name(call) in _TAKE_CODES and len(call.args) == 1:
                 # Operands have lost the categories that are unused, and R counts those too.
                 call.args.append(ast.parse(repr(self.categories(call.args[0])), mode="eval").body)

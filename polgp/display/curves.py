@@ -52,7 +52,7 @@ def prediction_curve(
         return ax
     if fitted.design.aliases:
         at = _across(fitted, name)
-        given = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
+        given: dict[str, Any] = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
         _check_identified(average_predictions(fitted, at=at, scale=scale, **given)[0], name)
     family, points = fitted.model.family, None
     if family.outcome != "ordinal" and (scale == "response" or family.link.name == "identity"):

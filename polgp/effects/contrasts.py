@@ -109,7 +109,7 @@ def read_contrasts(
     for variable in (variable_of(fitted, name, "variables") for name in names):
         if variable.name in values:
             found.append(_given(fitted, population, variable, values[variable.name]))
-        elif variable.stepped and enters_smoothly(fitted.design, variable.name):
+        elif variable.kind == "continuous" and enters_smoothly(fitted.design, variable.name):
             found += _slope_and_jumps(fitted, population, variable)
         else:
             found.append(_natural(fitted, population, variable, contrast))
@@ -119,17 +119,18 @@ def read_contrasts(
 def _slope_and_jumps(fitted: Fitted, population: Population, variable: Variable) -> list[Contrast]:
     name, jumps = variable.name, find_jumps(fitted.design, variable.name)
     between = _natural(fitted, population, replace(variable, stepped=False), "reference")
+    if jumps == []:
+        return [between]
     note = (
-        f"The slope of {name} leaves out its jumps, which are more than {MOST_JUMPS} or differ by "
-        "row. For its whole effect, give two ends with values=."
+        "A jump is the difference between the two sides of a step, averaged over the rows' other "
+        "variables."
+        if jumps
+        else f"They are more than {MOST_JUMPS}, or differ by row; for its whole effect, give two "
+        "ends with values=."
     )
-    if jumps is not None:
-        note = (
-            f"The slope of {name} leaves out its jumps. A jump is the difference between the two "
-            "sides of a step, averaged over the rows' other variables."
-        )
     if not between.values:
-        between = between._replace(note=f"{note} {between.note}".strip())
+        note = f"The slope of {name} leaves out its jumps. {note} {between.note}".strip()
+        between = between._replace(note=note)
     found = [between]
     for at, below, above in jumps or []:
         twice = sum(other.at == at for other in jumps or []) > 1

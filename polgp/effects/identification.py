@@ -172,7 +172,7 @@ def unidentified_rows(
         return np.vstack([own for _, own in _row_gaps(design, frame, cell, linear)])
 
     if not contrast.pairs:
-        return gaps().any(axis=1)[None]
+        return np.array([gaps().any(axis=1)])
     base, found = gaps(contrast.values[contrast.pairs[0][0]]), []
     for _, high in contrast.pairs:
         other = gaps(contrast.values[high])

@@ -17,7 +17,7 @@ from polgp.fitting.space import build_space, family_parameter
 from polgp.fitting.terms import inputs_within_clusters, read_terms
 from polgp.inference import Model, distinct_rows
 from polgp.inference.representation import check_exact_size, is_plain
-from polgp.kernels import Points
+from polgp.kernels import Kernel, Points
 
 
 def value_rows(encoded: Encoded) -> Rows:
@@ -99,7 +99,7 @@ def assemble(
         family_parameter, family.parameters(outcomes, min(noise, scale.spread), intercept)
     )
     for term, kernel in zip(design.terms, kernels, strict=True):
-        if options.approx == "hsgp" and is_plain(kernel):
+        if options.approx == "hsgp" and isinstance(kernel, Kernel) and is_plain(kernel):
             factor = kernel.factors[0]
             if len(factor.columns) > 3 or factor.categorical:
                 raise OptionError(

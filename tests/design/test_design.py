@@ -36,6 +36,18 @@ def test_missing_rows_by_position(data):
         build(FORMULA, data.assign(z=np.nan))
 
 
+def test_rows_that_are_ruled_out_do_not_count_as_dropped(data):
+    data.loc[[0, 100], "z"] = np.nan
+    keep = np.arange(len(data)) < 60
+    design = build(FORMULA, data, keep=keep)
+    assert design.n_dropped == 1
+    assert_array_equal(np.flatnonzero(design.kept), range(1, 60))
+    assert_same(design.encoded, build(FORMULA, data[1:60]).encoded)
+    assert build(FORMULA, data, keep=design.kept, missing="raise").n_dropped == 0
+    with pytest.raises(DataError, match="subset= allows 2 rows"):
+        build(FORMULA, data, keep=np.arange(len(data)) < 2)
+
+
 def test_row_order_does_not_matter(data):
     order = np.random.default_rng(1).permutation(len(data))
     assert_same(build(FORMULA, data.iloc[order]).encoded, build(FORMULA, data).encoded, order)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -67,6 +68,43 @@ def test_part_of_the_outcome_may_be_a_predictor(data):
 
 
 @pytest.mark.parametrize(
+    ("left", "expected"),
+    [
+        ('party == "Lab"', lambda d: d.party == "Lab"),
+        ("party %in% c('Lab', 'Lib')", lambda d: d.party != "Con"),
+        ("age + year >= 2066 & female", lambda d: (d.age + d.year >= 2066) & (d.female == 1)),
+        ("100 * y / z", lambda d: 100 * d.y / d.z),
+        ("as.numeric(party != 'Con')", lambda d: d.party != "Con"),
+    ],
+)
+def test_the_outcome_is_an_expression(data, left, expected):
+    response = build(f"{left} ~ x", data).response
+    assert response.name == left
+    assert_allclose(response.values, expected(data))
+
+
+@pytest.mark.parametrize("zone", [None, "Pacific/Auckland"])
+def test_parts_of_dates_are_variables_of_their_own(data, zone):
+    data["date"] = pd.date_range("2020-01-01", periods=len(data), freq="5D", tz=zone)
+    data.loc[0, "date"] = pd.NaT
+    data = data[["y", "date"]]
+    formula = "y ~ . + C(date.dt.month) + date.dt.day_name() + I(date.dt.year > 2020)"
+    design = build(formula, data)
+    assert list(design.variables) == ["date", "date.dt.month", "date.dt.day_name", "date.dt.year"]
+    assert list(design.frame["date.dt.month"]) == list(data.date.dt.month[1:])
+    assert list(design.frame["date.dt.day_name"]) == list(data.date.dt.day_name()[1:])
+    assert_allclose(design.encode(design.prepare(data[-2:])[0]).H, design.encoded.H[-2:])
+    assert build(formula, design.data).columns == design.columns
+
+
+def test_natural_splines_are_lines_beyond_the_data(data):
+    design = build("y ~ ns(x, 4)", data)
+    frame = design.assign(design.frame[:3], "x", data.x.max() + np.array([0, 5, 10]))
+    H = design.encode(frame).H
+    assert_allclose(H[2] - H[1], 5 * design.derivative(frame, "x").H[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
     ("formula", "message"),
     [
         ("y ~ x**2", r"Write I\(x\*\*2\)"),
@@ -78,12 +116,24 @@ def test_part_of_the_outcome_may_be_a_predictor(data):
         ("y ~ lgo(x)", r"lgo\(\) cannot be used"),
         ("y ~ pd.cut(x, 3)", "column of the data first"),
         ("y ~ s(x)", r"gp\(x\)"),
-        ("y ~ lag(x)", "shift"),
+        ("y ~ lag(x)", "panel="),
         ("y ~ I(x.shift())", "depends on other rows"),
         ("y ~ I(x.rank())", "depends on other rows"),
         ("y ~ np.cumsum(x)", "depends on other rows"),
         ("y ~ mean(x)", "one value for each row"),
-        ("y ~ I(x > 1 & z < 2)", "with brackets"),
+        ("y ~ 1:x", "lacks a term"),
+        ("y ~ x - offset(z)", "cannot be subtracted"),
+        ("y ~ relevel(party, 'Labor')", "Did you mean 'Lab'"),
+        ("y ~ relevel(factor(year), 2001)", "in quotes"),
+        ("y ~ relevel(party)", "ref='Labour'"),
+        ("y ~ as.numeric(party)", r"as.numeric\(factor\(x\)\)"),
+        ("y ~ cut(x, c(2, 5, 9))", "Widen the breaks"),
+        ("y ~ cut(x, c(1, 1, 9))", "not unique"),
+        ("y ~ ns(pmax(z, 0), 4)", "knot falls on an end"),
+        ("y ~ I(age %in% year)", "fixed values"),
+        ("y ~ is.na(x)", r"is.na\(\) cannot be used.*dropped first"),
+        ("y ~ x.dt.month", "needs dates"),
+        ("y ~ x.dt.fortnight", "parts of a date"),
         ("y ~ log(party)", "'party' holds categories"),
         ("y ~ (x | state)", r"\(1 \| g\)"),
         ("y ~ x | state", r"\(1 \| g\)"),

@@ -58,7 +58,7 @@ def test_spline_up_to_its_bounds():
 
 
 def test_product_rule_and_offset(data):
-    formula = "y ~ z + x:log(x) + x:party + offset(log(x))"
+    formula = "y ~ z + x:party + x:log(x) + offset(log(x))"
     design = build_design(formula, data, outcome="continuous")
     derivative = design.derivative(design.frame, "x")
     H = pd.DataFrame(derivative.H, columns=design.columns)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polgp.design import build_design, limits
-from polgp.errors import DataError, PolgpError, SizeError
+from polgp.errors import DataError, SizeError
 
 
 def build(formula, data, **options):
@@ -27,7 +27,6 @@ def build(formula, data, **options):
         "x:party",
         "x * party * female",
         "party / x",
-        "x %in% party",
         "(x + z + party)**2",
         "x:z + z + state",
         "np.log(x) + I(z**2) + {x * z}",
@@ -65,16 +64,12 @@ TERMS = st.lists(st.sampled_from(FACTORS), min_size=1, max_size=2, unique=True).
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.lists(TERMS, min_size=1, max_size=4), st.sampled_from(["", " - 1"]))
-def test_any_formula_equals_formulaic_or_is_rank_deficient(data, terms, intercept):
+def test_any_formula_has_full_rank_and_formulaics_columns(data, terms, intercept):
     right = " + ".join(terms) + intercept
     expected = formulaic.model_matrix(right, data, context={})
-    if np.linalg.matrix_rank(expected.to_numpy(dtype=float)) < expected.shape[1]:
-        with pytest.raises(PolgpError):
-            build(f"y ~ {right}", data)
-    else:
-        design = build(f"y ~ {right}", data)
-        assert design.columns == tuple(expected.columns)
-        assert_allclose(design.encoded.H, expected.to_numpy(dtype=float), atol=1e-12)
+    design = build(f"y ~ {right}", data, as_r=False)
+    assert len(design.columns) == np.linalg.matrix_rank(expected.to_numpy(dtype=float))
+    assert_allclose(design.encoded.H, expected[list(design.columns)].astype(float), atol=1e-12)
 
 
 @pytest.mark.parametrize(("mean", "columns"), [("constant", ("Intercept",)), ("zero", ())])
@@ -88,18 +83,18 @@ def test_simple_means(data, mean, columns):
 @pytest.mark.parametrize("units", [1e-9, 1, 1e9])
 def test_collinear_columns_are_named_in_any_units(data, units):
     data["total"] = units * (2 * data.x - data.z + 5)
-    with pytest.raises(DataError, match="'total' is collinear with 'Intercept', 'x', 'z',"):
-        build("y ~ x + age + z + total", data)
+    design = build("y ~ x + age + z + total", data)
+    assert design.columns == ("Intercept", "x", "age", "z")
+    assert "collinear: 'total'. Coefficients of 'Intercept', 'x', 'z' absorb" in design.notes[0]
+    assert design.aliases.variables == {"x", "z", "total"}
 
 
 def test_collinearity_survives_float32_and_no_intercept(data):
     data["share"] = (data.x / 10).astype("float32")
     data["rest"] = (1 - data.x / 10).astype("float32")
-    with pytest.raises(DataError, match="'rest' is collinear"):
-        build("y ~ share + rest", data)
+    assert build("y ~ share + rest", data).columns == ("Intercept", "share")
     assert build("y ~ share + rest - 1", data).columns == ("share", "rest")
-    with pytest.raises(DataError, match="collinear"):
-        build("y ~ party + I(party == 'Lab') - 1", data)
+    assert len(build("y ~ party + I(party == 'Lab') - 1", data).columns) == 3
 
 
 @pytest.mark.parametrize("rest", ["", " + party - 1"])
@@ -109,8 +104,10 @@ def test_year_and_its_square_are_not_collinear(data, rest):
 
 def test_empty_cell(data):
     data = data[(data.party != "Lab") | (data.state != "B")]
-    with pytest.raises(DataError, match=r"party\[T.Lab\]:state\[T.B\]' is zero in every row"):
-        build("y ~ party * state", data)
+    design = build("y ~ party * state", data)
+    assert len(design.columns) == 11
+    assert "'party[T.Lab]:state[T.B]'" in design.notes[0]
+    assert_array_equal(design.encode(design.frame).H, design.encoded.H)
 
 
 def test_too_few_rows(data):

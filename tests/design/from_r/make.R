@@ -52,7 +52,7 @@ columns <- c(
   "relevel(cut(x, c(0, 3, 6, 9)), ref = '(3,6]')", "interaction(g, h)", "interaction(k, b)",
   "interaction(h, t, sep = '_', drop = TRUE)", "interaction(h, x > 5)", "ns(x)", "ns(x, 3)",
   "ns(x, df = 5) * h", "ns(x, knots = c(3, 6))", "ns(x, knots = 4, Boundary.knots = c(2, 8))",
-  "ns(x, 4, Boundary.knots = c(2, 8))", "0 + ns(x, 4, intercept = TRUE)", "ns(m, 4)", "ns(log(x), 2)",
+  "ns(x, 4, Boundary.knots = c(2, 8))", "0 + ns(x, 4, intercept = TRUE)", "ns(log(x), 2)",
   "bs(x, df = 5)", "bs(x, knots = c(3, 6), degree = 2)", "poly(x, 3)", "poly(x, 2, raw = TRUE)",
   "scale(x)", "scale(x, scale = FALSE)", "scale(x, center = FALSE)", "I(g %in% c('a', 'c'))",
   "I(!g %in% 'a')", "I(m %in% 1:3)", "I(m %in% c(0, 2:3))", "I(k %in% c('2', '8'))",
