@@ -1,12 +1,16 @@
 """The functions that users call."""
 
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from polgp import storage
+from polgp.design import as_frame
 from polgp.fitting import fit_formula, read_options
+from polgp.fitting.sample import evaluated_subset
 from polgp.results import GPResults
 
 
@@ -30,8 +34,13 @@ def gp(
     subset: Any = None,
     panel: tuple[str | None, str] | None = None,
     weights: str | None = None,
+    weight_type: str = "sampling",
     cov_type: str = "auto",
     groups: str | Sequence[str] | None = None,
+    strata: str | None = None,
+    fpc: str | None = None,
+    replicates: Sequence[str] | None = None,
+    replicate_scale: float | Sequence[float] | None = None,
     noise: str | None = None,
     monotone: Mapping[str, str] | None = None,
     draws: int = 1000,
@@ -68,14 +77,22 @@ def gp(
         priors: Frozen `scipy.stats` distributions for hyperparameters, in the same units.
         beta_prior: `(b, B)`, the prior mean and covariance of the trend's coefficients.
         subset: The rows to use: an expression as in `DataFrame.query`, or a boolean mask.
+            A survey's design, and lags, still come from all the rows.
         panel: The columns of unit and time, for `lag(x)`, `lag(x, 2)`, `lead(x)` and `diff(x)`.
             `(None, "month")` is one series.
-        weights: A column of sampling weights, for the fit and for the averages.
+        weights: A column of weights. Rows with a weight of zero are left out.
+        weight_type: `"sampling"` weights, for the fit and for the averages; `"frequency"`, how
+            many identical rows each stands for; or `"precision"`, which divides a Gaussian row's
+            variance and does not weight averages.
         cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
             robust for Gaussian, Poisson and `cbind` outcomes or given `weights`, and otherwise the
             posterior. Under MCMC, `noise`, `monotone` or Student-t errors it is not robust.
         groups: One or two columns that name clusters. They also keep the kernel from fitting the
             clusters' own errors.
+        strata: A survey's column of strata. `groups` are then its primary units, nested in them.
+        fpc: A column of each stratum's population, in primary units, or of its sampling fraction.
+        replicates: Columns of replicate weights, each on the scale of `weights`.
+        replicate_scale: What multiplies each replicate's squared deviation, such as 4/80.
         noise: A formula for log σ, such as `"~ gp(times)"`.
         monotone: Shape constraints, such as `{"age": "increasing"}`.
         draws: MCMC draws in each chain, after warm-up.
@@ -89,7 +106,11 @@ def gp(
         PolgpError: A `ValueError` that names the column or argument, and the remedy.
     """
     given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
-    fitted = fit_formula(formula, data, read_options(**given))
+    options, data = read_options(**given), as_frame(data)
+    caller = sys._getframe(1)  # for the @names in a subset
+    scope = caller.f_globals | dict(caller.f_locals) if isinstance(subset, str) else {}
+    options = replace(options, subset=evaluated_subset(subset, data, scope))
+    fitted = fit_formula(formula, data, options)
     for category, message in fitted.doubts:
         warnings.warn(message, category, stacklevel=2)
     return GPResults(fitted)

@@ -67,6 +67,7 @@ class GPResults:
         values: Mapping[str, Any] | None = None,
         weights: str | bool | None = None,
         newdata: Any = None,
+        target: str = "auto",
         alpha: float = 0.05,
     ) -> Effects:
         """Average marginal effects: slopes of continuous variables, differences for the others.
@@ -79,9 +80,12 @@ class GPResults:
             contrast: Compare levels with the `"reference"`, or `"pairwise"`.
             values: First differences in place of slopes: `{"age": (20, 60)}`, `{"age": "iqr"}`
                 or `{"age": "sd"}` (one standard deviation, centred on the mean).
-            weights: A column to weight the averages by. By default the fit's own weights;
-                `False` for none.
+            weights: A column to weight the averages by. By default the fit's own weights,
+                and for `cbind` outcomes the trials; `False` for none.
             newdata: Rows to average over in place of the fitted ones.
+            target: The errors are for the average over these rows (`"sample"`), or also allow for
+                having drawn them from a `"population"`. `"auto"` is the population given sampling
+                weights or a survey's design, but the sample under `newdata`.
             alpha: 0.05 gives 95% intervals.
         """
         return _warned(
@@ -95,6 +99,7 @@ class GPResults:
                 values=values,
                 weights=weights,
                 newdata=newdata,
+                target=target,
                 alpha=alpha,
             )
         )
@@ -107,6 +112,7 @@ class GPResults:
         scale: str = "response",
         weights: str | bool | None = None,
         newdata: Any = None,
+        target: str = "auto",
         alpha: float = 0.05,
     ) -> Effects:
         """Average predictions. The arguments are those of `ame`.
@@ -122,6 +128,7 @@ class GPResults:
                 scale=scale,
                 weights=weights,
                 newdata=newdata,
+                target=target,
                 alpha=alpha,
             )
         )
@@ -343,8 +350,8 @@ class GPResults:
 
     @property
     def nobs(self) -> int:
-        """The number of rows used."""
-        return len(self._fitted.design.frame)
+        """The number of rows used, or the sum of their frequencies."""
+        return self._fitted.model.n_observations
 
     @property
     def llf(self) -> float:

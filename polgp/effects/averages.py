@@ -115,8 +115,9 @@ class Averages:
         return list(self._encode())
 
     def _slabs(self) -> Iterator[Slab]:
-        reused = self.fitted.posterior.states and self.n_rows * self._width < 5 * _ENCODED_CELLS
-        return iter(self._kept) if reused else self._encode()
+        reused = self.fitted.posterior.states or self.fitted.options.replicates
+        small = self.n_rows * self._width < 5 * _ENCODED_CELLS
+        return iter(self._kept) if reused and small else self._encode()
 
     def _first(self, slab: Slab, cell: int) -> int:
         """Where a cell's averages begin in its block."""
@@ -157,6 +158,18 @@ class Averages:
                     advance(mean.shape[1])
                 adder.finish()
         return np.concatenate(means), batch
+
+    def row_values(self, lens: Lens) -> list[Array]:
+        """For each block, what is averaged: (cells, responses, rows)."""
+        family = response_family(self.fitted, lens.conditional, self.scale)
+        values = [np.empty((len(b.cells), self.responses, len(b.population))) for b in self.blocks]
+        for slab in self._slabs():
+            for part in lens.conditional.chunks(len(slab.value.rows)):
+                response = Response(lens, family, slab.value.part(part))
+                own = slice(slab.start + part.start, slab.start + part.stop)
+                for block, cell, change in slab.uses:
+                    values[block][cell, :, own] = response(change and change.part(part)).mean
+        return values
 
     def simulate(self, count: int, rng: np.random.Generator) -> Array | None:
         """Draws (count, averages) from joint draws of f and its slopes; None where normal ones

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from polgp.fitting import Fitted, checks
+from polgp.inference.survey import Strata
 from polgp.report.cells import label
 
 AVERAGE_EFFECTS = "Average marginal effects on"
@@ -33,8 +36,15 @@ def quantity(fitted: Fitted, scale: str) -> str:
 def uncertainty(fitted: Fitted) -> str:
     options = fitted.options
     if fitted.sandwich is None:
-        return "posterior" + " at the weights' effective sample size" * bool(options.weights)
+        return "posterior" + " at the weights' effective sample size" * options.is_sampled
+    if options.replicates:
+        return f"design-based ({len(options.replicates)} replicates)"
+    if isinstance(survey := fitted.survey, Strata):
+        parts = [f"{len(np.unique(survey.stratum)):,} strata"] * (options.strata is not None)
+        parts += [f"{count:,} primary units" for count in fitted.sandwich.n_clusters]
+        parts += ["finite population"] * (options.fpc is not None)
+        return f"design-based ({', '.join(parts)})"
     if not options.groups:
-        return "design-based (HC3)" if options.weights else "robust (HC3)"
+        return "design-based (HC3)" if options.is_sampled else "robust (HC3)"
     counts = zip(options.groups, fitted.sandwich.n_clusters, strict=True)
     return "clustered (CR2) by " + " and ".join(f"{name} ({count:,})" for name, count in counts)

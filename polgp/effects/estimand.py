@@ -13,6 +13,14 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.covariance.linalg import symmetric_root
 from polgp.effects.averages import Advance, Averages, Coefficients
 from polgp.effects.response import Lens
+from polgp.effects.target import (
+    Draw,
+    by_observation,
+    refits_replicates,
+    replicate_deviations,
+    sampling_covariance,
+    shares,
+)
 from polgp.inference import Mixture
 from polgp.inference.leftover import leftover_covariance, spare_covariance
 from polgp.inference.sums import data_covariance, stack
@@ -99,6 +107,7 @@ class _Component(NamedTuple):
 class Estimand:
     averages: Averages | Coefficients
     matrix: Matrix  # (effects, averages)
+    draw: Draw | None = None  # if the averages are to stand for a population's
 
     @cached_property
     def by_term(self) -> Moments:
@@ -112,7 +121,7 @@ class Estimand:
         return replace(self, matrix=matrix @ self.matrix)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
-        if self.averages.fitted.sandwich is None:
+        if self.averages.fitted.sandwich is None and self.draw is None:
             simulated = self.averages.simulate(count, rng)
             if simulated is not None:
                 return (self.matrix @ simulated.T).T
@@ -137,16 +146,39 @@ class Estimand:
             blas_threads(fitted.model.threaded_rows),
             progress_bar(fitted.options.progress, "Averaging", total=total) as bar,
         ):
-            return self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]
+            found = self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]
+            if self.draw is None or self._is_in_the_sandwich:
+                return found
+            covariance = found.covariance + sampling_covariance(self._shares, self.draw)
+            return Moments(found.estimate, covariance, found.df)
+
+    @property
+    def _is_in_the_sandwich(self) -> bool:
+        """Whether the error of drawing the rows is measured with the residuals, by their design."""
+        own_rows = self.draw is not None and self.draw.observations is not None
+        return own_rows and self.averages.fitted.sandwich is not None
+
+    @cached_property
+    def _shares(self) -> Matrix:
+        averages = self.averages
+        assert isinstance(averages, Averages) and self.draw is not None
+        own = shares(averages, averages.row_values(averages.mode_lens()), self.draw)
+        return own @ self.matrix.T
 
     def _at_mode(self, joint: bool, advance: Advance) -> tuple[Moments, Array]:
         """Returns also the posterior's own variances."""
-        sandwich, lens = self.averages.fitted.sandwich, self.averages.mode_lens()
+        fitted, lens = self.averages.fitted, self.averages.mode_lens()
+        sandwich = fitted.sandwich
         mean, covariance, loadings, cross = self._component(lens, joint, advance)
         variances, df = covariance.diagonal(), np.full(len(mean), np.inf)
         if sandwich is not None:
-            influences = lens.conditional.solver.influence(loadings, cross)
-            covariance, df = sandwich(covariance, influences)
+            influences, drawn = lens.conditional.solver.influence(loadings, cross), None
+            if self.draw is not None and self._is_in_the_sandwich:
+                drawn = by_observation(self._shares, self.draw, len(fitted.model.offset))
+            covariance, df = sandwich(covariance, influences, drawn)
+            if refits_replicates(fitted):
+                deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T
+                covariance = deviations @ deviations.T
         return Moments(mean, (covariance + covariance.T) / 2, df), variances
 
     def _mixed(self, joint: bool, advance: Advance) -> Moments:

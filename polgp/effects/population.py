@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import pandas as pd
 from polgp.arrays import Array, Indices
 from polgp.covariance import Rows
 from polgp.covariance.linalg import chunks, members
-from polgp.design import read_groups, read_weights
+from polgp.design import column, read_groups, read_weights
 from polgp.design.frames import as_rows
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError
@@ -31,6 +31,8 @@ class Population:
     group: Indices
     overall: Array  # the rows' weights
     n_groups: int
+    # For each row that was selected, the row that stands for it. Empty once rows are sampled.
+    kind_of: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -58,7 +60,8 @@ class Population:
         columns = [numbers(self.frame[name]) for name in self.frame if name not in ignoring]
         x = np.column_stack([(c - c.mean()) / (c.std() or 1) for c in [self.group, *columns]])
         examples, kind_of = distinct(x)
-        return self._take(examples, np.bincount(kind_of, self.overall).astype(float))
+        merged = self._take(examples, np.bincount(kind_of, self.overall).astype(float))
+        return replace(merged, kind_of=kind_of[self.kind_of])
 
     def thinned(self, size: int, fitted: Fitted) -> Population:
         """About `size` rows, evenly spaced in the order of their fitted values."""
@@ -121,6 +124,7 @@ class Selection(NamedTuple):
     nobs: Indices
     notes: list[str]
     rows: Indices  # positions in the user's data
+    copies: Array | float = 1.0  # how many observations each row stands for
 
 
 def read_rows(fitted: Fitted, newdata: Any) -> tuple[pd.DataFrame, pd.DataFrame, Indices]:
@@ -146,6 +150,11 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         frame, rows, codes = frame[known].reset_index(drop=True), rows[known], codes[:, known]
     if not len(rows):
         raise DataError("No complete row is left to average over. Fill the missing values.")
+    overall = _weights(fitted, data, rows, weights, notes)
+    if not (counted := overall > 0).all():
+        notes.append(f"Left out for a weight of zero: {count_rows(int((~counted).sum()))}.")
+        frame = frame[counted].reset_index(drop=True)
+        rows, codes, overall = rows[counted], codes[:, counted], overall[counted]
     first, group = _combinations(codes)
     labels = pd.DataFrame(
         {
@@ -154,8 +163,11 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         },
         index=range(len(first)),
     )
-    population = Population(frame, group, _weights(fitted, data, rows, weights, notes), len(first))
-    return Selection(population, labels, np.bincount(group), notes, rows)
+    population = Population(frame, group, overall, len(first), np.arange(len(rows)))
+    copies = fitted.model.outcomes.copies if newdata is None else 1.0
+    copies = copies if isinstance(copies, float) else copies[rows]
+    nobs = np.bincount(group, np.broadcast_to(copies, len(rows))).round().astype(np.intp)
+    return Selection(population, labels, nobs, notes, rows, copies)
 
 
 def _combinations(codes: Indices) -> tuple[Indices, Indices]:
@@ -173,13 +185,28 @@ def _weights(
 ) -> Array:
     if not (weights is None or weights is False or isinstance(weights, str)):
         raise OptionError("weights must be the name of a column, or False for equal weights.")
+    values = np.ones(len(rows))
     if weights is None:
-        weights = fitted.options.weights
+        values, options = _trials(fitted, data, rows, notes), fitted.options
+        weights = options.weights if options.weight_type != "precision" else None
         if weights is not None and weights not in data:
-            notes.append(f"Rows count equally: newdata has no column {weights!r}.")
+            notes.append(f"Rows are not weighted: newdata has no column {weights!r}.")
             weights = None
-    if weights is None or weights is False:
-        return np.ones(len(rows))
-    notes.append(f"Averages are weighted by {weights}.")
-    values = read_weights(data.iloc[rows], weights)
+    if isinstance(weights, str):
+        notes.append(f"Averages are weighted by {weights}.")
+        own = read_weights(column(data, weights, "weights").iloc[rows].to_frame(), weights, zeros=True)
+        values = values * (own / own.max())
     return values / values.max()
+
+
+def _trials(fitted: Fitted, data: pd.DataFrame, rows: Indices, notes: list[str]) -> Array:
+    """A row of binomial counts stands for each of its trials."""
+    trials = fitted.response.trials
+    if trials is not None:
+        trials = trials[rows] if data is fitted.design.data else fitted.trials(data.iloc[rows])
+        if np.isnan(trials).any():
+            notes.append("Rows are not weighted by their trials, which newdata does not give.")
+            trials = None
+        elif np.ptp(trials) > 0:
+            notes.append("Averages are over trials, not rows.")
+    return np.ones(len(rows)) if trials is None else trials

@@ -12,7 +12,6 @@ from scipy.special import expit, logit, ndtri
 
 from polgp.arrays import Array
 from polgp.covariance.linalg import chunks
-from polgp.design.frames import complete_rows
 from polgp.effects.averages import response_levels
 from polgp.effects.population import read_rows
 from polgp.effects.response import Functional, encode, is_linear
@@ -148,18 +147,13 @@ class Prediction:
     def _outcomes(self) -> Outcomes:
         """With trials that are missing where new data do not give them."""
         fitted, data = self._fitted, self._data.iloc[self._rows]
-        trials, reader = None, fitted.design.recipe.response
-        if fitted.response.trials is not None and reader is not None:
-            trials = np.full(len(data), np.nan)
-            needed = [name for part in reader.parts for name in part.variables]
-            if set(needed) <= set(data) and (known := complete_rows(data, needed)).any():
-                trials[known] = fitted.design.read_response(data[known]).trials
+        trials = None if fitted.response.trials is None else fitted.trials(data)
         return fitted.outcomes(data, np.zeros(len(data)), trials)
 
     def _observed(self, latent: Mixture, families: list[Family], tail: float) -> Array:
         outcomes, family = self._outcomes, families[0]
         if family.gaussian and family.values:
-            noise = np.array([[own.values[0] ** 2] for own in families])
+            noise = np.array([own.noise_variance(outcomes) for own in families])  # type: ignore[attr-defined]
             return latent._replace(variances=latent.variances + noise).quantile(tail)
         # Other mixtures are summarised by their mean and variance.
         family = family.at(latent.weights @ np.array([own.values for own in families]))

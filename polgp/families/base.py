@@ -21,6 +21,12 @@ class Outcomes:
     trials: Array | None = None
     log_sigma: Array | None = None  # mean and variance of a noise model's log σ
     log_sigma_variance: Array | None = None
+    precision: Array | None = None  # a Gaussian row's variance is σ² over this
+    frequency: Array | None = None  # how many identical observations a row stands for
+
+    @property
+    def copies(self) -> Array | float:
+        return 1.0 if self.frequency is None else self.frequency
 
     @property
     def observed(self) -> Array:

@@ -31,10 +31,12 @@ class Gaussian(Continuous):
     gaussian = True
 
     def parameters(self, outcomes: Outcomes, noise: float, intercept: bool) -> list[Nuisance]:
-        return [self.noise_parameter(outcomes, noise)]
+        typical = 1.0 if outcomes.precision is None else np.mean(1 / outcomes.precision)
+        return [self.noise_parameter(outcomes, noise / np.sqrt(typical))]
 
     def noise_variance(self, outcomes: Outcomes) -> Array:
-        return np.full_like(outcomes.y, self.values[0] ** 2)
+        precision = np.ones_like(outcomes.y) if outcomes.precision is None else outcomes.precision
+        return self.values[0] ** 2 / precision
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         return log_normal_density(outcomes.y, f, self.noise_variance(outcomes))

@@ -17,7 +17,7 @@ from polgp.fitting.space import build_space, family_parameter
 from polgp.fitting.terms import inputs_within_clusters, read_terms
 from polgp.inference import Model, distinct_rows
 from polgp.inference.representation import check_exact_size, is_plain
-from polgp.kernels import Points
+from polgp.kernels import Kernel, Points
 
 
 def value_rows(encoded: Encoded) -> Rows:
@@ -44,16 +44,21 @@ def _move(design: Design, frame: pd.DataFrame, name: str, slope: bool) -> tuple[
 
 
 def has_slope(design: Design, model: Model, name: str) -> bool:
+    """Whether the slope says all: f is differentiable in the variable, and has no steps."""
     variable = design.variables[name]
     return (
         variable.kind == "continuous"
         and not variable.stepped
-        and all(
-            factor.profile.differentiable
-            for kernel in model.kernels
-            for factor in kernel.factors
-            if any(name in design.inputs[j].variables for j in factor.columns)
-        )
+        and kernels_are_differentiable(design, model, name)
+    )
+
+
+def kernels_are_differentiable(design: Design, model: Model, name: str) -> bool:
+    return all(
+        factor.profile.differentiable
+        for kernel in model.kernels
+        for factor in kernel.factors
+        if any(name in design.inputs[j].variables for j in factor.columns)
     )
 
 
@@ -94,7 +99,7 @@ def assemble(
         family_parameter, family.parameters(outcomes, min(noise, scale.spread), intercept)
     )
     for term, kernel in zip(design.terms, kernels, strict=True):
-        if options.approx == "hsgp" and is_plain(kernel):
+        if options.approx == "hsgp" and isinstance(kernel, Kernel) and is_plain(kernel):
             factor = kernel.factors[0]
             if len(factor.columns) > 3 or factor.categorical:
                 raise OptionError(

@@ -9,14 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array, Indices
-from polgp.design import Design, Response, read_groups, read_weights
-from polgp.errors import DataError, PolgpWarning
+from polgp.arrays import Array
+from polgp.design import Design, Response, read_weights
+from polgp.design.columns import is_missing
+from polgp.design.frames import complete_rows
+from polgp.errors import PolgpWarning
 from polgp.families import Outcomes
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.options import Options
+from polgp.fitting.sample import cluster_codes
 from polgp.inference import Model, Posterior
 from polgp.inference.sandwich import Sandwich
+from polgp.inference.survey import Survey
 from polgp.runtime import blas_threads
 
 OVERDISPERSION = "overdispersion"
@@ -29,20 +33,6 @@ class Doubt(NamedTuple):
     message: str
 
 
-def sampling_weights(data: pd.DataFrame, options: Options) -> Array:
-    return np.ones(len(data)) if options.weights is None else read_weights(data, options.weights)
-
-
-def cluster_codes(data: pd.DataFrame, options: Options) -> list[Indices]:
-    return [read_groups(data, name, "groups")[0] for name in options.groups]
-
-
-def check_clusters(data: pd.DataFrame, options: Options) -> None:
-    for name, codes in zip(options.groups, cluster_codes(data, options), strict=True):
-        if codes.min() == codes.max():
-            raise DataError(f"{name!r} (in groups) has one value. Clustering needs several.")
-
-
 @dataclass(frozen=True, eq=False)
 class Fitted:
     design: Design
@@ -51,6 +41,7 @@ class Fitted:
     noise: Fitted | None = None  # the model of log σ
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()  # what the summary says of choices that the data decided
+    survey: Survey | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -68,7 +59,12 @@ class Fitted:
     def sandwich(self) -> Sandwich | None:
         if self.options.cov_type == "posterior":
             return None
-        return Sandwich(self.posterior.mode, cluster_codes(self.design.data, self.options))
+        model, options = self.model, self.options
+        weighted = options.is_sampled and np.ptp(model.weights) > 0
+        sampling = model.weights * model.overdispersion if weighted else None
+        clusters = cluster_codes(self.design.data, options)
+        with blas_threads(model.threaded_rows):
+            return Sandwich(self.posterior.mode, clusters, sampling, self.survey)
 
     @cached_property
     def effect_posterior(self) -> Posterior:
@@ -98,13 +94,32 @@ class Fitted:
         noise = {} if self.noise is None else self.noise.hyperparameters
         return own | {f"noise.{name}": value for name, value in noise.items()}
 
+    def trials(self, data: pd.DataFrame) -> Array:
+        """Of some rows of binomial counts; NaN where they do not give them."""
+        reader, trials = self.design.recipe.response, np.full(len(data), np.nan)
+        assert reader is not None
+        needed = [name for part in reader.parts for name in part.variables]
+        if set(needed) <= set(data) and (known := complete_rows(data, needed)).any():
+            trials[known] = self.design.read_response(data[known]).trials
+        return trials
+
     def outcomes(self, data: pd.DataFrame, y: Array, trials: Array | None = None) -> Outcomes:
         """What the likelihood needs to know about these rows of the user's."""
         if self.noise is None:
-            return Outcomes(y, trials)
+            return Outcomes(y, trials, precision=self._precision(data))
         frame, complete = self.noise.design.prepare(data)
         encoded = self.noise.design.encode(frame)
         mixture = self.noise.posterior.marginals(value_rows(encoded))
         mean, variance = np.full((2, len(data)), np.nan)
         mean[complete], variance[complete] = mixture.mean + encoded.offset, mixture.variance
         return Outcomes(y, trials, mean, variance)
+
+    def _precision(self, data: pd.DataFrame) -> Array | None:
+        """NaN where new data do not give it."""
+        name = self.options.weights
+        if name is None or self.options.weight_type != "precision":
+            return None
+        precision = np.full(len(data), np.nan)
+        if name in data and (known := ~is_missing(data[name])).any():
+            precision[known] = read_weights(data[[name]][known], name)
+        return precision

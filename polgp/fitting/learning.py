@@ -11,13 +11,14 @@ from polgp.arrays import Array, Mask
 from polgp.covariance import Rows
 from polgp.design import Design
 from polgp.design.wording import count_rows
-from polgp.fitting.fitted import OVERDISPERSION, cluster_codes
+from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.options import Options
 from polgp.fitting.probes import effect_probes, monotone_terms
+from polgp.fitting.sample import cluster_codes
 from polgp.fitting.terms import amplitude_parameter
 from polgp.inference import Model, Posterior
 from polgp.inference.anova_search import anova_mode, learn_anova
-from polgp.inference.dependence import distinct_observations, with_intercepts
+from polgp.inference.dependence import counted_once, distinct_observations, with_intercepts
 from polgp.inference.evidence import Evidence
 from polgp.inference.optimiser import Tick
 from polgp.inference.rank import Probes
@@ -58,6 +59,7 @@ def search(
 
     kept = distinct_observations(model)
     teacher = model if len(kept) == len(model.offset) else model.take(kept)
+    teacher = counted_once(teacher)
     if options.groups:
         clusters = [codes[kept] for codes in cluster_codes(design.data, options)]
         teacher = with_intercepts(teacher, clusters, amplitude_parameter(model.spread))

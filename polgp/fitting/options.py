@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from polgp.design.wording import shown
 from polgp.errors import OptionError
 from polgp.families import FAMILIES
@@ -47,9 +49,23 @@ class Options:
     missing: str
     seed: int
     progress: bool | str
-    subset: Any = None
+    subset: Any = None  # a mask over the rows passed in, until the fit has applied it
     panel: Any = None
+    weight_type: str = "sampling"
+    strata: str | None = None
+    fpc: str | None = None
+    replicates: tuple[str, ...] = ()
+    replicate_scale: Any = None
     kernel_cause: str = ""  # what in the call made kernel="auto" the squared exponential
+
+    @property
+    def is_survey(self) -> bool:
+        return bool(self.strata or self.fpc or self.replicates)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether it has sampling weights."""
+        return self.weights is not None and self.weight_type == "sampling"
 
     @property
     def restricted(self) -> list[str]:
@@ -73,6 +89,7 @@ def read_options(**given: Any) -> Options:
         "latent": ("laplace", "ep", "vi"),
         "approx": ("auto", "exact", "lowrank", "hsgp"),
         "cov_type": ("auto", "posterior", "robust", "cluster"),
+        "weight_type": ("sampling", "frequency", "precision"),
         "missing": ("drop", "raise"),
         "progress": ("auto", True, False),
     }.items():
@@ -83,12 +100,14 @@ def read_options(**given: Any) -> Options:
         given["rank"] = checks.whole("rank", given["rank"], 1, MOST_RANK)
     given["n_jobs"] = checks.job_count(given["n_jobs"])
     given["groups"] = checks.names("groups", given["groups"])
+    given["replicates"] = checks.names("replicates", given["replicates"])
+    given["replicate_scale"] = _read_scale(given["replicate_scale"], len(given["replicates"]))
     given["priors"] = checks.mapping("priors", given["priors"], "{'sigma_f': stats.halfnorm()}")
     given["monotone"] = checks.mapping("monotone", given["monotone"], "{'age': 'increasing'}")
     options = Options(**given)
     _check_values(options)
-    if options.cov_type == "auto" and options.groups:
-        options = replace(options, cov_type="cluster")
+    if options.cov_type == "auto" and (options.groups or options.is_survey):
+        options = replace(options, cov_type="cluster" if options.groups else "robust")
     _check_combinations(options)
     return options
 
@@ -98,13 +117,32 @@ def _read_family(family: Any, link: Any, fixed: Any) -> dict[str, Any]:
     if isinstance(family, type) and family.__name__ in _STATSMODELS_FAMILIES:
         family = _STATSMODELS_FAMILIES[family.__name__]
     elif type(family).__name__ in _STATSMODELS_FAMILIES:
+        name = _STATSMODELS_FAMILIES[type(family).__name__]
         if hasattr(family, "alpha"):  # statsmodels holds it fixed too
             fixed = {"dispersion": family.alpha} | fixed
-        link = link or type(family.link).__name__.lower()
-        family = _STATSMODELS_FAMILIES[type(family).__name__]
+        own = type(family.link).__name__.lower()
+        if isinstance(link, str) and link != own and own != FAMILIES[name].links[0]:
+            raise OptionError(f"The family has the {own} link, but link={link!r}. Leave one out.")
+        link = own if link is None else link
+        family = name
     links = FAMILIES[checks.choice("family", family, FAMILIES)].links
     link = checks.choice(f"With family={family!r}, link", links[0] if link is None else link, links)
     return {"family": family, "link": link, "hyperparameters": fixed}
+
+
+def _read_scale(scale: Any, count: int) -> tuple[float, ...] | None:
+    if scale is None and not count:
+        return None
+    values = list(scale) if np.ndim(scale) == 1 else [scale]
+    sound = all(checks.is_number(value) and value > 0 for value in values)
+    if count < 2 or not sound or len(values) not in (1, count):
+        raise OptionError(
+            "replicates= names two or more columns of weights, and replicate_scale= is what "
+            "multiplies each one's squared deviation: one positive number, or one for each. With R "
+            "of them it is 1/R for BRR, (R-1)/R for the jackknife, 1/(R-1) for the bootstrap, and "
+            "4/R for successive differences."
+        )
+    return tuple(map(float, values))
 
 
 def _check_values(options: Options) -> None:
@@ -113,8 +151,9 @@ def _check_values(options: Options) -> None:
         raise OptionError(
             f"interactions must be 'auto' or a number of 0 or more, not {shown(scale)}."
         )
-    if not isinstance(options.weights, str | None):
-        raise OptionError("weights must be the name of a column. Put the weights in the data.")
+    for argument in ("weights", "strata", "fpc"):
+        if not isinstance(getattr(options, argument), str | None):
+            raise OptionError(f"{argument} must be the name of a column. Put it in the data.")
     if not isinstance(options.noise, str | None):
         raise OptionError(f"noise must be a formula such as '~ gp(x)', not {shown(options.noise)}.")
     if len(options.groups) > 2:
@@ -147,6 +186,38 @@ def _check_combinations(o: Options) -> None:
             f"groups= asks for clustered errors, but cov_type is {o.cov_type!r}. Leave one out.",
         ),
         (
+            o.weight_type != "sampling" and o.weights is None,
+            f"weight_type={o.weight_type!r} needs weights=, the column that holds them.",
+        ),
+        (
+            o.weight_type == "precision" and (o.family != "gaussian" or o.noise is not None),
+            "weight_type='precision' needs family='gaussian' and no noise=. For shares of trials "
+            "use cbind(), and for rates an offset().",
+        ),
+        (
+            o.weight_type == "frequency" and o.noise is not None,
+            "weight_type='frequency' cannot be combined with noise=. Repeat the rows instead.",
+        ),
+        (
+            o.is_survey and o.weight_type != "sampling",
+            f"A survey's design needs sampling weights, not weight_type={o.weight_type!r}.",
+        ),
+        (
+            o.is_survey and o.cov_type == "posterior",
+            "strata=, fpc= and replicates= ask for design-based errors, but cov_type is "
+            "'posterior'. Leave it out.",
+        ),
+        (
+            o.is_survey and len(o.groups) > 1,
+            "In a survey's design groups= is one column, the primary units. Later stages are "
+            "within them, and need not be named.",
+        ),
+        (
+            o.replicates and (o.strata or o.fpc or o.weights is None),
+            "replicates= needs weights=, the full sample's, and holds the whole design. Leave "
+            "strata= and fpc= out.",
+        ),
+        (
             o.kernel == "none" and o.mean == "zero",
             "kernel='none' with mean='zero' leaves nothing to fit. Use mean='linear'.",
         ),
@@ -173,6 +244,7 @@ def _check_combinations(o: Options) -> None:
     asked = {
         f"latent={o.latent!r}": o.latent != "laplace",
         "method='mcmc'": o.method == "mcmc",
+        "a survey's design": o.is_survey,
         f"cov_type={o.cov_type!r}" + " (groups=)" * bool(o.groups): o.cov_type in _SANDWICHES,
     }
     clash = o.restricted + [name for name, used in asked.items() if used]

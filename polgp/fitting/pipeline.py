@@ -1,9 +1,9 @@
 """The steps of a fit, in order."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from polgp.arrays import Array
 from polgp.covariance import NotPositiveDefinite
@@ -13,13 +13,15 @@ from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning, SizeErro
 from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
-from polgp.fitting.fitted import Doubt, Fitted, check_clusters, cluster_codes
+from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
 from polgp.fitting.learning import Search, posterior_at, search
 from polgp.fitting.models import build_designs, mean_model
 from polgp.fitting.noise import fit_with_noise
 from polgp.fitting.options import Options
 from polgp.fitting.probes import rising_rows
+from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
+from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
 from polgp.inference import Model, Posterior
 from polgp.inference.integration import integrate, integrate_marked, states_at
@@ -33,12 +35,16 @@ from polgp.runtime import blas_threads, progress_bar
 MOST_SAMPLED_ROWS = 100_000
 
 
-def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None = None) -> Fitted:
+def fit_formula(formula: str, data: pd.DataFrame, options: Options, like: Fitted | None = None) -> Fitted:
     """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else)."""
-    design, noise_design = build_designs(formula, data, options, like)
+    allowed, notes = allowed_rows(data, options)
+    options = replace(options, subset=None)
+    design, noise_design = build_designs(formula, data, options, like, allowed)
+    survey, doubts = None, []
     if like is None:
+        survey, doubts = read_survey(data, design.kept, options)
         check_clusters(design.data, options)
-        check_labels(design, options.groups)
+        check_labels(design, [*options.groups, *filter(None, [options.strata])])
         if noise_design is not None:
             check_labels(noise_design)
     options = with_kernel(options, design)
@@ -51,13 +57,16 @@ def fit_formula(formula: str, data: Any, options: Options, like: Fitted | None =
     check_intercept_sizes(model, Policy(options.approx), [own.name for own in design.inputs])
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
-            return _fit(design, noise_design, model, options, bar.update)
+            fitted = _fit(design, noise_design, model, options, bar.update)
         except NotPositiveDefinite as error:
             raise OptionError(
                 "The model cannot be computed at these hyperparameters: the noise is too small "
                 "beside the signal, or a value is extreme. Fix milder values with "
                 "hyperparameters=, narrow beta_prior=, or check the outcome for wild values."
             ) from error
+    return replace(
+        fitted, survey=survey, doubts=(*doubts, *fitted.doubts), notes=(*notes, *fitted.notes)
+    )
 
 
 def _fit(

@@ -69,10 +69,10 @@ def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -
             weighted = sample = model.subset(_MOST_ROWS)
             latent = fit.surface(sample.rows)
         if reweight and model.family.gaussian and (of_family & model.space.free).any():
-            weighted = weighted_by_noise(sample, sample.outcomes.y - _fitted(sample, latent))
+            weighted = weighted_by_noise(sample, _errors(sample, latent))
     fitted = _fitted(sample, latent)
     if weighted is not sample:  # σ is that of all rows alike again
-        variance = np.average((sample.outcomes.y - fitted) ** 2, weights=sample.weights)
+        variance = np.average(_errors(sample, latent) ** 2, weights=sample.weights)
         variance /= max(1 - fit.freedom / sample.weights.sum(), 0.1)
         theta = model.space.clip(np.where(of_family, np.log(variance) / 2, theta))
     excess = pearson(sample, theta, fitted, fit.freedom)
@@ -108,6 +108,12 @@ def _summit(
     return evidence(optimum.theta), optimum.converged
 
 
+def _errors(model: Model, latent: Array) -> Array:
+    """A Gaussian model's residuals, in units that σ is the standard deviation of."""
+    precision = 1.0 if model.outcomes.precision is None else model.outcomes.precision
+    return (model.outcomes.y - _fitted(model, latent)) * np.sqrt(precision)
+
+
 def _fitted(model: Model, latent: Array) -> Array:
     return model.prior_mean + latent[model.row_of]
 
@@ -133,7 +139,7 @@ def _climb(
     for _ in range(_MOST_ROUNDS):
         sites = sites_at(model, model.family_at(theta), latent[model.row_of])
         if noise is not None:
-            sites = Sites(model.weights, sites.location)
+            sites = Sites(sites.precision * np.exp(2 * theta[noise]), sites.location)
         held = model.holding(theta, of_family & (not model.family.gaussian))
         fit, converged = _summit(
             WorkingEvidence(design, held, sites, noise), theta, tolerance, tick

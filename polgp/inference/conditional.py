@@ -100,8 +100,9 @@ class Conditional:
 
     def cavity(self) -> tuple[Array, Array]:
         """Mean and variance of each observation's f with its own site divided out."""
-        variance = self.variances / (1 - self.leverage)
-        return self.fitted - variance * self.scores, variance
+        copies = self.model.outcomes.copies  # of which one leaves
+        variance = self.variances / (1 - self.leverage / copies)
+        return self.fitted - variance * self.scores / copies, variance
 
     @cached_property
     def weights(self) -> Array:

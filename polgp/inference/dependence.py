@@ -21,6 +21,7 @@ from polgp.terms import Curves
 _MOST_ROWS = 30_000
 _FEWEST_SAMPLED_CLUSTERS = 200
 _FEW_LEVELS = 500  # as many as can be features beside another grouping's
+_FEWEST_CELLS = 10  # a smaller table may have one outcome in each cell by chance
 _MOST_SINGLETONS = 0.9
 _ROWS_A_COLUMN = 20  # of the trend, to fit a variance to
 _UNEQUAL_NOISE = 0.25  # the variance of the rows' log variances, beyond what chance gives
@@ -49,6 +50,15 @@ def distinct_observations(model: Model) -> Indices:
     nearly_all_agree = by_chance - len(model.rows) >= max(50 * (len(kept) - len(model.rows)), 5)
     too_many_agree = n - len(kept) > 20 * (n - by_chance) and model.family.outcome == "continuous"
     return np.sort(kept) if nearly_all_agree or too_many_agree else np.arange(n)
+
+
+def counted_once(model: Model) -> Model:
+    """Without its frequencies, if they are of copies: no two outcomes share their predictors."""
+    frequency, n = model.outcomes.frequency, len(model.offset)
+    if frequency is None or n > 1.02 * len(model.rows) or n < _FEWEST_CELLS:
+        return model
+    outcomes = replace(model.outcomes, frequency=None)
+    return replace(model, weights=model.weights / frequency, outcomes=outcomes)
 
 
 def is_nested(inner: Array | Indices, outer: Indices) -> bool:

@@ -73,6 +73,11 @@ class Model:
         """Of each observation's f, offset included."""
         return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset
 
+    @property
+    def n_observations(self) -> int:
+        """With each row counted as often as its frequency."""
+        return round(np.broadcast_to(self.outcomes.copies, len(self.offset)).sum())
+
     @cached_property
     def spread(self) -> float:
         """The size that f is expected to have."""

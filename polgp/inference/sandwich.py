@@ -1,4 +1,4 @@
-"""Robust and clustered covariance of functionals.
+"""Robust, clustered and design-based covariance of functionals.
 
 The posterior mean of a functional moves by Cov(functional, fᵢ) for each unit of observation i's
 score. So its posterior variance is a smoothing part plus Σ Wᵢ Covᵢ², the model's idea of the
@@ -14,128 +14,162 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
-from polgp.covariance.linalg import members
+from polgp.covariance.blocks import dense
+from polgp.inference.clusters import ABSORBED, TALL_CELLS, Clusters, summing
 from polgp.inference.conditional import Conditional
+from polgp.inference.survey import Strata, Survey
 
-# Where the fit leaves less than this share of a residual, the model's own noise stands in.
-_ABSORBED = 1e-3
-_TALL_CELLS = 4_000_000
+Influences = Iterator[tuple[slice, Array]]
 
 
-class Clustering(NamedTuple):
-    """Both matrices have one column for each distinct row."""
+class _Meat(NamedTuple):
+    """Σ each × zᵢ² + Σ multiples × (sums · z)², and the model's noise where no residual is left.
 
-    scores: Matrix  # adjusted scores summed by cluster, then the absorbed directions
-    precision: Matrix  # W summed by cluster
+    Observation i's term zᵢ is its score times its influence, plus `stretch` times its own share
+    of an average's distance from the population's.
+    """
+
+    scores: Array
+    each: Array | float
+    sums: Matrix  # (sums, observations)
+    multiples: Array
+    stretch: float = 1.0
+    known: Matrix | None = None  # (directions, distinct rows)
 
 
 class Sandwich:
-    """With no clusters HC3; with one or two sets of cluster codes CR2."""
+    """With no clusters HC3; with one or two sets of cluster codes CR2; or by a survey's design.
 
-    def __init__(self, mode: Conditional, clusters: Sequence[Indices]) -> None:
-        self.n_clusters = [len(np.unique(codes)) for codes in clusters]
-        if len(clusters) == 2:
-            clusters = [*clusters, clusters[0] * (clusters[1].max() + 1) + clusters[1]]
-        self._clusterings = [_clustering(mode, codes) for codes in clusters]
-        self._excess = -mode.solver.precision
-        if not clusters:
-            self._excess = self._excess + mode.model.collapse(_squared_scores(mode))
+    `sampling` holds the observations' sampling weights as the fit scaled them, if they have any.
+    """
+
+    def __init__(
+        self,
+        mode: Conditional,
+        clusters: Sequence[Indices],
+        sampling: Array | None = None,
+        survey: Survey | None = None,
+    ) -> None:
+        self._mode, self.n_clusters = mode, [len(np.unique(codes)) for codes in clusters]
+        self._clusters: list[Clusters] = []
+        self._df = np.inf
+        if survey is not None:
+            unit = clusters[0] if clusters else None
+            self._meats = [_survey_meat(mode, survey, unit, sampling)]
+            self._df = survey.degrees_of_freedom(unit)
+        elif clusters:
+            if len(clusters) == 2:
+                clusters = [*clusters, clusters[0] * (clusters[1].max() + 1) + clusters[1]]
+            every = [Clusters(mode, codes, sampling) for codes in clusters]
+            self._meats, self._clusters = [_cluster_meat(own) for own in every], every[:2]
+        else:
+            self._meats = [_row_meat(mode)]
 
     def __call__(
-        self, posterior: Array, influences: Iterator[tuple[slice, Array]]
+        self, posterior: Array, influences: Influences, shares: Matrix | None = None
     ) -> tuple[Array, Array]:
         """Turn a posterior covariance into the sandwich's, with t degrees of freedom.
 
-        The posterior may have another prior than the one that gave the residuals.
+        The posterior may have another prior than the one that gave the residuals. `shares` is
+        (observations, functionals), for averages that are to stand for the population's.
         """
-        count, total = len(posterior), posterior.copy()
-        sums = [np.zeros((c.scores.shape[0], count)) for c in self._clusterings]
-        shares = [np.zeros((size, count)) for size in self.n_clusters]
-        for part, influence in self._tall(influences, count):
-            total += influence.T @ (self._excess[part, None] * influence)
-            for summed, clustering in zip(sums, self._clusterings, strict=True):
-                summed += clustering.scores[:, part] @ influence
-            for share, clustering in zip(shares, self._clusterings, strict=False):
-                share += clustering.precision[:, part] @ influence**2
-        if not sums:
-            return total, np.full(count, np.inf)
-        ways = [total + summed.T @ summed for summed in sums]
-        df = np.min([_degrees_of_freedom(share, posterior) for share in shares], axis=0)
-        return ways[0] if len(ways) == 1 else _two_way(*ways), df
-
-    def _tall(
-        self, influences: Iterator[tuple[slice, Array]], width: int
-    ) -> Iterator[tuple[slice, Array]]:
-        held, start, stop = [], 0, 0
-        for _, influence in influences:
-            held.append(influence)
-            stop += len(influence)
-            if (stop - start) * width > _TALL_CELLS or stop == len(self._excess):
-                yield slice(start, stop), np.vstack(held)
-                held, start = [], stop
+        mode, count = self._mode, len(posterior)
+        smoothing = posterior.copy()
+        totals = [_Total(meat, mode, count, shares) for meat in self._meats]
+        tallies = [clusters.tally(count) for clusters in self._clusters]
+        for part, influence in _tall(influences, count, len(mode.model.rows)):
+            smoothing -= influence.T @ (mode.solver.precision[part, None] * influence)
+            for gatherer in (*totals, *tallies):
+                gatherer.add(part, influence)
+        df = [np.full(count, self._df)]
+        for tally, total in zip(tallies, totals, strict=False):
+            df.append(tally.degrees_of_freedom(smoothing.diagonal(), total.known))
+        ways = [smoothing + total.covariance() for total in totals]
+        return ways[0] if len(ways) == 1 else _two_way(*ways), np.min(df, axis=0)
 
 
-def _squared_scores(mode: Conditional) -> Array:
+class _Total:
+    """A meat's value for some functionals, gathered chunk by chunk of the distinct rows."""
+
+    def __init__(self, meat: _Meat, mode: Conditional, count: int, shares: Matrix | None) -> None:
+        model, self._meat = mode.model, meat
+        scores = summing(model.row_of).T * meat.scores[:, None]  # (observations, distinct rows)
+        self._squares = model.collapse(meat.each * meat.scores**2)
+        self._summing, self._crossing = sparse.csc_array(meat.sums @ scores), None
+        self._summed, self._rows = np.zeros((len(meat.multiples), count)), np.zeros((count, count))
+        self.known = np.zeros((0 if meat.known is None else meat.known.shape[0], count))
+        if shares is not None:
+            if np.any(meat.each):  # a row's copies are drawn one by one
+                shares = shares / np.sqrt(np.broadcast_to(model.outcomes.copies, len(meat.scores)))[:, None]
+            self._summed += meat.stretch * dense(meat.sums @ shares)
+            if np.any(meat.each):
+                weighted = shares.T * (meat.stretch * meat.each)
+                self._rows += meat.stretch * dense(weighted @ shares)
+                self._crossing = sparse.csc_array(weighted @ scores)
+
+    def add(self, part: slice, influence: Array) -> None:
+        if self._squares.any():
+            self._rows += influence.T @ (self._squares[part, None] * influence)
+        if self._crossing is not None:
+            cross = self._crossing[:, part] @ influence
+            self._rows += cross + cross.T
+        self._summed += self._summing[:, part] @ influence
+        if self._meat.known is not None:
+            self.known += self._meat.known[:, part] @ influence
+
+    def covariance(self) -> Array:
+        between = self._summed.T * self._meat.multiples @ self._summed
+        return self._rows + between + self.known.T @ self.known
+
+
+def _tall(influences: Influences, width: int, n_rows: int) -> Influences:
+    """In chunks that are worth a sparse product."""
+    held, start, stop = [], 0, 0
+    for _, influence in influences:
+        held.append(influence)
+        stop += len(influence)
+        if (stop - start) * width > TALL_CELLS or stop == n_rows:
+            yield slice(start, stop), np.vstack(held)
+            held, start = [], stop
+
+
+def _row_meat(mode: Conditional, cautious: bool = True) -> _Meat:
     """score²/(1 − h)², where one factor removes the bias and the other is HC3's caution.
 
     The caution is for a few influential rows. Terms by group, or very rough surfaces, give every
     row a high leverage, and there it would only widen the intervals.
     """
-    free, kernels = 1 - mode.leverage, mode.model.kernels
-    least = 1.0 if any(k.group is not None for k in kernels) else 0.5 if kernels else 0.0
-    squares = mode.scores**2 / free / np.maximum(free, least)
-    return np.where(free < _ABSORBED, mode.sites.precision, squares)
+    model, copies = mode.model, mode.model.outcomes.copies
+    free = 1 - mode.leverage / copies
+    grouped = any(kernel.group is not None for kernel in model.kernels)
+    least = 1.0 if grouped or not cautious else 0.5 if model.kernels else 0.0
+    scores = mode.scores / np.sqrt(copies * free * np.maximum(free, least))
+    lost = np.flatnonzero(free < ABSORBED)
+    scores[lost] = 0
+    entries = np.sqrt(mode.sites.precision[lost]), (np.arange(len(lost)), model.row_of[lost])
+    known = sparse.csc_array(entries, (len(lost), len(model.rows)))
+    return _Meat(scores, 1.0, sparse.csc_array((0, len(scores))), np.empty(0), known=known)
 
 
-def _clustering(mode: Conditional, codes: Indices) -> Clustering:
-    """Each cluster's residuals times (I − S)^−½, with S its block of the smoother."""
-    model, root = mode.model, np.sqrt(mode.sites.precision)
-    residuals, groups = mode.scores / root, members(codes)
-    adjusted, cluster = np.empty(len(codes)), np.empty(len(codes), dtype=np.intp)
-    values, rows, columns = [adjusted], [cluster], [model.row_of]
-    count = len(groups)
-    for alike in members(np.array([len(group) for group in groups])):
-        step = max(_TALL_CELLS // len(groups[alike[0]]) // (mode.prior.size + 200), 1)
-        for some in np.split(alike, np.arange(step, len(alike), step)):
-            batch = np.array([groups[index] for index in some])
-            smoothing, vectors = _smoother_blocks(mode, batch)
-            absorbed = 1 - smoothing < _ABSORBED
-            stretch = np.where(absorbed, 0, np.maximum(1 - smoothing, _ABSORBED) ** -0.5) - 1
-            along = np.einsum("gik,gi->gk", vectors, residuals[batch])
-            change = np.einsum("gik,gk->gi", vectors, stretch * along)
-            adjusted[batch] = root[batch] * (residuals[batch] + change)
-            cluster[batch] = some[:, None]
-            which, direction = np.nonzero(absorbed)
-            values.append((root[batch[which]] * vectors[which, :, direction]).ravel())
-            rows.append(np.repeat(count + np.arange(len(which)), batch.shape[1]))
-            columns.append(model.row_of[batch[which]].ravel())
-            count += len(which)
-    where, width = (np.concatenate(rows), np.concatenate(columns)), len(model.rows)
-    return Clustering(
-        sparse.csc_array((np.concatenate(values), where), (count, width)),
-        sparse.csc_array((root**2, (cluster, model.row_of)), (len(groups), width)),
-    )
+def _cluster_meat(clusters: Clusters) -> _Meat:
+    stretch = np.sqrt(clusters.count / max(clusters.count - 1, 1))
+    sums, ones = summing(clusters.cluster), np.ones(clusters.count)
+    return _Meat(clusters.scores, 0.0, sums, ones, stretch, clusters.absorbed)
 
 
-def _smoother_blocks(mode: Conditional, batch: Indices) -> tuple[Array, Array]:
-    """Eigenvalues and eigenvectors of W^½ Cov(f) W^½, for clusters of one size."""
-    rows, root = mode.model.row_of[batch], np.sqrt(mode.sites.precision[batch])[..., None]
-    shared = root * mode.solver.data_root(rows.ravel()).reshape(*rows.shape, mode.prior.size)
-    if mode.prior.block is None and rows.shape[1] > mode.prior.size:
-        values, vectors = np.linalg.eigh(shared.mT @ shared)
-        return values, shared @ (vectors / np.sqrt(np.maximum(values, 1e-12))[:, None, :])
-    blocks = shared @ shared.mT
-    if mode.prior.block is not None:
-        blocks += root * np.array([mode.solver.local_covariance(own) for own in rows]) * root.mT
-    return np.linalg.eigh(blocks)
-
-
-def _degrees_of_freedom(shares: Array, posterior: Array) -> Array:
-    """Satterthwaite's rule, from each cluster's share of the noise under the model."""
-    noise = shares.sum(axis=0) + 1e-300
-    effective = 1 / (((shares / noise) ** 2).sum(axis=0) + 1e-12)
-    measured = np.clip(noise / (posterior.diagonal() + 1e-300), 1e-3, 1)
-    return np.clip((effective - 1) / measured**2, 1, max(len(shares) - 1, 1))
+def _survey_meat(
+    mode: Conditional, survey: Survey, unit: Indices | None, sampling: Array | None
+) -> _Meat:
+    """A linear model's scores are taken as they are, as survey software takes them. A kernel
+    absorbs too much of the residuals for that."""
+    each, sums, multiples = survey.quadratic_form(unit)
+    if not mode.model.kernels:
+        return _Meat(mode.scores, each, sums, multiples)
+    if unit is not None and isinstance(survey, Strata):
+        corrected = _cluster_meat(Clusters(mode, unit, sampling))
+    else:
+        corrected = _row_meat(mode, cautious=False)
+    return _Meat(corrected.scores, each, sums, multiples, known=corrected.known)
 
 
 def _two_way(first: Array, second: Array, both: Array) -> Array:

@@ -77,14 +77,15 @@ def linear_fit(model: Model, tick: Tick) -> Conditional:
 
 def pearson(model: Model, theta: Array, fitted: Array, freedom: float) -> float:
     """Counts' variance over the family's own; or 1, unless it is plainly more."""
-    left = len(fitted) - freedom
+    n = model.n_observations
+    left = n - freedom
     if not model.family.may_be_overdispersed(model.outcomes) or left < FEW_RESIDUALS:
         return 1.0
     score, precision, _ = model.family_at(theta).derivatives(model.outcomes, fitted)
     squares, shares = score**2 / np.maximum(precision, 1e-10), model.weights / model.weights.sum()
-    ratio = shares @ squares * len(fitted) / left
+    ratio = shares @ squares * n / left
     spread = max(shares @ (squares / (shares @ squares + 1e-300) - 1) ** 2, 2)
-    error = np.sqrt(spread * (shares @ shares) * len(fitted) / left)
+    error = np.sqrt(spread * (shares @ (shares / model.outcomes.copies)) * n / left)
     return float(ratio) if ratio > 1 + 3 * error else 1.0
 
 

@@ -101,8 +101,8 @@ def _design_effects(basis: Basis, mode: Conditional, clusters: Sequence[Indices]
     unequal = model.family.gaussian or np.ptp(model.weights) > 0
     if not (clusters or unequal):
         return np.ones(basis.size)
-    scores = mode.scores / np.sqrt(np.maximum(1 - mode.leverage, 0.1))
-    rows = np.array([mode.solver.precision, model.collapse(scores**2)])
+    scores = mode.scores / np.sqrt(np.maximum(1 - mode.leverage / model.outcomes.copies, 0.1))
+    rows = np.array([mode.solver.precision, model.collapse(scores**2 / model.outcomes.copies)])
     grouped = [sparse.csc_array((scores, (codes, model.row_of))) for codes in clusters]
     alone, sums = np.zeros((2, basis.size)), [np.zeros((g.shape[0], basis.size)) for g in grouped]
     step = 1 if clusters else -(-len(model.rows) // _SAMPLE)

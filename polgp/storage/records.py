@@ -14,6 +14,7 @@ from polgp.families import FAMILIES, LINKS, LogScale, Outcomes, UnequalGaussian
 from polgp.fitting import Doubt, Options
 from polgp.inference import Sites, State, WeightSites
 from polgp.inference.parameters import HalfNormal, Normal, Parameter, Space, UserPrior
+from polgp.inference.survey import Replicates, Strata
 from polgp.inference.widening import Adaptation, WiderPrior
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Sphere, Stationary
 from polgp.storage.codec import Rule, Unsupported
@@ -23,6 +24,7 @@ _RECORDS = (
     *(Options, Outcomes, State, Sites, WeightSites),
     *(Trend, PairwiseProducts, Kernel, Stationary, Circle, Sphere),
     *(Anova, Curves, Waves, Levels, Products, WiderPrior, Adaptation),
+    *(Strata, Replicates),
     *(Exact, InducingRows, Harmonics, Sines),
     *(Parameter, Normal, HalfNormal, UserPrior),
     *(*FAMILIES.values(), UnequalGaussian, LogScale),

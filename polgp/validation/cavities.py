@@ -53,7 +53,8 @@ def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
             variance = variance + (forecast.variance - component.variances)
             inside.append(forecast.score(model.outcomes))
             outside.append(Forecast(forecast.family, mean, variance).score(outcomes, with_cdf))
-    log_ratios = -model.weights * np.array([scores.log_density for scores in outside])
+    power = model.weights / model.outcomes.copies
+    log_ratios = -power * np.array([scores.log_density for scores in outside])
     log_weights, unstable = _reweight(posterior, log_ratios)
     return LeftOut(
         mix(outside, log_weights),
@@ -72,7 +73,8 @@ def _cavity_outcomes(fitted: Fitted) -> Outcomes:
 
 def _shaky_rows(fitted: Fitted, conditional: Conditional) -> Mask:
     """Dividing out a site assumes that the other sites stay as they are. Where might they not?"""
-    leverage, family = conditional.leverage, family_of(conditional)
+    leverage = conditional.leverage / conditional.model.outcomes.copies
+    family = family_of(conditional)
     shaky = leverage > 1 - LEAST_FREEDOM
     if fitted.noise is not None:  # the row moves its neighbours' residuals, and so their σ
         pull = _shifts(conditional) * np.sqrt(leverage)

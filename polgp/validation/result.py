@@ -12,7 +12,7 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
-from polgp.fitting.fitted import sampling_weights
+from polgp.fitting.sample import read_row_weights
 from polgp.report import Report, frame_report, plots
 from polgp.validation.pairing import paired_rows
 from polgp.validation.scores import Scores
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 class CrossValidation:
     """What `fit.loo()` and `fit.cv()` return. It prints as a small table.
 
-    Totals run over the scored rows. Sampling weights enter them scaled to a mean of 1.
+    Totals run over the scored rows. Sampling weights enter them scaled to a mean of 1, and
+    frequencies as they are.
 
     Attributes:
         scheme: How rows were left out, in words.
@@ -61,7 +62,7 @@ class CrossValidation:
     @property
     def nobs(self) -> int:
         """The number of rows scored."""
-        return len(self._scored)
+        return _count(self._scored)
 
     @property
     def elpd(self) -> float:
@@ -87,7 +88,7 @@ class CrossValidation:
     def rmse(self) -> float:
         """Of the held-out predictions. Ordinal categories count as 0, 1, 2 and so on."""
         rows = self._scored
-        return float(np.sqrt(total(rows, (rows["observed"] - rows["predicted"]) ** 2) / len(rows)))
+        return float(np.sqrt(total(rows, (rows["observed"] - rows["predicted"]) ** 2) / _count(rows)))
 
     @property
     def brier(self) -> float:
@@ -126,16 +127,23 @@ class CrossValidation:
         return self.summary().as_html()
 
 
+def _count(rows: pd.DataFrame) -> int:
+    return round(rows["frequency"].sum()) if "frequency" in rows else len(rows)
+
+
 def total(rows: pd.DataFrame, values: Any) -> float:
-    return float(len(rows) * np.average(values, weights=rows["weight"]))
+    return float(_count(rows) * np.average(values, weights=rows["weight"]))
 
 
 def standard_error(rows: pd.DataFrame, values: Any, clustered: bool = False) -> float:
     """Of `total`. Without weights or clusters it is √n times the standard deviation."""
-    weights = rows["weight"].to_numpy() / rows["weight"].mean()
-    parts = pd.Series(weights * (np.asarray(values) - total(rows, values) / len(rows)))
+    count = _count(rows)
+    weights = rows["weight"].to_numpy() * count / rows["weight"].sum()
+    parts = pd.Series(weights * (np.asarray(values) - total(rows, values) / count))
     if clustered:
         parts = parts.groupby(rows["cluster"].to_numpy()).sum()
+    elif "frequency" in rows:
+        return float(np.sqrt((parts**2 / weights).sum() * count / max(count - 1, 1)))
     return float(np.sqrt(len(parts)) * parts.std())
 
 
@@ -154,18 +162,19 @@ def collect(
 ) -> CrossValidation:
     """`more` are further columns; those that are None are left out."""
     data, outcomes = fitted.design.data, fitted.model.outcomes
-    weights = sampling_weights(data, fitted.options)
+    sampling = read_row_weights(data, fitted.options, "sampling")
     columns = {
         "elpd": scores.log_density,
         "lpd": lpd,
         "observed": outcomes.observed,
         "predicted": scores.predicted,
         "trials": outcomes.trials,
-        "weight": weights / weights.mean(),
+        "weight": outcomes.copies if sampling is None else sampling / sampling.mean(),
+        "frequency": outcomes.frequency,
         "doubtful": False,
     } | more
     rows = pd.DataFrame({k: v for k, v in columns.items() if v is not None}, data.index)
-    if fitted.options.weights is not None:
+    if sampling is not None:
         notes = [*notes, f"Rows are weighted by {fitted.options.weights!r}, scaled to mean 1."]
     kind = fitted.model.family.outcome
     return CrossValidation(scheme, fitted.response.name, kind, tuple(notes), rows)
