@@ -194,7 +194,9 @@ def _weights(
             weights = None
     if isinstance(weights, str):
         notes.append(f"Averages are weighted by {weights}.")
-        own = read_weights(column(data, weights, "weights").iloc[rows].to_frame(), weights, zeros=True)
+        own = read_weights(
+            column(data, weights, "weights").iloc[rows].to_frame(), weights, zeros=True
+        )
         values = values * (own / own.max())
     return values / values.max()
 

@@ -36,7 +36,10 @@ class Draw(NamedTuple):
 
 def read_target(fitted: Fitted, selection: Selection, target: Any, newdata: Any) -> Draw | None:
     """None for the sample."""
-    target, options = checks.choice("target", target, ("auto", "sample", "population")), fitted.options
+    target, options = (
+        checks.choice("target", target, ("auto", "sample", "population")),
+        fitted.options,
+    )
     surveyed = options.is_survey or (options.weights and options.weight_type == "sampling")
     if target == "sample" or (target == "auto" and not (surveyed and newdata is None)):
         return None

@@ -51,7 +51,10 @@ def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list
     model, robust, notes = posterior.model, options.method != "mcmc" and not options.restricted, []
     if robust and not (options.is_sampled or model.family.gaussian):
         robust = model.family.may_be_overdispersed(model.outcomes)
-        if robust and (left := model.n_observations - posterior.mode.solver.freedom) < FEW_RESIDUALS:
+        if (
+            robust
+            and (left := model.n_observations - posterior.mode.solver.freedom) < FEW_RESIDUALS
+        ):
             robust = False
             notes.append(
                 f"Only {max(left, 0):.0f} residual degrees of freedom are left, too few for robust "

@@ -35,7 +35,9 @@ from polgp.runtime import blas_threads, progress_bar
 MOST_SAMPLED_ROWS = 100_000
 
 
-def fit_formula(formula: str, data: pd.DataFrame, options: Options, like: Fitted | None = None) -> Fitted:
+def fit_formula(
+    formula: str, data: pd.DataFrame, options: Options, like: Fitted | None = None
+) -> Fitted:
     """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else)."""
     allowed, notes = allowed_rows(data, options)
     options = replace(options, subset=None)

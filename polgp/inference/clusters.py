@@ -106,13 +106,17 @@ class Clusters:
         blocks = (factor @ self._middle if self._weighted else factor) @ factor.mT
         if mode.prior.block is not None:  # its covariance between clusters is left out
             root, w = self._root[batch][..., None], self._weights[batch][..., None]
-            local = np.array([mode.solver.local_covariance(own) for own in mode.model.row_of[batch]])
+            local = np.array(
+                [mode.solver.local_covariance(own) for own in mode.model.row_of[batch]]
+            )
             local *= root * root.mT
             blocks += local * (w + w.mT - 1)
             if self._weighted:
                 own = factor[..., : mode.prior.size]
                 shared, excess = own @ own.mT, w * (w - 1)
-                blocks -= (shared + local) @ (excess * (shared + local)) - shared @ (excess * shared)
+                blocks -= (shared + local) @ (excess * (shared + local)) - shared @ (
+                    excess * shared
+                )
         return np.linalg.eigh(blocks)
 
     def tally(self, count: int) -> Tally:
@@ -156,7 +160,9 @@ class Tally:
             own = [influence[row_of[g], some].T @ clusters._loadings[g] for g in groups]
             loadings = np.stack(own, axis=1)
             between = (loadings @ middle if clusters._weighted else loadings) @ loadings.mT
-            found.append((between**2).sum(axis=(1, 2)) - (np.einsum("kgg->kg", between) ** 2).sum(1))
+            found.append(
+                (between**2).sum(axis=(1, 2)) - (np.einsum("kgg->kg", between) ** 2).sum(1)
+            )
         return np.concatenate(found)
 
 

@@ -100,7 +100,10 @@ class _Total:
         self.known = np.zeros((0 if meat.known is None else meat.known.shape[0], count))
         if shares is not None:
             if np.any(meat.each):  # a row's copies are drawn one by one
-                shares = shares / np.sqrt(np.broadcast_to(model.outcomes.copies, len(meat.scores)))[:, None]
+                shares = (
+                    shares
+                    / np.sqrt(np.broadcast_to(model.outcomes.copies, len(meat.scores)))[:, None]
+                )
             self._summed += meat.stretch * dense(meat.sums @ shares)
             if np.any(meat.each):
                 weighted = shares.T * (meat.stretch * meat.each)

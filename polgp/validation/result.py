@@ -88,7 +88,9 @@ class CrossValidation:
     def rmse(self) -> float:
         """Of the held-out predictions. Ordinal categories count as 0, 1, 2 and so on."""
         rows = self._scored
-        return float(np.sqrt(total(rows, (rows["observed"] - rows["predicted"]) ** 2) / _count(rows)))
+        return float(
+            np.sqrt(total(rows, (rows["observed"] - rows["predicted"]) ** 2) / _count(rows))
+        )
 
     @property
     def brier(self) -> float:

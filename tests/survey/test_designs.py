@@ -71,7 +71,9 @@ def test_a_linear_fit_gives_svyglm_svymean_and_svyby(design):
     df = R.query("design == @design and quantity == 'mean'").df.item()
     if np.isfinite(df):
         means = fit.margins().to_frame().iloc[0]
-        assert (means.conf_high - means.estimate) / means.std_error == pytest.approx(stats.t.ppf(0.975, df))
+        assert (means.conf_high - means.estimate) / means.std_error == pytest.approx(
+            stats.t.ppf(0.975, df)
+        )
 
 
 @pytest.mark.parametrize(("design", "weights"), [("cr2", None), ("weighted_cr2", "pw")])
@@ -84,7 +86,9 @@ def test_clusters_get_clubsandwichs_errors_and_degrees_of_freedom(design, weight
 
 @pytest.mark.parametrize(("clusters", "treated", "df"), [(6, 3, 4), (4, 2, 2), (10, 5, 8)])
 @pytest.mark.parametrize("kernel", ["none", "auto"])
-def test_equal_clusters_half_of_them_treated_give_the_t_test_of_their_means(clusters, treated, df, kernel):
+def test_equal_clusters_half_of_them_treated_give_the_t_test_of_their_means(
+    clusters, treated, df, kernel
+):
     cluster = np.repeat(range(clusters), 12)
     data = pd.DataFrame({"g": cluster, "d": cluster < treated})
     data["y"] = np.random.default_rng(0).normal(size=len(data))
@@ -123,7 +127,9 @@ def test_the_populations_average_slope_varies_with_the_rows_drawn(options):
     fit = gp("y ~ x + I(x**2)", data, kernel="none", **options)
     expected = 2 * data.x.std() / np.sqrt(2_000)
     for rows in (None, data):
-        assert fit.ame(target="population", newdata=rows).bse.item() == pytest.approx(expected, rel=0.01)
+        assert fit.ame(target="population", newdata=rows).bse.item() == pytest.approx(
+            expected, rel=0.01
+        )
     assert fit.ame(target="sample").bse.item() < expected / 20
 
 

@@ -62,7 +62,9 @@ def test_precisions_give_weighted_least_squares():
     limits = ["obs_ci_lower", "obs_ci_upper"]
     assert_allclose(ours.summary_frame()[limits], theirs.summary_frame()[limits], atol=0.03)
     assert fit.get_prediction(new.drop(columns="w")).summary_frame()[limits].isna().all(axis=None)
-    left_out = smf.wls("gaussian ~ x + z", DATA[1:], weights=DATA.w[1:]).fit().get_prediction(new[:1])
+    left_out = (
+        smf.wls("gaussian ~ x + z", DATA[1:], weights=DATA.w[1:]).fit().get_prediction(new[:1])
+    )
     sd = np.sqrt(wls.scale * (1 / DATA.w[0] + left_out.var_pred_mean / left_out.var_resid))
     score = stats.norm.logpdf(DATA.gaussian[0], left_out.predicted_mean, sd)
     assert fit.loo().pointwise[0] == pytest.approx(score.item(), abs=0.01)
@@ -98,7 +100,9 @@ def test_a_subset_is_an_expression_or_a_mask():
     expected = gp("gaussian ~ x + z", data[mask])
     nullable = mask.astype("boolean").where(mask)
     for subset in ("z > @least and h in ['i', 'j', 'k']", mask, mask[::-1], list(mask), nullable):
-        pd.testing.assert_series_equal(gp("gaussian ~ x + z", data, subset=subset).predict(), expected.predict())
+        pd.testing.assert_series_equal(
+            gp("gaussian ~ x + z", data, subset=subset).predict(), expected.predict()
+        )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +114,11 @@ def test_a_subset_is_an_expression_or_a_mask():
         ({"subset": "z > 99"}, DataError, "leaves no row"),
         ({"weights": "w", "weight_type": "frequency"}, DataError, "not whole"),
         ({"weight_type": "frequency"}, OptionError, "needs weights="),
-        ({"weights": "w", "weight_type": "precision", "family": "poisson"}, OptionError, "gaussian"),
+        (
+            {"weights": "w", "weight_type": "precision", "family": "poisson"},
+            OptionError,
+            "gaussian",
+        ),
     ],
 )
 def test_bad_weights_and_subsets_are_refused(options, error, words):
