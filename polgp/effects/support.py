@@ -1,8 +1,8 @@
 """Whether counterfactual rows still have data near them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,56 +11,162 @@ from scipy.spatial.distance import cdist
 from polgp.arrays import Array
 from polgp.effects.contrasts import Settings, predictors
 from polgp.effects.population import Population, numbers
+from polgp.effects.propensity import FEWEST_ROWS, Points, Propensity
 from polgp.effects.response import set_values
+from polgp.effects.samples import data_sample, population_sample, small_factors
+from polgp.effects.ties import find_ties
+from polgp.effects.ties.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
+from polgp.effects.ties.recodes import cutoff_between
 from polgp.fitting import Fitted
-from polgp.fitting.probes import sample_frame
 from polgp.report.cells import label
 
-_DATA_ROWS, _TRIED_ROWS, _TRIED_SETTINGS = 1_500, 100, 40
-_MOST_LEVELS = 12  # a sample would miss the rarer levels of a larger factor
+_TRIED_ROWS, _TRIED_SETTINGS = 100, 40  # each row is compared with every sampled row of the data
+_SCORED_ROWS, _SCORED_SETTINGS = 1_000, 5  # scores cost far less, but are needed for each level
 _BEYOND_RANGE = 0.5  # standard deviations
 _FAR = 1.25  # standard deviations from the nearest row; another level counts as 2
-_MANY_FAR = 0.3
-_MANY_OUTSIDE = 0.9  # partial overlap is the rule in observational data
-_FEWEST_MEMBERS = 5  # fewer rows span a narrow range by chance
+# Partial overlap is the rule in observational data. The higher share is for the worst of several
+# levels or variables, one of which often stands apart.
+_MANY_LACKING, _MOST_LACKING = 0.85, 0.9
+_ON_EDGE, _CLEAR = 1e-9, 0.25  # standard deviations past a level's last rows
+_MOST_SHOWN = 3
+
+_NEARER = "Choose values nearer the data, or average over comparable rows with newdata= or by=."
+
+
+class _Finding(NamedTuple):
+    share: float
+    setting: str
+    remedy: str = _NEARER
 
 
 def extrapolations(fitted: Fitted, population: Population, tried: Sequence[Settings]) -> list[str]:
     """A warning if some setting takes many rows away from the data."""
-    support, shares = _Support(fitted, population), {}
-    moves = [tuple(s for s in settings if s[0] in support.continuous) for settings in tried]
-    for settings in _some(list(dict.fromkeys(filter(None, moves)))):
-        if (share := support.share_far(settings)) > _MANY_FAR:
-            shares[" and ".join(f"{n} = {label(value)}" for n, value in settings)] = share
-    for name, level in dict.fromkeys(s for own in tried for s in own if s[0] in support.factors):
-        for other, share in support.shares_outside(name, level).items():
-            if share > _MANY_OUTSIDE:
-                shares[f"{name} = {label(level)}, whose rows differ in {other}"] = share
-    if not shares:
+    if not any(tried):
         return []
-    worst = sorted(shares, key=shares.__getitem__, reverse=True)[:3]
+    found = [*_far_values(fitted, population, tried), *_lacking_levels(fitted, population, tried)]
+    if not found:
+        return []
+    worst = sorted(found, key=lambda finding: -finding.share)[:_MOST_SHOWN]
     return [
         "Extrapolation: many rows are unlike any in the data once set to "
-        + "; ".join(f"{setting} ({shares[setting]:.0%})" for setting in worst)
-        + ". Those results lean on the trend and the prior. Choose values nearer the data, or "
-        "average over comparable rows with newdata= or by=."
+        + "; ".join(f"{finding.setting} ({finding.share:.0%})" for finding in worst)
+        + f". Those results lean on the trend and the prior. {worst[0].remedy}"
     ]
 
 
-def _some(settings: list[Settings]) -> list[Settings]:
-    """Evenly spaced, with the first and the last."""
-    picks = np.linspace(0, len(settings) - 1, min(len(settings), _TRIED_SETTINGS))
+def _some(settings: list[Settings], most: int) -> list[Settings]:
+    """Evenly spaced among the distinct ones, with the first and the last."""
+    settings = list(dict.fromkeys(settings))
+    picks = np.linspace(0, len(settings) - 1, min(len(settings), most))
     return [settings[round(pick)] for pick in picks]
 
 
-class _Support:
+def _far_values(
+    fitted: Fitted, population: Population, tried: Sequence[Settings]
+) -> Iterator[_Finding]:
+    distances = _Distances(fitted, population)
+    moves = [tuple(s for s in settings if s[0] in distances.continuous) for settings in tried]
+    for settings in _some(list(filter(None, moves)), _TRIED_SETTINGS):
+        if (share := distances.share_far(settings)) > MANY_FAR:
+            yield _Finding(share, " and ".join(f"{n} = {label(value)}" for n, value in settings))
+
+
+def _lacking_levels(
+    fitted: Fitted, population: Population, tried: Sequence[Settings]
+) -> Iterator[_Finding]:
+    factors, overlap = small_factors(fitted), _Overlap(fitted, population)
+    contexts: dict[tuple[str, Any], list[Settings]] = {}
+    for settings in tried:
+        for name, level in (setting for setting in settings if setting[0] in factors):
+            rest = tuple(setting for setting in settings if setting[0] != name)
+            contexts.setdefault((name, level), []).append(rest)
+    ties = find_ties(fitted) if contexts else {}
+    # The warning about tied columns says what is wrong with these.
+    tied = {*ties, *(source for tie in ties.values() for source in tie.sources)}
+    for (name, level), others in contexts.items():
+        if name in ties and ties[name].cutoffs:
+            yield from overlap.across_cutoff(name, level, others)
+        elif name not in tied:
+            found = (f for s in _some(others, _SCORED_SETTINGS) for f in overlap.at(name, level, s))
+            yield from sorted(found)[-1:]
+
+
+def _share_beyond(distances: Array, weights: Array) -> Array:
+    """Of rows past an edge; but 0 unless most are clear of it, as they are not at a cutoff."""
+    return np.asarray(((distances > _ON_EDGE) @ weights) * ((distances > _CLEAR) @ weights > 0.5))
+
+
+class _Overlap:
+    """Whether the rows that are moved to a level have counterparts at that level."""
+
+    def __init__(self, fitted: Fitted, population: Population) -> None:
+        self.fitted, self.design, self.population = fitted, fitted.design, population
+        self._points: dict[Settings, Points] = {}
+
+    @cached_property
+    def _propensity(self) -> Propensity:
+        return Propensity(self.fitted)
+
+    @cached_property
+    def _sample(self) -> tuple[pd.DataFrame, Array]:
+        return population_sample(self.fitted, self.population, _SCORED_ROWS)
+
+    def _rows_after(self, others: Settings) -> tuple[Points, Array]:
+        """The rows that are averaged over, with their weights, once the `others` are set."""
+        if not others and self.population.frame is self.design.frame:
+            sample = data_sample(self.fitted)
+            return self._propensity.data, sample.weights * self.population.overall[sample.rows]
+        frame, weights = self._sample
+        if others not in self._points:
+            self._points[others] = self._propensity.points(set_values(self.design, frame, others))
+        return self._points[others], weights
+
+    def at(self, name: str, level: Any, others: Settings) -> Iterator[_Finding]:
+        (points, weights), variable = self._rows_after(others), self.design.variables[name]
+        propensity, code = self._propensity, variable.find(level)
+        moved = weights * (points.values[name] != code)
+        if np.count_nonzero(moved) < FEWEST_ROWS:
+            return
+        moved /= moved.sum()
+        share = float(_share_beyond(propensity.shortfall(name, code, points), moved))
+        outside = _share_beyond(propensity.excess(name, code, points), moved)
+        outside[[other in dict(others) for other in propensity.continuous]] = 0  # judged as values
+        if share > (_MOST_LACKING if len(variable.levels) > 2 else _MANY_LACKING):
+            differences = ", ".join(propensity.differences(name, code))
+        elif (share := outside.max(initial=0)) > _MOST_LACKING:
+            differences = propensity.continuous[outside.argmax()]
+        else:
+            return
+        setting = f"{name} = {label(level)}"
+        remedy = f"Average over comparable rows with newdata= or by=, such as those with {setting}."
+        yield _Finding(share, f"{setting}, whose rows differ in {differences}", remedy)
+
+    def across_cutoff(self, name: str, level: Any, others: list[Settings]) -> Iterator[_Finding]:
+        tie, code = find_ties(self.fitted)[name], self.design.variables[name].find(level)
+        (running,) = tie.sources
+        if running not in dict(others[0]) and (numbers(self.population.frame[name]) == code).all():
+            return
+        share = share_far_from_cutoff(self.design, tie, self.population, others)
+        if share > MANY_FAR:
+            variable = self.design.variables[running]
+            cutoff = label(variable.display(cutoff_between(*tie.cutoffs[0])))
+            remedy = (
+                f"The data show the effect of {name} only at its cutoff: ask for it with "
+                f"at={{{running!r}: {repr(cutoff) if variable.is_date else cutoff}}}."
+            )
+            yield _Finding(
+                share, f"{name} = {label(level)}, whose rows differ in {running}", remedy
+            )
+
+
+class _Distances:
+    """How far rows are from the data once continuous variables are set."""
+
     def __init__(self, fitted: Fitted, population: Population) -> None:
         self.fitted, self.design, self.population = fitted, fitted.design, population
         variables = [self.design.variables[name] for name in predictors(fitted)]
         self.continuous = {v.name: v.spread for v in variables if not v.levels}
-        self.factors = {
-            v.name: len(v.levels) for v in variables if 0 < len(v.levels) <= _MOST_LEVELS
-        }
+        self.factors = {n: len(self.design.variables[n].levels) for n in small_factors(fitted)}
 
     def _standardised(self, frame: pd.DataFrame) -> Array:
         return frame[list(self.continuous)].to_numpy() / list(self.continuous.values())
@@ -71,13 +177,12 @@ class _Support:
 
     @cached_property
     def _data(self) -> Array:
-        return self._coordinates(sample_frame(self.design, self.fitted.model, _DATA_ROWS))
+        return self._coordinates(self.design.frame.iloc[data_sample(self.fitted).rows])
 
     @cached_property
     def _far(self) -> float:
         """Further than the data's own rows are from their neighbours."""
-        some = self._data[:: max(len(self._data) // _TRIED_ROWS, 1)]
-        gaps = np.partition(cdist(some, self._data), 1)[:, 1]
+        gaps = np.partition(cdist(self._data[:_TRIED_ROWS], self._data), 1)[:, 1]
         return max(_FAR, 1.25 * np.quantile(gaps, 0.95))
 
     @cached_property
@@ -86,28 +191,17 @@ class _Support:
         return own.min(axis=0) - _BEYOND_RANGE, own.max(axis=0) + _BEYOND_RANGE
 
     @cached_property
-    def _sample(self) -> Population:
-        return self.population.systematic(max(_TRIED_ROWS // self.population.n_groups, 2))
+    def _sample(self) -> tuple[pd.DataFrame, Array]:
+        return population_sample(self.fitted, self.population, _TRIED_ROWS)
 
     def share_far(self, settings: Settings) -> float:
         """Of rows that end up beyond a variable's range, or far from every row of the data."""
-        frame = set_values(self.design, self._sample.frame, settings)
+        design, (frame, weights) = self.design, self._sample
+        frame = set_values(design, frame, settings)
         here, (low, high) = self._standardised(frame), self._range
-        beyond = ((here < low) | (here > high)).any(axis=1)
-        lonely = cdist(self._coordinates(frame), self._data).min(axis=1) > self._far
-        return float(np.average(beyond | lonely, weights=self._sample.overall))
-
-    def shares_outside(self, name: str, level: Any) -> dict[str, float]:
-        """Of the rows moved to a level, the share outside its own rows' range of each variable."""
-        code = self.design.variables[name].find(level)
-        members = numbers(self.design.frame[name]) == code
-        moved = numbers(self.population.frame[name]) != code
-        if members.sum() < _FEWEST_MEMBERS or moved.sum() < _FEWEST_MEMBERS:
-            return {}
-        shares = {}
-        for other in self.continuous:
-            own = numbers(self.design.frame[other])[members]
-            theirs = numbers(self.population.frame[other])[moved]
-            outside = (theirs < own.min()) | (theirs > own.max())
-            shares[other] = float(np.average(outside, weights=self.population.overall[moved]))
-        return shares
+        far = ((here < low) | (here > high)).any(axis=1)
+        ties = find_ties(self.fitted)
+        # Setting everybody to a cutoff is what a discontinuity design asks for.
+        if not all(is_at_jump(design, ties, n, design.number(n, value)) for n, value in settings):
+            far |= cdist(self._coordinates(frame), self._data).min(axis=1) > self._far
+        return float(np.average(far, weights=weights))

@@ -1,0 +1,139 @@
+"""Find every tie among a fit's predictors: screen all pairs on a few rows, and check the rest."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Mask
+from polgp.effects.contrasts import predictors
+from polgp.effects.samples import MOST_LEVELS, data_sample, once_a_design
+from polgp.effects.ties.columns import Column, Tie
+from polgp.effects.ties.curves import curve_tie
+from polgp.effects.ties.dummies import dummy_ties
+from polgp.effects.ties.matching import MOST_ERROR
+from polgp.effects.ties.products import product_ties
+from polgp.effects.ties.recodes import MOST_BINS, binned_tie, merged_tie, most_cuts
+from polgp.fitting import Fitted
+
+_FEWEST_ROWS = 10  # fewer fall into patterns by chance
+_SCREEN_ROWS = 100
+_BEND = 0.2  # of the rise between its neighbours: a curve's point is nearer their chord than this
+_ROUGH = 0.5  # a function has under this share of the kinks that shuffled values would have
+_FLOOR = 1e-4  # of the spread: the least slack, for columns stored as float32
+_MOST_MISSES = 4  # then searches for curves stop, so that a table of smooth trends stays cheap
+
+
+class _Pair(NamedTuple):
+    source: Column
+    target: Column
+    is_curve: bool
+    is_binned: bool  # constant between a few cuts
+    smooth_share: float  # of the source's distinct values
+
+
+def origins(name: str, ties: dict[str, Tie]) -> set[str]:
+    """A column, and all that it is made from."""
+    return {name}.union(*(origins(s, ties) for s in (ties[name].sources if name in ties else ())))
+
+
+@once_a_design
+def find_ties(fitted: Fitted) -> dict[str, Tie]:
+    """By the name of the column that others decide. No column depends on itself."""
+    design, names, ties = fitted.design, predictors(fitted), dict[str, Tie]()
+    if len(names) < 2 or len(design.frame) < _FEWEST_ROWS:
+        return ties
+    # Of two columns that decide each other, the made one is named after the other, or comes later.
+    names = sorted(names, key=lambda name: sum(_named_after(name, other) for other in names))
+    values = data_sample(fitted).values
+    columns = [Column(design.variables[n], values[n]) for n in names]
+    columns = [c for c in columns if len(c.variable.levels) <= MOST_BINS and len(c.distinct) > 1]
+    small = [column for column in columns if len(column.variable.levels) <= MOST_LEVELS]
+
+    def is_open(name: str, *sources: str) -> bool:
+        return name not in ties and all(name not in origins(source, ties) for source in sources)
+
+    def is_new(pair: _Pair) -> bool:
+        return pair.source.name not in ties and is_open(pair.target.name, pair.source.name)
+
+    def record(tie: Tie | None) -> None:
+        if tie:
+            ties[tie.name] = tie
+
+    pairs, misses = list(_followers(columns)), 0
+    for pair in pairs:
+        if pair.is_curve and misses < _MOST_MISSES and is_new(pair):
+            record(tie := curve_tie(pair.source, pair.target, pair.smooth_share))
+            misses += tie is None and not pair.is_binned
+    for ways in product_ties(small):
+        if not any(tie.name in ties for tie in ways):
+            record(next((tie for tie in ways if is_open(tie.name, *tie.sources)), None))
+    for pair in pairs:
+        if pair.is_binned and is_new(pair):
+            record(binned_tie(fitted, pair.source, pair.target))
+    for source, target in _nested_factors(small):
+        if is_open(target.name, source.name):
+            record(merged_tie(fitted, source, target))
+    free = [n for n in predictors(fitted) if len(design.variables[n].levels) == 2 and n not in ties]
+    return ties | {tie.name: tie for tie in dummy_ties(fitted, free)}
+
+
+def _named_after(name: str, other: str) -> bool:
+    return other in name if len(other) > 1 else other in (name[0], name.split("_")[-1])
+
+
+def _nested_factors(columns: list[Column]) -> Iterator[tuple[Column, Column]]:
+    """Pairs in which, on a few rows, each level of the first has one level of the second."""
+    factors = [column for column in columns if column.variable.levels]
+    codes = np.array([column.values[:_SCREEN_ROWS] for column in factors])
+    for source, own in zip(factors, codes, strict=True):
+        _, first, place = np.unique(own, return_index=True, return_inverse=True)
+        for index in np.flatnonzero((codes == codes[:, first[place]]).all(axis=1)):
+            if len(factors[index].variable.levels) <= len(source.variable.levels):
+                yield source, factors[index]
+
+
+def _followers(columns: list[Column]) -> Iterator[_Pair]:
+    """Each number, with the columns that change little between its neighbouring values."""
+    if all(column.variable.levels for column in columns):
+        return
+    Z = np.array([column.values / column.spread for column in columns]).T
+    roundings = np.array([column.rounding / column.spread for column in columns])
+    roundings[roundings > MOST_ERROR] = 0  # such slack would let any short scale pass
+    few = Z[:_SCREEN_ROWS]
+    varied = np.array([np.mean(few != np.roll(few, k, 0), axis=0) for k in (1, 2, 3)]).mean(axis=0)
+    for i, source in enumerate(columns):
+        if source.variable.levels:
+            continue
+        slack = roundings + roundings[i] + _FLOOR
+        ordered = few[np.argsort(few[:, i], kind="stable")]
+        near = _is_smooth(_kinks(ordered[:, i], ordered, slack), varied)
+        near[i] = False
+        if not near.any():
+            continue
+        x, first, place = np.unique(Z[:, i], return_index=True, return_inverse=True)
+        every = Z[:, near]
+        points = every[first]
+        scatter = np.abs(every - points[place])
+        kinks = _kinks(x, points, slack[near])
+        agree = scatter.mean(axis=0) < MOST_ERROR * np.abs(every - every.mean(axis=0)).mean(axis=0)
+        curved = agree & _is_smooth(kinks, varied[near])
+        cuts = np.count_nonzero(np.diff(points, axis=0), axis=0)
+        for k, target in enumerate(columns[j] for j in np.flatnonzero(near)):
+            is_curve = curved[k] and not target.variable.levels and len(x) > 2
+            is_binned = cuts[k] <= most_cuts(len(target.distinct)) and not scatter[:, k].any()
+            if is_curve or is_binned:
+                yield _Pair(source, target, is_curve, is_binned, 1 - kinks[:, k].sum() / len(x))
+
+
+def _kinks(x: Array, Z: Array, slack: Array) -> Mask:
+    """For rows in the order of x, the entries that are off the chord between their neighbours."""
+    width = x[2:] - x[:-2]
+    along = (x[1:-1] - x[:-2]) / np.where(width > 0, width, 1)
+    rise = Z[2:] - Z[:-2]
+    return np.abs(Z[1:-1] - Z[:-2] - along[:, None] * rise) > _BEND * np.abs(rise) + slack
+
+
+def _is_smooth(kinks: Mask, varied: Array) -> Mask:
+    """`varied` is the chance that two rows differ. A single jump makes two kinks."""
+    return kinks.sum(axis=0) <= _ROUGH * varied * len(kinks) + 2
