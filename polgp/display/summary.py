@@ -58,7 +58,7 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
         hyperparameters=_hyperparameters(fitted, alpha),
         notes=notes,
         alpha=alpha,
-        statistic="t" if fitted.options.groups else "z",
+        statistic="t" if fitted.options.groups or fitted.options.is_survey else "z",
     )
 
 
@@ -99,7 +99,9 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
     elif model.family.outcome == "ordinal":
         outcome += f" ({' < '.join(map(label, response.levels))})"
     expected, freedom = expected_outcomes(fitted)
-    y, weights = model.outcomes.observed, model.weights / model.weights.sum()
+    y, precision = model.outcomes.observed, model.outcomes.precision
+    weights = model.weights if precision is None else precision
+    weights = weights / weights.sum()
     total = weights @ (y - weights @ y) ** 2
     explained = 1 - weights @ (y - expected) ** 2 / total if total else np.nan
     smooths = [smooth for term in fitted.design.terms for smooth in term.smooths]
@@ -121,7 +123,8 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         ("Covariance type", uncertainty(fitted)),
     ]
     monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
-    extra = {"Weights": options.weights, "Noise": options.noise, "Monotone": monotone}
+    weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"
+    extra = {"Weights": options.weights and options.weights + weights_type, "Noise": options.noise, "Monotone": monotone}
     return header + [(name, value) for name, value in extra.items() if value]
 
 

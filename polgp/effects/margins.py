@@ -17,6 +17,8 @@ from polgp.effects.identification import PartlyIdentified, average_gaps, unident
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.response import Cell
 from polgp.effects.support import extrapolations
+from polgp.effects.target import Draw, read_target
+from polgp.effects.ties import tied_columns
 from polgp.fitting import Fitted, checks
 from polgp.report.cells import STATISTICS
 
@@ -36,25 +38,28 @@ def marginal_effects(
     values: Any = None,
     weights: Any = None,
     newdata: Any = None,
+    target: str = "auto",
     alpha: float = 0.05,
 ) -> tuple[Effects, list[str]]:
     """Returns also the warnings about extrapolation, which are among the notes too."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values)
     title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
-    return _tabulate(fitted, selection, grid, contrasts, scale, alpha, title)
+    draw = read_target(fitted, selection, target, newdata)
+    return _tabulate(fitted, selection, draw, grid, contrasts, scale, alpha, title)
 
 
 def average_predictions(
-    fitted: Fitted, *, by: Any, at: Any, scale: str, weights: Any, newdata: Any, alpha: float
+    fitted: Fitted, *, by: Any, at: Any, scale: str, weights: Any, newdata: Any, target: str, alpha: float
 ) -> tuple[Effects, list[str]]:
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     title = f"Average predictions of {quantity(fitted, scale)}"
-    return _tabulate(fitted, selection, grid, [None], scale, alpha, title)
+    draw = read_target(fitted, selection, target, newdata)
+    return _tabulate(fitted, selection, draw, grid, [None], scale, alpha, title)
 
 
 def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
-    names, nobs = fitted.design.columns, len(fitted.design.frame)
+    names, nobs = fitted.design.columns, fitted.model.n_observations
     labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
     source = Estimand(Coefficients(fitted), sparse.eye_array(len(names), format="csr"))
     return Effects(labels, source, "Trend coefficients", fitted.response.name, "link", nobs, alpha)
@@ -89,6 +94,7 @@ def _population_for(
 def _tabulate(
     fitted: Fitted,
     selection: Selection,
+    draw: Draw | None,
     grid: list[Settings],
     contrasts: Sequence[Contrast | None],
     scale: str,
@@ -107,11 +113,17 @@ def _tabulate(
         blocks.append(Block(population, cells))
         matrices.append(sparse.kron(matrix, sparse.eye_array(each)))
         notes += sampled + ([contrast.note] if contrast and contrast.note else [])
+    if draw is not None and not all(len(block.population.kind_of) for block in blocks):
+        draw = None
+        notes.append("So the errors are for these rows alone, and leave out the error of drawing them.")
+    elif draw is not None:
+        notes.append("Errors allow for having drawn these rows from a population.")
     averages, combining = Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr")
-    source: Source = Estimand(averages, combining)
+    source: Source = Estimand(averages, combining, draw)
     source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
     tried = [cell.settings for block in blocks for cell in block.cells]
-    far = extrapolations(fitted, selection.population, tried)
+    far = tied_columns(fitted, selection.population, [c.term for c in contrasts if c], grid)
+    far += extrapolations(fitted, selection.population, tried)
     unset = [c for c in contrasts if c and c.term not in dict(grid[0])]
     far += unidentified_slopes(fitted, selection.population, unset)
 
@@ -122,7 +134,7 @@ def _tabulate(
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
         far += unidentified_warning(blank if contrasts[0] else [*dict(grid[0])] or blank)
-    nobs = len(selection.rows)
+    nobs = int(selection.nobs.sum())
     return Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at), far
 
 

@@ -105,7 +105,7 @@ def sampling_covariance(own: Matrix, draw: Draw) -> Array:
 def refits_replicates(fitted: Fitted) -> bool:
     """A linear model is fitted again to each replicate, as survey software does."""
     survey = fitted.survey
-    return isinstance(survey, Replicates) and not fitted.model.kernels and survey.ratios.min() >= 0
+    return isinstance(survey, Replicates) and fitted.is_survey_glm and survey.ratios.min() >= 0
 
 
 def replicate_deviations(averages: Averages | Coefficients, draw: Draw | None) -> Array:

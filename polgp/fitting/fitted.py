@@ -55,6 +55,11 @@ class Fitted:
         assert self.design.response is not None
         return self.design.response
 
+    @property
+    def is_survey_glm(self) -> bool:
+        """A linear model under a survey's design, which follows survey software."""
+        return self.survey is not None and not self.model.kernels
+
     @cached_property
     def sandwich(self) -> Sandwich | None:
         if self.options.cov_type == "posterior":

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from polgp.arrays import Mask
 from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
 from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Outcomes, UnequalGaussian
 from polgp.fitting.assemble import assemble, effective_weights
-from polgp.fitting.fitted import OVERDISPERSION, Fitted, cluster_codes, sampling_weights
+from polgp.fitting.fitted import OVERDISPERSION, Fitted
+from polgp.fitting.sample import cluster_codes, read_row_weights
 from polgp.fitting.options import Options
 from polgp.inference import Model
 from polgp.kernels import PROFILES
@@ -54,8 +57,12 @@ def mean_model(design: Design, options: Options) -> Model:
     assert response is not None
     kind = FAMILIES[options.family] if options.noise is None else UnequalGaussian
     family = kind(LINKS[options.link], categories=len(response.levels))
-    weights = effective_weights(sampling_weights(design.data, options))
-    outcomes = Outcomes(response.values, response.trials)
+    sampling, frequency, precision = (
+        read_row_weights(design.data, options, kind) for kind in ("sampling", "frequency", "precision")
+    )
+    weights = np.ones(len(design.data)) if frequency is None else frequency
+    weights = weights if sampling is None else effective_weights(sampling)
+    outcomes = Outcomes(response.values, response.trials, precision=precision, frequency=frequency)
     fixed = dict(_of_noise(options, options.hyperparameters, False))
     excess = fixed.pop(OVERDISPERSION, 1.0) if family.may_be_overdispersed(outcomes) else 1.0
     if excess <= 0:

@@ -22,13 +22,15 @@ def inverse_root(matrix):
     return vectors * np.where(values > 1e-3, np.abs(values) ** -0.5, 0) @ vectors.T
 
 
-def cr2(X, residuals, clusters):
-    """Bell and McCaffrey's estimator, for a design and residuals already scaled by W^½."""
-    bread, meat = np.linalg.inv(X.T @ X), 0
+def cr2(X, residuals, clusters, weights=1.0):
+    """Bell and McCaffrey's estimator, for a design and residuals already scaled by W^½. The
+    errors themselves, before sampling `weights`, are taken to be alike."""
+    bread, meat, root = np.linalg.inv(X.T @ X), 0, np.sqrt(np.broadcast_to(weights, len(X)))
+    maker = (np.eye(len(X)) - X @ bread @ X.T) / root[:, None] * root  # of unscaled residuals
     for cluster in np.unique(clusters):
         own = np.asarray(clusters == cluster)
-        adjustment = inverse_root(np.eye(own.sum()) - X[own] @ bread @ X[own].T)
-        score = X[own].T @ adjustment @ residuals[own]
+        adjusted = inverse_root(maker[own] @ maker[own].T) @ (residuals / root)[own]
+        score = X[own].T @ (root[own] * adjusted)
         meat += np.outer(score, score)
     return bread @ meat @ bread
 
@@ -61,7 +63,8 @@ def test_linear_model_gives_hc3(weights):
 def test_linear_model_gives_cr2(groups, weights):
     fit = gp(f"gaussian ~ {TERMS}", DATA, weights=weights, groups=groups, **FLAT)
     reference, X, residuals = least_squares(TERMS, weights)
-    assert_same(fit.bse, errors(cr2(X, residuals, DATA[groups]), reference))
+    expected = cr2(X, residuals, DATA[groups], DATA.get(weights, 1.0))
+    assert_same(fit.bse, errors(expected, reference))
 
 
 def test_cluster_fixed_effects():
@@ -108,8 +111,9 @@ def test_logit_on_both_scales(groups):
     ],
     ids=["dense", "low rank", "blocks"],
 )
-def test_gp_terms_against_the_dense_smoother(terms, options, groups):
-    fit = gp(f"gaussian ~ {terms}", DATA, groups=groups, weights="w", beta_prior=(0, 4), **options)
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_gp_terms_against_the_dense_smoother(terms, options, groups, weights):
+    fit = gp(f"gaussian ~ {terms}", DATA, groups=groups, weights=weights, beta_prior=(0, 4), **options)
     model, theta = fit._fitted.model, fit._fitted.posterior.mode.theta
     rows, root = model.rows[model.row_of], np.sqrt(model.weights) / fit.hyperparameters["sigma_y"]
     K = dense_covariance(model, theta, rows, rows)
@@ -122,7 +126,12 @@ def test_gp_terms_against_the_dense_smoother(terms, options, groups):
         noise = c * residuals**2 / free.diagonal() / caution @ c.T
     else:
         clusters = DATA.groupby(groups).indices.values()
-        sums = np.array([c[:, i] @ inverse_root(free[i][:, i]) @ residuals[i] for i in clusters])
+        w = np.sqrt(model.weights)
+        maker = free / w[:, None] * w  # from errors of one size to their residuals
+        spread = maker @ (K / fit.hyperparameters["sigma_y"] ** 2 + np.eye(len(K))) @ maker.T
+        sums = np.array(
+            [c[:, i] * w[i] @ inverse_root(spread[i][:, i]) @ (residuals / w)[i] for i in clusters]
+        )
         noise = sums.T @ sums
     assert_allclose(fit.bse, np.sqrt(np.diag(smoothing + noise)), rtol=1e-3)
 

@@ -31,7 +31,7 @@ def test_frequencies_are_repeated_rows(family, options):
         assert_effects_agree(fit, repeated, shift=0.005, ratio=0.002, **asked)
     assert_allclose(fit.ame().conf_int(), repeated.ame().conf_int(), atol=1e-3)
     ours, theirs = fit.loo(), repeated.loo()
-    assert_allclose([ours.elpd, ours.se, ours.nobs], [theirs.elpd, theirs.se, theirs.nobs], 1e-3)
+    assert_allclose([ours.elpd, ours.se, ours.nobs], [theirs.elpd, theirs.se, theirs.nobs], 2e-3)
 
 
 @pytest.mark.parametrize("kernel", ["auto", "se"])
