@@ -23,8 +23,8 @@ _ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what
 _SHARED = 1.3  # where the wider prior needs no more products than this times as many, both use them
 
 MAIN_INFLATION, INTERACTION_INFLATION = 30.0, 3.0
-_PAIR_SCALE = 0.2  # times the spread of f
-_ROWS_A_PAIR, _FLOORED_PAIRS = 6, (80, 200)  # each costs up to a degree of freedom
+_PAIR_SCALE = 0.14  # times the spread of f
+_ROWS_A_PAIR, _FLOORED_PAIRS = 10, (66, 200)  # each costs up to a degree of freedom
 
 _COARSE_ROWS, _COARSE_STRENGTH = 2_000, 5e3
 

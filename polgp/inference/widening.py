@@ -45,6 +45,11 @@ class Adaptation(NamedTuple):
         return np.array([boost, np.clip(self.feared / boost, *self.caution)])
 
 
+# The lower bounds undo the starting inflation, so the learned prior is the narrowest.
+_MAIN_EFFECTS = Adaptation((1 / MAIN_INFLATION, 2.0), 3.0, (2.0, 8.0))
+_INTERACTIONS = Adaptation((1 / INTERACTION_INFLATION, 20.0), 1.5, (1.0, 4.5))
+
+
 @dataclass(frozen=True, eq=False)
 class WiderPrior:
     representations: Sequence[Representation]  # with the starting variances
@@ -53,12 +58,8 @@ class WiderPrior:
 
     @staticmethod
     def about(mode: Conditional) -> WiderPrior:
-        """The lower bounds undo the starting inflation, so the learned prior is the narrowest."""
-        return WiderPrior(
-            anova_layouts(mode.model, mode.theta)[1].representations,
-            Adaptation((1 / MAIN_INFLATION, 2.0), 3.0, (2.0, 8.0)),
-            Adaptation((1 / INTERACTION_INFLATION, 10.0), 1.0, (1.0, 3.0)),
-        )
+        representations = anova_layouts(mode.model, mode.theta)[1].representations
+        return WiderPrior(representations, _MAIN_EFFECTS, _INTERACTIONS)
 
     def __call__(self, mode: Conditional, clusters: Sequence[Indices]) -> Conditional:
         products, *others = self.representations

@@ -51,12 +51,12 @@ class Warp:
         ones = np.ones(len(_ANCHORS))
         warp = Warp(quantiles(*_ANCHORS), width * ones, ones)._standardised(sample)
         skew = np.mean((sample - sample.mean()) ** 3) / (sample.std() ** 3 or 1)
-        edge, inner = (
-            (values[0], quantiles(_EDGE)) if skew > 0 else (values[-1], quantiles(1 - _EDGE))
-        )
-        if inner[0] == edge:
+        if len(values) < 2:
             return warp
-        end = Warp(np.array([edge]), np.abs(inner - edge), np.ones(1))._standardised(sample)
+        side = 1 if skew > 0 else -1
+        edge, beside = values[::side][:2]
+        reach = max(abs(quantiles(0.5 - side * (0.5 - _EDGE))[0] - edge), abs(beside - edge))
+        end = Warp(np.array([edge]), np.array([reach]), np.ones(1))._standardised(sample)
         share = _EDGE_SHARE * np.interp(abs(skew), _SKEWS, (0, 1))
         return Warp(
             np.append(warp.anchors, end.anchors),
