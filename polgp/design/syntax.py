@@ -1,7 +1,6 @@
 """Turn a piece of a formula into Python, whatever the columns in it are called."""
 
 import ast
-import copy
 import keyword
 import re
 from functools import reduce
@@ -191,14 +190,13 @@ class Reader:
                 )
                 function = re.sub("^(as|is)_", r"\1.", function)
                 raise FormulaError(f"{function}() cannot be used in {self.label(node)}. {remedy}")
-        aliases = tuple(
-            a for a in dict.fromkeys(_ALIAS.findall(ast.unparse(node))) if a in self._names
-        )
+        text = ast.unparse(node)
+        aliases = tuple(a for a in dict.fromkeys(_ALIAS.findall(text)) if a in self._names)
         variables = tuple(self._names[alias] for alias in aliases)
         for name in variables:
             if name not in self.derived.recipes:
                 column(self.data, name, "the formula")
-        code, categorical = copy.deepcopy(node), []
+        code, categorical = ast.parse(text, mode="eval").body, []  # a copy, to be altered
         for call in (part for part in ast.walk(code) if isinstance(part, ast.Call)):
             if called_name(call) in _TAKE_LEVELS:
                 given = (ast.unparse(argument) for argument in call.args)
