@@ -48,8 +48,9 @@ def gaussian_process(
             frame = frame[frame["outcome"] == TOP_CATEGORY]
         return frame.set_index(index)[["estimate", "conf_low", "conf_high"]]
 
-    overall = table(fit.ame(["x", "d"] if DIFFERENCE in process.estimands else ["x"]), "term")
-    subgroups = table(fit.ame("x", by="d"), "d")
+    variables = ["x", "d"] if DIFFERENCE in process.estimands else ["x"]
+    overall = table(fit.ame(variables, target="sample"), "term")
+    subgroups = table(fit.ame("x", by="d", target="sample"), "d")
     intervals = {SLOPE: overall.loc["x"], SLOPE_D0: subgroups.loc[0], SLOPE_D1: subgroups.loc[1]}
     if DIFFERENCE in process.estimands:
         intervals[DIFFERENCE] = overall.loc["d"]

@@ -124,7 +124,11 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
     ]
     monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
     weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"
-    extra = {"Weights": options.weights and options.weights + weights_type, "Noise": options.noise, "Monotone": monotone}
+    extra = {
+        "Weights": options.weights and options.weights + weights_type,
+        "Noise": options.noise,
+        "Monotone": monotone,
+    }
     return header + [(name, value) for name, value in extra.items() if value]
 
 

@@ -58,6 +58,8 @@ class Moments(NamedTuple):
 
     def equality_test(self, first: Indices, second: Indices) -> tuple[float, int, float]:
         """Wald's statistic, its degrees of freedom and p-value, that paired estimates are equal."""
+        if np.isnan(self.estimate[[*first, *second]]).any():
+            return np.nan, 0, np.nan
         rows = self.covariance[second] - self.covariance[first]
         covariance = rows[:, second] - rows[:, first]
         sd = self.std_error[second] + self.std_error[first] + 1e-300

@@ -50,7 +50,15 @@ def marginal_effects(
 
 
 def average_predictions(
-    fitted: Fitted, *, by: Any, at: Any, scale: str, weights: Any, newdata: Any, target: str, alpha: float
+    fitted: Fitted,
+    *,
+    by: Any,
+    at: Any,
+    scale: str,
+    weights: Any,
+    newdata: Any,
+    target: str,
+    alpha: float,
 ) -> tuple[Effects, list[str]]:
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     title = f"Average predictions of {quantity(fitted, scale)}"
@@ -115,7 +123,7 @@ def _tabulate(
         notes += sampled + ([contrast.note] if contrast and contrast.note else [])
     if draw is not None and not all(len(block.population.kind_of) for block in blocks):
         draw = None
-        notes.append("So the errors are for these rows alone, and leave out the error of drawing them.")
+        notes.append("So errors leave out that of drawing the rows from a population.")
     elif draw is not None:
         notes.append("Errors allow for having drawn these rows from a population.")
     averages, combining = Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr")

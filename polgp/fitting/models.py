@@ -11,8 +11,8 @@ from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Outcomes, UnequalGaussian
 from polgp.fitting.assemble import assemble, effective_weights
 from polgp.fitting.fitted import OVERDISPERSION, Fitted
-from polgp.fitting.sample import cluster_codes, read_row_weights
 from polgp.fitting.options import Options
+from polgp.fitting.sample import cluster_codes, read_row_weights
 from polgp.inference import Model
 from polgp.kernels import PROFILES
 
@@ -58,7 +58,8 @@ def mean_model(design: Design, options: Options) -> Model:
     kind = FAMILIES[options.family] if options.noise is None else UnequalGaussian
     family = kind(LINKS[options.link], categories=len(response.levels))
     sampling, frequency, precision = (
-        read_row_weights(design.data, options, kind) for kind in ("sampling", "frequency", "precision")
+        read_row_weights(design.data, options, kind)
+        for kind in ("sampling", "frequency", "precision")
     )
     weights = np.ones(len(design.data)) if frequency is None else frequency
     weights = weights if sampling is None else effective_weights(sampling)

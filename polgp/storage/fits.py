@@ -35,6 +35,7 @@ def save(fitted: Fitted, path: str | PathLike[str]) -> None:
     rules = [*record_rules(), *TABLE_RULES]
     encode = Encoder(rules)
     whole = {"formula": design.formula, "data": design.data, "kept": design.kept}
+    whole["n_excluded"] = design.n_excluded
     try:
         content = {name: encode(part) for name, part in (whole | _split(fitted)).items()}
     except Unsupported as error:
@@ -81,11 +82,19 @@ def _split(fitted: Fitted) -> dict[str, Any]:
 
 def _restore(content: dict[str, Any], decode: Decoder) -> Fitted:
     parts = {name: decode(part) for name, part in content.items()}
+    try:
+        return _rebuild(parts, as_r=True)
+    except (PolgpError, _DesignChanged):  # The first release read some formulas otherwise than R.
+        return _rebuild(parts, as_r=False)
+
+
+def _rebuild(parts: dict[str, Any], as_r: bool) -> Fitted:
     design, noise_design = build_designs(
-        parts["formula"], parts["data"], parts["fitted"]["options"]
+        parts["formula"], parts["data"], parts["fitted"]["options"], as_r=as_r
     )
     noise = None if noise_design is None else _join(parts["noise"], noise_design, None)
-    return _join(parts, replace(design, kept=parts["kept"]), noise)
+    design = replace(design, kept=parts["kept"], n_excluded=parts.get("n_excluded", 0))
+    return _join(parts, design, noise)
 
 
 def _join(parts: dict[str, Any], design: Design, noise: Fitted | None) -> Fitted:
