@@ -195,6 +195,7 @@ def assert_junk_is_refused(function, **usual):
         for value in JUNK:
             with pytest.raises(polgp.PolgpError) as caught:
                 function(**usual | {argument: value})
+                pytest.fail(f"{argument}={value!r} was accepted")
             assert "\n" not in str(caught.value), argument
 
 
@@ -247,7 +248,7 @@ def test_every_argument_of_effects_refuses_junk(method):
         ({"values": {"x": (2, 2)}}, "different"),
         ({"values": {"party": "sd"}}, "pair"),
         ({"variables": "x", "values": {"party": ("a", "b")}}, "not among the variables"),
-        ({"weights": "z"}, "zero or negative"),
+        ({"weights": "z"}, "negative in 31 rows"),
         ({"newdata": DATA.assign(party="e")}, "'party' is 'e'"),
         ({"newdata": DATA.iloc[:0]}, "No complete row"),
     ],

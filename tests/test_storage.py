@@ -73,10 +73,32 @@ def test_a_loaded_or_unpickled_fit_gives_the_same_results(kind, path):
     np.testing.assert_allclose(unpickled.predict(new), fit.predict(new), 1e-9)
 
 
+def step_has_a_slope_and_a_jump(fit, found, saved):
+    """z's effect was a difference across its step. Those of the others stand."""
+    assert list(fit.ame().to_frame().term) == ["x", "z", "z"]
+    return found[:2], saved[:2]
+
+
+def weights_stand_for_a_population(fit, found, saved):
+    """The errors were for the sample's rows, and still are on request."""
+    assert found[::2] == pytest.approx(saved[::2], abs=1e-5)
+    return np.ravel(fit.ame(target="sample").to_frame()[["estimate", "std_error"]]), saved
+
+
+CORRECTED = {
+    ("version1", "linear"): step_has_a_slope_and_a_jump,
+    ("version1", "weighted"): weights_stand_for_a_population,
+}
+
+
 @pytest.mark.parametrize("sample", sorted(FOLDER.glob("version*/*.polgp")), ids=lambda p: p.stem)
 def test_files_of_every_format_keep_their_numbers(sample):
     expected = json.loads(sample.with_name("numbers.json").read_text())[sample.name]
-    assert_same(numbers(polgp.load(sample)), expected, 1e-5)
+    fit = polgp.load(sample)
+    found = numbers(fit)
+    if correction := CORRECTED.get((sample.parent.name, sample.stem)):
+        found["ame"], expected["ame"] = correction(fit, found["ame"], expected["ame"])
+    assert_same(found, expected, 1e-5)
 
 
 def test_there_is_a_sample_of_every_kind():

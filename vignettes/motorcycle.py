@@ -1,12 +1,15 @@
 """Acceleration of a head in a simulated crash: uncertain hyperparameters, and unequal noise."""
 
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 import polgp
-from polgp import gp
 
+# The exact kernel, whose few hyperparameters are the subject here.
+gp = partial(polgp.gp, kernel="se")
 crash = polgp.datasets.load("mcycle")
 grid = pd.DataFrame({"times": np.linspace(2.4, 57.6, 200)})
 

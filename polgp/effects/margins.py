@@ -57,8 +57,8 @@ def average_predictions(
     scale: str,
     weights: Any,
     newdata: Any,
-    target: str,
     alpha: float,
+    target: str = "auto",
 ) -> tuple[Effects, list[str]]:
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     title = f"Average predictions of {quantity(fitted, scale)}"

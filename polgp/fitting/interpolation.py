@@ -14,6 +14,7 @@ from polgp.terms import Curves, Products
 
 # Shares of the residual degrees of freedom that the trend alone would leave.
 _SPENT, _SPENT_BY_ROUGH_TERMS = 0.8, 0.98
+_FEWEST_SPARE = 10  # with fewer, a single bend spends such a share
 _COLLAPSED_NOISE = 1e-3  # of its start, which is near a linear fit's
 _FEWEST_VALUES = 11  # on a shorter scale, a height for each value is a modest model
 _REGULAR_VALUES = 24  # and up to here, if they are evenly spaced, as years of schooling are
@@ -61,7 +62,7 @@ def _signs_throughout(fit: Conditional) -> list[str]:
         k.group is not None or any(not f.profile.differentiable for f in k.factors)
         for k in model.kernels
     )
-    if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * (n - p):
+    if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * max(n - p, _FEWEST_SPARE):
         signs.append(f"it has {freedom:,.0f} effective degrees of freedom for {n:,} rows")
     for at in np.flatnonzero(space.free & (fit.theta - space.start < np.log(_COLLAPSED_NOISE))):
         if space.names[at] == "sigma_y" and not (rough or _is_straight(model, space.start[at])):

@@ -42,7 +42,7 @@ def fit_formula(
     allowed, notes = allowed_rows(data, options)
     options = replace(options, subset=None)
     design, noise_design = build_designs(formula, data, options, like, allowed)
-    survey, doubts = None, []
+    survey, doubts = None, list[Doubt]()
     if like is None:
         survey, doubts = read_survey(data, design.kept, options)
         check_clusters(design.data, options)

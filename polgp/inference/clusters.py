@@ -43,7 +43,7 @@ class Clusters:
         self._loadings = np.empty((len(codes), len(self._shared)))
 
         pull = self._weights * self._root  # from a residual to its score
-        values, rows, columns, owners = [], [], [], []
+        values, rows, columns, owners = [], [], [], list[Indices]()
         for some, batch in self._batches(groups):
             factor = self._factor(batch)
             smoothing, vectors = self._smoother(batch, factor)

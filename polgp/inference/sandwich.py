@@ -79,8 +79,10 @@ class Sandwich:
         tallies = [clusters.tally(count) for clusters in self._clusters]
         for part, influence in _tall(influences, count, len(mode.model.rows)):
             smoothing -= influence.T @ (mode.solver.precision[part, None] * influence)
-            for gatherer in (*totals, *tallies):
-                gatherer.add(part, influence)
+            for total in totals:
+                total.add(part, influence)
+            for tally in tallies:
+                tally.add(part, influence)
         df = [np.full(count, self._df)]
         for tally, total in zip(tallies, totals, strict=False):
             df.append(tally.degrees_of_freedom(smoothing.diagonal(), total.known))

@@ -147,8 +147,8 @@ def test_low_rank_at_full_rank(link, kernel):
 def test_sampling_weights_enter_the_fit_and_the_averages(link):
     fit, dense = joint_model(link, weights="w")
     assert_fit(fit, dense)
-    assert_effects(fit.ame(), dense, all_effects(average(DATA, "w")))
-    assert_effects(fit.ame(weights=False), dense, all_effects(average(DATA)))
+    assert_effects(fit.ame(target="sample"), dense, all_effects(average(DATA, "w")))
+    assert_effects(fit.ame(weights=False, target="sample"), dense, all_effects(average(DATA)))
 
 
 @pytest.mark.parametrize("link", ["identity", "logit"])

@@ -87,7 +87,9 @@ def test_one_billionaire():
     data["y"] = np.log(data.inc) + 0.5 * r.normal(size=500)
     data.loc[0, "inc"] = 1e9
     effect = gp("y ~ inc + t", data).ame("t")
-    assert abs(effect.params.item()) < 2 * effect.bse.item() < 0.13
+    assert abs(effect.params.item()) < 2 * effect.bse.item()
+    without = gp("y ~ inc + t", data[1:]).ame("t")
+    assert effect.bse.item() == pytest.approx(without.bse.item(), rel=0.05)
     with pytest.warns(ApproximationWarning, match="extreme values set the scale of inc"):
         gp("y ~ inc + t", data, kernel="se")
 

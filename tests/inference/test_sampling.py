@@ -152,5 +152,7 @@ def test_other_models_stay_near_their_mode(formula, family, method):
 def test_default_chains_mix_between_signal_and_noise():
     """Fourteen rows leave a second mode, in which the whole curve is noise."""
     fit = gp("accel ~ times", datasets.load("mcycle")[::10], method="mcmc")
-    assert fit.converged
-    assert chain_diagnostics(fit._fitted.posterior.chains)[1].min() > 400
+    chains = fit._fitted.posterior.chains
+    moving = np.ptp(chains, axis=(0, 1)) > 0  # the smoothness is held
+    assert fit.converged and (~moving).sum() == 1
+    assert chain_diagnostics(chains[..., moving])[1].min() > 400
