@@ -35,6 +35,7 @@ nav:
   - Vignettes:
       - vignettes/paper.md
       - vignettes/wells.md
+      - vignettes/survey.md
       - vignettes/motorcycle.md
       - vignettes/panel.md
       - vignettes/births.md

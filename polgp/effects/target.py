@@ -109,7 +109,7 @@ def refits_replicates(fitted: Fitted) -> bool:
 
 
 def replicate_deviations(averages: Averages | Coefficients, draw: Draw | None) -> Array:
-    """(replicates, averages): each one's distance from the estimate, times the root of its scale."""
+    """(replicates, averages): distances from the estimate, times the roots of their scales."""
     fitted, found = averages.fitted, []
     mode, survey = fitted.posterior.mode, fitted.survey
     assert isinstance(survey, Replicates)

@@ -152,7 +152,8 @@ def _check_values(options: Options) -> None:
             f"interactions must be 'auto' or a number of 0 or more, not {shown(scale)}."
         )
     for argument in ("weights", "strata", "fpc"):
-        if not isinstance(getattr(options, argument), str | None):
+        name = getattr(options, argument)
+        if not isinstance(name, str | None) or (argument != "weights" and name == ""):
             raise OptionError(f"{argument} must be the name of a column. Put it in the data.")
     if not isinstance(options.noise, str | None):
         raise OptionError(f"noise must be a formula such as '~ gp(x)', not {shown(options.noise)}.")
