@@ -4,10 +4,10 @@ from importlib.metadata import version
 
 from polgp import datasets
 from polgp.api import gp, load
+from polgp.comparison.pooling import pool
+from polgp.comparison.table import table
 from polgp.effects.effects import Effects
-from polgp.effects.pooling import pool
 from polgp.effects.predictions import Prediction
-from polgp.effects.table import table
 from polgp.errors import (
     ApproximationWarning,
     ConvergenceWarning,

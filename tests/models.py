@@ -8,8 +8,8 @@ from polgp import gp
 from polgp.fitting import read_options
 from polgp.fitting.defaults import with_kernel
 from polgp.fitting.models import build_designs, mean_model
-from polgp.inference.evidence import Evidence
-from polgp.inference.representation import Policy, exact_layout, ranked_layout
+from polgp.hyper.representation import Policy, exact_layout, ranked_layout
+from polgp.latent.evidence import Evidence
 
 
 def simulate(n=60, seed=0):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from surveys import survey
 
 import polgp
-from polgp.inference import Conditional
+from polgp.latent.conditional import Conditional
 
 DATA = survey(30)
 OUTCOMES = {

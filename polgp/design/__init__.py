@@ -5,7 +5,7 @@ from polgp.design.design import Design, Encoded
 from polgp.design.formula import formula_columns, with_derived_columns
 from polgp.design.frames import as_frame, column, read_groups, read_weights
 from polgp.design.response import Response
-from polgp.design.terms import Input, Smooth, Term
+from polgp.design.terms import Input, Smooth, WrittenTerm
 from polgp.design.variables import Variable
 
 __all__ = [
@@ -14,8 +14,8 @@ __all__ = [
     "Input",
     "Response",
     "Smooth",
-    "Term",
     "Variable",
+    "WrittenTerm",
     "as_frame",
     "build_design",
     "column",

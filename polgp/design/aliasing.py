@@ -12,8 +12,8 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.design.collinearity import Spanned
-from polgp.design.factors import Rows
-from polgp.design.trend import Block, fill_trend
+from polgp.design.factors import Cases
+from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.wording import listing
 
 _ROUNDING = 1e-4  # of a dropped column's spread
@@ -21,7 +21,7 @@ _ROUNDING = 1e-4  # of a dropped column's spread
 
 @dataclass(frozen=True, eq=False)
 class Aliases:
-    blocks: tuple[Block, ...]  # those that take part in a dependence, with all their columns
+    blocks: tuple[ColumnBlock, ...]  # those that take part in a dependence, with all their columns
     null: Array  # (their columns, dropped columns): zero when applied to a fitted row
     spreads: Array  # of the dropped columns
     note: str
@@ -30,7 +30,7 @@ class Aliases:
     def variables(self) -> frozenset[str]:
         return frozenset(v for b in self.blocks for part in b.parts for v in part.factor.variables)
 
-    def gaps(self, rows: Rows, slope_in: str | None = None) -> Array:
+    def gaps(self, rows: Cases, slope_in: str | None = None) -> Array:
         """(rows, dropped columns); or their slopes, per standard deviation of a variable."""
         slopes = None
         if slope_in is not None:
@@ -41,7 +41,7 @@ class Aliases:
         return np.where(np.abs(gaps) > _ROUNDING * self.spreads, gaps, 0.0)
 
 
-def without_columns(blocks: Sequence[Block], dropped: Sequence[int]) -> list[Block]:
+def without_columns(blocks: Sequence[ColumnBlock], dropped: Sequence[int]) -> list[ColumnBlock]:
     starts = np.cumsum([0, *(len(block.names) for block in blocks)])
     return [
         replace(block, dropped=tuple(int(j - start) for j in dropped if start <= j < stop))
@@ -49,7 +49,7 @@ def without_columns(blocks: Sequence[Block], dropped: Sequence[int]) -> list[Blo
     ]
 
 
-def find_aliases(blocks: Sequence[Block], spanned: Spanned) -> Aliases:
+def find_aliases(blocks: Sequence[ColumnBlock], spanned: Spanned) -> Aliases:
     """`spanned` is of the blocks' columns, before any is dropped."""
     owner = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
     involved = np.unique(owner[spanned.null.any(axis=1)]).tolist()
@@ -61,7 +61,7 @@ def find_aliases(blocks: Sequence[Block], spanned: Spanned) -> Aliases:
     )
 
 
-def _note(owners: list[Block], spanned: Spanned) -> str:
+def _note(owners: list[ColumnBlock], spanned: Spanned) -> str:
     names = [name for block in dict.fromkeys(owners) for name in block.names]
     # A smooth's input joins the trend unasked, so nobody need hear that it left again.
     written = [k for k, j in enumerate(spanned.columns) if owners[j].term is not None]

@@ -15,11 +15,17 @@ from polgp.design.columns import is_missing
 from polgp.design.contrasts import reference_level
 from polgp.design.derived import is_derived
 from polgp.design.design import Design, Recipe
-from polgp.design.factors import Factor, Rows, arrange_levels, learn_factor
+from polgp.design.factors import Cases, Factor, arrange_levels, learn_factor
 from polgp.design.formula import Formula, parse_formula
 from polgp.design.frames import as_frame, column, complete_rows
 from polgp.design.response import KINDS, Response, ResponseReader
-from polgp.design.terms import Term, TermBuilder, check_coordinates, joint_labels, trend_claims
+from polgp.design.terms import (
+    TermBuilder,
+    WrittenTerm,
+    check_coordinates,
+    joint_labels,
+    trend_claims,
+)
 from polgp.design.variables import Variable, learn_variable, narrow_variable
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, FormulaError, OptionError
@@ -200,7 +206,7 @@ def _read_response(
     return reader, reader.learn(data)
 
 
-def _read_variables(formula: Formula, data: pd.DataFrame, like: Design | None) -> Rows:
+def _read_variables(formula: Formula, data: pd.DataFrame, like: Design | None) -> Cases:
     variables, cleaned = {}, {}
     for name in formula.predictors:
         if like is not None:
@@ -221,10 +227,10 @@ def _read_variables(formula: Formula, data: pd.DataFrame, like: Design | None) -
             if atom.contrasts is not None:
                 variable = replace(variable, reference=reference_level(atom, variable))
         variables[name], cleaned[name] = variable, values
-    return Rows(pd.DataFrame(cleaned, index=pd.RangeIndex(len(data))), variables)
+    return Cases(pd.DataFrame(cleaned, index=pd.RangeIndex(len(data))), variables)
 
 
-def _learn_factors(formula: Formula, rows: Rows, like: Design | None) -> dict[str, Factor]:
+def _learn_factors(formula: Formula, rows: Cases, like: Design | None) -> dict[str, Factor]:
     factors: dict[str, Factor] = {}
     plain = {atom.label for term in formula.plain for atom in term}
     for atom, role in formula.uses:
@@ -261,7 +267,7 @@ def _check_varies(factor: Factor, values: Array) -> None:
 
 def _joining_blocks(
     formula: Formula, joining: Sequence[Factor], like: Design | None
-) -> list[trend.Block]:
+) -> list[trend.ColumnBlock]:
     """The inputs of smooths that are no plain terms."""
     written = {term[0].label for term in formula.plain if len(term) == 1}
     blocks = [trend.input_block(factor) for factor in joining if factor.label not in written]
@@ -269,8 +275,8 @@ def _joining_blocks(
 
 
 def _full_rank_trend(
-    blocks: list[trend.Block], rows: Rows, like: Design | None
-) -> tuple[list[trend.Block], Array, Aliases | None]:
+    blocks: list[trend.ColumnBlock], rows: Cases, like: Design | None
+) -> tuple[list[trend.ColumnBlock], Array, Aliases | None]:
     """Drop each column that those before it span."""
     H = trend.fill_trend(blocks, rows)
     spanned = spanned_columns(H) if like is None or like.aliases else None
@@ -287,8 +293,8 @@ def _full_rank_trend(
 
 
 def _with_trend_columns(
-    terms: Sequence[Term], owners: Mapping[Factor, int], blocks: Sequence[trend.Block]
-) -> list[Term]:
+    terms: Sequence[WrittenTerm], owners: Mapping[Factor, int], blocks: Sequence[trend.ColumnBlock]
+) -> list[WrittenTerm]:
     by_column = [block for block in blocks for _ in block.columns]
     owner = [owners.get(b.parts[0].factor) if len(b.parts) == 1 else None for b in by_column]
     return [
@@ -298,7 +304,7 @@ def _with_trend_columns(
 
 
 def _annotate(
-    variable: Variable, factors: Mapping[str, Factor], blocks: Sequence[trend.Block]
+    variable: Variable, factors: Mapping[str, Factor], blocks: Sequence[trend.ColumnBlock]
 ) -> Variable:
     """Add what is known only once the factors and the trend are."""
     using = [b for b in blocks if any(variable.name in p.factor.variables for p in b.parts)]

@@ -11,11 +11,11 @@ import pandas as pd
 from polgp.arrays import Array, Indices, Mask
 from polgp.design.aliasing import Aliases
 from polgp.design.derived import Derived
-from polgp.design.factors import Factor, Rows
+from polgp.design.factors import Cases, Factor
 from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
-from polgp.design.terms import Input, Source, Term, check_coordinates
-from polgp.design.trend import Block, fill_trend
+from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
+from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.variables import Variable
 from polgp.design.wording import count_rows, suggest
 from polgp.errors import ExtrapolationWarning, OptionError
@@ -33,21 +33,21 @@ class Recipe:
     """Everything that was learnt from the data about turning rows into arrays."""
 
     factors: dict[str, Factor]
-    sources: tuple[Source, ...]
-    blocks: tuple[Block, ...]
+    sources: tuple[InputRecipe, ...]
+    blocks: tuple[ColumnBlock, ...]
     offsets: tuple[Factor, ...]
     response: ResponseReader | None
     derived: Derived
     as_r: bool  # False for a saved fit whose formula was read as formulaic reads it
 
-    def encode(self, rows: Rows, H: Array | None = None) -> Encoded:
+    def encode(self, rows: Cases, H: Array | None = None) -> Encoded:
         X = np.empty((len(rows), len(self.sources)))
         for index, source in enumerate(self.sources):
             X[:, index] = source.values(rows)
         offset = sum((rows[factor][:, 0] for factor in self.offsets), np.zeros(len(rows)))
         return Encoded(X, fill_trend(self.blocks, rows) if H is None else H, offset)
 
-    def derivative(self, rows: Rows, variable: str) -> Encoded:
+    def derivative(self, rows: Cases, variable: str) -> Encoded:
         used = [source.factor for source in self.sources] + list(self.offsets)
         used += [part.factor for block in self.blocks for part in block.parts]
         slopes = {
@@ -93,7 +93,7 @@ class Design:
     frame: pd.DataFrame  # the right-hand side's variables, cleaned, indexed from 0
     variables: dict[str, Variable]
     inputs: tuple[Input, ...]
-    terms: tuple[Term, ...]
+    terms: tuple[WrittenTerm, ...]
     columns: tuple[str, ...]  # of H
     plain_terms: dict[str, tuple[int, ...]]  # each plain term's columns of H
     response: Response | None
@@ -111,14 +111,14 @@ class Design:
         return len(self.kept) - len(self.frame) - self.n_excluded
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
-        rows = Rows(frame, self.variables)
+        rows = Cases(frame, self.variables)
         check_coordinates(self.terms, self.recipe.sources, rows)
         return self.recipe.encode(rows)
 
     def derivative(self, frame: pd.DataFrame, variable: str) -> Encoded:
         """Each row's derivative of X, H and the offset, per unit of a continuous variable."""
         self._continuous(variable)
-        return self.recipe.derivative(Rows(frame, self.variables), variable)
+        return self.recipe.derivative(Cases(frame, self.variables), variable)
 
     @cached_property
     def reaches(self) -> dict[str, Reach]:
@@ -126,7 +126,7 @@ class Design:
 
     def encode_within_reach(self, frame: pd.DataFrame, variable: str, slope: bool) -> Encoded:
         """What `encode` or `derivative` gives, in the columns that the variable reaches."""
-        rows, recipe = Rows(frame, self.variables), self.reaches[variable].recipe
+        rows, recipe = Cases(frame, self.variables), self.reaches[variable].recipe
         if slope:
             return recipe.derivative(rows, self._continuous(variable).name)
         check_coordinates(self.terms, self.recipe.sources, rows)
@@ -151,7 +151,7 @@ class Design:
         cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
         if self.aliases and len(frame):
-            gaps = self.aliases.gaps(Rows(frame, self.variables))
+            gaps = self.aliases.gaps(Cases(frame, self.variables))
             if count := np.count_nonzero(gaps.any(axis=1)):
                 warnings.warn(
                     f"Predictions are not identified in {count_rows(count)} of newdata: the fitted "

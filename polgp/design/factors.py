@@ -20,7 +20,7 @@ from polgp.design.wording import count_rows, listing, suggest
 from polgp.errors import DataError, FormulaError
 
 
-class Rows:
+class Cases:
     """A cleaned frame, on which each factor is evaluated at most once."""
 
     def __init__(self, frame: pd.DataFrame, variables: Mapping[str, Variable]) -> None:
@@ -58,7 +58,7 @@ class Factor:
     def variables(self) -> tuple[str, ...]:
         return self.expression.variables
 
-    def evaluate(self, rows: Rows) -> Any:
+    def evaluate(self, rows: Cases) -> Any:
         if self.coder is not None:
             if self.expression.is_variable:
                 return self.coder.codes(rows.frame[self.variables[0]])
@@ -72,12 +72,12 @@ class Factor:
             raise DataError(f"{self.label} is not finite in {count_rows(bad)}. {self._remedy()}")
         return values
 
-    def raw(self, rows: Rows) -> Any:
+    def raw(self, rows: Cases) -> Any:
         """The values (n, k) as text or numbers, even where they are new levels or undefined."""
         table = as_table(self.expression.evaluate(rows.operands(self.expression), self.state))
         return np.nan_to_num(table) if table.dtype.kind in "biuf" else table.astype(str)
 
-    def slope(self, rows: Rows, name: str) -> Array | None:
+    def slope(self, rows: Cases, name: str) -> Array | None:
         """The derivative (n, k) with respect to a variable, or None where that is all zero."""
         if self.coder is not None or name not in self.variables or name in self.steps:
             return None
@@ -132,7 +132,7 @@ def variable_factor(variable: Variable, *, categorical: bool, label: str | None 
     )
 
 
-def group_factor(name: str, rows: Rows) -> Factor:
+def group_factor(name: str, rows: Cases) -> Factor:
     variable = rows.variables[name]
     if variable.kind == "continuous":  # As in year + (1 | year).
         levels = tuple(plain(value) for value in np.unique(rows.frame[name]))
@@ -140,7 +140,7 @@ def group_factor(name: str, rows: Rows) -> Factor:
     return variable_factor(variable, categorical=True)
 
 
-def learn_factor(atom: FactorAtom, rows: Rows, like: Factor | None = None) -> Factor:
+def learn_factor(atom: FactorAtom, rows: Cases, like: Factor | None = None) -> Factor:
     """Fit a factor to the rows. With `like`, a transform stays the function that it was."""
     expression = atom.expression
     if expression.is_variable:
@@ -196,7 +196,7 @@ def _empty_cells(expression: Expression, series: pd.Series, levels: Any) -> tupl
     return tuple(cells.difference(levels, sort=False)) if len(cells) <= MAX_JOINT_LEVELS else ()
 
 
-def _has_other_levels(factor: Factor, rows: Rows) -> bool:
+def _has_other_levels(factor: Factor, rows: Cases) -> bool:
     """As when a fold finds its own breaks for cut(x, 3)."""
     if factor.coder is None or factor.state:
         return False

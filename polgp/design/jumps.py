@@ -10,7 +10,7 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.design.design import Design
-from polgp.design.factors import Factor, Rows
+from polgp.design.factors import Cases, Factor
 
 MOST_JUMPS = 12
 _WIDTH = 1e-10  # in standard deviations: across so little, nothing but a step changes
@@ -69,7 +69,7 @@ def _steps(design: Design, name: str) -> Iterator[tuple[Factor, Factor]]:
             for node in ast.walk(ast.parse(whole.code)):
                 if isinstance(node, ast.Compare) and alias in (code := ast.unparse(node)):
                     step = Factor(factor.label, replace(whole, code=code))
-                    step.raw(Rows(design.frame, design.variables))  # to learn any median(x) in it
+                    step.raw(Cases(design.frame, design.variables))  # to learn any median(x) in it
                     yield step, factor
 
 
@@ -87,7 +87,7 @@ class _Line:
     def _values(self, points: Array) -> Array:
         frame = self.row.iloc[np.zeros(len(points), dtype=np.intp)].reset_index(drop=True)
         frame[self.variable.name] = points
-        return self.factor.raw(Rows(frame, self.design.variables))
+        return self.factor.raw(Cases(frame, self.design.variables))
 
     def breaks(self, jumps: list[Jump], points: Array) -> list[Jump]:
         """Those at which this factor does more than bend."""

@@ -26,22 +26,22 @@ class Slot(NamedTuple):
     members: tuple[tuple[int, Coding], ...]
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
     slots: list[Slot]
     lacking: tuple[tuple[int, ...], ...] = ()  # margins whose absence lets reference levels matter
 
 
 @lru_cache(maxsize=128)
-def lay_out(terms: Terms, kinds: tuple[Kind, ...], intercept: bool, as_r: bool) -> Layout:
+def lay_out(terms: Terms, kinds: tuple[Kind, ...], intercept: bool, as_r: bool) -> Arrangement:
     usual = _as_formulaic(terms, kinds, intercept)
     if not as_r or "basis" in kinds or set(kinds) <= {"number"}:
-        return Layout(usual)
+        return Arrangement(usual)
     constant = {frozenset[int]()} if intercept else set()
     slots = list(_as_r(terms, kinds, intercept))
     span = _span(slots, kinds) | constant
     whole = [Slot(0, tuple((i, "full") for i in term)) for term in terms]
     lacking = tuple(sorted(tuple(sorted(margin)) for margin in _span(whole, kinds) - span))
-    return Layout(usual if _span(usual, kinds) | constant == span else slots, lacking)
+    return Arrangement(usual if _span(usual, kinds) | constant == span else slots, lacking)
 
 
 def _span(slots: list[Slot], kinds: tuple[Kind, ...]) -> set[frozenset[int]]:

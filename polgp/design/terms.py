@@ -8,7 +8,7 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.design import limits
 from polgp.design.atoms import FactorAtom, GroupAtom, SmoothAtom
-from polgp.design.factors import Factor, Rows, group_factor, variable_factor
+from polgp.design.factors import Cases, Factor, group_factor, variable_factor
 from polgp.design.formula import Formula
 from polgp.design.frames import looks_continuous
 from polgp.design.variables import spread_of
@@ -43,7 +43,7 @@ class Smooth:
 
 
 @dataclass(frozen=True)
-class Term:
+class WrittenTerm:
     """The product of its smooths, times 1[same group] if it has a group."""
 
     label: str  # "" for the default joint kernel
@@ -53,14 +53,14 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class InputRecipe:
     """How a column of X is computed: (factor - origin) / unit."""
 
     factor: Factor
     origin: float = 0.0
     unit: float = 1.0
 
-    def values(self, rows: Rows) -> Array:
+    def values(self, rows: Cases) -> Array:
         values = rows[self.factor]
         return values if self.factor.coder else (values[:, 0] - self.origin) / self.unit
 
@@ -70,27 +70,27 @@ class TermBuilder:
 
     def __init__(
         self,
-        rows: Rows,
+        rows: Cases,
         factors: Mapping[str, Factor],
-        like: Sequence[tuple[Input, Source]] | None,
+        like: Sequence[tuple[Input, InputRecipe]] | None,
     ) -> None:
         self.rows = rows
         self.factors = factors
         self.like = like
         self.inputs: list[Input] = []
-        self.sources: list[Source] = []
+        self.sources: list[InputRecipe] = []
         self._index: dict[tuple[str, bool, bool], int] = {}
 
-    def terms(self, formula: Formula, joint: Collection[str]) -> list[Term]:
+    def terms(self, formula: Formula, joint: Collection[str]) -> list[WrittenTerm]:
         """`joint` holds the labels of the plain factors that enter the default kernel."""
         terms = []
         if joint:
             chosen = self._joint_factors(formula, joint)
             inputs = dict.fromkeys(self._add(factor) for factor in chosen)
-            terms.append(Term("", (Smooth(tuple(inputs)),)))
+            terms.append(WrittenTerm("", (Smooth(tuple(inputs)),)))
         for term in formula.random:
             if isinstance(term, GroupAtom):
-                terms.append(Term(term.label, (), self._add_group(term.group)))
+                terms.append(WrittenTerm(term.label, (), self._add_group(term.group)))
                 continue
             label = ":".join(atom.label for atom in term)
             smooths = tuple(self._smooth(atom) for atom in term)
@@ -99,7 +99,7 @@ class TermBuilder:
                 raise FormulaError(
                     f"{label} has two by= groups. Make one column that names their combinations."
                 )
-            terms.append(Term(label, smooths, groups.pop() if groups else None))
+            terms.append(WrittenTerm(label, smooths, groups.pop() if groups else None))
         return terms
 
     def _joint_factors(self, formula: Formula, joint: Collection[str]) -> list[Factor]:
@@ -164,13 +164,13 @@ class TermBuilder:
             self.sources.append(source)
         return self._index[key]
 
-    def _describe(self, factor: Factor, group: bool) -> tuple[Input, Source]:
+    def _describe(self, factor: Factor, group: bool) -> tuple[Input, InputRecipe]:
         name, variables = factor.expression.label, factor.variables
         like = self.like[len(self.inputs)] if self.like else None
         if factor.coder is not None:
             count = len(factor.coder.levels)
             kind = like[0].kind if like else "binary" if count == 2 and not group else "categorical"
-            return Input(name, variables, kind, n_levels=count), Source(factor)
+            return Input(name, variables, kind, n_levels=count), InputRecipe(factor)
         values = self.rows[factor][:, 0]
         distinct = np.unique(values)
         has_slope = any(
@@ -183,7 +183,7 @@ class TermBuilder:
         else:
             origin, unit = float(values.mean()), spread_of(values)
             described = Input(name, variables, "continuous", origin, unit, len(distinct))
-        return described, Source(factor, origin, unit)
+        return described, InputRecipe(factor, origin, unit)
 
 
 def joint_labels(formula: Formula, factors: Mapping[str, Factor], linear_trend: bool) -> set[str]:
@@ -198,7 +198,7 @@ def joint_labels(formula: Formula, factors: Mapping[str, Factor], linear_trend: 
     }
 
 
-def trend_claims(terms: Sequence[Term], inputs: Sequence[Input]) -> dict[int, int]:
+def trend_claims(terms: Sequence[WrittenTerm], inputs: Sequence[Input]) -> dict[int, int]:
     """Each input that belongs in the linear trend, and the term on whose behalf it joins."""
     claims: dict[int, int] = {}
     simplest_first = sorted(
@@ -218,7 +218,9 @@ def trend_claims(terms: Sequence[Term], inputs: Sequence[Input]) -> dict[int, in
     return dict(sorted(claims.items()))
 
 
-def check_coordinates(terms: Sequence[Term], sources: Sequence[Source], rows: Rows) -> None:
+def check_coordinates(
+    terms: Sequence[WrittenTerm], sources: Sequence[InputRecipe], rows: Cases
+) -> None:
     ranges = (("longitude", -180, 360), ("latitude", -90, 90))
     for smooth in (s for term in terms for s in term.smooths if s.distance == "sphere"):
         for column, (meaning, low, high) in zip(smooth.inputs, ranges, strict=True):

@@ -12,7 +12,7 @@ from polgp.arrays import Array, Indices
 from polgp.design import limits
 from polgp.design.atoms import FactorAtom
 from polgp.design.contrasts import coding
-from polgp.design.factors import Factor, Rows
+from polgp.design.factors import Cases, Factor
 from polgp.design.formula import Formula
 from polgp.design.layout import Coding, Kind, lay_out
 from polgp.design.wording import listing, quoted
@@ -49,7 +49,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ColumnBlock:
     """Adjacent columns of H: every product of one column from each part."""
 
     term: str | None  # the plain term that it belongs to
@@ -62,7 +62,7 @@ class Block:
         dropped = set(self.dropped)
         return tuple(name for j, name in enumerate(self.names) if j not in dropped)
 
-    def write(self, out: Array, rows: Rows) -> None:
+    def write(self, out: Array, rows: Cases) -> None:
         """Put the columns into `out`, which holds zeros."""
         if not self.parts:
             out[:] = 1.0
@@ -73,7 +73,7 @@ class Block:
         else:
             out[:] = reduce(_products, [part.columns(rows[part.factor]) for part in self.parts])
 
-    def write_slopes(self, out: Array, rows: Rows, slopes: Slopes) -> None:
+    def write_slopes(self, out: Array, rows: Cases, slopes: Slopes) -> None:
         """Put their derivatives into `out`, by the product rule."""
         for varied in self.parts:
             if varied.factor in slopes:
@@ -90,7 +90,7 @@ def _products(left: Array, right: Array) -> Array:
     return (right[:, :, None] * left[:, None, :]).reshape(len(left), width)
 
 
-def fill_trend(blocks: Sequence[Block], rows: Rows, slopes: Slopes | None = None) -> Array:
+def fill_trend(blocks: Sequence[ColumnBlock], rows: Cases, slopes: Slopes | None = None) -> Array:
     """H on these rows; or its derivative, given the derivatives of the factors that have one."""
     width = sum(len(block.names) - len(block.dropped) for block in blocks)
     check_cells(len(rows), width)
@@ -134,13 +134,13 @@ def check_levels(factor: Factor, rows: int, lenient: bool) -> None:
         )
 
 
-def intercept_block() -> Block:
-    return Block(None, (), ("Intercept",))
+def intercept_block() -> ColumnBlock:
+    return ColumnBlock(None, (), ("Intercept",))
 
 
-def input_block(factor: Factor) -> Block:
+def input_block(factor: Factor) -> ColumnBlock:
     """The column that a smooth's input adds to the trend."""
-    return Block(None, (Part(factor, (factor.label,)),), (factor.label,))
+    return ColumnBlock(None, (Part(factor, (factor.label,)),), (factor.label,))
 
 
 def too_few_rows(rows: int, columns: int) -> DataError:
@@ -152,7 +152,7 @@ def too_few_rows(rows: int, columns: int) -> DataError:
 
 def plain_blocks(
     formula: Formula, factors: Mapping[str, Factor], rows: int, lenient: bool
-) -> tuple[list[Block], list[str]]:
+) -> tuple[list[ColumnBlock], list[str]]:
     """Returns also a note, if the model depends on the reference levels."""
     terms, intercept = formula.plain, formula.intercept
     plain = {atom.label for term in terms for atom in term}
@@ -190,7 +190,7 @@ def plain_blocks(
         parts = tuple(_part(atoms[i], fitted[i], how, lenient) for i, how in members)
         products = itertools.product(*(part.names for part in reversed(parts)))
         names = tuple(":".join(reversed(product)) for product in products)
-        blocks.append(Block(":".join(atom.label for atom in terms[term]), parts, names))
+        blocks.append(ColumnBlock(":".join(atom.label for atom in terms[term]), parts, names))
     return blocks, notes
 
 

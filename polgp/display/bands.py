@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.design import Variable, column
 from polgp.design.columns import as_numbers, is_missing, storage_of
-from polgp.effects.averages import Averages, Block, response_levels
+from polgp.effects.averages import Averages, CellBatch, response_levels
 from polgp.effects.contrasts import Contrast, check_count
 from polgp.effects.estimand import Estimand
 from polgp.effects.margins import cells_of, marginal_effects
@@ -99,7 +99,7 @@ def posterior_band(
         if variable.kind == "continuous":
             own, settings = population.crossed(fitted, name, some), ()  # type: ignore[assignment]
         cells, matrix = cells_of(contrast, [settings])
-        blocks.append(Block(own, cells))
+        blocks.append(CellBatch(own, cells))
         matrices.append(sparse.kron(matrix, sparse.eye_array(own.n_groups * (len(outcomes) or 1))))
         keys += [
             (x, ", ".join(filter(None, [own_name, group, label(outcome)])), code)

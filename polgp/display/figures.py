@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from polgp.design import Design, Term, Variable
+from polgp.design import Design, Variable, WrittenTerm
 from polgp.effects.averages import response_levels
 from polgp.effects.captions import quantity
 from polgp.effects.components import (
@@ -86,7 +86,7 @@ def components(fitted: Fitted, alpha: float, seed: int) -> Figure:
     return plots.components(panels, ylabel=f"Contribution to {quantity(fitted, 'link')}")
 
 
-def _between_rows(design: Design, term: Term, data: pd.DataFrame) -> pd.DataFrame:
+def _between_rows(design: Design, term: WrittenTerm, data: pd.DataFrame) -> pd.DataFrame:
     """A grid for each of a term's curves. Straight lines across gaps would hide the doubt there."""
     names = term_variables(design, term)
     if len(names) != 1 or design.variables[name := names[0]].levels:

@@ -6,15 +6,14 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.covariance.linalg import chunks
 from polgp.effects.captions import uncertainty
 from polgp.effects.contrasts import predictors
 from polgp.effects.effects import Effects
 from polgp.effects.margins import marginal_effects
 from polgp.errors import DataError
 from polgp.fitting import Fitted, checks
-from polgp.inference.mcmc import chain_diagnostics
-from polgp.inference.representation import describe
+from polgp.hyper.mcmc import chain_diagnostics
+from polgp.linalg import chunks
 from polgp.report import Report, fit_summary
 from polgp.report.cells import label
 
@@ -23,7 +22,7 @@ _LATENT_NAMES = {"laplace": "Laplace", "ep": "EP", "vi": "VI"}
 
 
 def approximation(fitted: Fitted) -> str:
-    names = describe(fitted.posterior.mode.layout, fitted.model.kernels)
+    names = fitted.posterior.mode.layout.describe(fitted.model.kernels)
     return "exact" if set(names) <= {"exact"} else " + ".join(names)
 
 

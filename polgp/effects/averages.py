@@ -11,15 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Matrix
-from polgp.covariance import Rows
-from polgp.covariance.linalg import members
 from polgp.effects.population import Population
 from polgp.effects.response import (
     Cell,
     Change,
     Functional,
     Lens,
-    Response,
+    ResponseAt,
     encode,
     encode_change,
     is_linear,
@@ -28,11 +26,14 @@ from polgp.effects.response import (
     set_values,
 )
 from polgp.fitting import Fitted
-from polgp.inference import Conditional, Posterior, Projection
-from polgp.inference.paths import draw_paths
-from polgp.inference.projection import suits_a_sketch
-from polgp.inference.sums import Adder, Sums
 from polgp.kernels import Points
+from polgp.latent.conditional import Conditional
+from polgp.latent.projection import Projection, suits_a_sketch
+from polgp.linalg import members
+from polgp.posterior.paths import draw_paths
+from polgp.posterior.posterior import Posterior
+from polgp.posterior.sums import Adder, Sums
+from polgp.terms.basis import Rows
 
 _ENCODED_CELLS = 4_000_000
 _SLAB_COLUMNS = 2_000  # that a slab's changes may hold between them
@@ -43,7 +44,7 @@ _SIMULATED_CELLS = 20_000_000
 Advance = Callable[[int], object]  # told of each batch of rows done, out of `n_rows`
 
 
-class Block(NamedTuple):
+class CellBatch(NamedTuple):
     """Averages whose covariance is computed together, ordered by cell, group and response."""
 
     population: Population
@@ -68,7 +69,7 @@ def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
 @dataclass(eq=False)
 class Averages:
     fitted: Fitted
-    blocks: Sequence[Block]
+    blocks: Sequence[CellBatch]
     scale: str
 
     def __post_init__(self) -> None:
@@ -147,7 +148,7 @@ class Averages:
             # A sketch's errors cancel only in a long average, so the smallest group decides.
             sketched = suits_a_sketch(lens.spread or conditional, slab.population.smallest_group)
             for part in conditional.chunks(len(slab.value.rows)):
-                response = Response(lens, family, slab.value.part(part), sketched)
+                response = ResponseAt(lens, family, slab.value.part(part), sketched)
                 averaging, adder = self._averaging(slab, part), Adder(response.base)
                 for block, cell, change in slab.uses:
                     mean, parts = response(change and change.part(part))
@@ -165,7 +166,7 @@ class Averages:
         values = [np.empty((len(b.cells), self.responses, len(b.population))) for b in self.blocks]
         for slab in self._slabs():
             for part in lens.conditional.chunks(len(slab.value.rows)):
-                response = Response(lens, family, slab.value.part(part))
+                response = ResponseAt(lens, family, slab.value.part(part))
                 own = slice(slab.start + part.start, slab.start + part.stop)
                 for block, cell, change in slab.uses:
                     values[block][cell, :, own] = response(change and change.part(part)).mean

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polgp.fitting import Fitted, checks
-from polgp.inference.survey import Strata
+from polgp.posterior.survey import Strata
 from polgp.report.cells import label
 
 AVERAGE_EFFECTS = "Average marginal effects on"

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polgp.arrays import Array, Indices
-from polgp.covariance import Rows
-from polgp.design import Design, Term
+from polgp.design import Design, WrittenTerm
 from polgp.effects.deviations import (
     Placement,
     group_mean,
@@ -22,7 +21,8 @@ from polgp.effects.split import split_kernel
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.probes import sample_frame, sample_positions
-from polgp.inference.paths import Paths
+from polgp.posterior.paths import Paths
+from polgp.terms.basis import Rows
 
 INTERCEPT, OFFSET, NOISE = "Intercept", "offset", "noise"
 MOST_COMPONENT_ROWS = 20_000  # each holds 1,000 draws of every term
@@ -99,16 +99,16 @@ def _splits(fitted: Fitted, split: bool) -> bool:
     return split and fitted.model.is_anova
 
 
-def term_variables(design: Design, term: Term) -> tuple[str, ...]:
+def term_variables(design: Design, term: WrittenTerm) -> tuple[str, ...]:
     return tuple(dict.fromkeys(v for j in term_inputs(term) for v in design.inputs[j].variables))
 
 
-def term_label(design: Design, term: Term) -> str:
+def term_label(design: Design, term: WrittenTerm) -> str:
     """As written in the formula. The joint kernel is named after its variables."""
     return term.label or f"gp({', '.join(term_variables(design, term))})"
 
 
-def _trend_columns(design: Design, term: Term) -> list[int]:
+def _trend_columns(design: Design, term: WrittenTerm) -> list[int]:
     """The columns of H that count as part of a term. The joint kernel takes all plain terms."""
     if term.label:
         return list(term.trend_columns)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.design import Design, Term
+from polgp.design import Design, WrittenTerm
 from polgp.effects.population import distinct
 from polgp.errors import SizeError
 from polgp.kernels import Points
@@ -23,11 +23,11 @@ class Placement(NamedTuple):
     shared: Array | None = None
 
 
-def term_inputs(term: Term) -> list[int]:
+def term_inputs(term: WrittenTerm) -> list[int]:
     return sorted({j for smooth in term.smooths for j in smooth.inputs})
 
 
-def shared_curve(design: Design, term: Term) -> int | None:
+def shared_curve(design: Design, term: WrittenTerm) -> int | None:
     """The ungrouped term on the same inputs, of which a grouped one is the deviation."""
     alike = [
         i
@@ -40,7 +40,7 @@ def shared_curve(design: Design, term: Term) -> int | None:
     return alike[0] if alike and term.group is not None else None
 
 
-def place(design: Design, term: Term, X: Array) -> Placement:
+def place(design: Design, term: WrittenTerm, X: Array) -> Placement:
     own = term_inputs(term)
     first, point_of = distinct(X[:, own + ([] if term.group is None else [term.group])])
     if term.group is None or (term.smooths and shared_curve(design, term) is None):
@@ -59,7 +59,7 @@ def place(design: Design, term: Term, X: Array) -> Placement:
     return Placement(Points(np.vstack([X[first], crossed])), point_of, first, shared)
 
 
-def group_mean(term: Term, placement: Placement, drawn: Array, X: Array) -> Array:
+def group_mean(term: WrittenTerm, placement: Placement, drawn: Array, X: Array) -> Array:
     """The mean over groups of a term's draws, at the inputs X."""
     shared, own = placement.shared, term_inputs(term)
     assert shared is not None

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
 from polgp.arrays import Array, Indices, Matrix
-from polgp.covariance.linalg import symmetric_root
 from polgp.effects.averages import Advance, Averages, Coefficients
 from polgp.effects.response import Lens
 from polgp.effects.target import (
@@ -21,9 +20,10 @@ from polgp.effects.target import (
     sampling_covariance,
     shares,
 )
-from polgp.inference import Mixture
-from polgp.inference.leftover import leftover_covariance, spare_covariance
-from polgp.inference.sums import data_covariance, stack
+from polgp.linalg import symmetric_root
+from polgp.posterior.leftover import leftover_covariance, spare_covariance
+from polgp.posterior.posterior import Mixture
+from polgp.posterior.sums import data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
 
 
@@ -102,7 +102,7 @@ class _Component(NamedTuple):
     mean: Array
     covariance: Array
     loadings: Array
-    cross: Array | None
+    cross: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ class Estimand:
         covariance = leftover_covariance(batch, self.averages.posterior.spares, joint)
         covariance = self.matrix @ (self.matrix @ (covariance + data_covariance(batch))).T
         loadings, cross = stack(batch)
-        loadings, cross = self.matrix @ loadings, None if cross is None else self.matrix @ cross
+        loadings, cross = self.matrix @ loadings, self.matrix @ cross
         spare = self.matrix @ np.vstack([sums.spare_features for sums in batch])
         covariance += spare_covariance(lens.conditional, spare, loadings, cross)
         return _Component(self.matrix @ mean, covariance, loadings, cross)

@@ -16,15 +16,15 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Mask, Matrix
-from polgp.covariance.linalg import chunks
 from polgp.design import Design
-from polgp.design.factors import Rows
+from polgp.design.factors import Cases
 from polgp.design.wording import listing
 from polgp.effects.averages import Averages
 from polgp.effects.contrasts import Contrast
 from polgp.effects.estimand import Moments, Source
 from polgp.effects.population import Population
 from polgp.effects.response import Cell, set_values
+from polgp.linalg import chunks
 
 _CANCELLED = 1e-6  # of the gaps' own size
 
@@ -150,7 +150,7 @@ def _row_gaps(
     aliases, slope_in = design.aliases, None if cell.value else cell.variable
     assert aliases is not None
     for part in chunks(len(frame), len(aliases.null) // 16):
-        rows = Rows(set_values(design, frame.iloc[part], cell.settings), design.variables)
+        rows = Cases(set_values(design, frame.iloc[part], cell.settings), design.variables)
         if slope_in is None or slope_in in aliases.variables:
             gaps = aliases.gaps(rows, slope_in)
         else:

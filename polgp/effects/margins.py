@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.effects.averages import Averages, Block, Coefficients, response_levels
+from polgp.effects.averages import Averages, CellBatch, Coefficients, response_levels
 from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
 from polgp.effects.effects import Effects
@@ -118,7 +118,7 @@ def _tabulate(
     for contrast in contrasts:
         cells, matrix = cells_of(contrast, grid)
         population, sampled = _population_for(fitted, shared, contrast, grid)
-        blocks.append(Block(population, cells))
+        blocks.append(CellBatch(population, cells))
         matrices.append(sparse.kron(matrix, sparse.eye_array(each)))
         notes += sampled + ([contrast.note] if contrast and contrast.note else [])
     if draw is not None and not all(len(block.population.kind_of) for block in blocks):

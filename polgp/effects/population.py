@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
-from polgp.covariance import Rows
-from polgp.covariance.linalg import chunks, members
 from polgp.design import column, read_groups, read_weights
 from polgp.design.frames import as_rows
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.assemble import value_rows
-from polgp.inference import distinct_rows
 from polgp.kernels import Points
+from polgp.latent.model import distinct_rows
+from polgp.linalg import chunks, members
+from polgp.terms.basis import Rows
 
 MOST_SUBGROUPS = 1_000
 

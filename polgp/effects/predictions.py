@@ -11,15 +11,16 @@ import pandas as pd
 from scipy.special import expit, logit, ndtri
 
 from polgp.arrays import Array
-from polgp.covariance.linalg import chunks
 from polgp.effects.averages import response_levels
 from polgp.effects.population import read_rows
 from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, SizeError
 from polgp.families import Family, Outcomes
 from polgp.fitting import Fitted, checks
-from polgp.inference import Conditional, Mixture
-from polgp.inference.paths import draw_paths
+from polgp.latent.conditional import Conditional
+from polgp.linalg import chunks
+from polgp.posterior.paths import draw_paths
+from polgp.posterior.posterior import Mixture
 
 MOST_DRAWN_VALUES = 100_000_000
 _COLUMNS = ("mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper")

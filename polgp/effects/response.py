@@ -14,14 +14,15 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.covariance import Move, Rows
-from polgp.covariance.linalg import row_dot
 from polgp.design import Design
 from polgp.effects.contrasts import Settings
 from polgp.families import Family
 from polgp.fitting import Fitted
 from polgp.fitting.assemble import slope_move, value_move, value_rows
-from polgp.inference import Conditional, Moved, Projection
+from polgp.latent.conditional import Conditional
+from polgp.latent.projection import Moved, Projection
+from polgp.linalg import row_dot
+from polgp.terms.basis import Move, Rows
 
 
 class Cell(NamedTuple):
@@ -117,7 +118,7 @@ class Linearised(NamedTuple):
     parts: list[tuple[Projection, Array]]
 
 
-class Response:
+class ResponseAt:
     """A chunk of rows on the link scale, or on the response scale of a `family`."""
 
     def __init__(

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polgp.arrays import Array
-from polgp.covariance.linalg import chunks
 from polgp.effects.averages import Advance, response_levels
 from polgp.effects.contrasts import Contrast, read_contrasts
 from polgp.effects.heaps import unidentified_slopes
@@ -17,7 +16,7 @@ from polgp.effects.response import (
     Cell,
     Change,
     Linearised,
-    Response,
+    ResponseAt,
     encode,
     encode_change,
     is_linear,
@@ -27,6 +26,7 @@ from polgp.effects.response import (
 from polgp.effects.ties import tied_columns
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
+from polgp.linalg import chunks
 from polgp.runtime import progress_bar
 
 MOST_ROW_EFFECTS = 20_000_000
@@ -83,7 +83,7 @@ def _moments(
         for weight, lens in zip(posterior.weights, lenses(fitted), strict=True):
             parts, family = [], response_family(fitted, lens.conditional, scale)
             for part in lens.conditional.chunks(len(own)):
-                response = Response(lens, family, value.part(part))
+                response = ResponseAt(lens, family, value.part(part))
                 parts.append(_chunk(response, [c and c.part(part) for c in changes], contrast))
                 advance(parts[-1].shape[-1])
             mean, variance = np.concatenate(parts, axis=-1)
@@ -93,7 +93,7 @@ def _moments(
     return np.concatenate(found, axis=-1)
 
 
-def _chunk(response: Response, changes: list[Change | None], contrast: Contrast) -> Array:
+def _chunk(response: ResponseAt, changes: list[Change | None], contrast: Contrast) -> Array:
     base = response(changes[contrast.pairs[0][0] if contrast.pairs else 0])
     negative = [(projection, -values) for projection, values in base.parts]
     others = (response(changes[high]) for _, high in contrast.pairs)

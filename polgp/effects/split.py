@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.covariance import Rows
-from polgp.covariance.linalg import members
 from polgp.fitting import Fitted
-from polgp.inference.paths import Paths
+from polgp.linalg import members
+from polgp.posterior.paths import Paths
+from polgp.terms.basis import Rows
 
 OTHER_INTERACTIONS = "other interactions"
 _MOST_INTERACTIONS = 10

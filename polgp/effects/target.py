@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
-from polgp.covariance.blocks import dense
 from polgp.design import read_groups
 from polgp.effects.averages import Averages, Coefficients
 from polgp.effects.population import Selection, read_rows
@@ -18,9 +17,10 @@ from polgp.effects.response import Lens
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.sample import cluster_codes
-from polgp.inference.clusters import summing
-from polgp.inference.laplace import laplace
-from polgp.inference.survey import Replicates
+from polgp.latent.laplace import laplace
+from polgp.posterior.clusters import summing
+from polgp.posterior.survey import Replicates
+from polgp.solvers.blocks import dense
 
 _NEGLIGIBLE = 1e-12  # the weight of a row that a replicate leaves out; solvers divide by it
 

@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from polgp.design import Design
-from polgp.inference.parameters import Normal, Parameter
-from polgp.inference.screening import FINE_INPUTS
+from polgp.hyper.priors import Normal
+from polgp.hyper.screening import FINE_INPUTS
+from polgp.latent.space import Parameter
 from polgp.terms import Anova, Axis, Curves, Levels
 
 SMOOTHNESS = "smoothness"

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
-from polgp.covariance import Move, Rows
 from polgp.design import Design, Encoded
 from polgp.errors import OptionError
 from polgp.families import Family, Outcomes
@@ -15,9 +14,10 @@ from polgp.fitting import trend as priors
 from polgp.fitting.options import Options
 from polgp.fitting.space import build_space, family_parameter
 from polgp.fitting.terms import inputs_within_clusters, read_terms
-from polgp.inference import Model, distinct_rows
-from polgp.inference.representation import check_exact_size, is_plain
+from polgp.hyper.representation import check_exact_size, is_plain
 from polgp.kernels import Kernel, Points
+from polgp.latent.model import Model, distinct_rows
+from polgp.terms.basis import Move, Rows
 
 
 def value_rows(encoded: Encoded) -> Rows:

@@ -6,8 +6,8 @@ from polgp.design import Design
 from polgp.errors import OptionError
 from polgp.fitting.anova import OWN_KEYS
 from polgp.fitting.options import Options
-from polgp.inference import Posterior
-from polgp.inference.search import FEW_RESIDUALS
+from polgp.hyper.search import FEW_RESIDUALS
+from polgp.posterior.posterior import Posterior
 
 _STATIONARY_DEFAULTS = {
     "ard": True,

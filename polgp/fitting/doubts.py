@@ -6,10 +6,10 @@ from polgp.arrays import Array
 from polgp.errors import ApproximationWarning, ConvergenceWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.inference import Posterior
-from polgp.inference.mcmc import chain_diagnostics
-from polgp.inference.monotone import Verdict
-from polgp.inference.search import Mode
+from polgp.hyper.mcmc import chain_diagnostics
+from polgp.hyper.search import Mode
+from polgp.posterior.monotone import Verdict
+from polgp.posterior.posterior import Posterior
 
 HIGHEST_R_HAT, LEAST_ESS = 1.01, 100
 _LEAST_EFFECTIVE_POINTS = 30

@@ -18,9 +18,10 @@ from polgp.families import Outcomes
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
-from polgp.inference import Model, Posterior
-from polgp.inference.sandwich import Sandwich
-from polgp.inference.survey import Survey
+from polgp.latent.model import Model
+from polgp.posterior.posterior import Posterior
+from polgp.posterior.sandwich import Sandwich
+from polgp.posterior.survey import Survey
 from polgp.runtime import blas_threads
 
 OVERDISPERSION = "overdispersion"

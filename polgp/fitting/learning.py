@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Mask
-from polgp.covariance import Rows
 from polgp.design import Design
 from polgp.design.wording import count_rows
 from polgp.fitting.fitted import OVERDISPERSION
@@ -16,15 +15,17 @@ from polgp.fitting.options import Options
 from polgp.fitting.probes import effect_probes, monotone_terms
 from polgp.fitting.sample import cluster_codes
 from polgp.fitting.terms import amplitude_parameter
-from polgp.inference import Model, Posterior
-from polgp.inference.anova_search import anova_mode, learn_anova
-from polgp.inference.dependence import counted_once, distinct_observations, with_intercepts
-from polgp.inference.evidence import Evidence
-from polgp.inference.optimiser import Tick
-from polgp.inference.rank import Probes
-from polgp.inference.representation import Policy
-from polgp.inference.search import Lesson, Mode, find_mode, linear_fit, pearson_of
+from polgp.hyper.anova_search import anova_mode, learn_anova
+from polgp.hyper.dependence import counted_once, distinct_observations, with_intercepts
+from polgp.hyper.optimiser import Tick
+from polgp.hyper.rank import Probes
+from polgp.hyper.representation import Policy
+from polgp.hyper.search import Lesson, Mode, find_mode, linear_fit, pearson_of
 from polgp.kernels import Points
+from polgp.latent.evidence import Evidence
+from polgp.latent.model import Model
+from polgp.posterior.posterior import Posterior
+from polgp.terms.basis import Rows
 
 _DISPERSION_ROWS = 30_000
 _MOST_DISPERSION_ROUNDS = 6

@@ -13,8 +13,8 @@ from polgp.fitting.assemble import assemble, effective_weights
 from polgp.fitting.fitted import OVERDISPERSION, Fitted
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes, read_row_weights
-from polgp.inference import Model
 from polgp.kernels import PROFILES
+from polgp.latent.model import Model
 
 
 def build_designs(

@@ -15,8 +15,8 @@ from polgp.fitting.learning import Search, posterior_at, search
 from polgp.fitting.models import mean_model, noise_options
 from polgp.fitting.options import Options
 from polgp.fitting.terms import read_terms
-from polgp.inference import Model
-from polgp.inference.optimiser import Tick
+from polgp.hyper.optimiser import Tick
+from polgp.latent.model import Model
 
 _MOST_ROUNDS = 30
 # How far log σ moved in the last round, in its posterior standard deviations.

@@ -9,7 +9,7 @@ from polgp.design.wording import shown
 from polgp.errors import OptionError
 from polgp.families import FAMILIES
 from polgp.fitting import checks
-from polgp.inference.representation import MOST_RANK
+from polgp.hyper.representation import MOST_RANK
 from polgp.kernels import PROFILES
 
 _SANDWICHES = ("robust", "cluster")

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.covariance import NotPositiveDefinite
 from polgp.design import Design
 from polgp.design.labels import check_labels
 from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning, SizeError
@@ -23,13 +22,15 @@ from polgp.fitting.probes import rising_rows
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
 from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
-from polgp.inference import Model, Posterior
-from polgp.inference.integration import integrate, integrate_marked, states_at
-from polgp.inference.mcmc import draws_at, run_chains
-from polgp.inference.monotone import constrain_posterior
-from polgp.inference.optimiser import Tick
-from polgp.inference.representation import Policy, check_intercept_sizes
-from polgp.inference.widening import WiderPrior
+from polgp.hyper.integration import integrate, integrate_marked, states_at
+from polgp.hyper.mcmc import draws_at, run_chains
+from polgp.hyper.optimiser import Tick
+from polgp.hyper.representation import Policy, check_intercept_sizes
+from polgp.hyper.widening import WiderPrior
+from polgp.latent.model import Model
+from polgp.linalg import NotPositiveDefinite
+from polgp.posterior.monotone import constrain_posterior
+from polgp.posterior.posterior import Posterior
 from polgp.runtime import blas_threads, progress_bar
 
 MOST_SAMPLED_ROWS = 100_000

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Indices
-from polgp.covariance import Move, Rows
 from polgp.design import Design
 from polgp.design.wording import suggest
 from polgp.errors import DataError, OptionError
 from polgp.fitting.assemble import has_slope, slope_move, slope_rows, value_move, value_rows
-from polgp.inference import Model
-from polgp.inference.rank import Probes
+from polgp.hyper.rank import Probes
+from polgp.latent.model import Model
+from polgp.terms.basis import Move, Rows
 
 _PROBE_ROWS = 1_000
 _PROBE_LEVELS = 4

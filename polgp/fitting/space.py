@@ -10,7 +10,8 @@ from polgp.design.wording import suggest
 from polgp.errors import OptionError
 from polgp.families import Nuisance
 from polgp.fitting.options import Options
-from polgp.inference.parameters import Normal, Parameter, Space, UserPrior
+from polgp.hyper.priors import Normal, UserPrior
+from polgp.latent.space import Parameter, Space
 
 
 def family_parameter(nuisance: Nuisance) -> Parameter:

@@ -11,7 +11,7 @@ from polgp.errors import DataError, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.fitting.sample import nested
-from polgp.inference.survey import Replicates, Strata, Survey
+from polgp.posterior.survey import Replicates, Strata, Survey
 
 
 def read_survey(

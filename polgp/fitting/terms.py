@@ -10,9 +10,10 @@ from polgp.arrays import Array, Indices
 from polgp.design import Design, Smooth
 from polgp.fitting.anova import is_in_trend, read_anova
 from polgp.fitting.options import Options
-from polgp.inference.dependence import is_nested
-from polgp.inference.parameters import HalfNormal, Normal, Parameter
+from polgp.hyper.dependence import is_nested
+from polgp.hyper.priors import HalfNormal, Normal
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary
+from polgp.latent.space import Parameter
 from polgp.terms import Anova
 
 _EARTH_RADIUS_KM = 6371.0

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.covariance import Trend
-from polgp.covariance.linalg import chunks, symmetric_root
 from polgp.design import Design
 from polgp.design.wording import listing
 from polgp.errors import OptionError
 from polgp.families import LatentScale
 from polgp.fitting.options import Options
 from polgp.kernels import PairwiseProducts
+from polgp.linalg import chunks, symmetric_root
+from polgp.terms.basis import Trend
 
 _PAIR_SCALE = 0.2  # times the spread of f
 _MOST_PAIRED_LEVELS = 12

@@ -18,12 +18,14 @@ from polgp.errors import FileError, OptionError, PolgpError, PolgpWarning
 from polgp.fitting import Fitted
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.models import build_designs
-from polgp.inference import Conditional, Model, Posterior
+from polgp.latent.conditional import Conditional
+from polgp.latent.model import Model
+from polgp.posterior.posterior import Posterior
 from polgp.report.paths import file_path
 from polgp.storage.archive import read_archive, unreadable, write_archive
 from polgp.storage.codec import Decoder, Encoder, Unsupported
+from polgp.storage.frames import TABLE_RULES
 from polgp.storage.records import fields_of, record_rules
-from polgp.storage.tables import TABLE_RULES
 
 
 class _DesignChanged(ValueError):

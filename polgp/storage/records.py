@@ -9,16 +9,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from polgp import errors
-from polgp.covariance import Exact, Harmonics, InducingRows, Sines, Trend
 from polgp.families import FAMILIES, LINKS, LogScale, Outcomes, UnequalGaussian
 from polgp.fitting import Doubt, Options
-from polgp.inference import Sites, State, WeightSites
-from polgp.inference.parameters import HalfNormal, Normal, Parameter, Space, UserPrior
-from polgp.inference.survey import Replicates, Strata
-from polgp.inference.widening import Adaptation, WiderPrior
+from polgp.hyper.priors import HalfNormal, Normal, UserPrior
+from polgp.hyper.widening import Adaptation, WiderPrior
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Sphere, Stationary
+from polgp.latent.conditional import Sites, WeightSites
+from polgp.latent.space import Parameter, Space
+from polgp.posterior.posterior import State
+from polgp.posterior.survey import Replicates, Strata
+from polgp.solvers.exact import Exact
 from polgp.storage.codec import Rule, Unsupported
 from polgp.terms import Anova, Curves, Levels, Products, Waves
+from polgp.terms.basis import Trend
+from polgp.terms.inducing import InducingRows
+from polgp.terms.spectral import Harmonics, Sines
 
 _RECORDS = (
     *(Options, Outcomes, State, Sites, WeightSites),

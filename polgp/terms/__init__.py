@@ -1,4 +1,4 @@
-"""Terms whose basis no hyperparameter moves: the ANOVA kernel."""
+"""The additive parts of a latent function, and the ways to turn them into features."""
 
 from polgp.terms.anova import Anova
 from polgp.terms.axes import Axis, Curves, Levels, Waves

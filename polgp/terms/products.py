@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices, Matrix
-from polgp.covariance.basis import Evaluation, Move, Rows, ScaledBasis, Shift
 from polgp.terms.anova import Anova
+from polgp.terms.basis import Evaluation, Move, Rows, ScaledBasis, Shift
 
 _FEW_SUMS = 6
 _CACHED_PRODUCTS = 32  # multiplied at a time, so that they stay in the processor's cache
@@ -32,6 +32,9 @@ class Products:
 
     def basis(self, kernel: Anova) -> ProductBasis:
         return ProductBasis(kernel, self)
+
+    def describe(self, kernel: Anova) -> str:
+        return f"basis ({len(self.members)})"
 
     def parts(self, kernel: Anova) -> tuple[Indices, Indices]:
         """The distinct sets of axes, padded with −1, and the set that each feature has."""

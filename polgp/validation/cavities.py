@@ -10,7 +10,8 @@ from scipy.special import softmax
 from polgp.arrays import Array, Mask
 from polgp.families import Outcomes
 from polgp.fitting import Fitted
-from polgp.inference import Conditional, Posterior
+from polgp.latent.conditional import Conditional
+from polgp.posterior.posterior import Posterior
 from polgp.runtime import blas_threads
 from polgp.validation.omission import LEAST_FREEDOM, with_noise
 from polgp.validation.scores import (

@@ -14,7 +14,7 @@ from polgp.errors import DataError, PolgpWarning, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.folds import Fold, plan_folds
-from polgp.validation.heldout import Verdict, score_by_refit, score_without_refit
+from polgp.validation.heldout import HeldOut, score_by_refit, score_without_refit
 from polgp.validation.result import CrossValidation, collect
 from polgp.validation.scores import Scores, fitted_log_density, leftover_variances
 from polgp.validation.screening import Remark, Screen
@@ -78,7 +78,7 @@ def cross_validate(
 
 def _run(
     fitted: Fitted, folds: Sequence[Fold], refit: bool, n_jobs: int, progress: bool | str
-) -> list[Verdict]:
+) -> list[HeldOut]:
     from joblib import Parallel, delayed
 
     if refit:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices
 from polgp.fitting import Fitted
-from polgp.inference import Model
+from polgp.latent.model import Model
 from polgp.report import plots
 from polgp.validation.cavities import left_out
 from polgp.validation.scores import Scores

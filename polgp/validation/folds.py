@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Indices
-from polgp.covariance.linalg import members
 from polgp.design import column, read_groups
 from polgp.design.columns import all_numbers, declared_order, plain, storage_of
 from polgp.design.wording import count_rows, shown
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
+from polgp.linalg import members
 
 _USUAL_FOLDS = 10
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.covariance import NotPositiveDefinite
 from polgp.errors import DataError, PolgpError
 from polgp.fitting import Fitted, fit_formula
 from polgp.fitting.assemble import value_rows
+from polgp.linalg import NotPositiveDefinite
 from polgp.runtime import blas_threads
 from polgp.validation.folds import Fold
 from polgp.validation.omission import moments_without, outcomes_without
@@ -27,14 +27,14 @@ class Scored(NamedTuple):
             whole[self.rows] = own
 
 
-class Verdict(NamedTuple):
+class HeldOut(NamedTuple):
     """Each tested row is in one of the parts."""
 
     parts: list[Scored | Remark]
     doubts: tuple[str, ...] = ()
 
 
-def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> Verdict:
+def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> HeldOut:
     mode = fitted.posterior.mode
     tested = np.flatnonzero(np.isin(fold.omitted, fold.tested))
     rows = fold.omitted[tested]
@@ -42,22 +42,22 @@ def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> Verdict:
         mean, variance = moments_without(mode, fold.omitted)
         outcomes = outcomes_without(fitted, fold.omitted)[tested]
     except NotPositiveDefinite:
-        return Verdict([Remark("The fold cannot be computed at these hyperparameters.", rows)])
+        return HeldOut([Remark("The fold cannot be computed at these hyperparameters.", rows)])
     forecast = Forecast(family_of(mode), mean[tested], variance[tested] + leftover[rows])
-    return Verdict([Scored(rows, forecast.score(outcomes))])
+    return HeldOut([Scored(rows, forecast.score(outcomes))])
 
 
-def score_by_refit(fitted: Fitted, fold: Fold) -> Verdict:
+def score_by_refit(fitted: Fitted, fold: Fold) -> HeldOut:
     design = fitted.design
     options = replace(fitted.options, cov_type="posterior", n_jobs=1, progress=False)
     training = design.data.iloc[np.delete(np.arange(len(design.data)), fold.omitted)]
     try:
         trained = fit_formula(design.formula, training, options, like=_kinds_only(fitted))
     except PolgpError as error:
-        return Verdict([Remark(f"The fold cannot be fitted: {error}", fold.tested)])
+        return HeldOut([Remark(f"The fold cannot be fitted: {error}", fold.tested)])
     with blas_threads(len(training)):
         parts = list(_score_what_can_be(trained, fitted, fold.tested))
-    return Verdict(parts, tuple(doubt.message for doubt in trained.doubts))
+    return HeldOut(parts, tuple(doubt.message for doubt in trained.doubts))
 
 
 def _kinds_only(fitted: Fitted) -> Fitted:

@@ -10,7 +10,7 @@ from polgp.arrays import Indices
 from polgp.design.wording import count_rows
 from polgp.errors import ApproximationWarning
 from polgp.fitting import Fitted, checks
-from polgp.inference import Conditional
+from polgp.latent.conditional import Conditional
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.cavities import left_out
 from polgp.validation.folds import Fold

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.covariance.linalg import row_dot
 from polgp.families import Outcomes
 from polgp.fitting import Fitted
-from polgp.inference import Conditional
-from polgp.inference.laplace import laplace
-from polgp.inference.moment_matching import match_moments
+from polgp.latent.conditional import Conditional
+from polgp.latent.laplace import laplace
+from polgp.latent.moment_matching import match_moments
+from polgp.linalg import row_dot
 
 _NEGLIGIBLE = 1e-20  # the weight of an omitted observation; solvers divide by it
 _TOLERANCE = 1e-8
@@ -36,8 +36,8 @@ def divide_out(conditional: Conditional, omitted: Indices) -> tuple[Array, Array
     """The omitted observations' cavity means and variances, or None if rounding forbids it."""
     solver, rows = conditional.solver, conditional.model.row_of[omitted]
     root = np.sqrt(conditional.sites.precision[omitted])
-    shared, local = solver.data_root(rows), solver.local_covariance(rows)
-    covariance = shared @ shared.T + (0 if local is None else local)
+    shared, local = solver.data_root(rows), solver.data_covariance(rows)
+    covariance = shared @ shared.T + local
     leverages, directions = np.linalg.eigh(root[:, None] * covariance * root)
     if leverages[-1] > 1 - LEAST_FREEDOM:
         return None

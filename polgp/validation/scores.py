@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from polgp.arrays import Array
-from polgp.covariance.linalg import chunks, row_dot
 from polgp.families import Family, Outcomes
 from polgp.fitting import Fitted
-from polgp.inference import Conditional, Posterior
+from polgp.latent.conditional import Conditional
+from polgp.linalg import chunks, row_dot
+from polgp.posterior.posterior import Posterior
 
 _QUADRATURE_NODES = 128
 

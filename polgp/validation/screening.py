@@ -7,7 +7,7 @@ import numpy as np
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.design import Design
-from polgp.design.factors import Rows
+from polgp.design.factors import Cases
 from polgp.design.limits import MIN_ROWS
 from polgp.design.wording import count_rows
 from polgp.fitting import Fitted
@@ -59,7 +59,7 @@ def _coded(fitted: Fitted, grouping: bool) -> Iterator[tuple[str, Levels]]:
                 yield name, Levels(design.frame[name].array.codes)
         for label, factor in design.recipe.factors.items():
             if factor.coder and not (factor.expression.is_variable or grouping):
-                yield label, Levels(Rows(design.frame, design.variables)[factor])
+                yield label, Levels(Cases(design.frame, design.variables)[factor])
 
 
 def lone_level_notes(fitted: Fitted) -> list[str]:

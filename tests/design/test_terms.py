@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polgp.design import Smooth, Term, build_design
+from polgp.design import Smooth, WrittenTerm, build_design
 from polgp.errors import OptionError
 
 
@@ -24,7 +24,7 @@ def build(formula, data, **options):
 def test_inputs_of_the_joint_kernel(data, terms, names):
     design = build(f"y ~ {terms}", data)
     assert [item.name for item in design.inputs] == names
-    assert design.terms == (Term("", (Smooth(tuple(range(len(names)))),)),)
+    assert design.terms == (WrittenTerm("", (Smooth(tuple(range(len(names)))),)),)
 
 
 def test_columns_of_x(data):
@@ -41,7 +41,7 @@ def test_columns_of_x(data):
         [design.inputs[0].centre, design.inputs[0].scale], [logs.mean(), logs.std(ddof=0)]
     )
     assert_array_equal(design.encoded.offset, data.z)
-    assert design.terms[1] == Term("(1 | female)", (), 4)
+    assert design.terms[1] == WrittenTerm("(1 | female)", (), 4)
     assert [v.role for v in design.variables.values()] == [*["predictor"] * 4, "group", "offset"]
 
 

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from oracle import CORRELATIONS
 from scipy.interpolate import CubicSpline
 
-from polgp.covariance import Move, Rows
 from polgp.kernels import Points
 from polgp.terms import Curves, Levels
+from polgp.terms.basis import Move, Rows
 from polgp.terms.selection import Budget, Widening, choose
 from polgp.terms.splines import Splines
 from polgp.terms.warp import Warp

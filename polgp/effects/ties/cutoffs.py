@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from polgp.design import Design
-from polgp.design.factors import Rows
+from polgp.design.factors import Cases
 from polgp.effects.contrasts import Settings
 from polgp.effects.population import Population, numbers
 from polgp.effects.ties.columns import Tie
@@ -37,7 +37,7 @@ def is_at_jump(design: Design, ties: dict[str, Tie], name: str, value: float) ->
     steps = [factor for factor in design.recipe.factors.values() if name in factor.steps]
     if steps:
         ends = design.assign(design.frame.iloc[[0, 0]], name, value + np.array([-reach, reach]))
-        rows = Rows(ends, design.variables)
+        rows = Cases(ends, design.variables)
         with contextlib.suppress(DataError):  # an end may be beyond the last bin
             own = (step for step in steps if step.variables == (name,))
             return any(np.any(rows[step][0] != rows[step][1]) for step in own)

@@ -1,0 +1,210 @@
+"""Several models' average marginal effects in one table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from polgp.comparison import foreign
+from polgp.comparison.foreign_design import formula_spec
+from polgp.design.wording import count_rows, shown
+from polgp.effects.captions import AVERAGE_EFFECTS
+from polgp.effects.effects import Effects
+from polgp.errors import OptionError, PolgpError
+from polgp.fitting import checks
+from polgp.report import ModelColumn, Report, side_by_side
+from polgp.report.cells import effect_names
+
+
+def table(
+    models: Mapping[str, Any],
+    *,
+    variables: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    stars: bool | Sequence[float] = False,
+    digits: int | None = None,
+    elpd: bool = True,
+    title: str | None = None,
+) -> Report:
+    """Set models side by side, with one row for each average marginal effect.
+
+        polgp.table({"Logit": logit, "GP": fit}, labels={"educ": "Education"}).save("table.tex")
+
+    A statsmodels column shows effects on the outcome's scale, never coefficients: for a logit,
+    changes in probability. With a formula they run through every transform and interaction. A
+    model fitted from arrays has no formula, so each of its columns counts as a variable, except
+    for dummies named like `party[T.Labour]`, or like `party_Labour` beside a model with `party`.
+    Its standard errors come from its own covariance, robust or clustered if it was fitted so.
+    Rows count equally in its averages, whatever the weights of a WLS.
+
+    Args:
+        models: Column headings, each with a polgp fit, an `Effects` such as
+            `fit.ame(by="region")`, or a fitted statsmodels OLS, WLS, GLM, Logit, Probit,
+            Poisson or NegativeBinomial.
+        variables: The variables to show, in order, as when fixed effects are of no interest.
+            A note names the others.
+        labels: Names to print in place of the data's variable names.
+        stars: `True` marks p < 0.05, 0.01 and 0.001. Or give the limits: `(0.1, 0.05, 0.01)`.
+        digits: Decimal places. By default each number has at least three significant digits.
+        elpd: Whether to show the leave-one-out expected log predictive density. It is exact for
+            least squares, and a one-step approximation for statsmodels' binary and Poisson models.
+        title: A line above the table.
+
+    Returns:
+        A `Report`. Print it, or `save` it as .txt, .md, .html, .tex, .csv or .docx.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise OptionError('Give the models with their headings: table({"OLS": ols, "GP": fit}).')
+    if digits is not None:
+        digits = checks.whole("digits", digits, 0, 15)
+    if not isinstance(title, str | None):
+        raise OptionError(f"title must be text, not {shown(title)}.")
+    elpd = checks.flag("elpd", elpd)
+    if labels is not None and not isinstance(labels, Mapping):
+        raise OptionError('labels must map variables to names: {"educ": "Education"}.')
+    limits, wanted = _star_limits(stars), checks.names("variables", variables)
+
+    # Models fitted from arrays go last, to learn the levels of factors from the others.
+    from_arrays = [name for name, model in models.items() if _is_from_arrays(model)]
+    effects: dict[str, Effects] = {}
+    columns: dict[str, ModelColumn] = {}
+    for name in sorted(models, key=from_arrays.__contains__):
+        model = models[name]
+        try:
+            if _is_statsmodels(model):
+                frame = foreign.effects_frame(model, _levels(columns.values()))
+                columns[name] = ModelColumn(frame, foreign.nobs(model))
+            else:
+                effects[name] = _effects(model)
+                columns[name] = ModelColumn(effects[name].to_frame(), effects[name].nobs)
+        except PolgpError as error:
+            raise type(error)(f"Model {name!r}: {error}") from error
+
+    terms = list(dict.fromkeys(t for column in columns.values() for t in column.effects["term"]))
+    order = [checks.choice("variables", name, terms) for name in wanted]
+    if order:
+        columns = {name: _only(column, order) for name, column in columns.items()}
+    notes = _cell_notes(columns, effects)
+    if order and (hidden := [term for term in terms if term not in order]):
+        notes.append(f"Not shown: {', '.join(str((labels or {}).get(t, t)) for t in hidden)}.")
+    if unweighted := [name for name, model in models.items() if foreign.is_weighted(model)]:
+        notes.append(
+            f"[{', '.join(map(str, unweighted))}] The fit is weighted, but the averages are not."
+        )
+    if from_arrays:
+        notes.append(
+            f"{', '.join(map(str, from_arrays))}: fitted without a formula, so any squares and "
+            "products count as variables of their own."
+        )
+    if elpd:
+        loos = {name: model.loo() for name, model in models.items() if hasattr(model, "loo")}
+        columns = {name: _with_elpd(columns[name], models[name], loos.get(name)) for name in models}
+        notes += _elpd_notes(columns)
+        notes += [
+            f"[{name}] The elpd is doubtful in {count_rows(loo.doubtful.sum())}; see its loo()."
+            for name, loo in loos.items()
+            if loo.doubtful.any()
+        ]
+    return side_by_side(
+        {name: columns[name] for name in models},
+        order=order,
+        labels=labels or {},
+        stars=limits,
+        digits=digits,
+        title=title or "",
+        notes=notes,
+    )
+
+
+def _only(column: ModelColumn, terms: Sequence[str]) -> ModelColumn:
+    return replace(column, effects=column.effects[column.effects["term"].isin(terms)])
+
+
+def _star_limits(stars: Any) -> tuple[float, ...]:
+    if isinstance(stars, bool):
+        return (0.05, 0.01, 0.001) if stars else ()
+    limits = tuple(stars) if isinstance(stars, list | tuple) else (stars,)
+    if not all(isinstance(limit, Real) and 0 < float(limit) < 1 for limit in limits):
+        raise OptionError(
+            f"stars must be True, False or p-values like (0.1, 0.05), not {shown(stars)}."
+        )
+    return tuple(set(limits))
+
+
+def _is_statsmodels(model: Any) -> bool:
+    return hasattr(model, "cov_params") and hasattr(getattr(model, "model", None), "exog")
+
+
+def _is_from_arrays(model: Any) -> bool:
+    return _is_statsmodels(model) and formula_spec(model.model) is None
+
+
+def _effects(model: Any) -> Effects:
+    if isinstance(model, Effects):
+        return model
+    if hasattr(model, "ame"):
+        return model.ame()
+    remedy = " Call its fit() first." if hasattr(model, "fit") else ""
+    raise OptionError(
+        f"expected a polgp fit, Effects or statsmodels results, not {type(model).__name__}.{remedy}"
+    )
+
+
+def _cell_notes(columns: Mapping[str, ModelColumn], effects: Mapping[str, Effects]) -> list[str]:
+    """What the cells hold, and then each polgp column's own notes."""
+    unusual = {
+        name: own.title
+        for name, own in effects.items()
+        if own.scale != "response" or not own.title.startswith(AVERAGE_EFFECTS)
+    }
+    held = "estimates" if unusual else "average marginal effects"
+    notes = [f"Cells are {held}, with standard errors in parentheses."]
+    if any(set(column.effects["contrast"]) - {"dy/dx", ""} for column in columns.values()):
+        notes[0] += ' A row "a - b" is the difference between two values'
+        notes[0] += "." if unusual else "; the others are slopes."
+    owners: dict[str, list[str]] = {}
+    for name in columns:
+        own = list(effects[name].notes) if name in effects else []
+        if unusual:
+            own.insert(0, unusual.get(name, f"{AVERAGE_EFFECTS} the outcome's scale") + ".")
+        for note in own:
+            owners.setdefault(note, []).append(str(name))
+    return notes + [
+        note if len(names) == len(columns) else f"[{', '.join(names)}] {note}"
+        for note, names in owners.items()
+    ]
+
+
+def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:
+    levels: dict[str, set[str]] = {}
+    for column in columns:
+        for term, contrast in effect_names(column.effects):
+            if contrast.count(" - ") == 1:
+                high, low = contrast.split(" - ")
+                low = low[1:-1] if low.startswith("(-") else low
+                levels.setdefault(term, set()).update((high, low))
+    return {term: sorted(found) for term, found in levels.items()}
+
+
+def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
+    if loo is not None:
+        return replace(column, elpd=loo.elpd, elpd_se=loo.se)
+    pointwise = foreign.pointwise_elpd(model) if _is_statsmodels(model) else None
+    if pointwise is None or not np.isfinite(pointwise).all():
+        return column
+    se = np.sqrt(len(pointwise)) * pointwise.std(ddof=1)
+    return replace(column, elpd=pointwise.sum(), elpd_se=se)
+
+
+def _elpd_notes(columns: Mapping[str, ModelColumn]) -> list[str]:
+    missing = [str(name) for name, column in columns.items() if np.isnan(column.elpd)]
+    if len(missing) == len(columns):
+        return []
+    note = (
+        "elpd is the leave-one-out log predictive density; higher is better. It compares only "
+        "models of the same outcome, rows and weights, and never a density (OLS) with a "
+        "probability (logit)."
+    )
+    return [note + (f" It is not available for {', '.join(missing)}." if missing else "")]

@@ -1,0 +1,1 @@
+"""The hyperparameters: their priors, and their search, integration and sampling."""

@@ -1,0 +1,248 @@
+"""From a model to the mode of its hyperparameters, at a rank that is enough.
+
+The best start is polished on more rows, at the rank where the effects settle, and the posterior is
+then conditioned on every row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.hyper.optimiser import Optimum, Tick, maximise, remaining_gain, usual_curvature
+from polgp.hyper.rank import (
+    FIRST_RANK,
+    SETTLED_TOLERANCE,
+    Probes,
+    highest_rank,
+    read,
+    settle,
+    warm_start,
+)
+from polgp.hyper.representation import (
+    Policy,
+    block_group,
+    check_exact_size,
+    exact_layout,
+    ranked_layout,
+)
+from polgp.hyper.starts import ROUGH, best_start, sample_of
+from polgp.latent.conditional import Conditional
+from polgp.latent.evidence import Evidence
+from polgp.latent.laplace import Approximation
+from polgp.latent.model import Model
+from polgp.latent.space import Space
+from polgp.solvers.prior import Layout
+from polgp.terms.basis import Rows
+
+FEW_RESIDUALS = 10  # degrees of freedom, too few to measure a variance by
+_ALWAYS_EXACT = 400  # distinct rows
+_SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
+_APPROACH_ROWS = 6_000
+_POLISH_WORK = 2e9  # rows × features²
+_POLISH_ROWS = (10_000, 30_000)
+_CLOSE, _FINE, _FINEST = 1e-2, 3e-3, 1e-6  # nats
+
+
+class Mode(NamedTuple):
+    fit: Approximation
+    converged: bool
+    unsettled: bool = False  # the rank, capped or given, may be too low
+    searched_rows: int | None = None  # observations that θ was fitted on, if not all
+
+
+class Lesson(NamedTuple):
+    """What a search has learned, for a final fit that may be of a somewhat different model."""
+
+    theta: Array
+    converged: bool = True
+    overdispersion: float = 1.0  # that the residuals show
+    rows: int = 0  # the observations that it was learned on
+    surface: Callable[[Rows], Array] | None = None  # a guess at f, less its prior mean
+    mode: Mode | None = None  # the fit itself, if the search made one
+
+
+def linear_fit(model: Model, tick: Tick) -> Conditional:
+    """Of the trend alone, roughly: where searches start."""
+    space = Space(model.space.parameters[model.parameter_edges[-1] :], model.space.use_prior)
+    line = replace(model, kernels=(), pairs=None, space=space)
+    evidence, theta = Evidence(line, line.layout([])), space.start
+    if space.free.any() and not model.family.gaussian:
+        theta = maximise(evidence, Optimum(theta), 1.0, tick).theta
+    return evidence(theta, 0.3).conditional
+
+
+def pearson(model: Model, theta: Array, fitted: Array, freedom: float) -> float:
+    """Counts' variance over the family's own; or 1, unless it is plainly more."""
+    n = model.n_observations
+    left = n - freedom
+    if not model.family.may_be_overdispersed(model.outcomes) or left < FEW_RESIDUALS:
+        return 1.0
+    score, precision, _ = model.family_at(theta).derivatives(model.outcomes, fitted)
+    squares, shares = score**2 / np.maximum(precision, 1e-10), model.weights / model.weights.sum()
+    ratio = shares @ squares * n / left
+    spread = max(shares @ (squares / (shares @ squares + 1e-300) - 1) ** 2, 2)
+    error = np.sqrt(spread * (shares @ (shares / model.outcomes.copies)) * n / left)
+    return float(ratio) if ratio > 1 + 3 * error else 1.0
+
+
+def pearson_of(fit: Conditional) -> float:
+    if not fit.model.family.may_be_overdispersed(fit.model.outcomes):
+        return 1.0
+    return pearson(fit.model, fit.theta, fit.fitted, fit.solver.freedom)
+
+
+def find_mode(
+    model: Model,
+    policy: Policy,
+    probes: Callable[[], Probes],
+    tick: Tick,
+    start: Array | None = None,
+) -> Mode:
+    """With `start`, the search only polishes it."""
+    n = len(model.rows)
+    automatic = policy.approx == "auto" and policy.rank is None
+    exact = policy.approx == "exact" or (automatic and n <= _ALWAYS_EXACT) or not model.kernels
+    if exact and model.kernels:
+        check_exact_size(n)
+    if start is None:
+        optimum, rank = best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)
+    else:
+        optimum, rank = Optimum(start), FIRST_RANK
+    if exact:
+        return _exact_mode(model, policy, optimum, tick)
+    if start is None:
+        optimum = _approach(model, policy, optimum, rank, tick)
+    if policy.rank is not None:
+        return _fixed_rank_mode(model, policy, optimum, probes(), tick)
+    return _settled_mode(model, policy, optimum, rank, probes(), tick)
+
+
+def _polish(
+    model: Model,
+    layout: Layout,
+    optimum: Optimum,
+    warm: Conditional | None,
+    tick: Tick,
+    tolerance: float = _FINE,
+) -> tuple[Optimum, Evidence]:
+    evidence = Evidence(model, layout, warm_start(warm, model))
+    if model.space.free.any():
+        if len(model.rows) <= _ALWAYS_EXACT or not model.kernels:
+            tolerance = _FINEST
+        if (curvature := optimum.curvature) is not None:
+            # The family's parameters gain information with every row.
+            usual = usual_curvature(model)
+            growth = np.sqrt(np.maximum((usual - 2) / curvature.diagonal(), 1))
+            optimum = optimum._replace(curvature=curvature * np.outer(growth, growth))
+        optimum = maximise(evidence, optimum, tolerance, tick)
+    return optimum, evidence
+
+
+def _finish(optimum: Optimum, evidence: Evidence) -> Mode:
+    fit = evidence(optimum.theta)
+    return Mode(fit, optimum.converged and fit.converged)
+
+
+def _exact_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Mode:
+    return _finish(*_polish(model, exact_layout(model, optimum.theta, policy), optimum, None, tick))
+
+
+def _polish_sample(model: Model, policy: Policy, rank: int) -> Model:
+    width = rank + model.trend.size + (model.pairs.size if model.pairs else 0)
+    return sample_of(model, policy, int(np.clip(_POLISH_WORK / width**2, *_POLISH_ROWS)))
+
+
+def _approach(model: Model, policy: Policy, optimum: Optimum, rank: int, tick: Tick) -> Optimum:
+    """On large data, take the long steps on a middling sample, where they are cheap."""
+    if len(model.rows) < 2 * _APPROACH_ROWS:
+        return optimum
+    sample = sample_of(model, policy, _APPROACH_ROWS)
+    layout = ranked_layout(sample, optimum.theta, replace(policy, approx="lowrank"), 2 * rank)
+    return _polish(sample, layout, optimum, None, tick, ROUGH)[0]
+
+
+def _searched_rows(model: Model, sample: Model) -> int | None:
+    return None if sample is model or not model.space.free.any() else len(sample.offset)
+
+
+def _polish_at_rank(
+    model: Model, sample: Model, policy: Policy, rank: int, optimum: Optimum, tick: Tick
+) -> tuple[Optimum, Layout, Conditional]:
+    """The mode on a sample, the layout of all rows, and the sample's posterior."""
+    for _ in range(4):  # features chosen for one θ may not suit another
+        before = optimum.theta
+        layout = ranked_layout(model, before, policy, rank)
+        own = sample.layout(layout.representations)
+        optimum, evidence = _polish(sample, own, optimum, None, tick)
+        if np.abs(optimum.theta - before).max() < 0.3:
+            break
+    return optimum, layout, evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+
+
+def _fixed_rank_mode(
+    model: Model, policy: Policy, start: Optimum, probes: Probes, tick: Tick
+) -> Mode:
+    """The rank is the user's. Its effects are still checked against those of another."""
+    rank = policy.rank
+    assert rank is not None
+    sample = _polish_sample(model, policy, rank)
+    optimum, layout, given = _polish_at_rank(model, sample, policy, rank, start, tick)
+    other_rank = max(2 * rank, 2 * FIRST_RANK) if 2 * rank <= highest_rank(sample) else rank // 2
+    if rank < FIRST_RANK:  # so few features bend θ until it needs no more
+        other = _polish_at_rank(model, sample, policy, other_rank, start, tick)[2]
+    else:
+        evidence = Evidence(sample, ranked_layout(sample, optimum.theta, policy, other_rank))
+        other = evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+    coarse, fine = (given, other) if other_rank > rank else (other, given)
+    unsettled = read(coarse, probes).distance(read(fine, probes)) > 1
+    mode = _finish(optimum, Evidence(model, layout))
+    return mode._replace(unsettled=unsettled, searched_rows=_searched_rows(model, sample))
+
+
+def _settled_mode(
+    model: Model, policy: Policy, optimum: Optimum, rank: int, probes: Probes, tick: Tick
+) -> Mode:
+    n, highest = len(model.rows), highest_rank(model)
+    may_be_exact = (
+        policy.approx == "auto" and n <= _SOMETIMES_EXACT and block_group(model, policy) is None
+    )
+    if may_be_exact:
+        highest = max(2 ** int(np.log2(n / 2)), 2 * FIRST_RANK)
+        if rank >= highest:
+            return _exact_mode(model, policy, optimum, tick)
+
+    rank, warm = min(rank, highest // 2), None
+    for _ in range(8):
+        sample, before = _polish_sample(model, policy, rank), optimum.theta
+        layout = ranked_layout(sample, before, policy, rank)
+        tolerance = _CLOSE if len(sample.rows) < _APPROACH_ROWS else ROUGH
+        optimum, evidence = _polish(sample, layout, optimum, warm, tick, tolerance)
+        coarse = evidence(optimum.theta, tolerance / 3).conditional
+        result = settle(sample, coarse, policy, rank, highest, probes, tick)
+        if may_be_exact and result.distance > 1:
+            return _exact_mode(model, policy, optimum, tick)
+        # An HSGP's box holds the length-scales back, so it is widened until they stop moving.
+        boxed_in = policy.approx == "hsgp" and np.abs(optimum.theta - before).max() > 0.3
+        moved = (
+            result.rank > rank and remaining_gain(result.fine, optimum.curvature) > 7 * tolerance
+        )
+        rank, warm = result.rank, result.fine.conditional
+        if not (moved or boxed_in):
+            break
+    if sample is not model:
+        start = warm_start(result.fine.conditional, model)
+        layout = ranked_layout(model, optimum.theta, policy, rank)
+        del result, warm, evidence
+        coarse = Evidence(model, layout, start)(optimum.theta, 1e-2).conditional
+        result = settle(model, coarse, policy, rank, highest, probes, tick)
+    elif model.space.free.any() and len(model.rows) < _APPROACH_ROWS:
+        # The finer fit has a mode of its own, and the way there can move an effect by 0.1 SE.
+        optimum = maximise(result.evidence, optimum, _CLOSE, tick)
+        result = result._replace(fine=result.evidence(optimum.theta, SETTLED_TOLERANCE))
+    converged = optimum.converged and result.fine.converged
+    return Mode(result.fine, converged, result.distance > 1, _searched_rows(model, sample))

@@ -1,0 +1,130 @@
+"""The joint density of θ and f, in the coordinates that the sampler moves in.
+
+For a non-Gaussian family, f is the mean of a Gaussian approximation at θ plus a linear map of
+standard normal noise. Any approximation that θ alone decides leaves the density exact; a close one
+makes the noise nearly independent of θ.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from polgp.arrays import Array
+from polgp.families import Family
+from polgp.latent.conditional import Conditional, Sites
+from polgp.latent.laplace import LEAST_PRECISION, sites_at
+from polgp.latent.model import Model
+from polgp.linalg import NotPositiveDefinite
+from polgp.posterior.posterior import State
+from polgp.solvers.prior import Layout
+
+_NODES = np.linspace(-3.2, 3.2, 11)[:, None]
+_SHARES = softmax(-0.5 * _NODES[:, 0] ** 2)
+_MOST_REFINEMENTS = 4
+_SETTLED = 0.1  # variance of the change that another step would make to the log sites
+_PINNING = 1e5  # how much more precise than the data a site is that holds f at a draw
+
+
+def _averaged_sites(model: Model, family: Family, mean: Array, variance: Array) -> Sites:
+    """The likelihood's score and curvature, averaged over f. Unlike Laplace's, they see skew."""
+    nodes = mean + np.sqrt(variance) * _NODES
+    score, precision = (_SHARES @ d for d in family.derivatives(model.outcomes, nodes)[:2])
+    precision = np.maximum(precision, LEAST_PRECISION)
+    return Sites(model.weights * precision, mean - model.prior_mean + score / precision)
+
+
+def _refined(fit: Conditional, family: Family) -> Conditional:
+    """The further θ is from typical, the more variational steps its sites need."""
+    for _ in range(_MOST_REFINEMENTS):
+        sites = _averaged_sites(fit.model, family, fit.fitted, fit.variances)
+        scores = sites.precision * (sites.location + fit.model.prior_mean - fit.fitted)
+        slope, bend = scores - fit.scores, sites.precision - fit.sites.precision
+        if slope**2 @ fit.variances + 0.5 * bend**2 @ fit.variances**2 < _SETTLED:
+            break
+        fit = fit.given(sites)
+    return fit
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    model: Model
+    layout: Layout
+    mean: Array  # of each observation's f, at a typical θ
+    variance: Array
+
+    @staticmethod
+    def about(mode: Conditional) -> Target:
+        model, family = mode.model, mode.model.family_at(mode.theta)
+        mean, variance = mode.fitted, mode.variances
+        for _ in range(0 if family.gaussian else 10):  # half steps, since full ones may oscillate
+            fit = mode.given(_averaged_sites(model, family, mean, variance))
+            mean, variance = (mean + fit.fitted) / 2, (variance + fit.variances) / 2
+        return Target(model, mode.layout, mean, variance)
+
+    def at(self, theta: Array) -> Position | None:
+        """None where the density is zero, or too small to compute."""
+        model, family = self.model, self.model.family_at(theta)
+        if not model.space.contains(theta):
+            return None
+        try:
+            if family.gaussian:
+                sites = sites_at(model, family, np.zeros(len(self.mean)))
+                return Position(Conditional(model, self.layout, theta, sites), family)
+            sites = _averaged_sites(model, family, self.mean, self.variance)
+            return Position(_refined(Conditional(model, self.layout, theta, sites), family), family)
+        except NotPositiveDefinite:
+            return None
+
+    def log_posterior(self, theta: Array) -> float:
+        """Of θ alone: exact for the Gaussian family, and otherwise a variational bound."""
+        here = self.at(theta)
+        if here is None:
+            return -np.inf
+        if here.family.gaussian:
+            return here.log_density(np.zeros(len(self.mean)))
+        deviations = _NODES * np.sqrt(here.gaussian.variances)
+        return float(_SHARES @ [here.log_density(deviation) for deviation in deviations])
+
+
+class Position:
+    """What the density needs at one θ."""
+
+    def __init__(self, gaussian: Conditional, family: Family) -> None:
+        self.gaussian, self.family = gaussian, family
+        self.model, self.theta = gaussian.model, gaussian.theta
+        self._fitted, self._scores = gaussian.fitted, gaussian.scores
+        penalty = gaussian.solution.penalty + gaussian.solver.log_det
+        self._log_normaliser = self.model.space.log_prior(self.theta)[0] - 0.5 * penalty
+
+    @property
+    def noise_size(self) -> int:
+        return 0 if self.family.gaussian else self.gaussian.solver.noise_size
+
+    def deviation(self, noise: Array) -> Array:
+        """f minus its mean for each column of noise; its covariance is the Gaussian posterior's."""
+        if not len(noise):
+            return np.zeros((len(self._fitted), noise.shape[1]))
+        return self.gaussian.solver.deviation(noise)[self.model.row_of]
+
+    def log_likelihood(self, deviation: Array) -> float:
+        f = self._fitted + deviation
+        return float(self.model.weights @ self.family.log_density(self.model.outcomes, f))
+
+    def log_ratio(self, deviation: Array) -> float:
+        """The log likelihood minus the log sites."""
+        sites = deviation @ (self._scores - 0.5 * self.gaussian.sites.precision * deviation)
+        return self.log_likelihood(deviation) - float(sites)
+
+    def log_density(self, deviation: Array) -> float:
+        """Of θ and the noise, less the noise's own standard normal density."""
+        return self._log_normaliser + self.log_ratio(deviation)
+
+    def state(self, deviation: Array) -> State:
+        sites = self.gaussian.sites
+        if not self.family.gaussian:
+            latent = self._fitted + deviation - self.model.prior_mean
+            sites = Sites(_PINNING * (sites.precision + self.model.weights), latent)
+        return State(1.0, self.theta, sites)

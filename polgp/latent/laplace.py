@@ -1,0 +1,139 @@
+"""Laplace's approximation, which for the Gaussian family is the exact posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.families import Family
+from polgp.latent.conditional import Conditional, Sites
+from polgp.latent.model import Model
+from polgp.solvers.weights import Solution
+
+LEAST_PRECISION = 1e-10  # relative to a row's weight; only unitless latent scales come near it
+_STEP = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    conditional: Conditional
+    evidence: float  # the log marginal likelihood
+    gradient: Callable[[], Array]  # of the evidence in θ
+    converged: bool
+
+
+def sites_at(model: Model, family: Family, latent: Array, cautious: bool = False) -> Sites:
+    """The second-order expansion of the likelihood about the observations' `latent` values."""
+    f = model.prior_mean + latent
+    score, precision, _ = family.derivatives(model.outcomes, f)
+    if cautious:
+        precision = family.cautious_precision(model.outcomes, f)
+    elif family.link.name != "identity":
+        precision = np.maximum(precision, LEAST_PRECISION)
+    return Sites(model.weights * precision, latent + score / precision)
+
+
+def nudged_families(model: Model, theta: Array) -> Iterator[tuple[int, Family, Family, float]]:
+    """For central differences of row-wise formulas in the family's own parameters."""
+    for index in np.flatnonzero(model.space.has_role("family") & model.space.free):
+        step = _STEP * (np.arange(len(theta)) == index)
+        yield int(index), model.family_at(theta + step), model.family_at(theta - step), 2 * _STEP
+
+
+def kernel_gradient(conditional: Conditional, implicit: Solution | None = None) -> Array:
+    """The evidence's gradient in the kernels' parameters, with zeros for the family's."""
+    parts = conditional.solver.gradient(conditional.solution, implicit)
+    gradient = np.concatenate([*parts, np.zeros(len(conditional.theta))])
+    return gradient[: len(conditional.theta)]
+
+
+def _log_joint(conditional: Conditional, family: Family, solution: Solution) -> float:
+    model, w = conditional.model, solution.weights
+    f = model.prior_mean + solution.latent[model.row_of]
+    value = model.weights @ family.log_density(model.outcomes, f) - 0.5 * solution.penalty
+    if conditional.constraint is not None:
+        value += w @ (conditional.constraint.shift - 0.5 * conditional.constraint.precision @ w)
+    return float(value)
+
+
+def _exact(conditional: Conditional, family: Family) -> Approximation:
+    model = conditional.model
+
+    def gradient() -> Array:
+        total = kernel_gradient(conditional)
+        squares = conditional.scores**2 @ (1 / conditional.sites.precision)
+        total[model.space.has_role("family")] = (
+            squares + conditional.solver.freedom - model.weights.sum()
+        )
+        return total
+
+    evidence = _log_joint(conditional, family, conditional.solution)
+    return Approximation(conditional, evidence - 0.5 * conditional.solver.log_det, gradient, True)
+
+
+def _find_mode(
+    conditional: Conditional, family: Family, latent: Array, tolerance: float
+) -> tuple[Conditional, Array, bool]:
+    """Newton's method with step halving. Also returns where the sites were last expanded."""
+    model = conditional.model
+    cautious = not family.log_concave
+    if cautious:
+        tolerance = min(tolerance, 1e-7)  # Fisher scoring converges only linearly
+    zero = np.zeros(len(model.rows))
+    best = Solution(np.zeros(conditional.prior.size), np.zeros(()), zero, zero, zero)
+    height = _log_joint(conditional, family, best)
+    for iteration in range(2000 if cautious else 200):
+        conditional = conditional.given(sites_at(model, family, latent[model.row_of], cautious))
+        target = conditional.solution
+        distance = float(conditional.solver.precision @ (target.latent - latent) ** 2)
+        if distance < tolerance and not cautious:
+            return conditional, latent, True
+        cautious = cautious and distance > 0.1
+        for halvings in range(40):
+            trial = best.towards(target, 0.5**halvings)
+            trial_height = _log_joint(conditional, family, trial)
+            if trial_height >= height - 1e-11 * abs(height):
+                best, height = trial, trial_height
+                break
+        else:
+            if iteration:  # rounding is all that is left to climb
+                return conditional, latent, distance < 1e-2
+        latent = best.latent
+    return conditional, latent, False
+
+
+def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation:
+    """`blank` has the prior but not yet the sites; `start` is a guess at the distinct rows."""
+    model = blank.model
+    family = model.family_at(blank.theta)
+    if family.gaussian:
+        return _exact(blank.given(sites_at(model, family, np.zeros(len(model.offset)))), family)
+    conditional, expanded_at, converged = _find_mode(blank, family, start, tolerance)
+    solver, f = conditional.solver, conditional.fitted
+
+    def determinant_slope() -> Array:
+        """∂(−½ log det)/∂f̂."""
+        change = model.weights * family.derivatives(model.outcomes, f)[2]
+        return -0.5 * solver.variances * model.collapse(change)
+
+    def gradient() -> Array:
+        implicit = solver.solve(determinant_slope() / solver.precision)
+        total = kernel_gradient(conditional, implicit)
+        for index, up, down, width in nudged_families(model, blank.theta):
+            score, precision, _ = np.subtract(
+                up.derivatives(model.outcomes, f), down.derivatives(model.outcomes, f)
+            )
+            change = up.log_density(model.outcomes, f) - down.log_density(model.outcomes, f)
+            change += implicit.latent[model.row_of] * score
+            change -= 0.5 * conditional.variances * precision
+            total[index] = model.weights @ change / width
+        return total
+
+    evidence = _log_joint(conditional, family, conditional.solution) - 0.5 * solver.log_det
+    if tolerance > 1e-8:
+        # Carry the determinant over the last step, so that a loose tolerance is smooth in θ.
+        evidence += float(determinant_slope() @ (conditional.solution.latent - expanded_at))
+    return Approximation(conditional, evidence, gradient, converged)

@@ -1,0 +1,1 @@
+"""Moments, draws and row influences of functionals; sandwich and survey variances."""

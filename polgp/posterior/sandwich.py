@@ -1,0 +1,189 @@
+"""Robust, clustered and design-based covariance of functionals.
+
+The posterior mean of a functional moves by Cov(functional, fᵢ) for each unit of observation i's
+score. So its posterior variance is a smoothing part plus Σ Wᵢ Covᵢ², the model's idea of the
+noise. The sandwich keeps the first, and measures the second from the residuals.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.latent.conditional import Conditional
+from polgp.posterior.clusters import ABSORBED, TALL_CELLS, Clusters, summing
+from polgp.posterior.survey import Strata, Survey
+from polgp.solvers.blocks import dense
+
+Influences = Iterator[tuple[slice, Array]]
+
+
+class _Meat(NamedTuple):
+    """Σ each × zᵢ² + Σ multiples × (sums · z)², and the model's noise where no residual is left.
+
+    Observation i's term zᵢ is its score times its influence, plus `stretch` times its own share
+    of an average's distance from the population's.
+    """
+
+    scores: Array
+    each: Array | float
+    sums: Matrix  # (sums, observations)
+    multiples: Array
+    stretch: float = 1.0
+    known: Matrix | None = None  # (directions, distinct rows)
+
+
+class Sandwich:
+    """With no clusters HC3; with one or two sets of cluster codes CR2; or by a survey's design.
+
+    `sampling` holds the observations' sampling weights as the fit scaled them, if they have any.
+    """
+
+    def __init__(
+        self,
+        mode: Conditional,
+        clusters: Sequence[Indices],
+        sampling: Array | None = None,
+        survey: Survey | None = None,
+    ) -> None:
+        self._mode, self.n_clusters = mode, [len(np.unique(codes)) for codes in clusters]
+        self._clusters: list[Clusters] = []
+        self._df = np.inf
+        if survey is not None:
+            unit = clusters[0] if clusters else None
+            self._meats = [_survey_meat(mode, survey, unit, sampling)]
+            self._df = survey.degrees_of_freedom(unit)
+        elif clusters:
+            if len(clusters) == 2:
+                clusters = [*clusters, clusters[0] * (clusters[1].max() + 1) + clusters[1]]
+            every = [Clusters(mode, codes, sampling) for codes in clusters]
+            self._meats, self._clusters = [_cluster_meat(own) for own in every], every[:2]
+        else:
+            self._meats = [_row_meat(mode)]
+
+    def __call__(
+        self, posterior: Array, influences: Influences, shares: Matrix | None = None
+    ) -> tuple[Array, Array]:
+        """Turn a posterior covariance into the sandwich's, with t degrees of freedom.
+
+        The posterior may have another prior than the one that gave the residuals. `shares` is
+        (observations, functionals), for averages that are to stand for the population's.
+        """
+        mode, count = self._mode, len(posterior)
+        smoothing = posterior.copy()
+        totals = [_Total(meat, mode, count, shares) for meat in self._meats]
+        tallies = [clusters.tally(count) for clusters in self._clusters]
+        for part, influence in _tall(influences, count, len(mode.model.rows)):
+            smoothing -= influence.T @ (mode.solver.precision[part, None] * influence)
+            for total in totals:
+                total.add(part, influence)
+            for tally in tallies:
+                tally.add(part, influence)
+        df = [np.full(count, self._df)]
+        for tally, total in zip(tallies, totals, strict=False):
+            df.append(tally.degrees_of_freedom(smoothing.diagonal(), total.known))
+        ways = [smoothing + total.covariance() for total in totals]
+        return ways[0] if len(ways) == 1 else _two_way(*ways), np.min(df, axis=0)
+
+
+class _Total:
+    """A meat's value for some functionals, gathered chunk by chunk of the distinct rows."""
+
+    def __init__(self, meat: _Meat, mode: Conditional, count: int, shares: Matrix | None) -> None:
+        model, self._meat = mode.model, meat
+        scores = summing(model.row_of).T * meat.scores[:, None]  # (observations, distinct rows)
+        self._squares = model.collapse(meat.each * meat.scores**2)
+        self._summing, self._crossing = sparse.csc_array(meat.sums @ scores), None
+        self._summed, self._rows = np.zeros((len(meat.multiples), count)), np.zeros((count, count))
+        self.known = np.zeros((0 if meat.known is None else meat.known.shape[0], count))
+        if shares is not None:
+            if np.any(meat.each):  # a row's copies are drawn one by one
+                shares = (
+                    shares
+                    / np.sqrt(np.broadcast_to(model.outcomes.copies, len(meat.scores)))[:, None]
+                )
+            self._summed += meat.stretch * dense(meat.sums @ shares)
+            if np.any(meat.each):
+                weighted = shares.T * (meat.stretch * meat.each)
+                self._rows += meat.stretch * dense(weighted @ shares)
+                self._crossing = sparse.csc_array(weighted @ scores)
+
+    def add(self, part: slice, influence: Array) -> None:
+        if self._squares.any():
+            self._rows += influence.T @ (self._squares[part, None] * influence)
+        if self._crossing is not None:
+            cross = self._crossing[:, part] @ influence
+            self._rows += cross + cross.T
+        self._summed += self._summing[:, part] @ influence
+        if self._meat.known is not None:
+            self.known += self._meat.known[:, part] @ influence
+
+    def covariance(self) -> Array:
+        between = self._summed.T * self._meat.multiples @ self._summed
+        return self._rows + between + self.known.T @ self.known
+
+
+def _tall(influences: Influences, width: int, n_rows: int) -> Influences:
+    """In chunks that are worth a sparse product."""
+    held, start, stop = [], 0, 0
+    for _, influence in influences:
+        held.append(influence)
+        stop += len(influence)
+        if (stop - start) * width > TALL_CELLS or stop == n_rows:
+            yield slice(start, stop), np.vstack(held)
+            held, start = [], stop
+
+
+def _row_meat(mode: Conditional, cautious: bool = True) -> _Meat:
+    """score²/(1 − h)², where one factor removes the bias and the other is HC3's caution.
+
+    The caution is for a few influential rows. Terms by group, or very rough surfaces, give every
+    row a high leverage, and there it would only widen the intervals.
+    """
+    model, copies = mode.model, mode.model.outcomes.copies
+    free = 1 - mode.leverage / copies
+    grouped = any(kernel.group is not None for kernel in model.kernels)
+    least = 1.0 if grouped or not cautious else 0.5 if model.kernels else 0.0
+    scores = mode.scores / np.sqrt(copies * free * np.maximum(free, least))
+    lost = np.flatnonzero(free < ABSORBED)
+    scores[lost] = 0
+    entries = np.sqrt(mode.sites.precision[lost]), (np.arange(len(lost)), model.row_of[lost])
+    known = sparse.csc_array(entries, (len(lost), len(model.rows)))
+    return _Meat(scores, 1.0, sparse.csc_array((0, len(scores))), np.empty(0), known=known)
+
+
+def _cluster_meat(clusters: Clusters) -> _Meat:
+    stretch = np.sqrt(clusters.count / max(clusters.count - 1, 1))
+    sums, ones = summing(clusters.cluster), np.ones(clusters.count)
+    return _Meat(clusters.scores, 0.0, sums, ones, stretch, clusters.absorbed)
+
+
+def _survey_meat(
+    mode: Conditional, survey: Survey, unit: Indices | None, sampling: Array | None
+) -> _Meat:
+    """A linear model's scores are taken as they are, as survey software takes them. A kernel
+    absorbs too much of the residuals for that."""
+    each, sums, multiples = survey.quadratic_form(unit)
+    if not mode.model.kernels:
+        return _Meat(mode.scores, each, sums, multiples)
+    if unit is not None and isinstance(survey, Strata):
+        corrected = _cluster_meat(Clusters(mode, unit, sampling))
+    else:
+        corrected = _row_meat(mode, cautious=False)
+    return _Meat(corrected.scores, each, sums, multiples, known=corrected.known)
+
+
+def _two_way(first: Array, second: Array, both: Array) -> Array:
+    """first + second − both, with no variance below either one-way variance."""
+    total = first + second - both
+    sd = np.sqrt(np.max([first.diagonal(), second.diagonal(), total.diagonal()], axis=0) + 1e-300)
+    correlation = total / sd / sd[:, None]
+    np.fill_diagonal(correlation, 1.0)
+    values, vectors = np.linalg.eigh(correlation)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    root *= (sd / np.linalg.norm(root, axis=1))[:, None]
+    return root @ root.T

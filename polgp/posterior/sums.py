@@ -1,0 +1,100 @@
+"""The joint posterior of weighted sums of functionals. Rows are summed first, so that no
+covariance between rows is ever held."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Matrix
+from polgp.kernels import Points
+from polgp.latent.conditional import Conditional
+from polgp.latent.projection import Functionals, Moved, Projection
+from polgp.solvers.blocks import dense
+
+Piece = tuple[Points, Matrix]
+
+
+class Sums(Functionals):
+    """`count` sums, built up chunk by chunk by an `Adder`. Read them only after the last."""
+
+    def __init__(self, conditional: Conditional, count: int) -> None:
+        self.conditional, self.count = conditional, count
+        prior = conditional.prior
+        self.with_spares = np.zeros((count, prior.size + len(prior.spare_sd)))
+        self.cross = np.zeros((count, conditional.solver.n_local))
+        # The rows themselves, where the prior has variance that no feature carries.
+        self.chunks: list[Piece] = []
+
+    @property
+    def n_rows(self) -> int:
+        return sum(len(points) for points, _ in self.chunks)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """The chunks merged into at most two pieces: values, and derivatives."""
+        kinds = [
+            [piece for piece in self.chunks if (piece[0].direction is None) == is_value]
+            for is_value in (True, False)
+        ]
+        return [
+            (Points.stack([p for p, _ in kind]), sparse.hstack([w for _, w in kind], "csc"))
+            for kind in kinds
+            if kind
+        ]
+
+
+class Adder:
+    """Adds one chunk of rows, and moves of them, to sums.
+
+    What the moves share with the rows themselves is added for all in one product, by `finish`.
+    """
+
+    def __init__(self, base: Projection) -> None:
+        self.base = base
+        self._owed: list[tuple[Array, Matrix]] = []
+
+    def add(self, sums: Sums, projection: Projection, weights: Matrix, first: int = 0) -> None:
+        """Add `weights` (some sums, rows) times the projection's rows, from sum `first` on."""
+        own, prior = slice(first, first + weights.shape[0]), sums.conditional.prior
+        if not (isinstance(projection, Moved) and projection.move.is_slope):
+            self._owed.append((sums.with_spares[own], weights))
+        for columns, shift in projection.pieces if projection is not self.base else ():
+            sums.with_spares[own, columns] += shift.summed(weights)
+        if sums.cross.size:
+            sums.cross[own] += dense(weights @ projection.cross)
+        if prior.outside or prior.incomplete:
+            placed = sparse.csc_array(weights)
+            parts = placed.data, placed.indices + first, placed.indptr
+            placed = sparse.csc_array(parts, (sums.count, len(projection)))
+            sums.chunks.append((projection.rows.points, placed))
+
+    def finish(self) -> None:
+        if not self._owed:
+            return
+        targets, weights = zip(*self._owed, strict=True)
+        stacked = (sparse.vstack if sparse.issparse(weights[0]) else np.vstack)(weights)
+        summed = np.hstack([shift.summed(stacked) for _, shift in self.base.pieces])
+        edges = np.cumsum([len(target) for target in targets])
+        for target, own in zip(targets, np.split(summed, edges[:-1]), strict=True):
+            target += own
+
+
+def stack(batch: Sequence[Sums]) -> tuple[Array, Array]:
+    """The loadings and the block's coordinates of all the sums."""
+    return np.vstack([sums.loadings for sums in batch]), np.vstack([sums.cross for sums in batch])
+
+
+def data_covariance(batch: Sequence[Sums]) -> Array:
+    """RΣRᵀ − kAkᵀ: the posterior covariance, less the prior variance outside the features."""
+    solver = batch[0].conditional.solver
+    loadings, cross = stack(batch)
+    spread = loadings @ solver.root
+    covariance = spread @ spread.T
+    if (excess := solver.prior.excess_variance).any():
+        bias = spread @ solver.root.T  # for each unit of a true weight
+        covariance += bias * excess @ bias.T
+    return covariance + solver.local_covariance(cross)

@@ -1,0 +1,1 @@
+"""A prior factored against the sites: solves, determinants and variances."""

@@ -1,0 +1,215 @@
+"""The prior of f at given hyperparameters: features with normal weights, plus a block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.kernels import Kernel, PairwiseProducts
+from polgp.linalg import chunks, scale_rows
+from polgp.solvers.fixed import FixedFeatures
+from polgp.terms.basis import Basis, Pairs, Rows, ScaledBasis, TermBasis, Trend
+from polgp.terms.term import Features, Term
+
+
+class Block(Protocol):
+    """The terms that are not features, at one θ. A solver of their own eliminates them."""
+
+    width: int  # entries that one functional's `Solver.cross` holds
+    # Kernels whose prior covariance `Solver.local_covariance` leaves for its caller to add.
+    outside: Sequence[Kernel]
+
+    def solver(self, prior: Prior, precision: Array, extra: Array | None) -> Any: ...
+
+
+class Local:
+    """Holds a term in the block. All the terms of one block are held alike."""
+
+    def blocks(self, rows: Rows, terms: Sequence[Any]) -> Callable[[Sequence[Any]], Block]:
+        """Do the work that no θ changes, and return what makes the block of these terms at a θ."""
+        raise NotImplementedError
+
+    def describe(self, terms: Sequence[Any]) -> str:
+        """For the summary, given all the block's terms."""
+        raise NotImplementedError
+
+
+Representation = Local | Features
+
+# Up to this many feature values are kept; past it they are recomputed on every pass.
+_CACHED_CELLS = 60_000_000
+
+
+class Layout:
+    """Everything about the prior at the data's rows that no hyperparameter changes."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        trend: Trend,
+        pairs: PairwiseProducts | None,
+        kernels: Sequence[Any],
+        representations: Sequence[Representation],
+    ) -> None:
+        self.rows, self.trend, self.representations = rows, trend, tuple(representations)
+        self.fixed: list[Basis] = [trend] if pairs is None else [trend, Pairs(pairs)]
+        self.mean = rows.H @ trend.mean
+        self.local = [i for i, r in enumerate(representations) if isinstance(r, Local)]
+        self._local_terms = [kernels[i] for i in self.local]
+        self._unscaled: FixedFeatures | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k != "_blocks"} | {"_unscaled": None}
+
+    @cached_property
+    def _blocks(self) -> Callable[[Sequence[Any]], Block]:
+        first = self.representations[self.local[0]]
+        assert isinstance(first, Local)
+        return first.blocks(self.rows, self._local_terms)
+
+    def block(self, kernels: Sequence[Term]) -> Block | None:
+        return self._blocks([kernels[term] for term in self.local]) if self.local else None
+
+    def describe(self, kernels: Sequence[Term]) -> list[str]:
+        """Each term's representation, for the summary."""
+        return [
+            own.describe(self._local_terms) if isinstance(own, Local) else own.describe(kernel)
+            for own, kernel in zip(self.representations, kernels, strict=True)
+        ]
+
+    def rescaled(self, representations: Sequence[Representation]) -> Layout:
+        """With the same raw features under other prior variances, and so the same Gram matrix."""
+        other = copy(self)
+        other.representations, other._unscaled = tuple(representations), self._unscaled
+        return other
+
+    def prior(self, kernels: Sequence[Any]) -> Prior:
+        prior = Prior(self, kernels)
+        scaled = [b for b in prior.term_bases.values() if isinstance(b, ScaledBasis)]
+        if scaled and len(scaled) == len(kernels):
+            self._unscaled = self._unscaled or FixedFeatures(self.rows, self.fixed, scaled)
+            return ScaledPrior(prior, self._unscaled, scaled)
+        return prior
+
+    @cached_property
+    def fixed_features(self) -> Array:
+        return np.hstack([basis.whiten(basis.raw(self.rows)) for basis in self.fixed])
+
+
+class Prior:
+    """K = ΦΦᵀ + block, where Φ holds the trend, the pairwise products and approximated terms."""
+
+    def __init__(self, layout: Layout, kernels: Sequence[Any]) -> None:
+        self.layout, self.rows, self.kernels = layout, layout.rows, kernels
+        self.term_bases: dict[int, TermBasis] = {
+            term: representation.basis(kernels[term])
+            for term, representation in enumerate(layout.representations)
+            if not isinstance(representation, Local)
+        }
+        self.bases = [*layout.fixed, *self.term_bases.values()]
+        edges = np.cumsum([0, *(basis.size for basis in self.bases)])
+        self.size = int(edges[-1])
+        self.spans = [slice(*edges[i : i + 2]) for i in range(len(self.bases))]
+        self.term_spans = dict(zip(self.term_bases, self.spans[len(layout.fixed) :], strict=True))
+        self.block = layout.block(kernels)
+        self.outside = () if self.block is None else self.block.outside
+        self.kept_raw: dict[tuple[int, int], Array] = {}  # by term and chunk, for the gradient
+        self.cached = self.block is not None or len(self.rows) * self.size <= _CACHED_CELLS
+
+    @property
+    def incomplete(self) -> list[tuple[Any, slice]]:
+        """The bases that leave prior variance out, with their columns of Φ."""
+        return [
+            (basis, self.term_spans[term])
+            for term, basis in self.term_bases.items()
+            if not basis.complete
+        ]
+
+    @cached_property
+    def spares(self) -> list[ScaledBasis]:
+        return [basis.spare for basis in self.bases if basis.spare is not None]
+
+    @cached_property
+    def spare_sd(self) -> Array:
+        return np.concatenate([np.empty(0), *(basis.scale for basis in self.spares)])
+
+    @cached_property
+    def excess_variance(self) -> Array:
+        """Of each standard weight, that errors allow for beyond the prior's."""
+        return np.concatenate([np.broadcast_to(b.caution - 1, b.size) for b in self.bases])
+
+    @cached_property
+    def every_basis(self) -> list[tuple[slice, Basis]]:
+        """With its columns among the features, which the spares' follow."""
+        bases = [*self.bases, *self.spares]
+        edges = np.cumsum([0, *(basis.size for basis in bases)])
+        return [(slice(*edges[i : i + 2]), basis) for i, basis in enumerate(bases)]
+
+    def raw(self, rows: Rows) -> Array:
+        return np.hstack([basis.raw(rows) for basis in self.bases])
+
+    def whiten(self, raw: Array) -> Array:
+        return np.hstack([b.whiten(raw[:, s]) for b, s in zip(self.bases, self.spans, strict=True)])
+
+    def pull_back(self, weights: Array) -> Array:
+        """Weights on the features, along the last axis, as weights on the raw features."""
+        pairs = zip(self.bases, self.spans, strict=True)
+        return np.concatenate([basis.pull_back(weights[..., span]) for basis, span in pairs], -1)
+
+    def features(self, rows: Rows) -> Array:
+        return np.hstack([basis.whiten(basis.raw(rows)) for basis in self.bases])
+
+    @cached_property
+    def data_features(self) -> Array:
+        fixed = self.layout.fixed_features
+        features = np.empty((len(self.rows), self.size))
+        features[:, : fixed.shape[1]] = fixed
+        for part in chunks(*features.shape):
+            for term, basis in self.term_bases.items():
+                raw = basis.raw(self.rows[part])
+                features[part, self.term_spans[term]] = basis.whiten(raw)
+                if features.size <= _CACHED_CELLS // 3:
+                    self.kept_raw[term, part.start] = raw
+        return features
+
+    def data_chunks(self) -> Iterator[tuple[slice, Array]]:
+        for part in chunks(len(self.rows), self.size):
+            yield part, self.data_features[part] if self.cached else self.features(self.rows[part])
+
+    def times(self, weights: Array) -> Array:
+        """Φ · weights at the data's rows."""
+        if self.cached:
+            return self.data_features @ weights
+        # Whiten the weights instead of the rows.
+        pulled = self.pull_back(weights.T).T
+        parts = chunks(len(self.rows), self.size)
+        return np.concatenate([self.raw(self.rows[part]) @ pulled for part in parts])
+
+    def transposed_times(self, values: Array) -> Array:
+        """Φᵀ · values."""
+        if self.cached:
+            return self.data_features.T @ values
+        parts = chunks(len(self.rows), self.size)
+        raw = sum(values[part].T @ self.raw(self.rows[part]) for part in parts)
+        return self.whiten(np.atleast_2d(raw)).T.reshape(self.size, *values.shape[1:])
+
+
+class ScaledPrior(Prior):
+    """Φ = Ψ diag(scale), where Ψ is the same at every θ. Φ itself is seldom formed."""
+
+    def __init__(self, prior: Prior, unscaled: FixedFeatures, bases: Sequence[ScaledBasis]) -> None:
+        vars(self).update(vars(prior))
+        self.unscaled, self.cached = unscaled, False
+        fixed = np.ones(sum(basis.size for basis in prior.layout.fixed))
+        self.scale = np.concatenate([fixed, *(basis.scale for basis in bases)])
+
+    def times(self, weights: Array) -> Array:
+        return self.unscaled.times(scale_rows(self.scale, weights))
+
+    def transposed_times(self, values: Array) -> Array:
+        return scale_rows(self.scale, self.unscaled.transposed_times(values))

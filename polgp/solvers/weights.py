@@ -1,0 +1,229 @@
+"""A prior factored against site precisions W: solves, variances and the evidence's gradient.
+
+With A = (block + W⁻¹)⁻¹, the weights of the features have precision I + ΦᵀAΦ. Without a block,
+A is W and every sum runs over chunks of rows.
+
+Shapes: n distinct rows of data, m features, q functionals, and `n_local` coordinates of the block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.kernels import Points
+from polgp.linalg import cholesky, invert_lower, row_dot, scale_rows
+from polgp.solvers.draws import Draws
+from polgp.solvers.prior import Prior, ScaledPrior
+
+
+class Solution(NamedTuple):
+    """The posterior mean given pseudo-observations z; linear in z, one column for each."""
+
+    weights: Array  # (m,)
+    local_weights: Array  # (n_local,): what multiplies `Solver.cross`
+    alpha: Array  # (n,): (K + W⁻¹)⁻¹ z
+    local: Array  # (n,): the block's part of `latent`
+    latent: Array  # (n,): at the data's rows, without the prior mean
+
+    @property
+    def penalty(self) -> float:
+        """fᵀK⁻¹f."""
+        return float(self.weights @ self.weights + self.alpha @ self.local)
+
+    def towards(self, other: Solution, share: float) -> Solution:
+        return Solution(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+
+
+class Solver:
+    """For priors with no block; a solver for one overrides what its block changes.
+
+    `precision` is (n,), and `extra` (m, m) is precision on the weights from other sites.
+    """
+
+    n_local = 0
+
+    def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
+        self.prior, self.precision = prior, precision
+        P = self._gram() + np.eye(prior.size)
+        factor = cholesky(P if extra is None else P + extra)
+        self.log_det = 2 * float(np.log(factor.diagonal()).sum())  # of I + WK
+        self.root = invert_lower(factor).T  # root rootᵀ is the weights' covariance
+
+    def _gram(self) -> Array:
+        gram, root = np.zeros((self.prior.size,) * 2), np.sqrt(self.precision)
+        for part, features in self.prior.data_chunks():
+            scaled = root[part, None] * features
+            gram += scaled.T @ scaled
+        return gram
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of the weights."""
+        return self.root @ self.root.T
+
+    def weights(self, z: Array, shift: Array | float = 0.0) -> Array:
+        """Their posterior mean. `shift` is the other sites' precision × location, on them."""
+        pull = self.prior.transposed_times(scale_rows(self.precision, z)) + shift
+        return self.root @ (self.root.T @ pull)
+
+    def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
+        weights = self.weights(z, shift)
+        latent = self.prior.times(weights)
+        alpha = scale_rows(self.precision, z - latent)
+        return Solution(weights, weights[:0], alpha, 0 * latent, latent)
+
+    def _loadings(self) -> Iterator[tuple[slice, Array]]:
+        """How f at the data's rows moves with the weights, once the block has adapted."""
+        return self.prior.data_chunks()
+
+    def _moved(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Loadings, and loadings times the weights' covariance."""
+        if self.prior.cached:
+            return iter(self._kept_moved)
+        return ((part, R, R @ self.covariance) for part, R in self._loadings())
+
+    @cached_property
+    def _kept_moved(self) -> list[tuple[slice, Array, Array]]:
+        return [(part, R, R @ self.covariance) for part, R in self._loadings()]
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of f at the data's rows."""
+        shared = np.concatenate([row_dot(R, moved) for _, R, moved in self._moved()])
+        return np.maximum(shared + self._local_variances(), 1e-300)
+
+    def _local_variances(self) -> Array | float:
+        return 0.0
+
+    @property
+    def freedom(self) -> float:
+        """The effective degrees of freedom: the sum of the rows' leverages."""
+        return float(self.precision @ self.variances)
+
+    def data_root(self, rows: Indices) -> Array:
+        """R with R Rᵀ + `data_covariance` the covariance of f at these rows of the data."""
+        if self.prior.cached:
+            return self.prior.data_features[rows] @ self.root
+        return self.prior.features(self.prior.rows[rows]) @ self.root
+
+    def data_covariance(self, rows: Indices) -> Array:
+        """Of f at these rows of the data given the weights, (rows, rows)."""
+        return np.zeros((len(rows),) * 2)
+
+    def cross(self, points: Points) -> Matrix:
+        """Functionals in the block's coordinates, (q, n_local). A sum's is the sum of its rows'."""
+        return np.empty((len(points), 0))
+
+    def adaptation(self, cross: Matrix) -> Array | float:
+        """How the block's part of functionals falls as each weight rises, (q, m)."""
+        return 0.0
+
+    def local_covariance(self, cross: Matrix) -> Array | float:
+        """Of functionals given the weights, less the prior's of `Block.outside`: (q, q)."""
+        return 0.0
+
+    def paired_covariance(
+        self, points: tuple[Points, Points], cross: tuple[Matrix, Matrix]
+    ) -> Array | float:
+        """Given the weights, of each functional with its partner in the other set: (q,)."""
+        return 0.0
+
+    def draw_local(
+        self, points: Sequence[Points], residual: Array | None, draws: Draws
+    ) -> dict[int, Array]:
+        """Joint draws of each of the block's terms at its own points, by the term's number.
+
+        `residual` (n, draws) is the sites' locations less the features' part, or None to draw
+        from the prior.
+        """
+        return {}
+
+    @property
+    def noise_size(self) -> int:
+        return self.prior.size
+
+    def deviation(self, noise: Array) -> Array:
+        """Standard normals (noise_size, draws) as f less its mean (n, draws), smoothly in θ."""
+        return self.prior.times(self.root @ noise)
+
+    def influence(self, loadings: Array, cross: Matrix) -> Iterator[tuple[slice, Array]]:
+        """Covariance of f at chunks of the data's rows with some functionals."""
+        pulled = self.covariance @ loadings.T
+        return ((part, R @ pulled) for part, R in self._loadings())
+
+    def gradient(self, solution: Solution, implicit: Solution | None) -> list[Array]:
+        """Each term's gradient of ½ tr((ααᵀ − (K + W⁻¹)⁻¹) dK) + uᵀ dK α.
+
+        u is `implicit.alpha`: the part that comes from the movement of a Laplace mode.
+        """
+        prior = self.prior
+        rows = np.column_stack([solution.alpha, (implicit or solution).alpha])
+        columns = np.column_stack([solution.weights, (implicit or solution).weights])
+        mixing = np.array([[1.0, 1.0], [1.0, 0.0]]) if implicit else np.diag([1.0, 0.0])
+        inner = columns @ mixing @ columns.T + self.covariance - np.eye(prior.size)
+        gradients = self._block_gradients(rows, mixing)
+        for term, span in prior.term_spans.items():
+            basis = prior.term_bases[term]
+            gradients[term] = basis.inner_gradient(inner[span, span])
+        moving = {t: b for t, b in prior.term_bases.items() if b.moves and b.kernel.factors}
+        for part, _, moved in self._moved() if moving else ():
+            for term, basis in moving.items():
+                span = prior.term_spans[term]
+                cotangent = rows[part] @ (mixing @ columns[span].T)
+                cotangent -= self.precision[part, None] * moved[:, span]
+                x, raw = prior.rows.points.x[part], prior.kept_raw.get((term, part.start))
+                gradients[term] += basis.row_gradient(cotangent, x, raw)
+        return [gradients[term] for term in range(len(prior.kernels))]
+
+    def _block_gradients(self, rows: Array, mixing: Array) -> dict[int, Array]:
+        return {}
+
+
+class GramSolver(Solver):
+    """For priors whose features are only rescaled, so that one Gram matrix serves every θ."""
+
+    prior: ScaledPrior
+
+    def __init__(
+        self, prior: ScaledPrior, precision: Array, extra: Array | None, z: Array | None
+    ) -> None:
+        """`z` is what will be solved for first, if that is known."""
+        prior.unscaled.gram(precision, None if z is None else precision * z)
+        super().__init__(prior, precision, extra)
+
+    def _gram(self) -> Array:
+        gram = self.prior.unscaled.gram(self.precision) * self.prior.scale
+        gram *= self.prior.scale[:, None]
+        return gram
+
+    @cached_property
+    def variances(self) -> Array:
+        root = np.asfortranarray(self.prior.scale[:, None] * self.root)  # upper triangular
+        spreads = (blas.dtrmm(1.0, root, features.T, side=1) for _, features in self.prior.unscaled)
+        return np.maximum(np.concatenate([row_dot(s, s) for s in spreads]), 1e-300)
+
+    @property
+    def freedom(self) -> float:
+        return float(np.vdot(self._gram(), self.covariance))
+
+    def data_root(self, rows: Indices) -> Array:
+        features = self.prior.unscaled.of(self.prior.rows[rows])
+        return features.T @ (self.prior.scale[:, None] * self.root)
+
+    def influence(self, loadings: Array, cross: Matrix) -> Iterator[tuple[slice, Array]]:
+        pulled = (loadings @ self.root) @ self.root.T * self.prior.scale
+        return ((part, (pulled @ features).T) for part, features in self.prior.unscaled)
+
+
+def factor(
+    prior: Prior, precision: Array, extra: Array | None = None, z: Array | None = None
+) -> Solver:
+    if isinstance(prior, ScaledPrior):
+        return GramSolver(prior, precision, extra, z)
+    return (Solver if prior.block is None else prior.block.solver)(prior, precision, extra)

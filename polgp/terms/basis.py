@@ -1,0 +1,183 @@
+"""Parts of f that are a finite set of features times standard normal weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.kernels import PairwiseProducts, Points
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Functionals of f, one a row: what they ask of the GP, and what they give for the trend."""
+
+    points: Points
+    H: Array
+
+    def __len__(self) -> int:
+        return len(self.H)
+
+    def __getitem__(self, rows: slice | Indices) -> Rows:
+        return Rows(self.points[rows], self.H[rows])
+
+    @staticmethod
+    def stack(parts: list[Rows]) -> Rows:
+        return Rows(Points.stack([p.points for p in parts]), np.concatenate([p.H for p in parts]))
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """New values of a few columns at some rows, or those columns' derivatives in one variable."""
+
+    inputs: Indices
+    x: Array  # (rows, inputs)
+    columns: Indices
+    H: Array  # (rows, columns)
+    is_slope: bool
+
+    def __getitem__(self, rows: slice) -> Move:
+        return replace(self, x=self.x[rows], H=self.H[rows])
+
+    def applied_to(self, rows: Rows) -> Rows:
+        x, H = ((np.zeros_like if self.is_slope else np.array)(a) for a in (rows.points.x, rows.H))
+        x[:, self.inputs], H[:, self.columns] = self.x, self.H
+        return Rows(Points(rows.points.x, x) if self.is_slope else Points(x), H)
+
+
+class Shift:
+    """Some columns of the raw features at some rows, or what a move adds to them."""
+
+    def __init__(self, columns: Indices | slice, values: Array) -> None:
+        self.columns, self.values = columns, values
+
+    def times(self, weights: Array) -> Array:
+        """For each row, given a weight for each of the columns."""
+        return self.values @ weights
+
+    def summed(self, weights: Matrix) -> Array:
+        """For each of the columns, given weights (sums, rows)."""
+        return weights @ self.values
+
+
+class Evaluation:
+    """A basis at some rows, from which moves are taken."""
+
+    def __init__(self, basis: Basis, rows: Rows) -> None:
+        self.basis, self.rows = basis, rows
+
+    @cached_property
+    def raw(self) -> Array:
+        return self.basis.raw(self.rows)
+
+    def shifts(self, move: Move) -> list[Shift]:
+        moved = move.applied_to(self.rows)
+        if move.is_slope:
+            return [Shift(slice(None), self.basis.raw_slopes(moved, self.raw))]
+        return [Shift(slice(None), self.basis.raw(moved) - self.raw)]
+
+
+class _TrendAt(Evaluation):
+    def shifts(self, move: Move) -> list[Shift]:
+        return [Shift(move.columns, move.H - (0 if move.is_slope else self.raw[:, move.columns]))]
+
+
+class Basis:
+    """Features are `whiten(raw(rows))`.
+
+    Whitening is linear, so averages of rows are taken before it, at far less cost.
+    """
+
+    size: int
+    spare: ScaledBasis | None = None  # features that the fit leaves out; their variance counts
+    # Errors allow for true weights with this many times the variance that estimates assume.
+    caution: Array | float = 1.0
+
+    def raw(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
+    def at(self, rows: Rows) -> Evaluation:
+        return Evaluation(self, rows)
+
+    def raw_slopes(self, rows: Rows, value: Array) -> Array:
+        """`raw` of pure slopes, given `raw` of the values at the same inputs."""
+        return self.raw(rows)
+
+    def whiten(self, raw: Array) -> Array:
+        return raw
+
+    def pull_back(self, weights: Array) -> Array:
+        """Weights on the features (one set a row) as weights on the raw features."""
+        return self.whiten(weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Trend(Basis):
+    """hᵀβ with β = mean + root · w."""
+
+    mean: Array
+    root: Array
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.root.shape[1]
+
+    def raw(self, rows: Rows) -> Array:
+        return rows.H
+
+    def at(self, rows: Rows) -> Evaluation:
+        return _TrendAt(self, rows)
+
+    def whiten(self, raw: Array) -> Array:
+        return raw @ self.root
+
+    def pull_back(self, weights: Array) -> Array:
+        return weights @ self.root.T
+
+
+class Pairs(Basis):
+    def __init__(self, products: PairwiseProducts) -> None:
+        self.products, self.size = products, products.size
+
+    def raw(self, rows: Rows) -> Array:
+        return self.products.features(rows.points)
+
+
+class TermBasis(Basis):
+    """Features Φ with ΦΦᵀ close to one term's kernel.
+
+    With Φ̄ the gradient of an objective in Φ, its gradient in the kernel's log parameters is
+    `inner_gradient(ΦᵀΦ̄)`, plus `row_gradient` of each chunk of Φ̄ if `moves` is set.
+    """
+
+    kernel: Any  # a `Kernel`, or the term that the basis was made from
+    moves = False  # raw features depend on the parameters
+    complete = True  # or else the kernel has variance that the features leave out
+
+    def inner_gradient(self, inner: Array) -> Array:
+        raise NotImplementedError
+
+    def row_gradient(self, cotangent: Array, x: Array, raw: Array | None) -> Array:
+        return np.zeros(self.kernel.n_parameters)
+
+
+class ScaledBasis(TermBasis):
+    """Raw features that no parameter moves, each times its weight's prior standard deviation."""
+
+    scale: Array
+    log_scale_gradient: Array  # (size, parameters)
+    coarse = False  # single precision will do for its Gram matrix
+
+    def fill(self, rows: Rows, out: Array) -> None:
+        """Write the raw features of plain values into `out`, which is (size, rows)."""
+        out[:] = self.raw(rows).T
+
+    def whiten(self, raw: Array) -> Array:
+        return raw * self.scale
+
+    def inner_gradient(self, inner: Array) -> Array:
+        return inner.diagonal() @ self.log_scale_gradient
