@@ -14,6 +14,7 @@ import pandas as pd
 from formulaic.errors import FormulaicError
 
 from polgp.design import algebra
+from polgp.design.absorbed_formula import Crossing, split_absorbed
 from polgp.design.atoms import (
     Atom,
     FactorAtom,
@@ -50,6 +51,7 @@ class Formula:
     uses: tuple[tuple[FactorAtom, str], ...]  # every factor, as written, with its role
     derived: Derived
     as_r: bool  # or else as formulaic reads it
+    absorbed: tuple[Crossing, ...]
 
     @property
     def predictors(self) -> list[str]:
@@ -89,7 +91,9 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     reader = Reader(data, read_panel(panel, data), as_r)
     outcome_name, outcome = _read_outcome(left, text, reader)
     behind = reader.derived.sources([name for part in outcome for name in part.variables])
-    skeleton = _Skeleton(reader, set(behind))
+    right, absorbed = split_absorbed(right, lambda p: read_group(_parse_piece(p, reader), reader))
+    grouping = [atom for crossing in absorbed for atom in crossing]
+    skeleton = _Skeleton(reader, {*behind, *(atom.label for atom in grouping)})
     terms = skeleton.expand(right, text)
 
     plain: list[Any] = []
@@ -113,6 +117,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     if as_r and any(isinstance(atom, OffsetAtom) and atom not in used for atom in skeleton.atoms):
         raise FormulaError("An offset cannot be subtracted. Negate it inside, as in offset(-x).")
     uses = [use for atom in skeleton.atoms if atom in used for use in _uses(atom)]
+    uses += [(atom, "group") for atom in grouping]
     formula = Formula(
         outcome_name,
         outcome,
@@ -123,6 +128,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
         tuple(uses),
         reader.derived,
         as_r,
+        absorbed,
     )
     for part in outcome:
         # A part of the outcome may be a predictor, as in I(deaths / people) ~ log(people).
@@ -224,8 +230,6 @@ class _Skeleton:
         return [tuple(self.atoms[index] for index in term) for term in terms]
 
     def _write(self, pieces: list[str]) -> str:
-        if "|" in pieces:
-            raise FormulaError(f"Cannot read {' '.join(pieces)}. {_RANDOM_FORM}")
         for before, piece in itertools.pairwise(pieces):
             if before not in _OPERATORS and piece not in _OPERATORS:
                 raise FormulaError(

@@ -136,7 +136,7 @@ def test_natural_splines_are_lines_beyond_the_data(data):
         ("y ~ x.dt.fortnight", "parts of a date"),
         ("y ~ log(party)", "'party' holds categories"),
         ("y ~ (x | state)", r"\(1 \| g\)"),
-        ("y ~ x | state", r"\(1 \| g\)"),
+        ("y ~ x | state | party", r"\(1 \| g\)"),
         ("y ~ (1 | state:party)", "make a column"),
         ("y ~ (1 | x)", "'x' is continuous"),
         ("y ~ gp(x):z", "by=g"),
