@@ -25,7 +25,7 @@ from polgp.fitting.terms import inputs_within_clusters
 from polgp.hyper.integration import integrate, integrate_marked, states_at
 from polgp.hyper.mcmc import draws_at, run_chains
 from polgp.hyper.optimiser import Tick
-from polgp.hyper.representation import Policy, check_intercept_sizes
+from polgp.hyper.representation import check_group_sizes
 from polgp.hyper.widening import WiderPrior
 from polgp.latent.model import Model
 from polgp.linalg import NotPositiveDefinite
@@ -57,7 +57,7 @@ def fit_formula(
             f"{len(design.frame):,}. So many rows pin the hyperparameters down: use method='map'."
         )
     model = mean_model(design, options)
-    check_intercept_sizes(model, Policy(options.approx), [own.name for own in design.inputs])
+    check_group_sizes(model, [own.name for own in design.inputs])
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
             fitted = _fit(design, noise_design, model, options, bar.update)

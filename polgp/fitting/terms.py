@@ -14,7 +14,7 @@ from polgp.hyper.dependence import is_nested
 from polgp.hyper.priors import HalfNormal, Normal
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary
 from polgp.latent.space import Parameter
-from polgp.terms import Anova
+from polgp.terms import Anova, Grouped
 
 _EARTH_RADIUS_KM = 6371.0
 _FEW_VALUES = 10
@@ -46,7 +46,7 @@ def read_terms(
     design: Design, options: Options, spread: float, linear: Collection[int] = ()
 ) -> tuple[tuple[Any, ...], list[Parameter]]:
     """`spread` is the size that f is expected to have. The `linear` inputs are switched off."""
-    kernels: list[Kernel | Anova] = []
+    kernels: list[Kernel | Anova | Grouped] = []
     parameters, amplitude = [], amplitude_parameter(spread)
     for term in design.terms:
         if options.kernel == "anova" and not term.label:
@@ -59,7 +59,11 @@ def read_terms(
             factor, lengthscales = _read_smooth(design, smooth, options)
             factors.append(factor)
             own += lengthscales
-        kernels.append(Kernel(tuple(factors), term.group))
+        kernels.append(
+            Kernel(tuple(factors), term.group)
+            if factors or term.group is None
+            else Grouped(term.group)
+        )
         prefix = f"{term.label}." if term.label and len(design.terms) > 1 else ""
         names = [parameter.name for parameter in own]
         for index, parameter in enumerate(own):

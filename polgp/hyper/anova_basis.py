@@ -8,16 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.hyper.representation import Policy, block_group, intercept_representation
 from polgp.latent.laplace import sites_at
 from polgp.latent.model import Model
 from polgp.solvers.prior import Layout
+from polgp.solvers.sparse import Sparse
 from polgp.terms import Products
 from polgp.terms.selection import Budget, Widening, choose, straight_functions
 
 FEW_PRODUCTS, MOST_PRODUCTS = 150, 350
 _MOST_WIDE_PRODUCTS, _MOST_SPARES = 600, 1_000
-_DENSE_CELLS = 60_000_000  # beside a block of random intercepts, the features are held whole
 _NEGLIGIBLE, _NEGLIGIBLE_WIDE = 0.05, 0.2  # strengths
 _ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what multiplies them
 _SHARED = 1.3  # where the wider prior needs no more products than this times as many, both use them
@@ -59,18 +58,13 @@ def _widening(model: Model) -> Widening:
 
 def anova_layouts(model: Model, theta: Array) -> tuple[Layout, Layout]:
     """Of the learned prior, and of the wider one that effects start from."""
-    kernel, group = model.anova_at(theta), block_group(model, Policy())
-    room = _MOST_WIDE_PRODUCTS
-    if group is not None:
-        room = int(np.clip(_DENSE_CELLS // len(model.rows), FEW_PRODUCTS, room))
-    own = budget(model, theta, min(MOST_PRODUCTS, room))
-    larger = Budget(
-        own.information, own.negligible * _NEGLIGIBLE_WIDE / _NEGLIGIBLE, room, _MOST_SPARES
-    )
+    kernel, own = model.anova_at(theta), budget(model, theta, MOST_PRODUCTS)
+    negligible = own.negligible * _NEGLIGIBLE_WIDE / _NEGLIGIBLE
+    larger = Budget(own.information, negligible, _MOST_WIDE_PRODUCTS, _MOST_SPARES)
     learned, wide = choose(kernel, own), choose(kernel, larger, _widening(model))
     if len(wide.members) <= _SHARED * len(learned.members):
         learned = Products(wide.members)
     else:
         wide = coarsened(model, theta, wide, own.information)
-    intercepts = [intercept_representation(model, k.group, group) for k in model.kernels[1:]]
-    return model.layout([learned, *intercepts]), model.layout([wide, *intercepts])
+    grouped = [Sparse()] * (len(model.kernels) - 1)
+    return model.layout([learned, *grouped]), model.layout([wide, *grouped])

@@ -12,15 +12,15 @@ from dataclasses import replace
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.kernels import Kernel, Points
+from polgp.kernels import Points
 from polgp.latent.model import Model, distinct_rows
 from polgp.latent.space import Parameter, Space
-from polgp.terms import Curves
+from polgp.terms import Curves, Grouped
 from polgp.terms.basis import Rows
 
 _MOST_ROWS = 30_000
 _FEWEST_SAMPLED_CLUSTERS = 200
-_FEW_LEVELS = 500  # as many as can be features beside another grouping's
+_FEW_LEVELS = 500  # as many as cost little beside another grouping's
 _FEWEST_CELLS = 10  # a smaller table may have one outcome in each cell by chance
 _MOST_SINGLETONS = 0.9
 _ROWS_A_COLUMN = 20  # of the trend, to fit a variance to
@@ -69,17 +69,14 @@ def is_nested(inner: Array | Indices, outer: Indices) -> bool:
     return bool((home[codes] == outer).all())
 
 
-def _is_intercept(kernel: Kernel) -> bool:
-    return kernel.group is not None and not kernel.factors
-
-
 def with_intercepts(model: Model, clusters: Sequence[Indices], amplitude: Parameter) -> Model:
     """A sample of the rows, with a random intercept for each set of cluster codes that needs one.
 
     Their inputs, kernels and parameters come after the model's own.
     """
     x = model.rows.points.x
-    present = [x[model.row_of, k.group] for k in model.kernels if _is_intercept(k)]
+    grouped = [term for term in model.kernels if isinstance(term, Grouped)]
+    present = [x[model.row_of, term.group] for term in grouped if term.has_intercept]
     clusters = [
         codes
         for codes in clusters
@@ -101,7 +98,7 @@ def with_intercepts(model: Model, clusters: Sequence[Indices], amplitude: Parame
         model,
         rows=rows,
         row_of=row_of,
-        kernels=(*model.kernels, *(Kernel((), x.shape[1] + j) for j in range(len(clusters)))),
+        kernels=(*model.kernels, *(Grouped(x.shape[1] + j) for j in range(len(clusters)))),
         space=Space(parameters, model.space.use_prior),
         box=np.hstack([model.box, [[0] * len(clusters), [codes.max() for codes in clusters]]]),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from polgp.kernels import Circle, Kernel
 from polgp.latent.model import Model
 from polgp.solvers.exact import Exact
 from polgp.solvers.prior import Layout, Representation
+from polgp.solvers.sparse import Sparse
+from polgp.solvers.sparse_design import GroupDesign
+from polgp.solvers.sparse_factor import connected_panels
+from polgp.terms import Grouped
 from polgp.terms.inducing import InducingRows
 from polgp.terms.spectral import Harmonics, Sines
 
@@ -20,6 +25,7 @@ MOST_EXACT_ROWS = 10_000
 MOST_RANK = 4_096
 _MOST_BLOCK_ENTRIES = 30_000_000
 _MOST_INDICATORS = 2_000
+MOST_CONNECTED = 10_000  # coefficients of crossed groups, besides those of the largest grouping
 _CANDIDATES_PER_PIVOT = 12
 
 
@@ -33,18 +39,31 @@ class Policy:
 
 
 def block_group(model: Model, policy: Policy) -> int | None:
-    """The grouping column, if any, whose terms cost less as blocks than as features."""
+    """The grouping column, if any, whose smooths cost less as blocks than as features.
+
+    A model has one block. So beside it, other groupings must be few intercepts, held as features.
+    """
     x, savings = model.rows.points.x, {}
-    for column in sorted({kernel.group for kernel in model.kernels if kernel.group is not None}):
+    for column in sorted({k.group for k in model.kernels if k.group is not None and k.factors}):
         terms = [i for i, kernel in enumerate(model.kernels) if kernel.group == column]
+        smooths = {i for i in terms if model.kernels[i].factors}
         sizes = np.unique(x[:, column], return_counts=True)[1].astype(float)
-        width = len(sizes) * sum(12 if model.kernels[i].factors else 1 for i in terms)
+        width = len(sizes) * (12 * len(smooths) + len(terms) - len(smooths))
         entries = sizes @ sizes
-        if entries <= _MOST_BLOCK_ENTRIES and not set(terms) & set(policy.as_features):
+        others = [k for k in model.kernels if isinstance(k, Grouped) and k.group != column]
+        if (
+            entries <= _MOST_BLOCK_ENTRIES
+            and not smooths & set(policy.as_features)
+            and all(suits_indicators(term, x) for term in others)
+        ):
             # Rough nanoseconds for one evaluation of the evidence, either way.
             savings[column] = len(x) * width * (15 + 0.14 * width) - 300 * entries
     column = max(savings, key=savings.__getitem__, default=-1)
     return column if savings.get(column, 0) > 0 else None
+
+
+def suits_indicators(term: Grouped, x: Array) -> bool:
+    return term.is_intercept and term.learned and x[:, term.group].max() < _MOST_INDICATORS
 
 
 def is_periodic(kernel: Kernel) -> bool:
@@ -67,15 +86,17 @@ def check_exact_size(n_rows: int) -> None:
 
 
 def exact_layout(model: Model, theta: Array, policy: Policy) -> Layout:
-    x = model.rows.points.x
-    return model.layout(
-        [
-            InducingRows.choose(kernel.shortened(4), x, np.ones(len(x)), min(len(x), MOST_RANK))
-            if term in policy.as_features
-            else Exact()
-            for term, kernel in enumerate(model.kernels_at(theta))
-        ]
-    )
+    x, kernels = model.rows.points.x, model.kernels_at(theta)
+    in_block = any(k.factors and i not in policy.as_features for i, k in enumerate(kernels))
+
+    def represent(term: int, kernel: Kernel) -> Representation:
+        if not kernel.factors:
+            return Exact() if in_block else Sparse()
+        if term not in policy.as_features:
+            return Exact()
+        return InducingRows.choose(kernel.shortened(4), x, np.ones(len(x)), min(len(x), MOST_RANK))
+
+    return model.layout([represent(*own) for own in enumerate(kernels)])
 
 
 def ranked_layout(
@@ -86,9 +107,13 @@ def ranked_layout(
     sample = model.subset(max(_CANDIDATES_PER_PIVOT * rank, 4_000))
     importance = sample.collapse(sample.weights)
 
-    def represent(kernel: Kernel) -> Representation:
-        if kernel.group is not None and (kernel.group == group or not kernel.factors):
-            return intercept_representation(model, kernel.group, group)
+    def represent(term: int, kernel: Any) -> Representation:
+        if group is not None and kernel.group == group:
+            return Exact()
+        if not kernel.factors:
+            x = model.rows.points.x
+            wanted = group is not None or term in policy.as_features
+            return _indicators(x, kernel) if wanted and suits_indicators(kernel, x) else Sparse()
         if is_periodic(kernel):
             return Harmonics.choose(kernel.shortened(2 * headroom), rank)
         if policy.approx == "hsgp" and is_plain(kernel):
@@ -97,37 +122,27 @@ def ranked_layout(
             kernel.shortened(headroom), sample.rows.points.x, importance, rank
         )
 
-    return model.layout([represent(kernel) for kernel in model.kernels_at(theta)])
+    return model.layout([represent(*own) for own in enumerate(model.kernels_at(theta))])
 
 
-def intercept_representation(model: Model, column: int, blocked: int | None) -> Representation:
-    """Blocks for the one grouping column that has them, and otherwise an indicator a level."""
-    if column == blocked:
-        return Exact()
+def _indicators(x: Array, kernel: Kernel) -> InducingRows:
+    return InducingRows(x[np.unique(x[:, kernel.group], return_index=True)[1]])
+
+
+def check_group_sizes(model: Model, names: Sequence[str]) -> None:
+    """Refuse now the grouped terms that cannot be factored. `names` are the inputs'."""
     x = model.rows.points.x
-    one_row_per_level = x[np.unique(x[:, column], return_index=True)[1]]
-    _check_indicators("g", x[:, column])
-    return InducingRows(one_row_per_level)
-
-
-def check_intercept_sizes(model: Model, policy: Policy, names: Sequence[str]) -> None:
-    """Refuse now the random intercepts that no layout could hold. `names` are the inputs'."""
-    x = model.rows.points.x
-    groups = [k.group for k in model.kernels if k.group is not None and not k.factors]
-    large = [column for column in groups if x[:, column].max() >= _MOST_INDICATORS]
-    if large and policy.approx != "exact":
-        blocked = block_group(model, policy)
-        for column in large:
-            if column != blocked:
-                _check_indicators(names[column], x[:, column])
-
-
-def _check_indicators(name: str, codes: Array) -> None:
-    sizes = np.bincount(codes.astype(np.intp))
-    if (levels := np.count_nonzero(sizes)) > _MOST_INDICATORS:
+    terms = [term for term in model.kernels if isinstance(term, Grouped) and term.learned]
+    sizes = sorted((x[:, term.group].max() + 1) * term.size for term in terms)
+    if sum(sizes[:-1]) <= MOST_CONNECTED:
+        return
+    design = GroupDesign(model.rows.points, terms)
+    largest = max((len(panel.rest) for panel in connected_panels(design)), default=0)
+    if largest > MOST_CONNECTED:
+        first, *others = (names[own.column] for own in design.groupings)
         raise SizeError(
-            f"(1 | {name}) has {levels:,} levels, the largest with {sizes.max():,} distinct rows. "
-            f"Only one grouping variable may have more than {_MOST_INDICATORS:,}, and only if the "
-            f"squares of its groups' sizes sum to {_MOST_BLOCK_ENTRIES:,} or less. Merge levels, "
-            "sample rows from the largest groups, or use groups= for clustered errors instead."
+            f"The groups of {' and '.join(others)} cross those of {first} with {largest:,} "
+            f"coefficients in one connected set. The limit is {MOST_CONNECTED:,}, besides the "
+            "largest grouping's. Merge rare levels, drop a slope, or absorb the groups as fixed "
+            "effects: y ~ x | g."
         )

@@ -105,9 +105,13 @@ def find_mode(
 ) -> Mode:
     """With `start`, the search only polishes it."""
     n = len(model.rows)
+    if not model.is_smooth:  # no term has a rank to settle
+        return _exact_mode(
+            model, policy, Optimum(model.space.start if start is None else start), tick
+        )
     automatic = policy.approx == "auto" and policy.rank is None
-    exact = policy.approx == "exact" or (automatic and n <= _ALWAYS_EXACT) or not model.kernels
-    if exact and model.kernels:
+    exact = policy.approx == "exact" or (automatic and n <= _ALWAYS_EXACT)
+    if exact:
         check_exact_size(n)
     if start is None:
         optimum, rank = best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)

@@ -54,7 +54,7 @@ def draw_paths(
             terms[term] += noise.process(basis.kernel, wanted[term], features)
     if prior.layout.local:
         location = conditional.sites.collapse(conditional.model)[1]
-        residual = None if from_prior else location[:, None] - prior.times(weights)
+        residual = None if from_prior else conditional.solver.residual(location, weights)
         terms |= conditional.solver.draw_local(wanted, residual, noise)
     raw = [b.pull_back(weights[prior.term_spans[t]].T).T for t, b in prior.term_bases.items()]
     return Paths(beta, pairs, [terms[term] for term in range(len(prior.kernels))], raw)

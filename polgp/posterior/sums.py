@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from polgp.arrays import Array, Matrix
+from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Points
 from polgp.latent.conditional import Conditional
 from polgp.latent.projection import Functionals, Moved, Projection
@@ -28,6 +28,8 @@ class Sums(Functionals):
         self.cross = np.zeros((count, conditional.solver.n_local))
         # The rows themselves, where the prior has variance that no feature carries.
         self.chunks: list[Piece] = []
+        # Keys of the normals that the data say nothing of, and loadings (count, keys) on them.
+        self.unseen: list[tuple[Indices, Matrix]] = []
 
     @property
     def n_rows(self) -> int:
@@ -66,11 +68,10 @@ class Adder:
             sums.with_spares[own, columns] += shift.summed(weights)
         if sums.cross.size:
             sums.cross[own] += dense(weights @ projection.cross)
+            for rows, keys, loadings in sums.conditional.solver.unseen(projection.rows.points):
+                sums.unseen.append((keys, _placed(weights, first, sums.count)[:, rows] * loadings))
         if prior.outside or prior.incomplete:
-            placed = sparse.csc_array(weights)
-            parts = placed.data, placed.indices + first, placed.indptr
-            placed = sparse.csc_array(parts, (sums.count, len(projection)))
-            sums.chunks.append((projection.rows.points, placed))
+            sums.chunks.append((projection.rows.points, _placed(weights, first, sums.count)))
 
     def finish(self) -> None:
         if not self._owed:
@@ -81,6 +82,27 @@ class Adder:
         edges = np.cumsum([len(target) for target in targets])
         for target, own in zip(targets, np.split(summed, edges[:-1]), strict=True):
             target += own
+
+
+def _placed(weights: Matrix, first: int, count: int) -> Matrix:
+    """As rows from `first` on, of a sparse matrix with `count`."""
+    own = sparse.csc_array(weights)
+    return sparse.csc_array((own.data, own.indices + first, own.indptr), (count, own.shape[1]))
+
+
+def _unseen_covariance(batch: Sequence[Sums]) -> Array | float:
+    edges = np.cumsum([0, *(sums.count for sums in batch)])
+    pieces = [
+        (keys, _placed(loadings, first, edges[-1]))
+        for sums, first in zip(batch, edges, strict=False)
+        for keys, loadings in sums.unseen
+    ]
+    if not pieces:
+        return 0.0
+    column = np.unique(np.concatenate([keys for keys, _ in pieces]), return_inverse=True)[1]
+    each = sparse.hstack([loadings for _, loadings in pieces], "coo")
+    merged = sparse.csr_array((each.data, (each.row, column[each.col])), (edges[-1], len(column)))
+    return dense(merged @ merged.T)
 
 
 def stack(batch: Sequence[Sums]) -> tuple[Array, Array]:
@@ -97,4 +119,4 @@ def data_covariance(batch: Sequence[Sums]) -> Array:
     if (excess := solver.prior.excess_variance).any():
         bias = spread @ solver.root.T  # for each unit of a true weight
         covariance += bias * excess @ bias.T
-    return covariance + solver.local_covariance(cross)
+    return covariance + solver.local_covariance(cross) + _unseen_covariance(batch)

@@ -146,7 +146,7 @@ class GroupedBlock(DenseBlock):
             root = np.sqrt(precision[rows])
             outer = root[:, :, None] * root[:, None, :]
             B = outer * self.K.data[entries] + np.eye(rows.shape[1])
-            log_det += 2 * np.log(_batch_cholesky(B).diagonal(axis1=1, axis2=2)).sum()
+            log_det += 2 * np.log(batch_cholesky(B).diagonal(axis1=1, axis2=2)).sum()
             values[entries] = outer * np.linalg.inv(B)
         return SparseInverse(self._with_values(values), log_det)
 
@@ -154,7 +154,7 @@ class GroupedBlock(DenseBlock):
         values = np.empty(self.K.nnz)
         for rows, entries in self.pattern.batches:
             jitter = self._jitter * np.eye(rows.shape[1])
-            values[entries] = _batch_cholesky(self.K.data[entries] + jitter)
+            values[entries] = batch_cholesky(self.K.data[entries] + jitter)
         return self._with_values(values)
 
     def gradients(self, A: Matrix, left: Array, right: Array) -> list[Array]:
@@ -172,7 +172,7 @@ class GroupedBlock(DenseBlock):
         return sparse.csr_array((values, self.K.indices, self.K.indptr), shape=self.K.shape)
 
 
-def _batch_cholesky(matrices: Array) -> Array:
+def batch_cholesky(matrices: Array) -> Array:
     try:
         return np.asarray(np.linalg.cholesky(matrices), dtype=float)
     except np.linalg.LinAlgError as error:

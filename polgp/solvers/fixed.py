@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import sparse
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Matrix
 from polgp.terms.basis import Basis, Rows, ScaledBasis
 
 _KEPT_CELLS = 8_000_000  # past this, forming them again costs less than fresh memory does
-_CHUNK_ROWS = 1_024
+_CHUNK_ROWS, _CHUNK_CELLS = 1_024, 2**17  # a chunk has at least these
+
+
+def add_by_group(total: Array, groups: Matrix, weights: Array, features: Array) -> None:
+    """Add groupsᵀ diag(weights) features, touching only the rows of `total` that change."""
+    touched, column = np.unique(groups.indices, return_inverse=True)
+    values = groups.data * np.repeat(weights, np.diff(groups.indptr))
+    compact = sparse.csc_array((values, column, groups.indptr), (len(touched), len(weights)))
+    total[touched] += compact @ features
 
 
 class FixedFeatures:
@@ -20,9 +29,12 @@ class FixedFeatures:
         self.rows, self._fixed, self._scaled = rows, fixed, scaled
         self.size = sum(basis.size for basis in (*fixed, *scaled))
         self._kept: dict[int, Array] = {}
-        self._gram: tuple[Array, Array] | None = None  # with the precisions that it is for
+        self._step = max(_CHUNK_ROWS, _CHUNK_CELLS // max(self.size, 1))
+        self._sums: tuple[Array, Array, Array] | None = None  # with the precisions they are for
         self._pull: tuple[Array, Array] | None = None
-        self._gram_type = np.float32 if all(basis.coarse for basis in scaled) else np.float64
+        self._coarse = bool(scaled) and all(basis.coarse for basis in scaled)
+        # What `transposed_times` is about to be asked. The pass for the Gram matrix answers it too.
+        self.expected: Array | None = None
 
     def of(self, rows: Rows, out: Array | None = None) -> Array:
         out, start = np.empty((self.size, len(rows))) if out is None else out, 0
@@ -37,8 +49,8 @@ class FixedFeatures:
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
         """Each chunk may be overwritten by the next."""
         n, features = len(self.rows), np.empty((0, 0))
-        for start in range(0, n, _CHUNK_ROWS):
-            part = slice(start, min(start + _CHUNK_ROWS, n))
+        for start in range(0, n, self._step):
+            part = slice(start, min(start + self._step, n))
             if n * self.size > _KEPT_CELLS:
                 reused = features.shape[1] == part.stop - start
                 features = self.of(self.rows[part], features if reused else None)
@@ -54,21 +66,33 @@ class FixedFeatures:
             return self._pull[1]
         return sum((features @ values[part] for part, features in self), np.zeros(()))
 
-    def gram(self, precision: Array, values: Array | None = None) -> Array:
-        """ΨᵀWΨ. It is formed again only when W changes by more than a common factor.
+    def moments(self, precision: Array, groups: Matrix | None = None) -> tuple[float, Array, Array]:
+        """A common factor of W, and for the rest of it ΨᵀWΨ and groupsᵀWΨ.
 
-        The same pass finds `transposed_times(values)`, for a call that is about to follow.
+        They are formed again only when the rest changes. `groups` is sparse, (rows, coordinates),
+        and is the same at every call.
         """
         shape = precision / precision.max()
-        known = self._gram
-        if known is None or np.abs(shape / known[1] - 1).max() > 1e-13:
-            gram, pull, root = np.zeros((self.size,) * 2), np.zeros(self.size), np.sqrt(shape)
-            scaled = np.empty((self.size, min(len(root), _CHUNK_ROWS)), self._gram_type)
-            for part, features in self:
-                own = scaled[:, : features.shape[1]]
-                np.multiply(features, root[part], out=own, casting="same_kind")
-                gram += own @ own.T
-                pull += 0 if values is None else features @ values[part]
-            self._gram = known = gram, shape
-            self._pull = None if values is None else (values, pull)
-        return known[0] * precision.max()
+        if self._sums is None or np.abs(shape / self._sums[0] - 1).max() > 1e-13:
+            self._sums = None  # its memory is wanted
+            self._sums = shape, *self._sum(shape, groups)
+        return float(precision.max()), self._sums[1], self._sums[2]
+
+    def _sum(self, precision: Array, groups: Matrix | None) -> tuple[Array, Array]:
+        gram, pull, root = np.zeros((self.size,) * 2), np.zeros(self.size), np.sqrt(precision)
+        crossed = np.zeros((0 if groups is None else groups.shape[1], self.size))
+        scaled = np.empty((self.size, min(len(root), self._step)), "f4" if self._coarse else "f8")
+        # Groups can take up nearly all of a trend's column, and what is left must keep its digits.
+        n_fine = sum(basis.size for basis in self._fixed) * (self._coarse and groups is not None)
+        fine, values = np.zeros((n_fine, self.size)), self.expected
+        for part, features in self:
+            own = scaled[:, : features.shape[1]]
+            np.multiply(features, root[part], out=own, casting="same_kind")
+            gram += own @ own.T
+            pull += 0 if values is None else features @ values[part]
+            if groups is not None:
+                fine += features[:n_fine] * precision[part] @ features.T
+                add_by_group(crossed, groups[part], precision[part], features.T)
+        gram[:n_fine], gram[:, :n_fine] = fine, fine.T
+        self._pull = None if values is None else (values, pull)
+        return gram, crossed

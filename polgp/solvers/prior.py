@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Matrix
 from polgp.kernels import Kernel, PairwiseProducts
 from polgp.linalg import chunks, scale_rows
-from polgp.solvers.fixed import FixedFeatures
+from polgp.solvers.fixed import FixedFeatures, add_by_group
 from polgp.terms.basis import Basis, Pairs, Rows, ScaledBasis, TermBasis, Trend
 from polgp.terms.term import Features, Term
 
@@ -29,6 +29,8 @@ class Block(Protocol):
 
 class Local:
     """Holds a term in the block. All the terms of one block are held alike."""
+
+    streams: ClassVar[bool] = False  # its solver needs the features only a chunk of rows at a time
 
     def blocks(self, rows: Rows, terms: Sequence[Any]) -> Callable[[Sequence[Any]], Block]:
         """Do the work that no θ changes, and return what makes the block of these terms at a θ."""
@@ -61,6 +63,7 @@ class Layout:
         self.mean = rows.H @ trend.mean
         self.local = [i for i, r in enumerate(representations) if isinstance(r, Local)]
         self._local_terms = [kernels[i] for i in self.local]
+        self.streams = all(r.streams for r in representations if isinstance(r, Local))
         self._unscaled: FixedFeatures | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,13 +88,13 @@ class Layout:
     def rescaled(self, representations: Sequence[Representation]) -> Layout:
         """With the same raw features under other prior variances, and so the same Gram matrix."""
         other = copy(self)
-        other.representations, other._unscaled = tuple(representations), self._unscaled
+        vars(other).update(vars(self), representations=tuple(representations))
         return other
 
     def prior(self, kernels: Sequence[Any]) -> Prior:
         prior = Prior(self, kernels)
         scaled = [b for b in prior.term_bases.values() if isinstance(b, ScaledBasis)]
-        if scaled and len(scaled) == len(kernels):
+        if kernels and self.streams and len(scaled) == len(prior.term_bases):
             self._unscaled = self._unscaled or FixedFeatures(self.rows, self.fixed, scaled)
             return ScaledPrior(prior, self._unscaled, scaled)
         return prior
@@ -119,7 +122,7 @@ class Prior:
         self.block = layout.block(kernels)
         self.outside = () if self.block is None else self.block.outside
         self.kept_raw: dict[tuple[int, int], Array] = {}  # by term and chunk, for the gradient
-        self.cached = self.block is not None or len(self.rows) * self.size <= _CACHED_CELLS
+        self.cached = not layout.streams or len(self.rows) * self.size <= _CACHED_CELLS
 
     @property
     def incomplete(self) -> list[tuple[Any, slice]]:
@@ -181,6 +184,19 @@ class Prior:
         for part in chunks(len(self.rows), self.size):
             yield part, self.data_features[part] if self.cached else self.features(self.rows[part])
 
+    def moments(self, precision: Array, groups: Matrix) -> tuple[Array, Array, Array]:
+        """ΦᵀWΦ; and groupsᵀWΦ, as a matrix (coordinates, m) and what multiplies each column."""
+        gram, crossed = np.zeros((self.size,) * 2), np.zeros((groups.shape[1], self.size))
+        for part, features in self.data_chunks():
+            scaled = np.sqrt(precision[part, None]) * features
+            gram += scaled.T @ scaled
+            add_by_group(crossed, groups[part], precision[part], features)
+        return gram, crossed, np.ones(self.size)
+
+    def chunks_times(self, weights: Array) -> Iterator[tuple[slice, Array]]:
+        """Φ · weights (m, q), a chunk of the data's rows at a time."""
+        return ((part, features @ weights) for part, features in self.data_chunks())
+
     def times(self, weights: Array) -> Array:
         """Φ · weights at the data's rows."""
         if self.cached:
@@ -207,6 +223,19 @@ class ScaledPrior(Prior):
         self.unscaled, self.cached = unscaled, False
         fixed = np.ones(sum(basis.size for basis in prior.layout.fixed))
         self.scale = np.concatenate([fixed, *(basis.scale for basis in bases)])
+
+    def data_chunks(self) -> Iterator[tuple[slice, Array]]:
+        return ((part, features.T * self.scale) for part, features in self.unscaled)
+
+    def moments(self, precision: Array, groups: Matrix | None) -> tuple[Array, Array, Array]:
+        common, gram, crossed = self.unscaled.moments(precision, groups)
+        gram = gram * (common * self.scale)
+        gram *= self.scale[:, None]
+        return gram, crossed, common * self.scale
+
+    def chunks_times(self, weights: Array) -> Iterator[tuple[slice, Array]]:
+        pulled = weights.T * self.scale
+        return ((part, (pulled @ features).T) for part, features in self.unscaled)
 
     def times(self, weights: Array) -> Array:
         return self.unscaled.times(scale_rows(self.scale, weights))

@@ -40,6 +40,14 @@ class Solution(NamedTuple):
         return Solution(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
 
 
+class Unseen(NamedTuple):
+    """Functionals' loadings on standard normals that no row of data bears on: new groups'."""
+
+    rows: Indices
+    keys: Indices  # the same key is the same normal
+    loadings: Array
+
+
 class Solver:
     """For priors with no block; a solver for one overrides what its block changes.
 
@@ -120,6 +128,10 @@ class Solver:
         """Functionals in the block's coordinates, (q, n_local). A sum's is the sum of its rows'."""
         return np.empty((len(points), 0))
 
+    def unseen(self, points: Points) -> Iterator[Unseen]:
+        """The part of functionals that `cross` has no coordinates for."""
+        return iter(())
+
     def adaptation(self, cross: Matrix) -> Array | float:
         """How the block's part of functionals falls as each weight rises, (q, m)."""
         return 0.0
@@ -134,13 +146,17 @@ class Solver:
         """Given the weights, of each functional with its partner in the other set: (q,)."""
         return 0.0
 
+    def residual(self, location: Array, weights: Array) -> Array:
+        """The sites' locations less the features' part under each column of weights: (n, draws),
+        or as much of that as `draw_local` needs."""
+        return location[:, None] - self.prior.times(weights)
+
     def draw_local(
         self, points: Sequence[Points], residual: Array | None, draws: Draws
     ) -> dict[int, Array]:
         """Joint draws of each of the block's terms at its own points, by the term's number.
 
-        `residual` (n, draws) is the sites' locations less the features' part, or None to draw
-        from the prior.
+        `residual` is from the method of that name, or None to draw from the prior.
         """
         return {}
 
@@ -190,17 +206,8 @@ class GramSolver(Solver):
 
     prior: ScaledPrior
 
-    def __init__(
-        self, prior: ScaledPrior, precision: Array, extra: Array | None, z: Array | None
-    ) -> None:
-        """`z` is what will be solved for first, if that is known."""
-        prior.unscaled.gram(precision, None if z is None else precision * z)
-        super().__init__(prior, precision, extra)
-
     def _gram(self) -> Array:
-        gram = self.prior.unscaled.gram(self.precision) * self.prior.scale
-        gram *= self.prior.scale[:, None]
-        return gram
+        return self.prior.moments(self.precision, None)[0]
 
     @cached_property
     def variances(self) -> Array:
@@ -217,13 +224,14 @@ class GramSolver(Solver):
         return features.T @ (self.prior.scale[:, None] * self.root)
 
     def influence(self, loadings: Array, cross: Matrix) -> Iterator[tuple[slice, Array]]:
-        pulled = (loadings @ self.root) @ self.root.T * self.prior.scale
-        return ((part, (pulled @ features).T) for part, features in self.prior.unscaled)
+        return self.prior.chunks_times(self.root @ (loadings @ self.root).T)
 
 
 def factor(
     prior: Prior, precision: Array, extra: Array | None = None, z: Array | None = None
 ) -> Solver:
+    """`z` is what will be solved for first, if that is known."""
+    plain = Solver
     if isinstance(prior, ScaledPrior):
-        return GramSolver(prior, precision, extra, z)
-    return (Solver if prior.block is None else prior.block.solver)(prior, precision, extra)
+        plain, prior.unscaled.expected = GramSolver, None if z is None else precision * z
+    return (plain if prior.block is None else prior.block.solver)(prior, precision, extra)

@@ -19,8 +19,9 @@ from polgp.latent.space import Parameter, Space
 from polgp.posterior.posterior import State
 from polgp.posterior.survey import Replicates, Strata
 from polgp.solvers.exact import Exact
+from polgp.solvers.sparse import Sparse
 from polgp.storage.codec import Rule, Unsupported
-from polgp.terms import Anova, Curves, Levels, Products, Waves
+from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Waves
 from polgp.terms.basis import Trend
 from polgp.terms.inducing import InducingRows
 from polgp.terms.spectral import Harmonics, Sines
@@ -30,6 +31,7 @@ _RECORDS = (
     *(Trend, PairwiseProducts, Kernel, Stationary, Circle, Sphere),
     *(Anova, Curves, Waves, Levels, Products, WiderPrior, Adaptation),
     *(Strata, Replicates),
+    *(Grouped, Covariate, Sparse),
     *(Exact, InducingRows, Harmonics, Sines),
     *(Parameter, Normal, HalfNormal, UserPrior),
     *(*FAMILIES.values(), UnequalGaussian, LogScale),

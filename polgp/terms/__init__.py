@@ -2,6 +2,17 @@
 
 from polgp.terms.anova import Anova
 from polgp.terms.axes import Axis, Curves, Levels, Waves
+from polgp.terms.grouped import Covariate, Grouped
 from polgp.terms.products import ProductBasis, Products
 
-__all__ = ["Anova", "Axis", "Curves", "Levels", "ProductBasis", "Products", "Waves"]
+__all__ = [
+    "Anova",
+    "Axis",
+    "Covariate",
+    "Curves",
+    "Grouped",
+    "Levels",
+    "ProductBasis",
+    "Products",
+    "Waves",
+]

@@ -21,17 +21,10 @@ def test_chains_are_the_same_on_any_back_end(backend):
 
 
 @pytest.mark.parametrize("kernel", ["none", "auto"])
-@pytest.mark.parametrize(
-    ("term", "message"),
-    [
-        ("(1 | g)", r"\(1 \| g\) has 2,501 levels, the largest with 50,000"),
-        ("(1 | a) + (1 | b)", r"\(1 \| [ab]\) has [23],[15]00 levels"),
-    ],
-)
-def test_intercepts_that_cannot_fit_are_refused_first(kernel, term, message, monkeypatch):
+def test_crossed_groups_that_cannot_fit_are_refused_first(kernel, monkeypatch):
     monkeypatch.delattr(pipeline, "search")
     rows = np.arange(60_000)
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 2)), columns=["y", "x"])
-    data = data.assign(g=np.minimum(rows // 4, 2_500), a=rows % 2_100, b=rows % 3_500)
-    with pytest.raises(SizeError, match=message):
-        polgp.gp(f"y ~ x + {term}", data, kernel=kernel)
+    data = data.assign(a=rows % 11_000, b=rows % 11_001)
+    with pytest.raises(SizeError, match="groups of a cross those of b with 11,000 coefficients"):
+        polgp.gp("y ~ x + (1 | a) + (1 | b)", data, kernel=kernel)

@@ -1,0 +1,143 @@
+"""Z: grouped terms at the data's rows, as a sparse matrix with a column for each coefficient.
+
+Coordinates run through the groupings, the one with the most coefficients first; within a grouping
+through its levels; and within a level through its k coefficients.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.kernels import Points
+from polgp.terms.grouped import Grouped
+
+
+class Grouping:
+    """The terms that share one column of group codes, and the levels that the data have."""
+
+    span: slice  # its coordinates
+
+    def __init__(self, x: Array, column: int, terms: Sequence[Grouped]) -> None:
+        self.column = column
+        self._terms = {i: term for i, term in enumerate(terms) if term.group == column}
+        edges = np.cumsum([0, *(term.size for term in self._terms.values())]).tolist()
+        # Where each term's coefficients lie among a level's.
+        self.places = {i: slice(*edges[at : at + 2]) for at, i in enumerate(self._terms)}
+        seen = np.bincount(x[:, column].astype(np.intp)) > 0
+        self.count, self.width = int(seen.sum()), edges[-1]
+        self._level_of = np.append(np.where(seen, np.cumsum(seen) - 1, -1), -1)
+
+    def levels(self, points: Points) -> Indices:
+        """Of each functional, or −1 where the data lack its group."""
+        return self._level_of[points.x[:, self.column].astype(np.intp).clip(-1, self._end)]
+
+    @property
+    def _end(self) -> int:
+        return len(self._level_of) - 1
+
+    def design(self, points: Points) -> Array:
+        return np.hstack([term.design(points) for term in self._terms.values()])
+
+    def root(self, terms: Sequence[Grouped]) -> Array:
+        """Of a level's prior covariance, given all the block's terms at a θ."""
+        roots = [terms[i].root for i in self._terms]
+        return roots[0] if len(roots) == 1 else block_diag(*roots)
+
+    def by_level(self, values: Matrix) -> Matrix:
+        """Its part of (coordinates, q), as a view (levels, k, q)."""
+        return values[self.span].reshape(self.count, self.width, values.shape[1])
+
+
+class Moments(NamedTuple):
+    """ZᵀWZ in parts: the first grouping's coordinates, and the rest."""
+
+    blocks: Array  # (levels, k, k)
+    between: Matrix  # (first, rest)
+    rest: Matrix
+
+
+class GroupDesign:
+    def __init__(self, points: Points, terms: Sequence[Grouped]) -> None:
+        columns = dict.fromkeys(term.group for term in terms)
+        self.groupings = [Grouping(points.x, column, terms) for column in columns]
+        self.groupings.sort(key=lambda own: -own.count * own.width)
+        self.size = 0
+        for own in self.groupings:
+            own.span = slice(self.size, self.size + own.count * own.width)
+            self.size = own.span.stop
+        self.width = sum(own.width for own in self.groupings)  # entries in a row
+        self.n_first = self.groupings[0].span.stop
+        self.matrix = self.at(points)
+        self._moments: tuple[Array, Moments] | None = None  # with the precisions that they are for
+
+    def at(self, points: Points, roots: Sequence[Array] | None = None) -> Matrix:
+        """Z, or Z L given each grouping's root: (functionals, coordinates), zeros stored too."""
+        values, columns = [], []
+        for index, own in enumerate(self.groupings):
+            level, z = own.levels(points)[:, None], own.design(points)
+            values.append((level >= 0) * (z if roots is None else z @ roots[index]))
+            columns.append(own.span.start + level.clip(0) * own.width + np.arange(own.width))
+        return _equal_rows(np.hstack(values), np.hstack(columns), self.size)
+
+    def parts(self, values: Array) -> tuple[Matrix, Matrix]:
+        """Z's first grouping and its rest, with other values (rows, entries) in place of Z's."""
+        columns, k = self.matrix.indices.reshape(values.shape), self.groupings[0].width
+        return (
+            _equal_rows(values[:, :k], columns[:, :k], self.n_first),
+            _equal_rows(values[:, k:], columns[:, k:] - self.n_first, self.size - self.n_first),
+        )
+
+    @cached_property
+    def pattern(self) -> Matrix:
+        """Which of the first grouping's coordinates share a row with which of the rest."""
+        first, rest = self.parts(np.ones((self.matrix.shape[0], self.width)))
+        pattern = sparse.csr_array(first.T @ rest)
+        pattern.sort_indices()
+        return pattern
+
+    def moments(self, precision: Array) -> tuple[float, Moments]:
+        """A common factor, and the rest: that is formed again only when it changes."""
+        factor, first = float(precision.max()), self.groupings[0]
+        shape = precision / factor
+        if self._moments is None or np.abs(shape / self._moments[0] - 1).max() > 1e-13:
+            values, k = (
+                self.matrix.data.reshape(-1, self.width) * np.sqrt(shape)[:, None],
+                first.width,
+            )
+            level, blocks = self.matrix.indices[:: self.width] // k, np.empty((first.count, k, k))
+            for i, j in zip(*np.tril_indices(k), strict=True):
+                blocks[:, i, j] = blocks[:, j, i] = np.bincount(level, values[:, i] * values[:, j])
+            between = rest = None
+            if len(self.groupings) > 1:
+                own, others = self.parts(values)
+                between, rest = (sparse.csr_array(side.T @ others) for side in (own, others))
+            self._moments = shape, Moments(blocks, between, rest)
+        return factor, self._moments[1]
+
+    def transform(self, matrices: Sequence[Array], values: Array) -> Array:
+        """Multiply each level's part of (coordinates,) or (coordinates, q) by its grouping's
+        matrix. Overwrites the values."""
+        columns = values[:, None] if values.ndim == 1 else values
+        for own, matrix in zip(self.groupings, matrices, strict=True):
+            multiply_levels(matrix, own.by_level(columns))
+        return values
+
+
+def multiply_levels(matrices: Array, values: Array) -> None:
+    """values (levels, k, q) becomes matrices @ values, for one matrix or one for each level."""
+    if values.shape[1] == 1:
+        values *= matrices
+    else:
+        values[:] = matrices @ values
+
+
+def _equal_rows(values: Array, columns: Indices, width: int) -> Matrix:
+    pointers = np.arange(len(values) + 1) * values.shape[1]
+    return sparse.csr_array((values.ravel(), columns.ravel(), pointers), (len(values), width))

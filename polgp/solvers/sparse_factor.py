@@ -1,0 +1,253 @@
+"""The factorisation of C = I + LᵀZᵀWZL, the precision of groups' standardised coefficients.
+
+With C = [[A, B], [Bᵀ, D]], A is the first grouping's and has one small block a level. It is
+eliminated in closed form. What is left, S = D − BᵀA⁻¹B, is factored densely, in panels of levels
+that no row connects with other panels: many small ones for nested groups, and one for crossed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.linalg import cholesky, chunks, members
+from polgp.solvers.blocks import batch_cholesky, dense
+from polgp.solvers.sparse_design import GroupDesign, multiply_levels
+
+_PANEL = 128  # small connected sets are factored together, about this many coordinates at a time
+_DENSE_SHARE = 0.08  # of a sparse matrix's cells, past which dense products are the faster
+
+
+class Factor(Protocol):
+    """Arguments of shape (coordinates, q) are C-ordered, and may be overwritten."""
+
+    log_det: float
+
+    def solve(self, right: Array) -> Array:
+        """C⁻¹ right."""
+
+    def quadratic(self, right: Array) -> Array:
+        """rightᵀ C⁻¹ right."""
+
+    def draw(self, noise: Array) -> Array:
+        """Standard normals as draws with covariance C⁻¹, smoothly in C."""
+
+    def entries(self, i: Indices, j: Indices) -> Array:
+        """Of C⁻¹, pair by pair. Those of coordinates that share a row of the data cost least."""
+
+    def submatrix(self, coordinates: Indices) -> Array:
+        """Of C⁻¹."""
+
+
+# From the sites' precisions (rows,) and each grouping's root.
+Factorise = Callable[[Array, Sequence[Array]], Factor]
+
+
+class Panel(NamedTuple):
+    first: Indices  # coordinates of the first grouping
+    rest: Indices  # and of the rest, counted from their own start
+
+    def of(self, between: Matrix) -> Matrix:
+        whole = between.shape == (len(self.first), len(self.rest))
+        return between if whole else between[self.first][:, self.rest]
+
+
+def connected_panels(design: GroupDesign) -> list[Panel]:
+    n_first, n_rest = design.n_first, design.size - design.n_first
+    if n_rest <= _PANEL:
+        return [Panel(np.arange(n_first), np.arange(n_rest))] if n_rest else []
+    links = design.pattern
+    pointers = np.append(links.indptr, np.full(n_rest, links.nnz))
+    graph = sparse.csr_array((links.data, links.indices + n_first, pointers), (design.size,) * 2)
+    label = connected_components(graph, directed=False)[1]
+    sizes = np.bincount(label[n_first:])
+    order, panel = np.argsort(sizes, kind="stable"), np.empty_like(sizes)
+    panel[order] = (np.cumsum(sizes[order]) - 1) // _PANEL
+    own = panel[label]
+    return [*map(Panel, members(own[:n_first]), members(own[n_first:]))]
+
+
+class Elimination:
+    """C = R Rᵀ, with R = [[H⁻¹, 0], [Fᵀ, chol S]]: H whitens A, and F = H B."""
+
+    def __init__(
+        self, design: GroupDesign, panels: Sequence[Panel], precision: Array, roots: Sequence[Array]
+    ) -> None:
+        self._design, self._panels, self._n_first = design, panels, design.n_first
+        common, moments = design.moments(precision)
+        first, *others = (root * np.sqrt(common) for root in roots)
+        if len(first) == 1:
+            self._H = 1 / np.sqrt(1 + first**2 * moments.blocks)
+        else:
+            A = first.T @ moments.blocks @ first + np.eye(len(first))
+            self._H = np.linalg.inv(batch_cholesky(A))
+        self.log_det = -2 * float(np.log(self._H.diagonal(axis1=1, axis2=2)).sum())
+        self._factors: list[Array] = []
+        if not panels:
+            return
+        pairs = zip(design.groupings[1:], others, strict=True)
+        L = _block_diagonal(*(np.broadcast_to(root, (g.count, *root.shape)) for g, root in pairs))
+        self._F = _block_diagonal(self._H @ first.T) @ moments.between @ L
+        D = sparse.csr_array(L.T @ moments.rest @ L)
+        for panel in panels:
+            F = _dense_if_full(panel.of(self._F))
+            S = dense(Panel(panel.rest, panel.rest).of(D) - F.T @ F)
+            S[np.diag_indices_from(S)] += 1
+            self._factors.append(cholesky(S))
+            self.log_det += 2 * float(np.log(self._factors[-1].diagonal()).sum())
+
+    def _forward(self, right: Array) -> Array:
+        """R⁻¹ right."""
+        multiply_levels(self._H, self._design.groupings[0].by_level(right))
+        if self._panels and right.size:
+            first, rest = np.split(right, [self._n_first])
+            rest -= self._F.T @ first
+            self._solve_panels(rest, transposed=False)
+        return right
+
+    def draw(self, noise: Array) -> Array:
+        if self._panels and noise.size:
+            first, rest = np.split(noise, [self._n_first])
+            self._solve_panels(rest, transposed=True)
+            first -= self._F @ rest
+        multiply_levels(self._H.mT, self._design.groupings[0].by_level(noise))
+        return noise
+
+    def _solve_panels(self, rest: Array, transposed: bool) -> None:
+        for panel, factor in zip(self._panels, self._factors, strict=True):
+            rest[panel.rest] = lapack.dtrtrs(factor, rest[panel.rest], lower=1, trans=transposed)[0]
+
+    def solve(self, right: Array) -> Array:
+        return self.draw(self._forward(right))
+
+    def quadratic(self, right: Array) -> Array:
+        half = self._forward(right)
+        return half.T @ half
+
+    @cached_property
+    def _inverse(self) -> _Inverse:
+        own = self._H.mT @ self._H
+        if not self._panels:
+            return _Inverse(own)
+        E = _block_diagonal(self._H.mT) @ self._F
+        return _CrossedInverse(own, E, self._design.pattern, self._panels, self._factors)
+
+    def entries(self, i: Indices, j: Indices) -> Array:
+        return self._inverse.entries(np.minimum(i, j), np.maximum(i, j))
+
+    def submatrix(self, coordinates: Indices) -> Array:
+        return self._inverse.submatrix(coordinates)
+
+
+class _Inverse:
+    """A⁻¹, given its blocks (levels, k, k). Pairs of coordinates come with the lower first."""
+
+    def __init__(self, blocks: Array) -> None:
+        self._own, self._k = blocks, blocks.shape[1]
+
+    def _within_levels(self, blocks: Array, i: Indices, j: Indices) -> Array:
+        level, k = i // self._k, self._k
+        same = (level == j // k) & (level < len(blocks))
+        return np.where(same, blocks[level * same, i % k, j % k], 0.0)
+
+    def entries(self, i: Indices, j: Indices) -> Array:
+        return self._within_levels(self._own, i, j)
+
+    def submatrix(self, coordinates: Indices) -> Array:
+        return self._within_levels(self._own, coordinates[:, None], coordinates)
+
+
+class _CrossedInverse(_Inverse):
+    """C⁻¹ = A⁻¹ + U S⁻¹ Uᵀ, with U = [−E; I] and E = A⁻¹B. It keeps the entries where C has any."""
+
+    def __init__(
+        self,
+        blocks: Array,
+        E: Matrix,
+        pattern: Matrix,
+        panels: Sequence[Panel],
+        factors: Sequence[Array],
+    ) -> None:
+        super().__init__(blocks)
+        self._E, (self._n_first, n_rest) = E, E.shape
+        # S⁻¹ is held flat, panel after panel.
+        self._flat, done = np.empty(sum(factor.size for factor in factors)), 0
+        self._panel, self._row, self._column = np.empty((3, n_rest), dtype=np.intp)
+        between = sparse.csr_array(
+            (np.empty(pattern.nnz), pattern.indices, pattern.indptr), E.shape
+        )
+        numbered = between.copy()
+        numbered.data = np.arange(pattern.nnz)
+        for number, (panel, factor) in enumerate(zip(panels, factors, strict=True)):
+            inverse = self._flat[done : done + factor.size].reshape(factor.shape)
+            lower = lapack.dpotri(factor, lower=1)[0]
+            np.add(lower, lower.T, out=inverse)
+            inverse[np.diag_indices_from(inverse)] /= 2
+            order = np.arange(len(factor))
+            self._panel[panel.rest], self._column[panel.rest] = number, order
+            self._row[panel.rest], done = done + len(factor) * order, done + factor.size
+            own, wanted = _dense_if_full(panel.of(E)), panel.of(numbered)
+            for part in chunks(*own.shape):
+                where = wanted[part].tocoo()
+                between.data[where.data] = -(own[part] @ inverse)[where.row, where.col]
+        rows = np.repeat(np.arange(self._n_first), np.diff(pattern.indptr))
+        self._keys, self._between = rows * n_rest + pattern.indices, between.data
+        self._blocks, k = blocks.copy(), self._k
+        for i, j in np.ndindex(k, k):
+            self._blocks[:, i, j] -= (E[i::k] * between[j::k]).sum(axis=1)
+
+    def _of_rest(self, i: Indices, j: Indices) -> Array:
+        same = self._panel[i] == self._panel[j]
+        return self._flat[(self._row[i] + self._column[j]) * same] * same
+
+    def entries(self, i: Indices, j: Indices) -> Array:
+        n, out = self._n_first, self._within_levels(self._blocks, i, j)
+        out[i >= n] = self._of_rest(i[i >= n] - n, j[i >= n] - n)
+        mixed = np.flatnonzero((i < n) & (j >= n))
+        keys = i[mixed] * self._E.shape[1] + j[mixed] - n
+        position = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        out[mixed] = self._between[position]
+        apart = np.flatnonzero((j < n) & (i // self._k != j // self._k))
+        missing = np.append(mixed[self._keys[position] != keys], apart)
+        for part in chunks(len(missing), 64) if len(missing) else ():
+            # Takahashi's recurrence: row i of C⁻¹ is −E times the rest's rows.
+            own, E = missing[part], self._E[i[missing[part]]].tocoo()
+            pair = E.col + n, j[own][E.row]
+            known = self.entries(np.minimum(*pair), np.maximum(*pair))
+            out[own] = -np.bincount(E.row, E.data * known, len(own))
+        return out
+
+    def submatrix(self, coordinates: Indices) -> Array:
+        is_first = coordinates < self._n_first
+        E, rest = self._E[coordinates[is_first]].tocoo(), coordinates[~is_first] - self._n_first
+        touched, column = np.unique(np.append(E.col, rest), return_inverse=True)
+        U = np.zeros((len(coordinates), len(touched)))
+        row = np.append(np.flatnonzero(is_first)[E.row], np.flatnonzero(~is_first))
+        U[row, column] = np.append(-E.data, np.ones(len(rest)))
+        return super().submatrix(coordinates) + U @ self._of_rest(touched[:, None], touched) @ U.T
+
+
+def _block_diagonal(*batches: Array) -> Matrix:
+    """From batches of square blocks, each (blocks, k, k)."""
+    widths = np.concatenate([np.full(len(own) * own.shape[1], own.shape[1]) for own in batches])
+    columns, start = [], 0
+    for own in batches:
+        count, k, _ = own.shape
+        columns.append(np.repeat(start + np.arange(count * k).reshape(count, k), k, axis=0).ravel())
+        start += count * k
+    values, pointers = (
+        np.concatenate([own.ravel() for own in batches]),
+        np.append(0, widths.cumsum()),
+    )
+    return sparse.csr_array((values, np.concatenate(columns), pointers), (start, start))
+
+
+def _dense_if_full(matrix: Matrix) -> Matrix:
+    return matrix.toarray() if matrix.nnz > _DENSE_SHARE * np.prod(matrix.shape) else matrix
