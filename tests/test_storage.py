@@ -1,11 +1,17 @@
 import cProfile
+import dataclasses
 import datetime as dt
 import enum
+import inspect
 import json
 import pickle
+import re
 import uuid
 import zipfile
+from dataclasses import replace
 from decimal import Decimal
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +22,15 @@ from saved.write import FOLDER, numbers
 from scipy import stats
 
 import polgp
-from polgp import FileError, OptionError, PolgpWarning
+from polgp import ConvergenceWarning, FileError, OptionError, PolgpWarning, storage
+from polgp.design import expressions, limits
+from polgp.fitting import Doubt
+from polgp.hyper.priors import Normal
+from polgp.posterior.posterior import Mixture
+from polgp.storage.archive import VERSION, read_archive, write_archive
+from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
+from polgp.storage.migrations import up_to_date
+from polgp.storage.schema import schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
 
@@ -110,7 +124,127 @@ def test_loading_consults_no_default_and_fits_nothing(path):
     with cProfile.Profile() as profile:
         polgp.load(path)
     called = {getattr(entry.code, "co_name", None) for entry in profile.getstats()}
-    assert "build_design" in called and not called & {"assemble", "find_mode", "laplace"}
+    learning = {"parse_formula", "build_design", "learn_factor", "assemble", "laplace"}
+    assert "read_archive" in called and not called & learning
+
+
+def declared_fields(kind):
+    if dataclasses.is_dataclass(kind):
+        return {field.name for field in dataclasses.fields(kind)}
+    return set(inspect.signature(kind).parameters)
+
+
+@pytest.mark.parametrize("record", schema().records, ids=lambda record: record.name)
+def test_the_schema_knows_every_field(record):
+    stored = {getattr(source, "attribute", source) for source in record.sources.values()}
+    assert stored == declared_fields(record.kind), "see polgp/storage/schema.py"
+
+
+def test_no_two_records_share_a_name_or_a_class():
+    records, rules = schema()
+    names = [record.name for record in records] + [rule.tag for rule in rules]
+    assert len(set(names)) == len(names)
+    assert len({record.kind for record in records}) == len(records)
+
+
+def test_a_renamed_class_and_field_read_and_write_the_same_file():
+    Old = dataclasses.make_dataclass("Old", ["centre", "sd"])
+    New = dataclasses.make_dataclass("New", ["spread", "centre"])
+    old = Schema([Record("normal", Old, "centre sd")], [])
+    new = Schema([Record("normal", New, "centre", sd="spread")], [])
+    node = Encoder(old)(Old(1.0, 2.0))
+    assert node == Encoder(new)(New(2.0, 1.0)) == {"normal": {"centre": 1.0, "sd": 2.0}}
+    assert Decoder(new, [])(node) == New(2.0, 1.0)
+
+
+def test_a_class_without_a_record_is_not_saved_as_its_base():
+    class Narrower(Normal):
+        pass
+
+    for value in (Narrower(0.0, 1.0), Mixture(*np.ones((3, 1)))):
+        with pytest.raises(Unsupported, match=type(value).__name__):
+            Encoder(schema())(value)
+
+
+@cache
+def class_names():
+    sources = Path(polgp.__file__).parent.rglob("*.py")
+    return {n for s in sources for n in re.findall(r"^class (\w+)", s.read_text("utf-8"), re.M)}
+
+
+def words(document):
+    return set(re.findall(r'"(\w+)"', json.dumps(document.content)))
+
+
+def test_no_class_name_appears_in_a_file(path):
+    doubted = replace(fit_of("gaussian")._fitted, doubts=(Doubt(ConvergenceWarning, "slow"),))
+    names = class_names()
+    for fitted in [doubted, *(fit_of(kind)._fitted for kind in KINDS)]:
+        storage.save(fitted, path)
+        assert not names & words(read_archive(path))
+    assert len(names & words(read_archive(FOLDER / "version1" / "gaussian.polgp"))) > 5
+    storage.save(doubted, path)
+    assert storage.load(path).doubts == doubted.doubts
+
+
+@pytest.mark.parametrize("sample", sorted(FOLDER.glob("version1/*.polgp")), ids=lambda p: p.stem)
+def test_a_migrated_file_is_a_whole_file_of_the_present_format(sample, path):
+    old = read_archive(sample)
+    untouched = json.dumps(old.content), len(old.arrays)
+    write_archive(path, up_to_date(old))
+    assert (json.dumps(old.content), len(old.arrays)) == untouched
+    new = read_archive(path)
+    assert new.version == VERSION
+    assert not class_names() & words(new)
+    direct = polgp.load(sample)
+    expected = direct.get_prediction().summary_frame()
+    for fit in (polgp.load(path), reloaded(direct, path)):
+        pd.testing.assert_frame_equal(fit.get_prediction().summary_frame(), expected, rtol=1e-12)
+
+
+def test_an_altered_file_of_format_1_is_refused(path):
+    path.write_bytes((FOLDER / "version1" / "gaussian.polgp").read_bytes())
+    edit_document(path, b'"y ~ x + party"', b'"y ~ I(-x) + party"')
+    with pytest.raises(FileError, match="do not give the arrays"):
+        polgp.load(path)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ poly(x, 2) + cr(z, df=3, constraints='center') + cc(w, df=3) + standardize(year)",
+        "scale(y) ~ ns(x, 3) + cut(z, quantile(z), include.lowest=TRUE) + I(w - w.mean())",
+        "y ~ C(party, contr.sum) * center(x) + interaction(vote, z > 0) + C(grade, contr.poly)",
+        "y ~ lag(x) + diff(z) + C(date.dt.day) + date + relevel(party, ref='right')",
+        "y ~ x + I(2 * x) + C(unit) + I(unit == 'b') + factor(grade, labels=c(7, 8, 9, 10))",
+    ],
+)
+def test_what_the_design_learnt_comes_back(formula, path):
+    days = pd.date_range("2020-03-01", periods=60, tz="Asia/Tokyo")
+    data = simulated().assign(date=days)
+    fit = quiet_fit(formula, data, kernel="none", panel=("unit", "year"))
+    loaded, new = reloaded(fit, path), data[20:45]
+    pd.testing.assert_series_equal(loaded.predict(new), fit.predict(new), check_exact=True)
+    assert str(loaded.summary()) == str(fit.summary())
+    assert_same({"cv": loaded.cv(k=3).pointwise}, {"cv": fit.cv(k=3).pointwise}, 1e-12)
+    mine, theirs = (f._fitted.design.read_response(new).values for f in (loaded, fit))
+    np.testing.assert_array_equal(mine, theirs)
+
+
+def test_a_release_with_stricter_limits_opens_the_file(path, monkeypatch):
+    fit = fit_of("gaussian")
+    fit.save(path)
+    monkeypatch.setattr(limits, "MIN_ROWS", 1000)
+    with pytest.raises(polgp.DataError, match="Too few rows"):
+        quiet_fit("y ~ x + party", simulated())
+    assert str(polgp.load(path).ame()) == str(fit.ame())
+
+
+def test_a_transform_that_has_changed_its_meaning_is_noticed(path, monkeypatch):
+    quiet_fit("y ~ log(w)", simulated(), kernel="none").save(path)
+    monkeypatch.setitem(expressions._NAMESPACE, "log", np.log10)
+    with pytest.raises(FileError, match="do not give the arrays"):
+        polgp.load(path)
 
 
 def awkward_columns(n=60):
@@ -212,6 +346,9 @@ class Rank:
     def __str__(self):
         return self.name
 
+    def __float__(self):
+        return float(self.rank)
+
 
 def test_objects_of_other_classes_are_saved_as_text_or_refused(path):
     fit = quiet_fit("y ~ x + colour", simulated().assign(colour=list(Colour) * 30))
@@ -219,8 +356,11 @@ def test_objects_of_other_classes_are_saved_as_text_or_refused(path):
         loaded = reloaded(fit, path)
     np.testing.assert_allclose(loaded.predict(), fit.predict())
     ranks = [Rank(0, "low"), Rank(1, "high")] * 30  # as text they would sort the other way
+    fit = quiet_fit("y ~ x + level", simulated().assign(level=ranks))
+    new = simulated().assign(level=["low", "high"] * 30)
+    np.testing.assert_allclose(reloaded(fit, path).predict(new), fit.predict())
     with pytest.raises(OptionError, match="'Rank', which the model uses"):
-        quiet_fit("y ~ x + level", simulated().assign(level=ranks)).save(path)
+        quiet_fit("y ~ x + I(level.astype(float))", simulated().assign(level=ranks)).save(path)
 
 
 def test_a_prior_without_a_name_is_refused(path):
@@ -264,9 +404,10 @@ def test_damage_anywhere_is_reported_or_harmless(path):
     [
         (b'"version": 2', b'"version": 3', "version 3.*Upgrade"),
         (b'"polgp fit"', b'"other"', "not a file that"),
-        (b'"Trend"', b'"system"', "damaged"),
-        (b'"y ~ x + party"', b'"y ~ I(-x) + party"', "do not give the arrays"),
-        (b'["left", "centre"', b'["centre", "left"', "do not give the arrays"),
+        (b'"trend"', b'"system"', "damaged"),
+        (b'"root"', b'"rooted"', "damaged"),
+        (b'"negated": false', b'"negated": true', "do not give the arrays"),
+        (b'{"tuple": ["left", "centre"', b'{"tuple": ["centre", "left"', "do not give the arrays"),
     ],
 )
 def test_newer_and_altered_files_are_refused(old, new, message, path):

@@ -5,10 +5,9 @@ import json
 import os
 import uuid
 import zipfile
-from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,21 +17,28 @@ FORMAT, VERSION = "polgp fit", 2
 _DOCUMENT = "fit.json"
 
 
+class Document(NamedTuple):
+    version: int
+    content: dict[str, Any]  # JSON, which refers to the arrays by position
+    arrays: list[np.ndarray]
+
+
 def _member(index: int) -> str:
     return f"arrays/{index}.npy"
 
 
-def write_archive(path: Path, content: Any, arrays: Sequence[np.ndarray]) -> None:
+def write_archive(path: Path, document: Document) -> None:
     """The file appears whole or not at all, and an earlier one survives a failure."""
-    header = {"format": FORMAT, "version": VERSION, "polgp": version("polgp")}
-    document = json.dumps(header | {"arrays": len(arrays), "content": content}, allow_nan=False)
+    header = {"format": FORMAT, "version": document.version, "polgp": version("polgp")}
+    body = {"arrays": len(document.arrays), "content": document.content}
+    text = json.dumps(header | body, allow_nan=False)
     target = path.resolve()  # write through a link
     partial = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
         with partial.open("xb") as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                archive.writestr(_DOCUMENT, document)
-                for index, array in enumerate(arrays):
+                archive.writestr(_DOCUMENT, text)
+                for index, array in enumerate(document.arrays):
                     with archive.open(_member(index), "w", force_zip64=True) as member:
                         np.save(member, array, allow_pickle=False)
             file.flush()
@@ -46,7 +52,7 @@ def write_archive(path: Path, content: Any, arrays: Sequence[np.ndarray]) -> Non
         partial.unlink(missing_ok=True)
 
 
-def read_archive(path: Path) -> tuple[Any, list[np.ndarray]]:
+def read_archive(path: Path) -> Document:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -55,7 +61,7 @@ def read_archive(path: Path) -> tuple[Any, list[np.ndarray]]:
                 # Members are read whole, so that their checksums are tested before any use.
                 members = (archive.read(_member(i)) for i in range(document["arrays"]))
                 arrays = [np.load(io.BytesIO(member), allow_pickle=False) for member in members]
-                return document["content"], arrays
+                return Document(document["version"], document["content"], arrays)
         except (FileError, MemoryError):
             raise
         except Exception as error:  # zipfile, zlib, json and numpy each fail in several ways

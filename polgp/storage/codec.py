@@ -1,7 +1,7 @@
-"""Python values as JSON and arrays, by a fixed table of rules.
+"""Python values as JSON and arrays, by a fixed table of records and rules.
 
-Numbers, text, None and lists stand for themselves. Anything else is `{tag: parts}`, and reading
-it calls that tag's `build` and no other code.
+Numbers, text, None and lists stand for themselves. A record is `{name: {field: value}}`, and any
+other value `{tag: [parts]}`. Reading either calls its `build` and no other code.
 """
 
 import math
@@ -20,17 +20,66 @@ class Rule(NamedTuple):
     build: Callable[..., Any]
 
 
+class Reduced(NamedTuple):
+    """An attribute of which only `reduce(value)` is stored. `build` gets that, by stored name."""
+
+    attribute: str
+    reduce: Callable[[Any], Any]
+
+
+class Record:
+    """How one class is stored. Its subclasses need records of their own.
+
+    `fields` lists the stored names that are also the attributes' names, and a keyword gives the
+    attribute of any other. Each object of a `shared` record is stored once and keeps its identity.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kind: type,
+        fields: str = "",
+        /,
+        *,
+        build: Callable[..., Any] | None = None,
+        shared: bool = False,
+        **others: str | Reduced,
+    ) -> None:
+        self.name, self.kind, self.shared, self._build = name, kind, shared, build or kind
+        self.sources: dict[str, str | Reduced] = {field: field for field in fields.split()}
+        self.sources |= others
+
+    def split(self, value: Any) -> dict[str, Any]:
+        return {
+            field: getattr(value, source)
+            if isinstance(source, str)
+            else source.reduce(getattr(value, source.attribute))
+            for field, source in self.sources.items()
+        }
+
+    def build(self, fields: dict[str, Any]) -> Any:
+        names = {field: s if isinstance(s, str) else field for field, s in self.sources.items()}
+        return self._build(**{names[field]: value for field, value in fields.items()})
+
+
+class Schema(NamedTuple):
+    records: Sequence[Record]
+    rules: Sequence[Rule]  # the first that fits a value is used
+
+
 class Unsupported(TypeError):
-    """No rule covers the value."""
+    """No record or rule covers the value."""
 
 
 class Encoder:
-    """The first rule that fits a value is used."""
+    """Gathers `arrays` and `shared`, which what it returns refers to by position."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = rules
-        self.arrays: list[np.ndarray] = []
+    def __init__(self, schema: Schema, arrays: Sequence[np.ndarray] = ()) -> None:
+        self.records, self.rules = {r.kind: r for r in schema.records}, schema.rules
+        self.arrays = list(arrays)
+        self.shared: list[Any] = []
         self.stand_ins: set[str] = set()  # types in object arrays that were kept as text
+        self._seen: dict[int, tuple[Any, Any]] = {}  # holds each object, so its id stays its own
 
     def __call__(self, value: Any) -> Any:
         if value is None or type(value) in (str, bool, int):
@@ -39,15 +88,32 @@ class Encoder:
             return value if math.isfinite(value) else {"float": str(value)}
         if isinstance(value, list):
             return [self(item) for item in value]
+        if id(value) in self._seen:
+            return self._seen[id(value)][1]
         if isinstance(value, np.ndarray):
             if value.dtype.kind in "OT":
                 return {"objects": [list(value.shape), [self._cell(v) for v in value.flat]]}
-            self.arrays.append(value)
-            return {"array": len(self.arrays) - 1}
+            return self._refer(value, "array", self.arrays, value)
+        if record := self.records.get(type(value)):
+            fields = {name: self._field(part) for name, part in record.split(value).items()}
+            node = {record.name: fields}
+            return self._refer(value, "shared", self.shared, node) if record.shared else node
+        if isinstance(value, tuple) and type(value).__module__.startswith("polgp."):
+            raise Unsupported(type(value).__name__)  # it would come back as a plain tuple
         for rule in self.rules:
             if isinstance(value, rule.kind):
                 return {rule.tag: [self(part) for part in rule.split(value)]}
+        if type(value).__name__ in self.stand_ins:  # as a level of such a column
+            return str(value)
         raise Unsupported(type(value).__name__)
+
+    def _refer(self, value: Any, tag: str, table: list[Any], entry: Any) -> Any:
+        table.append(entry)
+        self._seen[id(value)] = value, {tag: len(table) - 1}
+        return self._seen[id(value)][1]
+
+    def _field(self, value: Any) -> Any:
+        return self(float(value) if isinstance(value, np.float64) else value)
 
     def _cell(self, value: Any) -> Any:
         try:
@@ -58,8 +124,14 @@ class Encoder:
 
 
 class Decoder:
-    def __init__(self, rules: Sequence[Rule], arrays: Sequence[np.ndarray]) -> None:
-        self.builders, self.arrays = {rule.tag: rule.build for rule in rules}, arrays
+    def __init__(
+        self, schema: Schema, arrays: Sequence[np.ndarray], shared: Sequence[Any] = ()
+    ) -> None:
+        self.records = {record.name: record for record in schema.records}
+        self.rules, self.arrays = {rule.tag: rule for rule in schema.rules}, arrays
+        self.shared: list[Any] = []
+        for node in shared:  # each refers only to earlier ones
+            self.shared.append(self(node))
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -67,10 +139,14 @@ class Decoder:
         if not isinstance(node, dict):
             return node
         ((tag, parts),) = node.items()
+        if isinstance(parts, dict):
+            return self.records[tag].build({name: self(part) for name, part in parts.items()})
         if tag == "float":
             return float(parts)
         if tag == "array":
             return self.arrays[parts]
+        if tag == "shared":
+            return self.shared[parts]
         if tag == "objects":
             return np.fromiter(map(self, parts[1]), object, len(parts[1])).reshape(parts[0])
-        return self.builders[tag](*self(parts))
+        return self.rules[tag].build(*self(parts))

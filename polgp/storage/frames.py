@@ -205,4 +205,4 @@ _CELLS = [
     Rule("dict", dict, lambda d: [list(item) for item in d.items()], lambda *items: dict(items)),
 ]
 
-TABLE_RULES = [*_FRAMES, *_COLUMNS, *_CELLS]
+FRAME_RULES = [*_FRAMES, *_COLUMNS, *_CELLS]

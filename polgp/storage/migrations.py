@@ -1,0 +1,15 @@
+"""Documents of earlier formats, brought up to date one version at a time."""
+
+from collections.abc import Callable
+
+from polgp.storage import format_1
+from polgp.storage.archive import VERSION, Document
+
+# From each version to the next.
+_STEPS: dict[int, Callable[[Document], Document]] = {1: format_1.to_format_2}
+
+
+def up_to_date(document: Document) -> Document:
+    while document.version != VERSION:
+        document = _STEPS[document.version](document)
+    return document

@@ -1,0 +1,244 @@
+"""The saved format: every kind of record, by its stable name, with its fields.
+
+The text in quotes is the format, and stays when a class or an attribute is renamed: write
+`stored_name="new_attribute"` instead. A field that a file lacks takes the class's default. Any
+other change to a released format needs a new version, and a step in `migrations.py`.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from polgp import errors
+from polgp.arrays import Array
+from polgp.design.aliasing import Aliases
+from polgp.design.derived import DatePart, Derived, Shift
+from polgp.design.design import Design, Encoded, Recipe
+from polgp.design.expressions import Expression
+from polgp.design.factors import Cases, Factor
+from polgp.design.panel import Panel
+from polgp.design.response import Response, ResponseReader
+from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
+from polgp.design.trend import ColumnBlock, Part
+from polgp.design.variables import Variable
+from polgp.families import FAMILIES, LINKS, LogScale, Outcomes, UnequalGaussian
+from polgp.fitting import Doubt, Fitted, Options
+from polgp.hyper.priors import HalfNormal, Normal, UserPrior
+from polgp.hyper.widening import Adaptation, WiderPrior
+from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sphere, Stationary
+from polgp.latent.conditional import Conditional, Sites, WeightSites
+from polgp.latent.model import Model
+from polgp.latent.space import Parameter, Space
+from polgp.posterior.posterior import Posterior, State
+from polgp.posterior.survey import Replicates, Strata
+from polgp.solvers.exact import Exact
+from polgp.solvers.sparse import Sparse
+from polgp.storage.codec import Record, Reduced, Rule, Schema, Unsupported
+from polgp.storage.frames import FRAME_RULES
+from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Waves
+from polgp.terms.basis import Rows, Trend
+from polgp.terms.inducing import InducingRows
+from polgp.terms.spectral import Harmonics, Sines
+
+_CONCERNS = {
+    "general": errors.PolgpWarning,
+    "convergence": errors.ConvergenceWarning,
+    "approximation": errors.ApproximationWarning,
+    "extrapolation": errors.ExtrapolationWarning,
+}
+
+
+class DesignChanged(ValueError):
+    """The data no longer give the arrays that were fitted."""
+
+    def __init__(self) -> None:
+        super().__init__("its formula and data do not give the arrays that were fitted")
+
+
+def checksums(encoded: Encoded) -> Array:
+    """(2, columns): a sum over each column that any recoding would change, and its scale."""
+    mixing = np.sin(np.arange(1.0, len(encoded.offset) + 1))
+    columns = (*encoded.X.T, *encoded.H.T, encoded.offset)
+    return np.array([(mixing @ column, np.abs(column).sum()) for column in columns]).T
+
+
+def verified(encoded: Encoded, expected: Array) -> Encoded:
+    (sums, sizes), found = expected, checksums(encoded)[0]
+    if found.shape != sums.shape or np.any(np.abs(found - sums) > 1e-8 * sizes):
+        raise DesignChanged
+    return encoded
+
+
+def _design(checksums: Array, **fields: Any) -> Design:
+    """Encoding the fitted rows again shows that the recipe will treat new ones as it did."""
+    encoded = fields["recipe"].encode(Cases(fields["frame"], fields["variables"]))
+    return Design(encoded=verified(encoded, checksums), **fields)
+
+
+def _conditional(model: Model, representations: Any, **fields: Any) -> Conditional:
+    return Conditional(model, model.layout(representations), **fields)
+
+
+_FIT = [
+    Record("fit", Fitted, "design options posterior noise doubts notes survey"),
+    Record(
+        "options",
+        Options,
+        "family link mean kernel ard interactions method latent approx rank hyperparameters "
+        "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
+        "seed progress subset panel weight_type strata fpc replicates replicate_scale "
+        "kernel_cause",
+    ),
+    Record(
+        "doubt",
+        Doubt,
+        "message",
+        concern=Reduced("category", {kind: name for name, kind in _CONCERNS.items()}.__getitem__),
+        build=lambda concern, message: Doubt(_CONCERNS[concern], message),
+    ),
+    Record("strata", Strata, "stratum drawn fraction"),
+    Record("replicate weights", Replicates, "ratios scales"),
+]
+
+_DESIGN = [
+    Record(
+        "design",
+        Design,
+        "formula data kept n_excluded frame variables inputs terms columns plain_terms response "
+        "recipe aliases notes",
+        checksums=Reduced("encoded", checksums),
+        build=_design,
+    ),
+    Record("recipe", Recipe, "factors sources blocks offsets response derived as_r"),
+    Record(
+        "variable",
+        Variable,
+        "name kind levels reference columns role stepped is_date storage timezone order spread",
+    ),
+    Record("expression", Expression, "label code variables aliases categorical"),
+    Record(
+        "factor",
+        Factor,
+        "label expression state coder fields spans_intercept logical steps",
+        shared=True,
+    ),
+    Record("input", Input, "name variables kind centre scale n_levels"),
+    Record("input source", InputRecipe, "factor origin unit"),
+    Record("written term", WrittenTerm, "label smooths group trend_columns"),
+    Record("smooth", Smooth, "inputs kernel ard period distance"),
+    Record("trend columns", ColumnBlock, "term parts names dropped", shared=True),
+    Record("coded factor", Part, "factor names coding negated"),
+    Record("aliased columns", Aliases, "blocks null spreads note"),
+    Record("response", Response, "name values trials levels doubts"),
+    Record("response source", ResponseReader, "name kind parts states"),
+    Record("derived columns", Derived, "recipes panel"),
+    Record("lag", Shift, "expression periods difference"),
+    Record("date part", DatePart, "date part"),
+    Record("panel", Panel, "unit time"),
+]
+
+_MODEL = [
+    Record(
+        "model",
+        Model,
+        "rows row_of outcomes offset weights family trend pairs kernels space box latent "
+        "overdispersion",
+    ),
+    Record("rows", Rows, "points", trend_columns="H"),
+    Record("points", Points, "x direction level"),
+    Record("outcomes", Outcomes, "y trials log_sigma log_sigma_variance precision frequency"),
+    # A family goes by the name that `gp` takes.
+    *(Record(f"{name} family", kind, "link values categories") for name, kind in FAMILIES.items()),
+    Record("unequal noise family", UnequalGaussian, "link values categories"),
+    Record("log scale family", LogScale, "link values categories"),
+    Record("hyperparameters", Space, "parameters use_prior"),
+    Record(
+        "hyperparameter",
+        Parameter,
+        "name role start lower upper prior unit transform information integrated",
+    ),
+    Record("normal prior", Normal, "centre sd floor"),
+    Record("half-normal prior", HalfNormal, "scale"),
+    Record("given prior", UserPrior, "distribution unit"),
+]
+
+_TERMS = [
+    Record("trend", Trend, "mean root"),
+    Record("pairwise products", PairwiseProducts, "tau column level centre scale first second"),
+    Record("kernel", Kernel, "factors group sigma"),
+    Record("stationary factor", Stationary, "profile numeric categorical lengthscale geometry"),
+    Record("circle", Circle, "period"),
+    Record("sphere", Sphere, "centre scale radius"),
+    Record("anova kernel", Anova, "axes in_trend values"),
+    Record("numeric axis", Curves, "column knots values moments frequencies unit waves"),
+    Record("waves", Waves, "phase orders means amplitude"),
+    Record("categorical axis", Levels, "column values moments"),
+    Record("grouped term", Grouped, "group values covariates standardiser learned"),
+    Record("covariate", Covariate, "numeric levels"),
+]
+
+_REPRESENTATIONS = [
+    Record("exact", Exact),
+    Record("sparse block", Sparse),
+    Record("inducing rows", InducingRows, "x"),
+    Record("harmonics", Harmonics, "count"),
+    Record("sines", Sines, "centre half_width reach orders"),
+    Record("anova features", Products, "members inflation floor spare caution coarse"),
+]
+
+_POSTERIOR = [
+    Record(
+        "posterior", Posterior, "mode log_evidence converged states pinned chains diagnostics wider"
+    ),
+    Record(
+        "conditional",
+        Conditional,
+        "model theta sites constraint",
+        representations=Reduced("layout", attrgetter("representations")),
+        build=_conditional,
+    ),
+    Record("state", State, "weight theta sites constraint"),
+    Record("sites", Sites, "precision location"),
+    Record("constraint", WeightSites, "precision shift"),
+    Record("wider prior", WiderPrior, "representations main_effects interactions"),
+    Record("adaptation", Adaptation, "bounds feared caution"),
+]
+
+
+def _named(tag: str, table: Mapping[str, Any]) -> Rule:
+    names = {type(value): name for name, value in table.items()}
+    return Rule(tag, tuple(names), lambda value: [names[type(value)]], table.__getitem__)
+
+
+def _standard(name: str) -> Any:
+    from scipy import stats
+
+    found = getattr(stats, name, None)
+    if not isinstance(found, stats.rv_continuous):
+        raise Unsupported(f"the prior {name!r}, which is not a named scipy.stats distribution")
+    return found
+
+
+def _split_prior(prior: Any) -> list[Any]:
+    if type(_standard(prior.dist.name)) is not type(prior.dist):
+        raise Unsupported(f"a prior of your own class {type(prior.dist).__name__}")
+    return [prior.dist.name, prior.args, prior.kwds]
+
+
+@cache
+def schema() -> Schema:
+    from scipy.stats.distributions import rv_frozen  # slow to import
+
+    distribution = Rule(
+        "distribution",
+        rv_frozen,
+        _split_prior,
+        lambda name, args, kwds: _standard(name)(*args, **kwds),
+    )
+    return Schema(
+        [*_FIT, *_DESIGN, *_MODEL, *_TERMS, *_REPRESENTATIONS, *_POSTERIOR],
+        [_named("link", LINKS), _named("profile", PROFILES), distribution, *FRAME_RULES],
+    )
