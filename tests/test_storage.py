@@ -115,8 +115,8 @@ def test_files_of_every_format_keep_their_numbers(sample):
     assert_same(found, expected, 1e-5)
 
 
-def test_there_is_a_sample_of_every_kind():
-    assert len(list(FOLDER.glob("version1/*.polgp"))) == len(KINDS)
+def test_no_sample_of_format_1_is_lost():
+    assert len(list(FOLDER.glob("version1/*.polgp"))) == 23
 
 
 def test_loading_consults_no_default_and_fits_nothing(path):
