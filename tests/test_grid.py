@@ -52,17 +52,17 @@ class Cell(NamedTuple):
 
     def refusal(self):
         """Words of which the error must hold one, or none if the cell must work."""
-        special = [name for name in ("student_t", "noise", "monotone") if name in self]
-        demanding = self.latent != "laplace" or self.method == "mcmc"
-        demanding |= self.cov_type in ("robust", "cluster")
         rules = {
             "latent=": self.method == "mcmc" and self.latent != "laplace",
-            "noise=": self.feature == "noise" and self.family != "gaussian",
+            "noise=": self.feature == "noise" and OUTCOMES[self.family] != "y",
             "kernel='none'": self.kernel == "none" and "gp(" in FEATURES[self.feature][0],
             "kernel='anova'": self.kernel == "anova"
             and (self.approx != "auto" or "gp(" in FEATURES[self.feature][0]),
             "exponential": self.kernel == "exponential" and self.feature == "monotone",
-            "|".join(special): bool(special) and (demanding or len(special) > 1),
+            "student_t": self.family == "student_t" and self.latent != "laplace",
+            "monotone=": self.feature == "monotone"
+            and self.method == "mcmc"
+            and self.family != "gaussian",
         }
         return "|".join(words for words, applies in rules.items() if applies)
 

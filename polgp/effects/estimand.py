@@ -202,7 +202,7 @@ class Estimand:
             )
             return Moments(mixture.mean, within + between, df, mixture if sampled else None)
         # The sandwich at the mode, stretched as the mixture stretches the posterior there.
-        if posterior.pinned:
+        if posterior.has_draws:
             within, between = within + between, 0 * between
         robust, own = self._at_mode(joint, advance)
         stretch = np.sqrt(np.maximum(within.diagonal(), 0) / np.maximum(own, 1e-300))

@@ -153,14 +153,15 @@ class Prediction:
 
     def _observed(self, latent: Mixture, families: list[Family], tail: float) -> Array:
         outcomes, family = self._outcomes, families[0]
-        if family.gaussian and family.values:
+        if family.gaussian and not family.further:
             noise = np.array([own.noise_variance(outcomes) for own in families])  # type: ignore[attr-defined]
             return latent._replace(variances=latent.variances + noise).quantile(tail)
         # Other mixtures are summarised by their mean and variance.
         family = family.at(latent.weights @ np.array([own.values for own in families]))
         mean, variance = latent.mean, latent.variance
         trials = np.ones(len(mean)) if outcomes.trials is None else outcomes.trials
-        known = np.isfinite(trials + (0 if outcomes.log_sigma is None else outcomes.log_sigma))
+        further = 0 if outcomes.further is None else outcomes.further.sum(axis=(0, 1))
+        known = np.isfinite(trials + further)
         out = np.full(len(mean), np.nan)
         for rows in (np.flatnonzero(known)[part] for part in chunks(int(known.sum()), 128)):
             out[rows] = family.predictive_quantile(outcomes[rows], mean[rows], variance[rows], tail)

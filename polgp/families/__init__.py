@@ -2,8 +2,8 @@
 
 from polgp.families.base import Family, LatentScale, Nuisance, Outcomes
 from polgp.families.binomial import Binomial
+from polgp.families.continuous import Gaussian
 from polgp.families.counts import NegativeBinomial, Poisson
-from polgp.families.gaussian import Gaussian, LogScale, UnequalGaussian
 from polgp.families.links import LINKS
 from polgp.families.ordinal import Ordinal
 from polgp.families.student_t import StudentT
@@ -18,8 +18,6 @@ __all__ = [
     "LINKS",
     "Family",
     "LatentScale",
-    "LogScale",
     "Nuisance",
     "Outcomes",
-    "UnequalGaussian",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import ClassVar, NamedTuple, Self
 
@@ -15,12 +16,12 @@ from polgp.families.quadrature import log_normal_density, wide_nodes
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """What a likelihood knows about each row."""
+    """What a likelihood knows about each row. Arrays are (rows,) unless stated."""
 
     y: Array
     trials: Array | None = None
-    log_sigma: Array | None = None  # mean and variance of a noise model's log σ
-    log_sigma_variance: Array | None = None
+    # The mean and the variance of each further latent function: (further, 2, rows).
+    further: Array | None = None
     precision: Array | None = None  # a Gaussian row's variance is σ² over this
     frequency: Array | None = None  # how many identical observations a row stands for
 
@@ -33,9 +34,13 @@ class Outcomes:
         """y as a number: a share of the trials, or a category's position."""
         return self.y if self.trials is None else self.y / self.trials
 
+    def given(self, further: Sequence[Sequence[Array]]) -> Outcomes:
+        """With a mean and a variance for each further latent function, if there are any."""
+        return replace(self, further=np.array(further)) if further else self
+
     def __getitem__(self, rows: slice | Indices) -> Outcomes:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
+        return replace(self, **{k: v[..., rows] for k, v in columns.items() if v is not None})
 
 
 class Nuisance(NamedTuple):
@@ -63,19 +68,40 @@ class LatentScale(NamedTuple):
     intercept_sd: float = 10.0
 
 
+class Marginal(NamedTuple):
+    """One latent function's posterior at each row."""
+
+    mean: Array
+    variance: Array
+    leverage: Array  # the share of its precision that is the row's own
+
+
+class View(NamedTuple):
+    """The likelihood of one latent function, given the posteriors of the others."""
+
+    family: Family
+    outcomes: Outcomes
+    share: Array | float = 1.0  # of a row that each row counts for
+
+
 @dataclass(frozen=True, eq=False)
 class Family:
-    """A likelihood p(y | f). Methods broadcast over leading axes of f."""
+    """A likelihood p(y | f), given any further latent functions in `Outcomes.further`.
+
+    Methods take f as (..., rows), and broadcast over the leading axes.
+    """
 
     link: Link
     values: tuple[float, ...] = ()  # of `parameters`, in order
     categories: int = 0
+    further: tuple[str, ...] = ()  # names of the latent functions beside f
 
     name: ClassVar[str]
     outcome: ClassVar[str]  # "continuous", "binary", "count" or "ordinal"
     links: ClassVar[tuple[str, ...]]
     gaussian: ClassVar[bool] = False  # the sites are exact
     log_concave: ClassVar[bool] = True
+    may_model: ClassVar[tuple[str, ...]] = ()  # what `further` may hold
 
     def at(self, values: Array) -> Self:
         return replace(self, values=tuple(map(float, values)))
@@ -98,9 +124,13 @@ class Family:
         """The score, the site precision W (usually minus the second derivative), and dW/df."""
         raise NotImplementedError
 
-    def cautious_precision(self, outcomes: Outcomes, f: Array) -> Array:
-        """For a family that is not log-concave: a W with which Newton steps never overshoot."""
-        raise NotImplementedError
+    def step_precision(self, outcomes: Outcomes, f: Array) -> Array | None:
+        """A W for the first steps to the mode, if the site precision does not suit them."""
+        return None
+
+    def view(self, index: int, outcomes: Outcomes, marginals: Sequence[Marginal]) -> View:
+        """For latent function `index`, where f is 0 and `marginals` has one for each."""
+        return View(self, outcomes.given([own[:2] for own in marginals[1:]]))
 
     def expected(self, mean: Array, variance: Array) -> Array:
         """The response and three derivatives in f, averaged over f: shape (4, responses, n)."""

@@ -1,16 +1,15 @@
 """Heavy-tailed errors."""
 
 import numpy as np
-from scipy.special import betaln, logsumexp, ndtr, ndtri, stdtrit
+from scipy.special import betaln, softmax
 
 from polgp.arrays import Array
 from polgp.families.base import LatentScale, Nuisance, Outcomes
-from polgp.families.gaussian import Continuous
-from polgp.families.quadrature import log_normal_density
+from polgp.families.continuous import Continuous
 
 
 class StudentT(Continuous):
-    """y = f + σ_y t, with `df` degrees of freedom.
+    """y = f + σ t, with `df` degrees of freedom.
 
     An outlier's curvature is negative, so sites take the Fisher information instead
     (the Laplace–Fisher approximation of Hartmann and Vanhatalo 2019).
@@ -19,9 +18,13 @@ class StudentT(Continuous):
     name = "student_t"
     log_concave = False
 
+    @property
+    def tail(self) -> float:
+        return 1 / self.values[-1]
+
     def parameters(self, outcomes: Outcomes, noise: float, intercept: bool) -> list[Nuisance]:
         df = Nuisance("df", 5.0, 1.0, 1.0, 300.0, information=0.05)
-        return [self.noise_parameter(outcomes, noise), df]
+        return [*super().parameters(outcomes, noise, intercept), df]
 
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
         # Outliers should not set the size of the priors.
@@ -31,44 +34,29 @@ class StudentT(Continuous):
         return super().latent_scale(Outcomes(np.clip(y, low - reach, high + reach)), 0 * y)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
-        sigma, df = self.values
-        constant = -betaln(df / 2, 0.5) - np.log(sigma * np.sqrt(df))
-        return constant - (df + 1) / 2 * np.log1p(((outcomes.y - f) / sigma) ** 2 / df)
+        df = self.values[-1]
+        width = df * self.noise_variance(outcomes)
+        constant = -betaln(df / 2, 0.5) - np.log(width) / 2
+        return constant - (df + 1) / 2 * np.log1p((outcomes.y - f) ** 2 / width)
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
-        sigma, df = self.values
-        residual = outcomes.y - f
-        score = (df + 1) * residual / (df * sigma**2 + residual**2)
-        return score, np.full_like(f, (df + 1) / (df + 3) / sigma**2), np.zeros_like(f)
+        df, zero = self.values[-1], np.zeros_like(f)
+        information = (df + 1) / (df + 3) / self.noise_variance(outcomes)
+        return (outcomes.y - f) * self.step_precision(outcomes, f), information + zero, zero
 
-    def cautious_precision(self, outcomes: Outcomes, f: Array) -> Array:
-        sigma, df = self.values
-        return (df + 1) / (df * sigma**2 + (outcomes.y - f) ** 2)  # the EM algorithm's weights
+    def step_precision(self, outcomes: Outcomes, f: Array) -> Array:
+        df = self.values[-1]  # the EM algorithm's weights, which never overshoot
+        return (df + 1) / (df * self.noise_variance(outcomes) + (outcomes.y - f) ** 2)
 
-    def _total_variances(self, variance: Array) -> tuple[Array, Array]:
-        """A t is a normal whose precision is gamma: nodes over that precision, and log weights."""
-        sigma, df = self.values
-        t = np.arange(-16.0, 8.0, 0.2)
+    def mixing(self) -> tuple[Array, Array]:
+        """A t is a normal whose precision is gamma."""
+        df, t = self.values[-1], np.arange(-16.0, 8.0, 0.2)
         log_precision = np.sqrt(2 / df) * 8 * np.sinh(t / 8)
         log_weights = df / 2 * (log_precision - np.exp(log_precision)) + np.log(np.cosh(t / 8))
-        totals = variance + sigma**2 * np.exp(-log_precision)[:, None]
-        return totals, (log_weights - logsumexp(log_weights))[:, None]
+        return -log_precision, softmax(log_weights)
 
     def log_predictive(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
-        totals, log_weights = self._total_variances(variance)
-        mixed = logsumexp(log_normal_density(outcomes.y, mean, totals) + log_weights, axis=0)
         # Past the nodes' reach, the uncertainty of f is nothing beside the residual.
-        far = (outcomes.y - mean) ** 2 > 1e4 * (variance + self.values[0] ** 2 * 1e-2)
+        far = (outcomes.y - mean) ** 2 > 1e4 * (variance + self.noise_variance(outcomes) * 1e-2)
+        mixed = super().log_predictive(outcomes, mean, variance)
         return np.where(far, self.log_density(outcomes, mean), mixed)
-
-    def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
-        totals, log_weights = self._total_variances(variance)
-        return (np.exp(log_weights) * ndtr((outcomes.y - mean) / np.sqrt(totals))).sum(axis=0)
-
-    def quantile_bracket(
-        self, outcomes: Outcomes, mean: Array, variance: Array, probability: float
-    ) -> tuple[Array, Array]:
-        sigma, df = self.values
-        tail = min(probability, 1 - probability) / 2
-        reach = -sigma * stdtrit(df, tail) - np.sqrt(variance) * ndtri(tail)
-        return mean - reach, mean + reach

@@ -48,7 +48,9 @@ def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list
     """Robust where the likelihood's own variance is in doubt. Returns also any note on that."""
     if options.cov_type != "auto":
         return options, []
-    model, robust, notes = posterior.model, options.method != "mcmc" and not options.restricted, []
+    model, robust, notes = posterior.model, options.method != "mcmc", []
+    # Robust errors would be no safer than a model of the noise, nor keep within a constraint.
+    robust &= options.is_sampled or not (options.further or options.monotone)
     if robust and not (options.is_sampled or model.family.gaussian):
         robust = model.family.may_be_overdispersed(model.outcomes)
         if (

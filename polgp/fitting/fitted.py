@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,7 +18,9 @@ from polgp.families import Outcomes
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
+from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
+from polgp.latent.predictor import Predictor
 from polgp.posterior.posterior import Posterior
 from polgp.posterior.sandwich import Sandwich
 from polgp.posterior.survey import Survey
@@ -39,7 +41,7 @@ class Fitted:
     design: Design
     options: Options
     posterior: Posterior
-    noise: Fitted | None = None  # the model of log σ
+    further: dict[str, Fitted] = field(default_factory=dict)  # latent functions beside f, by name
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()  # what the summary says of choices that the data decided
     survey: Survey | None = None
@@ -97,8 +99,13 @@ class Fitted:
         own |= {k: float(v) for k, v in self.options.hyperparameters.items() if k in own}
         if self.model.overdispersion != 1 or OVERDISPERSION in self.options.hyperparameters:
             own[OVERDISPERSION] = self.model.overdispersion
-        noise = {} if self.noise is None else self.noise.hyperparameters
-        return own | {f"noise.{name}": value for name, value in noise.items()}
+        for prefix, other in self.further.items():
+            own |= {f"{prefix}.{name}": value for name, value in other.hyperparameters.items()}
+        return own
+
+    def predictor(self, component: Conditional) -> Predictor:
+        """One of the posterior's components, with the further latent functions."""
+        return Predictor([component, *(other.posterior.mode for other in self.further.values())])
 
     def trials(self, data: pd.DataFrame) -> Array:
         """Of some rows of binomial counts; NaN where they do not give them."""
@@ -111,14 +118,17 @@ class Fitted:
 
     def outcomes(self, data: pd.DataFrame, y: Array, trials: Array | None = None) -> Outcomes:
         """What the likelihood needs to know about these rows of the user's."""
-        if self.noise is None:
-            return Outcomes(y, trials, precision=self._precision(data))
-        frame, complete = self.noise.design.prepare(data)
-        encoded = self.noise.design.encode(frame)
-        mixture = self.noise.posterior.marginals(value_rows(encoded))
+        further = [other._moments(data) for other in self.further.values()]
+        return Outcomes(y, trials, precision=self._precision(data)).given(further)
+
+    def _moments(self, data: pd.DataFrame) -> tuple[Array, Array]:
+        """The mean and variance of f, or NaN where a row is incomplete."""
+        frame, complete = self.design.prepare(data)
+        encoded = self.design.encode(frame)
+        mixture = self.posterior.marginals(value_rows(encoded))
         mean, variance = np.full((2, len(data)), np.nan)
         mean[complete], variance[complete] = mixture.mean + encoded.offset, mixture.variance
-        return Outcomes(y, trials, mean, variance)
+        return mean, variance
 
     def _precision(self, data: pd.DataFrame) -> Array | None:
         """NaN where new data do not give it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ import numpy as np
 from polgp.arrays import Array, Mask
 from polgp.design import Design
 from polgp.design.wording import count_rows
+from polgp.fitting.assemble import assemble
 from polgp.fitting.fitted import OVERDISPERSION
+from polgp.fitting.models import further_options, mean_model
 from polgp.fitting.options import Options
 from polgp.fitting.probes import effect_probes, monotone_terms
 from polgp.fitting.sample import cluster_codes
@@ -22,14 +25,17 @@ from polgp.hyper.rank import Probes
 from polgp.hyper.representation import Policy
 from polgp.hyper.search import Lesson, Mode, find_mode, linear_fit, pearson_of
 from polgp.kernels import Points
+from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.model import Model
+from polgp.latent.predictor import Predictor, marginal, seen
 from polgp.posterior.posterior import Posterior
 from polgp.terms.basis import Rows
 
 _DISPERSION_ROWS = 30_000
 _MOST_DISPERSION_ROUNDS = 6
 _SETTLED_DISPERSION = 0.15  # the change in its logarithm
+_SETTLED_MOVE, _LAST_MOVE = 0.05, 0.3  # of a further function, in posterior standard deviations
 
 
 class Teacher(NamedTuple):
@@ -84,6 +90,35 @@ def search(
         )
     notes = _notes(len(model.offset) - len(kept), final.overdispersion / model.overdispersion)
     return Search(mode, None if teacher is model else Teacher(taught, lesson, shared), notes)
+
+
+def search_jointly(
+    designs: Sequence[Design], model: Model, options: Options, tick: Tick
+) -> list[Search]:
+    """The joint mode of f and the further latent functions, with a design for each."""
+    if len(designs) == 1:
+        return [search(designs[0], model, options, tick)]
+    own = [options, *(further_options(options, name) for name in options.further)]
+    found: dict[int, Search] = {}
+
+    def refit(index: int, seen_model: Model) -> Conditional:
+        start = found[index].mode.fit.conditional.theta if index in found else None
+        found[index] = search(designs[index], seen_model, own[index], tick, start)
+        return found[index].mode.fit.conditional
+
+    # The further functions start from a fit of f without them.
+    alone = replace(options, noise=None, hyperparameters={}, priors={})
+    latents = [search(designs[0], mean_model(designs[0], alone), alone, tick).mode.fit.conditional]
+    for index in range(1, len(designs)):
+        family, outcomes, share = Predictor(latents[:1]).view(index)
+        first = assemble(designs[index], own[index], family, outcomes, model.weights * share)
+        latents.append(refit(index, first))
+    view = model.family.view(0, model.outcomes, [marginal(fit) for fit in latents])
+    latents[0] = refit(0, seen(model, view, model.weights))
+    move = Predictor(latents).settled(refit, _SETTLED_MOVE)[1]
+    mode = found[0].mode
+    found[0] = found[0]._replace(mode=mode._replace(converged=mode.converged and move < _LAST_MOVE))
+    return [found[index] for index in range(len(designs))]
 
 
 def _notes(copies: int, overdispersion: float) -> tuple[str, ...]:

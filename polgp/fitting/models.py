@@ -1,4 +1,4 @@
-"""The models of the mean and of the noise."""
+"""The models of f, and of any further latent functions such as the noise's."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,12 +7,14 @@ import numpy as np
 
 from polgp.arrays import Mask
 from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
+from polgp.design.wording import suggest
 from polgp.errors import OptionError
-from polgp.families import FAMILIES, LINKS, Outcomes, UnequalGaussian
+from polgp.families import FAMILIES, LINKS, Outcomes
 from polgp.fitting.assemble import assemble, effective_weights
 from polgp.fitting.fitted import OVERDISPERSION, Fitted
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes, read_row_weights
+from polgp.fitting.terms import read_terms
 from polgp.kernels import PROFILES
 from polgp.latent.model import Model
 
@@ -24,12 +26,12 @@ def build_designs(
     like: Fitted | None = None,
     keep: Mask | None = None,
     as_r: bool = True,
-) -> tuple[Design, Design | None]:
-    """The design of the mean, and of the noise model if there is one. See `build_design`."""
+) -> tuple[Design, dict[str, Design]]:
+    """The design of f, and of each further latent function. See `build_design`."""
     also = [*options.groups, *filter(None, [options.weights])]
-    if options.noise is not None:
-        data = with_derived_columns(options.noise, as_frame(data), options.panel)
-        also += formula_columns(options.noise, data, options.panel)
+    for own in options.further.values():
+        data = with_derived_columns(own, as_frame(data), options.panel)
+        also += formula_columns(own, data, options.panel)
     design = build_design(
         formula,
         data,
@@ -43,20 +45,22 @@ def build_designs(
         keep=keep,
         as_r=as_r,
     )
-    if options.noise is None:
-        return design, None
-    earlier = like.noise.design if like and like.noise else None
-    return design, build_design(
-        options.noise, design.data, outcome=None, like=earlier, panel=options.panel, as_r=as_r
-    )
+    further = {}
+    for name, own in options.further.items():
+        earlier = like.further[name].design if like else None
+        further[name] = build_design(
+            own, design.data, outcome=None, like=earlier, panel=options.panel, as_r=as_r
+        )
+    return design, further
 
 
 def mean_model(design: Design, options: Options) -> Model:
-    """With `noise=`, the model's outcomes still lack their log σ."""
+    """The model of f. Its outcomes still lack any further latent functions."""
     response = design.response
     assert response is not None
-    kind = FAMILIES[options.family] if options.noise is None else UnequalGaussian
-    family = kind(LINKS[options.link], categories=len(response.levels))
+    family = FAMILIES[options.family](
+        LINKS[options.link], categories=len(response.levels), further=tuple(options.further)
+    )
     sampling, frequency, precision = (
         read_row_weights(design.data, options, kind)
         for kind in ("sampling", "frequency", "precision")
@@ -64,16 +68,17 @@ def mean_model(design: Design, options: Options) -> Model:
     weights = np.ones(len(design.data)) if frequency is None else frequency
     weights = weights if sampling is None else effective_weights(sampling)
     outcomes = Outcomes(response.values, response.trials, precision=precision, frequency=frequency)
-    fixed = dict(_of_noise(options, options.hyperparameters, False))
+    fixed = _keys_of("", options, options.hyperparameters)
     excess = fixed.pop(OVERDISPERSION, 1.0) if family.may_be_overdispersed(outcomes) else 1.0
     if excess <= 0:
         raise OptionError(f"hyperparameters[{OVERDISPERSION!r}] must be positive, not {excess!r}.")
-    own = replace(options, hyperparameters=fixed, priors=_of_noise(options, options.priors, False))
+    own = replace(options, hyperparameters=fixed, priors=_keys_of("", options, options.priors))
     clusters = cluster_codes(design.data, options)
     return assemble(design, own, family, outcomes, weights, clusters).tempered(float(excess))
 
 
-def noise_options(options: Options) -> Options:
+def further_options(options: Options, name: str) -> Options:
+    """A further latent function has a stationary kernel, and hyperparameters at their mode."""
     return replace(
         options,
         mean="linear",
@@ -82,16 +87,29 @@ def noise_options(options: Options) -> Options:
         method="ml" if options.method == "ml" else "map",
         approx="auto",
         rank=None,
-        hyperparameters=_of_noise(options, options.hyperparameters, True),
-        priors=_of_noise(options, options.priors, True),
+        hyperparameters=_keys_of(name, options, options.hyperparameters),
+        priors=_keys_of(name, options, options.priors),
         beta_prior=None,
         noise=None,
+        monotone={},
+        latent="laplace",
     )
 
 
-def _of_noise(options: Options, given: dict[str, Any], wanted: bool) -> dict[str, Any]:
-    """The entries that belong to the noise model, or those that do not."""
-    if options.noise is None:
-        return given
-    chosen = {k: v for k, v in given.items() if str(k).startswith("noise.") == wanted}
-    return {k.removeprefix("noise.") if wanted else k: v for k, v in chosen.items()}
+def check_further_keys(name: str, design: Design, options: Options) -> None:
+    """Here, because a further function's model knows its hyperparameters without their prefix."""
+    own = further_options(options, name)
+    names = [f"{name}.{parameter.name}" for parameter in read_terms(design, own, 1.0)[1]]
+    for key in (f"{name}.{key}" for key in (*own.hyperparameters, *own.priors)):
+        if key not in names:
+            hint = suggest(key, names, "hyperparameters")
+            raise OptionError(f"{key!r} is not a hyperparameter of the {name} model. {hint}")
+
+
+def _keys_of(name: str, options: Options, given: dict[str, Any]) -> dict[str, Any]:
+    """One latent function's entries, without their prefix. f's name is empty."""
+    if name:
+        own = [key for key in given if str(key).startswith(f"{name}.")]
+        return {key.removeprefix(f"{name}."): given[key] for key in own}
+    prefixes = tuple(f"{other}." for other in options.further)
+    return {key: value for key, value in given.items() if not str(key).startswith(prefixes)}

@@ -12,7 +12,6 @@ from polgp.fitting import checks
 from polgp.hyper.representation import MOST_RANK
 from polgp.kernels import PROFILES
 
-_SANDWICHES = ("robust", "cluster")
 _STATSMODELS_FAMILIES = {
     "Gaussian": "gaussian",
     "Binomial": "binomial",
@@ -68,14 +67,9 @@ class Options:
         return self.weights is not None and self.weight_type == "sampling"
 
     @property
-    def restricted(self) -> list[str]:
-        """The features in use that have an approximation of their own."""
-        in_use = {
-            f"family={self.family!r}": not FAMILIES[self.family].log_concave,
-            "noise=": self.noise is not None,
-            "monotone=": bool(self.monotone),
-        }
-        return [name for name, used in in_use.items() if used]
+    def further(self) -> dict[str, str]:
+        """The formula of each latent function beside f, by the prefix of its keys."""
+        return {} if self.noise is None else {"noise": self.noise}
 
 
 def read_options(**given: Any) -> Options:
@@ -177,6 +171,7 @@ def _check_values(options: Options) -> None:
 
 
 def _check_combinations(o: Options) -> None:
+    family = FAMILIES[o.family]
     refusals = [
         (
             o.cov_type == "cluster" and not o.groups,
@@ -194,10 +189,6 @@ def _check_combinations(o: Options) -> None:
             o.weight_type == "precision" and (o.family != "gaussian" or o.noise is not None),
             "weight_type='precision' needs family='gaussian' and no noise=. For shares of trials "
             "use cbind(), and for rates an offset().",
-        ),
-        (
-            o.weight_type == "frequency" and o.noise is not None,
-            "weight_type='frequency' cannot be combined with noise=. Repeat the rows instead.",
         ),
         (
             o.is_survey and o.weight_type != "sampling",
@@ -235,19 +226,20 @@ def _check_combinations(o: Options) -> None:
             f"method='mcmc' samples f, so latent={o.latent!r} has no part in it. Leave one out.",
         ),
         (
-            o.noise is not None and o.family != "gaussian",
-            f"noise= cannot be combined with family={o.family!r}: it needs family='gaussian'.",
+            o.noise is not None and "noise" not in family.may_model,
+            f"noise= cannot be combined with family={o.family!r}: it needs a continuous outcome.",
+        ),
+        (
+            o.latent != "laplace" and not family.log_concave,
+            f"family={o.family!r} cannot be combined with latent={o.latent!r}, whose sites cannot "
+            "bend the wrong way as an outlier's does. Use method='mcmc' for the exact posterior.",
+        ),
+        (
+            o.monotone and o.method == "mcmc" and not family.gaussian,
+            f"With family={o.family!r}, method='mcmc' draws f itself, and cannot keep the draws "
+            "within monotone=. Use method='integrate'.",
         ),
     ]
     for refused, message in refusals:
         if refused:
             raise OptionError(message)
-    asked = {
-        f"latent={o.latent!r}": o.latent != "laplace",
-        "method='mcmc'": o.method == "mcmc",
-        "a survey's design": o.is_survey,
-        f"cov_type={o.cov_type!r}" + " (groups=)" * bool(o.groups): o.cov_type in _SANDWICHES,
-    }
-    clash = o.restricted + [name for name, used in asked.items() if used]
-    if o.restricted and len(clash) > 1:
-        raise OptionError(f"{clash[0]} cannot be combined with {clash[1]}. Leave one out.")

@@ -14,9 +14,8 @@ from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
-from polgp.fitting.learning import Search, posterior_at, search
-from polgp.fitting.models import build_designs, mean_model
-from polgp.fitting.noise import fit_with_noise
+from polgp.fitting.learning import Search, posterior_at, search_jointly
+from polgp.fitting.models import build_designs, check_further_keys, further_options, mean_model
 from polgp.fitting.options import Options
 from polgp.fitting.probes import rising_rows
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
@@ -42,14 +41,14 @@ def fit_formula(
     """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else)."""
     allowed, notes = allowed_rows(data, options)
     options = replace(options, subset=None)
-    design, noise_design = build_designs(formula, data, options, like, allowed)
+    design, further = build_designs(formula, data, options, like, allowed)
     survey, doubts = None, list[Doubt]()
     if like is None:
         survey, doubts = read_survey(data, design.kept, options)
         check_clusters(design.data, options)
         check_labels(design, [*options.groups, *filter(None, [options.strata])])
-        if noise_design is not None:
-            check_labels(noise_design)
+        for own in further.values():
+            check_labels(own)
     options = with_kernel(options, design)
     if options.method in ("integrate", "mcmc") and len(design.frame) > MOST_SAMPLED_ROWS:
         raise SizeError(
@@ -58,9 +57,11 @@ def fit_formula(
         )
     model = mean_model(design, options)
     check_group_sizes(model, [own.name for own in design.inputs])
+    for name, own in further.items():
+        check_further_keys(name, own, options)
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
-            fitted = _fit(design, noise_design, model, options, bar.update)
+            fitted = _fit(design, further, model, options, bar.update)
         except NotPositiveDefinite as error:
             raise OptionError(
                 "The model cannot be computed at these hyperparameters: the noise is too small "
@@ -73,13 +74,9 @@ def fit_formula(
 
 
 def _fit(
-    design: Design, noise_design: Design | None, model: Model, options: Options, tick: Tick
+    design: Design, further: dict[str, Design], model: Model, options: Options, tick: Tick
 ) -> Fitted:
-    noise = None
-    if noise_design is None:
-        found = search(design, model, options, tick)
-    else:
-        found, noise = fit_with_noise(design, noise_design, model, options, tick)
+    found, *others = search_jointly([design, *further.values()], model, options, tick)
     posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
     doubts += sampling_doubts(posterior) + interpolation_doubts(design, options, posterior.mode)
     doubts += outlier_doubts(design, model)
@@ -93,8 +90,11 @@ def _fit(
         doubts += monotone_doubts(verdict)
     elif model.is_anova and options.method != "mcmc":
         posterior = replace(posterior, wider=WiderPrior.about(posterior.mode))
-    if noise is not None:
-        doubts += [d._replace(message=f"Noise model: {d.message}") for d in noise.doubts]
+    fits = {}
+    for (name, own), other in zip(further.items(), others, strict=True):
+        fits[name] = Fitted(own, further_options(options, name), posterior_at(other.mode))
+        for doubt in search_doubts(other.mode, fits[name].options):
+            doubts.append(doubt._replace(message=f"{name.title()} model: {doubt.message}"))
     options, notes = with_cov_type(options, posterior)
     if linear := inputs_within_clusters(design, cluster_codes(design.data, options)):
         names = ", ".join(design.inputs[j].name for j in linear)
@@ -102,7 +102,7 @@ def _fit(
             f"{names} lies within the clusters, so it shifts the level alone: other effects are "
             "the same at each of its levels."
         )
-    return Fitted(design, options, posterior, noise, tuple(doubts), (*found.notes, *notes))
+    return Fitted(design, options, posterior, fits, tuple(doubts), (*found.notes, *notes))
 
 
 def _posterior(found: Search, options: Options, tick: Tick) -> Posterior:
@@ -128,9 +128,8 @@ def _posterior(found: Search, options: Options, tick: Tick) -> Posterior:
     return replace(
         posterior,
         states=draws_at(mode, thetas, options.seed, tick)
-        if sampled.pinned
+        if sampled.has_draws
         else states_at(mode, sampled.weights, thetas),
-        pinned=sampled.pinned,
         chains=chains,
         diagnostics=sampled.diagnostics | posterior.diagnostics,
     )

@@ -20,7 +20,7 @@ from polgp.hyper.integration import importance_sample
 from polgp.hyper.proposals import Proposal
 from polgp.hyper.target import Position, Target
 from polgp.latent.conditional import Conditional
-from polgp.posterior.posterior import Posterior, State
+from polgp.posterior.posterior import Draw, Posterior, State
 from polgp.runtime import blas_threads, progress_bar
 
 _WIDE_EVERY = 4  # steps; wide turns escape from where the mixture has too little mass
@@ -45,7 +45,7 @@ class Walker(NamedTuple):
 class Segment(NamedTuple):
     walker: Walker
     trace: Array
-    states: list[State]
+    states: list[State | Draw]
     moves: int  # that θ made after warm-up
 
 
@@ -129,7 +129,7 @@ def _slice(
 
 def draws_at(
     mode: Conditional, thetas: Array, seed: int, tick: Callable[[], object]
-) -> list[State]:
+) -> list[State | Draw]:
     """A draw of f at each of these θ, which were sampled elsewhere."""
     target, rng, states = Target.about(mode), np.random.default_rng(seed), []
     noise = None
@@ -204,7 +204,6 @@ def run_chains(
     return replace(
         posterior,
         states=[state._replace(weight=1 / len(states)) for state in states],
-        pinned=not posterior.model.family.gaussian,
         chains=np.concatenate([[s.trace for s in together] for together in segments], axis=1),
         diagnostics=posterior.diagnostics | {"acceptance": acceptance},
     )

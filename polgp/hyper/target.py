@@ -18,21 +18,21 @@ from polgp.latent.conditional import Conditional, Sites
 from polgp.latent.laplace import LEAST_PRECISION, sites_at
 from polgp.latent.model import Model
 from polgp.linalg import NotPositiveDefinite
-from polgp.posterior.posterior import State
+from polgp.posterior.posterior import Draw, State
 from polgp.solvers.prior import Layout
 
 _NODES = np.linspace(-3.2, 3.2, 11)[:, None]
 _SHARES = softmax(-0.5 * _NODES[:, 0] ** 2)
 _MOST_REFINEMENTS = 4
 _SETTLED = 0.1  # variance of the change that another step would make to the log sites
-_PINNING = 1e5  # how much more precise than the data a site is that holds f at a draw
+_JITTER = 1e-5  # of an observation's own variance
 
 
 def _averaged_sites(model: Model, family: Family, mean: Array, variance: Array) -> Sites:
     """The likelihood's score and curvature, averaged over f. Unlike Laplace's, they see skew."""
     nodes = mean + np.sqrt(variance) * _NODES
     score, precision = (_SHARES @ d for d in family.derivatives(model.outcomes, nodes)[:2])
-    precision = np.maximum(precision, LEAST_PRECISION)
+    precision = np.maximum(precision, LEAST_PRECISION / model.spread**2)
     return Sites(model.weights * precision, mean - model.prior_mean + score / precision)
 
 
@@ -122,9 +122,10 @@ class Position:
         """Of θ and the noise, less the noise's own standard normal density."""
         return self._log_normaliser + self.log_ratio(deviation)
 
-    def state(self, deviation: Array) -> State:
+    def state(self, deviation: Array) -> State | Draw:
         sites = self.gaussian.sites
-        if not self.family.gaussian:
-            latent = self._fitted + deviation - self.model.prior_mean
-            sites = Sites(_PINNING * (sites.precision + self.model.weights), latent)
-        return State(1.0, self.theta, sites)
+        if self.family.gaussian:
+            return State(1.0, self.theta, sites)
+        latent = self._fitted + deviation - self.model.prior_mean
+        unit = self.model.weights / self.model.spread**2
+        return Draw(1.0, self.theta, latent, _JITTER / (sites.precision + unit))

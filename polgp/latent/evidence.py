@@ -15,6 +15,12 @@ from polgp.solvers.prior import Layout
 TIGHT = 1e-10
 
 
+def approximate(blank: Conditional, start: Array, tolerance: float) -> Approximation:
+    """By the model's own method. `start` is a guess at f at the distinct rows."""
+    found, model = laplace(blank, start, tolerance), blank.model
+    return match_moments(found.conditional, tolerance) if model.matches_moments else found
+
+
 class Evidence:
     """Approximates the posterior at one θ after another, each time starting from the last."""
 
@@ -26,19 +32,16 @@ class Evidence:
 
     def __call__(self, theta: Array, tolerance: float = TIGHT) -> Approximation:
         model = self.model
-        matching = model.latent != "laplace" and not model.family.gaussian
         blank = Conditional(model, self.layout, theta, self._sites or Sites(*np.empty((2, 0))))
         if self._last is not None and np.array_equal(self._last[0].conditional.theta, theta):
             if self._last[1] <= tolerance or model.family.gaussian:
                 return self._last[0]
             blank.prior = self._last[0].conditional.prior
         result = self._last = None
-        if matching and self._sites is not None:
+        if model.matches_moments and self._sites is not None:
             result = match_moments(blank, tolerance)
         if result is None or not (result.converged and np.isfinite(result.evidence)):
-            result = laplace(blank, self._latent, tolerance)
-            if matching:
-                result = match_moments(result.conditional, tolerance)
+            result = approximate(blank, self._latent, tolerance)
         if not np.isfinite(result.evidence):
             raise NotPositiveDefinite
         self._latent, self._sites = result.conditional.solution.latent, result.conditional.sites

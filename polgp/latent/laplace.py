@@ -25,12 +25,12 @@ class Approximation:
     converged: bool
 
 
-def sites_at(model: Model, family: Family, latent: Array, cautious: bool = False) -> Sites:
+def sites_at(model: Model, family: Family, latent: Array, early: bool = False) -> Sites:
     """The second-order expansion of the likelihood about the observations' `latent` values."""
     f = model.prior_mean + latent
     score, precision, _ = family.derivatives(model.outcomes, f)
-    if cautious:
-        precision = family.cautious_precision(model.outcomes, f)
+    if early and (own := family.step_precision(model.outcomes, f)) is not None:
+        precision = own
     elif family.link.name != "identity":
         precision = np.maximum(precision, LEAST_PRECISION)
     return Sites(model.weights * precision, latent + score / precision)
@@ -79,19 +79,19 @@ def _find_mode(
 ) -> tuple[Conditional, Array, bool]:
     """Newton's method with step halving. Also returns where the sites were last expanded."""
     model = conditional.model
-    cautious = not family.log_concave
-    if cautious:
+    early = not family.log_concave
+    if early:
         tolerance = min(tolerance, 1e-7)  # Fisher scoring converges only linearly
     zero = np.zeros(len(model.rows))
     best = Solution(np.zeros(conditional.prior.size), np.zeros(()), zero, zero, zero)
     height = _log_joint(conditional, family, best)
-    for iteration in range(2000 if cautious else 200):
-        conditional = conditional.given(sites_at(model, family, latent[model.row_of], cautious))
+    for iteration in range(2000 if early else 200):
+        conditional = conditional.given(sites_at(model, family, latent[model.row_of], early))
         target = conditional.solution
         distance = float(conditional.solver.precision @ (target.latent - latent) ** 2)
-        if distance < tolerance and not cautious:
+        if distance < tolerance and not early:
             return conditional, latent, True
-        cautious = cautious and distance > 0.1
+        early = early and distance > 0.1
         for halvings in range(40):
             trial = best.towards(target, 0.5**halvings)
             trial_height = _log_joint(conditional, family, trial)

@@ -94,6 +94,10 @@ class Model:
         return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
 
     @property
+    def matches_moments(self) -> bool:
+        return self.latent != "laplace" and not self.family.gaussian
+
+    @property
     def is_anova(self) -> bool:
         return bool(self.kernels) and isinstance(self.kernels[0], Anova)
 

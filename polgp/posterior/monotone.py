@@ -12,7 +12,7 @@ from polgp.arrays import Array
 from polgp.families import LINKS
 from polgp.families.links import Sigmoid
 from polgp.latent.conditional import Conditional, WeightSites
-from polgp.latent.laplace import laplace
+from polgp.latent.evidence import approximate
 from polgp.linalg import cholesky, invert_lower, row_dot
 from polgp.posterior.posterior import Posterior, State
 from polgp.terms.basis import Rows
@@ -118,7 +118,7 @@ def constrain(mode: Conditional, rising: Rows) -> tuple[Conditional, Verdict]:
         )
         constrained = replace(free, constraint=sites)
         if remaining:  # expand the likelihood again, about the constrained mode
-            refitted = laplace(constrained, constrained.solution.latent, 1e-8)
+            refitted = approximate(constrained, constrained.solution.latent, 1e-8)
             free = mode.given(refitted.conditional.sites)
     return constrained, verdict
 

@@ -20,10 +20,29 @@ from polgp.terms.basis import Rows
 
 
 class State(NamedTuple):
+    """A component whose f is Gaussian."""
+
     weight: float
     theta: Array
     sites: Sites
     constraint: WeightSites | None = None
+
+
+class Draw(NamedTuple):
+    """A component whose f is known at the data, and elsewhere follows from the prior."""
+
+    weight: float
+    theta: Array
+    latent: Array  # (observations,): f less its prior mean
+    jitter: Array  # (observations,): a tiny variance, without which K could not be solved with
+
+    @property
+    def sites(self) -> Sites:
+        return Sites(1 / self.jitter, self.latent)
+
+    @property
+    def constraint(self) -> None:
+        return None
 
 
 class Mixture(NamedTuple):
@@ -60,9 +79,7 @@ class Posterior:
     mode: Conditional
     log_evidence: float
     converged: bool
-    states: Sequence[State] = ()
-    # Under MCMC for a non-Gaussian family, each state's sites pin f to one draw.
-    pinned: bool = False
+    states: Sequence[State | Draw] = ()
     chains: Array | None = None  # θ by chain and draw
     diagnostics: dict[str, float] = field(default_factory=dict)
     # From the mode and sets of cluster codes, the posterior that effects are estimated with.
@@ -71,6 +88,11 @@ class Posterior:
     @property
     def model(self) -> Model:
         return self.mode.model
+
+    @property
+    def has_draws(self) -> bool:
+        """Whether f itself was sampled, as under MCMC for a non-Gaussian family."""
+        return bool(self.states) and isinstance(self.states[0], Draw)
 
     @property
     def weights(self) -> Array:
@@ -94,7 +116,9 @@ class Posterior:
         if not self.states:
             yield self.mode
         for state in self.states:
-            yield Conditional(self.model, self.mode.layout, *state[1:])
+            yield Conditional(
+                self.model, self.mode.layout, state.theta, state.sites, state.constraint
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

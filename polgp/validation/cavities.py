@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import softmax
 
 from polgp.arrays import Array, Mask
-from polgp.families import Outcomes
 from polgp.fitting import Fitted
 from polgp.latent.conditional import Conditional
 from polgp.posterior.posterior import Posterior
 from polgp.runtime import blas_threads
-from polgp.validation.omission import LEAST_FREEDOM, with_noise
+from polgp.validation.coupling import coupling
+from polgp.validation.omission import LEAST_FREEDOM
 from polgp.validation.scores import (
     Forecast,
     Scores,
@@ -40,9 +40,11 @@ class LeftOut(NamedTuple):
 
 def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
     posterior, model = fitted.posterior, fitted.model
-    outcomes, inside, outside = _cavity_outcomes(fitted), [], []
-    shaky = np.zeros(len(model.offset))
+    further = [other.posterior.mode for other in fitted.further.values()]
+    shaky, inside, outside = np.zeros(len(model.offset)), [], []
     with blas_threads(len(shaky)):
+        shift, stretch, cavities = coupling(fitted.predictor(posterior.mode))
+        outcomes = model.outcomes.given(cavities)
         forecasts = zip(posterior.weights, fitted_forecasts(posterior), strict=True)
         for weight, (component, forecast) in forecasts:
             if forecast.variance is None:
@@ -50,8 +52,11 @@ def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
                 outside.append(inside[-1])
                 continue
             mean, variance = component.cavity()
-            shaky += weight * _shaky_rows(fitted, component)
-            variance = variance + (forecast.variance - component.variances)
+            shaky += weight * _shaky_rows(component, further)
+            mean, variance = (
+                mean + shift,
+                stretch * variance + (forecast.variance - component.variances),
+            )
             inside.append(forecast.score(model.outcomes))
             outside.append(Forecast(forecast.family, mean, variance).score(outcomes, with_cdf))
     power = model.weights / model.outcomes.copies
@@ -60,32 +65,23 @@ def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
     return LeftOut(
         mix(outside, log_weights),
         mix(inside, state_log_weights(posterior)).log_density,
-        unstable if posterior.pinned else shaky > 0.5,
-        unstable & (not posterior.pinned),
+        unstable if posterior.has_draws else shaky > 0.5,
+        unstable & (not posterior.has_draws),
     )
 
 
-def _cavity_outcomes(fitted: Fitted) -> Outcomes:
-    """A noise model has seen each row's residual, so that must be divided out too."""
-    if fitted.noise is None:
-        return fitted.model.outcomes
-    return with_noise(fitted.model.outcomes, *fitted.noise.posterior.mode.cavity())
-
-
-def _shaky_rows(fitted: Fitted, conditional: Conditional) -> Mask:
+def _shaky_rows(conditional: Conditional, further: list[Conditional]) -> Mask:
     """Dividing out a site assumes that the other sites stay as they are. Where might they not?"""
     leverage = conditional.leverage / conditional.model.outcomes.copies
     family = family_of(conditional)
     shaky = leverage > 1 - LEAST_FREEDOM
-    if fitted.noise is not None:  # the row moves its neighbours' residuals, and so their σ
-        pull = _shifts(conditional) * np.sqrt(leverage)
-        return (
-            shaky | (pull > _LARGEST_PULL) | (_shifts(fitted.noise.posterior.mode) > _LARGEST_SHIFT)
-        )
+    for other in further:  # the row moves its neighbours' residuals, and so their σ
+        shaky |= _shifts(conditional) * np.sqrt(leverage) > _LARGEST_PULL
+        shaky |= _shifts(other) > _LARGEST_SHIFT
     if family.gaussian:
         return shaky
     if not family.log_concave:  # without the row, its few neighbours may become the outliers
-        return leverage > _HIGHEST_ROBUST_LEVERAGE
+        return shaky | (leverage > _HIGHEST_ROBUST_LEVERAGE)
     before, after = (
         family.derivatives(conditional.model.outcomes, f)[1] + 1e-300
         for f in (conditional.fitted, conditional.cavity()[0])

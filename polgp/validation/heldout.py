@@ -13,7 +13,7 @@ from polgp.fitting.assemble import value_rows
 from polgp.linalg import NotPositiveDefinite
 from polgp.runtime import blas_threads
 from polgp.validation.folds import Fold
-from polgp.validation.omission import moments_without, outcomes_without
+from polgp.validation.omission import forecast_without
 from polgp.validation.scores import Forecast, Scores, family_of, mix, state_log_weights
 from polgp.validation.screening import Remark
 
@@ -39,12 +39,11 @@ def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> HeldOut:
     tested = np.flatnonzero(np.isin(fold.omitted, fold.tested))
     rows = fold.omitted[tested]
     try:
-        mean, variance = moments_without(mode, fold.omitted)
-        outcomes = outcomes_without(fitted, fold.omitted)[tested]
+        mean, variance, outcomes = forecast_without(fitted.predictor(mode), fold.omitted)
     except NotPositiveDefinite:
         return HeldOut([Remark("The fold cannot be computed at these hyperparameters.", rows)])
     forecast = Forecast(family_of(mode), mean[tested], variance[tested] + leftover[rows])
-    return HeldOut([Scored(rows, forecast.score(outcomes))])
+    return HeldOut([Scored(rows, forecast.score(outcomes[tested]))])
 
 
 def score_by_refit(fitted: Fitted, fold: Fold) -> HeldOut:
@@ -66,7 +65,8 @@ def _kinds_only(fitted: Fitted) -> Fitted:
     # An empty state is filled from the first rows that the factor sees: the training rows.
     unlearnt = {label: replace(factor, state={}) for label, factor in recipe.factors.items()}
     design = replace(fitted.design, recipe=replace(recipe, factors=unlearnt))
-    return replace(fitted, design=design, noise=fitted.noise and _kinds_only(fitted.noise))
+    further = {name: _kinds_only(other) for name, other in fitted.further.items()}
+    return replace(fitted, design=design, further=further)
 
 
 def _score_what_can_be(trained: Fitted, whole: Fitted, rows: Indices) -> Iterator[Scored | Remark]:

@@ -1,7 +1,6 @@
 """Leave-one-out cross-validation, with refits of the doubtful rows if they are wanted."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,15 +9,14 @@ from polgp.arrays import Indices
 from polgp.design.wording import count_rows
 from polgp.errors import ApproximationWarning
 from polgp.fitting import Fitted, checks
-from polgp.latent.conditional import Conditional
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.cavities import left_out
-from polgp.validation.folds import Fold
-from polgp.validation.heldout import Scored, score_by_refit
-from polgp.validation.omission import solve_without
+from polgp.validation.heldout import Scored
+from polgp.validation.omission import refitted_without
 from polgp.validation.result import CrossValidation, collect
 from polgp.validation.scores import (
     Forecast,
+    Scores,
     family_of,
     leftover_variances,
     mix,
@@ -35,10 +33,8 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     notes, doubts = [_method(fitted), *lone_level_notes(fitted)], []
     if refittable.any() and refit:
         rows = np.flatnonzero(refittable)
-        again = _refit_sites if fitted.noise is None else _refit_both_models
-        for part in again(fitted, rows):
-            part.write_into(scores)
-            refittable[part.rows] = False
+        _refit(fitted, rows).write_into(scores)
+        refittable[rows] = False
         notes.append(f"The posterior was found again without each of {count_rows(len(rows))}.")
     if refittable.any():
         doubts.append(
@@ -56,46 +52,35 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     return collect(fitted, "leave-one-out", scores, lpd, notes + doubts, doubtful=doubtful)
 
 
-def _refit_both_models(fitted: Fitted, rows: Indices) -> Iterator[Scored]:
-    """The mean and the noise depend on each other, so both are fitted again."""
-    options = replace(
-        fitted.options, method="map", hyperparameters=fitted.hyperparameters, priors={}
-    )
-    fixed = replace(fitted, options=options)
-    for row in progress_bar(options.progress, "Refitting", rows[:, None]):
-        parts = score_by_refit(fixed, Fold(row, row)).parts
-        yield from (part for part in parts if isinstance(part, Scored))
-
-
-def _refit_sites(fitted: Fitted, rows: Indices) -> Iterator[Scored]:
+def _refit(fitted: Fitted, rows: Indices) -> Scored:
     posterior, mode = fitted.posterior, fitted.posterior.mode
-    outcomes, log_weights = fitted.model.outcomes[rows], state_log_weights(posterior)
+    log_weights = state_log_weights(posterior)
     components = posterior.components()
     if posterior.chains is not None:
         thetas = posterior.thetas[:: max(len(posterior.states) // _REFITTED_DRAWS, 1)]
         thetas, counts = np.unique(thetas, axis=0, return_counts=True)
-        components = (Conditional(mode.model, mode.layout, theta, mode.sites) for theta in thetas)
+        components = (replace(mode, theta=theta) for theta in thetas)
         log_weights = np.log(counts)[:, None]
     scores, total = [], len(log_weights) * len(rows)
     bar = progress_bar(fitted.options.progress, "Refitting", total=total)
     with blas_threads(len(mode.model.offset)), bar:
         for component in components:
-            mean, variance = np.empty(len(rows)), leftover_variances(component)[rows]
-            for index, row in enumerate(rows):
-                rest = solve_without(component, np.array([row]))
-                mean[index] = rest.fitted[row]
-                variance[index] += rest.variances[row]
+            leftover, each = leftover_variances(component), []
+            for row in rows[:, None]:
+                mean, variance, outcome = refitted_without(fitted.predictor(component), row)
+                forecast = Forecast(family_of(component), mean, variance + leftover[row])
+                each.append(forecast.score(outcome))
                 bar.update()
-            scores.append(Forecast(family_of(component), mean, variance).score(outcomes))
+            scores.append(Scores(*np.hstack(each)))
     log_ratios = -mode.model.weights[rows] * np.array([own.log_density for own in scores])
-    yield Scored(rows, mix(scores, log_weights + log_ratios))
+    return Scored(rows, mix(scores, log_weights + log_ratios))
 
 
 def _method(fitted: Fitted) -> str:
     posterior, options = fitted.posterior, fitted.options
-    if posterior.pinned:
+    if posterior.has_draws:
         return "By Pareto-smoothed importance sampling of the draws of f."
-    exact = fitted.model.family.gaussian and not options.restricted
+    exact = fitted.model.family.gaussian and not (options.further or options.monotone)
     how = "In closed form" if exact else "Approximated by dividing out each row's site"
     if options.method in ("integrate", "mcmc"):
         return f"{how}, with the hyperparameters reweighted for each row."

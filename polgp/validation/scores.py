@@ -77,7 +77,7 @@ def fitted_forecasts(posterior: Posterior) -> Iterator[tuple[Conditional, Foreca
     """Each component of the posterior, and what it says about the fitted rows."""
     for component in posterior.components():
         family = family_of(component)
-        if posterior.pinned:
+        if posterior.has_draws:
             yield component, Forecast(family, posterior.model.prior_mean + component.sites.location)
         else:
             variance = component.variances + leftover_variances(component)

@@ -48,7 +48,7 @@ class Range:
 
 
 def _designs(fitted: Fitted) -> list[Design]:
-    return [fitted.design] + ([] if fitted.noise is None else [fitted.noise.design])
+    return [own.design for own in (fitted, *fitted.further.values())]
 
 
 def _coded(fitted: Fitted, grouping: bool) -> Iterator[tuple[str, Levels]]:

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, logsumexp, ndtr
 
-from polgp.families import FAMILIES, LINKS, LogScale, Outcomes, UnequalGaussian
+from polgp.families import FAMILIES, LINKS, Outcomes
+from polgp.families.continuous import Spread
 
 CUTS = np.array([-np.inf, 0.0, 0.7, 2.5, np.inf])
 TRIALS = np.array([1.0, 7, 40, 3000])
@@ -121,10 +122,12 @@ def test_derivatives(name):
     check_derivatives(*case(name)[:2])
 
 
-def test_log_scale_is_the_normal_likelihood_of_log_sigma():
-    likelihood, outcomes = LogScale(LINKS["log"]), Outcomes(np.array([0.1, 1, 2, 30]))
-    expected = stats.norm(0, np.exp(F)).logpdf(np.sqrt(outcomes.y))
-    assert_allclose(likelihood.log_density(outcomes, F), expected)
+@pytest.mark.parametrize("errors", [stats.norm(), stats.t(3)], ids=["normal", "t"])
+def test_spread_is_the_likelihood_of_log_sigma(errors):
+    likelihood = Spread(LINKS["log"], tail=1 / errors.args[0] if errors.args else 0.0)
+    outcomes = Outcomes(np.array([0.1, 1, 2, 30]))
+    expected = errors.logpdf(np.sqrt(outcomes.y) / np.exp(F)) - F
+    assert_allclose(np.diff(likelihood.log_density(outcomes, F)), np.diff(expected))
     check_derivatives(likelihood, outcomes)
 
 
@@ -200,8 +203,8 @@ def test_extreme_arguments_stay_finite_and_concave(name, f):
 
 
 def test_unequal_noise_is_integrated_over():
-    likelihood = UnequalGaussian(LINKS["identity"])
-    outcomes = Outcomes(np.array([0.0, 1, -2, 6]), None, np.full(4, -0.3), np.full(4, 0.25))
+    likelihood = FAMILIES["gaussian"](LINKS["identity"], further=("noise",))
+    outcomes = Outcomes(np.array([0.0, 1, -2, 6])).given([(np.full(4, -0.3), np.full(4, 0.25))])
     variance = np.full(4, 0.1)
     given = stats.norm(F, np.sqrt(0.1 + np.exp(2 * (-0.3 + 0.5 * GRID))))
     density = np.log(SHARES @ given.pdf(outcomes.y))
@@ -209,3 +212,13 @@ def test_unequal_noise_is_integrated_over():
     upper = likelihood.predictive_quantile(outcomes, F, variance, 0.975)
     assert_allclose(SHARES @ given.cdf(upper), 0.975, atol=1e-4)
     assert_allclose(likelihood.predictive_cdf(replace(outcomes, y=upper), F, variance), 0.975, 1e-6)
+
+
+def test_unequal_heavy_tailed_noise_is_integrated_over():
+    likelihood = FAMILIES["student_t"](LINKS["identity"], (4.0,), further=("noise",))
+    outcomes = Outcomes(np.array([0.0, 1, -2, 6])).given([(np.full(4, -0.3), np.full(4, 0.25))])
+    given, known = stats.t(4, F, np.exp(-0.3 + 0.5 * GRID)), np.full(4, 1e-12)
+    density = np.log(SHARES @ given.pdf(outcomes.y))
+    assert_allclose(likelihood.log_predictive(outcomes, F, known), density, atol=2e-3)
+    upper = likelihood.predictive_quantile(outcomes, F, known, 0.975)
+    assert_allclose(SHARES @ given.cdf(upper), 0.975, atol=1e-4)

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 from polgp import gp
 from polgp.errors import OptionError
@@ -21,8 +22,8 @@ def simulate(n, seed=0):
 
 
 def log_sigma(fit, data):
-    outcomes = fit._fitted.outcomes(data, np.zeros(len(data)))
-    return outcomes.log_sigma, np.sqrt(outcomes.log_sigma_variance)
+    mean, variance = fit._fitted.outcomes(data, np.zeros(len(data))).further[0]
+    return mean, np.sqrt(variance)
 
 
 def test_recovers_the_noise():
@@ -94,3 +95,73 @@ def test_integration_keeps_the_noise_model():
     frame = fit.get_prediction(pd.DataFrame({"x": [-1.0, 1.0]})).summary_frame()
     low, high = frame["obs_ci_upper"] - frame["obs_ci_lower"]
     assert high > 3 * low
+
+
+def test_is_the_joint_mode_of_a_dense_model():
+    """With f integrated out exactly, over log σ and the hyperparameters of f at once."""
+    data = simulate(70, seed=1)
+    x, y, noise = data.x.to_numpy(), data.y.to_numpy(), {"sigma_f": 0.8, "lengthscale[x]": 1.2}
+    fixed = {f"noise.{name}": value for name, value in noise.items()}
+    fit = gp("y ~ gp(x)", data, noise="~ gp(x)", method="ml", hyperparameters=fixed)
+
+    def kernel(sigma, length, level, slope):
+        z = (x - x.mean()) / x.std()
+        wave = np.exp(-0.5 * (x[:, None] - x) ** 2 / length**2)
+        return sigma**2 * wave + level**2 + slope**2 * np.outer(z, z)
+
+    values, vectors = np.linalg.eigh(kernel(*noise.values(), 10, 2.5))
+    root = (vectors * np.sqrt(values.clip(0)))[:, -16:]
+
+    def parts(point):
+        K = kernel(*np.exp(point[:2]), 100 * y.std(), 100 * y.std())
+        g = root @ point[2:]
+        return K, K + np.diag(np.exp(2 * g)), g
+
+    def loss(point):
+        C = parts(point)[1]
+        return (y @ np.linalg.solve(C, y) + np.linalg.slogdet(C)[1] + point[2:] @ point[2:]) / 2
+
+    best = optimize.minimize(loss, np.zeros(18), jac="3-point").x
+    K, C, g = parts(best)
+    mean, sd = log_sigma(fit, data)
+    assert np.abs((mean - g) / sd).max() < 0.1
+    assert_allclose(fit.hyperparameters[list(noise)], np.exp(best[:2]), rtol=0.03)
+    frame = fit.get_prediction().summary_frame()
+    assert_allclose((frame["mean"] - K @ np.linalg.solve(C, y)) / frame["mean_se"], 0, atol=0.05)
+    assert_allclose(frame["mean_se"] ** 2, np.diag(K - K @ np.linalg.solve(C, K)), rtol=0.05)
+
+
+def test_heavy_tails_keep_outliers_out_of_the_noise():
+    data = simulate(500)
+    data.loc[:9, "y"] += 15
+    errors = {}
+    for family in ("gaussian", "student_t"):
+        mean = log_sigma(gp("y ~ x", data, family, noise="~ gp(x)"), GRID)[0]
+        errors[family] = np.sqrt(np.mean((mean - np.log(true_sigma(GRID.x))) ** 2))
+    assert errors["student_t"] < 0.3 and errors["gaussian"] > 1
+
+
+def test_frequencies_are_repeated_rows():
+    data = simulate(120).round(1).assign(count=np.arange(120) % 3 + 1)
+    options = {
+        "kernel": "none",
+        "noise": "~ bs(x, df=4)",
+        "hyperparameters": {"noise.sigma_f": 0.1},
+    }
+    counted = gp("y ~ x", data, weights="count", weight_type="frequency", **options)
+    repeated = gp("y ~ x", data.loc[data.index.repeat(data["count"])], **options)
+    assert_allclose((counted.params - repeated.params) / repeated.bse, 0, atol=0.1)
+    assert_allclose(counted.bse, repeated.bse, rtol=0.03)
+
+
+def test_clustered_errors_are_those_of_weighted_least_squares():
+    rng, unit = np.random.default_rng(0), np.arange(2_000) // 10
+    x = rng.normal(size=200)[unit] + 0.5 * rng.normal(size=2_000)
+    y = x + np.exp(0.4 * x) * (rng.normal(size=200)[unit] + rng.normal(size=2_000))
+    data = pd.DataFrame({"x": x, "y": y, "unit": unit})
+    fit = gp("y ~ x", data, kernel="none", noise="~ x", groups="unit")
+    weighted = smf.wls("y ~ x", data, weights=np.exp(-2 * log_sigma(fit, data)[0]))
+    reference = weighted.fit(cov_type="cluster", cov_kwds={"groups": unit})
+    assert_allclose(fit.params, reference.params, atol=1e-4)
+    assert_allclose(fit.bse, reference.bse, rtol=0.08)  # CR2 is the more cautious
+    assert (fit.bse > 1.5 * weighted.fit().bse).all()

@@ -172,3 +172,36 @@ def test_clusters_of_any_size_need_no_square_matrix(size):
         assert tracemalloc.get_traced_memory()[1] < 2_000 * n  # one huge cluster's block: 20,000 n
     finally:
         tracemalloc.stop()
+
+
+def clustered_rows(n_units=150):
+    rng, unit = np.random.default_rng(0), np.repeat(np.arange(n_units), 6)
+    x = rng.normal(size=n_units)[unit] + 0.5 * rng.normal(size=len(unit))
+    latent = 0.7 * x + 1.5 * rng.normal(size=n_units)[unit] + rng.logistic(size=len(unit))
+    outcomes = {"y": latent, "vote": (latent > 0) * 1, "grade": np.digitize(latent, [-1, 0.3, 1.5])}
+    return pd.DataFrame({"x": x, "unit": unit} | outcomes)
+
+
+@pytest.mark.parametrize("method", ["integrate", "mcmc"])
+@pytest.mark.parametrize(("outcome", "family"), [("y", "gaussian"), ("vote", "binomial")])
+def test_a_mixture_over_hyperparameters_or_draws_keeps_the_sandwich(method, outcome, family):
+    data = clustered_rows()
+    fit = gp(f"{outcome} ~ x", data, family, groups="unit", method=method, **FLAT)
+    model = smf.glm(f"{outcome} ~ x", data, family=getattr(sm.families, family.title())())
+    reference = model.fit(cov_type="cluster", cov_kwds={"groups": data.unit})
+    assert_same(fit.bse, reference.bse, rtol=0.1)
+    assert (fit.bse > 1.25 * model.fit().bse).all()
+
+
+def test_uncertain_cutpoints_with_clusters_against_the_jackknife():
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    data = clustered_rows()
+    model = OrderedModel(data.grade, data[["x"]], distr="logit")
+    mode = model.fit(method="newton", disp=0).params.to_numpy()
+    scores = pd.DataFrame(model.score_obs(mode)).groupby(data.unit).sum().to_numpy()
+    left_out = mode + scores @ np.linalg.inv(model.hessian(mode))  # by one Newton step each
+    shares = np.array([model.predict(params).mean(axis=0) for params in left_out])
+    fit = gp("grade ~ x", data, "ordinal", groups="unit", **FLAT)
+    assert fit.bse["x"] == pytest.approx(np.sqrt(150) * left_out[:, 0].std(), rel=0.06)
+    assert_allclose(fit.margins().bse, np.sqrt(150) * shares.std(axis=0), rtol=0.1)

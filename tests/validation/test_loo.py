@@ -112,6 +112,18 @@ def test_a_noise_model_is_not_scored_on_residuals_that_it_has_seen():
     assert mended.elpd == pytest.approx(refits.elpd, abs=1.0)
 
 
+def test_a_row_leaves_its_neighbours_noise_too():
+    """Cavities alone would be too high by about 1.5 on each of these."""
+    gaps = []
+    for seed in range(4, 10):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame({"x": rng.uniform(-3, 3, 60)})
+        data["y"] = np.cos(2 * data.x) + 0.4 * np.exp(np.sin(1.5 * data.x)) * rng.normal(size=60)
+        fit = quiet_fit("y ~ gp(x)", data, noise="~ gp(x)")
+        gaps.append(fit.loo(refit=True).elpd - fit.cv(k=60, refit=False, progress=False).elpd)
+    assert abs(np.mean(gaps)) < 0.4
+
+
 def test_doubtful_rows_are_flagged_and_refitted():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"pair": np.arange(60) // 2, "x": rng.normal(size=60)})

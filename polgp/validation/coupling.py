@@ -1,0 +1,94 @@
+"""Leaving one row out of several latent functions at once.
+
+Dividing a row's sites out of each function is not enough. The row has pulled f, and so changed its
+neighbours' residuals, their σ, and their own pull on f. One Newton step follows that round, for
+every row at once. Arrays are (rows left out, all rows).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Indices
+from polgp.families.base import Marginal, View
+from polgp.latent.conditional import Conditional
+from polgp.latent.predictor import Predictor
+from polgp.linalg import chunks
+
+_MOST_ROWS = 3_000  # the cost is quadratic, while the total correction falls as 1/rows
+
+
+class Coupling(NamedTuple):
+    """What the step changes in each row's cavity of f, and the further functions' cavities."""
+
+    shift: Array | float
+    stretch: Array | float  # of the variance
+    further: list[tuple[Array, Array]]
+
+
+class _Without:
+    """One function's posterior with each of some rows' sites divided out in turn."""
+
+    def __init__(self, fit: Conditional, rows: Indices) -> None:
+        model, self.fit, self.own = fit.model, fit, (np.arange(len(rows)), rows)
+        self.leaving = np.zeros((len(rows), len(model.offset)))  # the share of each row that does
+        self.leaving[self.own] = 1 / np.broadcast_to(model.outcomes.copies, len(model.offset))[rows]
+        self._columns = self._covary(np.ceil(self.leaving))
+        share = self.leaving[self.own]
+        free = 1 - fit.leverage[rows] * share
+        self._gain = (fit.sites.precision[rows] * share / free)[:, None]
+        self.mean = fit.fitted - self._columns * (fit.scores[rows] * share / free)[:, None]
+        self.variance = fit.variances + self._gain * self._columns**2
+        self.covariance = self._columns / free[:, None]  # with the row that left
+
+    def _covary(self, values: Array) -> Array:
+        model, solver = self.fit.model, self.fit.solver
+        n = len(model.offset)
+        summed = sparse.csr_array((np.ones(n), (model.row_of, np.arange(n)))) @ values.T
+        return solver.solve(summed / solver.precision[:, None]).latent[model.row_of].T
+
+    def surprise(self, view: View, weights: Array, at: Array) -> tuple[Array, Array]:
+        """By how much a view's scores and precisions exceed the remaining sites'."""
+        score, precision, _ = view.family.derivatives(view.outcomes, at)
+        sites, weights = self.fit.sites, weights * view.share
+        known = self.fit.scores - sites.precision * (at - self.fit.fitted)
+        staying = 1 - self.leaving
+        return staying * (weights * score - known), staying * (
+            weights * precision - sites.precision
+        )
+
+    def step(self, scores: Array) -> Array:
+        moved = self._covary(scores)
+        return moved + self._gain * self._columns * moved[self.own][:, None]
+
+    def marginal(self, mean: Array) -> Marginal:
+        precision = self.fit.sites.precision / self.fit.model.outcomes.copies
+        return Marginal(mean, self.variance, precision * self.variance)
+
+
+def coupling(predictor: Predictor) -> Coupling:
+    main, *further = predictor.latents
+    n = len(main.model.offset)
+    if not further or n > _MOST_ROWS:
+        return Coupling(0.0, 1.0, [own.cavity() for own in further])
+    steps = [_step(predictor, np.arange(n)[part]) for part in chunks(n, n)]
+    shift, stretch, *means = np.hstack(steps)
+    cavities = [(mean, own.cavity()[1]) for mean, own in zip(means, further, strict=True)]
+    return Coupling(shift, stretch, cavities)
+
+
+def _step(predictor: Predictor, rows: Indices) -> Array:
+    family, model = predictor.family, predictor.latents[0].model
+    main, *further = every = [_Without(own, rows) for own in predictor.latents]
+    marginals = [own.marginal(own.mean) for own in every]
+    for index, own in enumerate(further, start=1):
+        view = family.view(index, model.outcomes, marginals)
+        scores = own.surprise(view, model.weights, own.mean)[0]
+        marginals[index] = own.marginal(own.mean + own.step(scores))
+    view = family.view(0, model.outcomes, marginals)
+    scores, precisions = main.surprise(view, model.weights, main.mean)
+    narrowing = (main.covariance**2 * precisions).sum(axis=1) / main.variance[main.own]
+    stretch = 1 / np.maximum(1 + narrowing, 0.1)
+    shift = stretch * (main.covariance * scores).sum(axis=1)
+    return np.array([shift, stretch, *(own.mean[main.own] for own in marginals[1:])])
