@@ -137,8 +137,8 @@ def test_heavy_tails_keep_outliers_out_of_the_noise():
     errors = {}
     for family in ("gaussian", "student_t"):
         mean = log_sigma(gp("y ~ x", data, family, noise="~ gp(x)"), GRID)[0]
-        errors[family] = np.sqrt(np.mean((mean - np.log(true_sigma(GRID.x))) ** 2))
-    assert errors["student_t"] < 0.3 and errors["gaussian"] > 1
+        errors[family] = np.std(mean - np.log(true_sigma(GRID.x)))  # a t's σ is not its sd
+    assert errors["student_t"] < 0.2 and errors["gaussian"] > 0.6
 
 
 def test_frequencies_are_repeated_rows():

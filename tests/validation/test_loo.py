@@ -108,12 +108,13 @@ def test_a_noise_model_is_not_scored_on_residuals_that_it_has_seen():
     refits = fit.cv(k=60, progress=False)
     flagged, mended = fit.loo().doubtful, fit.loo(refit=True)
     assert 0 < flagged.sum() < 10
-    np.testing.assert_allclose(mended.pointwise[flagged], refits.pointwise[flagged], atol=1e-3)
-    assert mended.elpd == pytest.approx(refits.elpd, abs=1.0)
+    same_prior = fit.cv(k=60, refit=False, progress=False)  # a new fit centres its basis anew
+    np.testing.assert_allclose(mended.pointwise[flagged], same_prior.pointwise[flagged], atol=1e-3)
+    np.testing.assert_allclose(same_prior.pointwise, refits.pointwise, atol=0.02)
+    assert mended.elpd == pytest.approx(refits.elpd, abs=0.2)
 
 
 def test_a_row_leaves_its_neighbours_noise_too():
-    """Cavities alone would be too high by about 1.5 on each of these."""
     gaps = []
     for seed in range(4, 10):
         rng = np.random.default_rng(seed)
