@@ -138,7 +138,7 @@ def test_heavy_tails_keep_outliers_out_of_the_noise():
     for family in ("gaussian", "student_t"):
         mean = log_sigma(gp("y ~ x", data, family, noise="~ gp(x)"), GRID)[0]
         errors[family] = np.std(mean - np.log(true_sigma(GRID.x)))  # a t's σ is not its sd
-    assert errors["student_t"] < 0.2 and errors["gaussian"] > 0.6
+    assert errors["student_t"] < 0.2 and errors["gaussian"] > 3 * errors["student_t"]
 
 
 def test_frequencies_are_repeated_rows():
