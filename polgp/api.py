@@ -86,14 +86,14 @@ def gp(
             variance and does not weight averages.
         cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
             robust for Gaussian, Poisson and `cbind` outcomes or given `weights`, and otherwise the
-            posterior. Under MCMC, `noise`, `monotone` or Student-t errors it is not robust.
+            posterior. It is not robust under MCMC, nor with `noise` or `monotone` and no weights.
         groups: One or two columns that name clusters. They also keep the kernel from fitting the
             clusters' own errors.
         strata: A survey's column of strata. `groups` are then its primary units, nested in them.
         fpc: A column of each stratum's population, in primary units, or of its sampling fraction.
         replicates: Columns of replicate weights, each on the scale of `weights`.
         replicate_scale: What multiplies each replicate's squared deviation, such as 4/80.
-        noise: A formula for log σ, such as `"~ gp(times)"`.
+        noise: A formula for log σ of Gaussian or Student-t errors, such as `"~ gp(times)"`.
         monotone: Shape constraints, such as `{"age": "increasing"}`.
         draws: MCMC draws in each chain, after warm-up.
         chains: MCMC chains.

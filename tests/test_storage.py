@@ -31,6 +31,7 @@ from polgp.storage.archive import VERSION, read_archive, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
 from polgp.storage.schema import schema
+from polgp.validation.scores import Forecast
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
 
@@ -99,9 +100,19 @@ def weights_stand_for_a_population(fit, found, saved):
     return np.ravel(fit.ame(target="sample").to_frame()[["estimate", "std_error"]]), saved
 
 
+def a_row_leaves_both_functions_at_once(fit, found, saved):
+    """The score was of each function's own cavity, which is further from that of refits."""
+    refitted = fit.cv(k=fit.nobs, refit=False, progress=False).elpd
+    assert abs(found[0] - refitted) < abs(saved[0] - refitted)
+    apart = Forecast(fit._fitted.model.family, *fit._fitted.posterior.mode.cavity())
+    noise = fit._fitted.further["noise"].posterior.mode.cavity()
+    return [apart.score(fit._fitted.model.outcomes.given([noise])).log_density.sum()], saved
+
+
 CORRECTED = {
-    ("version1", "linear"): step_has_a_slope_and_a_jump,
-    ("version1", "weighted"): weights_stand_for_a_population,
+    ("version1", "linear"): ("ame", step_has_a_slope_and_a_jump),
+    ("version1", "weighted"): ("ame", weights_stand_for_a_population),
+    ("version1", "noise"): ("elpd", a_row_leaves_both_functions_at_once),
 }
 
 
@@ -110,8 +121,9 @@ def test_files_of_every_format_keep_their_numbers(sample):
     expected = json.loads(sample.with_name("numbers.json").read_text())[sample.name]
     fit = polgp.load(sample)
     found = numbers(fit)
-    if correction := CORRECTED.get((sample.parent.name, sample.stem)):
-        found["ame"], expected["ame"] = correction(fit, found["ame"], expected["ame"])
+    if (sample.parent.name, sample.stem) in CORRECTED:
+        name, correction = CORRECTED[sample.parent.name, sample.stem]
+        found[name], expected[name] = correction(fit, found[name], expected[name])
     assert_same(found, expected, 1e-5)
 
 

@@ -47,6 +47,8 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
         )
     if fitted.options.monotone:
         notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
+    if fitted.further and fitted.options.method in ("integrate", "mcmc"):
+        notes.append(f"The {' and '.join(fitted.further)} model is held at the joint mode.")
     return fit_summary(
         title="Gaussian process regression",
         formula=design.formula,

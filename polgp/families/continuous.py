@@ -69,7 +69,7 @@ class Continuous(Family):
     def log_predictive(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
         errors, weights = self.error_variances(outcomes)
         densities = log_normal_density(outcomes.y, mean, variance + errors)
-        return logsumexp(densities, b=weights[:, None], axis=0)
+        return logsumexp(densities + np.log(weights)[:, None], axis=0)
 
     def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
         errors, weights = self.error_variances(outcomes)

@@ -53,7 +53,8 @@ class StudentT(Continuous):
         df, t = self.values[-1], np.arange(-16.0, 8.0, 0.2)
         log_precision = np.sqrt(2 / df) * 8 * np.sinh(t / 8)
         log_weights = df / 2 * (log_precision - np.exp(log_precision)) + np.log(np.cosh(t / 8))
-        return -log_precision, softmax(log_weights)
+        kept = log_weights > log_weights.max() - 200  # the rest would underflow
+        return -log_precision[kept], softmax(log_weights[kept])
 
     def log_predictive(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
         # Past the nodes' reach, the uncertainty of f is nothing beside the residual.

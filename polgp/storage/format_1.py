@@ -14,6 +14,7 @@ from polgp.design import Design
 from polgp.errors import PolgpError
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.models import build_designs
+from polgp.posterior.posterior import Draw
 from polgp.storage.archive import Document
 from polgp.storage.codec import Decoder, Encoder
 from polgp.storage.schema import DesignChanged, schema, verified
@@ -29,8 +30,8 @@ _RECORD_NAMES = {
     "NegativeBinomial": "negbinomial family",
     "StudentT": "student_t family",
     "Ordinal": "ordinal family",
-    "UnequalGaussian": "unequal noise family",
-    "LogScale": "log scale family",
+    "UnequalGaussian": "gaussian family",
+    "LogScale": "spread family",
     "Parameter": "hyperparameter",
     "Normal": "normal prior",
     "HalfNormal": "half-normal prior",
@@ -61,9 +62,7 @@ def to_format_2(document: Document) -> Document:
     parts = {k: v if k == "data" else _renamed(v) for k, v in document.content.items()}
     encode = Encoder(schema(), document.arrays)
     migration = _Migration(Decoder(schema(), encode.arrays), encode)
-    design, noise_design = migration.designs(parts)
-    noise = noise_design and migration.fit(_entries(parts["noise"]), noise_design, None)
-    fit = migration.fit(parts, design, noise)
+    fit = migration.fit(parts, *migration.designs(parts))
     return Document(2, {"fit": fit, "shared": encode.shared}, encode.arrays)
 
 
@@ -94,15 +93,15 @@ class _Migration:
     def __init__(self, decode: Decoder, encode: Encoder) -> None:
         self.decode, self.encode = decode, encode
 
-    def designs(self, parts: Nodes) -> tuple[Design, Design | None]:
+    def designs(self, parts: Nodes) -> tuple[Design, dict[str, Design]]:
         data, options = self.decode([parts["data"], _entries(parts["fitted"])["options"]])
 
-        def read(as_r: bool) -> tuple[Design, Design | None]:
-            design, noise = build_designs(parts["formula"], data, options, as_r=as_r)
+        def read(as_r: bool) -> tuple[Design, dict[str, Design]]:
+            design, further = build_designs(parts["formula"], data, options, as_r=as_r)
             self._check(design, parts)
-            if noise is not None:
-                self._check(noise, _entries(parts["noise"]))
-            return replace(design, kept=self.decode(parts["kept"])), noise
+            for name, own in further.items():
+                self._check(own, _entries(parts[name]))
+            return replace(design, kept=self.decode(parts["kept"])), further
 
         try:
             return read(as_r=True)
@@ -114,17 +113,29 @@ class _Migration:
             raise DesignChanged
         verified(design.encoded, self.decode(parts["fingerprint"]))
 
-    def fit(self, parts: Nodes, design: Design, noise: Any) -> Any:
+    def fit(self, parts: Nodes, design: Design, further: dict[str, Design]) -> Any:
         posterior = self.posterior(parts, self.model(parts, design))
-        added = {"design": self.encode(design), "posterior": posterior, "noise": noise}
+        others = [[name, self.fit(_entries(parts[name]), own, {})] for name, own in further.items()]
+        added = {"design": self.encode(design), "posterior": posterior, "further": {"dict": others}}
         return {"fit": _entries(parts["fitted"]) | added}
 
     def model(self, parts: Nodes, design: Design) -> Any:
         fields = _entries(parts["model"])
+        outcomes = fields["outcomes"]["outcomes"]
+        log_sigma = self.decode([outcomes.pop("log_sigma"), outcomes.pop("log_sigma_variance")])
+        if log_sigma[0] is not None:
+            outcomes["further"] = self.encode(np.array([log_sigma]))
+            fields["family"]["gaussian family"]["further"] = self.encode(("noise",))
         first_of_each = np.unique(self.decode(fields["row_of"]), return_index=True)[1]
         return {"model": fields | {"rows": self.encode(value_rows(design.encoded)[first_of_each])}}
 
     def posterior(self, parts: Nodes, model: Any) -> Any:
         mode = {"model": model, "representations": parts["representations"]}
         mode |= _entries(parts["mode"])
-        return {"posterior": _entries(parts["posterior"]) | {"mode": {"conditional": mode}}}
+        fields = _entries(parts["posterior"])
+        if fields.pop("pinned"):  # draws of f were held as very precise sites
+            states = self.decode(fields["states"])
+            fields["states"] = self.encode(
+                [Draw(s.weight, s.theta, s.sites.location, 1 / s.sites.precision) for s in states]
+            )
+        return {"posterior": fields | {"mode": {"conditional": mode}}}

@@ -24,7 +24,8 @@ from polgp.design.response import Response, ResponseReader
 from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.trend import ColumnBlock, Part
 from polgp.design.variables import Variable
-from polgp.families import FAMILIES, LINKS, LogScale, Outcomes, UnequalGaussian
+from polgp.families import FAMILIES, LINKS, Outcomes
+from polgp.families.continuous import Spread
 from polgp.fitting import Doubt, Fitted, Options
 from polgp.hyper.priors import HalfNormal, Normal, UserPrior
 from polgp.hyper.widening import Adaptation, WiderPrior
@@ -32,7 +33,7 @@ from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sp
 from polgp.latent.conditional import Conditional, Sites, WeightSites
 from polgp.latent.model import Model
 from polgp.latent.space import Parameter, Space
-from polgp.posterior.posterior import Posterior, State
+from polgp.posterior.posterior import Draw, Posterior, State
 from polgp.posterior.survey import Replicates, Strata
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
@@ -83,7 +84,7 @@ def _conditional(model: Model, representations: Any, **fields: Any) -> Condition
 
 
 _FIT = [
-    Record("fit", Fitted, "design options posterior noise doubts notes survey"),
+    Record("fit", Fitted, "design options posterior further doubts notes survey"),
     Record(
         "options",
         Options,
@@ -140,6 +141,7 @@ _DESIGN = [
     Record("panel", Panel, "unit time"),
 ]
 
+_FAMILY_FIELDS = "link values categories further"
 _MODEL = [
     Record(
         "model",
@@ -149,11 +151,10 @@ _MODEL = [
     ),
     Record("rows", Rows, "points", trend_columns="H"),
     Record("points", Points, "x direction level"),
-    Record("outcomes", Outcomes, "y trials log_sigma log_sigma_variance precision frequency"),
+    Record("outcomes", Outcomes, "y trials further precision frequency"),
     # A family goes by the name that `gp` takes.
-    *(Record(f"{name} family", kind, "link values categories") for name, kind in FAMILIES.items()),
-    Record("unequal noise family", UnequalGaussian, "link values categories"),
-    Record("log scale family", LogScale, "link values categories"),
+    *(Record(f"{name} family", kind, _FAMILY_FIELDS) for name, kind in FAMILIES.items()),
+    Record("spread family", Spread, f"{_FAMILY_FIELDS} tail"),
     Record("hyperparameters", Space, "parameters use_prior"),
     Record(
         "hyperparameter",
@@ -190,9 +191,7 @@ _REPRESENTATIONS = [
 ]
 
 _POSTERIOR = [
-    Record(
-        "posterior", Posterior, "mode log_evidence converged states pinned chains diagnostics wider"
-    ),
+    Record("posterior", Posterior, "mode log_evidence converged states chains diagnostics wider"),
     Record(
         "conditional",
         Conditional,
@@ -201,6 +200,7 @@ _POSTERIOR = [
         build=_conditional,
     ),
     Record("state", State, "weight theta sites constraint"),
+    Record("draw", Draw, "weight theta latent jitter"),
     Record("sites", Sites, "precision location"),
     Record("constraint", WeightSites, "precision shift"),
     Record("wider prior", WiderPrior, "representations main_effects interactions"),
