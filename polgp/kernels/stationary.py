@@ -62,15 +62,15 @@ class Stationary:
 
     def log_slope(self, left: Points, right: Points) -> Array:
         """A squared exponential's slope along the left directions, divided by its value."""
-        du = self._velocity(left)
+        du = self.velocity(left)
         if du is None:
             return np.zeros((len(left), len(right)))
-        u, v = self._position(left.x), self._position(right.x)
+        u, v = self.position(left.x), self.position(right.x)
         return np.column_stack([du, -_row_dot(u, du)]) / 2 @ np.vstack([v.T, np.ones(len(v))])
 
     def jet(self, left: Points, right: Points, paired: bool) -> Jet:
-        u, v = self._position(left.x), self._position(right.x)
-        du, dv = self._velocity(left), self._velocity(right)
+        u, v = self.position(left.x), self.position(right.x)
+        du, dv = self.velocity(left), self.velocity(right)
         order = (du is not None) + (dv is not None)
         k = self.profile(self._distance(left.x, right.x, u, v, paired), order)
         ds_left = ds_right = both = None
@@ -91,14 +91,14 @@ class Stationary:
 
     def gradient(self, G: Array, x: Array, z: Array, paired: bool) -> tuple[float, Array]:
         """Σ G ⊙ k, and Σ G ⊙ ∂k/∂log ℓ for each length-scale."""
-        s = self._distance(x, z, self._position(x), self._position(z), paired)
+        s = self._distance(x, z, self.position(x), self.position(z), paired)
         k, weight = self.profile(s, 1)
         weight *= G
         return float(np.vdot(G, k)), -2 * self.weighted_squares(weight, x, z, paired)
 
     def weighted_squares(self, weight: Array, x: Array, z: Array, paired: bool) -> Array:
         """Σ weight ⊙ r²/ℓ² for each length-scale."""
-        u, v = self._position(x), self._position(z)
+        u, v = self.position(x), self.position(z)
         if paired:
             numeric = weight @ (u - v) ** 2
         else:  # the square expanded, so that no (n, m, D) array exists
@@ -121,11 +121,12 @@ class Stationary:
             for position, column in enumerate(self.categorical, len(self.numeric))
         ]
 
-    def _position(self, x: Array) -> Array:
+    def position(self, x: Array) -> Array:
+        """In the scaled space, where distance is straight and in length-scales."""
         own = x[:, self.numeric]
         return (own if self.geometry is None else self.geometry.embed(own)) / self.numeric_scales()
 
-    def _velocity(self, points: Points) -> Array | None:
+    def velocity(self, points: Points) -> Array | None:
         """Twice the direction in scaled space, since ds = 2 (u − v)·du; None if it is zero."""
         if points.direction is None:
             return None

@@ -1,0 +1,76 @@
+"""Which places each place is predicted from. Places are (n, dimensions), in length-scales.
+
+Neighbours come as (n, k) row numbers, with −1 where there are fewer than k.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from polgp.arrays import Array, Indices
+
+_HALVINGS = 40
+_LOPSIDED = 0.6  # the neighbours' centre's distance, over their mean distance
+_PROBE_REACHES = (1.5, 5.0, 20.0)  # in distances to the furthest neighbour
+
+
+def coarse_to_fine(places: Array) -> Indices:
+    """An order whose every beginning is spread evenly: one place in each cell of ever finer grids.
+
+    Early places then carry the long-range dependence, and no cluster crowds out the rest.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(places))
+    within = (places[shuffled] - places.min(axis=0)) / (1.001 * np.ptp(places, axis=0).max() or 1)
+    level = np.full(len(places), _HALVINGS)
+    live, cell = np.arange(len(places)), np.zeros(len(places), dtype=np.intp)
+    for halving in range(_HALVINGS):
+        taken = level[live] < halving
+        # A cell's choice is the place it already has, or else the one nearest its centre.
+        ranked = np.argsort(cell + np.where(taken, 0, 0.1 + ((within - 0.5) ** 2).sum(axis=1)))
+        fresh = np.diff(cell[ranked], prepend=-1) > 0
+        chosen = ranked[fresh]
+        level[live[chosen[~taken[chosen]]]] = halving
+        shared = ~(fresh & np.append(fresh[1:], True))
+        if not shared.any():
+            break
+        live, cell = live[ranked[shared]], np.cumsum(fresh)[shared]
+        within, upper = np.modf(2 * within[ranked[shared]])
+        cell = cell * 2 ** upper.shape[1] + upper.astype(np.intp) @ 2 ** np.arange(upper.shape[1])
+    return shuffled[np.argsort(level, kind="stable")]
+
+
+def earlier_neighbours(places: Array, count: int) -> Indices:
+    """Each place's nearest among those before it."""
+    found, start = np.full((len(places), count), -1), 1
+    while start < len(places):
+        stop = min(start + max(start // 3, count), len(places))
+        tree, rows = KDTree(places[:stop], balanced_tree=False), np.arange(start, stop)
+        asked = count + count // 3 + 2
+        while len(rows):
+            near = tree.query(places[rows], min(asked, stop))[1]
+            earlier = near < rows[:, None]
+            rank = earlier.cumsum(axis=1)
+            which, column = np.nonzero(earlier & (rank <= count))
+            found[rows[which], rank[which, column] - 1] = near[which, column]
+            rows, asked = rows[rank[:, -1] < np.minimum(rows, count)], 2 * asked
+        start = stop
+    return found
+
+
+def surrounding(tree: KDTree, places: Array, count: int) -> Indices:
+    """The tree's nearest places. Where those all lie to one side, as in a gap or past an edge,
+    also the nearest to some probes sent out in every direction."""
+    distances, near = tree.query(places, range(1, min(count, tree.n) + 1))
+    offset = np.linalg.norm(tree.data[near].mean(axis=1) - places, axis=1)
+    lopsided = np.flatnonzero(offset > _LOPSIDED * distances.mean(axis=1))
+    if count >= tree.n or not len(lopsided):
+        return near
+    steps = np.vstack([r * sign * np.eye(tree.m) for r in _PROBE_REACHES for sign in (1, -1)])
+    probes = places[lopsided, None] + distances[lopsided, -1, None, None] * steps
+    further = tree.query(probes, 2)[1].reshape(len(lopsided), -1)
+    every = np.sort(np.hstack([near[lopsided], further]), axis=1)
+    every[:, 1:][every[:, 1:] == every[:, :-1]] = -1
+    near = np.pad(near, [(0, 0), (0, further.shape[1])], constant_values=-1)
+    near[lopsided] = every
+    return near
