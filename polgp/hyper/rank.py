@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.hyper.representation import Policy, ranked_layout
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.laplace import Approximation
 from polgp.latent.model import Model
 from polgp.latent.projection import Moved, Projection
 from polgp.posterior.sums import Adder, Sums
+from polgp.solvers.prior import Layout
 from polgp.terms.basis import Move, Rows
 
 FIRST_RANK = 64
@@ -102,7 +102,7 @@ def warm_start(previous: Conditional | None, model: Model) -> Array | None:
 def settle(
     model: Model,
     coarse: Conditional,
-    policy: Policy,
+    layout_at: Callable[[int], Layout],
     rank: int,
     highest: int,
     probes: Probes,
@@ -113,8 +113,7 @@ def settle(
     start = warm_start(coarse, model)
     while True:
         tick()
-        layout = ranked_layout(model, theta, policy, 2 * rank)
-        evidence = Evidence(model, layout, start)
+        evidence = Evidence(model, layout_at(2 * rank), start)
         fine = evidence(theta, SETTLED_TOLERANCE)
         finer = read(fine.conditional, probes)
         distance = reading.distance(finer)

@@ -7,12 +7,14 @@ then conditioned on every row.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Indices
+from polgp.errors import OptionError
 from polgp.hyper.optimiser import Optimum, Tick, maximise, remaining_gain, usual_curvature
 from polgp.hyper.rank import (
     FIRST_RANK,
@@ -31,6 +33,7 @@ from polgp.hyper.representation import (
     ranked_layout,
 )
 from polgp.hyper.starts import ROUGH, best_start, sample_of
+from polgp.hyper.vecchia import neighbour_count, obstacle, outruns_low_rank, patches, rough_term, vecchia_layout
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.laplace import Approximation
@@ -45,6 +48,7 @@ _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number 
 _APPROACH_ROWS = 6_000
 _POLISH_WORK = 2e9  # rows × features²
 _POLISH_ROWS = (10_000, 30_000)
+_PATCH_PILOT_ROWS, _PATCH_ROWS = 1_500, 16_000
 _CLOSE, _FINE, _FINEST = 1e-2, 3e-3, 1e-6  # nats
 
 
@@ -113,17 +117,27 @@ def find_mode(
     exact = policy.approx == "exact" or (automatic and n <= _ALWAYS_EXACT)
     if exact:
         check_exact_size(n)
+    if policy.approx == "vecchia" and (reason := obstacle(model, policy)):
+        raise OptionError(f"approx='vecchia' {reason}")
     if start is None:
         optimum, rank = best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)
     else:
         optimum, rank = Optimum(start), FIRST_RANK
     if exact:
         return _exact_mode(model, policy, optimum, tick)
+    term = rough_term(model, policy)
+    may_be_vecchia = automatic and n > _SOMETIMES_EXACT and obstacle(model, policy) is None
+    if term is not None and (may_be_vecchia or policy.approx == "vecchia"):
+        search = _VecchiaSearch(model, policy, term, rank, tick)
+        rough, pilot = search.pilot(optimum, start is None)
+        if policy.approx == "vecchia" or outruns_low_rank(pilot, model, term):
+            return search.mode(rough, probes())
     if start is None:
         optimum = _approach(model, policy, optimum, rank, tick)
     if policy.rank is not None:
         return _fixed_rank_mode(model, policy, optimum, probes(), tick)
-    return _settled_mode(model, policy, optimum, rank, probes(), tick)
+    mode = _settled_mode(model, policy, optimum, rank, probes(), tick)
+    return search.mode(rough, probes()) if mode.unsettled and may_be_vecchia else mode
 
 
 def _polish(
@@ -227,7 +241,8 @@ def _settled_mode(
         tolerance = _CLOSE if len(sample.rows) < _APPROACH_ROWS else ROUGH
         optimum, evidence = _polish(sample, layout, optimum, warm, tick, tolerance)
         coarse = evidence(optimum.theta, tolerance / 3).conditional
-        result = settle(sample, coarse, policy, rank, highest, probes, tick)
+        layout_at = partial(ranked_layout, sample, optimum.theta, policy)
+        result = settle(sample, coarse, layout_at, rank, highest, probes, tick)
         if may_be_exact and result.distance > 1:
             return _exact_mode(model, policy, optimum, tick)
         # An HSGP's box holds the length-scales back, so it is widened until they stop moving.
@@ -240,13 +255,76 @@ def _settled_mode(
             break
     if sample is not model:
         start = warm_start(result.fine.conditional, model)
-        layout = ranked_layout(model, optimum.theta, policy, rank)
+        layout_at = partial(ranked_layout, model, optimum.theta, policy)
         del result, warm, evidence
-        coarse = Evidence(model, layout, start)(optimum.theta, 1e-2).conditional
-        result = settle(model, coarse, policy, rank, highest, probes, tick)
+        coarse = Evidence(model, layout_at(rank), start)(optimum.theta, 1e-2).conditional
+        result = settle(model, coarse, layout_at, rank, highest, probes, tick)
     elif model.space.free.any() and len(model.rows) < _APPROACH_ROWS:
         # The finer fit has a mode of its own, and the way there can move an effect by 0.1 SE.
         optimum = maximise(result.evidence, optimum, _CLOSE, tick)
         result = result._replace(fine=result.evidence(optimum.theta, SETTLED_TOLERANCE))
     converged = optimum.converged and result.fine.converged
     return Mode(result.fine, converged, result.distance > 1, _searched_rows(model, sample))
+
+
+@dataclass(eq=False)
+class _VecchiaSearch:
+    model: Model
+    policy: Policy
+    term: int
+    rank: int  # of the other terms
+    tick: Tick
+
+    def _layout(self, model: Model, theta: Array, rank: int = 0, times: int = 1) -> Layout:
+        count = times * neighbour_count(self.model, self.policy, self.term)
+        return vecchia_layout(model, theta, self.policy, self.term, count, rank or self.rank)
+
+    def _climb(self, model: Model, optimum: Optimum, tolerance: float) -> tuple[Optimum, Evidence]:
+        for _ in range(4):  # neighbours chosen for one shape of the length-scales may not suit another
+            before = optimum.theta
+            layout = self._layout(model, before)
+            optimum, evidence = _polish(model, layout, optimum, None, self.tick, tolerance)
+            moved = (optimum.theta - before)[self._lengthscales]
+            others = np.delete(optimum.theta - before, self._lengthscales)
+            others = others[np.delete(model.space.has_role("lengthscale"), self._lengthscales)]
+            if np.ptp(moved) < 0.3 and np.abs(others).max(initial=0) < 0.3:
+                break
+        return optimum, evidence
+
+    @property
+    def _lengthscales(self) -> Indices:
+        edges = self.model.parameter_edges
+        return np.arange(edges[self.term] + 1, edges[self.term + 1])
+
+    def pilot(self, start: Optimum, rivals: bool) -> tuple[Optimum, Conditional]:
+        """The mode on a few patches. A low rank's start may have taken fine structure for noise."""
+        space = self.model.space
+        sample = patches(self.model, start.theta, self.term, _PATCH_PILOT_ROWS)
+        best, evidence = self._climb(sample, Optimum(start.theta), ROUGH)
+        if rivals and space.free[self._lengthscales].any():
+            x = self.model.rows.points.x
+            spacing = len(x) ** (-1 / len(self.model.kernels[self.term].columns))
+            theta = np.where(space.has_role("family"), best.theta, start.theta)
+            theta[self._lengthscales] = np.log(10 * spacing)
+            theta[self._lengthscales[0] - 1] = space.start[self._lengthscales[0] - 1]
+            other = maximise(evidence, Optimum(space.clip(theta)), ROUGH, self.tick, rival=best)
+            best = max(best, other, key=lambda optimum: optimum.height)
+        return best, evidence(best.theta, ROUGH).conditional
+
+    def mode(self, optimum: Optimum, probes: Probes) -> Mode:
+        model, unsettled = self.model, False
+        sample = patches(model, optimum.theta, self.term, _PATCH_ROWS)
+        optimum, evidence = self._climb(sample, optimum, _CLOSE)
+        if sum(bool(kernel.factors) for kernel in model.kernels) > 1:
+            highest = highest_rank(model)
+            self.rank = rank = min(self.rank, highest // 2)
+            coarse = evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+            layout_at = partial(self._layout, sample, optimum.theta)
+            result = settle(sample, coarse, layout_at, rank, highest, probes, self.tick)
+            self.rank, unsettled = 2 * result.rank, result.distance > 1
+            optimum, evidence = self._climb(sample, optimum, _CLOSE)
+        if sample is not model:
+            start = warm_start(evidence(optimum.theta, ROUGH).conditional, model)
+            evidence = Evidence(model, self._layout(model, optimum.theta), start)
+        mode = _finish(optimum, evidence)
+        return mode._replace(unsettled=unsettled, searched_rows=_searched_rows(model, sample))

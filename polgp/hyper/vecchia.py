@@ -1,0 +1,120 @@
+"""When Vecchia's approximation suits a model, and the layouts and samples that its search uses."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from polgp.arrays import Array
+from polgp.hyper.representation import Policy, is_periodic, ranked_layout
+from polgp.kernels import Kernel, Points
+from polgp.latent.conditional import Conditional
+from polgp.latent.model import Model
+from polgp.solvers.prior import Layout
+from polgp.solvers.vecchia import Vecchia
+from polgp.terms.pivoting import pivoted_cholesky
+
+# By the number of inputs. The factor's separators are points, lines and planes.
+MOST_PLACES = {1: 1_000_000, 2: 300_000, 3: 30_000}
+MOST_CLUSTER_ROWS = 5_000
+LOW_RANK = 512  # past this, a low rank is slower than neighbours
+_NEIGHBOURS = {1: (12, 10), 2: (30, 20), 3: (30, 20)}  # for few places, and for many
+_FEW_PLACES = 5_000
+_MOST_CLIQUE_ENTRIES = 200_000_000  # places × neighbours²
+_MOST_LEVELS, _MOST_LEVEL_CELLS = 2_000, 50_000_000
+_PATCH_ROWS = 200
+_MISSED_FREEDOM = 30.0
+
+
+def rough_term(model: Model, policy: Policy) -> int | None:
+    """The term to approximate: of those that could be, the roughest, then that of most inputs."""
+
+    def suits(kernel: Kernel) -> bool:
+        if len(kernel.factors) != 1 or kernel.group is not None or is_periodic(kernel):
+            return False
+        factor = kernel.factors[0]
+        return len(factor.numeric) <= 3 and not (factor.categorical or factor.is_squared_exponential)
+
+    def need(term: int) -> tuple[float, int]:
+        factor = model.kernels[term].factors[0]
+        return -factor.profile.smoothness, len(factor.numeric)
+
+    terms = [i for i, k in enumerate(model.kernels) if suits(k) and i not in policy.as_features]
+    return max(terms, key=need, default=None)
+
+
+def _places(model: Model, term: int) -> int:
+    return len(np.unique(model.rows.points.x[:, model.kernels[term].factors[0].numeric], axis=0))
+
+
+def neighbour_count(model: Model, policy: Policy, term: int) -> int:
+    usual = _NEIGHBOURS[len(model.kernels[term].columns)]
+    return policy.rank or usual[len(model.rows) > _FEW_PLACES]
+
+
+def obstacle(model: Model, policy: Policy) -> str | None:
+    """What keeps Vecchia's approximation from this model, and the remedy."""
+    if (term := rough_term(model, policy)) is None:
+        return (
+            "needs a term such as gp(lon, lat, kernel='matern32'): a Matérn or exponential kernel "
+            "of one to three numeric inputs, with no by=, no product and no monotone= constraint. "
+            "Write one, or use approx='auto'."
+        )
+    x, inputs = model.rows.points.x, len(model.kernels[term].columns)
+    places, count = _places(model, term), neighbour_count(model, policy, term)
+    if places > MOST_PLACES[inputs]:
+        return (
+            f"takes up to {MOST_PLACES[inputs]:,} distinct places in {inputs} dimensions, not "
+            f"{places:,}. Round the inputs, fit regions apart, or use approx='lowrank'."
+        )
+    if places * min(count, places) ** 2 > _MOST_CLIQUE_ENTRIES:
+        most = int(np.sqrt(_MOST_CLIQUE_ENTRIES / places))
+        return f"takes up to {most} neighbours at {places:,} places, not rank={count}. Lower it."
+    grouped = [kernel for kernel in model.kernels if not kernel.factors]
+    levels = sum(len(np.unique(x[:, kernel.group])) for kernel in grouped)
+    most = min(_MOST_LEVELS, _MOST_LEVEL_CELLS // len(x))
+    if levels > most:
+        return (
+            f"takes up to {most:,} levels of (1 | g) and groups= on {len(x):,} rows, not "
+            f"{levels:,}. Merge levels, or use approx='lowrank'."
+        )
+    return None
+
+
+def outruns_low_rank(pilot: Conditional, model: Model, term: int) -> bool:
+    """Whether a low rank plainly cannot settle, judged from a fit to some of the rows.
+
+    The prior variance that it leaves out, times the data's precision, is roughly the degrees of
+    freedom that it would miss.
+    """
+    points = Points(model.subset(8 * LOW_RANK).rows.points.x)
+    left = pivoted_cholesky(pilot.prior.kernels[term], points, LOW_RANK // 2).remainder
+    precision = pilot.sites.precision.sum() * model.weights.sum() / pilot.model.weights.sum()
+    return left.mean() * precision > _MISSED_FREEDOM
+
+
+def vecchia_layout(
+    model: Model, theta: Array, policy: Policy, term: int, count: int, rank: int
+) -> Layout:
+    """`count` neighbours for one term, and up to `rank` features for each of the others."""
+    held = [Vecchia.choose(model.kernels_at(theta)[term], model.rows.points.x, count)]
+    if len(model.kernels) == 1:
+        return model.layout(held)
+    policy = replace(policy, approx="lowrank", as_features=range(len(model.kernels)))
+    others = ranked_layout(model, theta, policy, rank).representations
+    return model.layout([*others[:term], *held, *others[term + 1 :]])
+
+
+def patches(model: Model, theta: Array, term: int, size: int) -> Model:
+    """About `size` distinct rows: a third at random, which see the long range, and the rest in
+    patches at the data's own density, which tell roughness from noise."""
+    n = len(model.rows)
+    if n <= 1.5 * size:
+        return model
+    places = model.kernels_at(theta)[term].factors[0].position(model.rows.points.x)
+    scattered = np.random.default_rng(0).permutation(n)[: size // 3]
+    centres = places[scattered[: max(2 * size // (3 * _PATCH_ROWS), 1)]]
+    kept = np.append(scattered, KDTree(places).query(centres, _PATCH_ROWS)[1])
+    return model.take(np.flatnonzero(np.isin(model.row_of, kept)))
