@@ -14,7 +14,7 @@ from polgp.latent.evidence import Evidence
 from polgp.latent.laplace import Approximation
 from polgp.latent.model import Model
 from polgp.latent.projection import Moved, Projection
-from polgp.posterior.sums import Adder, Sums
+from polgp.posterior.sums import Adder, Sums, data_covariance
 from polgp.solvers.prior import Layout
 from polgp.terms.basis import Move, Rows
 
@@ -72,6 +72,8 @@ def read(conditional: Conditional, probes: Probes) -> Reading:
         for _, span in conditional.prior.incomplete:
             carried += (sums.features[:, span] ** 2).sum(axis=1)
         variances = ((sums.loadings @ conditional.solver.root) ** 2).sum(axis=1)
+        if conditional.solver.has_remainder:  # the block, too, is an approximation to be judged
+            variances = data_covariance([sums]).diagonal()
         found.append(np.array([sums.mean, variances, carried]))
     effects, variances, carried = np.hstack(found)
     return Reading(effects, variances, carried, *conditional.marginals(probes.base[::3]))

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.errors import OptionError
 from polgp.hyper.optimiser import Optimum, Tick, maximise, remaining_gain, usual_curvature
 from polgp.hyper.rank import (
     FIRST_RANK,
@@ -33,7 +32,7 @@ from polgp.hyper.representation import (
     ranked_layout,
 )
 from polgp.hyper.starts import ROUGH, best_start, sample_of
-from polgp.hyper.vecchia import neighbour_count, obstacle, outruns_low_rank, patches, rough_term, vecchia_layout
+from polgp.hyper.vecchia import check_vecchia, neighbour_count, obstacle, outruns_low_rank, patches, rough_term, vecchia_layout
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.laplace import Approximation
@@ -49,6 +48,7 @@ _APPROACH_ROWS = 6_000
 _POLISH_WORK = 2e9  # rows × features²
 _POLISH_ROWS = (10_000, 30_000)
 _PATCH_PILOT_ROWS, _PATCH_ROWS = 1_500, 16_000
+_AMPLE_NEIGHBOURS = 50
 _CLOSE, _FINE, _FINEST = 1e-2, 3e-3, 1e-6  # nats
 
 
@@ -117,8 +117,7 @@ def find_mode(
     exact = policy.approx == "exact" or (automatic and n <= _ALWAYS_EXACT)
     if exact:
         check_exact_size(n)
-    if policy.approx == "vecchia" and (reason := obstacle(model, policy)):
-        raise OptionError(f"approx='vecchia' {reason}")
+    check_vecchia(model, policy)
     if start is None:
         optimum, rank = best_start(model, policy, exact and n <= _ALWAYS_EXACT, tick)
     else:
@@ -311,6 +310,19 @@ class _VecchiaSearch:
             best = max(best, other, key=lambda optimum: optimum.height)
         return best, evidence(best.theta, ROUGH).conditional
 
+    def _needs_more_neighbours(self, theta: Array, probes: Probes) -> bool:
+        """Whether twice as many would move the effects, on the pilot's rows."""
+        sample = patches(self.model, theta, self.term, _PATCH_PILOT_ROWS)
+        if neighbour_count(self.model, self.policy, self.term) >= _AMPLE_NEIGHBOURS:
+            return False
+        coarse, fine = (
+            Evidence(sample, self._layout(sample, theta, times=times))(theta, SETTLED_TOLERANCE)
+            for times in (1, 2)
+        )
+        distance = read(coarse.conditional, probes).distance(read(fine.conditional, probes))
+        print("distance", distance)
+        return distance > 1
+
     def mode(self, optimum: Optimum, probes: Probes) -> Mode:
         model, unsettled = self.model, False
         sample = patches(model, optimum.theta, self.term, _PATCH_ROWS)
@@ -323,6 +335,7 @@ class _VecchiaSearch:
             result = settle(sample, coarse, layout_at, rank, highest, probes, self.tick)
             self.rank, unsettled = 2 * result.rank, result.distance > 1
             optimum, evidence = self._climb(sample, optimum, _CLOSE)
+        unsettled = unsettled or self._needs_more_neighbours(optimum.theta, probes)
         if sample is not model:
             start = warm_start(evidence(optimum.theta, ROUGH).conditional, model)
             evidence = Evidence(model, self._layout(model, optimum.theta), start)

@@ -8,17 +8,19 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from polgp.arrays import Array
-from polgp.hyper.representation import Policy, is_periodic, ranked_layout
+from polgp.errors import OptionError
+from polgp.hyper.representation import Policy, is_periodic, ranked_layout, suits_indicators
 from polgp.kernels import Kernel, Points
 from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
 from polgp.solvers.prior import Layout
 from polgp.solvers.vecchia import Vecchia
+from polgp.terms import Grouped
 from polgp.terms.pivoting import pivoted_cholesky
 
 # By the number of inputs. The factor's separators are points, lines and planes.
 MOST_PLACES = {1: 1_000_000, 2: 300_000, 3: 30_000}
-MOST_CLUSTER_ROWS = 5_000
+_MOST_CLUSTER_ROWS = 5_000
 LOW_RANK = 512  # past this, a low rank is slower than neighbours
 _NEIGHBOURS = {1: (12, 10), 2: (30, 20), 3: (30, 20)}  # for few places, and for many
 _FEW_PLACES = 5_000
@@ -72,15 +74,30 @@ def obstacle(model: Model, policy: Policy) -> str | None:
     if places * min(count, places) ** 2 > _MOST_CLIQUE_ENTRIES:
         most = int(np.sqrt(_MOST_CLIQUE_ENTRIES / places))
         return f"takes up to {most} neighbours at {places:,} places, not rank={count}. Lower it."
-    grouped = [kernel for kernel in model.kernels if not kernel.factors]
+    if policy.largest_cluster > _MOST_CLUSTER_ROWS:
+        return (
+            f"takes clusters of up to {_MOST_CLUSTER_ROWS:,} rows in groups=, not "
+            f"{policy.largest_cluster:,}. Use smaller clusters, or approx='lowrank'."
+        )
+    grouped = [kernel for kernel in model.kernels if isinstance(kernel, Grouped)]
+    if not all(term.is_intercept and term.learned for term in grouped):
+        return (
+            "cannot be combined with random slopes or absorbed effects. Write (1 | g) or C(g), or "
+            "use approx='lowrank'."
+        )
     levels = sum(len(np.unique(x[:, kernel.group])) for kernel in grouped)
     most = min(_MOST_LEVELS, _MOST_LEVEL_CELLS // len(x))
-    if levels > most:
+    if levels > most or not all(suits_indicators(term, x) for term in grouped):
         return (
-            f"takes up to {most:,} levels of (1 | g) and groups= on {len(x):,} rows, not "
-            f"{levels:,}. Merge levels, or use approx='lowrank'."
+            f"takes up to {most:,} levels of (1 | g) and groups= on {len(x):,} rows. Merge "
+            "levels, or use approx='lowrank'."
         )
     return None
+
+
+def check_vecchia(model: Model, policy: Policy) -> None:
+    if policy.approx == "vecchia" and (reason := obstacle(model, policy)):
+        raise OptionError(f"approx='vecchia' {reason}")
 
 
 def outruns_low_rank(pilot: Conditional, model: Model, term: int) -> bool:

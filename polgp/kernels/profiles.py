@@ -10,6 +10,7 @@ from polgp.arrays import Array
 
 class Profile(Protocol):
     differentiable: bool
+    smoothness: float  # Matérn's ν
 
     def __call__(self, s: Array, order: int) -> list[Array]:
         """The correlation and its derivatives in s, up to `order` (at most 2). May overwrite s."""
@@ -22,6 +23,7 @@ class SquaredExponential:
     """exp(−r²/2)."""
 
     differentiable = True
+    smoothness = np.inf
 
     def __call__(self, s: Array, order: int) -> list[Array]:
         s *= -0.5

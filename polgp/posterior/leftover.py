@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from polgp.arrays import Array
@@ -59,6 +60,8 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
         own = np.vstack([sums.raw[:, span] for sums in batch])
         left_out = wide.whiten(np.hstack([own, _summed(basis.kernel, batch, spare)]))
         total += left_out[:, basis.size :] @ left_out[:, basis.size :].T + _roughness(wide, batch)
+    if conditional.solver.has_remainder:
+        total += block_diag(*map(_remainder, [batch] if joint else [[sums] for sums in batch]))
     if not prior.outside:
         return total
     grouped = shared_group(prior.outside) is not None
@@ -90,6 +93,12 @@ def spare_covariance(
             absorbed += np.hstack([weighted[:, some] @ b.raw(rows[some]) for b in prior.spares])
     imbalance = spare_features - absorbed * prior.spare_sd
     return imbalance @ imbalance.T
+
+
+def _remainder(batch: Sequence[Sums]) -> Array:
+    points = Points.stack([points for sums in batch for points, _ in sums.pieces])
+    weights = [sparse.hstack([weights for _, weights in sums.pieces]) for sums in batch]
+    return batch[0].conditional.solver.remainder(points, sparse.block_diag(weights, "csr"))
 
 
 def _roughness(basis: InducingBasis, batch: Sequence[Sums]) -> Array | float:

@@ -184,6 +184,8 @@ class VecchiaBlock:
 class VecchiaSolver(Solver):
     """The block's coordinates are the term's values at the places."""
 
+    has_remainder = True
+
     def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
         assert isinstance(prior.block, VecchiaBlock)
         self.block, self.network = prior.block, prior.block.network
@@ -243,10 +245,10 @@ class VecchiaSolver(Solver):
         spread = self.factor.forward(dense(cross).T)
         return spread.T @ spread
 
-    def remainder(self, points: Points, weights: Matrix) -> Array | float:
+    def remainder(self, points: Points, weights: Matrix) -> Array:
         select, triangle, sd = self.block.remainders(points)
         if not len(sd):
-            return 0.0
+            return np.zeros((weights.shape[0],) * 2)
         summed = dense(weights @ select).T
         spread = sd[:, None] * spsolve_triangular(triangle.T, summed, lower=False)
         return spread.T @ spread
@@ -277,6 +279,12 @@ class VecchiaSolver(Solver):
             total[rest] = self.factor.products(own, own if right is left else right[rest])
         return total
 
+    def residual(self, location: Array, weights: Array) -> Array:
+        """As its pull on the places."""
+        pull = self._pull(self.prior.data_features) @ -weights
+        pull += self._pull(location)[:, None]
+        return pull
+
     def draw_local(
         self, points: Sequence[Points], residual: Array | None, draws: Draws
     ) -> dict[int, Array]:
@@ -285,7 +293,7 @@ class VecchiaSolver(Solver):
             noise = np.sqrt(self.block.variance)[:, None] * draws(self.n_local)
             values = spsolve_triangular(self.block.B, noise)
         else:
-            values = self.factor.forward((self.network.summing * self.precision) @ residual)
+            values = self.factor.forward(residual)
             for part in chunks(*values.shape):
                 values[part] += draws(part.stop - part.start)
             values = self.factor.backward(values)
