@@ -71,8 +71,10 @@ def gp(
         method: Hyperparameters at their posterior mode (`"map"`) or maximum marginal likelihood
             (`"ml"`), or averaged over by importance sampling (`"integrate"`) or `"mcmc"`.
         latent: The Gaussian approximation for other families: `"laplace"`, `"ep"` or `"vi"`.
-        approx: `"auto"`, `"exact"`, `"lowrank"` or `"hsgp"`.
-        rank: Features for each term. By default it doubles until the effects settle.
+        approx: `"auto"`, `"exact"`, `"lowrank"`, `"hsgp"`, or `"vecchia"` for a Matérn or
+            exponential term of one to three inputs, as on a large map or a long series.
+        rank: Features for each term. By default it doubles until the effects settle. With
+            `approx="vecchia"` it is the number of neighbours.
         hyperparameters: Values to hold fixed, named and scaled as in `fit.hyperparameters`.
         priors: Frozen `scipy.stats` distributions for hyperparameters, in the same units.
         beta_prior: `(b, B)`, the prior mean and covariance of the trend's coefficients.

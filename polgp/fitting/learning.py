@@ -21,6 +21,7 @@ from polgp.hyper.optimiser import Tick
 from polgp.hyper.rank import Probes
 from polgp.hyper.representation import Policy
 from polgp.hyper.search import Lesson, Mode, find_mode, linear_fit, pearson_of
+from polgp.hyper.vecchia import check_vecchia
 from polgp.kernels import Points
 from polgp.latent.evidence import Evidence
 from polgp.latent.model import Model
@@ -107,7 +108,9 @@ class _Searcher:
     def __init__(self, design: Design, model: Model, options: Options, tick: Tick) -> None:
         self.design, self.model, self.options, self.tick = design, model, options, tick
         constrained = monotone_terms(design, model, options.monotone)
-        self.policy = Policy(options.approx, options.rank, constrained)
+        sizes = [np.bincount(codes).max() for codes in cluster_codes(design.data, options)]
+        self.policy = Policy(options.approx, options.rank, constrained, max(sizes, default=0))
+        check_vecchia(model, self.policy)
 
     def _stationary_mode(self, model: Model, start: Array | None) -> Mode:
         def probes() -> Probes:

@@ -87,7 +87,7 @@ def read_options(**given: Any) -> Options:
         "ard": (True, False),
         "method": ("map", "ml", "integrate", "mcmc"),
         "latent": ("laplace", "ep", "vi"),
-        "approx": ("auto", "exact", "lowrank", "hsgp"),
+        "approx": ("auto", "exact", "lowrank", "hsgp", "vecchia"),
         "cov_type": ("auto", "posterior", "robust", "cluster"),
         "weight_type": ("sampling", "frequency", "precision"),
         "missing": ("drop", "raise"),

@@ -75,11 +75,13 @@ def read_terms(
     return tuple(kernels), [replace(p, **never) if p.name in off else p for p in parameters]
 
 
-def _lengthscale(name: str, centre: float, unit: float = 1.0, spacing: float = 0.0) -> Parameter:
+def _lengthscale(
+    name: str, centre: float, unit: float = 1.0, spacing: float = 0.0, shortest: float = _SHORTEST
+) -> Parameter:
     floor = np.log(spacing) if spacing else -np.inf
     start, lower, prior = (
         max(centre, floor + 0.7),
-        max(floor, _SHORTEST),
+        max(floor, shortest),
         Normal(centre, 1.0, floor),
     )
     return Parameter(name, "lengthscale", start, lower, _LONGEST, prior, unit)
@@ -97,13 +99,16 @@ def _read_smooth(
         factor = Stationary(PROFILES["se"], smooth.inputs, (), np.ones(1), circle)
         return factor, [_lengthscale(f"lengthscale[{only.name}]", 0.0)]
     profile, centre = PROFILES[name], 0.5 + 0.5 * np.log(len(smooth.inputs))
+    # Neighbours can follow a rough kernel down to the gaps between the rows.
+    shortest = _SHORTEST if name == "se" else min(_SHORTEST, -np.log(len(X)))
     if smooth.distance == "sphere":
         origin, scale = np.array([(inputs[j].centre, inputs[j].scale) for j in smooth.inputs]).T
         extent = np.sqrt(Sphere(origin, scale).embed(X[:, smooth.inputs]).var(axis=0).sum() / 2)
         factor = Stationary(
             profile, smooth.inputs, (), np.ones(1), Sphere(origin, scale, 1 / extent)
         )
-        return factor, [_lengthscale("lengthscale[km]", centre, extent * _EARTH_RADIUS_KM)]
+        unit = extent * _EARTH_RADIUS_KM
+        return factor, [_lengthscale("lengthscale[km]", centre, unit, 0.0, shortest)]
 
     def spacing(j: int) -> float:
         """Between the points of a short scale, the data say nothing about the slope."""
@@ -122,11 +127,13 @@ def _read_smooth(
                 centre - np.log(2) * (inputs[j].kind != "continuous"),
                 inputs[j].scale,
                 spacing(j),
+                shortest,
             )
             for j in numeric + categorical
         ]
     else:
-        parameters = [_lengthscale("lengthscale", centre, 1.0, max(map(spacing, smooth.inputs)))]
+        widest = max(map(spacing, smooth.inputs))
+        parameters = [_lengthscale("lengthscale", centre, 1.0, widest, shortest)]
     return Stationary(profile, numeric, categorical, np.ones(len(parameters))), parameters
 
 

@@ -36,6 +36,7 @@ class Policy:
     approx: str = "auto"
     rank: int | None = None
     as_features: Collection[int] = ()
+    largest_cluster: int = 0  # in rows, of those in groups=
 
 
 def block_group(model: Model, policy: Policy) -> int | None:

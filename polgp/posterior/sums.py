@@ -70,7 +70,7 @@ class Adder:
             sums.cross[own] += dense(weights @ projection.cross)
             for rows, keys, loadings in sums.conditional.solver.unseen(projection.rows.points):
                 sums.unseen.append((keys, _placed(weights, first, sums.count)[:, rows] * loadings))
-        if prior.outside or prior.incomplete:
+        if prior.outside or prior.incomplete or sums.conditional.solver.has_remainder:
             sums.chunks.append((projection.rows.points, _placed(weights, first, sums.count)))
 
     def finish(self) -> None:

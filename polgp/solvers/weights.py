@@ -55,6 +55,7 @@ class Solver:
     """
 
     n_local = 0
+    has_remainder = False
 
     def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
         self.prior, self.precision = prior, precision
@@ -131,6 +132,11 @@ class Solver:
     def unseen(self, points: Points) -> Iterator[Unseen]:
         """The part of functionals that `cross` has no coordinates for."""
         return iter(())
+
+    def remainder(self, points: Points, weights: Matrix) -> Array:
+        """Where the block `has_remainder`: the covariance (q, q) of what `cross` leaves out of
+        sums of functionals, with `weights` (q, functionals)."""
+        raise NotImplementedError
 
     def adaptation(self, cross: Matrix) -> Array | float:
         """How the block's part of functionals falls as each weight rises, (q, m)."""
