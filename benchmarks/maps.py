@@ -25,7 +25,7 @@ Forecast = tuple[np.ndarray, np.ndarray, float]  # means, standard deviations, t
 
 
 def rough_map(rows: int, kernel: str, seed: int) -> pd.DataFrame:
-    """A Matérn field on a fine periodic grid, read at cells chosen at random from a quarter of it."""
+    """A Matérn field on a fine periodic grid, read at random cells of a quarter of it."""
     rng, nu = np.random.default_rng(seed), SMOOTHNESS[kernel]
     lags = np.minimum(np.arange(2 * GRID), np.arange(2 * GRID, 0, -1)) / GRID
     r = np.sqrt(2 * nu) * np.hypot(lags[:, None], lags) / LENGTHSCALE

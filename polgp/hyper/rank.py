@@ -36,6 +36,12 @@ class Probes:
     effects: Sequence[Sequence[tuple[float, Move]]]
     subgroups: Array  # (groups, rows): averaging weights
 
+    def thinned(self, step: int) -> Probes:
+        some = slice(None, None, step)
+        effects = [[(sign, move[some]) for sign, move in parts] for parts in self.effects]
+        members = self.subgroups[:, some][self.subgroups[:, some].any(axis=1)]
+        return Probes(self.base[some], effects, members / members.sum(axis=1, keepdims=True))
+
 
 class Reading(NamedTuple):
     effects: Array

@@ -32,7 +32,15 @@ from polgp.hyper.representation import (
     ranked_layout,
 )
 from polgp.hyper.starts import ROUGH, best_start, sample_of
-from polgp.hyper.vecchia import check_vecchia, neighbour_count, obstacle, outruns_low_rank, patches, rough_term, vecchia_layout
+from polgp.hyper.vecchia import (
+    check_vecchia,
+    neighbour_count,
+    obstacle,
+    outruns_low_rank,
+    patches,
+    rough_term,
+    vecchia_layout,
+)
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.laplace import Approximation
@@ -279,7 +287,9 @@ class _VecchiaSearch:
         return vecchia_layout(model, theta, self.policy, self.term, count, rank or self.rank)
 
     def _climb(self, model: Model, optimum: Optimum, tolerance: float) -> tuple[Optimum, Evidence]:
-        for _ in range(4):  # neighbours chosen for one shape of the length-scales may not suit another
+        for _ in range(
+            4
+        ):  # neighbours chosen for one shape of the length-scales may not suit another
             before = optimum.theta
             layout = self._layout(model, before)
             optimum, evidence = _polish(model, layout, optimum, None, self.tick, tolerance)
@@ -320,7 +330,6 @@ class _VecchiaSearch:
             for times in (1, 2)
         )
         distance = read(coarse.conditional, probes).distance(read(fine.conditional, probes))
-        print("distance", distance)
         return distance > 1
 
     def mode(self, optimum: Optimum, probes: Probes) -> Mode:
@@ -335,7 +344,7 @@ class _VecchiaSearch:
             result = settle(sample, coarse, layout_at, rank, highest, probes, self.tick)
             self.rank, unsettled = 2 * result.rank, result.distance > 1
             optimum, evidence = self._climb(sample, optimum, _CLOSE)
-        unsettled = unsettled or self._needs_more_neighbours(optimum.theta, probes)
+        unsettled = unsettled or self._needs_more_neighbours(optimum.theta, probes.thinned(3))
         if sample is not model:
             start = warm_start(evidence(optimum.theta, ROUGH).conditional, model)
             evidence = Evidence(model, self._layout(model, optimum.theta), start)

@@ -37,7 +37,9 @@ def rough_term(model: Model, policy: Policy) -> int | None:
         if len(kernel.factors) != 1 or kernel.group is not None or is_periodic(kernel):
             return False
         factor = kernel.factors[0]
-        return len(factor.numeric) <= 3 and not (factor.categorical or factor.is_squared_exponential)
+        return len(factor.numeric) <= 3 and not (
+            factor.categorical or factor.is_squared_exponential
+        )
 
     def need(term: int) -> tuple[float, int]:
         factor = model.kernels[term].factors[0]

@@ -170,7 +170,9 @@ class Factor:
         columns = sparse.csr_array(both.T)[self.pattern.order]
         layers, total = both.shape[0] // count, np.zeros((count,) * (2 if paired is None else 1))
         owed: dict[int, tuple[Indices, Array]] = {}
-        for number, (front, panel) in enumerate(zip(self.pattern.fronts, self._panels, strict=True)):
+        for number, (front, panel) in enumerate(
+            zip(self.pattern.fronts, self._panels, strict=True)
+        ):
             pointers = columns.indptr[front.own.start : front.own.stop + 1]
             entries = slice(pointers[0], pointers[-1])
             below = [(at, *owed.pop(child)) for child, at in front.children if child in owed]

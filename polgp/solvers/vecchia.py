@@ -118,7 +118,7 @@ class VecchiaBlock:
         network, level = self.network, points.levels()
         sloped = np.zeros(len(points), dtype=bool)
         if points.direction is not None:
-            sloped = points.direction[:, network.metric.numeric].any(axis=1)
+            sloped |= points.direction[:, network.metric.numeric].any(axis=1)
         values, place = np.flatnonzero((level != 0) & ~sloped), np.full(len(points), -1)
         distance, nearest = network.tree.query(network.metric.position(points.x[values]))
         place[values] = np.where(distance < _SAME_PLACE, nearest, -1)
@@ -128,7 +128,7 @@ class VecchiaBlock:
     def _regress(self, points: Points, earlier: Indices) -> tuple[Indices, Array, Array]:
         """On the places around them, and then on some `earlier` ones of themselves."""
         network = self.network
-        near = surrounding(network.tree, network.metric.position(points.x), network.count)
+        near = surrounding(network.tree, network.metric.position(points.x), network.count + 1)
         own = np.column_stack([earlier, np.arange(len(points))])
         cliques = np.hstack([near, np.where(own < 0, -1, own + network.size)])
         scaled = self.scaled.then(Scaled.of(self.kernel, points))
@@ -174,7 +174,8 @@ class VecchiaBlock:
         order = coarse_to_fine(metric.position(own.x[first]))
         own, which = own[first[order]], np.full((len(points), 1), -1)
         which[others, 0] = np.argsort(order)[copy_of.ravel()]
-        earlier = earlier_neighbours(metric.position(own.x), min(self.network.count, len(own)))
+        count = min(self.network.count // 2 + 1, len(own))
+        earlier = earlier_neighbours(metric.position(own.x), count)
         near, weights, variance = self._regress(own, earlier)
         steps = _rows_of(weights[:, near.shape[1] :], earlier, len(own))
         triangle = sparse.eye_array(len(own), format="csr") - steps

@@ -13,12 +13,18 @@ from polgp.latent.projection import Projection
 from polgp.posterior.leftover import leftover_covariance
 from polgp.posterior.paths import draw_paths
 from polgp.posterior.sums import Adder, Sums, data_covariance, stack
-from polgp.solvers import fixed, prior, sparse_factor
+from polgp.solvers import dissection, fixed, prior, sparse_factor
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
+from polgp.solvers.vecchia import Vecchia
 from polgp.terms.basis import Rows
 
 SEASON = "gp(x, kernel='periodic', period=3)"
+
+
+def every_neighbour(model, theta):
+    return Vecchia.choose(model.kernels_at(theta)[0], model.rows.points.x, len(model.rows))
+
 
 # Terms, and how each is held so that nothing is approximated. None is as features.
 CASES = {
@@ -29,6 +35,8 @@ CASES = {
     "crossed": ("x + (1 | g) + (1 | h) + (1 | many)", [Sparse()] * 3),
     "nested": ("x + (1 | inner) + (1 | g)", [Sparse()] * 2),
     "groups and features": (f"{SEASON} + (1 | g) + (1 | many)", [None, Sparse(), Sparse()]),
+    "neighbours": ("party + gp(x, z, kernel='matern32')", [every_neighbour]),
+    "neighbours and features": (f"gp(z, kernel='matern32') + {SEASON}", [every_neighbour, None]),
 }
 
 
@@ -76,6 +84,7 @@ def case(request, monkeypatch):
             (fixed, "_KEPT_CELLS", 0),
             (fixed, "_CHUNK_CELLS", 0),
             (fixed, "_CHUNK_ROWS", 16),
+            (dissection, "_LEAF", 8),
             (sparse_factor, "_PANEL", 2),
             (sparse_factor, "_DENSE_SHARE", 1),
         ):
@@ -85,6 +94,7 @@ def case(request, monkeypatch):
     model = build_model(f"gaussian ~ {terms}", _data(), beta_prior=(0.0, 2.0), **options)
     rng, n = np.random.default_rng(3), len(model.offset)
     theta = model.space.start + rng.uniform(0, 0.6, len(model.space.start))
+    held = [own(model, theta) if callable(own) else own for own in held]
     sites = Sites(rng.uniform(0.5, 6, n), rng.normal(size=n))
     fit, new = Conditional(model, build_layout(model, held, 60), theta, sites), _new_rows(model)
     *_, mean, covariance = _dense(model, theta, sites, Rows.stack([model.rows, new]))
