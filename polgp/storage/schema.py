@@ -36,6 +36,7 @@ from polgp.posterior.posterior import Posterior, State
 from polgp.posterior.survey import Replicates, Strata
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
+from polgp.solvers.vecchia import Vecchia
 from polgp.storage.codec import Record, Reduced, Rule, Schema, Unsupported
 from polgp.storage.frames import FRAME_RULES
 from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Waves
@@ -183,6 +184,7 @@ _TERMS = [
 _REPRESENTATIONS = [
     Record("exact", Exact),
     Record("sparse block", Sparse),
+    Record("vecchia neighbours", Vecchia, "x neighbours lengthscale"),
     Record("inducing rows", InducingRows, "x"),
     Record("harmonics", Harmonics, "count"),
     Record("sines", Sines, "centre half_width reach orders"),
