@@ -1,4 +1,7 @@
-"""Rules for DataFrames, and for whatever their cells and labels may hold."""
+"""Rules for DataFrames, and for whatever their cells and labels may hold.
+
+Arrow and pandas' own formats lose too much: see docs/saving.md. The tags are part of the format.
+"""
 
 import contextlib
 import datetime
