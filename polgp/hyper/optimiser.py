@@ -1,7 +1,8 @@
 """Climbing to the mode of the hyperparameters.
 
-A quasi-Newton method with short steps. Each evaluation is a whole fit, and SciPy's searches take
-about half as many again: they overshoot from flat ground, and cannot stop by nats left to gain.
+BFGS with short steps, which keeps its curvature from one climb to the next and stops by the nats
+left to gain. SciPy's L-BFGS-B can do neither. In its place, twelve fits took 199 evaluations
+against 151 and half as long again, and five ended 0.1 to 0.2 nats lower (benchmarks/optimiser.py).
 """
 
 from __future__ import annotations
