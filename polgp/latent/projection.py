@@ -3,26 +3,47 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from polgp.arrays import Array, Indices, Matrix
+from polgp.latent.model import Model
 from polgp.linalg import row_dot
+from polgp.solvers.prior import Prior
+from polgp.solvers.weights import Solver
 from polgp.terms.basis import Evaluation, Move, Rows, Shift
-
-if TYPE_CHECKING:
-    from polgp.latent.conditional import Conditional
 
 SKETCH_SIZE = 128
 
 Piece = tuple[Indices | slice, Shift]  # with its columns among all the bases'
 
 
+class Solved(Protocol):
+    """What a projection reads of a `Conditional`."""
+
+    model: Model
+
+    @property
+    def prior(self) -> Prior: ...
+
+    @property
+    def solver(self) -> Solver: ...
+
+    @property
+    def raw_weights(self) -> Array: ...
+
+    @property
+    def local_weights(self) -> Array: ...
+
+    @property
+    def sketch(self) -> Array: ...
+
+
 class Functionals:
     """Linear functionals of f, known by their raw features and their covariance with the block."""
 
-    conditional: Conditional
+    conditional: Solved
     with_spares: Array  # the raw features, and after them those that the fit left out
     cross: Matrix
 
@@ -59,7 +80,7 @@ class Functionals:
 class Projection(Functionals):
     """A chunk of functionals. Each step is taken only if needed."""
 
-    def __init__(self, conditional: Conditional, rows: Rows) -> None:
+    def __init__(self, conditional: Solved, rows: Rows) -> None:
         self.conditional, self.rows = conditional, rows
 
     def __len__(self) -> int:
@@ -175,6 +196,6 @@ class Moved(Projection):
         return shift if self.move.is_slope else shift + self.base._mean_of_features
 
 
-def suits_a_sketch(conditional: Conditional, n_rows: int) -> bool:
+def suits_a_sketch(conditional: Solved, n_rows: int) -> bool:
     prior = conditional.prior
     return prior.block is None and prior.size > 3 * SKETCH_SIZE and n_rows > 5_000

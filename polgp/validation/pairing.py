@@ -1,10 +1,8 @@
 """Lining up several results row by row, and refusing those whose scores mean different things."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,11 +10,23 @@ import pandas as pd
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError, PolgpWarning
 
-if TYPE_CHECKING:
-    from polgp.validation.result import CrossValidation
+
+class Validated(Protocol):
+    """What pairing reads of a `CrossValidation`."""
+
+    @property
+    def scheme(self) -> str: ...
+
+    @property
+    def outcome(self) -> str: ...
+
+    @property
+    def kind(self) -> str: ...
+
+    def to_frame(self) -> pd.DataFrame: ...
 
 
-def paired_rows(results: Mapping[Any, CrossValidation]) -> dict[Any, pd.DataFrame]:
+def paired_rows(results: Mapping[Any, Validated]) -> dict[Any, pd.DataFrame]:
     """Each result's `to_frame()`, in one order, on the rows that all of them scored."""
     first_name, first = next(iter(results.items()))
     frames = {
@@ -36,7 +46,7 @@ def paired_rows(results: Mapping[Any, CrossValidation]) -> dict[Any, pd.DataFram
     return {name: frame[shared] for name, frame in frames.items()}
 
 
-def _aligned(both: str, first: CrossValidation, second: CrossValidation) -> pd.DataFrame:
+def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
     if first.scheme != second.scheme:
         raise OptionError(
             f"{both} were validated differently ({first.scheme}; {second.scheme}), so they "
