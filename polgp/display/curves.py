@@ -55,7 +55,7 @@ def prediction_curve(
         given: dict[str, Any] = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
         _check_identified(average_predictions(fitted, at=at, scale=scale, **given)[0], name)
     family, points = fitted.model.family, None
-    if family.outcome != "ordinal" and (scale == "response" or family.link.name == "identity"):
+    if family.n_responses == 1 and (scale == "response" or family.link.name == "identity"):
         columns = {
             "x": selection.population.frame[name],
             "y": fitted.model.outcomes.observed[selection.rows],

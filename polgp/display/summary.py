@@ -95,7 +95,7 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
     outcome = response.name
     if model.family.outcome == "binary" and response.trials is None:
         outcome += f" ({label(response.levels[1])} = 1)" * (label(response.levels[1]) != "1")
-    elif model.family.outcome == "ordinal":
+    elif model.family.n_responses > 1:
         outcome += f" ({' < '.join(map(label, response.levels))})"
     expected, freedom = expected_outcomes(fitted)
     y, precision = model.outcomes.observed, model.outcomes.precision

@@ -62,7 +62,7 @@ class Slab(NamedTuple):
 
 def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
     """The categories that each get a response of their own, if any do."""
-    several = fitted.model.family.outcome == "ordinal" and scale == "response"
+    several = fitted.model.family.n_responses > 1 and scale == "response"
     return fitted.response.levels if several else ()
 
 

@@ -25,8 +25,8 @@ def quantity(fitted: Fitted, scale: str) -> str:
         success = label(response.levels[1])
         name = f"P({success})" if response.trials is not None else f"P({name} = {success})"
     if checks.scale(scale) == "response":
-        return f"P({name} = outcome)" if family.outcome == "ordinal" else name
-    if family.outcome == "ordinal":
+        return f"P({name} = outcome)" if family.n_responses > 1 else name
+    if family.n_responses > 1:
         return f"latent {name}"
     if family.outcome == "count":
         name = f"E({name})"

@@ -136,7 +136,7 @@ class Prediction:
         mean, sd, tails = response.mean, np.sqrt(response.variance), (alpha / 2, 1 - alpha / 2)
         observed = [np.full_like(mean, np.nan)] * 2
         if self._levels:
-            limits = list(bounded_interval(mean, sd, -ndtri(alpha / 2), "ordinal"))
+            limits = list(bounded_interval(mean, sd, -ndtri(alpha / 2), family.outcome))
         else:
             limits = [latent.quantile(tail) for tail in tails]
             limits = limits if self._linear else [family.link.inverse(end) for end in limits]

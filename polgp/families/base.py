@@ -84,6 +84,11 @@ class Family:
         """`noise` is the residual spread of a linear fit; `intercept` whether the trend has one."""
         return []
 
+    @property
+    def n_responses(self) -> int:
+        """The quantities predicted for a row: its mean, or each category's probability."""
+        return 1
+
     def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
         """Whether the mean fixes a variance that real outcomes can exceed."""
         return False

@@ -20,6 +20,10 @@ class Ordinal(Family):
     links = ("logit", "probit")
     link: Sigmoid
 
+    @property
+    def n_responses(self) -> int:
+        return self.categories
+
     def parameters(self, outcomes: Outcomes, noise: float, intercept: bool) -> list[Nuisance]:
         counts = np.bincount(outcomes.y.astype(int), minlength=self.categories) + 0.5
         shares = counts / counts.sum()

@@ -34,7 +34,7 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
         )
         doubts.append(Doubt(ApproximationWarning, message))
     fit = mode.fit.conditional
-    bounded = fit.model.family.outcome in ("binary", "ordinal")
+    bounded = fit.model.family.outcome == "binary" or fit.model.family.n_responses > 1
     if bounded and options.latent == "laplace" and options.method != "mcmc":
         # Far from zero and very uncertain: the posterior of f is too skewed for a Gaussian.
         skewed = (np.abs(fit.fitted) > 3) & (fit.variances > 4 * fit.model.family.link.spread)

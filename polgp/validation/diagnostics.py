@@ -25,16 +25,17 @@ def plot_diagnostics(fitted: Fitted) -> Figure:
     binomial = model.family.outcome == "binary"
     with_pit = not binomial or model.outcomes.trials is not None
     scores = left_out(fitted, with_pit).scores
-    labels = {"binary": f"probability of {name}", "ordinal": f"category of {name}, from 0"}
+    several = model.family.n_responses > 1
+    label = f"category of {name}, from 0" if several else "probability of " * binomial + name
     # With few possible outcomes, single residuals only draw one stripe for each.
-    striped = not with_pit or model.family.outcome == "ordinal"
+    striped = not with_pit or several
     return plots.diagnostics(
         fitted=scores.predicted,
         residuals=model.outcomes.observed - scores.predicted,
         binned=binned_residuals(model, scores.predicted) if striped else None,
         pit=probability_transform(model, scores) if with_pit else None,
         calibration=calibration(model, scores.predicted) if binomial else None,
-        outcome=labels.get(model.family.outcome, name),
+        outcome=label,
     )
 
 

@@ -84,7 +84,7 @@ class Screen:
             f"predict new levels from the prior, write (1 | {name}).": levels
             for name, levels in _coded(fitted, False)
         }
-        if fitted.model.family.outcome == "ordinal":
+        if fitted.model.family.n_responses > 1:
             reason = f"The training rows lack that level of the outcome {response.name}."
             self._bars[reason] = self._outcomes
         self._caveats: dict[str, Levels | Range] = {
