@@ -12,7 +12,7 @@ import pandas as pd
 
 from polgp import storage, validation
 from polgp.display import curves, figures, summary
-from polgp.effects import components, margins, predictions, rowwise
+from polgp.effects import components, margins, predictions, random_effects, rowwise
 from polgp.effects.effects import Effects
 from polgp.errors import ExtrapolationWarning, OptionError
 from polgp.fitting import Fitted, checks
@@ -187,6 +187,13 @@ class GPResults:
         """
         return components.relevance(self._fitted, seed, split)
 
+    def random_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each group's own intercept and slopes, as deviations on the link scale.
+
+        One row for each `grouping`, `group` and `term`, with its posterior error and interval.
+        """
+        return random_effects.random_effects(self._fitted, alpha)
+
     # Model selection
 
     def loo(self, refit: bool = False) -> validation.CrossValidation:
@@ -287,6 +294,10 @@ class GPResults:
     def plot_components(self, *, alpha: float = 0.05, seed: int = 0) -> Figure:
         """A panel for each term of `components`; for each variable, if a term has over two."""
         return figures.components(self._fitted, alpha, seed)
+
+    def plot_random_effects(self, *, alpha: float = 0.05) -> Figure:
+        """`random_effects` in order of size, with a panel for each grouping and term."""
+        return figures.group_effects(self._fitted, alpha)
 
     def plot_diagnostics(self) -> Figure:
         """Leave-one-out residuals, beside LOO-PIT or, for binary outcomes, a calibration curve."""

@@ -49,7 +49,10 @@ class SmoothAtom:
 @dataclass(frozen=True, eq=False)
 class GroupAtom:
     label: str
-    group: FactorAtom
+    group: tuple[FactorAtom, ...]  # the columns whose combinations are the groups
+    intercept: bool
+    slopes: tuple[tuple[FactorAtom, ...], ...]  # products of factors
+    correlated: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,8 @@ _TOKEN = re.compile(rf"{BACKTICKED}|{STRING}|{NUMBER}|{NAME}|%in%|\*\*|\S")
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 _OPERATORS = ("+", "-", "*", "/", ":", "**", "^", "%in%")
 _RANDOM_FORM = (
-    "Write a random intercept as (1 | g), in brackets, and a curve for each group as gp(x, by=g)."
+    "Write (1 | g), (x | g), (0 + x | g) or (x || g), with g a column, a:b or a/b; and a curve for "
+    "each group as gp(x, by=g)."
 )
 
 
@@ -144,9 +145,12 @@ def _uses(atom: Atom) -> list[tuple[FactorAtom, str]]:
         return [(atom, "predictor")]
     if isinstance(atom, OffsetAtom):
         return [(atom.factor, "offset")]
-    inputs = atom.inputs if isinstance(atom, SmoothAtom) else ()
-    groups = [(atom.group, "group")] if atom.group else []
-    return [(factor, "predictor") for factor in inputs] + groups
+    groups: tuple[FactorAtom, ...]
+    if isinstance(atom, SmoothAtom):
+        inputs, groups = atom.inputs, (atom.group,) if atom.group else ()
+    else:
+        inputs, groups = tuple(itertools.chain(*atom.slopes)), atom.group
+    return [(factor, "predictor") for factor in inputs] + [(group, "group") for group in groups]
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -266,19 +270,54 @@ class _Skeleton:
             inner = list(_pieces(piece[1:-1]))
             if "|" not in inner:
                 return f"({self._write(inner)})"
-            if inner[:2] != ["1", "|"] or len(inner) != 3:
-                raise FormulaError(
-                    f"{piece} is not supported. {_RANDOM_FORM} For nested or combined groups, "
-                    "make a column that names each row's group."
-                )
-            group = read_group(_parse_piece(inner[2], self.reader), self.reader)
-            return self._name(GroupAtom(f"(1 | {group.label})", group))
+            return self._write_grouped(piece, inner)
         if piece[0] not in "`{" and not re.match(NAME, piece):
             raise FormulaError(
                 f"{piece} cannot be a term. Write column names without quotes (unusual ones in "
                 "backticks), and put arithmetic inside I(), as in I(2 * x)."
             )
         return self._name(read_atom(_parse_piece(piece, self.reader), self.reader))
+
+    def _write_grouped(self, piece: str, inner: list[str]) -> str:
+        """(slopes | groups), as one atom for each of the groups that a/b expands to."""
+        bar = inner.index("|")
+        correlated = inner[bar + 1 : bar + 2] != ["|"]
+        left, right = inner[:bar], inner[bar + 2 - correlated :]
+        names, operators = right[::2], right[1::2]
+        if (
+            not left
+            or len(right) % 2 == 0
+            or set(operators) - {":", "/"}
+            or not all(name[0] in "`'\"" or re.match(NAME, name) for name in names if name != ".")
+            or "." in names
+        ):
+            raise FormulaError(f"Cannot read {piece}. {_RANDOM_FORM}")
+        terms = self.expand(left, piece)
+        slopes: list[Any] = sorted(filter(None, terms), key=len)
+        if not terms or not all(isinstance(atom, FactorAtom) for term in slopes for atom in term):
+            raise FormulaError(f"{piece} needs an intercept or plain slopes. {_RANDOM_FORM}")
+        groups = [read_group(_parse_piece(name, self.reader), self.reader) for name in names]
+        labels = [group.label for group in groups]
+        if len(set(labels)) < len(labels):
+            raise FormulaError(f"{piece} names a group twice. {_RANDOM_FORM}")
+        if any(set(labels) & set(atom.expression.variables) for term in slopes for atom in term):
+            raise FormulaError(
+                f"{piece} has a slope that is constant within each group. Remove it from the term."
+            )
+        written = " ".join(left).replace(" : ", ":") if slopes else "1"
+        bars = "|" if correlated or not slopes else "||"
+        ends = [end for end, operator in enumerate([*operators, "/"], 1) if operator == "/"]
+        atoms = [
+            GroupAtom(
+                f"({written} {bars} {':'.join(labels[:end])})",
+                tuple(groups[:end]),
+                () in terms,
+                tuple(slopes),
+                correlated,
+            )
+            for end in ends
+        ]
+        return f"({' + '.join(map(self._name, atoms))})"
 
     def _name(self, atom: Atom) -> str:
         key = (type(atom), atom.label)

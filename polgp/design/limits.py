@@ -4,6 +4,7 @@ MAX_ROWS = 5_000_000
 MAX_INPUTS = 50
 MAX_LEVELS = 1_000
 MAX_JOINT_LEVELS = 50  # a larger factor enters the linear trend alone
+MAX_CORRELATED, MAX_GROUP_COEFFICIENTS = 10, 30  # of one group, in (... | g) and (... || g)
 MAX_TREND_CELLS = 300_000_000
 MAX_COLUMNS_PAST_ROWS = 2_000  # a trend wider than its rows is searched for aliases up to this
 MAX_ORDINAL_LEVELS = 20

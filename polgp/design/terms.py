@@ -11,6 +11,7 @@ from polgp.design.atoms import FactorAtom, GroupAtom, SmoothAtom
 from polgp.design.factors import Cases, Factor, group_factor, variable_factor
 from polgp.design.formula import Formula
 from polgp.design.frames import looks_continuous
+from polgp.design.groups import Coefficient, Combinations, coefficients_of
 from polgp.design.variables import spread_of
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, FormulaError, SizeError
@@ -50,6 +51,8 @@ class WrittenTerm:
     smooths: tuple[Smooth, ...]
     group: int | None = None  # the column of X with the group's code
     trend_columns: tuple[int, ...] = ()  # columns of H that joined the trend on its behalf
+    coefficients: tuple[Coefficient, ...] = ()  # that each group has, in a term such as (x | g)
+    correlated: bool = True  # those are
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,11 @@ class TermBuilder:
             terms.append(WrittenTerm("", (Smooth(tuple(inputs)),)))
         for term in formula.random:
             if isinstance(term, GroupAtom):
-                terms.append(WrittenTerm(term.label, (), self._add_group(term.group)))
+                group, own = (
+                    self._add_group(*term.group),
+                    coefficients_of(term, self.factors, self._add),
+                )
+                terms.append(WrittenTerm(term.label, (), group, (), own, term.correlated))
                 continue
             label = ":".join(atom.label for atom in term)
             smooths = tuple(self._smooth(atom) for atom in term)
@@ -134,7 +141,11 @@ class TermBuilder:
                     )
         return Smooth(inputs, atom.kernel, atom.ard, atom.period, atom.distance)
 
-    def _add_group(self, atom: FactorAtom) -> int:
+    def _add_group(self, *atoms: FactorAtom) -> int:
+        parts = [self._group(atom) for atom in atoms]
+        return self._add(parts[0] if len(parts) == 1 else Combinations.of(parts, self.rows), True)
+
+    def _group(self, atom: FactorAtom) -> Factor:
         factor = group_factor(atom.label, self.rows)
         variable = self.rows.variables[atom.label]
         if (
@@ -148,7 +159,7 @@ class TermBuilder:
                 f"change with it, write gp(x, {atom.label}); or cut it into groups with pd.qcut. "
                 "If its values are codes, convert them with .astype('category')."
             )
-        return self._add(factor, group=True)
+        return factor
 
     def _add(self, factor: Factor, group: bool = False) -> int:
         key = (factor.expression.label, factor.coder is not None, group)

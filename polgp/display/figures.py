@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from polgp.effects.components import (
     term_variables,
 )
 from polgp.effects.contrasts import variable_of
+from polgp.effects.random_effects import random_effects
 from polgp.effects.response import encode, is_linear
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
@@ -80,10 +82,21 @@ def components(fitted: Fitted, alpha: float, seed: int) -> Figure:
     grids = {term_label(design, term): _between_rows(design, term, data) for term in design.terms}
     frame = pd.concat([data, *grids.values()], ignore_index=True)
     owner = np.repeat(["", *grids], [len(data), *map(len, grids.values())])
-    panels = []
-    for title, component in decompose(fitted, frame, seed).items():
+    panels, found = [], decompose(fitted, frame, seed)
+    design, frame = _with_combinations(design, frame)
+    for title, component in found.items():
         panels += _panels(design, frame[np.isin(owner, ["", title])], title, component, alpha)
     return plots.components(panels, ylabel=f"Contribution to {quantity(fitted, 'link')}")
+
+
+def _with_combinations(design: Design, frame: pd.DataFrame) -> tuple[Design, pd.DataFrame]:
+    """With groups such as a:b as variables of their own."""
+    X, variables, frame = design.encode(frame).X, dict(design.variables), frame.copy()
+    for column in {term.group for term in design.terms if term.group is not None}:
+        coder = design.recipe.sources[column].factor.coder
+        if coder is not None and (name := design.inputs[column].name) not in variables:
+            variables[name], frame[name] = coder, np.array(coder.levels)[X[:, column].astype(int)]
+    return replace(design, variables=variables), frame
 
 
 def _between_rows(design: Design, term: WrittenTerm, data: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +106,7 @@ def _between_rows(design: Design, term: WrittenTerm, data: pd.DataFrame) -> pd.D
         return data[:0]
     groups = [data]
     if term.group is not None:
-        by = design.inputs[term.group].variables[0]
+        by = list(design.inputs[term.group].variables)
         groups = [rows for _, rows in data.groupby(by, observed=True)]
     if len(groups) > _MOST_GRIDS:
         return data[:0]
@@ -153,11 +166,16 @@ def _one_period(design: Design, title: str, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**{name: start + (rows[name] - start) % smooths[0].period})
 
 
+def group_effects(fitted: Fitted, alpha: float) -> Figure:
+    xlabel = f"Group's own effect on {quantity(fitted, 'link')}"
+    return plots.caterpillars(random_effects(fitted, alpha), xlabel=xlabel)
+
+
 def sampled_hyperparameters(fitted: Fitted, method: str) -> dict[str, Any]:
     """Each free hyperparameter's draws (chains, draws), in the data's units."""
     chains, space = fitted.posterior.chains, fitted.model.space
     if chains is None:
         raise OptionError(f"{method}() needs draws. Fit with method='mcmc'.")
-    values = space.in_data_units(chains[..., :-1])
+    values = fitted.model.in_data_units(chains[..., :-1])
     free = {space.names[index]: values[..., index] for index in np.flatnonzero(space.free)}
     return free or {"log_likelihood": chains[..., -1]}

@@ -124,7 +124,7 @@ def _kernel_terms(
         columns = _trend_columns(design, term)
         values = drawn[: len(at.first)] + rows.H[at.first][:, columns] @ paths.beta[columns]
         values += 0 if term.label else paths.pairs
-        group = None if term.group is None else design.inputs[term.group].variables[0]
+        group = None if term.group is None else design.inputs[term.group].name
         found[term_label(design, term)] = Component(
             term_variables(design, term), group, values, at.point_of, at.shared is not None
         )

@@ -24,7 +24,8 @@ class Placement(NamedTuple):
 
 
 def term_inputs(term: WrittenTerm) -> list[int]:
-    return sorted({j for smooth in term.smooths for j in smooth.inputs})
+    slopes = [j for own in term.coefficients for j in (*own.numeric, *dict(own.levels))]
+    return sorted({*slopes, *(j for smooth in term.smooths for j in smooth.inputs)})
 
 
 def shared_curve(design: Design, term: WrittenTerm) -> int | None:
@@ -37,13 +38,13 @@ def shared_curve(design: Design, term: WrittenTerm) -> int | None:
     # A trend and a season may share an input.
     periods = [smooth.period for smooth in term.smooths]
     alike.sort(key=lambda i: [smooth.period for smooth in design.terms[i].smooths] != periods)
-    return alike[0] if alike and term.group is not None else None
+    return alike[0] if alike and term.group is not None and term.smooths else None
 
 
 def place(design: Design, term: WrittenTerm, X: Array) -> Placement:
     own = term_inputs(term)
     first, point_of = distinct(X[:, own + ([] if term.group is None else [term.group])])
-    if term.group is None or (term.smooths and shared_curve(design, term) is None):
+    if term.group is None or (own and shared_curve(design, term) is None):
         return Placement(Points(X[first]), point_of, first)
     shared, levels = X[distinct(X[:, own])[0]], design.inputs[term.group].n_levels
     grid = int(np.clip(_GRID_POINTS // levels, _LEAST_GRID, 10 * _LEAST_GRID))

@@ -87,7 +87,7 @@ class Fitted:
             weights = np.full(len(thetas), 1 / len(thetas))
         elif self.options.method == "integrate":
             weights, thetas = posterior.weights, posterior.thetas
-        return weights, self.model.space.in_data_units(thetas)
+        return weights, self.model.in_data_units(thetas)
 
     @property
     def hyperparameters(self) -> dict[str, float]:

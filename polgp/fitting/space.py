@@ -39,7 +39,9 @@ def build_space(defaults: Sequence[Parameter], options: Options) -> Space:
                 raise OptionError(f"{name!r} (in {argument}) is not in this model. {hint}")
     parameters = []
     for index, parameter in enumerate(defaults):
-        if parameter.name in fixed:
+        if parameter.role == "correlation" and parameter.name in fixed:
+            pass  # its term has fixed it, together with the others
+        elif parameter.name in fixed:
             theta = _coordinate(parameter, fixed, names[index - 1])
             parameter = replace(parameter, start=theta, lower=theta, upper=theta)
         elif parameter.name in options.priors:

@@ -9,6 +9,7 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design import Design, Smooth
 from polgp.fitting.anova import is_in_trend, read_anova
+from polgp.fitting.grouped import read_grouped
 from polgp.fitting.options import Options
 from polgp.hyper.dependence import is_nested
 from polgp.hyper.priors import HalfNormal, Normal
@@ -52,6 +53,11 @@ def read_terms(
         if options.kernel == "anova" and not term.label:
             anova, own = read_anova(design, term.smooths[0].inputs, spread, linear)
             kernels.append(anova)
+            parameters += own
+            continue
+        if any(own.numeric or own.levels for own in term.coefficients):
+            grouped, own = read_grouped(design, term, options, amplitude)
+            kernels.append(grouped)
             parameters += own
             continue
         factors, own = [], [amplitude]

@@ -14,8 +14,10 @@ from polgp.families import Family, Outcomes
 from polgp.kernels import PairwiseProducts
 from polgp.latent.space import Space
 from polgp.solvers.prior import Layout, Prior, Representation
-from polgp.terms import Anova
+from polgp.terms import Anova, Grouped
 from polgp.terms.basis import Rows, Trend
+
+_ROWS_A_GROUP = 8  # enough to tell a group's own effects from the noise
 
 
 def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
@@ -93,6 +95,16 @@ class Model:
         values, edges = self.space.values(theta), self.parameter_edges
         return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
 
+    def in_data_units(self, thetas: Array) -> Array:
+        """The hyperparameters as users see them, along the last axis."""
+        values, shown = self.space.values(thetas), self.space.in_data_units(thetas)
+        for term, start in zip(self.kernels, self.parameter_edges, strict=False):
+            if isinstance(term, Grouped) and term.n_parameters > 1:
+                for index in np.ndindex(thetas.shape[:-1]):
+                    own = (*index, slice(start, start + term.n_parameters))
+                    shown[own] = term.at(values[own]).reported()
+        return shown
+
     @property
     def is_anova(self) -> bool:
         return bool(self.kernels) and isinstance(self.kernels[0], Anova)
@@ -135,9 +147,19 @@ class Model:
         n = len(self.rows)
         if n <= size:
             return self
+        group = self._small_groups(size / n) if group is None else group
         codes = np.arange(n) if group is None else self.rows.points.x[:, group].astype(np.intp)
         lots = np.random.default_rng(0).random(codes.max() + 1)[codes]
         return self.take(np.flatnonzero((lots <= np.partition(lots, size)[size])[self.row_of]))
+
+    def _small_groups(self, share: float) -> int | None:
+        """The column of the finest grouped term, if a sample would leave its groups few rows."""
+        x = self.rows.points.x
+        counts: dict[Any, float] = {
+            k.group: x[:, k.group].max() + 1 for k in self.kernels if isinstance(k, Grouped)
+        }
+        finest = max(counts, key=counts.__getitem__, default=None)
+        return finest if share * len(x) < _ROWS_A_GROUP * counts.get(finest, 0) else None
 
     def take(self, observations: Indices) -> Model:
         keep = np.bincount(self.row_of[observations], minlength=len(self.rows)) > 0

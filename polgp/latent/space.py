@@ -21,7 +21,7 @@ class Parameter:
     """`start` and the bounds are coordinates. Equal bounds hold the parameter fixed."""
 
     name: str
-    role: str  # "amplitude", "lengthscale", "shape" or "family"
+    role: str  # "amplitude", "lengthscale", "shape", "correlation" or "family"
     start: float
     lower: float
     upper: float

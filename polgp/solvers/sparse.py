@@ -202,6 +202,14 @@ class SparseSolver(Solver):
             total[rows] += same * row_dot(loadings, partners)
         return total
 
+    def group_moments(self, term: int, solution: Solution) -> tuple[Array, Array]:
+        number = self.prior.layout.local
+        for own, covariances in zip(self.design.groupings, self._level_covariances, strict=True):
+            for place in (at for index, at in own.places.items() if number[index] == term):
+                u = own.by_level(solution.local_weights[:, None])
+                return u[:, place, 0], covariances[:, place, place]
+        return super().group_moments(term, solution)
+
     def residual(self, location: Array, weights: Array) -> Array:
         return self.block.pull(self.precision * location)[:, None] - self._onto_groups(weights)
 

@@ -17,9 +17,11 @@ from scipy.linalg import blas
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Points
-from polgp.linalg import cholesky, invert_lower, row_dot, scale_rows
+from polgp.linalg import cholesky, chunks, invert_lower, row_dot, scale_rows
 from polgp.solvers.draws import Draws
 from polgp.solvers.prior import Prior, ScaledPrior
+from polgp.solvers.sparse_design import GroupDesign
+from polgp.terms import Grouped
 
 
 class Solution(NamedTuple):
@@ -151,6 +153,19 @@ class Solver:
     ) -> Array | float:
         """Given the weights, of each functional with its partner in the other set: (q,)."""
         return 0.0
+
+    def group_moments(self, term: int, solution: Solution) -> tuple[Array, Array]:
+        """Of a grouped term's standardised coefficients: (levels, k) and (levels, k, k)."""
+        own, points = Grouped.of(self.prior.kernels[term]), self.prior.rows.points
+        Z = GroupDesign(points, [own]).at(points, [own.root]).tocsc()
+        k, taken = own.size, []
+        for part in chunks(Z.shape[1] // k, k * len(points)):
+            columns = Z[:, k * part.start : k * part.stop].toarray()
+            both = (
+                side.reshape(len(points), -1, k) for side in (columns, self.solve(columns).alpha)
+            )
+            taken.append(np.einsum("ngi,ngj->gij", *both))
+        return (Z.T @ solution.alpha).reshape(-1, k), np.eye(k) - np.concatenate(taken)
 
     def residual(self, location: Array, weights: Array) -> Array:
         """The sites' locations less the features' part under each column of weights: (n, draws),

@@ -19,6 +19,7 @@ from polgp.design.derived import DatePart, Derived, Shift
 from polgp.design.design import Design, Encoded, Recipe
 from polgp.design.expressions import Expression
 from polgp.design.factors import Cases, Factor
+from polgp.design.groups import Coefficient, Combinations
 from polgp.design.panel import Panel
 from polgp.design.response import Response, ResponseReader
 from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
@@ -128,7 +129,15 @@ _DESIGN = [
     ),
     Record("input", Input, "name variables kind centre scale n_levels"),
     Record("input source", InputRecipe, "factor origin unit"),
-    Record("written term", WrittenTerm, "label smooths group trend_columns"),
+    Record(
+        "written term", WrittenTerm, "label smooths group trend_columns coefficients correlated"
+    ),
+    Record("group coefficient", Coefficient, "name numeric levels"),
+    Record(
+        "combined groups",
+        Combinations,
+        "label expression state coder fields spans_intercept logical steps parts cells",
+    ),
     Record("smooth", Smooth, "inputs kernel ard period distance"),
     Record("trend columns", ColumnBlock, "term parts names dropped", shared=True),
     Record("coded factor", Part, "factor names coding negated"),

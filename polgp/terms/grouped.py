@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.kernels import Points
+from polgp.kernels import Kernel, Points
 from polgp.kernels.stationary import differ
 from polgp.linalg import row_dot
 
@@ -51,6 +51,12 @@ class Grouped:
 
     factors: ClassVar[tuple[()]] = ()
     is_squared_exponential: ClassVar[bool] = True  # its slopes have no roughness of their own
+
+    @staticmethod
+    def of(term: Grouped | Kernel) -> Grouped:
+        """Fits that were saved early hold a random intercept as a kernel with no factors."""
+        assert term.group is not None
+        return term if isinstance(term, Grouped) else Grouped(term.group, np.array([term.sigma]))
 
     @property
     def size(self) -> int:
@@ -114,6 +120,13 @@ class Grouped:
             change[i, j] = (1 - partial[i, j] ** 2) * left[i, j]
             change[i, j + 1 :] = -partial[i, j] * factor[i, j + 1 :]
         return np.linalg.solve(factor, changes)[: self.n_parameters].astype(float)
+
+    def reported(self) -> Array:
+        """The standard deviations and correlations of the covariates' own coefficients."""
+        root = self.standardiser @ self.root
+        sd = np.linalg.norm(root, axis=1)
+        correlations = (root @ root.T / np.outer(sd, sd))[np.tril_indices(self.size, -1)]
+        return np.append(sd, correlations)[: len(self.values)]
 
     def inner_gradient(self, inner: Array) -> Array:
         """In θ, given rootᵀ times the gradient in the root: (k, k)."""

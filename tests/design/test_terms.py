@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polgp.design import Smooth, WrittenTerm, build_design
+from polgp.design.groups import Coefficient
 from polgp.errors import OptionError
 
 
@@ -41,7 +42,7 @@ def test_columns_of_x(data):
         [design.inputs[0].centre, design.inputs[0].scale], [logs.mean(), logs.std(ddof=0)]
     )
     assert_array_equal(design.encoded.offset, data.z)
-    assert design.terms[1] == WrittenTerm("(1 | female)", (), 4)
+    assert design.terms[1] == WrittenTerm("(1 | female)", (), 4, coefficients=(Coefficient(),))
     assert [v.role for v in design.variables.values()] == [*["predictor"] * 4, "group", "offset"]
 
 

@@ -46,6 +46,8 @@ KINDS = {
     "hsgp": ("y ~ gp(x) + z", {"approx": "hsgp", "rank": 20}),
     "periodic": ("y ~ gp(x, kernel='periodic', period=4) + (1 | unit)", {"rank": 16}),
     "panel": ("y ~ gp(x):gp(z) + gp(year, by=unit, kernel='exponential')", {"groups": "unit"}),
+    "random slopes": ("y ~ x + (x + party | unit) + (1 | unit:party)", {}),
+    "mixed logit": ("vote ~ x + (x || unit)", {"family": "binomial", "kernel": "none"}),
     "sphere": ("y ~ gp(x, z, distance='sphere')", {}),
     "weighted": ("y ~ x + z", {"weights": "w", "ard": False}),
     "priors": (

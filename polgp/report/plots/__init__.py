@@ -7,10 +7,12 @@ Single plots take `ax=` and return the Axes; plots with several panels return th
 from polgp.report.plots.checks import diagnostics, pointwise, trace
 from polgp.report.plots.curves import Panel, components, curve
 from polgp.report.plots.effects import whiskers
+from polgp.report.plots.groups import caterpillars
 from polgp.report.plots.maps import surface
 
 __all__ = [
     "Panel",
+    "caterpillars",
     "components",
     "curve",
     "diagnostics",
