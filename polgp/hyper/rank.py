@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.hyper.representation import Policy, ranked_layout
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.laplace import Approximation
 from polgp.latent.model import Model
 from polgp.latent.projection import Moved, Projection
-from polgp.posterior.sums import Adder, Sums
+from polgp.posterior.sums import Adder, Sums, data_covariance
+from polgp.solvers.prior import Layout
 from polgp.terms.basis import Move, Rows
 
 FIRST_RANK = 64
@@ -35,6 +35,12 @@ class Probes:
     base: Rows
     effects: Sequence[Sequence[tuple[float, Move]]]
     subgroups: Array  # (groups, rows): averaging weights
+
+    def thinned(self, step: int) -> Probes:
+        some = slice(None, None, step)
+        effects = [[(sign, move[some]) for sign, move in parts] for parts in self.effects]
+        members = self.subgroups[:, some][self.subgroups[:, some].any(axis=1)]
+        return Probes(self.base[some], effects, members / members.sum(axis=1, keepdims=True))
 
 
 class Reading(NamedTuple):
@@ -72,6 +78,8 @@ def read(conditional: Conditional, probes: Probes) -> Reading:
         for _, span in conditional.prior.incomplete:
             carried += (sums.features[:, span] ** 2).sum(axis=1)
         variances = ((sums.loadings @ conditional.solver.root) ** 2).sum(axis=1)
+        if conditional.solver.has_remainder:  # the block, too, is an approximation to be judged
+            variances = data_covariance([sums]).diagonal()
         found.append(np.array([sums.mean, variances, carried]))
     effects, variances, carried = np.hstack(found)
     return Reading(effects, variances, carried, *conditional.marginals(probes.base[::3]))
@@ -102,7 +110,7 @@ def warm_start(previous: Conditional | None, model: Model) -> Array | None:
 def settle(
     model: Model,
     coarse: Conditional,
-    policy: Policy,
+    layout_at: Callable[[int], Layout],
     rank: int,
     highest: int,
     probes: Probes,
@@ -113,8 +121,7 @@ def settle(
     start = warm_start(coarse, model)
     while True:
         tick()
-        layout = ranked_layout(model, theta, policy, 2 * rank)
-        evidence = Evidence(model, layout, start)
+        evidence = Evidence(model, layout_at(2 * rank), start)
         fine = evidence(theta, SETTLED_TOLERANCE)
         finer = read(fine.conditional, probes)
         distance = reading.distance(finer)
