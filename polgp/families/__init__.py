@@ -1,23 +1,16 @@
-"""Likelihoods and links."""
+"""Likelihoods and links. A `Family` with a `name`, in any file here, is one that `gp` offers."""
+
+from importlib import import_module
+from pkgutil import iter_modules
 
 from polgp.families.base import Family, LatentScale, Nuisance, Outcomes
-from polgp.families.binomial import Binomial
-from polgp.families.continuous import Gaussian
-from polgp.families.counts import NegativeBinomial, Poisson
 from polgp.families.links import LINKS
-from polgp.families.ordinal import Ordinal
-from polgp.families.student_t import StudentT
 
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family
-    for family in (Gaussian, Binomial, Poisson, NegativeBinomial, StudentT, Ordinal)
+    kind.name: kind
+    for module in iter_modules(__path__)
+    for kind in vars(import_module(f"{__name__}.{module.name}")).values()
+    if isinstance(kind, type) and issubclass(kind, Family) and "name" in vars(kind)
 }
 
-__all__ = [
-    "FAMILIES",
-    "LINKS",
-    "Family",
-    "LatentScale",
-    "Nuisance",
-    "Outcomes",
-]
+__all__ = ["FAMILIES", "LINKS", "Family", "LatentScale", "Nuisance", "Outcomes"]

@@ -49,9 +49,10 @@ class Continuous(Family):
         if not index:
             return super().view(index, outcomes, marginals)
         free = 1 - np.minimum(marginals[0].leverage, _MOST_LEVERAGE)
-        squares = (outcomes.y - marginals[0].mean) ** 2 / free
-        squares += 1e-6 * np.median(squares) + 1e-300  # an exact zero would pull log σ to −∞
-        own = Outcomes(squares, frequency=outcomes.frequency)
+        squares = (outcomes.y - marginals[0].mean) ** 2
+        typical = np.minimum(squares, np.quantile(squares, 0.99)).mean()
+        squares += 1e-6 * typical * free + 1e-300  # an exact zero pulls log σ to −∞
+        own = Outcomes(squares, precision=1 / free, frequency=outcomes.frequency)
         return View(Spread(LINKS["log"], tail=self.tail), own, free)
 
     def mixing(self) -> tuple[Array, Array]:
@@ -102,25 +103,30 @@ class Gaussian(Continuous):
 
 @dataclass(frozen=True, eq=False)
 class Spread(Family):
-    """A continuous family as log σ sees it: f is log σ, and y a squared residual."""
+    """A continuous family as log σ sees it: f is log σ, and y a squared residual, whose
+    misfit is multiplied by `Outcomes.precision`."""
 
     tail: float = 0.0  # see `Continuous`
 
-    name = "spread"
     outcome = "continuous"
     links = ("log",)
 
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
-        typical = np.median(outcomes.y) * 2 if self.tail else outcomes.y.mean()
+        squares = outcomes.y * _stretch(outcomes)
+        typical = 2 * np.median(squares) if self.tail else squares.mean()
         return LatentScale(0.5 * float(np.log(typical)), 1.0)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         squares, k = outcomes.y * self.link.inverse(-2 * f), self.tail
         misfit = (1 + k) * np.log1p(k * squares) / k if k else squares
-        return -f - 0.5 * (misfit + np.log(2 * np.pi))
+        return -f - 0.5 * (_stretch(outcomes) * misfit + np.log(2 * np.pi))
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
         squares = outcomes.y * self.link.inverse(-2 * f)
         damping = 1 / (1 + self.tail * squares)
-        pull = (1 + self.tail) * squares * damping
+        pull = _stretch(outcomes) * (1 + self.tail) * squares * damping
         return pull - 1, 2 * pull * damping, -4 * pull * damping * (2 * damping - 1)
+
+
+def _stretch(outcomes: Outcomes) -> Array | float:
+    return 1.0 if outcomes.precision is None else outcomes.precision

@@ -87,7 +87,11 @@ def _step(predictor: Predictor, rows: Indices) -> Array:
         scores = own.surprise(view, model.weights, own.mean)[0]
         marginals[index] = own.marginal(own.mean + own.step(scores))
     view = family.view(0, model.outcomes, marginals)
-    scores, precisions = main.surprise(view, model.weights, main.mean)
+    # Only what the further functions change: a Fisher step would overshoot on the rest.
+    scores, precisions = np.subtract(
+        main.surprise(view, model.weights, main.mean),
+        main.surprise(View(family, model.outcomes), model.weights, main.mean),
+    )
     narrowing = (main.covariance**2 * precisions).sum(axis=1) / main.variance[main.own]
     stretch = 1 / np.maximum(1 + narrowing, 0.1)
     shift = stretch * (main.covariance * scores).sum(axis=1)

@@ -122,6 +122,25 @@ def test_derivatives(name):
     check_derivatives(*case(name)[:2])
 
 
+@pytest.mark.parametrize(
+    ("name", "link"), [(name, link) for name, kind in FAMILIES.items() for link in kind.links]
+)
+def test_any_family_has_true_derivatives_and_a_density_that_sums_to_one(name, link):
+    """A new family is tested here without being listed."""
+    likelihood = family(name, link)
+    support = {"continuous": np.sinh(np.linspace(-9, 9, 9_001)), "count": np.arange(3_000.0)}
+    y = support.get(likelihood.outcome, np.arange(likelihood.categories or 2.0))
+    outcomes = Outcomes(np.resize(y[y >= 0], 4))
+    own = likelihood.parameters(outcomes, 1.0, True)
+    typical = [p.typical for p in own]
+    likelihood = likelihood.at(
+        np.cumsum(typical) if own and own[-1].transform == "gap" else typical
+    )
+    check_derivatives(likelihood, outcomes)
+    density = np.exp(likelihood.log_density(Outcomes(y), np.full(len(y), 0.3)))
+    assert density @ np.gradient(y) == pytest.approx(1, abs=1e-4)
+
+
 @pytest.mark.parametrize("errors", [stats.norm(), stats.t(3)], ids=["normal", "t"])
 def test_spread_is_the_likelihood_of_log_sigma(errors):
     likelihood = Spread(LINKS["log"], tail=1 / errors.args[0] if errors.args else 0.0)

@@ -165,3 +165,14 @@ def test_clustered_errors_are_those_of_weighted_least_squares():
     assert_allclose(fit.params, reference.params, atol=1e-4)
     assert_allclose(fit.bse, reference.bse, rtol=0.08)  # CR2 is the more cautious
     assert (fit.bse > 1.5 * weighted.fit().bse).all()
+
+
+@pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
+@pytest.mark.parametrize("family", ["gaussian", "student_t"])
+def test_an_outcome_without_noise_over_half_its_range(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=150)
+    data = pd.DataFrame({"x": x, "y": np.where(x < 0, 0, x + rng.normal(size=150))})
+    fit = gp("y ~ x", data, family, noise="~ gp(x)")
+    quiet, loud = np.exp(log_sigma(fit, pd.DataFrame({"x": [-1.0, 1.0]}))[0])
+    assert quiet < 0.05 and 0.4 < loud < 2
