@@ -169,6 +169,15 @@ def test_a_renamed_class_and_field_read_and_write_the_same_file():
     assert Decoder(new, [])(node) == New(2.0, 1.0)
 
 
+def test_equal_arrays_are_stored_once_and_come_back_apart():
+    x, encode = np.arange(6.0), Encoder(schema())
+    given = [x, x.copy(), x.view(np.int64), x.reshape(2, 3), x[::-1], np.array(1.0), x[:0]]
+    found = Decoder(schema(), encode.arrays)(encode(given))
+    assert len(encode.arrays) == len(given) - 1 and not np.shares_memory(*found[:2])
+    for mine, theirs in zip(found, given, strict=True):
+        np.testing.assert_array_equal(mine, theirs, strict=True)
+
+
 def test_a_class_without_a_record_is_not_saved_as_its_base():
     class Narrower(Normal):
         pass

@@ -5,6 +5,7 @@ import json
 import os
 import uuid
 import zipfile
+import zlib
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +28,12 @@ def _member(index: int) -> str:
     return f"arrays/{index}.npy"
 
 
+def _is_worth_deflating(array: np.ndarray) -> bool:
+    """Measurements at full precision barely shrink, and trying takes most of a save's time."""
+    sample = array.flat[:4096].tobytes()
+    return len(zlib.compress(sample, 1)) < 0.85 * len(sample)
+
+
 def write_archive(path: Path, document: Document) -> None:
     """The file appears whole or not at all, and an earlier one survives a failure."""
     header = {"format": FORMAT, "version": document.version, "polgp": version("polgp")}
@@ -39,6 +46,8 @@ def write_archive(path: Path, document: Document) -> None:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 archive.writestr(_DOCUMENT, text)
                 for index, array in enumerate(document.arrays):
+                    deflate = _is_worth_deflating(array)
+                    archive.compression = zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
                     with archive.open(_member(index), "w", force_zip64=True) as member:
                         np.save(member, array, allow_pickle=False)
             file.flush()

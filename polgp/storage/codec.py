@@ -4,6 +4,7 @@ Numbers, text, None and lists stand for themselves. A record is `{name: {field: 
 other value `{tag: [parts]}`. Reading either calls its `build` and no other code.
 """
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -79,7 +80,8 @@ class Encoder:
         self.arrays = list(arrays)
         self.shared: list[Any] = []
         self.stand_ins: set[str] = set()  # types in object arrays that were kept as text
-        self._seen: dict[int, tuple[Any, Any]] = {}  # holds each object, so its id stays its own
+        self._positions: dict[Any, int] = {}  # in `arrays`, by content
+        self._seen: dict[int, tuple[Any, int]] = {}  # holds each object, so its id stays its own
 
     def __call__(self, value: Any) -> Any:
         if value is None or type(value) in (str, bool, int):
@@ -88,16 +90,12 @@ class Encoder:
             return value if math.isfinite(value) else {"float": str(value)}
         if isinstance(value, list):
             return [self(item) for item in value]
-        if id(value) in self._seen:
-            return self._seen[id(value)][1]
         if isinstance(value, np.ndarray):
             if value.dtype.kind in "OT":
                 return {"objects": [list(value.shape), [self._cell(v) for v in value.flat]]}
-            return self._refer(value, "array", self.arrays, value)
+            return {"array": self._position(value)}
         if record := self.records.get(type(value)):
-            fields = {name: self._field(part) for name, part in record.split(value).items()}
-            node = {record.name: fields}
-            return self._refer(value, "shared", self.shared, node) if record.shared else node
+            return self._shared(record, value) if record.shared else self._record(record, value)
         if isinstance(value, tuple) and type(value).__module__.startswith("polgp."):
             raise Unsupported(type(value).__name__)  # it would come back as a plain tuple
         for rule in self.rules:
@@ -107,13 +105,25 @@ class Encoder:
             return str(value)
         raise Unsupported(type(value).__name__)
 
-    def _refer(self, value: Any, tag: str, table: list[Any], entry: Any) -> Any:
-        table.append(entry)
-        self._seen[id(value)] = value, {tag: len(table) - 1}
-        return self._seen[id(value)][1]
+    def _position(self, array: np.ndarray) -> int:
+        """Equal arrays, such as a column and its cleaned copy, are stored once."""
+        digest = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8)).digest()
+        key = array.dtype, array.shape, array.flags.f_contiguous and array.ndim > 1, digest
+        if key not in self._positions:
+            self._positions[key] = len(self.arrays)
+            self.arrays.append(array)
+        return self._positions[key]
 
-    def _field(self, value: Any) -> Any:
-        return self(float(value) if isinstance(value, np.float64) else value)
+    def _record(self, record: Record, value: Any) -> Any:
+        fields = record.split(value).items()
+        plain = {name: float(v) if isinstance(v, np.float64) else v for name, v in fields}
+        return {record.name: {name: self(part) for name, part in plain.items()}}
+
+    def _shared(self, record: Record, value: Any) -> Any:
+        if id(value) not in self._seen:
+            self.shared.append(self._record(record, value))
+            self._seen[id(value)] = value, len(self.shared) - 1
+        return {"shared": self._seen[id(value)][1]}
 
     def _cell(self, value: Any) -> Any:
         try:
@@ -129,6 +139,7 @@ class Decoder:
     ) -> None:
         self.records = {record.name: record for record in schema.records}
         self.rules, self.arrays = {rule.tag: rule for rule in schema.rules}, arrays
+        self._used: set[int] = set()
         self.shared: list[Any] = []
         for node in shared:  # each refers only to earlier ones
             self.shared.append(self(node))
@@ -144,7 +155,9 @@ class Decoder:
         if tag == "float":
             return float(parts)
         if tag == "array":
-            return self.arrays[parts]
+            used = parts in self._used  # arrays that were only equal must not become one
+            self._used.add(parts)
+            return self.arrays[parts].copy("K") if used else self.arrays[parts]
         if tag == "shared":
             return self.shared[parts]
         if tag == "objects":
