@@ -67,6 +67,11 @@ class Conditional:
     def solution(self) -> Solution:
         return self.solver.solve(*self._targets)
 
+    def tilted(self, pull: Array) -> Solution:
+        """The solution with a further slope in the weights."""
+        location, shift = self._targets
+        return self.solver.solve(location, shift + pull)
+
     def given(self, sites: Sites) -> Conditional:
         """The same prior under other sites, reusing what has not changed."""
         other = Conditional(self.model, self.layout, self.theta, sites, self.constraint)

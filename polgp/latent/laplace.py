@@ -10,11 +10,13 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.families import Family
 from polgp.latent.conditional import Conditional, Sites
+from polgp.latent.group_mode import Expansion, integrate_groups
 from polgp.latent.model import Model
 from polgp.solvers.weights import Solution
 
 LEAST_PRECISION = 1e-10  # relative to a row's weight; only unitless latent scales come near it
 _STEP = 1e-5
+_NEAR_THE_MODE = 0.02  # for each row: the squared length of a Newton step, in its own precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,11 @@ def nudged_families(model: Model, theta: Array) -> Iterator[tuple[int, Family, F
         yield int(index), model.family_at(theta + step), model.family_at(theta - step), 2 * _STEP
 
 
-def kernel_gradient(conditional: Conditional, implicit: Solution | None = None) -> Array:
+def kernel_gradient(
+    conditional: Conditional, implicit: Solution | None = None, mode: Solution | None = None
+) -> Array:
     """The evidence's gradient in the kernels' parameters, with zeros for the family's."""
-    parts = conditional.solver.gradient(conditional.solution, implicit)
+    parts = conditional.solver.gradient(mode or conditional.solution, implicit)
     gradient = np.concatenate([*parts, np.zeros(len(conditional.theta))])
     return gradient[: len(conditional.theta)]
 
@@ -105,14 +109,26 @@ def _find_mode(
     return conditional, latent, False
 
 
+def _expansion(blank: Conditional, family: Family, start: Array, tolerance: float) -> Expansion:
+    model = blank.model
+    multilevel = model.is_multilevel and family.log_concave
+    rough = max(tolerance, _NEAR_THE_MODE * len(start)) if multilevel else tolerance
+    conditional, latent, converged = _find_mode(blank, family, start, rough)
+    joint = Expansion(conditional, latent, conditional.solution, converged)
+    if not multilevel:
+        return joint
+    return integrate_groups(joint, family, lambda own: sites_at(model, family, own), tolerance)
+
+
 def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation:
     """`blank` has the prior but not yet the sites; `start` is a guess at the distinct rows."""
     model = blank.model
     family = model.family_at(blank.theta)
     if family.gaussian:
         return _exact(blank.given(sites_at(model, family, np.zeros(len(model.offset)))), family)
-    conditional, expanded_at, converged = _find_mode(blank, family, start, tolerance)
-    solver, f = conditional.solver, conditional.fitted
+    found = _expansion(blank, family, start, tolerance)
+    conditional, mode = found.conditional, found.mode
+    solver, f = conditional.solver, model.prior_mean + mode.latent[model.row_of]
 
     def determinant_slope() -> Array:
         """∂(−½ log det)/∂f̂."""
@@ -120,8 +136,8 @@ def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation
         return -0.5 * solver.variances * model.collapse(change)
 
     def gradient() -> Array:
-        implicit = solver.solve(determinant_slope() / solver.precision)
-        total = kernel_gradient(conditional, implicit)
+        implicit = solver.solve(determinant_slope() / solver.precision, -found.pull)
+        total = kernel_gradient(conditional, implicit, mode)
         for index, up, down, width in nudged_families(model, blank.theta):
             score, precision, _ = np.subtract(
                 up.derivatives(model.outcomes, f), down.derivatives(model.outcomes, f)
@@ -132,8 +148,8 @@ def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation
             total[index] = model.weights @ change / width
         return total
 
-    evidence = _log_joint(conditional, family, conditional.solution) - 0.5 * solver.log_det
+    evidence = _log_joint(conditional, family, mode) - 0.5 * solver.log_det
     if tolerance > 1e-8:
         # Carry the determinant over the last step, so that a loose tolerance is smooth in θ.
-        evidence += float(determinant_slope() @ (conditional.solution.latent - expanded_at))
-    return Approximation(conditional, evidence, gradient, converged)
+        evidence += float(determinant_slope() @ (mode.latent - found.latent))
+    return Approximation(found.posterior, evidence, gradient, found.converged)

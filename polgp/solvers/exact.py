@@ -74,7 +74,7 @@ class ExactSolver(Solver):
         # Φ − KAΦ = W⁻¹AΦ, and the right side has no cancellation.
         yield slice(None), self.solved_features / self.precision[:, None]
 
-    def _local_variances(self) -> Array:
+    def local_variances(self) -> Array:
         return matrix_row_dot(self.inverse.matrix, self.block.K) / self.precision
 
     def data_root(self, rows: Indices) -> Array:

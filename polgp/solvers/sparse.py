@@ -106,7 +106,7 @@ class SparseSolver(Solver):
         """LᵀZᵀWΦ weights."""
         return self.block.whiten(self._crossed @ scale_rows(self._scale, weights))
 
-    def _onto_weights(self, u: Array) -> Array:
+    def _from_groups(self, u: Array) -> Array:
         """ΦᵀWZL u."""
         return scale_rows(self._scale, self._crossed.T @ self.block.coefficients(u))
 
@@ -117,7 +117,7 @@ class SparseSolver(Solver):
 
     def weights(self, z: Array, shift: Array | float = 0.0) -> Array:
         pull = self.block.pull(scale_rows(self.precision, z))
-        return super().weights(z, shift - self._onto_weights(self._solved(pull)))
+        return super().weights(z, shift - self._from_groups(self._solved(pull)))
 
     def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
         weights = self.weights(z, shift)
@@ -144,7 +144,15 @@ class SparseSolver(Solver):
         products = left.data[right.row] * right.data * entries
         return np.bincount(left.row[right.row], products, left.shape[0]).astype(float)
 
-    def _local_variances(self) -> Array:
+    def onto_weights(self, slope: Array) -> Array:
+        taken = self._from_groups(self._solved(self.block.pull(slope)))
+        return self.prior.transposed_times(slope) - taken
+
+    def local_variances(self) -> Array:
+        return self._given_weights
+
+    @cached_property
+    def _given_weights(self) -> Array:
         crosses = map(self._data_cross, chunks(len(self.precision), self.design.width**2))
         return np.concatenate([self._paired(cross, cross) for cross in crosses])
 
@@ -186,7 +194,7 @@ class SparseSolver(Solver):
 
     def adaptation(self, cross: Matrix) -> Array:
         if isinstance(cross, np.ndarray):  # a few sums
-            return self._onto_weights(self._solved(cross.T)).T
+            return self._from_groups(self._solved(cross.T)).T
         return cross @ self._adaptation
 
     def local_covariance(self, cross: Matrix) -> Array:

@@ -223,7 +223,7 @@ class VecchiaSolver(Solver):
     def _loadings(self) -> Iterator[tuple[slice, Array]]:
         yield slice(None), self.left
 
-    def _local_variances(self) -> Array:
+    def local_variances(self) -> Array:
         return self.factor.inverse[self.network.diagonal[self.network.place_of]]
 
     def data_root(self, rows: Indices) -> Array:

@@ -107,10 +107,15 @@ class Solver:
     def variances(self) -> Array:
         """Of f at the data's rows."""
         shared = np.concatenate([row_dot(R, moved) for _, R, moved in self._moved()])
-        return np.maximum(shared + self._local_variances(), 1e-300)
+        return np.maximum(shared + self.local_variances(), 1e-300)
 
-    def _local_variances(self) -> Array | float:
+    def local_variances(self) -> Array | float:
+        """Of f at the data's rows, given the weights."""
         return 0.0
+
+    def onto_weights(self, slope: Array) -> Array:
+        """A slope in f at the data's rows as one in the weights, once the block has adapted."""
+        return np.sum([slope[part] @ loadings for part, loadings in self._loadings()], axis=0)
 
     @property
     def freedom(self) -> float:
