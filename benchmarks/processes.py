@@ -58,6 +58,13 @@ def panel_errors(rng: Generator, v: SimpleNamespace) -> np.ndarray:
     return level + serial(rng, v.unit) + rng.normal(0, 0.3, len(v.unit))
 
 
+def with_own_effects(rng: Generator, n: int) -> Columns:
+    """Each group's intercept and slope in x, which correlate by a half, ride along as columns."""
+    columns = clustered(rng, n)
+    level, own = rng.normal(size=(2, CLUSTERS))[:, columns["group"]]
+    return columns | {"level": 0.7 * level, "tilt": 0.4 * (0.5 * level + 0.87 * own)}
+
+
 def linear(v: SimpleNamespace) -> np.ndarray:
     return 0.5 * v.x + 0.5 * v.z + 0.5 * v.d
 
@@ -104,6 +111,18 @@ SIMULATED = {
         formula="y ~ gp(x) + gp(z)",
         controls=("z",),
         estimands=(SLOPE, SLOPE_D0, SLOPE_D1),
+    ),
+    "random_slopes": Process(
+        "confirm",
+        lambda v: linear(v) + v.level + v.tilt * v.x,
+        predictors=with_own_effects,
+        formula="y ~ x + z + d + (x | group)",
+    ),
+    "curved_random_slopes": Process(
+        "confirm",
+        lambda v: linear(v) + np.sin(2 * v.x) + 0.4 * (v.z**2 - 1) + v.level + v.tilt * v.x,
+        predictors=with_own_effects,
+        formula="y ~ x + z + d + (x | group)",
     ),
     "panel": Process(
         "confirm",

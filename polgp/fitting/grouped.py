@@ -16,6 +16,18 @@ from polgp.terms import Covariate, Grouped
 
 # On the inverse tanh of each partial correlation. The prior is close to uniform on (−1, 1).
 _CORRELATION = Parameter("", "correlation", 0.0, -6.0, 6.0, Normal(0.0, 1.0), transform="identity")
+_FEW_TRIALS = 30  # in a group, on average
+
+
+def moves_coefficients(design: Design, term: WrittenTerm) -> bool:
+    """Whether doubt about a term's variance is doubt about the trend: where groups are small, a
+    logit's coefficients grow with it."""
+    reader, response = design.recipe.response, design.response
+    if not (term.coefficients and reader and response and reader.kind in ("binary", "ordinal")):
+        return False
+    assert term.group is not None
+    trials = len(design.frame) if response.trials is None else response.trials.sum()
+    return bool(trials < _FEW_TRIALS * design.inputs[term.group].n_levels)
 
 
 def read_grouped(

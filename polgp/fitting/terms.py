@@ -9,7 +9,7 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design import Design, Smooth
 from polgp.fitting.anova import is_in_trend, read_anova
-from polgp.fitting.grouped import read_grouped
+from polgp.fitting.grouped import moves_coefficients, read_grouped
 from polgp.fitting.options import Options
 from polgp.hyper.dependence import is_nested
 from polgp.hyper.priors import HalfNormal, Normal
@@ -55,12 +55,13 @@ def read_terms(
             kernels.append(anova)
             parameters += own
             continue
+        deviation = replace(amplitude, integrated=moves_coefficients(design, term))
         if any(own.numeric or own.levels for own in term.coefficients):
-            grouped, own = read_grouped(design, term, options, amplitude)
+            grouped, own = read_grouped(design, term, options, deviation)
             kernels.append(grouped)
             parameters += own
             continue
-        factors, own = [], [amplitude]
+        factors, own = [], [deviation]
         for smooth in term.smooths:
             factor, lengthscales = _read_smooth(design, smooth, options)
             factors.append(factor)

@@ -180,16 +180,18 @@ def _family_step(model: Model, theta: Array, latent: Array, freedom: float) -> t
 
 
 def anova_mode(model: Model, lesson: Lesson, polish: bool, tick: Tick) -> Mode:
-    """The posterior at the lesson's θ. With `polish`, the family's parameters move first."""
+    """The posterior at the lesson's θ. With `polish`, the family's parameters move first, and
+    so do the groups' variances, which a working model finds too small where groups are small."""
     theta, converged = lesson.theta, lesson.converged
 
     def evidence(own: Model) -> Evidence:
         start = None if model.family.gaussian or not lesson.surface else lesson.surface(own.rows)
         return Evidence(own, anova_layouts(own, theta)[0], start)
 
-    of_family = model.space.has_role("family")
-    if polish and (of_family & model.space.free).any():
-        held = model.subset(_MOST_ROWS).holding(theta, ~of_family)
+    moving = model.space.has_role("family")
+    moving[model.parameter_edges[1] :] |= not model.family.gaussian
+    if polish and (moving & model.space.free).any():
+        held = model.subset(_MOST_ROWS).holding(theta, ~moving)
         optimum = maximise(evidence(held), Optimum(theta), _CLOSE, tick)
         theta, converged = optimum.theta, converged and optimum.converged
     fit = evidence(model)(theta, 1e-8 if len(model.rows) <= _PILOT_ROWS else 1e-2)

@@ -3,6 +3,9 @@
 A group with few rows leaves its effects uncertain, and the joint mode of weights and effects then
 shrinks the weights of a logit towards zero. So the weights maximise Laplace's approximation to the
 integral over the effects, as in lme4's glmer: they feel its log determinant.
+
+The evidence's gradient in θ takes that determinant's slope in the weights as fixed. What it misses
+does not grow with the rows or the groups.
 """
 
 from __future__ import annotations
@@ -16,6 +19,7 @@ from polgp.arrays import Array
 from polgp.families import Family
 from polgp.latent.conditional import Conditional, Sites
 from polgp.solvers.weights import Solution
+from polgp.terms import Grouped
 
 _MOST_STEPS = 100
 _LONGEST_MOVE = 1.5  # of a row's f in one step
@@ -39,6 +43,13 @@ class Expansion(NamedTuple):
             return self.conditional
         precision, location = self.conditional.sites
         return self.conditional.given(Sites(precision, location + self.skew / precision))
+
+
+def has_random_effects(conditional: Conditional) -> bool:
+    """Whether the block holds some, and no absorbed effects, whose estimate is the joint mode."""
+    terms = [conditional.model.kernels[term] for term in conditional.layout.local]
+    learned = [term.learned for term in terms if isinstance(term, Grouped)]
+    return bool(learned) and all(learned)
 
 
 def integrate_groups(

@@ -10,7 +10,7 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.families import Family
 from polgp.latent.conditional import Conditional, Sites
-from polgp.latent.group_mode import Expansion, integrate_groups
+from polgp.latent.group_mode import Expansion, has_random_effects, integrate_groups
 from polgp.latent.model import Model
 from polgp.solvers.weights import Solution
 
@@ -111,7 +111,7 @@ def _find_mode(
 
 def _expansion(blank: Conditional, family: Family, start: Array, tolerance: float) -> Expansion:
     model = blank.model
-    multilevel = model.is_multilevel and family.log_concave
+    multilevel = has_random_effects(blank) and family.log_concave
     rough = max(tolerance, _NEAR_THE_MODE * len(start)) if multilevel else tolerance
     conditional, latent, converged = _find_mode(blank, family, start, rough)
     joint = Expansion(conditional, latent, conditional.solution, converged)

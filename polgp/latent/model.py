@@ -119,12 +119,6 @@ class Model:
         return self.is_anova or any(kernel.factors for kernel in self.kernels)
 
     @property
-    def is_multilevel(self) -> bool:
-        """Whether it has random effects, and no absorbed ones."""
-        learned = [term.learned for term in self.kernels if isinstance(term, Grouped)]
-        return bool(learned) and all(learned)
-
-    @property
     def threaded_rows(self) -> int:
         """Its size, for deciding on threads. An ANOVA fit's products are small beside its rows."""
         return len(self.rows) // (10 if self.is_anova else 1)
