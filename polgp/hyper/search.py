@@ -8,17 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Mask
 from polgp.hyper.optimiser import Optimum, Tick, maximise, remaining_gain, usual_curvature
 from polgp.hyper.rank import (
     FIRST_RANK,
     SETTLED_TOLERANCE,
     Probes,
+    Reading,
     highest_rank,
     read,
     settle,
@@ -34,7 +35,8 @@ from polgp.hyper.representation import (
 from polgp.hyper.starts import ROUGH, best_start, sample_of
 from polgp.hyper.vecchia import (
     check_vecchia,
-    neighbour_count,
+    more,
+    neighbour_counts,
     obstacle,
     outruns_low_rank,
     patches,
@@ -55,8 +57,8 @@ _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number 
 _APPROACH_ROWS = 6_000
 _POLISH_WORK = 2e9  # rows × features²
 _POLISH_ROWS = (10_000, 30_000)
-_PATCH_PILOT_ROWS, _PATCH_ROWS = 1_500, 16_000
-_AMPLE_NEIGHBOURS = 50
+_PATCH_PILOT_ROWS, _PATCH_ROWS = 1_500, (4_000, 12_000)
+_PILOT_NEIGHBOURS, _AMPLE_NEIGHBOURS = 10, 45
 _CLOSE, _FINE, _FINEST = 1e-2, 3e-3, 1e-6  # nats
 
 
@@ -135,7 +137,7 @@ def find_mode(
     term = rough_term(model, policy)
     may_be_vecchia = automatic and n > _SOMETIMES_EXACT and obstacle(model, policy) is None
     if term is not None and (may_be_vecchia or policy.approx == "vecchia"):
-        search = _VecchiaSearch(model, policy, term, rank, tick)
+        search = _VecchiaSearch(model, policy, term, min(rank, highest_rank(model) // 2), tick)
         rough, pilot = search.pilot(optimum, start is None)
         if policy.approx == "vecchia" or outruns_low_rank(pilot, model, term):
             return search.mode(rough, probes())
@@ -274,7 +276,7 @@ def _settled_mode(
     return Mode(result.fine, converged, result.distance > 1, _searched_rows(model, sample))
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class _VecchiaSearch:
     model: Model
     policy: Policy
@@ -282,71 +284,82 @@ class _VecchiaSearch:
     rank: int  # of the other terms
     tick: Tick
 
-    def _layout(self, model: Model, theta: Array, rank: int = 0, times: int = 1) -> Layout:
-        count = times * neighbour_count(self.model, self.policy, self.term)
+    @property
+    def _own(self) -> Mask:
+        """The term's length-scales, in θ."""
+        edges, lengthscales = self.model.parameter_edges, self.model.space.has_role("lengthscale")
+        at = np.arange(len(lengthscales))
+        return lengthscales & (edges[self.term] <= at) & (at < edges[self.term + 1])
+
+    def _layout(self, model: Model, theta: Array, count: int, rank: int | None = None) -> Layout:
         return vecchia_layout(model, theta, self.policy, self.term, count, rank or self.rank)
 
-    def _climb(self, model: Model, optimum: Optimum, tolerance: float) -> tuple[Optimum, Evidence]:
-        for _ in range(
-            4
-        ):  # neighbours chosen for one shape of the length-scales may not suit another
-            before = optimum.theta
-            layout = self._layout(model, before)
+    def _climb(
+        self, model: Model, optimum: Optimum, count: int, tolerance: float
+    ) -> tuple[Optimum, Evidence]:
+        others = model.space.has_role("lengthscale") & ~self._own
+        for _ in range(4):
+            before, layout = optimum.theta, self._layout(model, optimum.theta, count)
             optimum, evidence = _polish(model, layout, optimum, None, self.tick, tolerance)
-            moved = (optimum.theta - before)[self._lengthscales]
-            others = np.delete(optimum.theta - before, self._lengthscales)
-            others = others[np.delete(model.space.has_role("lengthscale"), self._lengthscales)]
-            if np.ptp(moved) < 0.3 and np.abs(others).max(initial=0) < 0.3:
+            # Neighbours depend on the length-scales' ratios, and features on their sizes.
+            moved = optimum.theta - before
+            if np.ptp(moved[self._own]) < 0.5 and np.abs(moved[others]).max(initial=0) < 0.5:
                 break
         return optimum, evidence
 
-    @property
-    def _lengthscales(self) -> Indices:
-        edges = self.model.parameter_edges
-        return np.arange(edges[self.term] + 1, edges[self.term + 1])
-
-    def pilot(self, start: Optimum, rivals: bool) -> tuple[Optimum, Conditional]:
+    def pilot(self, start: Optimum, rival: bool) -> tuple[Optimum, Conditional]:
         """The mode on a few patches. A low rank's start may have taken fine structure for noise."""
-        space = self.model.space
+        space, own = self.model.space, self._own
         sample = patches(self.model, start.theta, self.term, _PATCH_PILOT_ROWS)
-        best, evidence = self._climb(sample, Optimum(start.theta), ROUGH)
-        if rivals and space.free[self._lengthscales].any():
-            x = self.model.rows.points.x
-            spacing = len(x) ** (-1 / len(self.model.kernels[self.term].columns))
-            theta = np.where(space.has_role("family"), best.theta, start.theta)
-            theta[self._lengthscales] = np.log(10 * spacing)
-            theta[self._lengthscales[0] - 1] = space.start[self._lengthscales[0] - 1]
-            other = maximise(evidence, Optimum(space.clip(theta)), ROUGH, self.tick, rival=best)
-            best = max(best, other, key=lambda optimum: optimum.height)
+        best, evidence = self._climb(sample, Optimum(start.theta), _PILOT_NEIGHBOURS, ROUGH)
+        if rival and space.free[own].any():
+            gap = len(self.model.rows) ** (-1 / len(self.model.kernels[self.term].columns))
+            theta = np.where(own, np.log(10 * gap), best.theta)
+            amplitude = self.model.parameter_edges[self.term]
+            theta[amplitude] = space.start[amplitude]
+            layout = self._layout(sample, theta := space.clip(theta), _PILOT_NEIGHBOURS)
+            other = maximise(
+                fine := Evidence(sample, layout), Optimum(theta), ROUGH, self.tick, best
+            )
+            if other.height > best.height:
+                best, evidence = other, fine
         return best, evidence(best.theta, ROUGH).conditional
 
-    def _needs_more_neighbours(self, theta: Array, probes: Probes) -> bool:
-        """Whether twice as many would move the effects, on the pilot's rows."""
+    def _neighbours(self, theta: Array, counts: list[int], probes: Probes) -> tuple[int, bool]:
+        """Which count to use, and whether more would still move the effects on a few patches."""
         sample = patches(self.model, theta, self.term, _PATCH_PILOT_ROWS)
-        if neighbour_count(self.model, self.policy, self.term) >= _AMPLE_NEIGHBOURS:
-            return False
-        coarse, fine = (
-            Evidence(sample, self._layout(sample, theta, times=times))(theta, SETTLED_TOLERANCE)
-            for times in (1, 2)
-        )
-        distance = read(coarse.conditional, probes).distance(read(fine.conditional, probes))
-        return distance > 1
+
+        @cache
+        def reading(count: int) -> Reading:
+            evidence = Evidence(sample, self._layout(sample, theta, count))
+            return read(evidence(theta, SETTLED_TOLERANCE).conditional, probes)
+
+        for count in counts:
+            if count >= _AMPLE_NEIGHBOURS or reading(count).distance(reading(more(count))) <= 1:
+                return count, False
+        return count, True
 
     def mode(self, optimum: Optimum, probes: Probes) -> Mode:
-        model, unsettled = self.model, False
-        sample = patches(model, optimum.theta, self.term, _PATCH_ROWS)
-        optimum, evidence = self._climb(sample, optimum, _CLOSE)
+        """θ is climbed to on ever more rows, with the fewest neighbours."""
+        model, search, unsettled = self.model, self, False
+        counts = neighbour_counts(model, self.policy, self.term)
+        for size in _PATCH_ROWS:
+            sample = patches(model, optimum.theta, self.term, size)
+            tolerance = _CLOSE if sample is model and size == _PATCH_ROWS[0] else 2 * ROUGH
+            optimum, evidence = self._climb(sample, optimum, counts[0], tolerance)
+            if sample is model:
+                break
         if sum(bool(kernel.factors) for kernel in model.kernels) > 1:
-            highest = highest_rank(model)
-            self.rank = rank = min(self.rank, highest // 2)
-            coarse = evidence(optimum.theta, SETTLED_TOLERANCE).conditional
-            layout_at = partial(self._layout, sample, optimum.theta)
-            result = settle(sample, coarse, layout_at, rank, highest, probes, self.tick)
-            self.rank, unsettled = 2 * result.rank, result.distance > 1
-            optimum, evidence = self._climb(sample, optimum, _CLOSE)
-        unsettled = unsettled or self._needs_more_neighbours(optimum.theta, probes.thinned(3))
-        if sample is not model:
+            layout_at = partial(self._layout, sample, optimum.theta, counts[0])
+            coarse, highest = evidence(optimum.theta, SETTLED_TOLERANCE), highest_rank(model)
+            result = settle(
+                sample, coarse.conditional, layout_at, self.rank, highest, probes, self.tick
+            )
+            search, unsettled = replace(self, rank=2 * result.rank), result.distance > 1
+            optimum, evidence = search._climb(sample, optimum, counts[0], tolerance)
+        count, too_few = search._neighbours(optimum.theta, counts, probes.thinned(3))
+        if sample is not model or count != counts[0]:
             start = warm_start(evidence(optimum.theta, ROUGH).conditional, model)
-            evidence = Evidence(model, self._layout(model, optimum.theta), start)
-        mode = _finish(optimum, evidence)
-        return mode._replace(unsettled=unsettled, searched_rows=_searched_rows(model, sample))
+            evidence = Evidence(model, search._layout(model, optimum.theta, count), start)
+        mode, searched = _finish(optimum, evidence), _searched_rows(model, sample)
+        return mode._replace(unsettled=unsettled or too_few, searched_rows=searched)

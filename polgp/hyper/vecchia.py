@@ -19,15 +19,14 @@ from polgp.terms import Grouped
 from polgp.terms.pivoting import pivoted_cholesky
 
 # By the number of inputs. The factor's separators are points, lines and planes.
-MOST_PLACES = {1: 1_000_000, 2: 300_000, 3: 30_000}
+MOST_PLACES = {1: 1_000_000, 2: 250_000, 3: 30_000}
 _MOST_CLUSTER_ROWS = 5_000
-LOW_RANK = 512  # past this, a low rank is slower than neighbours
-_NEIGHBOURS = {1: (12, 10), 2: (30, 20), 3: (30, 20)}  # for few places, and for many
+_NEIGHBOURS = {1: (12, 10), 2: (30, 20), 3: (30, 30)}  # for few places, and for many
 _FEW_PLACES = 5_000
 _MOST_CLIQUE_ENTRIES = 200_000_000  # places × neighbours²
 _MOST_LEVELS, _MOST_LEVEL_CELLS = 2_000, 50_000_000
 _PATCH_ROWS = 200
-_MISSED_FREEDOM = 30.0
+_MISSED_FREEDOM = 20.0  # about where the rank that settles reaches 1,024, and is the slower
 
 
 def rough_term(model: Model, policy: Policy) -> int | None:
@@ -53,9 +52,19 @@ def _places(model: Model, term: int) -> int:
     return len(np.unique(model.rows.points.x[:, model.kernels[term].factors[0].numeric], axis=0))
 
 
-def neighbour_count(model: Model, policy: Policy, term: int) -> int:
-    usual = _NEIGHBOURS[len(model.kernels[term].columns)]
-    return policy.rank or usual[len(model.rows) > _FEW_PLACES]
+def more(count: int) -> int:
+    """The number of neighbours that this many are checked against."""
+    return count + max(count // 2, 10)
+
+
+def neighbour_counts(model: Model, policy: Policy, term: int) -> list[int]:
+    """To try in turn: the user's; or the usual, and more where it is affordable."""
+    if policy.rank:
+        return [policy.rank]
+    inputs = len(model.kernels[term].columns)
+    places = _places(model, term)
+    usual = _NEIGHBOURS[inputs][places > _FEW_PLACES]
+    return [usual, more(usual)] if places <= MOST_PLACES[inputs] // 2 else [usual]
 
 
 def obstacle(model: Model, policy: Policy) -> str | None:
@@ -67,7 +76,7 @@ def obstacle(model: Model, policy: Policy) -> str | None:
             "Write one, or use approx='auto'."
         )
     x, inputs = model.rows.points.x, len(model.kernels[term].columns)
-    places, count = _places(model, term), neighbour_count(model, policy, term)
+    places, count = _places(model, term), policy.rank or 1
     if places > MOST_PLACES[inputs]:
         return (
             f"takes up to {MOST_PLACES[inputs]:,} distinct places in {inputs} dimensions, not "
@@ -108,8 +117,8 @@ def outruns_low_rank(pilot: Conditional, model: Model, term: int) -> bool:
     The prior variance that it leaves out, times the data's precision, is roughly the degrees of
     freedom that it would miss.
     """
-    points = Points(model.subset(8 * LOW_RANK).rows.points.x)
-    left = pivoted_cholesky(pilot.prior.kernels[term], points, LOW_RANK // 2).remainder
+    points = Points(model.subset(4_000).rows.points.x)
+    left = pivoted_cholesky(pilot.prior.kernels[term], points, 256).remainder
     precision = pilot.sites.precision.sum() * model.weights.sum() / pilot.model.weights.sum()
     return left.mean() * precision > _MISSED_FREEDOM
 
