@@ -20,11 +20,27 @@ def waves(inputs, frequency, n=600):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
-@pytest.mark.parametrize("kernel", ["se", "matern52", "matern32", "exponential"])
+@pytest.mark.parametrize("kernel", ["se", "matern52", "matern32"])
 def test_the_default_low_rank_fit_is_faithful(family, kernel):
     data, formula = simulate(700), f"{family} ~ x + z + party"
     fit = gp(formula, data, family, kernel=kernel)
     exact = gp(formula, data, family, kernel=kernel, approx="exact")
+    assert fit.approximation.startswith("low rank") and exact.approximation == "exact"
+    assert_effects_agree(fit, exact)
+    assert_effects_agree(fit, exact, by="party")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize(
+    ("terms", "approx", "name"),
+    [("z + gp(x)", "lowrank", "low rank"), ("gp(x, z)", "vecchia", "Vecchia")],
+)
+def test_the_exponential_kernel_is_approximated_faithfully(family, terms, approx, name):
+    data, formula = simulate(700), f"{family} ~ party + {terms}"
+    fit = gp(formula, data, family, kernel="exponential", approx=approx)
+    exact = gp(formula, data, family, kernel="exponential", approx="exact")
+    assert fit.approximation.startswith(name) and exact.approximation == "exact"
+    assert np.abs(fit.predict() - exact.predict()).max() > 1e-4  # so not of full rank either
     assert_effects_agree(fit, exact)
     assert_effects_agree(fit, exact, by="party")
 
