@@ -52,3 +52,11 @@ def members(codes: Array | Indices) -> list[Indices]:
     """The positions of each distinct code, in the codes' sorted order."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def is_nested(inner: Array | Indices, outer: Indices) -> bool:
+    """Whether each value of `inner` occurs in one group of `outer` alone."""
+    codes = inner.astype(np.intp)
+    home = np.zeros(codes.max() + 1, dtype=outer.dtype)
+    home[codes] = outer
+    return bool((home[codes] == outer).all())

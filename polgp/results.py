@@ -326,7 +326,7 @@ class GPResults:
 
     @cached_property
     def _trend(self) -> Effects | None:
-        return margins.coefficients(self._fitted) if self._fitted.design.columns else None
+        return margins.coefficients(self._fitted) if self._fitted.design.coefficients else None
 
     def _of_trend(self, name: str) -> pd.Series:
         return pd.Series(dtype=float) if self._trend is None else getattr(self._trend, name)

@@ -1,7 +1,8 @@
 """Trend columns that the others span are dropped, as `lm` drops them. What then stays known?
 
-In the fitted rows each dropped column equals a combination of kept ones. A row's *gap* is how far
-it breaks that equality. A linear function of the trend is identified if its rows' gaps cancel.
+In the fitted rows each dropped column equals a combination of kept ones and of absorbed effects.
+A row's *gap* is how far it breaks that equality. A linear function of the trend is identified if
+its rows' gaps cancel.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.design.collinearity import Spanned
-from polgp.design.factors import Cases
+from polgp.design.factors import Cases, Factor
 from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.wording import listing
 
@@ -25,10 +26,14 @@ class Aliases:
     null: Array  # (their columns, dropped columns): zero when applied to a fitted row
     spreads: Array  # of the dropped columns
     note: str
+    # What each level of an absorbed effect adds to the gaps: (levels, dropped columns).
+    levels: tuple[tuple[Factor, Array], ...] = ()
 
     @cached_property
     def variables(self) -> frozenset[str]:
-        return frozenset(v for b in self.blocks for part in b.parts for v in part.factor.variables)
+        factors = [part.factor for block in self.blocks for part in block.parts]
+        factors += [effect for effect, _ in self.levels]
+        return frozenset(name for factor in factors for name in factor.variables)
 
     def gaps(self, rows: Cases, slope_in: str | None = None) -> Array:
         """(rows, dropped columns); or their slopes, per standard deviation of a variable."""
@@ -38,6 +43,8 @@ class Aliases:
             spread = rows.variables[slope_in].spread
             slopes = {f: s * spread for f in factors if (s := f.slope(rows, slope_in)) is not None}
         gaps = fill_trend(self.blocks, rows, slopes) @ self.null
+        for effect, values in self.levels if slope_in is None else ():
+            gaps += values[rows[effect]]
         return np.where(np.abs(gaps) > _ROUNDING * self.spreads, gaps, 0.0)
 
 
@@ -49,7 +56,9 @@ def without_columns(blocks: Sequence[ColumnBlock], dropped: Sequence[int]) -> li
     ]
 
 
-def find_aliases(blocks: Sequence[ColumnBlock], spanned: Spanned) -> Aliases:
+def find_aliases(
+    blocks: Sequence[ColumnBlock], spanned: Spanned, absorbing: bool = False
+) -> Aliases:
     """`spanned` is of the blocks' columns, before any is dropped."""
     owner = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
     involved = np.unique(owner[spanned.null.any(axis=1)]).tolist()
@@ -57,18 +66,28 @@ def find_aliases(blocks: Sequence[ColumnBlock], spanned: Spanned) -> Aliases:
         tuple(blocks[index] for index in involved),
         spanned.null[np.isin(owner, involved)],
         spanned.spreads,
-        _note([blocks[index] for index in owner.tolist()], spanned),
+        _note([blocks[index] for index in owner.tolist()], spanned, absorbing),
     )
 
 
-def _note(owners: list[ColumnBlock], spanned: Spanned) -> str:
+def with_levels(
+    aliases: Aliases | None, levels: Sequence[tuple[Factor, Array]], extra: int
+) -> Aliases:
+    """The last `extra` columns of `levels` are gaps of the absorbed effects alone, of size 1."""
+    own = aliases or Aliases((), np.empty((0, 0)), np.empty(0), "")
+    null, spreads = np.pad(own.null, [(0, 0), (0, extra)]), np.append(own.spreads, np.ones(extra))
+    return replace(own, null=null, spreads=spreads, levels=tuple(levels))
+
+
+def _note(owners: list[ColumnBlock], spanned: Spanned, absorbing: bool) -> str:
     names = [name for block in dict.fromkeys(owners) for name in block.names]
     # A smooth's input joins the trend unasked, so nobody need hear that it left again.
-    written = [k for k, j in enumerate(spanned.columns) if owners[j].term is not None]
+    written = [k for k, j in enumerate(spanned.columns) if owners[j].term or absorbing]
     if not written:
         return ""
     dropped = [spanned.columns[k] for k in written]
-    note = f"Dropped from the trend, as empty or collinear: {listing(names[j] for j in dropped)}."
+    cause = "collinear with the absorbed effects" if absorbing else "empty or collinear"
+    note = f"Dropped from the trend, as {cause}: {listing(names[j] for j in dropped)}."
     others = np.setdiff1d(np.flatnonzero(spanned.null[:, written].any(axis=1)), dropped)
     if terms := dict.fromkeys(owners[j].term or names[j] for j in others):
         note += f" Coefficients of {listing(terms)} absorb them, and depend on that choice."

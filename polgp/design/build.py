@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Mask
-from polgp.design import limits, trend
+from polgp.design import absorbed, limits, trend
+from polgp.design.absorbed import Absorbed, Absorber
 from polgp.design.aliasing import Aliases, find_aliases, without_columns
 from polgp.design.collinearity import spanned_columns
 from polgp.design.columns import is_missing
@@ -20,6 +21,8 @@ from polgp.design.formula import Formula, parse_formula
 from polgp.design.frames import as_frame, column, complete_rows
 from polgp.design.response import KINDS, Response, ResponseReader
 from polgp.design.terms import (
+    Input,
+    InputRecipe,
     TermBuilder,
     WrittenTerm,
     check_coordinates,
@@ -82,6 +85,19 @@ def build_design(
         data = data[kept]
 
     reader, response = _read_response(parsed, outcome, data, like)
+    notes = list[str]()
+    if response is not None and mean == "linear":
+        parsed, large = absorbed.with_large_factors(
+            parsed, data, like.recipe.factors if like else None
+        )
+        notes += map(absorbed.large_factor_note, large)
+    if response is not None and parsed.absorbed:
+        parsed = replace(parsed, intercept=True)
+        useful, dropped = absorbed.useful_rows(parsed.absorbed, data, response, outcome, bool(like))
+        notes += dropped
+        if not useful.all():
+            data, kept[kept] = data[useful], useful
+            reader, response = _read_response(parsed, outcome, data, like)
     rows = _read_variables(parsed, data, like)
     factors = _learn_factors(parsed, rows, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
@@ -90,21 +106,30 @@ def build_design(
     terms = builder.terms(parsed, joint if joint_kernel else ())
     check_coordinates(terms, builder.sources, rows)
 
-    aliases, notes = None, list[str]()
+    aliases, effects = None, None
+    absorber = Absorber(parsed.absorbed, rows) if parsed.absorbed else None
     if mean == "linear":
         claims = trend_claims(terms, builder.inputs)
         owners = {builder.sources[index].factor: term for index, term in claims.items()}
-        blocks, notes = trend.plain_blocks(parsed, factors, len(rows), bool(like))
+        blocks, lacking = trend.plain_blocks(parsed, factors, len(rows), bool(like))
         blocks += _joining_blocks(parsed, list(owners), like)
-        blocks, H, aliases = _full_rank_trend(blocks, rows, like)
+        blocks, H, aliases, effects = _full_rank_trend(blocks, rows, like, absorber)
         written = sum(len(block.columns) for block in blocks if block.term or not block.parts)
+        written += absorber.indicators.rank - 1 if absorber else 0
         if written >= len(rows) and not (like or is_table or outcome == "count"):
             raise trend.too_few_rows(len(rows), written)
-        notes += [aliases.note] if aliases and aliases.note else []
+        notes += lacking + ([aliases.note] if aliases and aliases.note else [])
         terms = _with_trend_columns(terms, owners, blocks)
     else:
         blocks = [trend.intercept_block()] if mean == "constant" else []
         H = trend.fill_trend(blocks, rows)
+    if absorber is not None:
+        for effect in absorber.written:
+            terms.append(WrittenTerm(f"absorbed({effect.label})", (), len(builder.inputs)))
+            own = Input(effect.label, effect.variables, "categorical", n_levels=effect.n_levels)
+            builder.inputs.append(own)
+            builder.sources.append(InputRecipe(effect))
+        notes += absorber.notes
     if not terms and not H.shape[1]:
         raise FormulaError(f"{formula!r} leaves nothing to fit. Add a predictor or an intercept.")
 
@@ -137,6 +162,7 @@ def build_design(
         aliases=aliases,
         notes=tuple(notes),
         n_excluded=int(np.count_nonzero(~allowed)),
+        absorbed=effects,
     )
 
 
@@ -150,6 +176,10 @@ def _check_model(formula: Formula, outcome: str | None, mean: str, joint_kernel:
         raise FormulaError("The formula needs an outcome to the left of ~, as in 'y ~ x + z'.")
     if outcome is None and formula.outcome:
         raise FormulaError("This formula takes nothing to the left of ~, as in '~ gp(x)'.")
+    if formula.absorbed and outcome is None:
+        raise FormulaError("Only the outcome's formula takes absorbed effects. Write C(g) here.")
+    if formula.absorbed and mean != "linear":
+        raise OptionError(f"Absorbed effects need the linear trend. Leave mean={mean!r} out.")
     if formula.has_smooths and not joint_kernel:
         raise OptionError(
             "kernel='none' is the linear model, but the formula has gp() terms. "
@@ -275,21 +305,24 @@ def _joining_blocks(
 
 
 def _full_rank_trend(
-    blocks: list[trend.ColumnBlock], rows: Cases, like: Design | None
-) -> tuple[list[trend.ColumnBlock], Array, Aliases | None]:
-    """Drop each column that those before it span."""
+    blocks: list[trend.ColumnBlock], rows: Cases, like: Design | None, absorber: Absorber | None
+) -> tuple[list[trend.ColumnBlock], Array, Aliases | None, Absorbed | None]:
+    """Drop each column that the absorbed effects and the columns before it span."""
     H = trend.fill_trend(blocks, rows)
-    spanned = spanned_columns(H) if like is None or like.aliases else None
-    if spanned is None:
-        return blocks, H, None
-    dropped, aliases = spanned.columns, None
-    if like is None:
-        aliases = find_aliases(blocks, spanned)
-    else:  # What only a fold cannot identify stays, so that its predictions show the doubt.
+    if absorber is not None:
+        spanned = absorber.spanned(H)
+        aliases = absorber.aliases(blocks, spanned)
+    else:
+        spanned = spanned_columns(H) if like is None or like.aliases else None
+        aliases = spanned and find_aliases(blocks, spanned)
+    dropped = [] if spanned is None else spanned.columns
+    # What only a fold cannot identify stays, so that its predictions show the doubt.
+    if like is not None:
         names = [name for block in blocks for name in block.names]
-        dropped = [j for j in dropped if names[j] not in like.columns]
-    H = np.ascontiguousarray(np.delete(H, dropped, axis=1))
-    return without_columns(blocks, dropped), H, aliases
+        dropped, aliases = [j for j in dropped if names[j] not in like.columns], None
+    if dropped:
+        blocks, H = without_columns(blocks, dropped), np.ascontiguousarray(np.delete(H, dropped, 1))
+    return blocks, H, aliases, absorber.finish(dropped) if absorber else None
 
 
 def _with_trend_columns(

@@ -34,14 +34,36 @@ def spanned_columns(H: Array) -> Spanned | None:
     if constant.sum() <= 1 and mean[constant].all() and _clearly_full_rank(correlation):
         return None
 
-    # Cross-products lose half the digits, so doubtful cases go through a QR factor.
-    R = np.empty((0, p))
-    for chunk in _centred_chunks(H, mean):
-        R = np.asarray(np.linalg.qr(np.vstack([R, chunk / scale]), mode="r"))
+    R = _triangle(H, mean, scale)
     # These short columns have the same inner products as H / scale, up to a factor of n.
     columns, null = _gram_schmidt(np.vstack([mean / scale, R / np.sqrt(n)]))
     spreads = np.where(constant, np.abs(mean), spread)[columns]
     return Spanned(columns, null * scale[columns] / scale[:, None], spreads) if columns else None
+
+
+def spanned_within(H: Array, residuals: Array, gram: Array) -> Spanned | None:
+    """The same, beside absorbed effects, which then span H @ null.
+
+    The intercept is first, and stays. `residuals` (n, p − 1) is what the effects leave of the other
+    columns, and `gram` (p, p) the covariance of what they leave of all.
+    """
+    spread, size = H[:, 1:].std(axis=0), np.abs(H[0, 1:])
+    constant = spread <= 1e-13 * size
+    scale = np.where(constant, np.where(size == 0, 1.0, size), spread)
+    if _clearly_full_rank(gram[1:, 1:] / np.outer(scale, scale)):
+        return None
+    R = _triangle(residuals, 0 * scale, scale)
+    columns, null = _gram_schmidt(R / np.sqrt(len(H)))
+    null = np.pad(null * scale[columns] / scale[:, None], [(1, 0), (0, 0)])
+    return Spanned([j + 1 for j in columns], null, scale[columns]) if columns else None
+
+
+def _triangle(H: Array, mean: Array, scale: Array) -> Array:
+    """Cross-products lose half the digits, so doubtful cases go through a QR factor."""
+    R = np.empty((0, H.shape[1]))
+    for chunk in _centred_chunks(H, mean):
+        R = np.asarray(np.linalg.qr(np.vstack([R, chunk / scale]), mode="r"))
+    return R
 
 
 def _centred_chunks(H: Array, mean: Array) -> Iterator[Array]:

@@ -135,6 +135,8 @@ def distinct(series: pd.Series) -> tuple[Indices, list[Any]]:
             raise DataError(
                 f"{series.name!r} holds lists or other containers. Give it one value per row."
             ) from error
+    if values.dtype.kind in "iu":
+        return codes.astype(np.intp), values.tolist()
     if values.dtype.kind == "f" or isinstance(values.dtype, pd.StringDtype):
         values = values.to_numpy()  # Floats keep their width, and Arrow's text is read faster.
     return codes.astype(np.intp), [plain(value) for value in values]
@@ -147,6 +149,9 @@ def recode(codes: Indices, new_codes: Sequence[int]) -> Indices:
 
 def as_levels(series: pd.Series) -> tuple[Indices, list[Any]]:
     """Codes (-1 where missing) and the levels that occur, in category order or else sorted."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":  # often very many
+        codes, numbers = pd.factorize(series.to_numpy(), sort=True)
+        return codes, numbers.tolist()
     codes, values = distinct(series)
     counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
     levels = list(dict.fromkeys(v for v, count in zip(values, counts, strict=True) if count))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.design.absorbed import Absorbed
 from polgp.design.aliasing import Aliases
 from polgp.design.derived import Derived
 from polgp.design.factors import Cases, Factor
@@ -102,6 +103,7 @@ class Design:
     aliases: Aliases | None = None  # if columns were dropped from H
     notes: tuple[str, ...] = ()  # for the summary
     n_excluded: int = 0  # rows passed in that `keep` ruled out
+    absorbed: Absorbed | None = None
 
     def __repr__(self) -> str:
         return f"<Design {self.formula!r} on {len(self.frame):,} rows>"
@@ -109,6 +111,17 @@ class Design:
     @property
     def n_dropped(self) -> int:
         return len(self.kept) - len(self.frame) - self.n_excluded
+
+    @property
+    def learned_terms(self) -> tuple[WrittenTerm, ...]:
+        """Those with hyperparameters. The absorbed effects' terms follow them."""
+        return self.terms[: -len(self.absorbed.effects)] if self.absorbed else self.terms
+
+    @property
+    def coefficients(self) -> tuple[str, ...]:
+        """The last columns of H, which users see. Beside absorbed effects the intercept only
+        centres the others."""
+        return self.columns[self.absorbed is not None :]
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
         rows = Cases(frame, self.variables)
@@ -144,12 +157,27 @@ class Design:
         return self._continuous(variable).number(value)
 
     def prepare(self, newdata: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
-        """The frame of the complete rows of new data, and which rows those are."""
+        """The frame of the complete rows of new data, and which rows those are.
+
+        A row whose absorbed effects have no estimate counts as incomplete.
+        """
         newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
         given = {name: column(newdata, name, "newdata") for name in self.variables}
         complete = complete_rows(newdata, list(given))
         cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
+        if self.absorbed and len(frame):
+            known = self.absorbed.estimable(Cases(frame, self.variables))
+            if count := np.count_nonzero(~known):
+                warnings.warn(
+                    f"The absorbed effects have no estimate for {count_rows(count)} of newdata: a "
+                    "level is new, or was dropped from the fit, or no fitted rows link the levels. "
+                    "Those rows are treated as missing.",
+                    ExtrapolationWarning,
+                    stacklevel=2,
+                )
+                complete[complete] = known
+                frame = frame[known].reset_index(drop=True)
         if self.aliases and len(frame):
             gaps = self.aliases.gaps(Cases(frame, self.variables))
             if count := np.count_nonzero(gaps.any(axis=1)):

@@ -2,7 +2,8 @@
 
 MAX_ROWS = 5_000_000
 MAX_INPUTS = 50
-MAX_LEVELS = 1_000
+MAX_LEVELS = 1_000  # a larger factor is absorbed
+IDENTIFIER_SHARE = 0.9  # of the rows: a factor with more levels only names them
 MAX_JOINT_LEVELS = 50  # a larger factor enters the linear trend alone
 MAX_CORRELATED, MAX_GROUP_COEFFICIENTS = 10, 30  # of one group, in (... | g) and (... || g)
 MAX_TREND_CELLS = 300_000_000

@@ -113,24 +113,25 @@ def check_cells(rows: int, columns: int) -> None:
     if rows * columns > limits.MAX_TREND_CELLS:
         raise SizeError(
             f"The trend would have {rows:,} rows and {columns:,} columns; the limit is "
-            f"{limits.MAX_TREND_CELLS:,} cells. Write a factor with many levels as (1 | g), "
-            "drop interactions, or use fewer rows."
+            f"{limits.MAX_TREND_CELLS:,} cells. Absorb a factor with many levels, as in "
+            "'y ~ x | g', drop interactions, or use fewer rows."
         )
 
 
 def check_levels(factor: Factor, rows: int, lenient: bool) -> None:
     """Refuse a plain factor that is an identifier, or has too many levels."""
     levels = len(factor.coder.levels) if factor.coder else 0
-    name = factor.expression.label
-    if not lenient and levels > max(0.9 * rows, 10):
+    name, column = factor.expression.label, quoted(factor.variables[0])
+    if not lenient and levels > max(limits.IDENTIFIER_SHARE * rows, 10):
         raise DataError(
             f"{name!r} looks like an identifier: it has {levels:,} levels in {rows:,} rows. "
             "Remove it from the formula, or if it is a measurement, enter it as a number."
         )
     if levels > limits.MAX_LEVELS:
         raise SizeError(
-            f"{name!r} has {levels:,} levels; the limit for a plain term is "
-            f"{limits.MAX_LEVELS:,}. Write (1 | {quoted(factor.variables[0])}) instead."
+            f"{name!r} has {levels:,} levels; the limit in the trend is {limits.MAX_LEVELS:,}. "
+            f"Absorb it after a bar, as in 'y ~ x | {column}', or write (1 | {column}) for random "
+            "intercepts."
         )
 
 
@@ -146,7 +147,7 @@ def input_block(factor: Factor) -> ColumnBlock:
 def too_few_rows(rows: int, columns: int) -> DataError:
     return DataError(
         f"Too few rows: {rows:,} are usable, and the trend has {columns:,} columns. "
-        "Use fewer terms or levels, or write a factor with many levels as (1 | g)."
+        "Use fewer terms or levels, or give a factor with many levels random intercepts: (1 | g)."
     )
 
 

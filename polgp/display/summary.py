@@ -23,6 +23,7 @@ _LATENT_NAMES = {"laplace": "Laplace", "ep": "EP", "vi": "VI"}
 
 def approximation(fitted: Fitted) -> str:
     names = fitted.posterior.mode.layout.describe(fitted.model.kernels)
+    names = names[: len(fitted.design.learned_terms)]
     return "exact" if set(names) <= {"exact"} else " + ".join(names)
 
 
@@ -86,7 +87,8 @@ def expected_outcomes(fitted: Fitted) -> tuple[Array, float]:
     posterior, total = fitted.posterior, np.zeros(len(fitted.design.frame))
     for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
         family = fitted.model.family_at(conditional.theta)
-        mean, variance = conditional.fitted, conditional.variances
+        mean = conditional.fitted
+        variance = 0 * mean if fitted.model.absorbed else conditional.variances
         for part in chunks(len(total), 32):
             total[part] += weight * family.expected_outcome(mean[part], variance[part])
     return total, posterior.mode.solver.freedom
@@ -125,7 +127,9 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
     ]
     monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
     weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"
+    effects = fitted.design.absorbed.effects if fitted.design.absorbed else ()
     extra = {
+        "Absorbed": ", ".join(f"{effect.label} ({effect.n_levels:,})" for effect in effects),
         "Weights": options.weights and options.weights + weights_type,
         "Noise": options.noise,
         "Monotone": monotone,

@@ -45,6 +45,8 @@ def uncertainty(fitted: Fitted) -> str:
         parts += ["finite population"] * (options.fpc is not None)
         return f"design-based ({', '.join(parts)})"
     if not options.groups:
-        return "design-based (HC3)" if options.is_sampled else "robust (HC3)"
+        return f"{'design-based' if options.is_sampled else 'robust'} ({fitted.sandwich.name})"
     counts = zip(options.groups, fitted.sandwich.n_clusters, strict=True)
-    return "clustered (CR2) by " + " and ".join(f"{name} ({count:,})" for name, count in counts)
+    return f"clustered ({fitted.sandwich.name}) by " + " and ".join(
+        f"{name} ({count:,})" for name, count in counts
+    )

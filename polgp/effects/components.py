@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from polgp.arrays import Array, Indices
 from polgp.design import Design, WrittenTerm
+from polgp.effects.absorbed import hand_over
 from polgp.effects.deviations import (
     Placement,
     group_mean,
@@ -62,6 +63,7 @@ def decompose(
     at = rows[joint[0] if joint else slice(0, 1)]
     paths = fitted.posterior.paths(at, _DRAWS, rng, [p.points for p in placements])
 
+    hand_over(fitted, rows, placements, paths)
     terms, constant = _kernel_terms(design, rows, placements, paths)
     plain, intercept = _plain_terms(design, rows.H, paths.beta)
     found, constant = plain | terms, constant + intercept

@@ -123,7 +123,8 @@ class Estimand:
         return replace(self, matrix=matrix @ self.matrix)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
-        if self.averages.fitted.sandwich is None and self.draw is None:
+        fitted = self.averages.fitted
+        if fitted.sandwich is None and self.draw is None and not fitted.design.absorbed:
             simulated = self.averages.simulate(count, rng)
             if simulated is not None:
                 return (self.matrix @ simulated.T).T
@@ -137,6 +138,7 @@ class Estimand:
         loadings, cross = self.matrix @ loadings, self.matrix @ cross
         spare = self.matrix @ np.vstack([sums.spare_features for sums in batch])
         covariance += spare_covariance(lens.conditional, spare, loadings, cross)
+        covariance *= self.averages.fitted.posterior_inflation
         return _Component(self.matrix @ mean, covariance, loadings, cross)
 
     def _moments(self, joint: bool) -> Moments:

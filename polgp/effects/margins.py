@@ -67,9 +67,10 @@ def average_predictions(
 
 
 def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
-    names, nobs = fitted.design.columns, fitted.model.n_observations
+    names, nobs = fitted.design.coefficients, fitted.model.n_observations
     labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
-    source = Estimand(Coefficients(fitted), sparse.eye_array(len(names), format="csr"))
+    shown = sparse.eye_array(len(fitted.design.columns), format="csr")[-len(names) :]
+    source = Estimand(Coefficients(fitted), shown)
     return Effects(labels, source, "Trend coefficients", fitted.response.name, "link", nobs, alpha)
 
 

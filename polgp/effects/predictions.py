@@ -14,7 +14,7 @@ from polgp.arrays import Array
 from polgp.effects.averages import response_levels
 from polgp.effects.population import read_rows
 from polgp.effects.response import Functional, encode, is_linear
-from polgp.errors import DataError, SizeError
+from polgp.errors import DataError, OptionError, SizeError
 from polgp.families import Family, Outcomes
 from polgp.fitting import Fitted, checks
 from polgp.latent.conditional import Conditional
@@ -74,6 +74,8 @@ class Prediction:
         if self._linear:
             return mean[None], np.ones((1, len(mean)))
         family = conditional.model.family_at(conditional.theta)
+        if conditional.model.absorbed:  # as in `lenses`
+            variance = 0 * variance
         parts = [family.expected(mean[p], variance[p])[:2] for p in chunks(len(mean), 32)]
         value, slope = np.concatenate(parts, axis=-1)
         return value, slope
@@ -168,6 +170,11 @@ class Prediction:
         return out / trials
 
 
+def check_proper(fitted: Fitted) -> None:
+    if fitted.design.absorbed:
+        raise OptionError("Absorbed effects have a flat prior, so prior=True has nothing to show.")
+
+
 def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, seed: int) -> Array:
     """Joint draws of f plus offset, (draws, rows). The prior is at the fitted hyperparameters."""
     count, prior = checks.whole("draws", count, 1), checks.flag("prior", prior)
@@ -179,6 +186,7 @@ def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, s
         )
     rows, offset = encode(fitted.design, frame)
     if prior:
+        check_proper(fitted)
         paths = draw_paths(fitted.posterior.mode, rows, count, rng, from_prior=True)
     else:
         paths = fitted.posterior.paths(rows, count, rng)

@@ -93,11 +93,12 @@ def lenses(fitted: Fitted, at_mode: bool = False) -> Iterator[Lens]:
     A wider prior's variances are too large on purpose, so they must not enter an estimate. At
     Laplace's mode the plain response already averages to the outcomes' mean, as a GLM's does.
     Random intercepts, EP and VI need the variances, and get those of the learned prior. A survey's
-    GLM takes the plain response too, so that its mean is the weighted sample's.
+    GLM takes the plain response too, so that its mean is the weighted sample's, and so does a
+    fit with absorbed effects, whose flat prior leaves them too skewed for their variances.
     """
     learned, wide, model = fitted.posterior, fitted.effect_posterior, fitted.model
     plain = len(model.kernels) == 1 if wide is not learned else fitted.is_survey_glm
-    plain &= model.latent == "laplace"
+    plain = (plain or bool(model.absorbed)) and model.latent == "laplace"
     both = zip(wide.components(), learned.components(), strict=True)
     for conditional, own in [(wide.mode, learned.mode)] if at_mode else both:
         yield Lens(conditional, None if plain else conditional if wide is learned else own)

@@ -36,6 +36,8 @@ def split_kernel(fitted: Fitted, rows: Rows, reference: slice, paths: Paths) -> 
         columns[tuple(n for n in names if j in design.reaches[n].columns)].append(j)
     axes, part = mode.layout.representations[0].parts(basis.kernel)  # type: ignore[union-attr]
     for own, products in zip(axes, members(part), strict=False):
+        if not paths.raw_weights[0][products].any():  # absorbed effects have taken it
+            continue
         inputs = [design.inputs[basis.kernel.columns[axis]] for axis in own if axis >= 0]
         used = {name for each in inputs for name in each.variables}
         columns[tuple(n for n in names if n in used)] += list(rows.H.shape[1] + products)

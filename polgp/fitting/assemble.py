@@ -11,6 +11,7 @@ from polgp.design import Design, Encoded
 from polgp.errors import OptionError
 from polgp.families import Family, Outcomes
 from polgp.fitting import trend as priors
+from polgp.fitting.absorbed import flat_terms, within_spreads
 from polgp.fitting.options import Options
 from polgp.fitting.space import build_space, family_parameter
 from polgp.fitting.terms import inputs_within_clusters, read_terms
@@ -18,6 +19,8 @@ from polgp.hyper.representation import check_exact_size, is_plain
 from polgp.kernels import Kernel, Points
 from polgp.latent.model import Model, distinct_rows
 from polgp.terms.basis import Move, Rows
+
+_WIDER_WITHIN = 10
 
 
 def value_rows(encoded: Encoded) -> Rows:
@@ -78,18 +81,25 @@ def assemble(
 ) -> Model:
     X, offset = design.encoded.X, design.encoded.offset
     rows, row_of = distinct_rows(value_rows(design.encoded))
-    if options.approx == "exact" and design.terms:
+    if options.approx == "exact" and design.learned_terms:
         check_exact_size(len(rows))
     scale = family.latent_scale(outcomes, offset)
     intercept = "Intercept" in design.columns
     if not intercept:
         scale = scale._replace(intercept_sd=np.hypot(scale.intercept_sd, 10 * scale.centre))
+    in_outcome_units, flat = family.link.name == "identity", flat_terms(design, scale.spread)
+    noise, within = 1.0, None
+    if flat and in_outcome_units:
+        within, noise = within_spreads(design, outcomes.y - offset, scale.spread)
+        scale = scale._replace(spread=within, slope_sd=scale.slope_sd * within / scale.spread)
+    elif flat:  # A standard deviation within groups is a short way, and tells less.
+        scale = scale._replace(slope_sd=_WIDER_WITHIN * scale.slope_sd)
+    if flat:  # The data say nothing of the intercept, and a wide prior would magnify rounding.
+        scale = scale._replace(intercept_sd=noise)
     trend = usual = priors.default_trend(design, scale)
     if options.beta_prior is not None:
-        trend = priors.given_trend(design, options.beta_prior)
-    in_outcome_units = family.link.name == "identity"
-    noise = 1.0
-    if in_outcome_units:
+        trend = priors.given_trend(design, options.beta_prior, scale)
+    if in_outcome_units and not flat:
         noise = priors.residual_spread(design, usual, outcomes.y - offset, scale.spread)
     # Without an intercept, the kernel must carry the outcome's level too.
     size = scale.spread if intercept else float(np.hypot(scale.spread, scale.centre))
@@ -98,7 +108,7 @@ def assemble(
     parameters += map(
         family_parameter, family.parameters(outcomes, min(noise, scale.spread), intercept)
     )
-    for term, kernel in zip(design.terms, kernels, strict=True):
+    for term, kernel in zip(design.learned_terms, kernels, strict=True):
         if options.approx == "hsgp" and isinstance(kernel, Kernel) and is_plain(kernel):
             factor = kernel.factors[0]
             if len(factor.columns) > 3 or factor.categorical:
@@ -116,8 +126,9 @@ def assemble(
         family=family,
         trend=trend,
         pairs=priors.pairwise_products(design, options, scale.spread, unit, linear),
-        kernels=kernels,
+        kernels=(*kernels, *flat),
         space=build_space(parameters, options),
         box=np.array([X.min(axis=0), X.max(axis=0)]),
         latent=options.latent,
+        within=within,
     )

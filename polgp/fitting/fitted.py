@@ -74,6 +74,15 @@ class Fitted:
         with blas_threads(model.threaded_rows):
             return Sandwich(self.posterior.mode, clusters, sampling, self.survey)
 
+    @property
+    def posterior_inflation(self) -> float:
+        """fixest's small-sample factor for the errors of a GLM with absorbed effects."""
+        model = self.model
+        if self.sandwich is not None or model.family.gaussian or not model.absorbed:
+            return 1.0
+        n = model.n_observations
+        return (n - 1) / max(n - self.posterior.mode.solver.freedom, 1)
+
     @cached_property
     def effect_posterior(self) -> Posterior:
         """What average effects, margins and slopes are read from."""

@@ -58,9 +58,11 @@ def outlier_doubts(design: Design, model: Model) -> list[Doubt]:
 
 def _signs_throughout(fit: Conditional) -> list[str]:
     model, space, signs = fit.model, fit.model.space, []
-    n, p, freedom = len(model.offset), model.trend.size, fit.solver.freedom
+    n, freedom = len(model.offset), fit.solver.freedom
+    p = model.trend.size + sum(model.box[1, column] for column in model.absorbed)
     rough = any(
-        k.group is not None or any(not f.profile.differentiable for f in k.factors)
+        k.group not in (None, *model.absorbed)
+        or any(not f.profile.differentiable for f in k.factors)
         for k in model.kernels
     )
     if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * max(n - p, _FEWEST_SPARE):

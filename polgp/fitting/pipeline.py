@@ -8,7 +8,14 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.design import Design
 from polgp.design.labels import check_labels
-from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning, SizeError
+from polgp.errors import (
+    ApproximationWarning,
+    ConvergenceWarning,
+    OptionError,
+    PolgpWarning,
+    SizeError,
+)
+from polgp.fitting.absorbed import check_absorbed, short_panel_remarks
 from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
@@ -42,6 +49,7 @@ def fit_formula(
     allowed, notes = allowed_rows(data, options)
     options = replace(options, subset=None)
     design, further = build_designs(formula, data, options, like, allowed)
+    check_absorbed(design, options)
     survey, doubts = None, list[Doubt]()
     if like is None:
         survey, doubts = read_survey(data, design.kept, options)
@@ -59,6 +67,9 @@ def fit_formula(
     check_group_sizes(model, [own.name for own in design.inputs])
     for name, own in further.items():
         check_further_keys(name, own, options)
+    biases, remarks = short_panel_remarks(design, model)
+    doubts += [Doubt(ApproximationWarning, message) for message in biases]
+    notes += remarks
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
             fitted = _fit(design, further, model, options, bar.update)

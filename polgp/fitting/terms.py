@@ -11,10 +11,10 @@ from polgp.design import Design, Smooth
 from polgp.fitting.anova import is_in_trend, read_anova
 from polgp.fitting.grouped import read_grouped
 from polgp.fitting.options import Options
-from polgp.hyper.dependence import is_nested
 from polgp.hyper.priors import HalfNormal, Normal
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary
 from polgp.latent.space import Parameter
+from polgp.linalg import is_nested
 from polgp.terms import Anova, Grouped
 
 _EARTH_RADIUS_KM = 6371.0
@@ -49,7 +49,7 @@ def read_terms(
     """`spread` is the size that f is expected to have. The `linear` inputs are switched off."""
     kernels: list[Kernel | Anova | Grouped] = []
     parameters, amplitude = [], amplitude_parameter(spread)
-    for term in design.terms:
+    for term in design.learned_terms:
         if options.kernel == "anova" and not term.label:
             anova, own = read_anova(design, term.smooths[0].inputs, spread, linear)
             kernels.append(anova)
@@ -70,7 +70,7 @@ def read_terms(
             if factors or term.group is None
             else Grouped(term.group)
         )
-        prefix = f"{term.label}." if term.label and len(design.terms) > 1 else ""
+        prefix = f"{term.label}." if term.label and len(design.learned_terms) > 1 else ""
         names = [parameter.name for parameter in own]
         for index, parameter in enumerate(own):
             repeats = names[:index].count(parameter.name)

@@ -24,13 +24,17 @@ _MOST_PAIRS = 1_500
 def default_trend(design: Design, scale: LatentScale) -> Trend:
     """Each uncorrelated, standardised direction of the design has sd `scale.slope_sd`.
 
-    Unlike independent priors on the columns, this does not depend on reference levels.
+    Unlike independent priors on the columns, this does not depend on reference levels. Beside
+    absorbed effects, the directions are those of what they leave.
     """
     H = design.encoded.H
     if not H.shape[1]:
         return Trend(np.empty(0), np.empty((0, 0)))
     centre = H.mean(axis=0)
-    scatter = sum((c := H[part] - centre).T @ c for part in chunks(*H.shape)) / len(H)
+    if design.absorbed is None:
+        scatter = sum((c := H[part] - centre).T @ c for part in chunks(*H.shape)) / len(H)
+    else:
+        scatter = design.absorbed.within
     size = np.sqrt(np.diagonal(scatter) + centre**2)
     size[size == 0] = 1.0
     sd = np.sqrt(np.diagonal(scatter))
@@ -60,10 +64,10 @@ def _levels(design: Design) -> list[Array]:
     return found
 
 
-def given_trend(design: Design, beta_prior: Any) -> Trend:
-    names = list(design.columns)
+def given_trend(design: Design, beta_prior: Any, scale: LatentScale) -> Trend:
+    names = list(design.coefficients)
     if not names:
-        raise OptionError("mean='zero' has no coefficients for beta_prior. Leave one out.")
+        raise OptionError("There are no coefficients for beta_prior, as with mean='zero'.")
     try:
         b, B = (np.asarray(_in_order(part, names), dtype=float) for part in beta_prior)
         b = np.broadcast_to(b, len(names)).copy()
@@ -78,7 +82,12 @@ def given_trend(design: Design, beta_prior: Any) -> Trend:
     root, sd = symmetric_root(B), np.sqrt(np.abs(B.diagonal()))
     if np.any(B.diagonal() <= 0) or np.any(np.abs(root @ root.T - B) > 1e-8 * np.outer(sd, sd)):
         raise OptionError("In beta_prior=(b, B), B must be symmetric and positive definite.")
-    return Trend(b, root)
+    if design.absorbed is None:
+        return Trend(b, root)
+    # The hidden intercept centres the other columns.
+    centre, root = design.encoded.H[:, 1:].mean(axis=0), np.pad(root, (1, 0))
+    root[0] = scale.intercept_sd, *(-centre @ root[1:, 1:])
+    return Trend(np.append(scale.centre - centre @ b, b), root)
 
 
 def _in_order(values: Any, names: list[str]) -> Any:

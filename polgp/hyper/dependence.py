@@ -15,6 +15,7 @@ from polgp.arrays import Array, Indices
 from polgp.kernels import Points
 from polgp.latent.model import Model, distinct_rows
 from polgp.latent.space import Parameter, Space
+from polgp.linalg import is_nested
 from polgp.terms import Curves, Grouped
 from polgp.terms.basis import Rows
 
@@ -61,14 +62,6 @@ def counted_once(model: Model) -> Model:
     return replace(model, weights=model.weights / frequency, outcomes=outcomes)
 
 
-def is_nested(inner: Array | Indices, outer: Indices) -> bool:
-    """Whether each value of `inner` occurs in one group of `outer` alone."""
-    codes = inner.astype(np.intp)
-    home = np.zeros(codes.max() + 1, dtype=outer.dtype)
-    home[codes] = outer
-    return bool((home[codes] == outer).all())
-
-
 def with_intercepts(model: Model, clusters: Sequence[Indices], amplitude: Parameter) -> Model:
     """A sample of the rows, with a random intercept for each set of cluster codes that needs one.
 
@@ -83,6 +76,15 @@ def with_intercepts(model: Model, clusters: Sequence[Indices], amplitude: Parame
         if 1 < len(np.unique(codes)) <= _MOST_SINGLETONS * len(codes)
         and not any(is_nested(own, codes) and is_nested(codes, own.astype(int)) for own in present)
     ]
+    if absorbed := [x[model.row_of, column] for column in model.absorbed]:
+        # Effects within the clusters have their levels already. Many crossed ones cost too much.
+        sizes = [own.max() for own in absorbed]
+        clusters = [
+            codes
+            for codes in clusters
+            if not any(is_nested(own, codes) for own in absorbed)
+            and sum(sorted([*sizes, codes.max()])[:-1]) <= _FEW_LEVELS
+        ]
     clusters.sort(key=lambda codes: -len(np.unique(codes)))
     if not clusters:
         return model

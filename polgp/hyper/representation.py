@@ -133,9 +133,9 @@ def _indicators(x: Array, kernel: Kernel) -> InducingRows:
 def check_group_sizes(model: Model, names: Sequence[str]) -> None:
     """Refuse now the grouped terms that cannot be factored. `names` are the inputs'."""
     x = model.rows.points.x
-    terms = [term for term in model.kernels if isinstance(term, Grouped) and term.learned]
+    terms = [term for term in model.kernels if isinstance(term, Grouped)]
     sizes = sorted((x[:, term.group].max() + 1) * term.size for term in terms)
-    if sum(sizes[:-1]) <= MOST_CONNECTED:
+    if sum(sizes[:-1]) <= MOST_CONNECTED or len(terms) == len(model.absorbed):
         return
     design = GroupDesign(model.rows.points, terms)
     largest = max((len(panel.rest) for panel in connected_panels(design)), default=0)
@@ -144,6 +144,6 @@ def check_group_sizes(model: Model, names: Sequence[str]) -> None:
         raise SizeError(
             f"The groups of {' and '.join(others)} cross those of {first} with {largest:,} "
             f"coefficients in one connected set. The limit is {MOST_CONNECTED:,}, besides the "
-            "largest grouping's. Merge rare levels, drop a slope, or absorb the groups as fixed "
+            "largest grouping's. Merge rare levels, drop a slope, or absorb every group as fixed "
             "effects: y ~ x | g."
         )

@@ -47,6 +47,7 @@ from polgp.latent.laplace import Approximation
 from polgp.latent.model import Model
 from polgp.latent.space import Space
 from polgp.solvers.prior import Layout
+from polgp.solvers.sparse import Sparse
 from polgp.terms.basis import Rows
 
 FEW_RESIDUALS = 10  # degrees of freedom, too few to measure a variance by
@@ -79,10 +80,11 @@ class Lesson(NamedTuple):
 
 
 def linear_fit(model: Model, tick: Tick) -> Conditional:
-    """Of the trend alone, roughly: where searches start."""
+    """Of the trend and any absorbed effects alone, roughly: where searches start."""
     space = Space(model.space.parameters[model.parameter_edges[-1] :], model.space.use_prior)
-    line = replace(model, kernels=(), pairs=None, space=space)
-    evidence, theta = Evidence(line, line.layout([])), space.start
+    absorbed = tuple(term for term in model.kernels if term.group in model.absorbed)
+    line = replace(model, kernels=absorbed, pairs=None, space=space)
+    evidence, theta = Evidence(line, line.layout([Sparse()] * len(absorbed))), space.start
     if space.free.any() and not model.family.gaussian:
         theta = maximise(evidence, Optimum(theta), 1.0, tick).theta
     return evidence(theta, 0.3).conditional

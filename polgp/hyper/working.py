@@ -69,6 +69,22 @@ class WorkingEvidence:
         if groups is not None:
             self.crossed = np.column_stack([common * crossed, groups.T @ pulled])
         self._last: WorkingFit | None = None
+        # No θ moves absorbed effects, so if they are all the groups, they are taken out once.
+        self.n_flat, self._flat = 0, None
+        if self.crossed is not None and block and not any(term.learned for term in block.terms):
+            factor = block.factorise(precision, block.roots)
+            self.n_flat, self._flat = factor.n_flat, (block, factor, block.whiten(self.crossed))
+            taken, self.crossed = factor.quadratic(self._flat[2].copy()), None
+            self.gram, self.pull = self.gram - taken[:-1, :-1], self.pull - taken[-1, :-1]
+            self.squares -= taken[-1, -1]
+        self.count = model.weights.sum() - self.n_flat  # of residuals, for σ
+
+    def absorbed(self, step: Array) -> Array | float:
+        """What was taken out, at the model's rows, given the raw weights' step from the origin."""
+        if self._flat is None:
+            return 0.0
+        block, factor, crossed = self._flat
+        return block.times(factor.solve(crossed @ np.append(-step, 1)[:, None]))[:, 0]
 
     def __call__(self, theta: Array, tolerance: float = 0.0) -> WorkingFit:
         if self._last is None or not np.array_equal(self._last.theta, theta):
@@ -89,7 +105,7 @@ class WorkingFit:
         P *= self._scale[:, None]
         pull = self._scale * sums.pull / variance - sums.origin
         squares, log_det = sums.squares / variance + sums.origin @ sums.origin, 0.0
-        self._block = block = design.block(theta)
+        self._block = block = None if sums.crossed is None else design.block(theta)
         if block is not None:
             self._factor = block.factorise(sums.precision / variance, block.roots)
             taken = self._factor.quadratic(self._pulled(block))
@@ -103,7 +119,7 @@ class WorkingFit:
         self._weights = sums.origin + self._step
         self._misfit = squares - pull @ self._step
         log_det += 2 * np.log(factor.diagonal()).sum()
-        self.evidence = float(-0.5 * (self._misfit + log_det) - model.weights.sum() * log_sigma)
+        self.evidence = float(-0.5 * (self._misfit + log_det) - sums.count * log_sigma)
 
     def _pulled(self, block: SparseBlock) -> Array:
         return block.whiten(self.sums.crossed * (np.append(self._scale, 1) / self._variance))
@@ -130,7 +146,7 @@ class WorkingFit:
     @property
     def freedom(self) -> float:
         of_groups = sum(np.einsum("gii->", own) for own in self._groups[1])
-        return float(self._shrinkage.sum() + of_groups)
+        return float(self._shrinkage.sum() + of_groups + self.sums.n_flat)
 
     @cached_property
     def _jacobian(self) -> Array:
@@ -168,7 +184,7 @@ class WorkingFit:
             effects = grouping.by_level(u[:, None])[..., 0]
             gradient += np.einsum("pij,ij->p", changes, effects.T @ effects - own.sum(axis=0))
         if self.sums.noise is not None:
-            gradient[self.sums.noise] += self._misfit - self.sums.model.weights.sum()
+            gradient[self.sums.noise] += self._misfit - self.sums.count
         return gradient
 
     def information(self) -> Array:
@@ -183,7 +199,7 @@ class WorkingFit:
         if (noise := self.sums.noise) is not None:
             information[noise] += shared
             information[:, noise] += shared
-            information[noise, noise] += 2 * self.sums.model.weights.sum()
+            information[noise, noise] += 2 * self.sums.count
         return information
 
     def surface(self, rows: Rows) -> Array:
@@ -192,4 +208,5 @@ class WorkingFit:
     def latent(self) -> Array:
         """At the model's rows, the groups' effects included."""
         surface = self.surface(self.sums.design.model.rows)
+        surface += self.sums.absorbed(self._scale * self._step)
         return surface if self._block is None else surface + self._block.times(self._groups[0])

@@ -32,8 +32,11 @@ def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
     for column in H.T:
         keys[0] += rng.uniform(1, 2) * column
     order = np.argsort(keys[1])
-    if (np.diff(keys[0, order])[np.diff(keys[1, order]) == 0] != 0).any():
-        order = np.lexsort(keys)  # far slower
+    tied = np.diff(keys[1, order]) == 0
+    if (np.diff(keys[0, order])[tied] != 0).any():  # as `lexsort` would, but far faster
+        within = np.argsort(keys[0, order])
+        packed = np.append(0, np.cumsum(~tied))[within] * len(rows) + np.arange(len(rows))
+        order = order[within[np.sort(packed) % len(rows)]]
     fresh = np.zeros(len(rows), dtype=bool)
     fresh[0] = True
     for column in (*x.T, *H.T):
@@ -61,6 +64,7 @@ class Model:
     box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
     latent: str = "laplace"
     overdispersion: float = 1.0  # of counts; the weights have been divided by it
+    within: float | None = None  # the spread of the outcome that absorbed effects leave
 
     def collapse(self, values: Array) -> Array:
         """Sum the observations' values within each distinct row."""
@@ -84,7 +88,7 @@ class Model:
     @cached_property
     def spread(self) -> float:
         """The size that f is expected to have."""
-        return self.family.latent_scale(self.outcomes, self.offset).spread
+        return self.within or self.family.latent_scale(self.outcomes, self.offset).spread
 
     @cached_property
     def parameter_edges(self) -> list[int]:
@@ -112,6 +116,11 @@ class Model:
     @property
     def is_anova(self) -> bool:
         return bool(self.kernels) and isinstance(self.kernels[0], Anova)
+
+    @property
+    def absorbed(self) -> list[int]:
+        """The inputs that hold the codes of absorbed effects: grouped terms with a fixed prior."""
+        return [k.group for k in self.kernels if isinstance(k, Grouped) and not k.learned]
 
     @property
     def is_smooth(self) -> bool:

@@ -32,6 +32,8 @@ class Clusters:
     def __init__(self, mode: Conditional, codes: Indices, sampling: Array | None) -> None:
         self._mode, model, groups = mode, mode.model, members(codes)
         self._weighted = sampling is not None
+        # Absorbed effects are allowed for by their count instead.
+        self._local = mode.solver.n_local > 0 and not mode.solver.n_flat
         self._weights = np.ones(len(codes)) if sampling is None else sampling
         self._root = np.sqrt(mode.sites.precision / self._weights)
         self._middle = self._middle_matrix()
@@ -98,13 +100,13 @@ class Clusters:
     def _smoother(self, batch: Indices, factor: Array) -> tuple[Array, Array]:
         """Eigenvalues and eigenvectors of each cluster's block of S."""
         mode = self._mode
-        if not mode.solver.n_local and batch.shape[1] > len(self._middle):
+        if not self._local and batch.shape[1] > len(self._middle):
             directions, triangle = np.linalg.qr(factor)
             inner = triangle @ self._middle if self._weighted else triangle
             values, vectors = np.linalg.eigh(inner @ triangle.mT)
             return values, directions @ vectors
         blocks = (factor @ self._middle if self._weighted else factor) @ factor.mT
-        if mode.solver.n_local:  # its covariance between clusters is left out
+        if self._local:  # its covariance between clusters is left out
             root, w = self._root[batch][..., None], self._weights[batch][..., None]
             local = np.array([mode.solver.data_covariance(own) for own in mode.model.row_of[batch]])
             local *= root * root.mT

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.latent.conditional import Conditional
+from polgp.posterior.absorbed import Allowance
 from polgp.posterior.clusters import ABSORBED, TALL_CELLS, Clusters, summing
 from polgp.posterior.survey import Strata, Survey
 from polgp.solvers.blocks import dense
@@ -40,6 +41,7 @@ class _Meat(NamedTuple):
 class Sandwich:
     """With no clusters HC3; with one or two sets of cluster codes CR2; or by a survey's design.
 
+    Beside absorbed effects a linear model has fixest's HC1 and CR1 instead.
     `sampling` holds the observations' sampling weights as the fit scaled them, if they have any.
     """
 
@@ -50,20 +52,31 @@ class Sandwich:
         sampling: Array | None = None,
         survey: Survey | None = None,
     ) -> None:
-        self._mode, self.n_clusters = mode, [len(np.unique(codes)) for codes in clusters]
+        self._mode = mode
+        self.n_clusters = [np.count_nonzero(np.bincount(codes)) for codes in clusters]
         self._clusters: list[Clusters] = []
-        self._df = np.inf
+        allowance = Allowance(mode, clusters) if mode.solver.n_flat else None
+        self._df, self._known = np.inf, allowance.known() if allowance else None
+        self._counted = allowance is not None and not allowance.by_leverage
+        self.name = ("HC3", "CR2", "HC1", "CR1")[bool(clusters) + 2 * self._counted]
+        if len(clusters) == 2:
+            both = clusters[0] * (clusters[1].max() + 1) + clusters[1]
+            clusters = [*clusters, np.unique(both, return_inverse=True)[1]]
         if survey is not None:
             unit = clusters[0] if clusters else None
             self._meats = [_survey_meat(mode, survey, unit, sampling)]
             self._df = survey.degrees_of_freedom(unit)
+        elif self._counted:
+            self._meats = [_plain_meat(mode, codes) for codes in clusters] or [_plain_meat(mode)]
+            self._df = float(min(self.n_clusters) - 1) if clusters else np.inf
         elif clusters:
-            if len(clusters) == 2:
-                clusters = [*clusters, clusters[0] * (clusters[1].max() + 1) + clusters[1]]
             every = [Clusters(mode, codes, sampling) for codes in clusters]
             self._meats, self._clusters = [_cluster_meat(own) for own in every], every[:2]
         else:
-            self._meats = [_row_meat(mode)]
+            self._meats = [_row_meat(mode, allowance=allowance)]
+        if allowance is not None:
+            root = np.sqrt(allowance.factor)
+            self._meats = [meat._replace(scores=root * meat.scores) for meat in self._meats]
 
     def __call__(
         self, posterior: Array, influences: Influences, shares: Matrix | None = None
@@ -77,17 +90,20 @@ class Sandwich:
         smoothing = posterior.copy()
         totals = [_Total(meat, mode, count, shares) for meat in self._meats]
         tallies = [clusters.tally(count) for clusters in self._clusters]
+        known = np.zeros((0 if self._known is None else self._known.shape[0], count))
         for part, influence in _tall(influences, count, len(mode.model.rows)):
             smoothing -= influence.T @ (mode.solver.precision[part, None] * influence)
+            if self._known is not None:
+                known += self._known[:, part] @ influence
             for total in totals:
                 total.add(part, influence)
             for tally in tallies:
                 tally.add(part, influence)
-        df = [np.full(count, self._df)]
+        df, smoothing = [np.full(count, self._df)], smoothing + known.T @ known
         for tally, total in zip(tallies, totals, strict=False):
             df.append(tally.degrees_of_freedom(smoothing.diagonal(), total.known))
         ways = [smoothing + total.covariance() for total in totals]
-        return ways[0] if len(ways) == 1 else _two_way(*ways), np.min(df, axis=0)
+        return ways[0] if len(ways) == 1 else _two_way(ways, not self._counted), np.min(df, axis=0)
 
 
 class _Total:
@@ -138,17 +154,28 @@ def _tall(influences: Influences, width: int, n_rows: int) -> Influences:
             held, start = [], stop
 
 
-def _row_meat(mode: Conditional, cautious: bool = True) -> _Meat:
+def _plain_meat(mode: Conditional, codes: Indices | None = None) -> _Meat:
+    """The scores as they are, one by one or summed by cluster."""
+    if codes is None:
+        scores = mode.scores / np.sqrt(mode.model.outcomes.copies)
+        return _Meat(scores, 1.0, sparse.csc_array((0, len(scores))), np.empty(0))
+    count = codes.max() + 1
+    return _Meat(mode.scores, 0.0, summing(codes), np.ones(count), np.sqrt(count / (count - 1)))
+
+
+def _row_meat(
+    mode: Conditional, cautious: bool = True, allowance: Allowance | None = None
+) -> _Meat:
     """score²/(1 − h)², where one factor removes the bias and the other is HC3's caution.
 
     The caution is for a few influential rows. Terms by group, or very rough surfaces, give every
     row a high leverage, and there it would only widen the intervals.
     """
     model, copies = mode.model, mode.model.outcomes.copies
-    free = 1 - mode.leverage / copies
-    grouped = any(kernel.group is not None for kernel in model.kernels)
+    free = 1 - (mode.leverage if allowance is None else allowance.leverage()) / copies
+    grouped = any(kernel.group not in (None, *model.absorbed) for kernel in model.kernels)
     least = 1.0 if grouped or not cautious else 0.5 if model.kernels else 0.0
-    scores = mode.scores / np.sqrt(copies * free * np.maximum(free, least))
+    scores = mode.scores / np.sqrt(copies * np.maximum(free * np.maximum(free, least), 1e-24))
     lost = np.flatnonzero(free < ABSORBED)
     scores[lost] = 0
     entries = np.sqrt(mode.sites.precision[lost]), (np.arange(len(lost)), model.row_of[lost])
@@ -177,10 +204,13 @@ def _survey_meat(
     return _Meat(corrected.scores, each, sums, multiples, known=corrected.known)
 
 
-def _two_way(first: Array, second: Array, both: Array) -> Array:
-    """first + second − both, with no variance below either one-way variance."""
+def _two_way(ways: Sequence[Array], cautious: bool) -> Array:
+    """first + second − both. No variance is below either one-way variance; or unless `cautious`,
+    those stand in only for a negative one, and the rest is as in fixest."""
+    first, second, both = ways
     total = first + second - both
-    sd = np.sqrt(np.max([first.diagonal(), second.diagonal(), total.diagonal()], axis=0) + 1e-300)
+    floor = np.maximum(first.diagonal(), second.diagonal()) * (cautious | (total.diagonal() <= 0))
+    sd = np.sqrt(np.maximum(floor, total.diagonal()) + 1e-300)
     correlation = total / sd / sd[:, None]
     np.fill_diagonal(correlation, 1.0)
     values, vectors = np.linalg.eigh(correlation)

@@ -17,6 +17,7 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Kernel, Points
 from polgp.linalg import chunks, row_dot, scale_rows
 from polgp.solvers.draws import Draws
+from polgp.solvers.flat import FlatFactor, indicators_of
 from polgp.solvers.prior import Local, Prior
 from polgp.solvers.sparse_design import GroupDesign, Grouping
 from polgp.solvers.sparse_factor import Elimination, Factor, Factorise, connected_panels
@@ -29,12 +30,13 @@ from polgp.terms.grouped import Grouped
 class Sparse(Local):
     streams: ClassVar[bool] = True
 
-    def factoriser(self, design: GroupDesign) -> Factorise:
-        return partial(Elimination, design, connected_panels(design))
-
     def blocks(self, rows: Rows, terms: Sequence[Grouped]) -> Callable[..., SparseBlock]:
         design = GroupDesign(rows.points, terms)
-        return partial(SparseBlock, design, self.factoriser(design))
+        if any(term.learned for term in terms):
+            return partial(
+                SparseBlock, design, partial(Elimination, design, connected_panels(design))
+            )
+        return partial(SparseBlock, design, partial(FlatFactor, indicators_of(design)))
 
     def describe(self, terms: Sequence[Grouped]) -> str:
         return "exact blocks"
@@ -86,6 +88,7 @@ class SparseSolver(Solver):
             prior.block.design.size,
         )
         self.factor = self.block.factorise(precision, self.block.roots)
+        self.n_flat = self.factor.n_flat
         # ZᵀWΦ is `_crossed` times `_scale`. It may be large, and serves every θ.
         gram, self._crossed, self._scale = prior.moments(precision, self.design.matrix)
         self._net_gram = gram - self.factor.quadratic(self._pulled_features())
@@ -154,8 +157,10 @@ class SparseSolver(Solver):
 
     @property
     def freedom(self) -> float:
-        left = sum(np.einsum("gii->", own) for own in self._level_covariances)
-        return float(np.vdot(self._net_gram, self.covariance) + self.n_local - left)
+        of_groups = self.n_flat or self.n_local - sum(
+            np.einsum("gii->", own) for own in self._level_covariances
+        )
+        return float(np.vdot(self._net_gram, self.covariance) + of_groups)
 
     def data_root(self, rows: Indices) -> Array:
         return super().data_root(rows) - self._data_cross(rows) @ self._adaptation @ self.root

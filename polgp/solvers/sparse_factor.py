@@ -29,6 +29,7 @@ class Factor(Protocol):
     """Arguments of shape (coordinates, q) are C-ordered, and may be overwritten."""
 
     log_det: float
+    n_flat: int  # as `Solver.n_flat`
 
     def solve(self, right: Array) -> Array:
         """C⁻¹ right."""
@@ -76,6 +77,8 @@ def connected_panels(design: GroupDesign) -> list[Panel]:
 
 class Elimination:
     """C = R Rᵀ, with R = [[H⁻¹, 0], [Fᵀ, chol S]]: H whitens A, and F = H B."""
+
+    n_flat = 0
 
     def __init__(
         self, design: GroupDesign, panels: Sequence[Panel], precision: Array, roots: Sequence[Array]

@@ -58,6 +58,7 @@ class Solver:
 
     n_local = 0
     has_remainder = False
+    n_flat = 0  # the block's rank, if its prior is flat: it is then absorbed effects alone
 
     def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
         self.prior, self.precision = prior, precision

@@ -14,6 +14,7 @@ import numpy as np
 
 from polgp import errors
 from polgp.arrays import Array
+from polgp.design.absorbed import Absorbed, Effect
 from polgp.design.aliasing import Aliases
 from polgp.design.derived import DatePart, Derived, Shift
 from polgp.design.design import Design, Encoded, Recipe
@@ -30,6 +31,7 @@ from polgp.families.continuous import Spread
 from polgp.fitting import Doubt, Fitted, Options
 from polgp.hyper.priors import HalfNormal, Normal, UserPrior
 from polgp.hyper.widening import Adaptation, WiderPrior
+from polgp.indicators import Indicators
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sphere, Stationary
 from polgp.latent.conditional import Conditional, Sites, WeightSites
 from polgp.latent.model import Model
@@ -111,7 +113,7 @@ _DESIGN = [
         "design",
         Design,
         "formula data kept n_excluded frame variables inputs terms columns plain_terms response "
-        "recipe aliases notes",
+        "recipe aliases notes absorbed",
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),
@@ -142,7 +144,10 @@ _DESIGN = [
     Record("smooth", Smooth, "inputs kernel ard period distance"),
     Record("trend columns", ColumnBlock, "term parts names dropped", shared=True),
     Record("coded factor", Part, "factor names coding negated"),
-    Record("aliased columns", Aliases, "blocks null spreads note"),
+    Record("aliased columns", Aliases, "blocks null spreads note levels"),
+    Record("absorbed effects", Absorbed, "effects indicators within apart"),
+    Record("absorbed effect", Effect, "label expression coder parts cells", shared=True),
+    Record("indicators", Indicators, "codes"),
     Record("response", Response, "name values trials levels doubts"),
     Record("response source", ResponseReader, "name kind parts states"),
     Record("derived columns", Derived, "recipes panel"),
@@ -157,7 +162,7 @@ _MODEL = [
         "model",
         Model,
         "rows row_of outcomes offset weights family trend pairs kernels space box latent "
-        "overdispersion",
+        "overdispersion within",
     ),
     Record("rows", Rows, "points", trend_columns="H"),
     Record("points", Points, "x direction level"),

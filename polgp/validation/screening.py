@@ -11,6 +11,7 @@ from polgp.design.factors import Cases
 from polgp.design.limits import MIN_ROWS
 from polgp.design.wording import count_rows
 from polgp.fitting import Fitted
+from polgp.validation.absorbed import NO_ESTIMATE, AbsorbedLevels
 from polgp.validation.folds import Fold
 
 
@@ -79,11 +80,13 @@ class Screen:
         response = fitted.response
         self._outcomes = Levels(np.unique(fitted.model.outcomes.observed, return_inverse=True)[1])
         self._outcomes_must_vary = response.trials is None
-        self._bars = {
+        self._bars: dict[str, Levels | AbsorbedLevels] = {
             f"{name!r} has a level that the training rows lack. Merge rare levels; or, to "
             f"predict new levels from the prior, write (1 | {name}).": levels
             for name, levels in _coded(fitted, False)
         }
+        if fitted.design.absorbed:
+            self._bars = {NO_ESTIMATE: AbsorbedLevels(fitted)} | self._bars
         if fitted.model.family.n_responses > 1:
             reason = f"The training rows lack that level of the outcome {response.name}."
             self._bars[reason] = self._outcomes

@@ -1,0 +1,258 @@
+"""Absorbed fixed effects: their levels, the rows that they make useless, and what they span."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.design import limits
+from polgp.design.absorbed_formula import Crossing
+from polgp.design.aliasing import Aliases, find_aliases, with_levels
+from polgp.design.atoms import FactorAtom
+from polgp.design.collinearity import Spanned, spanned_within
+from polgp.design.columns import as_levels, check_text, distinct, storage_of
+from polgp.design.expressions import Expression
+from polgp.design.factors import Cases, Factor, group_factor
+from polgp.design.formula import Formula
+from polgp.design.frames import looks_continuous
+from polgp.design.response import Response
+from polgp.design.trend import ColumnBlock
+from polgp.design.variables import Variable
+from polgp.design.wording import count_rows, quoted
+from polgp.errors import DataError
+from polgp.indicators import Indicators
+
+
+@dataclass(frozen=True, eq=False)
+class Effect(Factor):
+    """One absorbed effect. Its levels are the combinations of its parts' that the data have."""
+
+    parts: tuple[Factor, ...] = ()
+    cells: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # each level's key
+
+    @staticmethod
+    def of(crossing: Crossing, rows: Cases) -> "Effect":
+        names = tuple(atom.label for atom in crossing)
+        label, parts = "^".join(names), tuple(group_factor(name, rows) for name in names)
+        for name, part in zip(names, parts, strict=True):
+            assert part.coder is not None
+            if rows.variables[name].storage == "number" and looks_continuous(part.coder.levels):
+                raise DataError(
+                    f"{name!r} is continuous, so it cannot be absorbed. Put it before the bar; or "
+                    "if its values are codes, convert them with .astype('category')."
+                )
+        cells = np.sort(pd.unique(_keys(parts, rows)))
+        coder = Variable(label, "categorical", role="group")  # it only marks the values as codes
+        return Effect(label, Expression(label, "", names), coder=coder, parts=parts, cells=cells)
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.cells)
+
+    def find(self, rows: Cases) -> Indices:
+        """Each row's level, or −1 where the fitted data lack it."""
+        keys = _keys(self.parts, rows)
+        return keys if len(self.parts) == 1 else self._index.get_indexer(keys)
+
+    def evaluate(self, rows: Cases) -> Indices:
+        codes = self.find(rows)
+        if count := np.count_nonzero(codes < 0):
+            raise DataError(
+                f"The absorbed effect {self.label} would have a level in {count_rows(count)} that "
+                "the fit has no estimate for. Use by= to keep each row at its own level."
+            )
+        return codes
+
+
+def _keys(parts: Sequence[Factor], rows: Cases) -> Indices:
+    keys, known = np.zeros(len(rows), dtype=np.intp), np.ones(len(rows), dtype=bool)
+    for part in parts:
+        assert part.coder is not None
+        keys = keys * len(part.coder.levels) + rows[part]
+        known &= rows[part] < len(part.coder.levels)
+    return np.where(known, keys, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    """A design's absorbed effects, as written. Their inputs and terms come after all others."""
+
+    effects: tuple[Effect, ...]
+    indicators: Indicators  # at the fitted rows
+    within: Array  # (p, p): the covariance of what they leave of the trend's columns
+    apart: tuple[tuple[Effect, Effect, Indices, Indices], ...]  # with each level's connected set
+
+    @property
+    def label(self) -> str:
+        return " + ".join(effect.label for effect in self.effects)
+
+    def estimable(self, rows: Cases) -> Mask:
+        """The rows whose levels the fit has, and in one connected set."""
+        codes = {effect: effect.find(rows) for effect in self.effects}
+        known = np.all([own >= 0 for own in codes.values()], axis=0)
+        for first, second, of_first, of_second in self.apart:
+            known &= of_first[codes[first]] == of_second[codes[second]]
+        return known
+
+
+class Absorber:
+    """The effects at the fitted rows, while a design is built."""
+
+    def __init__(self, crossings: Sequence[Crossing], rows: Cases) -> None:
+        self.written = [Effect.of(crossing, rows) for crossing in crossings]
+        self.effects = tuple(sorted(self.written, key=lambda effect: -effect.n_levels))
+        self.indicators = Indicators([rows[effect] for effect in self.effects])
+
+    @cached_property
+    def apart(self) -> tuple[tuple[Effect, Effect, Indices, Indices], ...]:
+        """The pairs of effects whose levels fall into sets that no row links."""
+        sets = self.indicators.connected_sets.items()
+        return tuple(
+            (self.effects[i], self.effects[j], *own) for (i, j), own in sets if own[0].any()
+        )
+
+    def spanned(self, H: Array) -> Spanned | None:
+        """The trend's columns that the effects and earlier columns span."""
+        mean = H.mean(axis=0)
+        self._fitted, left = self.indicators.fit(H[:, 1:] - mean[1:])
+        self._fitted[: self.indicators.n_first] += mean[1:]
+        self.within = np.pad(left.T @ left / len(H), (1, 0))
+        return spanned_within(H, left, self.within)
+
+    def aliases(self, blocks: Sequence[ColumnBlock], spanned: Spanned | None) -> Aliases | None:
+        if spanned is None and not self.apart:
+            return None
+        null = np.empty((len(self.within), 0)) if spanned is None else spanned.null
+        values = np.pad(-self._fitted @ null[1:], [(0, 0), (0, len(self.apart))])
+        levels = dict(zip(self.effects, np.split(values, self.indicators.edges[1:-1]), strict=True))
+        for column, (first, second, of_first, of_second) in enumerate(self.apart, null.shape[1]):
+            marks = np.random.default_rng(0).uniform(0, 1e3, first.n_levels)  # one for each set
+            levels[first][:, column], levels[second][:, column] = marks[of_first], -marks[of_second]
+        own = None if spanned is None else find_aliases(blocks, spanned, absorbing=True)
+        return with_levels(own, list(levels.items()), len(self.apart))
+
+    def finish(self, dropped: Sequence[int]) -> Absorbed:
+        within = np.delete(np.delete(self.within, dropped, 0), dropped, 1)
+        return Absorbed(tuple(self.written), self.indicators, within, self.apart)
+
+    @property
+    def notes(self) -> list[str]:
+        """Nesting, as of counties in states, separates sets too, and needs no note."""
+        return [
+            f"{a.label} and {b.label} fall into {count:,} sets that no row links, so their effects "
+            "cannot be compared between sets."
+            for a, b, sets, _ in self.apart
+            if (count := int(sets.max()) + 1) < min(a.n_levels, b.n_levels)
+            and not set(a.variables) & set(b.variables)
+        ]
+
+
+def with_large_factors(
+    formula: Formula, data: pd.DataFrame, like: Collection[str] | None
+) -> tuple[Formula, list[str]]:
+    """Absorb each plain factor that has too many levels for the trend. Returns also their names.
+
+    `like` has the labels of the factors that a fit to more rows kept.
+    """
+    large = {}
+    for atom, *others in formula.plain:
+        name = atom.expression.label
+        uses = [role for own, role in formula.uses if name in own.expression.variables]
+        alone = sum(atom in term for term in formula.plain) == uses.count("predictor") == 1
+        if others or not (alone and atom.expression.is_variable):
+            continue
+        if (atom.label not in like) if like is not None else _is_large(atom, data[name]):
+            large[atom] = FactorAtom(name, atom.expression)
+    known = [tuple(atom.label for atom in crossing) for crossing in formula.absorbed]
+    added = [(atom,) for atom in large.values() if (atom.label,) not in known]
+    return replace(
+        formula,
+        plain=tuple(term for term in formula.plain if term[0] not in large),
+        uses=tuple((large[a], "group") if a in large else (a, role) for a, role in formula.uses),
+        absorbed=(*formula.absorbed, *added),
+    ), [atom.label for atom in large.values()]
+
+
+def _is_large(atom: FactorAtom, series: pd.Series) -> bool:
+    if len(series) <= limits.MAX_LEVELS or not (atom.wrapped or storage_of(series) == "label"):
+        return False
+    levels = as_levels(series)[1]
+    is_large = limits.MAX_LEVELS < len(levels) <= limits.IDENTIFIER_SHARE * len(series)
+    if is_large and not atom.wrapped:
+        check_text(series, levels)  # numbers stored as text have many levels too
+    return is_large
+
+
+def large_factor_note(name: str) -> str:
+    return f"{name} has over {limits.MAX_LEVELS:,} levels, so it is absorbed: '| {quoted(name)}'."
+
+
+def crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
+    codes = distinct(data[crossing[0].label])[0]
+    for atom in crossing[1:]:
+        own, levels = distinct(data[atom.label])
+        codes = pd.factorize(codes * len(levels) + own)[0]
+    return codes
+
+
+def outcome_bounds(response: Response, kind: str | None) -> list[Mask]:
+    """For each end of the outcome's range that a link cannot reach, the rows that lie on it."""
+    if kind == "binary":
+        return [
+            response.values == end for end in (0, 1 if response.trials is None else response.trials)
+        ]
+    return [response.values == 0] * (kind == "count")
+
+
+def useless_rows(
+    codes: Sequence[Indices], bounds: Sequence[Mask], singletons: bool = True
+) -> tuple[Mask, Mask]:
+    """The rows that are alone in a group, and those of groups that lie wholly on one bound.
+
+    Their effects fit them perfectly. Dropping some can make others so, until none is left.
+    """
+    alone, constant = np.zeros((2, len(codes[0])), dtype=bool)
+    left: Indices | slice = slice(None)
+    settled, turn = 0, 0
+    while settled < len(codes):
+        own = codes[turn % len(codes)][left]
+        sizes = np.bincount(own)
+        lone, same = (sizes == 1) & singletons, np.zeros(len(sizes), dtype=bool)
+        for bound in bounds:
+            same |= (np.bincount(own, bound[left]) == sizes) & (sizes > 0) & ~lone
+        settled, turn = settled + 1, turn + 1
+        if lone.any() or same.any():
+            alone[left], constant[left] = lone[own], same[own]
+            left, settled = np.flatnonzero(~(alone | constant)), 1
+    return alone, constant
+
+
+def useful_rows(
+    crossings: Sequence[Crossing],
+    data: pd.DataFrame,
+    response: Response,
+    kind: str | None,
+    fold: bool,
+) -> tuple[Mask, list[str]]:
+    """With notes on the others. A `fold` keeps its singletons, to predict their groups from."""
+    codes = [crossing_codes(crossing, data) for crossing in crossings]
+    alone, constant = useless_rows(codes, outcome_bounds(response, kind), singletons=not fold)
+    outcome = "is always 0" if kind == "count" else "never varies"
+    causes = {
+        "alone in an absorbed group (singletons)": alone,
+        f"in absorbed groups whose outcome {outcome}": constant,
+    }
+    notes = [f"Dropped {count_rows(own.sum())} {why}." for why, own in causes.items() if own.any()]
+    useful = ~(alone | constant)
+    if useful.sum() < limits.MIN_ROWS:
+        raise DataError(" ".join(["Too few rows are left.", *notes, "Absorb coarser groups."]))
+    if constant.any():
+        notes[-1] += " Average effects are over the other rows."
+    return useful, notes

@@ -1,0 +1,52 @@
+"""Which held-out rows absorbed effects can still predict. They have no prior to fall back on."""
+
+import numpy as np
+
+from polgp.arrays import Mask
+from polgp.design.absorbed import outcome_bounds, useless_rows
+from polgp.fitting import Fitted
+from polgp.indicators import Indicators
+from polgp.validation.folds import Fold
+
+NO_ESTIMATE = (
+    "The training rows give no estimate of its absorbed effects: they lack its group, or do not "
+    "link its groups, or the group's outcome never varies there. To predict new groups, write "
+    "(1 | g) instead."
+)
+
+
+class AbsorbedLevels:
+    def __init__(self, fitted: Fitted) -> None:
+        assert fitted.design.absorbed is not None
+        self._codes = fitted.design.absorbed.indicators.codes
+        self._sizes = [np.bincount(own) for own in self._codes]
+        self._bounds = outcome_bounds(fitted.response, fitted.model.family.outcome)
+
+    def unseen(self, fold: Fold) -> Mask:
+        """For each tested row, whether the training rows leave its effects without an estimate."""
+        unseen = np.zeros(len(fold.tested), dtype=bool)
+        for own, sizes in zip(self._codes, self._sizes, strict=True):
+            unseen |= (np.bincount(own[fold.omitted], None, len(sizes)) == sizes)[own[fold.tested]]
+        if unseen.all():
+            return unseen
+        rows = np.delete(np.arange(len(self._codes[0])), fold.omitted)
+        codes, bounds = ([own[rows] for own in each] for each in (self._codes, self._bounds))
+        if not len(rows := rows[~useless_rows(codes, bounds, singletons=False)[1]]):
+            return np.ones_like(unseen)
+        training, tested = [], []
+        for own, sizes in zip(self._codes, self._sizes, strict=True):
+            seen = np.bincount(own[rows], None, len(sizes)) > 0
+            unseen |= ~seen[own[fold.tested]]
+            training.append((np.cumsum(seen) - 1)[own[rows]])
+            tested.append((np.cumsum(seen) - 1)[own[fold.tested]])
+        for (i, j), (first, second) in Indicators(training).connected_sets.items():
+            unseen |= first[tested[i]] != second[tested[j]]
+        return unseen
+
+    def indispensable(self) -> Mask:
+        """The rows without which their group's outcome would never vary."""
+        found = np.zeros(len(self._codes[0]), dtype=bool)
+        for own in self._codes:
+            for bound in self._bounds:
+                found |= ~bound & (np.bincount(own, ~bound) == 1)[own]
+        return found
