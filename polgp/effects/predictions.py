@@ -15,7 +15,7 @@ from polgp.effects.averages import response_levels
 from polgp.effects.population import read_rows
 from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, OptionError, SizeError
-from polgp.families import Family, Outcomes
+from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted, checks
 from polgp.latent.conditional import Conditional
 from polgp.linalg import chunks
@@ -114,7 +114,7 @@ class Prediction:
             frame.insert(0, "outcome", list(self._levels) * len(self._data))
         return frame
 
-    def _mixtures(self) -> tuple[Mixture, Mixture, list[Family]]:
+    def _mixtures(self) -> tuple[Mixture, Mixture, list[Likelihood]]:
         """Of f and of the response, and each component's family."""
         family, weights = self._fitted.model.family, self._fitted.posterior.weights
         means, variances, families, responses = [], [], [], []
@@ -153,7 +153,7 @@ class Prediction:
         trials = None if fitted.response.trials is None else fitted.trials(data)
         return fitted.outcomes(data, np.zeros(len(data)), trials)
 
-    def _observed(self, latent: Mixture, families: list[Family], tail: float) -> Array:
+    def _observed(self, latent: Mixture, families: list[Likelihood], tail: float) -> Array:
         outcomes, family = self._outcomes, families[0]
         if family.gaussian and not family.further:
             noise = np.array([own.noise_variance(outcomes) for own in families])  # type: ignore[attr-defined]

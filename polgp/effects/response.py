@@ -16,7 +16,7 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.design import Design
 from polgp.effects.contrasts import Settings
-from polgp.families import Family
+from polgp.families import Likelihood
 from polgp.fitting import Fitted
 from polgp.fitting.assemble import slope_move, value_move, value_rows
 from polgp.latent.conditional import Conditional
@@ -108,7 +108,7 @@ def is_linear(fitted: Fitted, scale: str) -> bool:
     return scale == "link" or fitted.model.family.link.name == "identity"
 
 
-def response_family(fitted: Fitted, conditional: Conditional, scale: str) -> Family | None:
+def response_family(fitted: Fitted, conditional: Conditional, scale: str) -> Likelihood | None:
     return None if is_linear(fitted, scale) else fitted.model.family_at(conditional.theta)
 
 
@@ -123,7 +123,7 @@ class ResponseAt:
     """A chunk of rows on the link scale, or on the response scale of a `family`."""
 
     def __init__(
-        self, lens: Lens, family: Family | None, value: Functional, sketched: bool = False
+        self, lens: Lens, family: Likelihood | None, value: Functional, sketched: bool = False
     ) -> None:
         self.family, self.offset, self.sketched = family, value.offset, sketched
         self.base = Projection(lens.conditional, value.rows)

@@ -79,13 +79,13 @@ class Marginal(NamedTuple):
 class View(NamedTuple):
     """The likelihood of one latent function, given the posteriors of the others."""
 
-    family: Family
+    family: Likelihood
     outcomes: Outcomes
     share: Array | float = 1.0  # of a row that each row counts for
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class Likelihood:
     """A likelihood p(y | f), given any further latent functions in `Outcomes.further`.
 
     Methods take f as (..., rows), and broadcast over the leading axes.

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.special import betainc, betaincinv, gammaln
 
 from polgp.arrays import Array
-from polgp.families.base import Family, Outcomes
+from polgp.families.base import Likelihood, Outcomes
 from polgp.families.links import Sigmoid
 from polgp.families.quadrature import chance_below
 
 
-class Binomial(Family):
+class Binomial(Likelihood):
     """y ~ Binomial(trials, F(f)), with one trial unless stated."""
 
     name = "binomial"

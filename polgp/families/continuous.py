@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 
 from polgp.arrays import Array
-from polgp.families.base import Family, LatentScale, Marginal, Nuisance, Outcomes, View
+from polgp.families.base import LatentScale, Likelihood, Marginal, Nuisance, Outcomes, View
 from polgp.families.links import LINKS
 from polgp.families.quadrature import log_normal_density, normal_nodes
 
 _MOST_LEVERAGE = 0.99  # so that every row says a little about its noise
 
 
-class Continuous(Family):
+class Continuous(Likelihood):
     """y = f + σ e, where e is a scale mixture of normals. With "noise", log σ is latent too."""
 
     outcome = "continuous"
@@ -102,7 +102,7 @@ class Gaussian(Continuous):
 
 
 @dataclass(frozen=True, eq=False)
-class Spread(Family):
+class Spread(Likelihood):
     """A continuous family as log σ sees it: f is log σ, and y a squared residual, whose
     misfit is multiplied by `Outcomes.precision`."""
 

@@ -14,7 +14,7 @@ from scipy.special import (
 )
 
 from polgp.arrays import Array
-from polgp.families.base import Family, LatentScale, Nuisance, Outcomes
+from polgp.families.base import LatentScale, Likelihood, Nuisance, Outcomes
 from polgp.families.quadrature import chance_below
 
 
@@ -31,7 +31,7 @@ def _log_beta(a: float, b: Array) -> Array:
     return stirling + 0.5 * np.log(2 * np.pi / (a + b)) + errors
 
 
-class Poisson(Family):
+class Poisson(Likelihood):
     """y ~ Poisson(exp f)."""
 
     name = "poisson"

@@ -3,13 +3,13 @@
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.families.base import Family, Nuisance, Outcomes
+from polgp.families.base import Likelihood, Nuisance, Outcomes
 from polgp.families.links import Sigmoid, log_derivatives
 
 _FAR = 1e3  # stands for the infinite outer cutpoints
 
 
-class Ordinal(Family):
+class Ordinal(Likelihood):
     """P(y ≤ k) = F(cutpoint[k] − f). The response is each category's probability.
 
     Where the trend has an intercept, the first cutpoint is held at zero.

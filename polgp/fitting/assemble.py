@@ -9,7 +9,7 @@ import pandas as pd
 from polgp.arrays import Array, Indices
 from polgp.design import Design, Encoded
 from polgp.errors import OptionError
-from polgp.families import Family, Outcomes
+from polgp.families import Likelihood, Outcomes
 from polgp.fitting import trend as priors
 from polgp.fitting.absorbed import flat_terms, within_spreads
 from polgp.fitting.options import Options
@@ -74,7 +74,7 @@ def effective_weights(weights: Array) -> Array:
 def assemble(
     design: Design,
     options: Options,
-    family: Family,
+    family: Likelihood,
     outcomes: Outcomes,
     weights: Array,
     clusters: Sequence[Indices] = (),

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from polgp.arrays import Array
-from polgp.families import Family
+from polgp.families import Likelihood
 from polgp.latent.conditional import Conditional, Sites
 from polgp.latent.laplace import LEAST_PRECISION, sites_at
 from polgp.latent.model import Model
@@ -28,7 +28,7 @@ _SETTLED = 0.1  # variance of the change that another step would make to the log
 _JITTER = 1e-5  # of an observation's own variance
 
 
-def _averaged_sites(model: Model, family: Family, mean: Array, variance: Array) -> Sites:
+def _averaged_sites(model: Model, family: Likelihood, mean: Array, variance: Array) -> Sites:
     """The likelihood's score and curvature, averaged over f. Unlike Laplace's, they see skew."""
     nodes = mean + np.sqrt(variance) * _NODES
     score, precision = (_SHARES @ d for d in family.derivatives(model.outcomes, nodes)[:2])
@@ -36,7 +36,7 @@ def _averaged_sites(model: Model, family: Family, mean: Array, variance: Array) 
     return Sites(model.weights * precision, mean - model.prior_mean + score / precision)
 
 
-def _refined(fit: Conditional, family: Family) -> Conditional:
+def _refined(fit: Conditional, family: Likelihood) -> Conditional:
     """The further θ is from typical, the more variational steps its sites need."""
     for _ in range(_MOST_REFINEMENTS):
         sites = _averaged_sites(fit.model, family, fit.fitted, fit.variances)
@@ -92,7 +92,7 @@ class Target:
 class Position:
     """What the density needs at one θ."""
 
-    def __init__(self, gaussian: Conditional, family: Family) -> None:
+    def __init__(self, gaussian: Conditional, family: Likelihood) -> None:
         self.gaussian, self.family = gaussian, family
         self.model, self.theta = gaussian.model, gaussian.theta
         self._fitted, self._scores = gaussian.fitted, gaussian.scores

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.families import Family
+from polgp.families import Likelihood
 from polgp.latent.conditional import Conditional, Sites
 from polgp.solvers.weights import Solution
 from polgp.terms import Grouped
@@ -53,7 +53,7 @@ def has_random_effects(conditional: Conditional) -> bool:
 
 
 def integrate_groups(
-    joint: Expansion, family: Family, expand: Callable[[Array], Sites], tolerance: float
+    joint: Expansion, family: Likelihood, expand: Callable[[Array], Sites], tolerance: float
 ) -> Expansion:
     """From near the joint mode. `expand` gives the sites at each observation's f."""
     conditional, latent = joint.conditional, joint.latent

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.families import Family
+from polgp.families import Likelihood
 from polgp.latent.conditional import Conditional, Sites
 from polgp.latent.group_mode import Expansion, has_random_effects, integrate_groups
 from polgp.latent.model import Model
@@ -27,7 +27,7 @@ class Approximation:
     converged: bool
 
 
-def sites_at(model: Model, family: Family, latent: Array, early: bool = False) -> Sites:
+def sites_at(model: Model, family: Likelihood, latent: Array, early: bool = False) -> Sites:
     """The second-order expansion of the likelihood about the observations' `latent` values."""
     f = model.prior_mean + latent
     score, precision, _ = family.derivatives(model.outcomes, f)
@@ -38,7 +38,9 @@ def sites_at(model: Model, family: Family, latent: Array, early: bool = False) -
     return Sites(model.weights * precision, latent + score / precision)
 
 
-def nudged_families(model: Model, theta: Array) -> Iterator[tuple[int, Family, Family, float]]:
+def nudged_families(
+    model: Model, theta: Array
+) -> Iterator[tuple[int, Likelihood, Likelihood, float]]:
     """For central differences of row-wise formulas in the family's own parameters."""
     for index in np.flatnonzero(model.space.has_role("family") & model.space.free):
         step = _STEP * (np.arange(len(theta)) == index)
@@ -54,7 +56,7 @@ def kernel_gradient(
     return gradient[: len(conditional.theta)]
 
 
-def _log_joint(conditional: Conditional, family: Family, solution: Solution) -> float:
+def _log_joint(conditional: Conditional, family: Likelihood, solution: Solution) -> float:
     model, w = conditional.model, solution.weights
     f = model.prior_mean + solution.latent[model.row_of]
     value = model.weights @ family.log_density(model.outcomes, f) - 0.5 * solution.penalty
@@ -63,7 +65,7 @@ def _log_joint(conditional: Conditional, family: Family, solution: Solution) -> 
     return float(value)
 
 
-def _exact(conditional: Conditional, family: Family) -> Approximation:
+def _exact(conditional: Conditional, family: Likelihood) -> Approximation:
     model = conditional.model
 
     def gradient() -> Array:
@@ -79,7 +81,7 @@ def _exact(conditional: Conditional, family: Family) -> Approximation:
 
 
 def _find_mode(
-    conditional: Conditional, family: Family, latent: Array, tolerance: float
+    conditional: Conditional, family: Likelihood, latent: Array, tolerance: float
 ) -> tuple[Conditional, Array, bool]:
     """Newton's method with step halving. Also returns where the sites were last expanded."""
     model = conditional.model
@@ -109,7 +111,7 @@ def _find_mode(
     return conditional, latent, False
 
 
-def _expansion(blank: Conditional, family: Family, start: Array, tolerance: float) -> Expansion:
+def _expansion(blank: Conditional, family: Likelihood, start: Array, tolerance: float) -> Expansion:
     model = blank.model
     multilevel = has_random_effects(blank) and family.log_concave
     rough = max(tolerance, _NEAR_THE_MODE * len(start)) if multilevel else tolerance

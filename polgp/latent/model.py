@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from polgp.arrays import Array, Indices, Mask
-from polgp.families import Family, Outcomes
+from polgp.families import Likelihood, Outcomes
 from polgp.kernels import PairwiseProducts
 from polgp.latent.space import Space
 from polgp.solvers.prior import Layout, Prior, Representation
@@ -56,7 +56,7 @@ class Model:
     outcomes: Outcomes
     offset: Array
     weights: Array
-    family: Family
+    family: Likelihood
     trend: Trend
     pairs: PairwiseProducts | None
     kernels: tuple[Any, ...]  # each a `Kernel`, but the first may be an `Anova`
@@ -135,7 +135,7 @@ class Model:
     def anova_at(self, theta: Array) -> Anova:
         return self.kernels[0].at(np.exp(theta[: self.parameter_edges[1]]))
 
-    def family_at(self, theta: Array) -> Family:
+    def family_at(self, theta: Array) -> Likelihood:
         return self.family.at(self.space.values(theta)[self.parameter_edges[-1] :])
 
     def layout(self, representations: Sequence[Representation]) -> Layout:

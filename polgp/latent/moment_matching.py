@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.families import Family, Outcomes
+from polgp.families import Likelihood, Outcomes
 from polgp.families.quadrature import log_normal_density, normal_nodes, wide_nodes
 from polgp.latent.conditional import Conditional, Sites
 from polgp.latent.laplace import LEAST_PRECISION, Approximation, kernel_gradient, nudged_families
@@ -37,10 +37,10 @@ class Update(NamedTuple):
     shares: Array
 
 
-Rule = Callable[[Family, Outcomes, Marginals], Update]
+Rule = Callable[[Likelihood, Outcomes, Marginals], Update]
 
 
-def expectation_propagation(family: Family, outcomes: Outcomes, q: Marginals) -> Update:
+def expectation_propagation(family: Likelihood, outcomes: Outcomes, q: Marginals) -> Update:
     """Match the moments of the marginal with the true likelihood in the site's place."""
     nodes, log_terms = wide_nodes(q.mean, q.variance)
     step = nodes - q.mean
@@ -57,7 +57,7 @@ def expectation_propagation(family: Family, outcomes: Outcomes, q: Marginals) ->
     return Update(q.score + shift / variance, precision, peak + np.log(total), nodes, shares)
 
 
-def variational(family: Family, outcomes: Outcomes, q: Marginals) -> Update:
+def variational(family: Likelihood, outcomes: Outcomes, q: Marginals) -> Update:
     """A natural-gradient step on the evidence lower bound: expected score and curvature."""
     nodes, shares = normal_nodes(q.mean, q.variance)
     score, precision, _ = (q.weights * (shares @ d) for d in family.derivatives(outcomes, nodes))
@@ -69,7 +69,9 @@ def variational(family: Family, outcomes: Outcomes, q: Marginals) -> Update:
 RULES: dict[str, Rule] = {"ep": expectation_propagation, "vi": variational}
 
 
-def _updates(conditional: Conditional, rule: Rule, family: Family) -> list[tuple[slice, Update]]:
+def _updates(
+    conditional: Conditional, rule: Rule, family: Likelihood
+) -> list[tuple[slice, Update]]:
     model = conditional.model
     columns = (model.weights, conditional.fitted, conditional.variances, conditional.scores)
     return [

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.families import Family
+from polgp.families import Likelihood
 from polgp.families.base import Marginal, View
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import approximate
@@ -39,12 +39,12 @@ def seen(model: Model, view: View, weights: Array) -> Model:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """What the likelihood is given at each row: f, and then each of `Family.further`."""
+    """What the likelihood is given at each row: f, and then each of `Likelihood.further`."""
 
     latents: Sequence[Conditional]
 
     @property
-    def family(self) -> Family:
+    def family(self) -> Likelihood:
         return self.latents[0].model.family_at(self.latents[0].theta)
 
     def view(self, index: int) -> View:

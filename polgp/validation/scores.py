@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from polgp.arrays import Array
-from polgp.families import Family, Outcomes
+from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted
 from polgp.latent.conditional import Conditional
 from polgp.linalg import chunks, row_dot
@@ -25,7 +25,7 @@ class Scores(NamedTuple):
 class Forecast(NamedTuple):
     """Some rows' f as independent normals, or as known values if there is no variance."""
 
-    family: Family
+    family: Likelihood
     mean: Array
     variance: Array | None = None
 
@@ -57,7 +57,7 @@ def state_log_weights(posterior: Posterior) -> Array:
     return np.log(posterior.weights)[:, None]
 
 
-def family_of(conditional: Conditional) -> Family:
+def family_of(conditional: Conditional) -> Likelihood:
     return conditional.model.family_at(conditional.theta)
 
 
