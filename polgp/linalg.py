@@ -6,8 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from polgp.arrays import Array, Indices
-
-_CHUNK_CELLS = 2**18
+from polgp.budgets import CACHE_CELLS
 
 
 class NotPositiveDefinite(ArithmeticError):
@@ -35,7 +34,7 @@ def symmetric_root(covariance: Array) -> Array:
 
 def chunks(n_rows: int, width: int) -> Iterator[slice]:
     # Wide matrices get tall chunks too, or products with them run below full speed.
-    step = max(_CHUNK_CELLS // max(width, 1), min(2 * width, 1024), 1)
+    step = max(CACHE_CELLS // max(width, 1), min(2 * width, 1024), 1)
     for start in range(0, max(n_rows, 1), step):
         yield slice(start, min(start + step, n_rows))
 

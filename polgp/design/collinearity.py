@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
+from polgp.budgets import CACHE_CELLS
 
 # The share of a column's spread that must be its own. Rounding to float32 leaves about 1e-7
 # of a redundant column; the square of three adjacent years keeps 1e-4.
 _TOLERANCE = 5e-7
-_CHUNK_CELLS = 200_000
 
 
 class Spanned(NamedTuple):
@@ -67,7 +67,7 @@ def _triangle(H: Array, mean: Array, scale: Array) -> Array:
 
 
 def _centred_chunks(H: Array, mean: Array) -> Iterator[Array]:
-    size = max(_CHUNK_CELLS // H.shape[1], 4 * H.shape[1])
+    size = max(CACHE_CELLS // H.shape[1], 4 * H.shape[1])
     for start in range(0, len(H), size):
         yield H[start : start + size] - mean
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Matrix
+from polgp.budgets import KEPT_CELLS, SLAB_CELLS
 from polgp.effects.population import Population
 from polgp.effects.response import (
     Cell,
@@ -35,11 +36,9 @@ from polgp.posterior.posterior import Posterior
 from polgp.posterior.sums import Adder, Sums
 from polgp.terms.basis import Rows
 
-_ENCODED_CELLS = 4_000_000
 _SLAB_COLUMNS = 2_000  # that a slab's changes may hold between them
 _DENSE_SUMS = 48  # up to this many, a dense product with the features beats a sparse one
 _MOST_SIMULATED_ROWS = 60_000
-_SIMULATED_CELLS = 20_000_000
 
 Advance = Callable[[int], object]  # told of each batch of rows done, out of `n_rows`
 
@@ -104,7 +103,7 @@ class Averages:
             widths = np.array([self._width_of(cell) for _, _, cell in every_use])
             for some in members(np.cumsum(widths) // _SLAB_COLUMNS):
                 uses = [every_use[index] for index in some]
-                step = max(_ENCODED_CELLS // (self._width + widths[some].sum()), 256)
+                step = max(SLAB_CELLS // (self._width + widths[some].sum()), 256)
                 for start in range(0, len(population), step):
                     frame = population.frame.iloc[start : start + step]
                     frame = set_values(design, frame, settings)
@@ -117,7 +116,7 @@ class Averages:
 
     def _slabs(self) -> Iterator[Slab]:
         reused = self.fitted.posterior.states or self.fitted.options.replicates
-        small = self.n_rows * self._width < 5 * _ENCODED_CELLS
+        small = self.n_rows * self._width < 2 * KEPT_CELLS
         return iter(self._kept) if reused and small else self._encode()
 
     def _first(self, slab: Slab, cell: int) -> int:
@@ -181,7 +180,7 @@ class Averages:
         if posterior.wider:
             return None
         slabs, draws = list(self._slabs()), []
-        step = max(_SIMULATED_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), 20)
+        step = max(2 * KEPT_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), 20)
         shares = zip(posterior.components(), posterior.allocate(count, rng), strict=True)
         for conditional, share in shares:
             for done in range(0, share, step):

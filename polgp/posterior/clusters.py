@@ -16,13 +16,12 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
+from polgp.budgets import KEPT_CELLS, SLAB_CELLS
 from polgp.latent.conditional import Conditional
 from polgp.linalg import chunks, members
 
 # Where the fit leaves less than this share of a residual, the model's own noise stands in.
 ABSORBED = 1e-3
-TALL_CELLS = 4_000_000
-_KEPT_CELLS = 10_000_000
 _EXACT_CLUSTERS = 200  # past this, the clusters' residuals are taken as independent but for one
 
 
@@ -40,7 +39,7 @@ class Clusters:
         self.count, self.cluster = len(groups), np.empty(len(codes), dtype=np.intp)
         self.scores = np.empty(len(codes))
         # The leading features, trend first, carry most of what clusters' residuals share.
-        rank = min(mode.prior.size, _KEPT_CELLS // len(codes)) * (self.count <= _EXACT_CLUSTERS)
+        rank = min(mode.prior.size, KEPT_CELLS // len(codes)) * (self.count <= _EXACT_CLUSTERS)
         self._shared = np.flatnonzero(np.arange(len(self._middle)) % max(mode.prior.size, 1) < rank)
         self._loadings = np.empty((len(codes), len(self._shared)))
 
@@ -71,7 +70,7 @@ class Clusters:
     def _batches(self, groups: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
         """Clusters of one size: their numbers, and their observations."""
         for alike in members(np.array([len(group) for group in groups])):
-            step = max(TALL_CELLS // len(groups[alike[0]]) // (len(self._middle) + 200), 1)
+            step = max(SLAB_CELLS // len(groups[alike[0]]) // (len(self._middle) + 200), 1)
             for some in np.split(alike, np.arange(step, len(alike), step)):
                 yield some, np.array([groups[index] for index in some])
 
@@ -130,7 +129,7 @@ class Tally:
         self._clusters, self._shares = clusters, np.zeros((clusters.count, count))
         self._influences: list[Array] = []
         n, width = clusters._loadings.shape
-        self._exact = width > 0 and n * count <= 2 * _KEPT_CELLS
+        self._exact = width > 0 and n * count <= 2 * KEPT_CELLS
 
     def add(self, part: slice, influence: Array) -> None:
         self._shares += self._clusters._noise[:, part] @ influence**2

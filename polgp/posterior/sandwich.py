@@ -14,9 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
+from polgp.budgets import SLAB_CELLS
 from polgp.latent.conditional import Conditional
 from polgp.posterior.absorbed import Allowance
-from polgp.posterior.clusters import ABSORBED, TALL_CELLS, Clusters, summing
+from polgp.posterior.clusters import ABSORBED, Clusters, summing
 from polgp.posterior.survey import Strata, Survey
 from polgp.solvers.blocks import dense
 
@@ -149,7 +150,7 @@ def _tall(influences: Influences, width: int, n_rows: int) -> Influences:
     for _, influence in influences:
         held.append(influence)
         stop += len(influence)
-        if (stop - start) * width > TALL_CELLS or stop == n_rows:
+        if (stop - start) * width > SLAB_CELLS or stop == n_rows:
             yield slice(start, stop), np.vstack(held)
             held, start = [], stop
 

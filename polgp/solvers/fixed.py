@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Matrix
+from polgp.budgets import CACHE_CELLS, KEPT_CELLS
 from polgp.terms.basis import Basis, Rows, ScaledBasis
 
-_KEPT_CELLS = 8_000_000  # past this, forming them again costs less than fresh memory does
-_CHUNK_ROWS, _CHUNK_CELLS = 1_024, 2**17  # a chunk has at least these
+_CHUNK_ROWS = 1_024  # at least, or products with a chunk run below full speed
 
 
 def add_by_group(total: Array, groups: Matrix, weights: Array, features: Array) -> None:
@@ -29,7 +29,7 @@ class FixedFeatures:
         self.rows, self._fixed, self._scaled = rows, fixed, scaled
         self.size = sum(basis.size for basis in (*fixed, *scaled))
         self._kept: dict[int, Array] = {}
-        self._step = max(_CHUNK_ROWS, _CHUNK_CELLS // max(self.size, 1))
+        self._step = max(_CHUNK_ROWS, CACHE_CELLS // 2 // max(self.size, 1))
         self._sums: tuple[Array, Array, Array] | None = None  # with the precisions they are for
         self._pull: tuple[Array, Array] | None = None
         self._coarse = bool(scaled) and all(basis.coarse for basis in scaled)
@@ -51,7 +51,7 @@ class FixedFeatures:
         n, features = len(self.rows), np.empty((0, 0))
         for start in range(0, n, self._step):
             part = slice(start, min(start + self._step, n))
-            if n * self.size > _KEPT_CELLS:
+            if n * self.size > KEPT_CELLS:
                 reused = features.shape[1] == part.stop - start
                 features = self.of(self.rows[part], features if reused else None)
             elif (features := self._kept.get(start)) is None:  # type: ignore[assignment]

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices
+from polgp.budgets import CACHE_CELLS
 from polgp.kernels import Kernel, Points
 from polgp.linalg import NotPositiveDefinite, members
 
 _JITTER = 1e-9  # white noise, as a share of the variance, which lets places nearly coincide
-_CHUNK_ENTRIES = 2**20
 
 
 class Scaled(NamedTuple):
@@ -112,7 +112,7 @@ class Regressions:
 
 
 def clique_chunks(count: int, size: int) -> list[slice]:
-    step = max(min(_CHUNK_ENTRIES // size**2, 1_024), 1)
+    step = max(min(4 * CACHE_CELLS // size**2, 1_024), 1)
     return [slice(start, start + step) for start in range(0, count, step)]
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from polgp.arrays import Array, Matrix
+from polgp.budgets import COSTLY_CELLS
 from polgp.kernels import Kernel, PairwiseProducts
 from polgp.linalg import chunks, scale_rows
 from polgp.solvers.fixed import FixedFeatures, add_by_group
@@ -42,9 +43,6 @@ class Local:
 
 
 Representation = Local | Features
-
-# Up to this many feature values are kept; past it they are recomputed on every pass.
-_CACHED_CELLS = 60_000_000
 
 
 class Layout:
@@ -122,7 +120,7 @@ class Prior:
         self.block = layout.block(kernels)
         self.outside = () if self.block is None else self.block.outside
         self.kept_raw: dict[tuple[int, int], Array] = {}  # by term and chunk, for the gradient
-        self.cached = not layout.streams or len(self.rows) * self.size <= _CACHED_CELLS
+        self.cached = not layout.streams or len(self.rows) * self.size <= COSTLY_CELLS
 
     @property
     def incomplete(self) -> list[tuple[Any, slice]]:
@@ -176,7 +174,7 @@ class Prior:
             for term, basis in self.term_bases.items():
                 raw = basis.raw(self.rows[part])
                 features[part, self.term_spans[term]] = basis.whiten(raw)
-                if features.size <= _CACHED_CELLS // 3:
+                if features.size <= COSTLY_CELLS // 3:
                     self.kept_raw[term, part.start] = raw
         return features
 

@@ -185,7 +185,7 @@ def test_savings_on_large_data_leave_the_effects_as_they_were(monkeypatch, famil
         patch.setattr(anova_basis, "_COARSE_ROWS", np.inf)
         whole = gp(formula, data, family)
         patch.setattr(anova_basis, "_COARSE_ROWS", 0)
-        patch.setattr(fixed, "_KEPT_CELLS", 0)
+        patch.setattr(fixed, "KEPT_CELLS", 0)
         coarse = gp(formula, data, family, hyperparameters=whole.hyperparameters)
         assert coarse._fitted.posterior.wider.representations[0].coarse
         assert_effects_agree(coarse, whole, shift=0.01, ratio=0.002)

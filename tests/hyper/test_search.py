@@ -80,7 +80,7 @@ def test_searching_on_samples_finds_the_same_effects(monkeypatch, family, rank):
 def test_features_too_large_to_keep_give_the_same_fit(monkeypatch, family):
     data = simulate(600)
     kept = gp(f"{family} ~ x + z", data, family, kernel="se")
-    monkeypatch.setattr(prior, "_CACHED_CELLS", 0)
+    monkeypatch.setattr(prior, "COSTLY_CELLS", 0)
     remade = gp(f"{family} ~ x + z", data, family, kernel="se")
     assert not remade._fitted.posterior.mode.prior.cached
     assert_effects_agree(remade, kept, shift=1e-3, ratio=1e-3)

@@ -41,7 +41,7 @@ CASES = [
 def test_gradient_matches_finite_differences(likelihood, latent, structure, monkeypatch):
     (formula, family, link), (terms, approx, options) = LIKELIHOODS[likelihood], PRIORS[structure]
     if structure == "uncached":
-        monkeypatch.setattr(prior, "_CACHED_CELLS", 0)
+        monkeypatch.setattr(prior, "COSTLY_CELLS", 0)
     model = build_model(
         formula.format(terms),
         simulate(),

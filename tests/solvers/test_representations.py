@@ -28,7 +28,7 @@ CASES = {  # terms, representation, and rank
 def approximation(request, monkeypatch):
     terms, approx, rank = CASES[request.param]
     if request.param == "uncached":
-        monkeypatch.setattr(prior, "_CACHED_CELLS", 0)
+        monkeypatch.setattr(prior, "COSTLY_CELLS", 0)
     model = build_model(f"gaussian ~ {terms}", simulate(), beta_prior=(0.3, 2.0))
     return approximate(model, build_layout(model, approx, rank))
 

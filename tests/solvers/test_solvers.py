@@ -84,9 +84,9 @@ def case(request, monkeypatch):
     (terms, held), streamed = CASES[request.param[0]], request.param[1]
     if streamed:  # as on large data
         for module, name, value in (
-            (prior, "_CACHED_CELLS", 0),
-            (fixed, "_KEPT_CELLS", 0),
-            (fixed, "_CHUNK_CELLS", 0),
+            (prior, "COSTLY_CELLS", 0),
+            (fixed, "KEPT_CELLS", 0),
+            (fixed, "CACHE_CELLS", 0),
             (fixed, "_CHUNK_ROWS", 16),
             (dissection, "_LEAF", 8),
             (sparse_factor, "_PANEL", 2),

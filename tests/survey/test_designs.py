@@ -149,7 +149,7 @@ def test_lone_units_are_named():
         (STRAT, {"strata": "nowhere"}, DataError, "'nowhere'"),
         (STRAT, STRATIFIED | {"cov_type": "posterior"}, OptionError, "design-based"),
         (STRAT, STRATIFIED | {"groups": ["dnum", "ell"]}, OptionError, "primary units"),
-        (STRAT, STRATIFIED | {"family": "student_t"}, OptionError, "survey's design"),
+        (STRAT, STRATIFIED | {"weight_type": "precision"}, OptionError, "survey's design"),
         (STRAT, {"weights": "pw", "replicates": ["pw", "some"]}, OptionError, "replicate_scale="),
         (
             STRAT.assign(a=0.5, b=1.5),
