@@ -46,10 +46,10 @@ class Expansion(NamedTuple):
 
 
 def has_random_effects(conditional: Conditional) -> bool:
-    """Whether the block holds some, and no absorbed effects, whose estimate is the joint mode."""
-    terms = [conditional.model.kernels[term] for term in conditional.layout.local]
-    learned = [term.learned for term in terms if isinstance(term, Grouped)]
-    return bool(learned) and all(learned)
+    """Whether the model has some, a block to integrate out, and no absorbed effects, whose
+    estimate is the joint mode. Beside a block of smooths, the groups' effects may be features."""
+    learned = [term.learned for term in conditional.model.kernels if isinstance(term, Grouped)]
+    return bool(learned and conditional.layout.local) and all(learned)
 
 
 def integrate_groups(

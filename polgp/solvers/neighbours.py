@@ -5,6 +5,8 @@ Neighbours come as (n, k) row numbers, with −1 where there are fewer than k.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -12,7 +14,8 @@ from polgp.arrays import Array, Indices
 
 _HALVINGS = 40
 _LOPSIDED = 0.6  # the neighbours' centre's distance, over their mean distance
-_PROBE_REACHES = (1.5, 5.0, 20.0)  # in distances to the furthest neighbour
+_CLUMPED = 0.25  # the neighbours' spacing, over what it would be if they were spread evenly
+_THINNING = 4  # from one scale to the next coarser
 
 
 def coarse_to_fine(places: Array) -> Indices:
@@ -58,19 +61,44 @@ def earlier_neighbours(places: Array, count: int) -> Indices:
     return found
 
 
-def surrounding(tree: KDTree, places: Array, count: int) -> Indices:
-    """The tree's nearest places. Where those all lie to one side, as in a gap or past an edge,
-    also the nearest to some probes sent out in every direction."""
-    distances, near = tree.query(places, range(1, min(count, tree.n) + 1))
-    offset = np.linalg.norm(tree.data[near].mean(axis=1) - places, axis=1)
-    lopsided = np.flatnonzero(offset > _LOPSIDED * distances.mean(axis=1))
-    if count >= tree.n or not len(lopsided):
+class Surroundings:
+    """The places that new ones are predicted from. `tree` has them in coarse-to-fine order."""
+
+    def __init__(self, tree: KDTree) -> None:
+        self._tree = tree
+
+    @cached_property
+    def _spacing(self) -> Array:
+        """From each place to its nearest other."""
+        return self._tree.query(self._tree.data, [2])[0][:, 0]
+
+    @cached_property
+    def _coarser(self) -> list[KDTree]:
+        sizes = self._tree.n // _THINNING ** np.arange(1, _HALVINGS // 2)
+        return [KDTree(self._tree.data[:size], balanced_tree=False) for size in sizes[sizes > 3]]
+
+    def __call__(self, places: Array, count: int) -> Indices:
+        """The nearest `count`. Where those lie to one side or in clumps, as in a gap, past an edge
+        or between towns, they screen off little: then also the nearest on each coarser scale."""
+        tree = self._tree
+        distances, near = tree.query(places, range(1, min(count, tree.n) + 1))
+        if count >= tree.n:
+            return near
+        offset = np.linalg.norm(tree.data[near].mean(axis=1) - places, axis=1)
+        even = distances[:, -1] / count ** (1 / tree.m)
+        clumped = np.median(self._spacing[near], axis=1) < _CLUMPED * even
+        exposed = np.flatnonzero(clumped | (offset > _LOPSIDED * distances.mean(axis=1)))
+        if not len(exposed):
+            return near
+        further = [
+            own.query(places[exposed], range(1, min(count // 2, own.n) + 1))[1]
+            for own in self._coarser
+            if count > 1
+        ]
+        every = np.sort(np.hstack([near[exposed], *further]), axis=1)
+        every[:, 1:][every[:, 1:] == every[:, :-1]] = -1
+        every = -np.sort(-every, axis=1)
+        every = every[:, : (every >= 0).sum(axis=1).max()]
+        near = np.pad(near, [(0, 0), (0, every.shape[1] - count)], constant_values=-1)
+        near[exposed] = every
         return near
-    steps = np.vstack([r * sign * np.eye(tree.m) for r in _PROBE_REACHES for sign in (1, -1)])
-    probes = places[lopsided, None] + distances[lopsided, -1, None, None] * steps
-    further = tree.query(probes, 2)[1].reshape(len(lopsided), -1)
-    every = np.sort(np.hstack([near[lopsided], further]), axis=1)
-    every[:, 1:][every[:, 1:] == every[:, :-1]] = -1
-    near = np.pad(near, [(0, 0), (0, further.shape[1])], constant_values=-1)
-    near[lopsided] = every
-    return near

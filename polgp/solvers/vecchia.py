@@ -24,7 +24,7 @@ from polgp.solvers.blocks import dense
 from polgp.solvers.dissection import Dissection, Factor
 from polgp.solvers.draws import Draws
 from polgp.solvers.kriging import Regressions, Scaled, clique_chunks, krige
-from polgp.solvers.neighbours import coarse_to_fine, earlier_neighbours, surrounding
+from polgp.solvers.neighbours import Surroundings, coarse_to_fine, earlier_neighbours
 from polgp.solvers.prior import Block, Local, Prior
 from polgp.solvers.weights import Solution, Solver
 from polgp.terms.basis import Rows
@@ -73,6 +73,7 @@ class Network:
         self.points = Points(np.zeros((self.size, x.shape[1])))
         self.points.x[:, self.metric.numeric] = vecchia.x
         self.tree = KDTree(self.metric.position(self.points.x), balanced_tree=False)
+        self.surroundings = Surroundings(self.tree)
         self.place_of = self.tree.query(self.metric.position(x))[1]  # for each row
         self.summing = _rows_of(np.ones((len(x), 1)), self.place_of[:, None], self.size).T  # Zᵀ
         self.cliques = np.column_stack([vecchia.neighbours, np.arange(self.size)])
@@ -128,7 +129,7 @@ class VecchiaBlock:
     def _regress(self, points: Points, earlier: Indices) -> tuple[Indices, Array, Array]:
         """On the places around them, and then on some `earlier` ones of themselves."""
         network = self.network
-        near = surrounding(network.tree, network.metric.position(points.x), network.count + 1)
+        near = network.surroundings(network.metric.position(points.x), network.count + 1)
         own = np.column_stack([earlier, np.arange(len(points))])
         cliques = np.hstack([near, np.where(own < 0, -1, own + network.size)])
         scaled = self.scaled.then(Scaled.of(self.kernel, points))
