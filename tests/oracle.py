@@ -92,22 +92,36 @@ def slope(quantity, name):
 
 
 class DenseGP:
-    """Laplace's approximation, which is exact for the identity link."""
+    """Laplace's approximation, which is exact for the identity link.
 
-    def __init__(self, data, y, trend, kernel, b, B, *, link, sigma=1, offset=None, weights=1):
+    A logit may have an `inner` part of the kernel that is integrated out first, as glmer does with
+    random effects. The rest then feels the slope of that integral's log determinant.
+    """
+
+    def __init__(
+        self, data, y, trend, kernel, b, B, *, link, sigma=1, offset=None, weights=1, inner=None
+    ):
         self.data, self.trend, self.kernel, self.link = data, trend, kernel, link
         self.offset = offset or (lambda rows: 0)
         width = trend(data).shape[1]
         self.b, self.B = np.full(width, b), B * np.eye(width)
         y, K, mean = np.asarray(y, float), self.prior_cov(data, data), self.prior_mean(data)
-        f = mean
+        f, skew, pull = mean, 0, np.zeros(len(y))
+        K_inner = inner(data, data) if inner else 0 * K
         for _ in range(30):
             log_density, gradient, W = (weights * p for p in _likelihood(link, y, f, sigma))
             self.A = np.linalg.inv(K + np.diag(1 / W))
-            self.alpha = self.A @ (f + gradient / W - mean)
-            f = mean + K @ self.alpha
+            if inner:  # Rasmussen and Williams's equations 5.23 and 5.24
+                adapted = np.linalg.inv(np.eye(len(y)) + K_inner * W)
+                skew = -(adapted @ K_inner).diagonal() * W * (1 - 2 * special.expit(f)) / 2
+                pull = skew @ adapted
+            shifted = mean + (K - K_inner) @ pull
+            score = self.A @ (f + gradient / W - shifted)
+            self.alpha = self.A @ (f + (gradient + skew) / W - mean)
+            f = shifted + K @ score
         log_det = np.linalg.slogdet(np.eye(len(y)) + K * W)[1]
-        self.llf = log_density.sum() - self.alpha @ (f - mean) / 2 - log_det / 2
+        penalty = (score + pull) @ (K - K_inner) @ (score + pull) + score @ K_inner @ score
+        self.llf = log_density.sum() - penalty / 2 - log_det / 2
         cross = self.B @ trend(data).T
         self.beta, self.beta_cov = self.b + cross @ self.alpha, self.B - cross @ self.A @ cross.T
 

@@ -24,6 +24,8 @@ _LATENT_NAMES = {"laplace": "Laplace", "ep": "EP", "vi": "VI"}
 def approximation(fitted: Fitted) -> str:
     names = fitted.posterior.mode.layout.describe(fitted.model.kernels)
     names = names[: len(fitted.design.learned_terms)]
+    # The terms of one block share its description.
+    names = [own for at, own in enumerate(names) if "exact" not in own or own not in names[:at]]
     return "exact" if set(names) <= {"exact"} else " + ".join(names)
 
 

@@ -15,6 +15,7 @@ from polgp.effects.estimand import Estimand, Source
 from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import PartlyIdentified, average_gaps, unidentified_warning
 from polgp.effects.population import Population, Selection, select
+from polgp.effects.random_effects import own_slope_notes
 from polgp.effects.response import Cell
 from polgp.effects.support import extrapolations
 from polgp.effects.target import Draw, read_target
@@ -127,6 +128,8 @@ def _tabulate(
         notes.append("So errors leave out that of drawing the rows from a population.")
     elif draw is not None:
         notes.append("Errors allow for having drawn these rows from a population.")
+    if draw is None or not fitted.options.groups:
+        notes += own_slope_notes(fitted, [c.term for c in contrasts if c])
     averages, combining = Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr")
     source: Source = Estimand(averages, combining, draw)
     source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it

@@ -1,5 +1,7 @@
 """Each group's own coefficients."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -35,6 +37,28 @@ def random_effects(fitted: Fitted, alpha: float) -> pd.DataFrame:
     )
     tables = [_table(fitted, *pair, alpha) for pair in zip(terms.values(), mixtures, strict=True)]
     return pd.concat(tables, ignore_index=True)
+
+
+def own_slope_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
+    """An average of the groups' own slopes is far surer than lme4's fixed effect. Say so."""
+    inputs = fitted.design.inputs
+    varying = [
+        (name, inputs[term.group].name)
+        for term in fitted.design.terms
+        if term.group is not None
+        for own in term.coefficients
+        for column in (*own.numeric, *dict(own.levels))
+        for name in inputs[column].variables
+        if name in variables
+    ]
+    if not varying:
+        return []
+    names, groupings = (", ".join(dict.fromkeys(own)) for own in zip(*varying, strict=True))
+    return [
+        f"The effect of {names} is the average in these rows' own groups of {groupings}. In a "
+        "population of such groups it is less certain: fit with groups= and ask for "
+        "target='population'."
+    ]
 
 
 def _table(fitted: Fitted, term: WrittenTerm, mixture: Mixture, alpha: float) -> pd.DataFrame:

@@ -21,7 +21,10 @@ _FEW_TRIALS = 30  # in a group, on average
 
 def moves_coefficients(design: Design, term: WrittenTerm) -> bool:
     """Whether doubt about a term's variance is doubt about the trend: where groups are small, a
-    logit's coefficients grow with it."""
+    logit's coefficients grow with it. Beside a kernel they are not the result, and average
+    effects hardly feel it."""
+    if any(own.smooths for own in design.terms):
+        return False
     reader, response = design.recipe.response, design.response
     if not (term.coefficients and reader and response and reader.kind in ("binary", "ordinal")):
         return False

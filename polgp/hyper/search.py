@@ -161,7 +161,8 @@ def _polish(
 ) -> tuple[Optimum, Evidence]:
     evidence = Evidence(model, layout, warm_start(warm, model))
     if model.space.free.any():
-        if len(model.rows) <= _ALWAYS_EXACT or not model.kernels:
+        cheap = _ALWAYS_EXACT if model.is_smooth else _POLISH_ROWS[0]
+        if len(model.rows) <= cheap or not model.kernels:
             tolerance = _FINEST
         if (curvature := optimum.curvature) is not None:
             # The family's parameters gain information with every row.

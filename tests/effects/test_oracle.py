@@ -42,7 +42,7 @@ TRENDS = {
 }
 
 
-def fit_both(right, fixed, trend, covariance, link="identity", offset=None, **options):
+def fit_both(right, fixed, trend, covariance, link="identity", offset=None, inner=None, **options):
     family, outcome = FAMILIES[link]
     fixed = fixed | ({"sigma_y": SIGMA_Y} if link == "identity" else {})
     options = {"approx": "exact", "interactions": 0} | options
@@ -59,7 +59,7 @@ def fit_both(right, fixed, trend, covariance, link="identity", offset=None, **op
     )
     assert set(fit.hyperparameters.index) == set(fixed)
     weights = DATA.w * DATA.w.sum() / (DATA.w**2).sum() if "weights" in options else 1
-    extras = {"sigma": SIGMA_Y, "offset": offset, "weights": np.asarray(weights)}
+    extras = {"sigma": SIGMA_Y, "offset": offset, "weights": np.asarray(weights), "inner": inner}
     return fit, DenseGP(DATA, DATA[outcome], trend, covariance, 0.1, 0.8, link=link, **extras)
 
 
@@ -343,7 +343,10 @@ TERMS = {
 def test_every_kind_of_term(link, approx, right):
     *model, sloped = TERMS[right]
     rank, tolerance = (None, 1e-5) if approx == "exact" else (len(DATA), 2e-3)
-    fit, dense = fit_both(right, *model, link, approx=approx, rank=rank)
+    inner = None
+    if link == "logit" and "(1 | state)" in right:  # an exact smooth shares the groups' block
+        inner = model[2] if approx == "exact" else lambda a, b: 0.4**2 * same(a, b, "state")
+    fit, dense = fit_both(right, *model, link, inner=inner, approx=approx, rank=rank)
     new = NEW.assign(state=NEW.state.replace({"A": "unseen", "B": "also unseen"}))
     assert_fit(fit, dense, new, tolerance)
     for rows in (DATA, new):

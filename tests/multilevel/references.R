@@ -11,19 +11,23 @@ clusters$k <- rpois(900, exp(-1 + 0.3 * clusters$x + 0.5 * clusters$w + level))
 sets <- list(
   pastes = Pastes[c("strength", "batch", "cask")],
   cbpp = cbpp,
-  insteval = droplevels(subset(InstEval, as.integer(s) <= 300)[c("y", "service", "s", "d", "dept")]),
   clusters = clusters
 )
 for (name in names(sets)) write.csv(sets[[name]], paste0(name, ".csv"), row.names = FALSE, quote = FALSE)
 
+write.csv(InstEval[c("y", "service", "s", "d", "dept")], xzfile("insteval.csv.xz"), row.names = FALSE, quote = FALSE)
+
 sets$sleepstudy <- sleepstudy
+sets$insteval <- InstEval
+sets$students <- droplevels(subset(InstEval, as.integer(s) <= 300))
 cases <- rbind(
   c("sleepstudy", "gaussian", "Reaction ~ Days + (Days | Subject)"),
   c("sleepstudy", "gaussian", "Reaction ~ Days + (Days || Subject)"),
   c("sleepstudy", "gaussian", "Reaction ~ Days + (0 + Days | Subject)"),
   c("pastes", "gaussian", "strength ~ 1 + (1 | batch/cask)"),
   c("insteval", "gaussian", "y ~ service + (1 | s) + (1 | d) + (1 | dept)"),
-  c("insteval", "gaussian", "y ~ service + (service | s) + (1 | d)"),
+  c("students", "gaussian", "y ~ service + (1 | s) + (1 | d) + (1 | dept)"),
+  c("students", "gaussian", "y ~ service + (service | s) + (1 | d)"),
   c("cbpp", "binomial", "cbind(incidence, size - incidence) ~ factor(period) + (1 | herd)"),
   c("clusters", "binomial", "y ~ x + w + (1 | g)"),
   c("clusters", "poisson", "k ~ x + w + (1 | g)")
@@ -37,6 +41,7 @@ rows <- apply(cases, 1, function(case) {
     std_error = sqrt(diag(as.matrix(vcov(fit)))),
     hyperparameter = as.data.frame(VarCorr(fit))$sdcor,
     quadrature = if (case[2] != "gaussian") fixef(update(fit, nAGQ = 25)),
+    joint_mode = if (case[2] != "gaussian") fixef(update(fit, nAGQ = 0)),
     effect = if (case[1] == "sleepstudy") as.data.frame(ranef(fit))$condval
   )
   data.frame(

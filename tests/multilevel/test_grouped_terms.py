@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from models import approximate, build_layout, build_model, simulate
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 import polgp
 from polgp import gp
@@ -48,7 +48,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def fixed(data):
-    options = {"kernel": "none", "cov_type": "posterior", "beta_prior": (0.0, 3.0)}
+    options = {"kernel": "none", "cov_type": "posterior", "beta_prior": (0.0, 3.0**2)}
     return gp(SLOPES, data, hyperparameters=FIXED, **options)
 
 
@@ -94,6 +94,14 @@ def test_effects_include_each_groups_own_slope(data, fixed):
     )
 
 
+def test_an_effect_with_random_slopes_says_which_groups_it_is_for(data, fixed):
+    assert "these rows' own groups of g" in " ".join(str(fixed.summary()).split())
+    clustered = gp("y ~ x + z + (x | g)", data, kernel="none", groups="g")
+    for effects in (clustered.ame("z"), clustered.ame("x", target="population")):
+        assert "own groups" not in " ".join(effects.notes)
+    assert clustered.ame("x", target="population").bse.iloc[0] > 0.9 * clustered.bse["x"]
+
+
 def test_random_effects(data, fixed):
     found = fixed.random_effects(alpha=0.1)
     assert set(found.grouping) == {"g", "g:h"}
@@ -103,7 +111,7 @@ def test_random_effects(data, fixed):
     prior = np.diag(np.where(own.term == "x", 0.4, 1.5) ** 2)
     mean, joint = posterior(data, cross, prior)
     assert_allclose(own[["estimate", "std_error"]].T, [mean, np.sqrt(joint.diagonal())], rtol=1e-6)
-    assert_allclose(own.conf_high, own.estimate + 1.644854 * own.std_error, rtol=1e-5)
+    assert_allclose(own.conf_high, own.estimate + ndtri(0.95) * own.std_error, rtol=1e-5)
     cell = found[found.group == "g3:b"].iloc[0]
     cross = 0.5**2 * ((data.g == "g3") & (data.h == "b")).to_numpy()[None]
     assert cell.estimate == pytest.approx(posterior(data, cross, 0.0)[0][0])
@@ -242,7 +250,7 @@ def test_a_logits_coefficients_maximise_the_integral_over_the_groups():
         penalty = u @ u / 1.5**2 + np.log(precision).sum() + beta @ beta / 2**2
         return penalty / 2 - np.log(np.where(y, p, 1 - p)).sum()
 
-    options = {"kernel": "none", "beta_prior": (0.0, 2.0), "hyperparameters": {"sigma_f": 1.5}}
+    options = {"kernel": "none", "beta_prior": (0.0, 4.0), "hyperparameters": {"sigma_f": 1.5}}
     fit = gp("binomial ~ z + (1 | g)", rows, "binomial", **options)
     assert_allclose(fit.params, minimize(loss, np.zeros(2), tol=1e-9).x, atol=1e-4)
 

@@ -48,6 +48,7 @@ KINDS = {
     "panel": ("y ~ gp(x):gp(z) + gp(year, by=unit, kernel='exponential')", {"groups": "unit"}),
     "random slopes": ("y ~ x + (x + party | unit) + (1 | unit:party)", {}),
     "mixed logit": ("vote ~ x + (x || unit)", {"family": "binomial", "kernel": "none"}),
+    "vecchia": ("y ~ gp(x, z, kernel='matern32') + (1 | unit)", {"approx": "vecchia", "rank": 8}),
     "sphere": ("y ~ gp(x, z, distance='sphere')", {}),
     "weighted": ("y ~ x + z", {"weights": "w", "ard": False}),
     "priors": (

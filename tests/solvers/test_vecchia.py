@@ -159,7 +159,8 @@ def test_awkward_places(kind):
     data = field(awkward_places()[kind])
     fit, exact = both(f"y ~ x + {MAP}", data, hyperparameters=KNOWN, groups="g")
     assert fit.llf == pytest.approx(exact.llf, abs=1)
-    assert_effects_agree(fit, exact)
+    # On a line, the effect of one coordinate with the other held fixed is not identified.
+    assert_effects_agree(fit, exact, variables="x" if kind == "on a line" else None)
     assert_predictions_agree(fit, exact)
     assert_predictions_agree(fit, exact, field(scattered(200)))
 
