@@ -108,7 +108,8 @@ def run(options: argparse.Namespace, folder: Path) -> None:
     settings = {"polgp": dict(options.set), "baseline": None, "paper": PAPER}
     for (name, family, n), model in itertools.product(samples(options), options.models):
         # The paper's model has no coefficient, which is what the panel estimates.
-        if model == "paper" and (name in PLANTED or PROCESSES[name].is_panel):
+        process = PROCESSES[name]
+        if model == "paper" and (name in PLANTED or process.is_panel or process.absorbed):
             continue
         start = time.perf_counter()
         replications = Parallel(options.jobs)(

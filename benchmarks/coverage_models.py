@@ -104,7 +104,8 @@ def baseline(process: Process, data: pd.DataFrame, family: str) -> Intervals:
     """Additive OLS, logit, Poisson or ordered logit, with intervals by the delta method."""
     if process.is_panel:
         return two_way_fixed_effects(data)
-    design = pd.get_dummies(data[["x", *process.controls]], drop_first=True).astype(float)
+    design = data[["x", *process.controls]].join(data[list(process.absorbed)].astype("category"))
+    design = pd.get_dummies(design, drop_first=True).astype(float)
     # Standardised, so that one step suits every parameter in the numerical derivatives.
     centre, scale = design.mean(), design.std()
     X = ((design - centre) / scale).to_numpy()

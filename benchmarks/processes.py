@@ -4,13 +4,25 @@ Each has a continuous `x`, whose slope is wanted, a continuous control `z` and a
 Choose defaults on the "tune" processes alone, and then run the "confirm" ones.
 """
 
+from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from planted import PLANTED
 from scipy.special import expit
-from truths import SLOPE, SLOPE_D0, SLOPE_D1, Columns, Process, correlated, within_clusters
+from truths import (
+    SLOPE,
+    SLOPE_D0,
+    SLOPE_D1,
+    Columns,
+    Process,
+    correlated,
+    independent,
+    within_clusters,
+)
 
 CLUSTERS = 40
 NULLS = tuple(f"w{j}" for j in range(1, 8))
@@ -65,8 +77,34 @@ def with_own_effects(rng: Generator, n: int) -> Columns:
     return columns | {"level": 0.7 * level, "tilt": 0.4 * (0.5 * level + 0.87 * own)}
 
 
+def with_fixed_effects(rng: Generator, n: int, years: int = 5) -> Columns:
+    """The units' and years' effects ride along as `level`. Every predictor depends on them."""
+    unit, year = np.divmod(np.arange(n - n % years), years)
+    level = rng.normal(0, 0.6, unit.max() + 1)[unit] + 0.3 * np.sin(year)
+    x, z, propensity = (0.8 * serial(rng, unit) + level for _ in range(3))
+    d = (propensity > 0).astype(int)
+    return {"x": x, "z": z, "d": d, "unit": unit, "year": year, "level": level}
+
+
 def linear(v: SimpleNamespace) -> np.ndarray:
     return 0.5 * v.x + 0.5 * v.z + 0.5 * v.d
+
+
+def curved_panel(v: SimpleNamespace) -> np.ndarray:
+    curves = 0.3 * v.x + 0.5 * np.sin(2 * v.x) + 0.5 * np.cos(1.5 * v.z)
+    return curves + 0.3 * v.d + 0.3 * v.x * (v.d - 0.5) + v.level
+
+
+def absorbed_panel(role: str, f: Callable[[SimpleNamespace], np.ndarray], **rest: Any) -> Process:
+    """By default five years, with errors that persist within units and are clustered by them."""
+    usual = {
+        "predictors": with_fixed_effects,
+        "errors": lambda rng, v: serial(rng, v.unit),
+        "groups": "unit",
+        "families": ("gaussian", "poisson"),
+    }
+    formula = "y ~ x + z + d | unit + year"
+    return Process(role, f, formula=formula, absorbed=("unit", "year"), **(usual | rest))
 
 
 SIMULATED = {
@@ -134,6 +172,19 @@ SIMULATED = {
         estimands=(SLOPE,),
         is_panel=True,
         linear=True,
+    ),
+    "absorbed_linear": absorbed_panel("tune", lambda v: 0.6 * linear(v) + v.level, linear=True),
+    "absorbed_curved": absorbed_panel("tune", curved_panel),
+    "absorbed_independent": absorbed_panel(
+        "confirm", curved_panel, errors=independent, groups=None
+    ),
+    "absorbed_long": absorbed_panel(
+        "confirm",
+        lambda v: np.tanh(1.5 * v.x) + 0.4 * v.d + 0.25 * v.x * np.tanh(v.z) - 0.5 * v.level,
+        predictors=partial(with_fixed_effects, years=25),
+        errors=independent,
+        groups=None,
+        families=("gaussian", "poisson", "binomial"),
     ),
 }
 PROCESSES = SIMULATED | PLANTED

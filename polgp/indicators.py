@@ -29,6 +29,7 @@ _MOST_BAND_CELLS = 50_000_000
 _REDUNDANT = 1e-11  # of a level's weight: with less left in S, other levels span it
 _TOLERANCE = 1e-10  # of the residual of conjugate gradients
 _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 15, 100, 20_000
+_MOST_RECALLED, _MODEST = 24, 1e3  # solutions, and their size beside the right-hand side's
 _DENSE_SPEEDUP = 30  # of a dense multiplication over a sparse one
 
 
@@ -47,8 +48,10 @@ class Indicators:
     @cached_property
     def matrix(self) -> Matrix:
         """Z, (n, levels)."""
-        columns = np.column_stack(self.codes) + self.edges[:-1]
-        pointers = np.arange(0, columns.size + 1, len(self.codes))
+        columns = np.empty((len(self.codes[0]), len(self.codes)), np.int32)
+        for j, own in enumerate(self.codes):
+            columns[:, j] = own + self.edges[j]
+        pointers = np.arange(0, columns.size + 1, len(self.codes), np.int32)
         return sparse.csr_array((np.ones(columns.size), columns.ravel(), pointers))
 
     def table(self, i: int, j: int, weights: Array) -> Matrix:
@@ -90,7 +93,8 @@ class Indicators:
     def fit(self, values: Array) -> tuple[Array, Array]:
         """Unweighted coefficients (levels, k) and residuals (n, k) of values (n, k)."""
         coefficients = self.normal(np.ones(len(values)))[0].solve(self.matrix.T @ values)
-        return coefficients, values - self.matrix @ coefficients
+        fitted = self.matrix @ coefficients
+        return coefficients, np.subtract(values, fitted, out=fitted)
 
 
 class Normal:
@@ -108,7 +112,9 @@ class Normal:
         rest = range(1, len(indicators.codes))
         tables = [indicators.table(0, j, weights) for j in rest]
         self._C = sparse.hstack(tables, "csr") if tables else sparse.csr_array((n_first, 0))
-        self._shares = sparse.csr_array(self._C * (1 / self._D))  # D⁻¹C
+        C = self._C
+        shares = C.data / np.repeat(self._D, np.diff(C.indptr))
+        self._shares = sparse.csr_array((shares, C.indices, C.indptr), C.shape)  # D⁻¹C
         self._E = sparse.diags_array(self._totals, format="csr", shape=(n_rest, n_rest))
         for i, j in combinations(rest, 2):
             own, (row, column) = indicators.table(i, j, weights).tocoo(), indicators.edges[[i, j]]
@@ -117,6 +123,7 @@ class Normal:
             self._E = self._E + placed + placed.T
         self._is_small = n_rest <= MOST_DENSE_LEVELS
         self._band: _Band | None = None
+        self._solved = np.empty((2, n_rest, 0))  # some solutions, and S times them
 
     def _schur(self) -> Matrix:
         """S, scaled by the levels' weights. It is dense where C nearly is."""
@@ -211,16 +218,23 @@ class Normal:
 
     def _iterate(self, right: Array, sizes: Array, steps: int) -> Array | None:
         """Conjugate gradients, preconditioned by the diagonal. None if they do not converge."""
-        found, live = np.zeros_like(right), np.arange(right.shape[1])
-        residual, direction, before = right.copy(), np.zeros_like(right), np.ones(len(live))
-        for _ in range(steps):
+        found, residual = self._recalled(right)
+        left, live = np.empty_like(right), np.arange(right.shape[1])
+        direction, before = np.zeros_like(right), np.ones(len(live))
+        for step in range(steps):
             eased = residual / self._diagonal[:, None]
             size = np.einsum("ij,ij->j", residual, eased)
             direction = eased + size / before * direction
             if not (going := size > _TOLERANCE**2 * sizes[live]).all():
+                left[:, live[~going]] = residual[:, ~going]
                 live, size = live[going], size[going]
                 residual, direction = residual[:, going], direction[:, going]
             if not len(live):
+                # What the data do not identify grows huge, and would spoil later starts.
+                worth = (np.einsum("ij,ij->j", found, right) < _MODEST * sizes) & (step > 0)
+                if self._solved.shape[2] + worth.sum() <= _MOST_RECALLED:
+                    fresh = np.array([found, right - left])[..., worth]
+                    self._solved = np.dstack([self._solved, fresh])
                 return found
             image = self._E @ direction - self._C.T @ (self._shares @ direction)
             # The ridge bounds what a functional that the data do not identify would grow to.
@@ -229,6 +243,14 @@ class Normal:
             found[:, live] += length * direction
             residual -= length * image
         return None
+
+    def _recalled(self, right: Array) -> tuple[Array, Array]:
+        """The best start among earlier solutions, and its residual. As the noise changes, a
+        linear model asks for combinations of the same few again and again."""
+        solutions, images = self._solved
+        scale = 1 / (np.linalg.norm(images, axis=0) + 1e-300)
+        mix = scale[:, None] * np.linalg.lstsq(images * scale, right, rcond=1e-6)[0]
+        return solutions @ mix, right - images @ mix
 
     def draw(self, noise: Array) -> Array:
         """Standard normals (levels, k), which it overwrites, with the inverse as covariance."""

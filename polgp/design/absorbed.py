@@ -13,7 +13,7 @@ from polgp.design.absorbed_formula import Crossing
 from polgp.design.aliasing import Aliases, find_aliases, with_levels
 from polgp.design.atoms import FactorAtom
 from polgp.design.collinearity import Spanned, spanned_within
-from polgp.design.columns import as_levels, check_text, distinct, storage_of
+from polgp.design.columns import as_levels, check_text, storage_of
 from polgp.design.expressions import Expression
 from polgp.design.factors import Cases, Factor, group_factor
 from polgp.design.formula import Formula
@@ -195,9 +195,9 @@ def large_factor_note(name: str) -> str:
 
 
 def crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
-    codes = distinct(data[crossing[0].label])[0]
+    codes = as_levels(data[crossing[0].label])[0]
     for atom in crossing[1:]:
-        own, levels = distinct(data[atom.label])
+        own, levels = as_levels(data[atom.label])
         codes = pd.factorize(codes * len(levels) + own)[0]
     return codes
 

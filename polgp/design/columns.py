@@ -150,7 +150,11 @@ def recode(codes: Indices, new_codes: Sequence[int]) -> Indices:
 def as_levels(series: pd.Series) -> tuple[Indices, list[Any]]:
     """Codes (-1 where missing) and the levels that occur, in category order or else sorted."""
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":  # often very many
-        codes, numbers = pd.factorize(series.to_numpy(), sort=True)
+        numbers = series.to_numpy()
+        if len(numbers) and 0 <= numbers.min() <= numbers.max() < 2 * len(numbers):
+            seen = np.bincount(numbers := numbers.astype(np.intp, copy=False)) > 0
+            return (np.cumsum(seen) - 1)[numbers], np.flatnonzero(seen).tolist()
+        codes, numbers = pd.factorize(numbers, sort=True)
         return codes, numbers.tolist()
     codes, values = distinct(series)
     counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]

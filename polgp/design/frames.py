@@ -133,7 +133,9 @@ def read_weights(frame: pd.DataFrame, name: str, *, zeros: bool = False) -> Arra
 
 
 def looks_continuous(levels: Sequence[Any]) -> bool:
-    return len(levels) > _MAX_FRACTIONAL_LEVELS and any(isinstance(v, float) for v in levels)
+    return len(levels) > _MAX_FRACTIONAL_LEVELS and any(
+        issubclass(kind, float) for kind in set(map(type, levels))
+    )
 
 
 def read_groups(

@@ -53,15 +53,19 @@ class Conditional:
         return self.model.prior(self.layout, self.theta)
 
     @cached_property
+    def _collapsed(self) -> tuple[Array, Array]:
+        return self.sites.collapse(self.model)
+
+    @cached_property
     def solver(self) -> Solver:
         extra = None if self.constraint is None else self.constraint.precision
-        precision, location = self.sites.collapse(self.model)
+        precision, location = self._collapsed
         return factor(self.prior, precision, extra, location)
 
     @property
     def _targets(self) -> tuple[Array, Array | float]:
         shift = 0.0 if self.constraint is None else self.constraint.shift
-        return self.sites.collapse(self.model)[1], shift
+        return self._collapsed[1], shift
 
     @cached_property
     def solution(self) -> Solution:

@@ -11,7 +11,7 @@ import numpy as np
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.families import Likelihood, Outcomes
-from polgp.kernels import PairwiseProducts
+from polgp.kernels import PairwiseProducts, Points
 from polgp.latent.space import Space
 from polgp.solvers.prior import Layout, Prior, Representation
 from polgp.terms import Anova, Grouped
@@ -37,14 +37,14 @@ def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
         within = np.argsort(keys[0, order])
         packed = np.append(0, np.cumsum(~tied))[within] * len(rows) + np.arange(len(rows))
         order = order[within[np.sort(packed) % len(rows)]]
-    fresh = np.zeros(len(rows), dtype=bool)
-    fresh[0] = True
-    for column in (*x.T, *H.T):
-        ordered = column[order]
-        fresh[1:] |= ordered[1:] != ordered[:-1]
+    fresh = np.append(True, ~tied)
+    if len(at := np.flatnonzero(tied)):
+        later, earlier = order[at + 1], order[at]
+        fresh[at + 1] = np.any([own[later] != own[earlier] for own in (*x.T, *H.T)], axis=0)
     row_of = np.empty(len(rows), dtype=np.intp)
     row_of[order] = np.cumsum(fresh) - 1
-    return rows[order[fresh]], row_of
+    x, H = (own.take(order[fresh], axis=0) for own in (x, H))  # faster than indexing
+    return Rows(Points(x), H), row_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -146,7 +146,12 @@ _DESIGN = [
     Record("coded factor", Part, "factor names coding negated"),
     Record("aliased columns", Aliases, "blocks null spreads note levels"),
     Record("absorbed effects", Absorbed, "effects indicators within apart"),
-    Record("absorbed effect", Effect, "label expression coder parts cells", shared=True),
+    Record(
+        "absorbed effect",
+        Effect,
+        "label expression state coder fields spans_intercept logical steps parts cells",
+        shared=True,
+    ),
     Record("indicators", Indicators, "codes"),
     Record("response", Response, "name values trials levels doubts"),
     Record("response source", ResponseReader, "name kind parts states"),

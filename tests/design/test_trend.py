@@ -125,7 +125,8 @@ def test_limits():
         build("v0 ~ .", data)
     data["g"] = np.arange(n) % 1001
     with pytest.raises(SizeError, match=r"1,001 levels.*\(1 \| g\)"):
-        build("v0 ~ C(g)", data)
+        build("v0 ~ C(g) * v1", data)
+    assert build("v0 ~ C(g)", data).absorbed.label == "g"
     assert build("v0 ~ (1 | g)", data).inputs[0].n_levels == 1001
     data["a"], data["b"] = np.arange(n) % 900, np.arange(n) % 901
     with pytest.raises(SizeError, match="810,900 columns"):

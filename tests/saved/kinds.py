@@ -49,6 +49,8 @@ KINDS = {
     "random slopes": ("y ~ x + (x + party | unit) + (1 | unit:party)", {}),
     "mixed logit": ("vote ~ x + (x || unit)", {"family": "binomial", "kernel": "none"}),
     "vecchia": ("y ~ gp(x, z, kernel='matern32') + (1 | unit)", {"approx": "vecchia", "rank": 8}),
+    "absorbed": ("y ~ x + z | unit + year", {"groups": "unit"}),
+    "absorbed counts": ("events ~ x | unit + party", {"family": "poisson", "kernel": "none"}),
     "sphere": ("y ~ gp(x, z, distance='sphere')", {}),
     "weighted": ("y ~ x + z", {"weights": "w", "ard": False}),
     "priors": (
