@@ -139,7 +139,7 @@ def main() -> None:
     add("--family", choices=("gaussian", "poisson"), default="gaussian")
     add("--kernels", nargs="+", choices=MOST_RATIOS, default=list(MOST_RATIOS))
     add("--solvers", action="store_true", help="time only the removal of the effects")
-    add("--timeout", type=float, default=120, help="seconds for each run")
+    add("--timeout", type=float, default=60, help="seconds for each run")
     options, table = parser.parse_args(), []
     for pattern in options.patterns:
         if options.solvers:

@@ -13,6 +13,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ Settings = dict[str, Any]
 Trial = Callable[[Generator], dict[str, float]]
 
 HIGHEST_REJECTION_RATE = 0.08
+PLACEBO_FORMULAS = {
+    "l_homicide ~ d + C(sid) + C(year)": "dummies",
+    "l_homicide ~ d | sid + year": "absorbed",
+}
 NOISE_SD = 0.5
 TEST_ROWS = 2_000
 
@@ -100,20 +105,22 @@ def traps(options: argparse.Namespace, label: str, settings: Settings) -> None:
     print_table(f"Inputs that invite overfitting, over {reps} seeds", table)
 
 
-def placebo_effect(settings: Settings, rng: Generator) -> dict[str, float]:
+def placebo_effect(formula: str, settings: Settings, rng: Generator) -> dict[str, float]:
     data = placebo_laws(rng)
-    fit = gp("l_homicide ~ d + C(sid) + C(year)", data, groups="sid", **settings)
+    fit = gp(formula, data, groups="sid", **settings)
     effect = fit.ame("d", newdata=data[data["d"] == 1]).to_frame().iloc[0]
     return dict(effect[["estimate", "std_error", "p_value"]])
 
 
 def placebo(options: argparse.Namespace, label: str, settings: Settings) -> None:
     table, reps = [], options.reps or 300
-    for model, own in {label: settings, "polgp kernel=none": {"kernel": "none"}}.items():
-        rows = replicate(partial(placebo_effect, own), reps, options.jobs)
+    models = {label: settings, "polgp kernel=none": {"kernel": "none"}}
+    for formula, (model, own) in product(PLACEBO_FORMULAS, models.items()):
+        rows = replicate(partial(placebo_effect, formula, own), reps, options.jobs)
         rate = 1 - np.mean(rows["p_value"] >= 0.05)  # so a missing p-value counts against it
         table.append(
             {
+                "effects": PLACEBO_FORMULAS[formula],
                 "model": model,
                 "rejected at 5%": f"{rate:.3f}",
                 f"at most {HIGHEST_REJECTION_RATE}": verdict(rate <= HIGHEST_REJECTION_RATE),

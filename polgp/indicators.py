@@ -25,7 +25,7 @@ from polgp.linalg import NotPositiveDefinite, chunks, invert_lower
 
 MOST_DENSE_LEVELS = 1_500  # beyond the first grouping's
 _MOST_DENSE_CELLS = 30_000_000  # of first levels by other levels
-_MOST_BAND_CELLS = 50_000_000
+_MOST_BAND_CELLS, _WIDE_BAND = 50_000_000, 0.3
 _REDUNDANT = 1e-11  # of a level's weight: with less left in S, other levels span it
 _TOLERANCE = 1e-10  # of the residual of conjugate gradients
 _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 15, 100, 20_000
@@ -294,17 +294,22 @@ class _Band:
         lower = sparse.tril(matrix[self._order][:, self._order], format="coo")
         shape = int((lower.row - lower.col).max(initial=0)) + 1, matrix.shape[0]
         self.fits = shape[0] * shape[1] <= _MOST_BAND_CELLS
+        # LAPACK solves with a band one column at a time, so a wide one is better held in full.
+        self._is_full = shape[0] > _WIDE_BAND * shape[1] and shape[1] ** 2 <= _MOST_BAND_CELLS
         for ridge in (0.1 * _REDUNDANT, 100 * _REDUNDANT) if self.fits else ():
-            band = np.zeros(shape, order="F")
-            band[lower.row - lower.col, lower.col] = lower.data
-            band[0] += ridge
-            self._factor, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
+            band = np.zeros(matrix.shape if self._is_full else shape, order="F")
+            band[lower.row - lower.col * (not self._is_full), lower.col] = lower.data
+            band[np.diag_indices_from(band) if self._is_full else 0] += ridge
+            if self._is_full:
+                self._factor, failed = lapack.dpotrf(band, lower=1, clean=0, overwrite_a=1)
+            else:
+                self._factor, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
             if not failed:
                 return
         if self.fits:
             raise NotPositiveDefinite
 
     def solve(self, right: Array) -> Array:
-        found = np.empty_like(right)
-        found[self._order] = lapack.dpbtrs(self._factor, right[self._order], lower=1)[0]
+        found, solve = np.empty_like(right), lapack.dpotrs if self._is_full else lapack.dpbtrs
+        found[self._order] = solve(self._factor, right[self._order], lower=1)[0]
         return found

@@ -60,9 +60,9 @@ def short_panel_remarks(design: Design, model: Model) -> tuple[list[str], list[s
     each /= design.absorbed.indicators.rank
     bias = 1 / max(each - 1, 1)
     message = (
-        f"There are only {each:,.1f} binary outcomes for each absorbed level, so effects on the "
-        f"link scale are too large by roughly {bias:.0%}, and their intervals do not allow for it. "
-        "A linear probability model (family='gaussian') has no such bias."
+        f"There are only {each:,.1f} binary outcomes for each absorbed level, so coefficients "
+        f"are too large by roughly {bias:.0%}, and average effects by somewhat less. Intervals do "
+        "not allow for it. A linear probability model (family='gaussian') has no such bias."
     )
     if bias > _SERIOUS_BIAS:
         return [message], []

@@ -19,11 +19,13 @@ from polgp.arrays import Array, Indices
 from polgp.hyper.anova_basis import INTERACTION_INFLATION, MAIN_INFLATION, anova_layouts
 from polgp.latent.conditional import Conditional
 from polgp.linalg import chunks, members, row_dot
+from polgp.solvers.fixed import add_by_group
 from polgp.solvers.prior import Representation
 from polgp.terms import Products
 from polgp.terms.basis import Basis
 
 _SAMPLE = 5_000
+_MANY_ROWS = 50_000  # past this, beside absorbed effects, the mean leverage serves for every row's
 
 
 class Adaptation(NamedTuple):
@@ -102,17 +104,19 @@ def _design_effects(basis: Basis, mode: Conditional, clusters: Sequence[Indices]
     unequal = model.family.gaussian or np.ptp(model.weights) > 0
     if not (clusters or unequal):
         return np.ones(basis.size)
-    scores = mode.scores / np.sqrt(np.maximum(1 - mode.leverage / model.outcomes.copies, 0.1))
+    n = len(model.offset)
+    leverage = mode.solver.freedom / n if mode.solver.n_flat and n > _MANY_ROWS else mode.leverage
+    scores = mode.scores / np.sqrt(np.maximum(1 - leverage / model.outcomes.copies, 0.1))
     rows = np.array([mode.solver.precision, model.collapse(scores**2 / model.outcomes.copies)])
-    grouped = [sparse.csc_array((scores, (codes, model.row_of))) for codes in clusters]
-    alone, sums = np.zeros((2, basis.size)), [np.zeros((g.shape[0], basis.size)) for g in grouped]
+    grouped = [sparse.csr_array((scores, (model.row_of, codes))) for codes in clusters]
+    alone, sums = np.zeros((2, basis.size)), [np.zeros((g.shape[1], basis.size)) for g in grouped]
     step = 1 if clusters else -(-len(model.rows) // _SAMPLE)
     for chunk in chunks(len(model.rows), max(basis.size // step, 1)):
         part = slice(chunk.start, chunk.stop, step)
         raw = basis.raw(model.rows[part])
         alone += rows[:, part] @ raw**2
         for total, own in zip(sums, grouped, strict=True):
-            total += own[:, part] @ raw
+            add_by_group(total, own[part], np.ones(len(raw)), raw)
     return np.max([alone[1], *((total**2).sum(axis=0) for total in sums)], axis=0) / (
         alone[0] + 1e-300
     )
