@@ -80,7 +80,8 @@ def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -
     except DataError:
         names = list(filter(exists, names))
         effects = marginal_effects(fitted, names, alpha=alpha)[0] if names else None
-    notes += effects.notes[1:] if effects else []  # the first names the errors, as the header does
+    in_header = 1 + bool(fitted.design.absorbed)  # the notes that name the errors and those effects
+    notes += effects.notes[in_header:] if effects else []
     return effects
 
 

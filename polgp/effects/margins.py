@@ -116,7 +116,10 @@ def _tabulate(
     sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in contrasts]
     check_count(sum(sizes) * len(grid) * each)
     shared = selection.population.collapsed([name for name, _ in grid[0]])
-    blocks, matrices, notes = [], [], [f"Standard errors: {uncertainty(fitted)}.", *selection.notes]
+    blocks, matrices, notes = [], [], [f"Standard errors: {uncertainty(fitted)}."]
+    if absorbed := fitted.design.absorbed:
+        notes.append(f"Absorbed effects: {absorbed.label}.")
+    notes += selection.notes
     for contrast in contrasts:
         cells, matrix = cells_of(contrast, grid)
         population, sampled = _population_for(fitted, shared, contrast, grid)

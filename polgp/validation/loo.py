@@ -10,6 +10,7 @@ from polgp.design.wording import count_rows
 from polgp.errors import ApproximationWarning
 from polgp.fitting import Fitted, checks
 from polgp.runtime import blas_threads, progress_bar
+from polgp.validation.absorbed import AbsorbedLevels
 from polgp.validation.cavities import left_out
 from polgp.validation.heldout import Scored
 from polgp.validation.omission import refitted_without
@@ -31,6 +32,13 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     refit = checks.flag("refit", refit)
     scores, lpd, refittable, influential = left_out(fitted)
     notes, doubts = [_method(fitted), *lone_level_notes(fitted)], []
+    lone = np.zeros_like(refittable)
+    if fitted.design.absorbed and (lone := AbsorbedLevels(fitted).indispensable()).any():
+        refittable &= ~lone  # a refit would send the group's effect to infinity
+        notes.append(
+            f"The score is too high in {count_rows(lone.sum())} (see .doubtful), without which an "
+            "absorbed group's outcome would never vary. cv() leaves such rows out."
+        )
     if refittable.any() and refit:
         rows = np.flatnonzero(refittable)
         _refit(fitted, rows).write_into(scores)
@@ -48,7 +56,7 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
         )
     if doubts:
         warnings.warn(" ".join(doubts), ApproximationWarning, stacklevel=3)
-    doubtful = refittable | influential
+    doubtful = refittable | influential | lone
     return collect(fitted, "leave-one-out", scores, lpd, notes + doubts, doubtful=doubtful)
 
 

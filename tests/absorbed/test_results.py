@@ -120,6 +120,15 @@ def test_leave_one_out_is_that_of_least_squares_with_dummies():
     assert fit.loo().rmse == pytest.approx(np.sqrt(np.mean(press**2)), rel=1e-4)
 
 
+def test_a_groups_only_count_is_flagged_and_not_refitted():
+    fit = gp("events ~ x | unit", PANEL.query("unit < 15"), "poisson", kernel="none")
+    rows = PANEL.loc[fit.fittedvalues.index]
+    only = (rows.events > 0) & (rows.groupby("unit").events.transform("sum") == rows.events)
+    loo = fit.loo(refit=True)
+    assert only.any() and np.array_equal(loo.doubtful, only)
+    assert loo.rmse < 2 * rows.events.std()
+
+
 def test_folds_are_scored_unless_they_hold_out_whole_groups():
     fit = fit_of(kernel="none")
     assert fit.loo().rmse < fit.cv(k=5).rmse < 1.1 * fit.loo().rmse
@@ -129,8 +138,9 @@ def test_folds_are_scored_unless_they_hold_out_whole_groups():
 
 def test_tables_name_the_effects_and_plots_draw_the_curve():
     models = {"two-way": fit_of(), "one-way": fit_of("y ~ x + d | unit", kernel="none")}
-    lines = str(polgp.table(models)).splitlines()
-    assert any("unit" in line and "year" in line for line in lines)
+    table = str(polgp.table(models))
+    assert "[two-way] Absorbed effects: unit + year." in table
+    assert "[one-way] Absorbed effects: unit." in table
     plt.switch_backend("Agg")
     x, y = fit_of().plot("x").lines[0].get_data()
     assert np.polyfit(x, y, 1)[0] == pytest.approx(0.5, abs=0.15)
