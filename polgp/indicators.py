@@ -51,7 +51,7 @@ class Indicators:
         columns = np.empty((len(self.codes[0]), len(self.codes)), np.int32)
         for j, own in enumerate(self.codes):
             columns[:, j] = own + self.edges[j]
-        pointers = np.arange(0, columns.size + 1, len(self.codes), np.int32)
+        pointers = np.arange(0, columns.size + 1, len(self.codes), dtype=np.int32)
         return sparse.csr_array((np.ones(columns.size), columns.ravel(), pointers))
 
     def table(self, i: int, j: int, weights: Array) -> Matrix:

@@ -5,7 +5,7 @@ The data say nothing of them, so components count them as part of those effects.
 
 import numpy as np
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Mask
 from polgp.effects.deviations import Placement
 from polgp.fitting import Fitted
 from polgp.posterior.paths import Paths
@@ -27,7 +27,7 @@ def hand_over(fitted: Fitted, rows: Rows, placements: list[Placement], paths: Pa
         if not spanned.any():
             continue
 
-        def drawn(at: Rows, spanned: Array = spanned) -> Array:
+        def drawn(at: Rows, spanned: Mask = spanned) -> Array:
             return basis.raw(at)[:, spanned] @ weights[spanned]
 
         paths.terms[0][:] -= drawn(rows[placements[0].first])

@@ -30,7 +30,7 @@ class AbsorbedLevels:
         if unseen.all():
             return unseen
         rows = np.delete(np.arange(len(self._codes[0])), fold.omitted)
-        codes, bounds = ([own[rows] for own in each] for each in (self._codes, self._bounds))
+        codes, bounds = [own[rows] for own in self._codes], [own[rows] for own in self._bounds]
         if not len(rows := rows[~useless_rows(codes, bounds, singletons=False)[1]]):
             return np.ones_like(unseen)
         training, tested = [], []
