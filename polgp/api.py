@@ -56,8 +56,8 @@ def gp(
         formula: Such as `"y ~ x + C(party)"`. It is evaluated as Python, so it is code.
         data: A pandas or Polars DataFrame. It is copied, never changed.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negbinomial"`, `"student_t"`,
-            `"ordinal"`, or a statsmodels family.
-        link: `"logit"` or `"probit"` for binomial and ordinal outcomes.
+            `"ordinal"`, `"fractional"` for shares, or a statsmodels family.
+        link: `"logit"` or `"probit"` for binomial, fractional and ordinal outcomes.
         mean: The trend: `"linear"`, `"constant"` or `"zero"` (y is then not centred).
         kernel: `"anova"` (main effects and low-order interactions), `"se"`, `"matern52"`,
             `"matern32"`, `"exponential"`, or `"none"` for a GLM. `"auto"` is `"anova"`, unless the
@@ -87,8 +87,9 @@ def gp(
             many identical rows each stands for; or `"precision"`, which divides a Gaussian row's
             variance and does not weight averages.
         cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
-            robust for Gaussian, Poisson and `cbind` outcomes or given `weights`, and otherwise the
-            posterior. It is not robust under MCMC, nor with `noise` or `monotone` and no weights.
+            robust for Gaussian, Poisson, fractional and `cbind` outcomes or given `weights`, and
+            otherwise the posterior. It is not robust with `noise` or `monotone` and no weights,
+            nor under MCMC, except for shares and amounts that are not whole.
         groups: One or two columns that name clusters. They also keep the kernel from fitting the
             clusters' own errors.
         strata: A survey's column of strata. `groups` are then its primary units, nested in them.

@@ -204,11 +204,11 @@ def crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
 
 def outcome_bounds(response: Response, kind: str | None) -> list[Mask]:
     """For each end of the outcome's range that a link cannot reach, the rows that lie on it."""
-    if kind == "binary":
+    if kind in ("binary", "share"):
         return [
             response.values == end for end in (0, 1 if response.trials is None else response.trials)
         ]
-    return [response.values == 0] * (kind == "count")
+    return [response.values == 0] * (kind in ("count", "amount"))
 
 
 def useless_rows(
@@ -244,7 +244,8 @@ def useful_rows(
     """With notes on the others. A `fold` keeps its singletons, to predict their groups from."""
     codes = [crossing_codes(crossing, data) for crossing in crossings]
     alone, constant = useless_rows(codes, outcome_bounds(response, kind), singletons=not fold)
-    outcome = "is always 0" if kind == "count" else "never varies"
+    outcome = "is always 0" if kind in ("count", "amount") else "never varies"
+    outcome = "is always 0 or always 1" if kind == "share" else outcome
     causes = {
         "alone in an absorbed group (singletons)": alone,
         f"in absorbed groups whose outcome {outcome}": constant,

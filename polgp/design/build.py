@@ -53,7 +53,7 @@ def build_design(
 ) -> Design:
     """Turn a formula and data into arrays.
 
-    `outcome` is "continuous", "binary", "count", "ordinal", or None for a one-sided formula.
+    `outcome` is one of `response.KINDS`, or None for a one-sided formula.
     `joint_kernel=False` stands for kernel="none". `also` names further columns that must be
     complete. `like` is the design of the same formula on more rows: its kinds, outcome coding
     and fitted transforms are kept, and what a subset of rows can cause is not refused.
@@ -116,7 +116,7 @@ def build_design(
         blocks, H, aliases, effects = _full_rank_trend(blocks, rows, like, absorber)
         written = sum(len(block.columns) for block in blocks if block.term or not block.parts)
         written += absorber.indicators.rank - 1 if absorber else 0
-        if written >= len(rows) and not (like or is_table or outcome == "count"):
+        if written >= len(rows) and not (like or is_table or outcome in ("count", "amount")):
             raise trend.too_few_rows(len(rows), written)
         notes += lacking + ([aliases.note] if aliases and aliases.note else [])
         terms = _with_trend_columns(terms, owners, blocks)

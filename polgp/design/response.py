@@ -15,10 +15,10 @@ from polgp.design.factors import check_row_wise
 from polgp.design.frames import column
 from polgp.design.spelling import check_spelling, check_typing, fold_text
 from polgp.design.variables import Variable
-from polgp.design.wording import count_rows, listing
+from polgp.design.wording import count_rows, listing, quoted
 from polgp.errors import DataError, FormulaError
 
-KINDS = ("continuous", "binary", "count", "ordinal")
+KINDS = ("continuous", "binary", "share", "count", "amount", "ordinal")
 _ANSWERS = (("no", "yes"), ("false", "true"), ("n", "y"))
 
 
@@ -107,9 +107,13 @@ class ResponseReader:
         elif self.kind == "count":
             values = _counts(
                 series,
-                "For a rate, model the count and add offset(log(exposure)); "
-                "for a measurement, use family='gaussian'.",
+                "For a rate, model the count and add offset(log(exposure)); for an amount that "
+                "cannot be negative, use family='poisson'.",
             )
+        elif self.kind == "amount":
+            values = _amounts(series)
+        elif self.kind == "share":
+            values = _shares(series)
         else:
             if self.kind == "binary" and _answers(levels):
                 series = _respell(series, levels)
@@ -178,6 +182,34 @@ def _counts(series: pd.Series, remedy: str) -> Array:
     return counts
 
 
+def _amounts(series: pd.Series) -> Array:
+    values = _numbers(series)
+    whole = np.round(values)
+    if whole.any() and np.abs(values - whole).max() <= 1e-8:
+        values = whole
+    if (bad := values < 0).any():
+        raise DataError(
+            f"The outcome {series.name!r} must hold counts or amounts of 0 or more, but is "
+            f"negative in {count_rows(int(bad.sum()))}, such as {values[bad][0]:g}. Set codes for "
+            "missing values to NaN, or use family='gaussian'."
+        )
+    return values
+
+
+def _shares(series: pd.Series) -> Array:
+    values = _numbers(series)
+    # A share found as a sum of others may pass 1 by rounding, also in single precision.
+    if (bad := np.abs(values - 0.5) > 0.5 + 1e-6).any():
+        remedy = "Divide it by its total, and set codes for missing values to NaN."
+        if values.min() >= 0 and values.max() <= 100:
+            remedy = f"If it is a percentage, write {quoted(str(series.name))} / 100 ~ ..."
+        raise DataError(
+            f"The outcome {series.name!r} must hold shares from 0 to 1, but does not in "
+            f"{count_rows(int(bad.sum()))}, such as {values[bad][0]:g}. {remedy}"
+        )
+    return np.clip(values, 0, 1)
+
+
 def _answers(levels: Any) -> tuple[Any, ...]:
     """The spellings of no and yes, if the levels are nothing else."""
     if not all(isinstance(level, str) for level in levels):
@@ -210,7 +242,10 @@ def _binary_levels(series: pd.Series) -> tuple[Any, ...]:
     _checked_levels(series)
     check_typing(name, levels)
     if columns.all_numbers(levels) and min(levels) >= 0 and max(levels) <= 1:
-        remedy = "For proportions, give the counts behind them: cbind(successes, failures) ~ ..."
+        remedy = (
+            "For proportions, use family='fractional', or give the counts behind them: "
+            "cbind(successes, failures) ~ ..."
+        )
     else:
         remedy = (
             f"Choose the event, as in I({name} == {levels[-1]!r}) ~ ...; set codes for missing "

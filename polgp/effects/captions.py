@@ -28,7 +28,7 @@ def quantity(fitted: Fitted, scale: str) -> str:
         return f"P({name} = outcome)" if family.n_responses > 1 else name
     if family.n_responses > 1:
         return f"latent {name}"
-    if family.outcome == "count":
+    if family.outcome in ("count", "share"):
         name = f"E({name})"
     return name if family.link.name == "identity" else f"{family.link.name} {name}"
 

@@ -103,7 +103,8 @@ class Prediction:
         """The mean with its standard error and interval, and an interval for a new observation.
 
         For binomial counts that interval is a share of the row's trials. It is missing on the
-        link scale of a non-identity link. Ordinal fits have one row for each row and category.
+        link scale of a non-identity link, and where only the mean is modelled, as for shares.
+        Ordinal fits have one row for each row and category.
         """
         alpha = checks.significance(alpha)
         empty = np.empty((len(_COLUMNS), len(self._levels) or 1, 0))
@@ -142,7 +143,8 @@ class Prediction:
         else:
             limits = [latent.quantile(tail) for tail in tails]
             limits = limits if self._linear else [family.link.inverse(end) for end in limits]
-            if self._scale == "response" or family.link.name == "identity":
+            on_its_scale = self._scale == "response" or family.link.name == "identity"
+            if on_its_scale and not self._fitted.model.is_quasi:
                 observed = [self._observed(latent, families, tail) for tail in tails]
         return np.reshape([mean, sd, *limits, *observed], (len(_COLUMNS), -1, len(self._rows)))
 

@@ -97,7 +97,8 @@ class Likelihood:
     further: tuple[str, ...] = ()  # names of the latent functions beside f
 
     name: ClassVar[str]
-    outcome: ClassVar[str]  # "continuous", "binary", "count" or "ordinal"
+    outcome: ClassVar[str]  # "continuous", "binary", "share", "count" or "ordinal"
+    reads: ClassVar[str] = ""  # a wider kind of outcome that it accepts, if any
     links: ClassVar[tuple[str, ...]]
     gaussian: ClassVar[bool] = False  # the sites are exact
     log_concave: ClassVar[bool] = True
@@ -118,6 +119,14 @@ class Likelihood:
     def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
         """Whether the mean fixes a variance that real outcomes can exceed."""
         return False
+
+    def is_quasi(self, outcomes: Outcomes) -> bool:
+        """Whether it states only the mean of these outcomes, and their variance up to a factor."""
+        return False
+
+    def log_score(self, outcomes: Outcomes, expected: Array) -> Array:
+        """A quasi-likelihood at predicted means. It stands in for a predictive density."""
+        raise NotImplementedError
 
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
         return LatentScale(0.0, self.link.spread)

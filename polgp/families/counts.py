@@ -32,17 +32,25 @@ def _log_beta(a: float, b: Array) -> Array:
 
 
 class Poisson(Likelihood):
-    """y ~ Poisson(exp f)."""
+    """y ~ Poisson(exp f). Of amounts that are not whole, it says only that the mean is exp f."""
 
     name = "poisson"
     outcome = "count"
+    reads = "amount"
     links = ("log",)
 
     def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
         return True
 
+    def is_quasi(self, outcomes: Outcomes) -> bool:
+        return bool(np.any(outcomes.y % 1))
+
+    def log_score(self, outcomes: Outcomes, expected: Array) -> Array:
+        return self.log_density(outcomes, np.log(np.maximum(expected, 1e-300)))
+
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
-        return LatentScale(float(np.log(outcomes.y.sum() + 0.5) - logsumexp(offset)), 1.0)
+        total = outcomes.y.sum() + (0 if self.is_quasi(outcomes) else 0.5)  # amounts have units
+        return LatentScale(float(np.log(total) - logsumexp(offset)), 1.0)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         return outcomes.y * f - self.link.inverse(f) - gammaln(outcomes.y + 1)
@@ -72,6 +80,7 @@ class NegativeBinomial(Poisson):
     """Mean μ = exp f and variance μ + αμ², with α the `dispersion`."""
 
     name = "negbinomial"
+    reads = ""
 
     def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
         return False

@@ -9,7 +9,7 @@ from polgp.fitting.options import Options
 from polgp.latent.model import Model
 from polgp.terms import Grouped
 
-_FAMILIES = ("gaussian", "binomial", "poisson", "negbinomial")
+_FAMILIES = ("gaussian", "binomial", "fractional", "poisson", "negbinomial")
 _FLAT = 100  # times the spread of f: the prior sd, where it cannot be taken as infinite
 _NOTABLE_BIAS, _SERIOUS_BIAS = 0.02, 0.1  # as shares of a coefficient
 

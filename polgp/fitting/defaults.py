@@ -49,6 +49,8 @@ def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list
     if options.cov_type != "auto":
         return options, []
     model, robust, notes = posterior.model, options.method != "mcmc", []
+    if model.is_quasi and not options.monotone:  # there is no likelihood to trust instead
+        return replace(options, cov_type="robust"), []
     # Robust errors would be no safer than a model of the noise, nor keep within a constraint.
     robust &= options.is_sampled or not (options.further or options.monotone)
     if robust and not (options.is_sampled or model.family.gaussian):

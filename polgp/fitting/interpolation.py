@@ -127,7 +127,7 @@ def _cause(model: Model, options: Options, shared: list[str]) -> str:
             "some rows are copies or near copies of others, as after a merge. Drop them, or name "
             "what they share with groups=."
         )
-    if model.family.may_be_overdispersed(model.outcomes):
+    if model.family.may_be_overdispersed(model.outcomes) and not model.is_quasi:
         return "the counts are overdispersed. Use family='negbinomial', or kernel='none'."
     return (
         "the outcome is computed from the predictors, some rows are near copies of others (name "

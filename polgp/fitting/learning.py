@@ -63,7 +63,7 @@ def search(
     searcher, space = _Searcher(design, model, options, tick), model.space
     of_kernels = ~space.has_role("family")
     if not (model.is_smooth and (space.free & of_kernels).any()):
-        return Search(searcher.conclude(model, Lesson(space.start), start))
+        return Search(searcher.conclude_with_dispersion(model, start))
 
     kept = distinct_observations(model)
     teacher = model if len(kept) == len(model.offset) else model.take(kept)
@@ -89,7 +89,8 @@ def search(
             converged=mode.converged and lesson.converged,
             searched_rows=lesson.rows if lesson.rows < len(kept) else None,
         )
-    notes = _notes(len(model.offset) - len(kept), final.overdispersion / model.overdispersion)
+    excess = 1.0 if model.is_quasi else final.overdispersion / model.overdispersion
+    notes = _notes(len(model.offset) - len(kept), excess)
     return Search(mode, None if teacher is model else Teacher(taught, lesson, shared), notes)
 
 
@@ -176,9 +177,20 @@ class _Searcher:
             lesson = self._learn(tempered, start)
             start, excess = lesson.theta, min(lesson.overdispersion, excess)
             settled = np.log(tempered.overdispersion / excess) < _SETTLED_DISPERSION
-            if settled and (excess > 1 or tempered is model):
+            if settled and (excess > 1 or tempered is model or model.is_quasi):
                 break
         return tempered, lesson
+
+    def conclude_with_dispersion(self, model: Model, start: Array | None) -> Mode:
+        """Where there is no kernel to learn, only a quasi-likelihood needs its dispersion."""
+        free = model.is_quasi and OVERDISPERSION not in self.options.hyperparameters
+        for _ in range(_MOST_DISPERSION_ROUNDS):
+            mode = self.conclude(model, Lesson(model.space.start), start)
+            excess = pearson_of(mode.fit.conditional) if free else model.overdispersion
+            if abs(np.log(excess / model.overdispersion)) < _SETTLED_DISPERSION / 10:
+                break
+            model = model.tempered(excess)
+        return mode
 
     def conclude(
         self, model: Model, lesson: Lesson, start: Array | None, moved: bool = False

@@ -15,6 +15,7 @@ from polgp.fitting.fitted import OVERDISPERSION, Fitted
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes, read_row_weights
 from polgp.fitting.terms import read_terms
+from polgp.hyper.search import pearson
 from polgp.kernels import PROFILES
 from polgp.latent.model import Model
 
@@ -35,7 +36,7 @@ def build_designs(
     design = build_design(
         formula,
         data,
-        outcome=FAMILIES[options.family].outcome,
+        outcome=FAMILIES[options.family].reads or FAMILIES[options.family].outcome,
         mean=options.mean,
         joint_kernel=options.kernel != "none",
         also=also,
@@ -74,7 +75,10 @@ def mean_model(design: Design, options: Options) -> Model:
         raise OptionError(f"hyperparameters[{OVERDISPERSION!r}] must be positive, not {excess!r}.")
     own = replace(options, hyperparameters=fixed, priors=_keys_of("", options, options.priors))
     clusters = cluster_codes(design.data, options)
-    return assemble(design, own, family, outcomes, weights, clusters).tempered(float(excess))
+    model = assemble(design, own, family, outcomes, weights, clusters)
+    if model.is_quasi and OVERDISPERSION not in options.hyperparameters:
+        excess = pearson(model, model.space.start, model.prior_mean, 1)  # free of y's units
+    return model.tempered(float(excess))
 
 
 def further_options(options: Options, name: str) -> Options:

@@ -107,6 +107,11 @@ def _fit(
         for doubt in search_doubts(other.mode, fits[name].options):
             doubts.append(doubt._replace(message=f"{name.title()} model: {doubt.message}"))
     options, notes = with_cov_type(options, posterior)
+    if model.is_quasi and model.family.outcome == "count":
+        notes.append(
+            "The outcome is not whole, so only its mean is modelled (Poisson pseudo-likelihood). "
+            "If it is a rate, the count with offset(log(exposure)) is the more precise."
+        )
     if linear := inputs_within_clusters(design, cluster_codes(design.data, options)):
         names = ", ".join(design.inputs[j].name for j in linear)
         notes.append(

@@ -53,6 +53,7 @@ from polgp.solvers.sparse import Sparse
 from polgp.terms.basis import Rows
 
 FEW_RESIDUALS = 10  # degrees of freedom, too few to measure a variance by
+_LEAST_DISPERSION = 1e-8  # the noise's variance on the link scale, where a fit leaves no residual
 _ALWAYS_EXACT = 400  # distinct rows
 _SOMETIMES_EXACT = 3_500  # exact is the cheaper once the rank nears the number of rows
 _APPROACH_ROWS = 6_000
@@ -93,14 +94,16 @@ def linear_fit(model: Model, tick: Tick) -> Conditional:
 
 
 def pearson(model: Model, theta: Array, fitted: Array, freedom: float) -> float:
-    """Counts' variance over the family's own; or 1, unless it is plainly more."""
+    """The outcomes' variance over the family's own. For counts it is 1, unless plainly more."""
     n = model.n_observations
     left = n - freedom
     if not model.family.may_be_overdispersed(model.outcomes) or left < FEW_RESIDUALS:
-        return 1.0
+        return model.overdispersion if model.is_quasi else 1.0
     score, precision, _ = model.family_at(theta).derivatives(model.outcomes, fitted)
     squares, shares = score**2 / np.maximum(precision, 1e-10), model.weights / model.weights.sum()
     ratio = shares @ squares * n / left
+    if model.is_quasi:
+        return float(max(ratio, _LEAST_DISPERSION * (shares @ precision)))
     spread = max(shares @ (squares / (shares @ squares + 1e-300) - 1) ** 2, 2)
     error = np.sqrt(spread * (shares @ (shares / model.outcomes.copies)) * n / left)
     return float(ratio) if ratio > 1 + 3 * error else 1.0

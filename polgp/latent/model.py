@@ -113,6 +113,11 @@ class Model:
     def matches_moments(self) -> bool:
         return self.latent != "laplace" and not self.family.gaussian
 
+    @cached_property
+    def is_quasi(self) -> bool:
+        """Whether the family states no distribution, so that `overdispersion` may be below 1."""
+        return self.family.is_quasi(self.outcomes)
+
     @property
     def is_anova(self) -> bool:
         return bool(self.kernels) and isinstance(self.kernels[0], Anova)

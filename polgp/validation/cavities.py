@@ -33,7 +33,7 @@ _HIGHEST_ROBUST_LEVERAGE = 0.25
 
 class LeftOut(NamedTuple):
     scores: Scores
-    fitted_log_density: Array
+    inside: Scores  # given all the rows
     refittable: Mask  # doubtful in a way that a refit at the same hyperparameters mends
     influential: Mask  # the row moves the hyperparameters further than reweighting can follow
 
@@ -64,7 +64,7 @@ def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
     log_weights, unstable = _reweight(posterior, log_ratios)
     return LeftOut(
         mix(outside, log_weights),
-        mix(inside, state_log_weights(posterior)).log_density,
+        mix(inside, state_log_weights(posterior)),
         unstable if posterior.has_draws else shaky > 0.5,
         unstable & (not posterior.has_draws),
     )

@@ -16,7 +16,7 @@ from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.folds import Fold, plan_folds
 from polgp.validation.heldout import HeldOut, score_by_refit, score_without_refit
 from polgp.validation.result import CrossValidation, collect
-from polgp.validation.scores import Scores, fitted_log_density, leftover_variances
+from polgp.validation.scores import Scores, fitted_scores, leftover_variances
 from polgp.validation.screening import Remark, Screen
 
 MOST_REFITS = 1_000
@@ -72,8 +72,8 @@ def cross_validate(
     notes = [*_sharing(fitted, refit), *plan.notes, *caveats, *troubles]
     scheme = plan.scheme + ("" if refit else ", hyperparameters kept")
     with blas_threads(n):
-        lpd = fitted_log_density(fitted)
-    return collect(fitted, scheme, scores, lpd, notes, fold=fold_of, cluster=plan.clusters)
+        inside = fitted_scores(fitted)
+    return collect(fitted, scheme, scores, inside, notes, fold=fold_of, cluster=plan.clusters)
 
 
 def _run(

@@ -23,12 +23,13 @@ _CALIBRATION_BINS, _RESIDUAL_BINS, _ROWS_PER_BIN = 10, 40, 25
 def plot_diagnostics(fitted: Fitted) -> Figure:
     model, name = fitted.model, fitted.response.name
     binomial = model.family.outcome == "binary"
-    with_pit = not binomial or model.outcomes.trials is not None
+    single = binomial and model.outcomes.trials is None
+    with_pit = not (single or model.is_quasi)
     scores = left_out(fitted, with_pit).scores
     several = model.family.n_responses > 1
     label = f"category of {name}, from 0" if several else "probability of " * binomial + name
     # With few possible outcomes, single residuals only draw one stripe for each.
-    striped = not with_pit or several
+    striped = single or several
     return plots.diagnostics(
         fitted=scores.predicted,
         residuals=model.outcomes.observed - scores.predicted,

@@ -30,7 +30,7 @@ _REFITTED_DRAWS = 16
 
 def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     refit = checks.flag("refit", refit)
-    scores, lpd, refittable, influential = left_out(fitted)
+    scores, inside, refittable, influential = left_out(fitted)
     notes, doubts = [_method(fitted), *lone_level_notes(fitted)], []
     lone = np.zeros_like(refittable)
     if fitted.design.absorbed and (lone := AbsorbedLevels(fitted).indispensable()).any():
@@ -57,7 +57,7 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     if doubts:
         warnings.warn(" ".join(doubts), ApproximationWarning, stacklevel=3)
     doubtful = refittable | influential | lone
-    return collect(fitted, "leave-one-out", scores, lpd, notes + doubts, doubtful=doubtful)
+    return collect(fitted, "leave-one-out", scores, inside, notes + doubts, doubtful=doubtful)
 
 
 def _refit(fitted: Fitted, rows: Indices) -> Scored:

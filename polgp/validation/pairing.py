@@ -52,6 +52,11 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
             f"{both} were validated differently ({first.scheme}; {second.scheme}), so they "
             "answer different questions. Call cv() on each fit with the same arguments."
         )
+    if first.kind != second.kind and {first.kind, second.kind} & {"share", "amount"}:
+        raise OptionError(
+            f"{both} cannot be compared: one models only the outcome's mean, and its score is no "
+            "density. Compare the rmse of their loo() instead."
+        )
     if (first.kind == "continuous") != (second.kind == "continuous"):
         raise OptionError(
             f"{both} cannot be compared: one scores a density, which depends on the outcome's "

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
 from polgp.fitting.sample import read_row_weights
@@ -19,6 +18,11 @@ from polgp.validation.scores import Scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_QUASI = (
+    "Only the mean is modelled, so elpd is the quasi-likelihood of the predicted means. It "
+    "compares models of this family alone."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +35,7 @@ class CrossValidation:
     Attributes:
         scheme: How rows were left out, in words.
         outcome: The outcome as the formula writes it.
-        kind: `"continuous"`, `"binary"`, `"count"` or `"ordinal"`.
+        kind: `"continuous"`, `"binary"`, `"share"`, `"count"`, `"amount"` or `"ordinal"`.
         notes: How the scores were found, and which rows have none and why.
     """
 
@@ -160,13 +164,17 @@ def as_result(name: Any, model: Any) -> CrossValidation:
 
 
 def collect(
-    fitted: Fitted, scheme: str, scores: Scores, lpd: Array, notes: Sequence[str], **more: Any
+    fitted: Fitted, scheme: str, scores: Scores, inside: Scores, notes: Sequence[str], **more: Any
 ) -> CrossValidation:
-    """`more` are further columns; those that are None are left out."""
-    data, outcomes = fitted.design.data, fitted.model.outcomes
+    """`inside` are the scores given all rows. `more` are further columns, or None."""
+    data, outcomes, family = fitted.design.data, fitted.model.outcomes, fitted.model.family
+    elpd, lpd = scores.log_density, inside.log_density
+    if fitted.model.is_quasi:
+        elpd, lpd = (family.log_score(outcomes, own.predicted) for own in (scores, inside))
+        notes = [*notes, _QUASI]
     sampling = read_row_weights(data, fitted.options, "sampling")
     columns = {
-        "elpd": scores.log_density,
+        "elpd": elpd,
         "lpd": lpd,
         "observed": outcomes.observed,
         "predicted": scores.predicted,
@@ -178,5 +186,5 @@ def collect(
     rows = pd.DataFrame({k: v for k, v in columns.items() if v is not None}, data.index)
     if sampling is not None:
         notes = [*notes, f"Rows are weighted by {fitted.options.weights!r}, scaled to mean 1."]
-    kind = fitted.model.family.outcome
+    kind = (fitted.model.is_quasi and family.reads) or family.outcome
     return CrossValidation(scheme, fitted.response.name, kind, tuple(notes), rows)

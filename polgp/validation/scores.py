@@ -84,8 +84,8 @@ def fitted_forecasts(posterior: Posterior) -> Iterator[tuple[Conditional, Foreca
             yield component, Forecast(family, component.fitted, variance)
 
 
-def fitted_log_density(fitted: Fitted) -> Array:
-    """log p(yᵢ | y) for each row."""
+def fitted_scores(fitted: Fitted) -> Scores:
+    """Of each row given all the rows."""
     posterior, outcomes = fitted.posterior, fitted.model.outcomes
     components = [forecast.score(outcomes) for _, forecast in fitted_forecasts(posterior)]
-    return mix(components, state_log_weights(posterior)).log_density
+    return mix(components, state_log_weights(posterior))

@@ -66,6 +66,8 @@ KINDS = {
     "vi": ("vote ~ x", {"family": "binomial", "latent": "vi"}),
     "trials": ("cbind(wins, losses) ~ x", {"family": "binomial"}),
     "poisson": ("events ~ x + z + offset(log(w))", {"family": "poisson"}),
+    "amounts": ("exp(y) ~ x + z", {"family": "poisson"}),
+    "fractional": ("wins / 8 ~ x + z", {"family": "fractional"}),
     "negbinomial": ("events ~ x", {"family": "negbinomial"}),
     "student_t": ("heavy ~ x", {"family": "student_t"}),
     "ordinal": ("grade ~ x", {"family": "ordinal"}),
