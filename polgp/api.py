@@ -9,6 +9,7 @@ from typing import Any
 
 from polgp import storage
 from polgp.design import as_frame
+from polgp.design.surv import is_surv
 from polgp.fitting import fit_formula, read_options
 from polgp.fitting.sample import evaluated_subset
 from polgp.results import GPResults
@@ -54,6 +55,8 @@ def gp(
 
     Args:
         formula: Such as `"y ~ x + C(party)"`. It is evaluated as Python, so it is code.
+            Durations are `"Surv(time, event) ~ x"` or `"Surv(start, stop, event) ~ x"`, and need
+            no family.
         data: A pandas or Polars DataFrame. It is copied, never changed.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negbinomial"`, `"student_t"`,
             `"ordinal"`, `"fractional"` for shares, or a statsmodels family.
@@ -108,6 +111,8 @@ def gp(
     Raises:
         PolgpError: A `ValueError` that names the column or argument, and the remedy.
     """
+    if is_surv(formula) and isinstance(family, str) and family == "gaussian":
+        family = "duration"
     given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
     options, data = read_options(**given), as_frame(data)
     caller = sys._getframe(1)  # for the @names in a subset

@@ -13,7 +13,9 @@ import pandas as pd
 from polgp import storage, validation
 from polgp.display import curves, figures, summary
 from polgp.effects import components, margins, predictions, random_effects, rowwise
+from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
+from polgp.effects.window import asking
 from polgp.errors import ExtrapolationWarning, OptionError
 from polgp.fitting import Fitted, checks
 from polgp.report import Report, plots
@@ -68,6 +70,8 @@ class GPResults:
         weights: str | bool | None = None,
         newdata: Any = None,
         target: str = "auto",
+        time: Any = None,
+        horizon: float | None = None,
         alpha: float = 0.05,
     ) -> Effects:
         """Average marginal effects: slopes of continuous variables, differences for the others.
@@ -86,11 +90,14 @@ class GPResults:
             target: The errors are for the average over these rows (`"sample"`), or also allow for
                 having drawn them from a `"population"`. `"auto"` is the population given sampling
                 weights or a survey's design, but the sample under `newdata`.
+            time: For durations: effects on the chance of lasting past this time, or these times.
+            horizon: For durations without `time`: effects on the mean duration up to here. By
+                default it is the 90th percentile of the observed times.
             alpha: 0.05 gives 95% intervals.
         """
         return _warned(
             *margins.marginal_effects(
-                self._fitted,
+                asking(self._fitted, time, horizon),
                 variables,
                 by=by,
                 at=at,
@@ -113,6 +120,8 @@ class GPResults:
         weights: str | bool | None = None,
         newdata: Any = None,
         target: str = "auto",
+        time: Any = None,
+        horizon: float | None = None,
         alpha: float = 0.05,
     ) -> Effects:
         """Average predictions. The arguments are those of `ame`.
@@ -122,7 +131,7 @@ class GPResults:
         """
         return _warned(
             *margins.average_predictions(
-                self._fitted,
+                asking(self._fitted, time, horizon),
                 at=at,
                 by=by,
                 scale=scale,
@@ -140,22 +149,40 @@ class GPResults:
         newdata: Any = None,
         scale: str = "response",
         values: Mapping[str, Any] | None = None,
+        time: Any = None,
+        horizon: float | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """Each row's effect and posterior interval, stacked by term under the data's index."""
-        return _warned(*rowwise.row_effects(self._fitted, variables, newdata, scale, values, alpha))
+        fitted = asking(self._fitted, time, horizon)
+        return _warned(*rowwise.row_effects(fitted, variables, newdata, scale, values, alpha))
 
     # Predictions
 
-    def predict(self, newdata: Any = None, scale: str = "response") -> pd.Series | pd.DataFrame:
-        """The posterior mean, or NaN where a row is incomplete. Ordinal: one column a category."""
-        return self.get_prediction(newdata, scale).predicted_mean
+    def predict(
+        self,
+        newdata: Any = None,
+        scale: str = "response",
+        *,
+        time: Any = None,
+        horizon: float | None = None,
+    ) -> pd.Series | pd.DataFrame:
+        """The posterior mean, or NaN where a row is incomplete. Ordinal: one column a category.
+
+        For durations, `time` and `horizon` are as in `ame`. Several times get a column each.
+        """
+        return self.get_prediction(newdata, scale, time=time, horizon=horizon).predicted_mean
 
     def get_prediction(
-        self, newdata: Any = None, scale: str = "response"
+        self,
+        newdata: Any = None,
+        scale: str = "response",
+        *,
+        time: Any = None,
+        horizon: float | None = None,
     ) -> predictions.Prediction:
         """Predictions whose `summary_frame()` has standard errors and intervals."""
-        return predictions.Prediction(self._fitted, newdata, scale)
+        return prediction_of(asking(self._fitted, time, horizon), newdata, scale)
 
     def sample(
         self, newdata: Any = None, draws: int = 100, prior: bool = False, *, seed: int = 0
@@ -253,6 +280,8 @@ class GPResults:
         prior: bool = False,
         *,
         scale: str = "response",
+        time: Any = None,
+        horizon: float | None = None,
         alpha: float = 0.05,
         seed: int = 0,
         ax: Axes | None = None,
@@ -261,9 +290,11 @@ class GPResults:
 
         The average is over a systematic sample of about 200 rows; `margins` uses them all.
         `prior=True` draws the prediction at the prior mean, the prior's band and five paths.
+        For durations, name the duration as the variable to draw survival curves.
         """
         prior, seed = checks.flag("prior", prior), checks.whole("seed", seed, 0)
-        return curves.prediction_curve(self._fitted, variable, by, prior, scale, alpha, seed, ax)
+        fitted = asking(self._fitted, time, horizon)
+        return curves.prediction_curve(fitted, variable, by, prior, scale, alpha, seed, ax)
 
     def plot_slopes(
         self,
@@ -272,6 +303,8 @@ class GPResults:
         by: Names = None,
         *,
         scale: str = "response",
+        time: Any = None,
+        horizon: float | None = None,
         alpha: float = 0.05,
         ax: Axes | None = None,
     ) -> Axes:
@@ -283,7 +316,8 @@ class GPResults:
         if not isinstance(over, str | None):
             raise OptionError(f"over must be the name of one column, not {type(over).__name__}.")
         over = variable if over is None else over
-        return curves.slope_curve(self._fitted, variable, over, by, scale, alpha, ax)
+        fitted = asking(self._fitted, time, horizon)
+        return curves.slope_curve(fitted, variable, over, by, scale, alpha, ax)
 
     def plot_surface(
         self, x: str, y: str, *, scale: str = "response", ax: Axes | None = None
@@ -361,8 +395,8 @@ class GPResults:
 
     @property
     def nobs(self) -> int:
-        """The number of rows used, or the sum of their frequencies."""
-        return self._fitted.model.n_observations
+        """The number of rows used, or of subjects, or the sum of their frequencies."""
+        return self._fitted.nobs
 
     @property
     def llf(self) -> float:
@@ -395,7 +429,12 @@ class GPResults:
 
     @property
     def resid(self) -> pd.Series:
-        """The outcome minus its prediction. Ordinal categories count as 0, 1, 2 and so on."""
+        """The outcome minus its prediction. Ordinal categories count as 0, 1, 2 and so on.
+
+        For durations it is each row's events less those expected: the martingale residual.
+        """
+        if self._fitted.design.spells:
+            return martingale_residuals(self._fitted)
         fitted = self.fittedvalues
         expected = fitted if fitted.ndim == 1 else fitted @ range(fitted.shape[1])
         return self._fitted.model.outcomes.observed - expected

@@ -9,6 +9,7 @@ import numpy as np
 
 from polgp.comparison import foreign
 from polgp.comparison.foreign_design import formula_spec
+from polgp.design.surv import is_surv
 from polgp.design.wording import count_rows, shown
 from polgp.effects.captions import AVERAGE_EFFECTS
 from polgp.effects.effects import Effects
@@ -169,6 +170,8 @@ def _cell_notes(columns: Mapping[str, ModelColumn], effects: Mapping[str, Effect
         own = list(effects[name].notes) if name in effects else []
         if unusual:
             own.insert(0, unusual.get(name, f"{AVERAGE_EFFECTS} the outcome's scale") + ".")
+        elif name in effects and is_surv(effects[name].outcome):  # whose horizon must be told
+            own.insert(0, f"{effects[name].title}.")
         for note in own:
             owners.setdefault(note, []).append(str(name))
     return notes + [

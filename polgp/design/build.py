@@ -20,6 +20,7 @@ from polgp.design.factors import Cases, Factor, arrange_levels, learn_factor
 from polgp.design.formula import Formula, parse_formula
 from polgp.design.frames import as_frame, column, complete_rows
 from polgp.design.response import KINDS, Response, ResponseReader
+from polgp.design.surv import is_surv
 from polgp.design.terms import (
     Input,
     InputRecipe,
@@ -70,7 +71,9 @@ def build_design(
     for name in also:
         column(data, name, "weights, groups or noise")
     # Each row of a table of counts is many observations, so it may have a coefficient to itself.
-    is_table = len(parsed.outcome) == 2
+    is_table = len(parsed.outcome) == 2 and outcome != "duration"
+    if outcome == "duration":  # the baseline hazard has a level, whatever the formula says
+        parsed = replace(parsed, intercept=True)
     fewest = 1 if like else limits.MIN_TABLE_ROWS if is_table else limits.MIN_ROWS
     allowed = np.ones(len(data), dtype=bool) if keep is None else keep
     if missing == "raise":  # A first period has no lag, yet nothing is missing from the data.
@@ -176,6 +179,10 @@ def _check_model(formula: Formula, outcome: str | None, mean: str, joint_kernel:
         raise FormulaError("The formula needs an outcome to the left of ~, as in 'y ~ x + z'.")
     if outcome is None and formula.outcome:
         raise FormulaError("This formula takes nothing to the left of ~, as in '~ gp(x)'.")
+    if is_surv(formula.outcome_name) != (outcome == "duration"):
+        raise FormulaError(
+            "A duration is written 'Surv(time, event) ~ x', and needs no family. Leave family= out."
+        )
     if formula.absorbed and outcome is None:
         raise FormulaError("Only the outcome's formula takes absorbed effects. Write C(g) here.")
     if formula.absorbed and mean != "linear":
@@ -275,7 +282,8 @@ def _learn_factors(formula: Formula, rows: Cases, like: Design | None) -> dict[s
                 f"offset({atom.label}) must be one number for each row, as in offset(log(n))."
             )
         if atom.label in plain:
-            trend.check_levels(factor, len(rows), like is not None or len(formula.outcome) == 2)
+            is_table = len(formula.outcome) == 2 and not is_surv(formula.outcome_name)
+            trend.check_levels(factor, len(rows), like is not None or is_table)
         if role == "predictor" and like is None:
             _check_varies(factor, rows[factor])
     return factors

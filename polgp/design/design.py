@@ -15,6 +15,7 @@ from polgp.design.derived import Derived
 from polgp.design.factors import Cases, Factor
 from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
+from polgp.design.spells import Pieces, Spells
 from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.variables import Variable
@@ -104,6 +105,7 @@ class Design:
     notes: tuple[str, ...] = ()  # for the summary
     n_excluded: int = 0  # rows passed in that `keep` ruled out
     absorbed: Absorbed | None = None
+    spells: Spells | None = None  # of durations
 
     def __repr__(self) -> str:
         return f"<Design {self.formula!r} on {len(self.frame):,} rows>"
@@ -118,10 +120,22 @@ class Design:
         return self.terms[: -len(self.absorbed.effects)] if self.absorbed else self.terms
 
     @property
+    def shown(self) -> slice:
+        """The columns of H that users see. Beside absorbed effects the intercept only centres the
+        others. A baseline hazard is the intercept and the last columns."""
+        if self.spells is not None:
+            return slice(1, len(self.columns) + 1 - self.spells.clock.n_intervals)
+        return slice(int(self.absorbed is not None), len(self.columns))
+
+    @property
     def coefficients(self) -> tuple[str, ...]:
-        """The last columns of H, which users see. Beside absorbed effects the intercept only
-        centres the others."""
-        return self.columns[self.absorbed is not None :]
+        return self.columns[self.shown]
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        """Of durations: the model's observations."""
+        assert self.spells and self.response and self.response.times is not None
+        return self.spells.clock.pieces(self.response.times, self.response.values)
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
         rows = Cases(frame, self.variables)
@@ -162,10 +176,13 @@ class Design:
         A row whose absorbed effects have no estimate counts as incomplete.
         """
         newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
-        given = {name: column(newdata, name, "newdata") for name in self.variables}
+        names = [name for name, variable in self.variables.items() if variable.role != "time"]
+        given = {name: column(newdata, name, "newdata") for name in names}
         complete = complete_rows(newdata, list(given))
         cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
+        if self.spells:
+            frame[self.spells.time] = self.spells.middle
         if self.absorbed and len(frame):
             known = self.absorbed.estimable(Cases(frame, self.variables))
             if count := np.count_nonzero(~known):

@@ -29,6 +29,7 @@ from polgp.design.derived import Derived, is_derived
 from polgp.design.expressions import Expression
 from polgp.design.frames import as_frame, own_columns
 from polgp.design.panel import read_panel
+from polgp.design.surv import surv_arguments
 from polgp.design.syntax import BACKTICKED, NAME, NUMBER, STRING, Reader, called_name
 from polgp.errors import FormulaError
 
@@ -44,7 +45,7 @@ _RANDOM_FORM = (
 @dataclass(frozen=True, eq=False)
 class Formula:
     outcome_name: str
-    outcome: tuple[Expression, ...]  # none if one-sided, two for cbind
+    outcome: tuple[Expression, ...]  # none if one-sided, two for cbind, up to three for Surv
     intercept: bool
     plain: tuple[tuple[FactorAtom, ...], ...]  # products of factors
     random: tuple[tuple[SmoothAtom, ...] | GroupAtom, ...]  # products of smooths, and (1 | g)
@@ -203,6 +204,8 @@ def _read_outcome(
         if len(node.args) != 2 or node.keywords:
             raise FormulaError(f"{name} must have the form cbind(successes, failures).")
         parts = node.args
+    elif isinstance(node, ast.Call) and called_name(node) == "Surv":
+        parts = surv_arguments(node, name)
     atoms = [read_factor(part, reader) for part in parts]
     if any(atom.levels or atom.contrasts or atom.first is not None for atom in atoms):
         raise FormulaError(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design import columns, limits
+from polgp.design import columns, limits, surv
 from polgp.design.codebook import VALUE_LABELS
 from polgp.design.doubts import binary_doubts, total_doubts, unanswered_doubts
 from polgp.design.expressions import Expression, State
@@ -18,7 +18,7 @@ from polgp.design.variables import Variable
 from polgp.design.wording import count_rows, listing, quoted
 from polgp.errors import DataError, FormulaError
 
-KINDS = ("continuous", "binary", "share", "count", "amount", "ordinal")
+KINDS = ("continuous", "binary", "share", "count", "amount", "ordinal", "duration")
 _ANSWERS = (("no", "yes"), ("false", "true"), ("n", "y"))
 
 
@@ -29,6 +29,7 @@ class Response:
     trials: Array | None = None  # for cbind
     levels: tuple[Any, ...] = ()  # binary: those coded 0 and 1; ordinal: all, in order
     doubts: tuple[str, ...] = ()  # warnings about the values or their coding
+    times: Array | None = None  # for Surv, (2, rows): starts and stops. The values mark events
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +37,16 @@ class ResponseReader:
     name: str
     kind: str
     parts: tuple[Expression, ...]
-    states: tuple[State, ...] = field(default_factory=lambda: ({}, {}))
+    states: tuple[State, ...] = field(default_factory=lambda: ({}, {}, {}))
 
     def learn(self, data: pd.DataFrame) -> Response:
         """Check the outcome against its kind, and choose its coding."""
         parts = self._evaluate(data, learning=True)
+        if self.kind == "duration":
+            response = self._code(parts, surv.event_coding(parts))
+            assert response.times is not None
+            surv.check_events(self.name, response.values, response.times)
+            return response
         levels: tuple[Any, ...] = ()
         if len(parts) == 2:
             levels = (self.parts[1].label, self.parts[0].label)
@@ -70,7 +76,7 @@ class ResponseReader:
         return self._code(self._evaluate(data, learning=False), levels)
 
     def _evaluate(self, data: pd.DataFrame, learning: bool) -> list[pd.Series]:
-        if len(self.parts) == 2 and self.kind != "binary":
+        if len(self.parts) == 2 and self.kind not in ("binary", "duration"):
             raise FormulaError(f"The outcome {self.name} needs family='binomial'.")
         parts = []
         for part, state in zip(self.parts, self.states, strict=False):
@@ -94,6 +100,9 @@ class ResponseReader:
         return parts
 
     def _code(self, parts: list[pd.Series], levels: tuple[Any, ...]) -> Response:
+        if self.kind == "duration":
+            times, events = surv.read_times(parts), surv.read_events(parts, levels)
+            return Response(self.name, events, levels=levels, times=times)
         if len(parts) == 2:
             remedy = "cbind takes the numbers of successes and of failures, not shares or totals."
             successes, failures = (_counts(part, remedy) for part in parts)

@@ -35,7 +35,7 @@ class Variable:
     levels: tuple[Any, ...] = ()
     reference: Any = None
     columns: tuple[str, ...] = ()  # trend columns that depend on it
-    role: str = "predictor"  # or "group" or "offset", if that is its only use
+    role: str = "predictor"  # or "group" or "offset", if that is its only use; or "time"
     stepped: bool = False  # some factor is a step function of it, so it has no slope
     is_date: bool = False  # counted in days
     storage: str = "number"  # as columns.storage_of names it

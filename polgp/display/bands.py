@@ -16,7 +16,8 @@ from polgp.design import Variable, column
 from polgp.design.columns import as_numbers, is_missing, storage_of
 from polgp.effects.averages import Averages, CellBatch, response_levels
 from polgp.effects.contrasts import Contrast, check_count
-from polgp.effects.estimand import Estimand
+from polgp.effects.durations import DurationAverages, averages_of
+from polgp.effects.estimand import Estimand, Moments
 from polgp.effects.margins import cells_of, marginal_effects
 from polgp.effects.population import Population, Selection
 from polgp.effects.predictions import bounded_interval, latent_draws
@@ -108,13 +109,9 @@ def posterior_band(
             for code, group in enumerate(by)
             for outcome in outcomes or [""]
         ]
-    averages = Averages(fitted, blocks, scale)
+    averages = averages_of(fitted, blocks, scale)
     moments = Estimand(averages, sparse.block_diag(matrices, format="csr")).by_term
-    low, high = moments.interval(alpha)
-    if contrast is None and not averages.linear and moments.mixture is None:
-        z = (high - low) / (2 * moments.std_error + 1e-300)
-        kind = fitted.model.family.outcome
-        low, high = bounded_interval(moments.estimate, moments.std_error, z, kind)
+    low, high = moments.interval(alpha) if contrast else average_band(averages, moments, alpha)
     band = pd.DataFrame(keys, columns=["x", "group", "code"])
     band = band.assign(estimate=moments.estimate, conf_low=low, conf_high=high)
     if variable.kind == "continuous":
@@ -126,6 +123,18 @@ def posterior_band(
         band = band[(band["x"] > low - reach) & (band["x"] < high + reach)]
         band = band.sort_values("order", kind="stable").drop(columns="order")
     return as_shown(band.drop(columns="code"), variable)
+
+
+def average_band(averages: Averages, moments: Moments, alpha: float) -> tuple[Array, Array]:
+    """Of average predictions, within the range that they can take."""
+    low, high = moments.interval(alpha)
+    timed = isinstance(averages, DurationAverages)
+    if averages.linear or (moments.mixture is not None and not timed):
+        return low, high
+    z, kind = (high - low) / (2 * moments.std_error + 1e-300), averages.fitted.model.family.outcome
+    unit = averages.window.greatest if isinstance(averages, DurationAverages) else 1.0
+    low, high = bounded_interval(moments.estimate / unit, moments.std_error / unit, z, kind)
+    return unit * low, unit * high
 
 
 def as_shown(frame: pd.DataFrame, variable: Variable) -> pd.DataFrame:
@@ -140,6 +149,8 @@ def prior_band(
     fitted: Fitted, selection: Selection, variable: Variable, scale: str, alpha: float, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The band, and a few of the paths behind it."""
+    if fitted.design.spells:
+        raise OptionError("prior=True is not for durations, whose baseline comes from the data.")
     if variable.kind != "continuous" or selection.labels.size or response_levels(fitted, scale):
         raise OptionError(
             "prior=True draws one curve across a continuous variable: leave by= out, and for "
@@ -184,7 +195,7 @@ def subgroup_band(
     effects = marginal_effects(fitted, name, by=groups, scale=scale, newdata=data, alpha=alpha)[0]
     frame = effects.to_frame()
     others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
-    others += ["outcome"] * bool(response_levels(fitted, scale))
+    others += ["time" if fitted.asked.several else "outcome"] * bool(response_levels(fitted, scale))
     band = frame[["estimate", "conf_low", "conf_high"]].assign(x=frame[effects.by[0]])
     if others:
         band["group"] = subgroup_names(frame[others])

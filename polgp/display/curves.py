@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.display.bands import as_shown, posterior_band, prior_band, subgroup_band, subgroup_names
+from polgp.display.survival import survival_curves
 from polgp.effects.averages import response_levels
 from polgp.effects.captions import quantity
 from polgp.effects.contrasts import SLOPE, read_contrasts, variable_of
@@ -27,6 +28,12 @@ def _across(fitted: Fitted, name: str) -> dict[str, Any]:
     return {name: list(variable.levels or variable.display(np.quantile(own, [0.1, 0.5, 0.9])))}
 
 
+def _responses(fitted: Fitted, scale: str) -> list[str]:
+    """What the legend calls them, if there are several."""
+    name = fitted.design.spells.time if fitted.design.spells else fitted.response.name
+    return [name] * bool(response_levels(fitted, scale))
+
+
 def _check_identified(effects: Effects, name: str) -> None:
     if effects.params.isna().any():
         raise OptionError(
@@ -38,11 +45,18 @@ def _check_identified(effects: Effects, name: str) -> None:
 def prediction_curve(
     fitted: Fitted, name: str, by: Any, prior: bool, scale: str, alpha: float, seed: int, ax: Any
 ) -> Axes:
+    if (
+        fitted.design.spells
+        and isinstance(name, str)
+        and name == fitted.design.spells.time
+        and not prior
+    ):
+        return survival_curves(fitted, by, scale, alpha, ax)
     variable, alpha = variable_of(fitted, name, "variable"), checks.significance(alpha)
     ylabel, selection = quantity(fitted, scale), select(fitted, None, by, None)
     legend = [
         *selection.labels,
-        *([fitted.response.name] if response_levels(fitted, scale) else []),
+        *_responses(fitted, scale),
     ]
     if prior:
         band, draws = prior_band(fitted, selection, variable, scale, alpha, seed)
@@ -55,7 +69,8 @@ def prediction_curve(
         given: dict[str, Any] = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
         _check_identified(average_predictions(fitted, at=at, scale=scale, **given)[0], name)
     family, points = fitted.model.family, None
-    if family.n_responses == 1 and (scale == "response" or family.link.name == "identity"):
+    on_its_scale = scale == "response" or family.link.name == "identity"
+    if family.n_responses == 1 and on_its_scale and not fitted.design.spells:
         columns = {
             "x": selection.population.frame[name],
             "y": fitted.model.outcomes.observed[selection.rows],
@@ -96,7 +111,7 @@ def slope_curve(
     several = len(contrast.labels) > 1
     which = "" if several or contrast.labels == [SLOPE] else f" ({contrast.labels[0]})"
     legend = [name] * several + [*selection.labels]
-    legend += [fitted.response.name] * bool(response_levels(fitted, scale))
+    legend += _responses(fitted, scale)
     return plots.curve(
         band,
         xlabel=over,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from polgp.arrays import Array
 from polgp.design import Design, Variable, WrittenTerm
 from polgp.effects.averages import response_levels
 from polgp.effects.captions import quantity
@@ -20,6 +21,7 @@ from polgp.effects.components import (
     term_variables,
 )
 from polgp.effects.contrasts import variable_of
+from polgp.effects.duration_rows import row_moments
 from polgp.effects.random_effects import random_effects
 from polgp.effects.response import encode, is_linear
 from polgp.errors import OptionError
@@ -54,11 +56,7 @@ def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axe
     sides = [np.linspace(design.frame[v].min(), design.frame[v].max(), _SIDE) for v in (x, y)]
     for variable_name, values in zip((x, y), np.meshgrid(*sides), strict=True):
         frame = design.assign(frame, variable_name, values.ravel())
-    rows, offset = encode(design, frame)
-    latent, link = fitted.posterior.marginals(rows), fitted.model.family.link
-    mean, variance = latent.mean + offset, latent.variance
-    if not is_linear(fitted, scale):
-        mean, variance = link.expected(mean, variance)[0], link.response_variance(mean, variance)
+    mean, variance = _moments(fitted, frame, scale)
     return plots.surface(
         across.display(sides[0]),
         up.display(sides[1]),
@@ -70,6 +68,18 @@ def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axe
         points=pd.DataFrame({"x": _values(across, design.frame), "y": _values(up, design.frame)}),
         ax=ax,
     )
+
+
+def _moments(fitted: Fitted, frame: pd.DataFrame, scale: str) -> tuple[Array, Array]:
+    if fitted.design.spells:
+        moments = row_moments(fitted, fitted.posterior, frame, None, scale, lambda _: None)
+        return moments[0, 0, 0], moments[1, 0, 0]
+    rows, offset = encode(fitted.design, frame)
+    latent, link = fitted.posterior.marginals(rows), fitted.model.family.link
+    mean, variance = latent.mean + offset, latent.variance
+    if is_linear(fitted, scale):
+        return mean, variance
+    return link.expected(mean, variance)[0], link.response_variance(mean, variance)
 
 
 def _values(variable: Variable, frame: pd.DataFrame) -> Any:
@@ -86,7 +96,11 @@ def components(fitted: Fitted, alpha: float, seed: int) -> Figure:
     design, frame = _with_combinations(design, frame)
     for title, component in found.items():
         panels += _panels(design, frame[np.isin(owner, ["", title])], title, component, alpha)
-    return plots.components(panels, ylabel=f"Contribution to {quantity(fitted, 'link')}")
+    return plots.components(panels, ylabel=f"Contribution to {_latent(fitted)}")
+
+
+def _latent(fitted: Fitted) -> str:
+    return "log hazard" if fitted.design.spells else quantity(fitted, "link")
 
 
 def _with_combinations(design: Design, frame: pd.DataFrame) -> tuple[Design, pd.DataFrame]:
@@ -167,7 +181,7 @@ def _one_period(design: Design, title: str, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def group_effects(fitted: Fitted, alpha: float) -> Figure:
-    xlabel = f"Group's own effect on {quantity(fitted, 'link')}"
+    xlabel = f"Group's own effect on {_latent(fitted)}"
     return plots.caterpillars(random_effects(fitted, alpha), xlabel=xlabel)
 
 

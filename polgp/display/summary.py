@@ -43,7 +43,10 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
     if long:
         notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
     if rows := fitted.posterior.diagnostics.get("searched_rows"):
-        notes.append(f"Hyperparameters were fitted on {rows:,.0f} rows; the posterior uses all.")
+        unit = "pieces of spells" if design.spells else "rows"
+        notes.append(f"Hyperparameters were fitted on {rows:,.0f} {unit}; the posterior uses all.")
+    if design.spells and design.coefficients:
+        notes.append("The trend's coefficients are log hazard ratios: a positive one ends sooner.")
     if fitted.options.kernel_cause:
         notes.append(
             f"The kernel is se, not anova, because the call has {fitted.options.kernel_cause}."
@@ -87,7 +90,7 @@ def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -
 
 def expected_outcomes(fitted: Fitted) -> tuple[Array, float]:
     """Each observation's expected outcome, and the effective degrees of freedom."""
-    posterior, total = fitted.posterior, np.zeros(len(fitted.design.frame))
+    posterior, total = fitted.posterior, np.zeros(len(fitted.model.offset))
     for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
         family = fitted.model.family_at(conditional.theta)
         mean = conditional.fitted
@@ -128,6 +131,8 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         ("Converged", "yes" if fitted.posterior.converged else "NO"),
         ("Covariance type", uncertainty(fitted)),
     ]
+    if fitted.design.spells:
+        header = [_of_durations(fitted).get(name, (name, value)) for name, value in header]
     monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
     weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"
     effects = fitted.design.absorbed.effects if fitted.design.absorbed else ()
@@ -138,6 +143,19 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         "Monotone": monotone,
     }
     return header + [(name, value) for name, value in extra.items() if value]
+
+
+def _of_durations(fitted: Fitted) -> dict[str, tuple[str, str]]:
+    """What stands in for some lines of the header."""
+    design, outcomes = fitted.design, fitted.model.outcomes
+    assert design.spells is not None
+    varying = any(design.spells.time in own.variables for own in design.inputs)
+    rows = f" in {len(design.frame):,} rows" * (fitted.nobs != len(design.frame))
+    return {
+        "Rows used": ("Subjects", f"{fitted.nobs:,}{rows}"),
+        "Family": ("Hazards", "free to vary with time" if varying else "proportional"),
+        "Pseudo R-squared (Efron)": ("Events", f"{(outcomes.y * outcomes.copies).sum():,.0f}"),
+    }
 
 
 def _method(fitted: Fitted) -> str:

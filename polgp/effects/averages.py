@@ -60,7 +60,9 @@ class Slab(NamedTuple):
 
 
 def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
-    """The categories that each get a response of their own, if any do."""
+    """The categories that each get a response of their own, if any do; or the times."""
+    if fitted.asked.several:
+        return fitted.asked.times
     several = fitted.model.family.n_responses > 1 and scale == "response"
     return fitted.response.levels if several else ()
 

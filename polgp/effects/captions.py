@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from polgp.effects.window import describe
 from polgp.fitting import Fitted, checks
 from polgp.posterior.survey import Strata
 from polgp.report.cells import label
@@ -20,6 +21,8 @@ def difference_label(high: Any, low: Any) -> str:
 def quantity(fitted: Fitted, scale: str) -> str:
     """What a prediction on this scale is a prediction of."""
     response, family = fitted.response, fitted.model.family
+    if fitted.design.spells:
+        return describe(fitted, checks.scale(scale))
     name = response.name
     if family.outcome == "binary":
         success = label(response.levels[1])

@@ -16,8 +16,9 @@ from polgp.effects.deviations import (
     shared_curve,
     term_inputs,
 )
-from polgp.effects.population import distinct, read_rows
+from polgp.effects.population import distinct, read_rows, select
 from polgp.effects.response import encode
+from polgp.effects.samples import population_sample
 from polgp.effects.split import split_kernel
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.fitting import Fitted, checks
@@ -102,7 +103,8 @@ def _splits(fitted: Fitted, split: bool) -> bool:
 
 
 def term_variables(design: Design, term: WrittenTerm) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(v for j in term_inputs(term) for v in design.inputs[j].variables))
+    names = dict.fromkeys(v for j in term_inputs(term) for v in design.inputs[j].variables)
+    return tuple(name for name in names if design.variables[name].role != "time")
 
 
 def term_label(design: Design, term: WrittenTerm) -> str:
@@ -156,6 +158,10 @@ def _plain_terms(design: Design, H: Array, beta: Array) -> tuple[dict[str, Compo
 
 
 def centring_frame(fitted: Fitted) -> pd.DataFrame:
+    if fitted.design.spells:
+        return population_sample(
+            fitted, select(fitted, None, None, None).population, _CENTRING_ROWS
+        )[0]
     return sample_frame(fitted.design, fitted.model, _CENTRING_ROWS)
 
 
@@ -196,6 +202,11 @@ def component_table(
 
 def relevance(fitted: Fitted, seed: int, split: bool) -> pd.Series:
     """As in lgpr (Timonen and others 2021): the noise takes its share, the terms split the rest."""
+    if fitted.design.spells:
+        raise OptionError(
+            "relevance() shares out the outcome's variance, which censoring hides. For durations "
+            "use components(), or compare() fits with and without a variable."
+        )
     components, model = decompose(fitted, None, seed, split), fitted.model
     rows = sample_positions(model, _CENTRING_ROWS)
     weights = model.weights[rows] / model.weights[rows].sum()

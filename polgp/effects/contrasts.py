@@ -63,6 +63,8 @@ def variable_of(fitted: Fitted, name: Any, argument: str) -> Variable:
     if not isinstance(name, str) or name not in variables:
         hint = suggest(name, variables, "variables")
         raise OptionError(f"{shown(name)} (in {argument}) is not a variable of the formula. {hint}")
+    if variables[name].role == "time":
+        raise OptionError(f"{name!r} (in {argument}) is the duration. Choose a time with time=.")
     return variables[name]
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.effects.averages import Averages, CellBatch, Coefficients, response_levels
+from polgp.effects.averages import CellBatch, Coefficients, response_levels
 from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
+from polgp.effects.durations import averages_of
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand, Source
 from polgp.effects.heaps import unidentified_slopes
@@ -68,9 +69,9 @@ def average_predictions(
 
 
 def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
-    names, nobs = fitted.design.coefficients, fitted.model.n_observations
+    names, nobs = fitted.design.coefficients, fitted.nobs
     labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
-    shown = sparse.eye_array(len(fitted.design.columns), format="csr")[-len(names) :]
+    shown = sparse.eye_array(len(fitted.design.columns), format="csr")[fitted.design.shown]
     source = Estimand(Coefficients(fitted), shown)
     return Effects(labels, source, "Trend coefficients", fitted.response.name, "link", nobs, alpha)
 
@@ -133,7 +134,8 @@ def _tabulate(
         notes.append("Errors allow for having drawn these rows from a population.")
     if draw is None or not fitted.options.groups:
         notes += own_slope_notes(fitted, [c.term for c in contrasts if c])
-    averages, combining = Averages(fitted, blocks, scale), sparse.block_diag(matrices, format="csr")
+    averages = averages_of(fitted, blocks, scale)
+    combining = sparse.block_diag(matrices, format="csr")
     source: Source = Estimand(averages, combining, draw)
     source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
     tried = [cell.settings for block in blocks for cell in block.cells]
@@ -144,12 +146,16 @@ def _tabulate(
 
     outcome = fitted.response.name
     names = [(c.term, label) for c in contrasts if c for label in c.labels] or [(outcome, "")]
-    labels, by, at = _labels(names, grid, selection, outcomes)
+    if fitted.asked.several:  # the times are compared as `at` values are
+        labels, by, at = _labels(names, grid, selection, outcomes, "time")
+        at.append("time")
+    else:
+        labels, by, at = _labels(names, grid, selection, outcomes)
     if gaps := average_gaps(averages, combining):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
         far += unidentified_warning(blank if contrasts[0] else [*dict(grid[0])] or blank)
-    nobs = int(selection.nobs.sum())
+    nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
     return Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at), far
 
 
@@ -158,15 +164,16 @@ def _labels(
     grid: list[Settings],
     selection: Selection,
     outcomes: Sequence[Any],
+    key: str = "outcome",
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """One row for each effect, `at` value, subgroup and outcome; the `by` and `at` columns."""
-    taken = {"term", "contrast", *STATISTICS, *(["outcome"] if outcomes else [])}
+    taken = {"term", "contrast", *STATISTICS, *([key] if outcomes else [])}
     at = _renamed(pd.DataFrame([dict(s) for s in grid], index=range(len(grid))), taken)
     by = _renamed(selection.labels, taken | set(at.columns))
     labels = pd.DataFrame(names, columns=["term", "contrast"])
     labels = labels.merge(at, how="cross").merge(by.assign(nobs=selection.nobs), how="cross")
     if outcomes:
-        labels = labels.merge(pd.DataFrame({"outcome": outcomes}), how="cross")
+        labels = labels.merge(pd.DataFrame({key: outcomes}), how="cross")
     return labels, list(by), list(at)
 
 

@@ -164,7 +164,7 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         index=range(len(first)),
     )
     population = Population(frame, group, overall, len(first), np.arange(len(rows)))
-    copies = fitted.model.outcomes.copies if newdata is None else 1.0
+    copies = fitted.copies if newdata is None else 1.0
     copies = copies if isinstance(copies, float) else copies[rows]
     nobs = np.bincount(group, np.broadcast_to(copies, len(rows))).round().astype(np.intp)
     return Selection(population, labels, nobs, notes, rows, copies)
@@ -192,6 +192,11 @@ def _weights(
         if weights is not None and weights not in data:
             notes.append(f"Rows are not weighted: newdata has no column {weights!r}.")
             weights = None
+    spells, times = fitted.design.spells, fitted.response.times
+    if spells and spells.subject_column and data is fitted.design.data and weights is not False:
+        assert times is not None
+        notes.append("Averages are over subjects, whose rows count by their share of its time.")
+        values = values * spells.shares(times)[rows]
     if isinstance(weights, str):
         notes.append(f"Averages are weighted by {weights}.")
         own = read_weights(

@@ -112,7 +112,8 @@ class Prediction:
         padded = {name: self._padded(c).ravel() for name, c in zip(_COLUMNS, columns, strict=True)}
         frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
         if self._levels:
-            frame.insert(0, "outcome", list(self._levels) * len(self._data))
+            key = "time" if self._fitted.asked.several else "outcome"
+            frame.insert(0, key, list(self._levels) * len(self._data))
         return frame
 
     def _mixtures(self) -> tuple[Mixture, Mixture, list[Likelihood]]:

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.effects.averages import Advance, response_levels
 from polgp.effects.contrasts import Contrast, read_contrasts
+from polgp.effects.duration_rows import row_moments
 from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import unidentified_rows, unidentified_warning
 from polgp.effects.population import read_rows, select
@@ -59,7 +60,8 @@ def row_effects(
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
                 columns = {"term": contrast.term, "contrast": name}
-                columns |= {"outcome": outcomes[position]} if outcomes else {}
+                key = "time" if fitted.asked.several else "outcome"
+                columns |= {key: outcomes[position]} if outcomes else {}
                 statistics = {"estimate": mean, "std_error": sd}
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
@@ -72,6 +74,8 @@ def _moments(
     fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str, advance: Advance
 ) -> Array:
     """Mean and variance by contrast, response and row."""
+    if fitted.design.spells:
+        return row_moments(fitted, fitted.effect_posterior, frame, contrast, scale, advance)
     design, posterior, found = fitted.design, fitted.posterior, []
     for slab in chunks(len(frame), len(design.columns) * (len(contrast.values) or 1) // 16):
         own = frame.iloc[slab]

@@ -50,7 +50,7 @@ def once_a_design(function: Callable[[Fitted], Result]) -> Callable[[Fitted], Re
 def data_sample(fitted: Fitted) -> Sample:
     """Rows of the fitted data, with more from the rare levels of small factors."""
     stored = {name: _stored(fitted.design.frame[name]) for name in predictors(fitted)}
-    order = _by_value(fitted, stored, fitted.model.weights)
+    order = _by_value(fitted, stored, fitted.by_row(fitted.model.weights))
     chance = np.full(len(order), min(_ROWS / len(order), 1.0))
     for name in small_factors(fitted) if len(order) > _ROWS else ():
         codes = stored[name]

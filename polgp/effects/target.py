@@ -45,7 +45,9 @@ def read_target(fitted: Fitted, selection: Selection, target: Any, newdata: Any)
         return None
     weights, copies = selection.population.overall, selection.copies
     if newdata is None:
-        return Draw(weights, copies, selection.rows)
+        return Draw(
+            weights, copies, fitted.by_row(np.arange(len(fitted.model.offset)))[selection.rows]
+        )
     if options.is_survey:
         raise OptionError(
             "target='population' cannot place newdata= in the survey's design. Average over a "

@@ -26,6 +26,8 @@ _KNOTS, _ALL_KNOTS = (48, 256), 700  # the least and most for one curve; for all
 def is_in_trend(design: Design, j: int) -> bool:
     """Whether a discrete input is a plain term of its own, so that each level has a coefficient."""
     own = design.recipe.sources[j].factor
+    if design.spells and own.variables == (design.spells.time,):  # the baseline hazard
+        return True
     return design.inputs[j].kind != "continuous" and any(
         len(block.parts) == 1
         and block.parts[0].factor is own

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Indices
 from polgp.design import Design, Response, read_weights
 from polgp.design.columns import is_missing
 from polgp.design.frames import complete_rows
@@ -36,6 +36,18 @@ class Doubt(NamedTuple):
     message: str
 
 
+class Asked(NamedTuple):
+    """What the response of a duration model is: survival past `times`, or else the mean up to
+    `horizon`."""
+
+    times: tuple[float, ...] = ()
+    several: bool = False  # the times came as a list, and label the results
+    horizon: float | None = None
+
+
+_BY_DEFAULT = Asked()
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     design: Design
@@ -45,6 +57,7 @@ class Fitted:
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()  # what the summary says of choices that the data decided
     survey: Survey | None = None
+    asked: Asked = _BY_DEFAULT  # other than the default only for the length of one call
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -58,6 +71,37 @@ class Fitted:
         assert self.design.response is not None
         return self.design.response
 
+    def asked_for(self, asked: Asked) -> Fitted:
+        other = replace(self, asked=asked)
+        vars(other).update(sandwich=self.sandwich, effect_posterior=self.effect_posterior)
+        return other
+
+    def by_row(self, values: Any) -> Any:
+        """From a value for each of the model's observations, or one for all, to those of the
+        design's rows. They differ only for durations, where a row is cut into pieces."""
+        return (
+            values[self.design.pieces.first] if self.design.spells and np.ndim(values) else values
+        )
+
+    @property
+    def copies(self) -> Array | float:
+        """How many observations each row stands for. A subject's rows share one between them."""
+        copies, spells = self.by_row(self.model.outcomes.copies), self.design.spells
+        if spells is None or self.response.times is None:
+            return copies
+        return copies * spells.shares(self.response.times)
+
+    @property
+    def nobs(self) -> int:
+        return round(np.broadcast_to(self.copies, len(self.design.frame)).sum())
+
+    def _clusters(self, of_errors: bool) -> list[Indices]:
+        """Each observation's codes. A subject's pieces are never independent in their errors."""
+        clusters, spells = cluster_codes(self.design.data, self.options), self.design.spells
+        if spells is None:
+            return clusters
+        return [codes[self.design.pieces.row] for codes in clusters or [spells.subject] * of_errors]
+
     @property
     def is_survey_glm(self) -> bool:
         """A linear model under a survey's design, which follows survey software."""
@@ -70,7 +114,7 @@ class Fitted:
         model, options = self.model, self.options
         weighted = options.is_sampled and np.ptp(model.weights) > 0
         sampling = model.weights * model.overdispersion if weighted else None
-        clusters = cluster_codes(self.design.data, options)
+        clusters = self._clusters(of_errors=True)
         with blas_threads(model.threaded_rows):
             return Sandwich(self.posterior.mode, clusters, sampling, self.survey)
 
@@ -87,7 +131,7 @@ class Fitted:
     def effect_posterior(self) -> Posterior:
         """What average effects, margins and slopes are read from."""
         with blas_threads(self.model.threaded_rows):
-            return self.posterior.for_effects(cluster_codes(self.design.data, self.options))
+            return self.posterior.for_effects(self._clusters(of_errors=False))
 
     def hyperparameter_draws(self) -> tuple[Array, Array]:
         """Weights, and the hyperparameters at each point in the data's units."""

@@ -19,6 +19,7 @@ from polgp.fitting.absorbed import check_absorbed, short_panel_remarks
 from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
+from polgp.fitting.durations import observations, survey_by_piece, timed
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
 from polgp.fitting.learning import Search, posterior_at, search_jointly
@@ -49,10 +50,13 @@ def fit_formula(
     allowed, notes = allowed_rows(data, options)
     options = replace(options, subset=None)
     design, further = build_designs(formula, data, options, like, allowed)
-    check_absorbed(design, options)
     survey, doubts = None, list[Doubt]()
+    if options.family == "duration":
+        design, doubts = timed(design, options, like.design if like else None)
+    check_absorbed(design, options)
     if like is None:
-        survey, doubts = read_survey(data, design.kept, options)
+        survey, lone_units = read_survey(data, design.kept, options)
+        survey, doubts = survey_by_piece(survey, design), doubts + lone_units
         check_clusters(design.data, options)
         check_labels(design, [*options.groups, *filter(None, [options.strata])])
         for own in further.values():
@@ -63,7 +67,8 @@ def fit_formula(
             f"method={options.method!r} takes up to {MOST_SAMPLED_ROWS:,} rows, not "
             f"{len(design.frame):,}. So many rows pin the hyperparameters down: use method='map'."
         )
-    model = mean_model(design, options)
+    observed = observations(design, options)
+    model = mean_model(observed, options)
     check_group_sizes(model, [own.name for own in design.inputs])
     for name, own in further.items():
         check_further_keys(name, own, options)
@@ -72,7 +77,7 @@ def fit_formula(
     notes += remarks
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
-            fitted = _fit(design, further, model, options, bar.update)
+            fitted = _fit(observed, further, model, options, bar.update)
         except NotPositiveDefinite as error:
             raise OptionError(
                 "The model cannot be computed at these hyperparameters: the noise is too small "
@@ -80,7 +85,11 @@ def fit_formula(
                 "hyperparameters=, narrow beta_prior=, or check the outcome for wild values."
             ) from error
     return replace(
-        fitted, survey=survey, doubts=(*doubts, *fitted.doubts), notes=(*notes, *fitted.notes)
+        fitted,
+        design=design,
+        survey=survey,
+        doubts=(*doubts, *fitted.doubts),
+        notes=(*notes, *fitted.notes),
     )
 
 

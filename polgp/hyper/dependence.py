@@ -76,6 +76,8 @@ def with_intercepts(model: Model, clusters: Sequence[Indices], amplitude: Parame
         if 1 < len(np.unique(codes)) <= _MOST_SINGLETONS * len(codes)
         and not any(is_nested(own, codes) and is_nested(codes, own.astype(int)) for own in present)
     ]
+    if model.family.outcome == "duration":  # one event says nothing of a subject's own level
+        clusters = [codes for codes in clusters if np.bincount(codes, model.outcomes.y).max() > 1]
     if absorbed := [x[model.row_of, column] for column in model.absorbed]:
         # Effects within the clusters have their levels already. Many crossed ones cost too much.
         sizes = [own.max() for own in absorbed]

@@ -16,7 +16,7 @@ from polgp.arrays import Array
 from polgp.kernels import Kernel, Points
 from polgp.latent.conditional import Conditional
 from polgp.linalg import chunks, row_dot
-from polgp.posterior.sums import Sums
+from polgp.posterior.sums import Sums, data_covariance
 from polgp.solvers.blocks import DenseBlock, GroupedBlock, GroupPattern, dense
 from polgp.solvers.exact import shared_group
 from polgp.terms.inducing import InducingBasis, InducingRows
@@ -75,6 +75,12 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
         features = wide.whiten(_summed(kernel, batch, inducing))
         total += features @ features.T + _roughness(wide, batch)
     return total
+
+
+def posterior_covariance(batch: Sequence[Sums], spares: Sequence[Array]) -> Array:
+    """Of a few rows' functionals, with all the variance of the features that the fit left out."""
+    spare = np.vstack([sums.spare_features for sums in batch])
+    return leftover_covariance(batch, spares, True) + data_covariance(batch) + spare @ spare.T
 
 
 def spare_covariance(

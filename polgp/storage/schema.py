@@ -23,12 +23,14 @@ from polgp.design.factors import Cases, Factor
 from polgp.design.groups import Coefficient, Combinations
 from polgp.design.panel import Panel
 from polgp.design.response import Response, ResponseReader
+from polgp.design.spells import Clock, Spells
 from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.trend import ColumnBlock, Part
 from polgp.design.variables import Variable
 from polgp.families import FAMILIES, LINKS, Outcomes
 from polgp.families.continuous import Spread
 from polgp.fitting import Doubt, Fitted, Options
+from polgp.fitting.fitted import Asked
 from polgp.hyper.priors import HalfNormal, Normal, UserPrior
 from polgp.hyper.widening import Adaptation, WiderPrior
 from polgp.indicators import Indicators
@@ -88,7 +90,8 @@ def _conditional(model: Model, representations: Any, **fields: Any) -> Condition
 
 
 _FIT = [
-    Record("fit", Fitted, "design options posterior further doubts notes survey"),
+    Record("fit", Fitted, "design options posterior further doubts notes survey asked"),
+    Record("asked of a duration", Asked, "times several horizon"),
     Record(
         "options",
         Options,
@@ -113,7 +116,7 @@ _DESIGN = [
         "design",
         Design,
         "formula data kept n_excluded frame variables inputs terms columns plain_terms response "
-        "recipe aliases notes absorbed",
+        "recipe aliases notes absorbed spells",
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),
@@ -153,7 +156,9 @@ _DESIGN = [
         shared=True,
     ),
     Record("indicators", Indicators, "codes"),
-    Record("response", Response, "name values trials levels doubts"),
+    Record("response", Response, "name values trials levels doubts times"),
+    Record("spells", Spells, "clock time subject subject_column"),
+    Record("clock", Clock, "times events steps spared cuts origin end horizon"),
     Record("response source", ResponseReader, "name kind parts states"),
     Record("derived columns", Derived, "recipes panel"),
     Record("lag", Shift, "expression periods difference"),

@@ -40,7 +40,7 @@ class Move:
     H: Array  # (rows, columns)
     is_slope: bool
 
-    def __getitem__(self, rows: slice) -> Move:
+    def __getitem__(self, rows: slice | Indices) -> Move:
         return replace(self, x=self.x[rows], H=self.H[rows])
 
     def applied_to(self, rows: Rows) -> Rows:

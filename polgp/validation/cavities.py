@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from polgp.validation.scores import (
     mix,
     state_log_weights,
 )
+from polgp.validation.subjects import Subjects
 
 _HIGHEST_PARETO_K = 0.7
 _MILD_RATIOS = 3.0  # log importance ratios that span less than this have no tail to smooth
@@ -39,6 +41,8 @@ class LeftOut(NamedTuple):
 
 
 def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
+    if fitted.design.spells:
+        return _subjects_left_out(fitted)
     posterior, model = fitted.posterior, fitted.model
     further = [other.posterior.mode for other in fitted.further.values()]
     shaky, inside, outside = np.zeros(len(model.offset)), [], []
@@ -59,7 +63,24 @@ def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
             )
             inside.append(forecast.score(model.outcomes))
             outside.append(Forecast(forecast.family, mean, variance).score(outcomes, with_cdf))
-    power = model.weights / model.outcomes.copies
+    return _mixed(fitted, inside, outside, shaky)
+
+
+def _subjects_left_out(fitted: Fitted) -> LeftOut:
+    posterior, subjects = fitted.posterior, Subjects(fitted)
+    with blas_threads(len(fitted.model.offset)):
+        inside, outside, shaky = zip(
+            *map(subjects.inside_and_out, posterior.components()), strict=True
+        )
+    return _mixed(fitted, inside, outside, posterior.weights @ np.array(shaky))
+
+
+def _mixed(
+    fitted: Fitted, inside: Sequence[Scores], outside: Sequence[Scores], shaky: Array
+) -> LeftOut:
+    """From the scores under each component of the posterior."""
+    posterior, model = fitted.posterior, fitted.model
+    power = fitted.by_row(model.weights / model.outcomes.copies)
     log_ratios = -power * np.array([scores.log_density for scores in outside])
     log_weights, unstable = _reweight(posterior, log_ratios)
     return LeftOut(

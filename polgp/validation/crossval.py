@@ -18,6 +18,7 @@ from polgp.validation.heldout import HeldOut, score_by_refit, score_without_refi
 from polgp.validation.result import CrossValidation, collect
 from polgp.validation.scores import Scores, fitted_scores, leftover_variances
 from polgp.validation.screening import Remark, Screen
+from polgp.validation.subjects import Subjects
 
 MOST_REFITS = 1_000
 
@@ -72,7 +73,7 @@ def cross_validate(
     notes = [*_sharing(fitted, refit), *plan.notes, *caveats, *troubles]
     scheme = plan.scheme + ("" if refit else ", hyperparameters kept")
     with blas_threads(n):
-        inside = fitted_scores(fitted)
+        inside = Subjects(fitted).given_all() if fitted.design.spells else fitted_scores(fitted)
     return collect(fitted, scheme, scores, inside, notes, fold=fold_of, cluster=plan.clusters)
 
 

@@ -21,6 +21,8 @@ _CALIBRATION_BINS, _RESIDUAL_BINS, _ROWS_PER_BIN = 10, 40, 25
 
 
 def plot_diagnostics(fitted: Fitted) -> Figure:
+    if fitted.design.spells:
+        return _plot_martingale_residuals(fitted)
     model, name = fitted.model, fitted.response.name
     binomial = model.family.outcome == "binary"
     single = binomial and model.outcomes.trials is None
@@ -37,6 +39,24 @@ def plot_diagnostics(fitted: Fitted) -> Figure:
         pit=probability_transform(model, scores) if with_pit else None,
         calibration=calibration(model, scores.predicted) if binomial else None,
         outcome=label,
+    )
+
+
+def _plot_martingale_residuals(fitted: Fitted) -> Figure:
+    """Each subject's events less those expected, in bins of its log hazard at the outset."""
+    spells, pieces = fitted.design.spells, fitted.design.pieces
+    assert spells is not None
+    expected = left_out(fitted).scores.predicted[spells.leaders]
+    residual = np.bincount(spells.subject, fitted.response.values) - expected
+    risk = fitted.by_row(fitted.posterior.mode.fitted - np.log(pieces.exposure))[spells.leaders]
+    weights = fitted.by_row(fitted.model.weights)[spells.leaders]
+    count = int(np.clip(len(risk) // _ROWS_PER_BIN, 2, _RESIDUAL_BINS))
+    bins = np.searchsorted(np.quantile(risk, np.arange(1, count) / count), risk)
+    return plots.diagnostics(
+        fitted=risk,
+        residuals=residual,
+        binned=_binned(weights, risk, residual, expected, bins),
+        outcome="log relative hazard at entry",
     )
 
 
@@ -62,8 +82,13 @@ def binned_residuals(model: Model, predicted: Array) -> pd.DataFrame:
     weights, residual = model.weights, model.outcomes.observed - predicted
     # A bin may hold no event at all, so a binary outcome's variance comes from the model.
     variance = predicted * (1 - predicted) if model.family.outcome == "binary" else residual**2
+    return _binned(weights, predicted, residual, variance, _bins(model, predicted, _RESIDUAL_BINS))
+
+
+def _binned(
+    weights: Array, predicted: Array, residual: Array, variance: Array, bins: Indices
+) -> pd.DataFrame:
     parts = {"size": 1.0, "predicted": predicted, "residual": residual, "var": weights * variance}
-    bins = _bins(model, predicted, _RESIDUAL_BINS)
     sums = pd.DataFrame(parts).mul(weights, axis=0).groupby(bins).sum()
     sums["limit"] = 1.96 * np.sqrt(sums["var"])
     return sums[["predicted", "residual", "limit"]].div(sums["size"], axis=0)

@@ -32,7 +32,30 @@ class Plan(NamedTuple):
 def plan_folds(
     fitted: Fitted, k: Any, groups: Any, time: Any, horizon: Any, start: Any, seed: Any
 ) -> Plan:
-    data, horizon = fitted.design.data, checks.whole("horizon", horizon, 1)
+    data, response, spells = fitted.design.data, fitted.response, fitted.design.spells
+    strata = response.values if response.levels and response.trials is None else None
+    if spells is None or spells.subject_column is None:
+        return _plan(data, strata, k, groups, time, horizon, start, seed)
+    # A subject's rows stay together, in the group or period of its first.
+    events, rows = np.bincount(spells.subject, response.values), members(spells.subject)
+    plan = _plan(data.iloc[spells.leaders], events, k, groups, time, horizon, start, seed)
+    return plan._replace(
+        folds=[Fold(*(np.concatenate([rows[i] for i in own]) for own in f)) for f in plan.folds],
+        clusters=None if plan.clusters is None else plan.clusters[spells.subject],
+    )
+
+
+def _plan(
+    data: pd.DataFrame,
+    strata: Any,
+    k: Any,
+    groups: Any,
+    time: Any,
+    horizon: Any,
+    start: Any,
+    seed: Any,
+) -> Plan:
+    horizon = checks.whole("horizon", horizon, 1)
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
     if time is not None:
         if k is not None or groups is not None:
@@ -43,11 +66,9 @@ def plan_folds(
     if groups is not None:
         return _grouped(data, groups, k, rng)
     k = checks.whole("k", min(_USUAL_FOLDS, len(data)) if k is None else k, 2, len(data))
-    response = fitted.response
-    stratified = bool(response.levels) and response.trials is None
     order = rng.permutation(_order_by_values(data))
-    if stratified:
-        order = order[np.argsort(response.values[order], kind="stable")]
+    if strata is not None:
+        order = order[np.argsort(strata[order], kind="stable")]
     return Plan(f"{k} folds", [Fold(order[i::k], order[i::k]) for i in range(k)])
 
 

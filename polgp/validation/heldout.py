@@ -16,6 +16,7 @@ from polgp.validation.folds import Fold
 from polgp.validation.omission import forecast_without
 from polgp.validation.scores import Forecast, Scores, family_of, mix, state_log_weights
 from polgp.validation.screening import Remark
+from polgp.validation.subjects import Subjects
 
 
 class Scored(NamedTuple):
@@ -39,6 +40,10 @@ def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> HeldOut:
     tested = np.flatnonzero(np.isin(fold.omitted, fold.tested))
     rows = fold.omitted[tested]
     try:
+        if fitted.design.spells:
+            return HeldOut(
+                [Scored(rows, Subjects(fitted).without(mode, fold.omitted, rows, leftover))]
+            )
         mean, variance, outcomes = forecast_without(fitted.predictor(mode), fold.omitted)
     except NotPositiveDefinite:
         return HeldOut([Remark("The fold cannot be computed at these hyperparameters.", rows)])
@@ -82,6 +87,8 @@ def _score_what_can_be(trained: Fitted, whole: Fitted, rows: Indices) -> Iterato
 
 
 def _score(trained: Fitted, whole: Fitted, rows: Indices) -> Scores:
+    if whole.design.spells:
+        return Subjects(whole).under(trained, rows)
     data, known = whole.design.data.iloc[rows], whole.model.outcomes[rows]
     encoded = trained.design.encode(trained.design.prepare(data)[0])
     outcomes, components = trained.outcomes(data, known.y, known.trials), []

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from polgp.arrays import Indices
+from polgp.arrays import Array, Indices
 from polgp.design.wording import count_rows
 from polgp.errors import ApproximationWarning
 from polgp.fitting import Fitted, checks
+from polgp.latent.conditional import Conditional
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.absorbed import AbsorbedLevels
 from polgp.validation.cavities import left_out
@@ -24,6 +25,7 @@ from polgp.validation.scores import (
     state_log_weights,
 )
 from polgp.validation.screening import lone_level_notes
+from polgp.validation.subjects import Subjects
 
 _REFITTED_DRAWS = 16
 
@@ -75,13 +77,21 @@ def _refit(fitted: Fitted, rows: Indices) -> Scored:
         for component in components:
             leftover, each = leftover_variances(component), []
             for row in rows[:, None]:
-                mean, variance, outcome = refitted_without(fitted.predictor(component), row)
-                forecast = Forecast(family_of(component), mean, variance + leftover[row])
-                each.append(forecast.score(outcome))
+                each.append(_score_without(fitted, component, row, leftover))
                 bar.update()
             scores.append(Scores(*np.hstack(each)))
-    log_ratios = -mode.model.weights[rows] * np.array([own.log_density for own in scores])
+    log_ratios = -fitted.by_row(mode.model.weights)[rows] * np.array(
+        [own.log_density for own in scores]
+    )
     return Scored(rows, mix(scores, log_weights + log_ratios))
+
+
+def _score_without(fitted: Fitted, component: Conditional, row: Indices, leftover: Array) -> Scores:
+    if spells := fitted.design.spells:
+        rows = np.flatnonzero(spells.subject == spells.subject[row])  # `row` is their first
+        return Scores(*np.array(Subjects(fitted).without(component, rows, rows, leftover))[:, :1])
+    mean, variance, outcome = refitted_without(fitted.predictor(component), row)
+    return Forecast(family_of(component), mean, variance + leftover[row]).score(outcome)
 
 
 def _method(fitted: Fitted) -> str:

@@ -69,7 +69,7 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
         left, right = mine.get(name, 1), theirs.get(name, 1)
         return not np.allclose(left, right, rtol=1e-9, atol=0)
 
-    if differ("observed") or differ("trials"):
+    if differ("observed") or differ("trials") or differ("duration"):
         same_name = first.outcome == second.outcome
         raise DataError(
             f"{both} have different values of the outcome {first.outcome} in rows with the same "

@@ -10,15 +10,21 @@ import numpy as np
 import pandas as pd
 
 from polgp.errors import OptionError
+from polgp.families import Outcomes
 from polgp.fitting import Fitted
 from polgp.fitting.sample import read_row_weights
 from polgp.report import Report, frame_report, plots
 from polgp.validation.pairing import paired_rows
 from polgp.validation.scores import Scores
+from polgp.validation.subjects import by_subject
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_DURATIONS = (
+    "Subjects are left out whole. The times at which events can happen, and the fine course of "
+    "the baseline hazard, come from all of them: read elpd only beside another model's."
+)
 _QUASI = (
     "Only the mean is modelled, so elpd is the quasi-likelihood of the predicted means. It "
     "compares models of this family alone."
@@ -35,7 +41,8 @@ class CrossValidation:
     Attributes:
         scheme: How rows were left out, in words.
         outcome: The outcome as the formula writes it.
-        kind: `"continuous"`, `"binary"`, `"share"`, `"count"`, `"amount"` or `"ordinal"`.
+        kind: `"continuous"`, `"binary"`, `"share"`, `"count"`, `"amount"`, `"ordinal"` or
+            `"duration"`. A duration's rows are its subjects, and its outcome their events.
         notes: How the scores were found, and which rows have none and why.
     """
 
@@ -109,6 +116,7 @@ class CrossValidation:
     def summary(self) -> Report:
         """The table that is printed, which can also be saved for a manuscript."""
         error = {"Brier score": self.brier} if self.kind == "binary" else {"RMSE": self.rmse}
+        error = {} if self.kind == "duration" else error
         values = {"elpd": self.elpd, "se": self.se, "lpd": self.lpd, "p_eff": self.p_eff}
         frame = pd.DataFrame([values | error | {"N": self.nobs}], [self.outcome])
         notes, rows = list(self.notes), self._scored
@@ -168,6 +176,9 @@ def collect(
 ) -> CrossValidation:
     """`inside` are the scores given all rows. `more` are further columns, or None."""
     data, outcomes, family = fitted.design.data, fitted.model.outcomes, fitted.model.family
+    if fitted.design.spells:
+        outcomes = Outcomes(fitted.response.values, frequency=fitted.by_row(outcomes.frequency))
+        notes = [*notes, _DURATIONS]
     elpd, lpd = scores.log_density, inside.log_density
     if fitted.model.is_quasi:
         elpd, lpd = (family.log_score(outcomes, own.predicted) for own in (scores, inside))
@@ -184,6 +195,7 @@ def collect(
         "doubtful": False,
     } | more
     rows = pd.DataFrame({k: v for k, v in columns.items() if v is not None}, data.index)
+    rows = by_subject(fitted, rows) if fitted.design.spells else rows
     if sampling is not None:
         notes = [*notes, f"Rows are weighted by {fitted.options.weights!r}, scaled to mean 1."]
     kind = (fitted.model.is_quasi and family.reads) or family.outcome

@@ -78,8 +78,9 @@ class Screen:
 
     def __init__(self, fitted: Fitted) -> None:
         response = fitted.response
-        self._outcomes = Levels(np.unique(fitted.model.outcomes.observed, return_inverse=True)[1])
-        self._outcomes_must_vary = response.trials is None
+        observed = fitted.by_row(fitted.model.outcomes.observed)
+        self._outcomes = Levels(np.unique(observed, return_inverse=True)[1])
+        self._outcomes_must_vary = response.trials is None and response.times is None
         self._bars: dict[str, Levels | AbsorbedLevels] = {
             f"{name!r} has a level that the training rows lack. Merge rare levels; or, to "
             f"predict new levels from the prior, write (1 | {name}).": levels

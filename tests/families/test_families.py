@@ -129,6 +129,7 @@ def test_any_family_has_true_derivatives_and_a_density_that_sums_to_one(name, li
     """A new family is tested here without being listed."""
     likelihood = family(name, link)
     support = {"continuous": np.sinh(np.linspace(-9, 9, 9_001)), "count": np.arange(3_000.0)}
+    support["duration"] = support["count"]  # of events in one piece
     y = support.get(likelihood.outcome, np.arange(likelihood.categories or 2.0))
     outcomes = Outcomes(np.resize(y[y >= 0], 4))
     own = likelihood.parameters(outcomes, 1.0, True)

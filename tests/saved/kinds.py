@@ -71,6 +71,7 @@ KINDS = {
     "negbinomial": ("events ~ x", {"family": "negbinomial"}),
     "student_t": ("heavy ~ x", {"family": "student_t"}),
     "ordinal": ("grade ~ x", {"family": "ordinal"}),
+    "durations": ("Surv(exp(y), wins > 1) ~ x + party", {}),
     "noise": ("fanned ~ x + z", {"noise": "~ gp(x)"}),
     "monotone": ("y ~ gp(z) + x", {"monotone": {"z": "increasing"}}),
     "integrate": ("y ~ x", {"method": "integrate"}),

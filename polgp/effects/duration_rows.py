@@ -1,0 +1,96 @@
+"""Predictions and effects of durations row by row: each row is an average of its own."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri
+
+from polgp.arrays import Array
+from polgp.effects.averages import Advance, CellBatch
+from polgp.effects.captions import quantity
+from polgp.effects.contrasts import Contrast
+from polgp.effects.durations import DurationAverages
+from polgp.effects.margins import cells_of
+from polgp.effects.population import Population
+from polgp.effects.predictions import Prediction, bounded_interval
+from polgp.effects.response import Cell, Lens
+from polgp.effects.window import Window
+from polgp.fitting import Fitted
+from polgp.posterior.leftover import posterior_covariance
+from polgp.posterior.posterior import Mixture, Posterior
+
+_SUMS = 300  # at a time, since their whole covariance is formed
+
+
+def row_moments(
+    fitted: Fitted,
+    posterior: Posterior,
+    frame: pd.DataFrame,
+    contrast: Contrast | None,
+    scale: str,
+    advance: Advance,
+) -> Array:
+    """Mean and variance by contrast, response and row."""
+    (cells, matrix), responses = cells_of(contrast, [()]), len(fitted.asked.times) or 1
+    step, batches = max(_SUMS // len(cells) // responses, 1), []
+    for start in range(0, len(frame), step):
+        own = frame.iloc[start : start + step].reset_index(drop=True)
+        alone = Population(own, np.arange(len(own)), np.ones(len(own)), len(own))
+        combining = sparse.kron(matrix, sparse.eye_array(len(own) * responses), "csr")
+        batches.append((DurationAverages(fitted, [CellBatch(alone, cells)], scale), combining))
+    found = []
+    for conditional in posterior.components():
+        parts = []
+        for averages, combining in batches:
+            mean, sums = averages.sums(Lens(conditional, None), lambda _: None)
+            covariance = combining @ posterior_covariance(sums, posterior.spares)
+            moments = combining @ mean, np.maximum((combining @ covariance.T).diagonal(), 0)
+            parts.append(np.reshape(moments, (2, matrix.shape[0], -1, responses)))
+            advance(parts[-1].shape[2])
+        found.append(np.concatenate(parts, axis=2).swapaxes(2, 3))
+    shape = found[0].shape
+    mixture = Mixture(posterior.weights, *np.reshape(found, (len(found), 2, -1)).swapaxes(0, 1))
+    return np.reshape([mixture.mean, mixture.variance], shape)
+
+
+def martingale_residuals(fitted: Fitted) -> pd.Series:
+    posterior, pieces = fitted.posterior, fitted.design.pieces
+    expected = posterior.weights @ [np.exp(own.fitted) for own in posterior.components()]
+    return pd.Series(np.bincount(pieces.row, pieces.event - expected), fitted.design.data.index)
+
+
+def prediction_of(fitted: Fitted, newdata: Any, scale: str) -> Prediction:
+    return (DurationPrediction if fitted.design.spells else Prediction)(fitted, newdata, scale)
+
+
+class DurationPrediction(Prediction):
+    """Of survival or the restricted mean, were a row's predictors to stay as they are."""
+
+    @cached_property
+    def predicted_mean(self) -> pd.Series | pd.DataFrame:
+        fitted, n = self._fitted, len(self._rows)
+        mean, posterior = np.zeros((len(self._levels) or 1, n)), fitted.posterior
+        everyone = Population(self._frame, np.zeros(n, np.intp), np.ones(n), 1)
+        averages = DurationAverages(fitted, [CellBatch(everyone, [Cell(())])], self._scale)
+        for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
+            mean += weight * averages.row_values(Lens(conditional, None))[0][0]
+        if self._levels:
+            return pd.DataFrame(self._padded(mean), self._data.index, list(self._levels))
+        name = quantity(fitted, self._scale)
+        return pd.Series(self._padded(mean)[:, 0], self._data.index, name=name)
+
+    def _summary(self, alpha: float) -> Array:
+        fitted, z = self._fitted, -ndtri(alpha / 2)
+        moments = row_moments(fitted, fitted.posterior, self._frame, None, self._scale, lambda _: 0)
+        mean, sd = moments[0, 0], np.sqrt(moments[1, 0])
+        low, high = mean - z * sd, mean + z * sd
+        if not self._linear:
+            greatest = Window.of(fitted).greatest
+            low, high = bounded_interval(mean / greatest, sd / greatest, z, "duration")
+            low, high = greatest * low, greatest * high
+        return np.array([mean, sd, low, high, np.nan * mean, np.nan * mean])

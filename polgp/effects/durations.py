@@ -1,0 +1,114 @@
+"""Averages of survival and of the restricted mean duration. Each row is seen in every interval."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Matrix
+from polgp.effects.averages import Advance, Averages, CellBatch, Slab
+from polgp.effects.response import Lens
+from polgp.effects.window import Linearised, Window
+from polgp.fitting import Fitted
+from polgp.fitting.assemble import value_move
+from polgp.latent.conditional import Conditional
+from polgp.latent.projection import Moved, Projection
+from polgp.posterior.sums import Adder, Sums
+
+
+def averages_of(fitted: Fitted, blocks: Sequence[CellBatch], scale: str) -> Averages:
+    return (DurationAverages if fitted.design.spells else Averages)(fitted, blocks, scale)
+
+
+@dataclass(eq=False)
+class DurationAverages(Averages):
+    """The response is taken at the mean of f, as a Cox model's is at its estimate."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        design, self.window = self.fitted.design, Window.of(self.fitted)
+        assert design.spells is not None
+        intervals = np.arange(self.window.n_intervals)
+        some_rows = design.frame.iloc[0 * intervals]
+        self._to_intervals = value_move(design, some_rows, design.spells.time, intervals)[0]
+
+    def _chunks(self, conditional: Conditional) -> Iterator[tuple[Slab, slice, Projection]]:
+        """Some rows of a slab in the first interval, then in the second, and so on."""
+        count = self.window.n_intervals
+        for slab in self._slabs():
+            n = len(slab.value.rows)
+            step = max(conditional.chunks(n * count)[0].stop // count, 1)
+            for start in range(0, n, step):
+                own = np.arange(start, min(start + step, n))
+                move = self._to_intervals[np.repeat(np.arange(count), len(own))]
+                rows = move.applied_to(slab.value.rows[np.tile(own, count)])
+                yield slab, slice(start, own[-1] + 1), Projection(conditional, rows)
+
+    def _responses(
+        self, slab: Slab, part: slice, base: Projection
+    ) -> Iterator[tuple[int, int, Linearised, list[tuple[Projection, Array]]]]:
+        """For each block and cell, its quantity, and that one's coefficients on projections."""
+        window = self.window
+        respond = window.on_link_scale if self.linear else window.on_response_scale
+        tiled = np.tile(np.arange(part.start, part.stop), window.n_intervals)
+
+        def mean(projection: Projection, offset: Array) -> Array:
+            return projection.mean.reshape(window.n_intervals, -1) + offset[part]
+
+        for block, cell, change in slab.uses:
+            own = base if change is None else Moved(base, change.move[tiled])
+            f = mean(own, (change or slab.value).offset)
+            if change is not None and change.move.is_slope:
+                found = respond(mean(base, slab.value.offset), f)
+                assert found.by_slope is not None
+                yield block, cell, found, [(own, found.by_slope), (base, found.by_f)]
+            else:
+                found = respond(f, None)
+                yield block, cell, found, [(own, found.by_f)]
+
+    def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
+        window, nodes = self.window, len(self.window.interval)
+        means = [np.zeros(count) for count in self.counts]
+        batch = [Sums(lens.conditional, count) for count in self.counts]
+        by_reading = [np.zeros((len(b.cells), b.population.n_groups, nodes)) for b in self.blocks]
+        for slab, part, base in self._chunks(lens.conditional):
+            averaging, adder, population = self._averaging(slab, part), Adder(base), slab.population
+            own = slice(slab.start + part.start, slab.start + part.stop)
+            entries = (
+                population.weights[own],
+                population.group[own],
+                np.arange(own.stop - own.start + 1),
+            )
+            shares = sparse.csc_array(entries, (population.n_groups, own.stop - own.start))
+            for block, cell, found, parts in self._responses(slab, part, base):
+                first, averages = self._first(slab, cell), (shares @ found.value.T).ravel()
+                means[block][first : first + len(averages)] += averages
+                by_reading[block][cell] += shares @ found.by_reading.T
+                for projection, values in parts:
+                    adder.add(batch[block], projection, _beside([*map(averaging, values)]), first)
+                advance(part.stop - part.start)
+            adder.finish()
+        for sums, slopes in zip(batch, by_reading, strict=True):
+            loadings = (slopes[:, :, None] * window.weights).reshape(
+                -1, nodes
+            ) @ window.reading_root
+            sums.unseen.append((-1 - np.arange(nodes), loadings))  # no group has a negative key
+        return np.concatenate(means), batch
+
+    def row_values(self, lens: Lens) -> list[Array]:
+        values = [np.empty((len(b.cells), self.responses, len(b.population))) for b in self.blocks]
+        for slab, part, base in self._chunks(lens.conditional):
+            own = slice(slab.start + part.start, slab.start + part.stop)
+            for block, cell, found, _ in self._responses(slab, part, base):
+                values[block][cell, :, own] = found.value
+        return values
+
+    def simulate(self, count: int, rng: np.random.Generator) -> None:
+        return None
+
+
+def _beside(matrices: Sequence[Matrix]) -> Matrix:
+    return sparse.hstack(matrices, "csc") if sparse.issparse(matrices[0]) else np.hstack(matrices)

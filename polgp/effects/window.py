@@ -1,0 +1,178 @@
+"""What is asked of a duration, as a function of a row's log hazard in each interval.
+
+Both survival at a time and the restricted mean are weighted sums of survival at some *nodes*.
+"""
+
+from __future__ import annotations
+
+import datetime
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array, Indices
+from polgp.design.columns import DAY, plain
+from polgp.design.spells import Clock
+from polgp.design.wording import shown
+from polgp.errors import OptionError
+from polgp.fitting import Fitted, checks
+from polgp.fitting.fitted import Asked
+from polgp.posterior.clusters import summing
+from polgp.report.cells import label
+
+_NODES_AN_INTERVAL = 8
+_MOST_TIMES = 500
+
+
+def asking(fitted: Fitted, time: Any, horizon: Any) -> Fitted:
+    """The fit, with `time=` or `horizon=` checked and set."""
+    if time is None and horizon is None:
+        return fitted
+    if fitted.design.spells is None:
+        raise OptionError(
+            "time= and horizon= are for durations, as in 'Surv(time, event) ~ x'. To set a "
+            "predictor, use at= or newdata=."
+        )
+    clock = fitted.design.spells.clock
+    if time is None:
+        return fitted.asked_for(Asked(horizon=_read_time(clock, "horizon", horizon)))
+    if horizon is not None:
+        raise OptionError(
+            "time= asks for the chance of lasting past it, and horizon= for the mean duration up "
+            "to it. Give one of them."
+        )
+    several = pd.api.types.is_list_like(time, allow_sets=False)
+    times = tuple(
+        dict.fromkeys(_read_time(clock, "time", t) for t in (time if several else [time]))
+    )
+    if not 0 < len(times) <= _MOST_TIMES:
+        raise OptionError(f"time takes 1 to {_MOST_TIMES} values, not {len(times):,}.")
+    return fitted.asked_for(Asked(times, several))
+
+
+def _read_time(clock: Clock, argument: str, value: Any) -> float:
+    value = plain(value)
+    value = value / DAY if isinstance(value, datetime.timedelta) else value
+    known = checks.is_number(value) and clock.origin <= value <= clock.end
+    if not known or (argument == "horizon" and value == clock.origin):
+        raise OptionError(
+            f"{argument} must be a number from {label(clock.origin)} to {label(clock.end)}, the "
+            f"times that the data cover, not {shown(value)}."
+        )
+    return float(value)
+
+
+def describe(fitted: Fitted, scale: str) -> str:
+    assert fitted.design.spells is not None
+    name, clock, asked = fitted.design.spells.time, fitted.design.spells.clock, fitted.asked
+    horizon = label(clock.horizon if asked.horizon is None else asked.horizon)
+    at = label(asked.times[0]) if asked.times and not asked.several else "each time"
+    if scale == "link":
+        return "log relative hazard " + (f"at {at}" if asked.times else f"up to {horizon}")
+    if fitted.response.times is not None and np.isfinite(fitted.response.times[0, 0]):
+        name = "duration" if clock.origin == 0 else name  # rather than "stop"
+    if asked.times:
+        return f"P({name} > {at})"
+    return f"mean {name} {f'from {label(clock.origin)} ' * (clock.origin != 0)}up to {horizon}"
+
+
+class Linearised(NamedTuple):
+    """A quantity at some rows, with its derivatives."""
+
+    value: Array  # (responses, rows)
+    by_f: Array  # (intervals, responses, rows)
+    by_slope: Array | None  # the same in the slopes of f, if the quantity is a slope
+    by_reading: Array  # (nodes, rows): of a node's own term, in the clock's reading there
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Intervals after the last node are left out."""
+
+    clock: Clock
+    interval: Indices  # of each node
+    reading: Array  # of the clock there
+    variance: Array  # of that reading, given the one at the interval's start
+    weights: Array  # (responses, nodes)
+    link_weights: Array  # (responses, intervals), for the log hazard
+
+    @staticmethod
+    def of(fitted: Fitted) -> Window:
+        assert fitted.design.spells is not None
+        clock, asked = fitted.design.spells.clock, fitted.asked
+        horizon = clock.horizon if asked.horizon is None else asked.horizon
+        steps = clock.steps_by(np.array(asked.times or [horizon]))
+        steps = steps if asked.times else np.arange(steps[0] + 1)
+        interval, reading = clock.interval_of(steps), clock.readings[steps]
+        variances = np.append(0, np.cumsum(clock.steps**2 / clock.events))
+        variance = variances[steps] - variances[clock.cuts[interval]]
+        if asked.times:
+            link_weights = np.eye(interval.max() + 1)[interval]
+            return Window(clock, interval, reading, variance, np.eye(len(steps)), link_weights)
+        events = np.bincount(interval, np.append(1e-300, clock.events)[steps])
+        # Survival is flat between steps. Neighbouring stretches are merged into one node.
+        lengths = np.diff([clock.origin, *clock.times[: steps[-1]], horizon]) + 1e-300
+        low, high = clock.readings[clock.cuts[[interval, interval + 1]]]
+        part = np.ceil((reading - low) / (high - low) * _NODES_AN_INTERVAL)
+        keys = interval * (_NODES_AN_INTERVAL + 1) + part
+        _, first, node = np.unique(keys, return_index=True, return_inverse=True)
+        total = np.bincount(node, lengths).astype(float)
+        reading, variance = (summing(node) @ (lengths * v) / total for v in (reading, variance))
+        link_weights = events[None] / events.sum()
+        return Window(clock, interval[first], reading, variance, total[None], link_weights)
+
+    @property
+    def n_intervals(self) -> int:
+        return self.link_weights.shape[1]
+
+    @property
+    def greatest(self) -> float:
+        """The value of a row that has no hazard."""
+        return float(self.weights[0].sum())
+
+    @cached_property
+    def _exposures(self) -> Array:
+        """(nodes, intervals): the time at risk before each node."""
+        edges = self.clock.readings[self.clock.cuts[: self.n_intervals + 1]]
+        return np.clip(self.reading[:, None] - edges[:-1], 0, np.diff(edges))
+
+    @cached_property
+    def _weighted_exposures(self) -> Array:
+        return self._exposures.T[:, None] * self.weights
+
+    @cached_property
+    def reading_root(self) -> Array:
+        """A root of the readings' covariance between nodes, beyond what f has of it.
+
+        f knows how uncertain each interval's whole hazard is, but takes its course within the
+        interval for certain. That course was estimated too.
+        """
+        own = self._exposures[np.arange(len(self.interval)), self.interval]
+        events = np.add.reduceat(self.clock.events, self.clock.cuts[:-1])[self.interval]
+        bridge = np.minimum.outer(self.variance, self.variance) - np.outer(own, own / events)
+        values, vectors = np.linalg.eigh(bridge * np.equal.outer(self.interval, self.interval))
+        return vectors * np.sqrt(np.maximum(values, 0))
+
+    def on_link_scale(self, f: Array, slopes: Array | None) -> Linearised:
+        """Of the log hazard, or its slope. Both arguments are (intervals, rows)."""
+        each = self.link_weights.T[..., None] * np.ones(f.shape[1])
+        unmoved = np.zeros((len(self.interval), f.shape[1]))
+        if slopes is None:
+            return Linearised(self.link_weights @ f, each, None, unmoved)
+        return Linearised(self.link_weights @ slopes, 0 * each, each, unmoved)
+
+    def on_response_scale(self, f: Array, slopes: Array | None) -> Linearised:
+        """Of survival or the restricted mean, or its slope."""
+        hazard = np.exp(np.minimum(f, 100))
+        survival = np.exp(-self._exposures @ hazard)
+        by_f = -hazard[:, None] * (self._weighted_exposures @ survival)
+        own = hazard[self.interval]
+        if slopes is None:
+            return Linearised(self.weights @ survival, by_f, None, -own * survival)
+        change = -survival * (self._exposures @ (hazard * slopes))
+        second = by_f * slopes[:, None] - hazard[:, None] * (self._weighted_exposures @ change)
+        by_reading = -own * (survival * slopes[self.interval] + change)
+        return Linearised(self.weights @ change, second, by_f, by_reading)

@@ -1,0 +1,136 @@
+"""What durations change in a fit: its options, its subjects, and the rows that it is fitted to."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polgp.arrays import Array, Indices
+from polgp.design import Design, read_groups
+from polgp.design.spells import Spells
+from polgp.design.surv import stop_position
+from polgp.design.timed import in_pieces, with_time
+from polgp.design.wording import count_rows, listing
+from polgp.errors import DataError, OptionError, PolgpWarning
+from polgp.fitting.assemble import effective_weights
+from polgp.fitting.clock import learn_clock
+from polgp.fitting.fitted import Doubt
+from polgp.fitting.options import Options
+from polgp.fitting.sample import cluster_codes, read_row_weights
+from polgp.posterior.survey import Replicates, Strata, Survey
+
+_HORIZON = 0.9  # the quantile of the observed times
+_SEPARATED = 4.0  # the standard deviation of the log hazard
+
+
+def _check_options(design: Design, options: Options) -> None:
+    robust = options.cov_type == "robust" and options.weight_type == "frequency"
+    for used, what, remedy in [
+        (design.absorbed, "absorbed effects", "Write C(g), or (1 | g) for a shared frailty."),
+        (options.mean != "linear", f"mean={options.mean!r}", "The baseline is in the trend."),
+        (options.monotone, "monotone=", "A hazard that rises may do so at some times only."),
+        (robust, "robust errors and frequency weights", "Give each subject a row of its own."),
+    ]:
+        if used:
+            raise OptionError(f"Surv() cannot be combined with {what}. {remedy}")
+
+
+def _overlaps(codes: Indices, times: Array) -> np.integer:
+    order = np.lexsort([times[0], codes])
+    return np.count_nonzero(
+        (np.diff(codes[order]) == 0) & (times[0, order[1:]] < times[1, order[:-1]])
+    )
+
+
+def _subjects(design: Design, times: Array, options: Options) -> tuple[Indices, str | None]:
+    """Nobody is at risk twice at once. So clusters whose spells never overlap are subjects."""
+    alone, panel = (np.arange(times.shape[1]), None), design.recipe.derived.panel
+    if not np.isfinite(times[0]).all():
+        return alone
+    if panel is not None and panel.unit is not None:
+        codes = read_groups(design.data, panel.unit, "panel")[0]
+        if bad := np.count_nonzero(codes < 0) or _overlaps(codes, times):
+            raise DataError(
+                f"{panel.unit!r} (in panel) names the subjects, but in {count_rows(bad)} it is "
+                "missing or a spell starts before the last has stopped. Correct those rows."
+            )
+        if options.is_survey and not options.groups:
+            raise OptionError(f"A survey's design needs its units: add groups={panel.unit!r}.")
+        return codes, panel.unit
+    for name, codes in zip(options.groups, cluster_codes(design.data, options), strict=True):
+        if not _overlaps(codes, times):
+            return codes, name
+    return alone
+
+
+def _horizon(stops: Array, subject: Indices, copies: Array) -> float:
+    """As `np.quantile` would find it with one row for each subject."""
+    order = np.argsort(stops, kind="stable")[::-1]
+    last = order[np.sort(np.unique(subject[order], return_index=True)[1])][::-1]
+    reached = np.cumsum(copies[last]) - 1
+    ranks = np.column_stack([reached - copies[last] + 1, reached]).ravel()
+    return float(np.interp(_HORIZON * reached[-1], ranks, np.repeat(stops[last], 2)))
+
+
+def timed(design: Design, options: Options, like: Design | None) -> tuple[Design, list[Doubt]]:
+    """The design with its spells. A fold keeps the clock of the fit that it is `like`."""
+    response, reader = design.response, design.recipe.response
+    assert response is not None and response.times is not None and reader is not None
+    _check_options(design, options)
+    times, events = response.times, response.values
+    subject, column = _subjects(design, times, options)
+    if like is not None and like.spells is not None:
+        if not events.any():
+            raise DataError("There are no events in its rows.")
+        return with_time(design, replace(like.spells, subject=subject, subject_column=column)), []
+    sampling, frequency = (
+        read_row_weights(design.data, options, kind) for kind in ("sampling", "frequency")
+    )
+    copies = np.ones(len(events)) if frequency is None else frequency
+    weights = copies if sampling is None else effective_weights(sampling)
+    horizon, encoded = _horizon(times[1], subject, copies), design.encoded
+    clock, f = learn_clock(times, events, encoded.H, encoded.offset, weights, copies, horizon)
+    notes = list(design.notes)
+    if response.levels == (1, 2):
+        notes.append(f"As in R, {reader.parts[-1].label} = 2 is the event, and 1 is censoring.")
+    if len(reader.parts) == 3 and column is None:
+        notes.append(
+            "Each row counts as a subject. If a subject has several rows, name its column with "
+            "groups= or panel=."
+        )
+    spells = Spells(clock, reader.parts[stop_position(len(reader.parts))].label, subject, column)
+    doubts = [Doubt(PolgpWarning, message) for message in _separations(design, events, f)]
+    return with_time(replace(design, notes=tuple(notes)), spells), doubts
+
+
+def _separations(design: Design, events: Array, f: Array) -> list[str]:
+    found = []
+    for name, variable in design.variables.items():
+        if variable.role == "predictor" and variable.levels:
+            counts = np.bincount(design.frame[name].array.codes, events, len(variable.levels))
+            if empty := [variable.levels[code] for code in np.flatnonzero(counts == 0)]:
+                found.append(
+                    f"There are no events where {name} is {listing(empty)}, so only the prior "
+                    "keeps the hazard there above zero, and its errors are rough. Merge levels, or "
+                    "use method='mcmc'."
+                )
+    if not found and f.std() > _SEPARATED:
+        found.append(
+            "The predictors put the events in almost perfect order, so only the prior keeps the "
+            "hazard ratios finite. Check that none of them is computed from the duration."
+        )
+    return found
+
+
+def observations(design: Design, options: Options) -> Design:
+    """The design whose rows are the model's observations."""
+    if design.spells is None:
+        return design
+    return in_pieces(design, [*options.groups, *filter(None, [options.weights, options.strata])])
+
+
+def survey_by_piece(survey: Survey | None, design: Design) -> Survey | None:
+    if isinstance(survey, Strata) and design.spells:
+        return replace(survey, stratum=survey.stratum[design.pieces.row])
+    if isinstance(survey, Replicates) and design.spells:
+        return replace(survey, ratios=survey.ratios[:, design.pieces.row])
+    return survey

@@ -1,0 +1,173 @@
+"""Scoring durations. A subject's pieces share their uncertainty, so they are scored together.
+
+Scores are kept by row of the data: a subject's stand in its first row, and its others hold zero.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.fitting import Fitted
+from polgp.fitting.assemble import value_rows
+from polgp.latent.conditional import Conditional
+from polgp.latent.projection import Projection
+from polgp.linalg import members
+from polgp.posterior.leftover import posterior_covariance
+from polgp.posterior.sums import Adder, Sums
+from polgp.validation.scores import Scores, leftover_variances, mix, state_log_weights
+
+_CELLS = 1_000_000
+_PIECES = 250  # of new subjects at a time, since their whole covariance is formed
+_LARGEST_SHIFT, _LARGEST_BEND = 1.0, 0.3  # in standard deviations, and in the log hazard
+
+
+class Joint(NamedTuple):
+    """The pieces of some subjects that have equally many, with the distribution of their f."""
+
+    pieces: Indices  # (subjects, pieces)
+    mean: Array
+    covariance: Array  # (subjects, pieces, pieces)
+
+
+def log_predictive(y: Array, mean: Array, covariance: Array) -> Array:
+    """log ∫ Π exp(yf − exp f) N(f; mean, covariance) df for each subject, by Laplace's method."""
+    pull, shift, identity = np.zeros_like(mean), np.zeros_like(mean), np.eye(y.shape[1])
+    for _ in range(100):
+        rate = np.exp(np.minimum(mean + shift, 100))
+        curvature = identity + rate[..., None] * covariance
+        step = np.linalg.solve(curvature, (y - rate - pull)[..., None])
+        move = (covariance @ step)[..., 0]
+        longest = np.abs(move).max(axis=1, keepdims=True)
+        if longest.max() < 1e-5:
+            break
+        pull += step[..., 0] / np.maximum(longest, 1)
+        shift += move / np.maximum(longest, 1)
+    height = (y * (mean + shift) - rate - pull * shift / 2).sum(axis=1)
+    return height - np.linalg.slogdet(curvature)[1] / 2
+
+
+class Subjects:
+    def __init__(self, fitted: Fitted) -> None:
+        spells, times, pieces = fitted.design.spells, fitted.response.times, fitted.design.pieces
+        assert spells is not None and times is not None
+        self.fitted, self.spells, self.pieces = fitted, spells, pieces
+        self._leader = spells.leaders[spells.subject[pieces.row]]
+        # An event's chance is its hazard times the clock's step, not times its piece's exposure.
+        step = spells.clock.steps[spells.clock.steps_by(times[1]) - 1][pieces.row]
+        self._constant = pieces.event * np.log(step / pieces.exposure)
+
+    def of_rows(self, rows: Indices) -> Indices:
+        """Their pieces."""
+        return np.flatnonzero(np.isin(self.pieces.row, rows))
+
+    def _batches(self, pieces: Indices, width: int) -> Iterator[Indices]:
+        groups = members(self._leader[pieces])
+        for alike in members(np.array([len(own) for own in groups])):
+            batch = pieces[np.array([groups[index] for index in alike])]
+            parts = batch.size * (batch.shape[1] + width) // _CELLS + 1
+            yield from np.array_split(batch, min(parts, len(batch)))
+
+    def fitted_joints(self, fit: Conditional, pieces: Indices) -> Iterator[Joint]:
+        solver, mean = fit.solver, fit.fitted
+        for batch in self._batches(pieces, fit.prior.size):
+            rows = fit.model.row_of[batch]
+            root = solver.data_root(rows.ravel()).reshape(*rows.shape, fit.prior.size)
+            covariance = root @ root.mT
+            if solver.n_local:
+                covariance += np.array([solver.data_covariance(own) for own in rows])
+            yield Joint(batch, mean[batch], covariance)
+
+    def _blank(self) -> Scores:
+        return Scores(*np.zeros((3, len(self.spells.subject))))
+
+    def _write(self, joint: Joint, scores: Scores, leftover: Array | None = None) -> None:
+        pieces, mean, covariance = joint
+        if leftover is not None:
+            covariance = covariance + leftover[pieces][..., None] * np.eye(pieces.shape[1])
+        leaders, variances = self._leader[pieces[:, 0]], np.einsum("sii->si", covariance)
+        density = log_predictive(self.pieces.event[pieces], mean, covariance)
+        scores.log_density[leaders] = density + self._constant[pieces].sum(axis=1)
+        scores.predicted[leaders] = np.exp(np.minimum(mean + variances / 2, 100)).sum(axis=1)
+
+    def _at_known(self, f: Array) -> Scores:
+        rate, n = np.exp(f), len(self.spells.subject)
+        each = self.pieces.event * f - rate + self._constant, rate, 0 * f
+        return Scores(*(np.bincount(self._leader, own, n).astype(float) for own in each))
+
+    def inside_and_out(self, fit: Conditional) -> tuple[Scores, Scores, Mask]:
+        """Given all subjects, and with each one's sites divided out; and where that is doubtful."""
+        model, shaky = fit.model, np.zeros(len(self.spells.subject), dtype=bool)
+        if self.fitted.posterior.has_draws:
+            known = self._at_known(model.prior_mean + fit.sites.location)
+            return known, known, shaky
+        inside, outside, leftover = self._blank(), self._blank(), leftover_variances(fit)
+        precision, scores = np.array([fit.sites.precision, fit.scores]) / model.outcomes.copies
+        for joint in self.fitted_joints(fit, np.arange(len(scores))):
+            self._write(joint, inside, leftover)
+            pieces, mean, covariance = joint
+            kept = np.eye(pieces.shape[1]) - (1 - 1e-9) * covariance * precision[pieces][:, None]
+            covariance = np.linalg.solve(kept, covariance)
+            shift = (covariance @ scores[pieces][..., None])[..., 0]
+            self._write(Joint(pieces, mean - shift, covariance), outside, leftover)
+            far = (shift * scores[pieces]).sum(axis=1) > _LARGEST_SHIFT**2
+            shaky[self._leader[pieces[:, 0]]] = far & (np.abs(shift).max(axis=1) > _LARGEST_BEND)
+        return inside, outside, shaky
+
+    def given_all(self) -> Scores:
+        posterior = self.fitted.posterior
+        each = [self.inside_and_out(fit)[0] for fit in posterior.components()]
+        return mix(each, state_log_weights(posterior))
+
+    def without(
+        self, fit: Conditional, omitted: Indices, tested: Indices, leftover: Array
+    ) -> Scores:
+        """Of the tested rows, given all but the omitted ones, at the same hyperparameters."""
+        rest, scores = self.fitted.predictor(fit).without(self.of_rows(omitted)), self._blank()
+        for joint in self.fitted_joints(rest.latents[0], self.of_rows(tested)):
+            self._write(joint, scores, leftover)
+        return Scores(*np.array(scores)[:, tested])
+
+    def under(self, trained: Fitted, rows: Indices) -> Scores:
+        """Of some rows, under a fit to other subjects."""
+        design, pieces, posterior = trained.design, self.of_rows(rows), trained.posterior
+        rows_in_order = np.sort(rows)
+        frame = design.prepare(self.fitted.design.data.iloc[rows_in_order])[0]
+        frame = frame.iloc[np.searchsorted(rows_in_order, self.pieces.row[pieces])]
+        encoded = design.encode(
+            design.assign(frame, self.spells.time, self.pieces.interval[pieces])
+        )
+        values, offset = value_rows(encoded), encoded.offset + np.log(self.pieces.exposure[pieces])
+        batches = [
+            some
+            for batch in self._batches(pieces, 0)
+            for some in np.array_split(batch, min(batch.size // _PIECES + 1, len(batch)))
+        ]
+        components = []
+        for fit in posterior.components():
+            components.append(scores := self._blank())
+            for batch in batches:
+                at, sums = np.searchsorted(pieces, batch.ravel()), Sums(fit, batch.size)
+                adder = Adder(Projection(fit, values[at]))
+                adder.add(sums, adder.base, sparse.eye_array(batch.size, format="csc"))
+                adder.finish()
+                whole = posterior_covariance([sums], posterior.spares).reshape(2 * batch.shape)
+                mean = (sums.mean + offset[at]).reshape(batch.shape)
+                self._write(Joint(batch, mean, np.einsum("sisj->sij", whole)), scores)
+        return Scores(*np.array(mix(components, state_log_weights(posterior)))[:, rows])
+
+
+def by_subject(fitted: Fitted, rows: pd.DataFrame) -> pd.DataFrame:
+    """A result's rows, summed within subjects. A subject that has an unscored row is unscored."""
+    spells, times = fitted.design.spells, fitted.response.times
+    assert spells is not None and times is not None
+    rows = rows.assign(duration=times[1] - np.maximum(times[0], spells.clock.origin))
+    if spells.subject_column is None:
+        return rows
+    summed = ["elpd", "lpd", "observed", "predicted", "duration"]
+    totals = {name: np.bincount(spells.subject, rows[name]) for name in summed}
+    labels = pd.Index(fitted.design.data[spells.subject_column].iloc[spells.leaders])
+    return rows.iloc[spells.leaders].assign(**totals).set_axis(labels)
