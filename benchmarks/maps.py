@@ -1,6 +1,7 @@
-"""A rough map, fitted by polgp and by GPBoost's Vecchia approximation, one after the other.
+"""A rough map or series, fitted by polgp and by GPBoost's Vecchia approximation, in turn.
 
     python benchmarks/maps.py --rows 100000
+    python benchmarks/maps.py --series --kernels exponential
 
 Each tool estimates the kernel and one covariate's coefficient, and predicts held-out rows with
 their variances. Both run on the threads that OMP_NUM_THREADS and OPENBLAS_NUM_THREADS allow.
@@ -19,6 +20,7 @@ from polgp import gp
 
 SMOOTHNESS = {"exponential": 0.5, "matern32": 1.5}
 GRID, LENGTHSCALE, NOISE = 2_048, 0.05, 0.3
+MEMORY = 20  # a series' length-scale, in rows
 HELD_OUT = 5_000
 
 Forecast = tuple[np.ndarray, np.ndarray, float]  # means, standard deviations, the coefficient
@@ -36,8 +38,19 @@ def rough_map(rows: int, kernel: str, seed: int) -> pd.DataFrame:
     return data.assign(y=field[i, j] + 0.5 * data.x + rng.normal(0, NOISE, rows))
 
 
+def rough_series(rows: int, kernel: str, seed: int) -> pd.DataFrame:
+    """A Matérn process at equal steps, with its rows shuffled."""
+    rng, nu = np.random.default_rng(seed), SMOOTHNESS[kernel]
+    r = np.sqrt(2 * nu) * np.minimum(np.arange(2 * rows), np.arange(2 * rows, 0, -1)) / MEMORY
+    spectrum = fft.rfft(np.exp(-r) * (1 + r * (nu > 1))).real.clip(0)
+    series = fft.irfft(np.sqrt(spectrum) * fft.rfft(rng.standard_normal(r.shape)))
+    data = pd.DataFrame({"t": rng.permutation(rows), "x": rng.normal(size=rows)})
+    return data.assign(y=series[data.t] + 0.5 * data.x + rng.normal(0, NOISE, rows))
+
+
 def by_polgp(train: pd.DataFrame, test: pd.DataFrame, kernel: str) -> Forecast:
-    fit = gp(f"y ~ x + gp(east, north, kernel='{kernel}')", train, progress=False)
+    inputs = ", ".join(train.columns.drop(["x", "y"]))
+    fit = gp(f"y ~ x + gp({inputs}, kernel='{kernel}')", train, progress=False)
     print(f"polgp chose {fit.approximation}")
     frame = fit.get_prediction(test).summary_frame()
     sd = np.hypot(frame["mean_se"], fit.hyperparameters["sigma_y"])
@@ -48,7 +61,8 @@ def by_gpboost(train: pd.DataFrame, test: pd.DataFrame, kernel: str) -> Forecast
     import gpboost
 
     def arrays(data: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return data[["east", "north"]].to_numpy(), np.column_stack([np.ones(len(data)), data.x])
+        places = data.drop(columns=["x", "y"]).to_numpy(float)
+        return places, np.column_stack([np.ones(len(data)), data.x])
 
     (places, X), (new_places, new_X) = arrays(train), arrays(test)
     model = gpboost.GPModel(
@@ -79,11 +93,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--kernels", nargs="+", choices=SMOOTHNESS, default=list(SMOOTHNESS))
+    parser.add_argument("--series", action="store_true", help="one input, in place of two")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     print(hardware())
     for kernel in args.kernels:
-        data = rough_map(args.rows + HELD_OUT, kernel, args.seed)
+        data = (rough_series if args.series else rough_map)(args.rows + HELD_OUT, kernel, args.seed)
         ours, theirs = (measure(tool, data, kernel) for tool in (by_polgp, by_gpboost))
         rows = [
             {"tool": name} | {key: f"{value:.4g}" for key, value in found.items()}

@@ -44,7 +44,8 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
         notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
     if rows := fitted.posterior.diagnostics.get("searched_rows"):
         notes.append(f"Hyperparameters were fitted on {rows:,.0f} rows; the posterior uses all.")
-    if fitted.options.kernel_cause:
+    unnamed = any(not smooth.kernel for term in design.terms for smooth in term.smooths)
+    if fitted.options.kernel_cause and unnamed:
         notes.append(
             f"The kernel is se, not anova, because the call has {fitted.options.kernel_cause}."
         )

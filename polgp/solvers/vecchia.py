@@ -268,6 +268,9 @@ class VecchiaSolver(Solver):
         for shape in np.unique(shapes[(counts[0] > 0) & (counts[1] > 0)]):
             rows = np.flatnonzero(shapes == shape)
             a, b = (np.arange(count[rows[0]]) for count in counts)
+            if max(len(a), len(b)) > self.network.count + 1:  # it reaches places far apart
+                complete[rows] = False
+                continue
             for part in chunks(len(rows), len(a) * len(b)):
                 own = rows[part]
                 i, j = left.indptr[own, None] + a, right.indptr[own, None] + b

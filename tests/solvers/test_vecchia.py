@@ -184,7 +184,8 @@ def test_a_long_series_of_dates_finds_its_short_memory():
     fit = gp("y ~ gp(day, kernel='exponential')", data, progress=False)
     assert fit.approximation.startswith("Vecchia")
     assert_allclose(fit.hyperparameters, [1, memory, 0.5], rtol=0.12)
-    assert "Hyperparameters were fitted on" in str(fit.summary())
+    summary = str(fit.summary())
+    assert "Hyperparameters were fitted on" in summary and "kernel is se" not in summary
 
 
 @pytest.mark.parametrize(
