@@ -28,6 +28,8 @@ nav:
   - Using polgp:
       - formulas.md
       - effects.md
+      - multilevel.md
+      - maps.md
       - model-selection.md
       - tables.md
       - saving.md
