@@ -46,10 +46,13 @@ class Expansion(NamedTuple):
 
 
 def has_random_effects(conditional: Conditional) -> bool:
-    """Whether the model has some, a block to integrate out, and no absorbed effects, whose
-    estimate is the joint mode. Beside a block of smooths, the groups' effects may be features."""
-    learned = [term.learned for term in conditional.model.kernels if isinstance(term, Grouped)]
-    return bool(learned and conditional.layout.local) and all(learned)
+    """Whether the block holds some, or a smooth that would share their block if it were exact.
+    Never beside absorbed effects, whose estimate is the joint mode."""
+    kernels = conditional.model.kernels
+    learned = [term.learned for term in kernels if isinstance(term, Grouped)]
+    held = (kernels[term] for term in conditional.layout.local)
+    in_block = any(isinstance(term, Grouped) or term.group is None for term in held)
+    return in_block and bool(learned) and all(learned)
 
 
 def integrate_groups(
