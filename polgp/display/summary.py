@@ -47,7 +47,8 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
         notes.append(f"Hyperparameters were fitted on {rows:,.0f} {unit}; the posterior uses all.")
     if design.spells and design.coefficients:
         notes.append("The trend's coefficients are log hazard ratios: a positive one ends sooner.")
-    if fitted.options.kernel_cause:
+    unnamed = any(not smooth.kernel for term in design.terms for smooth in term.smooths)
+    if fitted.options.kernel_cause and unnamed:
         notes.append(
             f"The kernel is se, not anova, because the call has {fitted.options.kernel_cause}."
         )
