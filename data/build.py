@@ -11,6 +11,7 @@ FATALITIES = [
 
 # File name -> R package, data set, columns kept (None keeps all).
 SOURCES = {
+    "beps": ("carData", "BEPS", None),
     "births": ("mosaicData", "Births", None),
     "ces11": ("carData", "CES11", None),
     "chile": ("carData", "Chile", None),

@@ -42,6 +42,10 @@ def gp(
     fpc: str | None = None,
     replicates: Sequence[str] | None = None,
     replicate_scale: float | Sequence[float] | None = None,
+    parallel: bool = True,
+    zero: str | None = None,
+    parameters: Mapping[str, str] | None = None,
+    start: Mapping[str, float] | None = None,
     noise: str | None = None,
     monotone: Mapping[str, str] | None = None,
     draws: int = 1000,
@@ -59,7 +63,7 @@ def gp(
             no family.
         data: A pandas or Polars DataFrame. It is copied, never changed.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negbinomial"`, `"student_t"`,
-            `"ordinal"`, `"fractional"` for shares, or a statsmodels family.
+            `"ordinal"`, `"multinomial"`, `"fractional"` for shares, or a statsmodels family.
         link: `"logit"` or `"probit"` for binomial, fractional and ordinal outcomes.
         mean: The trend: `"linear"`, `"constant"` or `"zero"` (y is then not centred).
         kernel: `"anova"` (main effects and low-order interactions), `"se"`, `"matern52"`,
@@ -99,6 +103,11 @@ def gp(
         fpc: A column of each stratum's population, in primary units, or of its sampling fraction.
         replicates: Columns of replicate weights, each on the scale of `weights`.
         replicate_scale: What multiplies each replicate's squared deviation, such as 4/80.
+        parallel: For ordinal outcomes: `False` lets effects differ by threshold.
+        zero: A formula for the log odds of a certain zero among counts, such as `"~ z"`.
+        parameters: A formula for each parameter of your own curve, such as
+            `{"a": "~ 1", "k": "~ gp(age) + (1 | id)"}` for `"y ~ a * exp(-k * time)"`.
+        start: A first guess at each of those parameters. The default is 0.
         noise: A formula for log σ of Gaussian or Student-t errors, such as `"~ gp(times)"`.
         monotone: Shape constraints, such as `{"age": "increasing"}`.
         draws: MCMC draws in each chain, after warm-up.

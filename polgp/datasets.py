@@ -22,6 +22,7 @@ def load(name: str) -> pd.DataFrame:
 
     | name | rows |
     | --- | --- |
+    | `"beps"` | British voters in 1997-2001, who chose among three parties |
     | `"births"` | days in the United States, 1969-1988 |
     | `"ces11"` | respondents to the 2011 Canadian election study, with sampling weights |
     | `"chile"` | respondents before Chile's 1988 plebiscite, with missing values |

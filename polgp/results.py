@@ -17,6 +17,7 @@ from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
 from polgp.effects.window import asking
 from polgp.errors import ExtrapolationWarning, OptionError
+from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted, checks
 from polgp.report import Report, plots
 from polgp.report.console import printable
@@ -80,7 +81,8 @@ class GPResults:
             variables: Columns of the data. By default all predictors, but no grouping variable.
             by: Columns, in the formula or not. Each subgroup is averaged over its own rows.
             at: Values to set for everybody first, such as `{"age": [30, 60]}`.
-            scale: `"response"` or `"link"`.
+            scale: `"response"` or `"link"`. With `zero=` also `"count"` or `"zero"`, and with
+                `parameters=` the name of one.
             contrast: Compare levels with the `"reference"`, or `"pairwise"`.
             values: First differences in place of slopes: `{"age": (20, 60)}`, `{"age": "iqr"}`
                 or `{"age": "sd"}` (one standard deviation, centred on the mean).
@@ -167,7 +169,7 @@ class GPResults:
         time: Any = None,
         horizon: float | None = None,
     ) -> pd.Series | pd.DataFrame:
-        """The posterior mean, or NaN where a row is incomplete. Ordinal: one column a category.
+        """The posterior mean, or NaN where a row is incomplete. Categories get a column each.
 
         For durations, `time` and `horizon` are as in `ame`. Several times get a column each.
         """
@@ -428,14 +430,17 @@ class GPResults:
         return self.predict()
 
     @property
-    def resid(self) -> pd.Series:
+    def resid(self) -> pd.Series | pd.DataFrame:
         """The outcome minus its prediction. Ordinal categories count as 0, 1, 2 and so on.
 
+        A multinomial outcome has a column for each category.
         For durations it is each row's events less those expected: the martingale residual.
         """
         if self._fitted.design.spells:
             return martingale_residuals(self._fitted)
-        fitted = self.fittedvalues
+        fitted, model = self.fittedvalues, self._fitted.model
+        if isinstance(model.family, Multinomial):
+            return model.family.observed_shares(model.outcomes) - fitted
         expected = fitted if fitted.ndim == 1 else fitted @ range(fitted.shape[1])
         return self._fitted.model.outcomes.observed - expected
 

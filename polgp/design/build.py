@@ -71,7 +71,7 @@ def build_design(
     for name in also:
         column(data, name, "weights, groups or noise")
     # Each row of a table of counts is many observations, so it may have a coefficient to itself.
-    is_table = len(parsed.outcome) == 2 and outcome != "duration"
+    is_table = len(parsed.outcome) > 1 and outcome != "duration"
     if outcome == "duration":  # the baseline hazard has a level, whatever the formula says
         parsed = replace(parsed, intercept=True)
     fewest = 1 if like else limits.MIN_TABLE_ROWS if is_table else limits.MIN_ROWS
@@ -239,7 +239,9 @@ def _read_response(
         return None, None
     if like is not None:
         return like.recipe.response, like.read_response(data)
-    reader = ResponseReader(formula.outcome_name, kind, formula.outcome)
+    reader = ResponseReader(
+        formula.outcome_name, kind, formula.outcome, tuple({} for _ in formula.outcome)
+    )
     return reader, reader.learn(data)
 
 
@@ -282,7 +284,7 @@ def _learn_factors(formula: Formula, rows: Cases, like: Design | None) -> dict[s
                 f"offset({atom.label}) must be one number for each row, as in offset(log(n))."
             )
         if atom.label in plain:
-            is_table = len(formula.outcome) == 2 and not is_surv(formula.outcome_name)
+            is_table = len(formula.outcome) > 1 and not is_surv(formula.outcome_name)
             trend.check_levels(factor, len(rows), like is not None or is_table)
         if role == "predictor" and like is None:
             _check_varies(factor, rows[factor])

@@ -74,8 +74,11 @@ class Expression:
     def is_variable(self) -> bool:
         return self.aliases == (self.code,)
 
-    def evaluate(self, operands: Mapping[str, Any], state: State) -> Any:
-        """The value on these rows. An empty `state` is filled; a filled one is obeyed."""
+    def evaluate(self, operands: Mapping[str, Any], state: State, as_arrays: bool = False) -> Any:
+        """The value on these rows. An empty `state` is filled; a filled one is obeyed.
+
+        `as_arrays` gives up the methods of a Series for speed.
+        """
 
         def call(site: int, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
             if getattr(function, "__is_stateful_transform__", False):
@@ -89,7 +92,7 @@ class Expression:
 
         names = {**_NAMESPACE, "_call": call, "_number": _number, "_logical": as_logical}
         for name, alias in zip(self.variables, self.aliases, strict=True):
-            names[alias] = pd.Series(operands[name], copy=False)
+            names[alias] = operands[name] if as_arrays else pd.Series(operands[name], copy=False)
         try:
             with np.errstate(all="ignore"):
                 return eval(_compiled(self.code), names)

@@ -45,7 +45,7 @@ _RANDOM_FORM = (
 @dataclass(frozen=True, eq=False)
 class Formula:
     outcome_name: str
-    outcome: tuple[Expression, ...]  # none if one-sided, two for cbind, up to three for Surv
+    outcome: tuple[Expression, ...]  # none if one-sided, several for cbind and Surv
     intercept: bool
     plain: tuple[tuple[FactorAtom, ...], ...]  # products of factors
     random: tuple[tuple[SmoothAtom, ...] | GroupAtom, ...]  # products of smooths, and (1 | g)
@@ -201,7 +201,7 @@ def _read_outcome(
         node = reader.parse(name)
     parts = [node]
     if isinstance(node, ast.Call) and called_name(node) == "cbind":
-        if len(node.args) != 2 or node.keywords:
+        if len(node.args) < 2 or node.keywords:
             raise FormulaError(f"{name} must have the form cbind(successes, failures).")
         parts = node.args
     elif isinstance(node, ast.Call) and called_name(node) == "Surv":

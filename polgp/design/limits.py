@@ -8,6 +8,6 @@ MAX_JOINT_LEVELS = 50  # a larger factor enters the linear trend alone
 MAX_CORRELATED, MAX_GROUP_COEFFICIENTS = 10, 30  # of one group, in (... | g) and (... || g)
 MAX_TREND_CELLS = 300_000_000
 MAX_COLUMNS_PAST_ROWS = 2_000  # a trend wider than its rows is searched for aliases up to this
-MAX_ORDINAL_LEVELS = 20
+MAX_CATEGORIES = 20  # of an ordinal or multinomial outcome
 MIN_ROWS = 3
 MIN_TABLE_ROWS = 2  # of cbind(successes, failures)

@@ -18,7 +18,7 @@ from polgp.design.variables import Variable
 from polgp.design.wording import count_rows, listing, quoted
 from polgp.errors import DataError, FormulaError
 
-KINDS = ("continuous", "binary", "share", "count", "amount", "ordinal", "duration")
+KINDS = ("continuous", "binary", "share", "count", "amount", "ordinal", "nominal", "duration")
 _ANSWERS = (("no", "yes"), ("false", "true"), ("n", "y"))
 
 
@@ -27,8 +27,9 @@ class Response:
     name: str  # as written
     values: Array  # numbers, 0 or 1, successes, counts, or the codes of ordered levels
     trials: Array | None = None  # for cbind
-    levels: tuple[Any, ...] = ()  # binary: those coded 0 and 1; ordinal: all, in order
+    levels: tuple[Any, ...] = ()  # binary: those coded 0 and 1; or else all, in order
     doubts: tuple[str, ...] = ()  # warnings about the values or their coding
+    counts: Array | None = None  # (levels, rows), for a cbind of categories
     times: Array | None = None  # for Surv, (2, rows): starts and stops. The values mark events
 
 
@@ -48,7 +49,9 @@ class ResponseReader:
             surv.check_events(self.name, response.values, response.times)
             return response
         levels: tuple[Any, ...] = ()
-        if len(parts) == 2:
+        if self.kind == "nominal":
+            levels = _nominal_levels(self.name, parts)
+        elif len(parts) == 2:
             levels = (self.parts[1].label, self.parts[0].label)
         elif self.kind == "binary":
             levels = _binary_levels(parts[0])
@@ -58,12 +61,17 @@ class ResponseReader:
         values, trials = response.values, response.trials
         if trials is None and values.min() == values.max():
             raise _constant(self.name, columns.plain(values[0]))
-        if trials is not None and (not values.any() or (values == trials).all()):
+        if response.counts is not None:
+            if empty := [
+                own for own, n in zip(levels, response.counts, strict=True) if not n.any()
+            ]:
+                raise DataError(f"Nobody is in {listing(empty)}. Take it out of {self.name}.")
+        elif trials is not None and (not values.any() or (values == trials).all()):
             raise DataError(f"The outcome {self.name} needs some successes and some failures.")
         return replace(response, doubts=self._doubts(data, levels))
 
     def _doubts(self, data: pd.DataFrame, levels: tuple[Any, ...]) -> tuple[str, ...]:
-        if len(self.parts) == 2 or not levels:
+        if len(self.parts) > 1 or not levels:
             names = (name for part in self.parts for name in part.variables)
             return next(filter(None, (total_doubts(data[name]) for name in names)), ())
         doubts = unanswered_doubts(self.name, levels)
@@ -76,7 +84,12 @@ class ResponseReader:
         return self._code(self._evaluate(data, learning=False), levels)
 
     def _evaluate(self, data: pd.DataFrame, learning: bool) -> list[pd.Series]:
-        if len(self.parts) == 2 and self.kind not in ("binary", "duration"):
+        if len(self.parts) > 2 and self.kind not in ("nominal", "duration"):
+            raise FormulaError(
+                f"{self.name} must have the form cbind(successes, failures), or else needs "
+                "family='multinomial'."
+            )
+        if len(self.parts) == 2 and self.kind not in ("binary", "nominal", "duration"):
             raise FormulaError(f"The outcome {self.name} needs family='binomial'.")
         parts = []
         for part, state in zip(self.parts, self.states, strict=False):
@@ -103,13 +116,16 @@ class ResponseReader:
         if self.kind == "duration":
             times, events = surv.read_times(parts), surv.read_events(parts, levels)
             return Response(self.name, events, levels=levels, times=times)
-        if len(parts) == 2:
-            remedy = "cbind takes the numbers of successes and of failures, not shares or totals."
-            successes, failures = (_counts(part, remedy) for part in parts)
-            empty = np.count_nonzero(successes + failures == 0)
-            if empty:
+        if len(parts) > 1:
+            whose = "in each category" if self.kind == "nominal" else "of successes and of failures"
+            remedy = f"cbind takes the numbers {whose}, not shares or totals."
+            counts = np.array([_counts(part, remedy) for part in parts])
+            if empty := np.count_nonzero((trials := counts.sum(axis=0)) == 0):
                 raise DataError(f"{self.name} has no trials in {count_rows(empty)}. Drop them.")
-            return Response(self.name, successes, successes + failures, levels)
+            if self.kind == "nominal":
+                positions = np.arange(len(counts)) @ counts
+                return Response(self.name, positions, trials, levels, counts=counts)
+            return Response(self.name, counts[0], trials, levels)
         series = parts[0]
         if self.kind == "continuous":
             values = _numbers(series)
@@ -172,8 +188,8 @@ def _numbers(series: pd.Series) -> Array:
         if not columns.all_numbers(levels):
             raise DataError(
                 f"The outcome {series.name!r} holds {listing(levels)}, but this family needs "
-                "numbers. Use family='binomial' for two categories and family='ordinal' for "
-                "ordered ones, or convert it with pd.to_numeric."
+                "numbers. Use family='binomial' for two categories, family='ordinal' for ordered "
+                "ones and family='multinomial' for others, or convert it with pd.to_numeric."
             )
     return columns.as_numbers(series).copy()
 
@@ -258,13 +274,31 @@ def _binary_levels(series: pd.Series) -> tuple[Any, ...]:
     else:
         remedy = (
             f"Choose the event, as in I({name} == {levels[-1]!r}) ~ ...; set codes for missing "
-            "answers to NaN; or use family='ordinal' for ordered levels and "
-            "cbind(successes, failures) for counts."
+            "answers to NaN; or use family='ordinal' for ordered levels, family='multinomial' "
+            "for others, and cbind(successes, failures) for counts."
         )
     raise DataError(
         f"A binomial outcome has two values, but {name!r} has {len(levels):,}: "
         f"{listing(levels)}. {remedy}"
     )
+
+
+def _nominal_levels(name: str, parts: list[pd.Series]) -> tuple[Any, ...]:
+    if len(parts) > 1:
+        levels = [part.name for part in parts]
+        if len(set(levels)) < len(levels):
+            raise FormulaError(f"{name} names a category twice. Name each once.")
+    else:
+        levels = _checked_levels(parts[0])[1]
+        check_typing(name, levels)
+    if len(levels) == 1:
+        raise _constant(name, levels[0])
+    if len(levels) > limits.MAX_CATEGORIES:
+        raise DataError(
+            f"A multinomial outcome has at most {limits.MAX_CATEGORIES} categories, but {name!r} "
+            f"has {len(levels):,}. Merge the rare ones."
+        )
+    return tuple(levels)
 
 
 def _ordinal_levels(series: pd.Series) -> tuple[Any, ...]:
@@ -280,9 +314,9 @@ def _ordinal_levels(series: pd.Series) -> tuple[Any, ...]:
             f"An ordinal outcome needs at least 3 levels, but {name!r} has only "
             f"{listing(levels)}. Use family='binomial'."
         )
-    if len(levels) > limits.MAX_ORDINAL_LEVELS:
+    if len(levels) > limits.MAX_CATEGORIES:
         raise DataError(
-            f"An ordinal outcome has at most {limits.MAX_ORDINAL_LEVELS} levels, but {name!r} has "
+            f"An ordinal outcome has at most {limits.MAX_CATEGORIES} levels, but {name!r} has "
             f"{len(levels):,}. Use family='gaussian', or merge levels with pd.cut."
         )
     if not ordered and any(isinstance(level, str) for level in levels):

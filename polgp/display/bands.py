@@ -20,7 +20,7 @@ from polgp.effects.durations import DurationAverages, averages_of
 from polgp.effects.estimand import Estimand, Moments
 from polgp.effects.margins import cells_of, marginal_effects
 from polgp.effects.population import Population, Selection
-from polgp.effects.predictions import bounded_interval, latent_draws
+from polgp.effects.predictions import bounded_interval, check_single, latent_draws
 from polgp.effects.response import is_linear
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
@@ -51,11 +51,10 @@ def _points_needed(fitted: Fitted, name: str) -> float:
                     if isinstance(factor.geometry, Circle):
                         length = min(length, 1.0) * factor.geometry.period / (2 * np.pi)
                     needed.append(3 * np.ptp(fitted.model.box[:, j]) / length)
-    if fitted.model.is_anova:  # its kth function has k half waves
-        basis = fitted.posterior.mode.prior.term_bases[0]
-        assert isinstance(basis, ProductBasis)
-        counts = zip(basis.kernel.columns, basis.counts, strict=True)
-        needed += [4.0 * count for j, count in counts if name in design.inputs[j].variables]
+    for basis in fitted.posterior.mode.prior.term_bases.values():
+        if isinstance(basis, ProductBasis):  # its kth function has k half waves
+            counts = zip(basis.kernel.columns, basis.counts, strict=True)
+            needed += [4.0 * count for j, count in counts if name in design.inputs[j].variables]
     return max(needed)
 
 
@@ -131,7 +130,8 @@ def average_band(averages: Averages, moments: Moments, alpha: float) -> tuple[Ar
     timed = isinstance(averages, DurationAverages)
     if averages.linear or (moments.mixture is not None and not timed):
         return low, high
-    z, kind = (high - low) / (2 * moments.std_error + 1e-300), averages.fitted.model.family.outcome
+    z = (high - low) / (2 * moments.std_error + 1e-300)
+    kind = averages.fitted.model.family.range_on(averages.scale)
     unit = averages.window.greatest if isinstance(averages, DurationAverages) else 1.0
     low, high = bounded_interval(moments.estimate / unit, moments.std_error / unit, z, kind)
     return unit * low, unit * high
@@ -149,6 +149,7 @@ def prior_band(
     fitted: Fitted, selection: Selection, variable: Variable, scale: str, alpha: float, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The band, and a few of the paths behind it."""
+    check_single(fitted, "prior=True")
     if fitted.design.spells:
         raise OptionError("prior=True is not for durations, whose baseline comes from the data.")
     if variable.kind != "continuous" or selection.labels.size or response_levels(fitted, scale):

@@ -69,8 +69,8 @@ def prediction_curve(
         given: dict[str, Any] = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
         _check_identified(average_predictions(fitted, at=at, scale=scale, **given)[0], name)
     family, points = fitted.model.family, None
-    on_its_scale = scale == "response" or family.link.name == "identity"
-    if family.n_responses == 1 and on_its_scale and not fitted.design.spells:
+    of_the_outcome = scale == "response" or (scale == "link" and family.link.name == "identity")
+    if family.n_responses == 1 and of_the_outcome and not fitted.design.spells:
         columns = {
             "x": selection.population.frame[name],
             "y": fitted.model.outcomes.observed[selection.rows],

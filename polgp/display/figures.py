@@ -22,8 +22,10 @@ from polgp.effects.components import (
 )
 from polgp.effects.contrasts import variable_of
 from polgp.effects.duration_rows import row_moments
+from polgp.effects.joint_predictions import joint_moments
+from polgp.effects.predictions import check_single
 from polgp.effects.random_effects import random_effects
-from polgp.effects.response import encode, is_linear
+from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.report import plots
@@ -46,7 +48,10 @@ def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axe
             "plot_surface needs two continuous variables. For a factor use by= in plot."
         )
     if response_levels(fitted, scale):
-        raise OptionError("An ordinal outcome has one surface per category. Give scale='link'.")
+        raise OptionError(
+            "There is one surface for each category. Use plot(x, by=), or for an ordinal "
+            "outcome give scale='link'."
+        )
     frame = design.frame.iloc[np.zeros(_SIDE**2, dtype=np.intp)].reset_index(drop=True)
     for other, variable in design.variables.items():
         own = design.frame[other]
@@ -75,6 +80,9 @@ def _moments(fitted: Fitted, frame: pd.DataFrame, scale: str) -> tuple[Array, Ar
         moments = row_moments(fitted, fitted.posterior, frame, None, scale, lambda _: None)
         return moments[0, 0, 0], moments[1, 0, 0]
     rows, offset = encode(fitted.design, frame)
+    if fitted.model.stacking:
+        mixture = joint_moments(fitted, [Functional(rows, offset)], scale)[0]
+        return mixture.mean, mixture.variance
     latent, link = fitted.posterior.marginals(rows), fitted.model.family.link
     mean, variance = latent.mean + offset, latent.variance
     if is_linear(fitted, scale):
@@ -88,6 +96,7 @@ def _values(variable: Variable, frame: pd.DataFrame) -> Any:
 
 
 def components(fitted: Fitted, alpha: float, seed: int) -> Figure:
+    check_single(fitted, "Taking f apart")
     design, data, alpha = fitted.design, centring_frame(fitted), checks.significance(alpha)
     grids = {term_label(design, term): _between_rows(design, term, data) for term in design.terms}
     frame = pd.concat([data, *grids.values()], ignore_index=True)
@@ -187,7 +196,7 @@ def group_effects(fitted: Fitted, alpha: float) -> Figure:
 
 def sampled_hyperparameters(fitted: Fitted, method: str) -> dict[str, Any]:
     """Each free hyperparameter's draws (chains, draws), in the data's units."""
-    chains, space = fitted.posterior.chains, fitted.model.space
+    chains, space = fitted.posterior.chains, fitted.posterior.model.space
     if chains is None:
         raise OptionError(f"{method}() needs draws. Fit with method='mcmc'.")
     values = fitted.model.in_data_units(chains[..., :-1])

@@ -5,17 +5,19 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array
 from polgp.effects.captions import uncertainty
 from polgp.effects.contrasts import predictors
 from polgp.effects.effects import Effects
 from polgp.effects.margins import marginal_effects
 from polgp.errors import DataError
+from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted, checks
 from polgp.hyper.mcmc import chain_diagnostics
 from polgp.linalg import chunks
+from polgp.posterior.arguments import family_of, fitted_means
 from polgp.report import Report, fit_summary
 from polgp.report.cells import label
+from polgp.terms import Anova
 
 _MOST_LISTED_LEVELS = 20
 _LATENT_NAMES = {"laplace": "Laplace", "ep": "EP", "vi": "VI"}
@@ -89,16 +91,24 @@ def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -
     return effects
 
 
-def expected_outcomes(fitted: Fitted) -> tuple[Array, float]:
-    """Each observation's expected outcome, and the effective degrees of freedom."""
-    posterior, total = fitted.posterior, np.zeros(len(fitted.model.offset))
+def _explained(fitted: Fitted) -> float:
+    """The share of the outcome's squared deviations. Each category of a multinomial has its own."""
+    posterior, model, total = fitted.posterior, fitted.model, np.zeros(1)
     for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
-        family = fitted.model.family_at(conditional.theta)
-        mean = conditional.fitted
-        variance = 0 * mean if fitted.model.absorbed else conditional.variances
-        for part in chunks(len(total), 32):
-            total[part] += weight * family.expected_outcome(mean[part], variance[part])
-    return total, posterior.mode.solver.freedom
+        family, mean = family_of(conditional), fitted_means(conditional)
+        if isinstance(family, Multinomial):
+            total = total + weight * family.values_on("response", mean).T
+            continue
+        plain = model.absorbed or model.stacking
+        variance = family.no_variance(mean) if plain else conditional.variances
+        parts = [family.expected_outcome(mean[p], variance[p]) for p in chunks(len(mean), 32)]
+        total = total + weight * np.concatenate(parts)
+    y, precision = model.outcomes.observed, model.outcomes.precision
+    y = model.family.observed_shares(model.outcomes) if isinstance(model.family, Multinomial) else y
+    weights = model.weights if precision is None else precision
+    weights = weights / weights.sum()
+    spread = np.sum(weights @ (y - weights @ y) ** 2)
+    return float(1 - np.sum(weights @ (y - total) ** 2) / spread) if spread else np.nan
 
 
 def _header(fitted: Fitted) -> list[tuple[str, str]]:
@@ -106,20 +116,20 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
     outcome = response.name
     if model.family.outcome == "binary" and response.trials is None:
         outcome += f" ({label(response.levels[1])} = 1)" * (label(response.levels[1]) != "1")
-    elif model.family.n_responses > 1:
+    elif model.family.outcome == "ordinal":
         outcome += f" ({' < '.join(map(label, response.levels))})"
-    expected, freedom = expected_outcomes(fitted)
-    y, precision = model.outcomes.observed, model.outcomes.precision
-    weights = model.weights if precision is None else precision
-    weights = weights / weights.sum()
-    total = weights @ (y - weights @ y) ** 2
-    explained = 1 - weights @ (y - expected) ** 2 / total if total else np.nan
-    smooths = [smooth for term in fitted.design.terms for smooth in term.smooths]
-    kernels = dict.fromkeys(smooth.kernel or options.kernel for smooth in smooths)
+    explained, freedom = _explained(fitted), fitted.posterior.mode.solver.freedom
+    kernels = dict.fromkeys(
+        "anova"
+        if isinstance(kernel, Anova)
+        else smooth.kernel or options.kernel.replace("auto", "se")
+        for term, kernel in zip(fitted.design.terms, model.kernels, strict=True)
+        for smooth in term.smooths
+    )
     continuous = model.family.outcome == "continuous"
     header = [
         ("Outcome", outcome),
-        ("Rows used", f"{len(y):,}"),
+        ("Rows used", f"{len(model.offset):,}"),
         ("Family", options.family + ("" if continuous else f" ({options.link})")),
         ("Rows dropped", f"{fitted.design.n_dropped:,}"),
         ("Mean", options.mean),
@@ -141,6 +151,9 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         "Absorbed": ", ".join(f"{effect.label} ({effect.n_levels:,})" for effect in effects),
         "Weights": options.weights and options.weights + weights_type,
         "Noise": options.noise,
+        "Parallel lines": "" if options.parallel else "no",
+        "Certain zeros": options.zero,
+        **options.parameters,
         "Monotone": monotone,
     }
     return header + [(name, value) for name, value in extra.items() if value]
@@ -172,7 +185,7 @@ def _method(fitted: Fitted) -> str:
 
 
 def _hyperparameters(fitted: Fitted, alpha: float) -> pd.DataFrame:
-    space, (weights, values) = fitted.model.space, fitted.hyperparameter_draws()
+    space, (weights, values) = fitted.posterior.model.space, fitted.hyperparameter_draws()
     columns = {}
     if len(weights) > 1 and values.size:
         tails = [alpha / 2, 1 - alpha / 2]

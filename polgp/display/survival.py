@@ -32,7 +32,7 @@ def survival_curves(fitted: Fitted, by: Any, scale: str, alpha: float, ax: Any) 
     """The average of the rows' curves in each subgroup, for as long as it was followed."""
     spells, times, alpha = fitted.design.spells, fitted.response.times, checks.significance(alpha)
     assert spells is not None and times is not None
-    if checks.scale(scale) != "response" or fitted.asked != Asked():
+    if fitted.check_scale(scale) != "response" or fitted.asked != Asked():
         raise OptionError(
             f"plot({spells.time!r}) draws survival at every time. Leave out scale=, time= and "
             "horizon=."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from polgp.effects.response import (
     response_family,
     set_values,
 )
+from polgp.effects.several import SeveralAt
 from polgp.fitting import Fitted
 from polgp.kernels import Points
 from polgp.latent.conditional import Conditional
@@ -63,8 +64,17 @@ def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
     """The categories that each get a response of their own, if any do; or the times."""
     if fitted.asked.several:
         return fitted.asked.times
-    several = fitted.model.family.n_responses > 1 and scale == "response"
-    return fitted.response.levels if several else ()
+    return fitted.response.levels if fitted.model.family.responses_on(scale) > 1 else ()
+
+
+def responder(
+    fitted: Fitted, lens: Lens, scale: str, sketched: bool = False
+) -> Callable[[Functional], ResponseAt | SeveralAt]:
+    """What gives the quantity on a scale at a chunk of rows."""
+    if fitted.model.stacking:
+        return partial(SeveralAt, lens.conditional, scale)
+    family = response_family(fitted, lens.conditional, scale)
+    return partial(ResponseAt, lens, family, sketched=sketched)
 
 
 @dataclass(eq=False)
@@ -125,10 +135,11 @@ class Averages:
         """Where a cell's averages begin in its block."""
         return cell * slab.population.n_groups * self.responses
 
-    def _averaging(self, slab: Slab, part: slice) -> Callable[[Array], Matrix]:
-        """From values (responses, rows) to the matrix that averages the rows, each times those."""
+    def _averaging(self, slab: Slab, part: slice, width: int = 1) -> Callable[[Array], Matrix]:
+        """From values (responses, rows) to the matrix that averages the rows, each times those.
+        Each row comes `width` times."""
         population, own = slab.population, slice(slab.start + part.start, slab.start + part.stop)
-        weights, group = population.weights[own], population.group[own]
+        weights, group = population.weights[own].repeat(width), population.group[own].repeat(width)
         shape = (population.n_groups * self.responses, len(weights))
         if shape[0] <= _DENSE_SUMS:
             shares = (weights * (group == np.arange(population.n_groups)[:, None]))[:, None]
@@ -142,32 +153,34 @@ class Averages:
     def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
         """The posterior means, and the linear functionals that carry the uncertainty."""
         conditional = lens.conditional
-        family = response_family(self.fitted, conditional, self.scale)
+        width = conditional.model.family.width
         means = [np.zeros(count) for count in self.counts]
         batch = [Sums(conditional, count) for count in self.counts]
         for slab in self._slabs():
             # A sketch's errors cancel only in a long average, so the smallest group decides.
             sketched = suits_a_sketch(lens.spread or conditional, slab.population.smallest_group)
+            respond = responder(self.fitted, lens, self.scale, sketched)
             for part in conditional.chunks(len(slab.value.rows)):
-                response = ResponseAt(lens, family, slab.value.part(part), sketched)
+                response = respond(slab.value.part(part))
                 averaging, adder = self._averaging(slab, part), Adder(response.base)
+                summing = averaging if width == 1 else self._averaging(slab, part, width)
                 for block, cell, change in slab.uses:
                     mean, parts = response(change and change.part(part))
                     first, averages = self._first(slab, cell), averaging(mean).sum(axis=1)
                     means[block][first : first + len(averages)] += averages
                     for projection, values in parts:
-                        adder.add(batch[block], projection, averaging(values), first)
+                        adder.add(batch[block], projection, summing(values), first)
                     advance(mean.shape[1])
                 adder.finish()
         return np.concatenate(means), batch
 
     def row_values(self, lens: Lens) -> list[Array]:
         """For each block, what is averaged: (cells, responses, rows)."""
-        family = response_family(self.fitted, lens.conditional, self.scale)
+        respond = responder(self.fitted, lens, self.scale)
         values = [np.empty((len(b.cells), self.responses, len(b.population))) for b in self.blocks]
         for slab in self._slabs():
             for part in lens.conditional.chunks(len(slab.value.rows)):
-                response = ResponseAt(lens, family, slab.value.part(part))
+                response = respond(slab.value.part(part))
                 own = slice(slab.start + part.start, slab.start + part.stop)
                 for block, cell, change in slab.uses:
                     values[block][cell, :, own] = response(change and change.part(part)).mean
@@ -179,7 +192,7 @@ class Averages:
         posterior = self.fitted.posterior
         if self.n_rows > _MOST_SIMULATED_ROWS or (self.linear and not posterior.states):
             return None
-        if posterior.wider:
+        if posterior.wider or self.fitted.model.stacking:
             return None
         slabs, draws = list(self._slabs()), []
         step = max(2 * KEPT_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), 20)
@@ -242,7 +255,7 @@ class Coefficients:
         return Lens(self.posterior.mode, self.posterior.mode)
 
     def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
-        x = self.fitted.model.rows.points.x[np.zeros(self.n_rows, dtype=np.intp)]
+        x = lens.conditional.model.rows.points.x[np.zeros(self.n_rows, dtype=np.intp)]
         identity, sums = np.eye(self.n_rows), Sums(lens.conditional, self.n_rows)
         adder = Adder(Projection(lens.conditional, Rows(Points(x, np.zeros_like(x)), identity)))
         adder.add(sums, adder.base, sparse.csc_array(identity))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polgp.effects.window import describe
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.posterior.survey import Strata
 from polgp.report.cells import label
 
@@ -22,12 +22,16 @@ def quantity(fitted: Fitted, scale: str) -> str:
     """What a prediction on this scale is a prediction of."""
     response, family = fitted.response, fitted.model.family
     if fitted.design.spells:
-        return describe(fitted, checks.scale(scale))
+        return describe(fitted, fitted.check_scale(scale))
     name = response.name
+    if own := family.caption(fitted.check_scale(scale), name):
+        return own
     if family.outcome == "binary":
         success = label(response.levels[1])
         name = f"P({success})" if response.trials is not None else f"P({name} = {success})"
-    if checks.scale(scale) == "response":
+    if scale == "response":
+        if response.counts is not None:
+            return "P(outcome)"
         return f"P({name} = outcome)" if family.n_responses > 1 else name
     if family.n_responses > 1:
         return f"latent {name}"

@@ -17,6 +17,7 @@ from polgp.effects.deviations import (
     term_inputs,
 )
 from polgp.effects.population import distinct, read_rows, select
+from polgp.effects.predictions import check_single
 from polgp.effects.response import encode
 from polgp.effects.samples import population_sample
 from polgp.effects.split import split_kernel
@@ -55,6 +56,7 @@ def decompose(
     fitted: Fitted, frame: pd.DataFrame | None, seed: int, split: bool = False
 ) -> dict[str, Component]:
     """At the frame's rows, or at those that the terms are centred on. They sum to f."""
+    check_single(fitted, "Taking f apart")
     design, split = fitted.design, _splits(fitted, split)
     encoded = [encode(design, part) for part in (centring_frame(fitted), frame) if part is not None]
     rows, reference = Rows.stack([part.rows for part in encoded]), slice(0, len(encoded[0].rows))

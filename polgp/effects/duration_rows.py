@@ -15,6 +15,7 @@ from polgp.effects.averages import Advance, CellBatch
 from polgp.effects.captions import quantity
 from polgp.effects.contrasts import Contrast
 from polgp.effects.durations import DurationAverages
+from polgp.effects.joint_predictions import JointPrediction
 from polgp.effects.margins import cells_of
 from polgp.effects.population import Population
 from polgp.effects.predictions import Prediction, bounded_interval
@@ -65,6 +66,8 @@ def martingale_residuals(fitted: Fitted) -> pd.Series:
 
 
 def prediction_of(fitted: Fitted, newdata: Any, scale: str) -> Prediction:
+    if fitted.model.stacking:
+        return JointPrediction(fitted, newdata, scale)
     return (DurationPrediction if fitted.design.spells else Prediction)(fitted, newdata, scale)
 
 

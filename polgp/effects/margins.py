@@ -22,6 +22,7 @@ from polgp.effects.support import extrapolations
 from polgp.effects.target import Draw, read_target
 from polgp.effects.ties import tied_columns
 from polgp.fitting import Fitted, checks
+from polgp.latent.stacked import parts_of
 from polgp.report.cells import STATISTICS
 
 # A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
@@ -45,6 +46,7 @@ def marginal_effects(
 ) -> tuple[Effects, list[str]]:
     """Returns also the warnings about extrapolation, which are among the notes too."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
+    variables = fitted.variables_on(scale) if variables is None else variables
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values)
     title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
     draw = read_target(fitted, selection, target, newdata)
@@ -72,6 +74,9 @@ def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
     names, nobs = fitted.design.coefficients, fitted.nobs
     labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
     shown = sparse.eye_array(len(fitted.design.columns), format="csr")[fitted.design.shown]
+    if (stacking := fitted.model.stacking) and parts_of(fitted.model)[0].centred:
+        centring = np.eye(stacking.size) - 1 / stacking.size
+        shown = sparse.kron(centring, sparse.eye_array(len(names) // stacking.size), "csr")
     source = Estimand(Coefficients(fitted), shown)
     return Effects(labels, source, "Trend coefficients", fitted.response.name, "link", nobs, alpha)
 

@@ -20,6 +20,7 @@ from polgp.fitting.assemble import value_rows
 from polgp.kernels import Points
 from polgp.latent.model import distinct_rows
 from polgp.linalg import chunks, members
+from polgp.posterior.arguments import means_at
 from polgp.terms.basis import Rows
 
 MOST_SUBGROUPS = 1_000
@@ -76,7 +77,8 @@ class Population:
         design, scores = fitted.design, []
         for part in chunks(len(self), len(design.columns) // 16):
             encoded = design.encode(self.frame.iloc[part])
-            scores.append(fitted.posterior.mode.mean(value_rows(encoded)) + encoded.offset)
+            means = means_at(fitted.posterior.mode, value_rows(encoded), encoded.offset)
+            scores.append(means.reshape(len(means), -1)[:, 0])
         return self.systematic(each, np.concatenate(scores))
 
     def systematic(self, each: int, score: Array | None = None) -> Population:

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit, logit, ndtri
 
 from polgp.arrays import Array
+from polgp.design.wording import listing
 from polgp.effects.averages import response_levels
 from polgp.effects.population import read_rows
 from polgp.effects.response import Functional, encode, is_linear
@@ -39,7 +40,7 @@ class Prediction:
     """The posterior of the mean at some rows. It never uses the sandwich."""
 
     def __init__(self, fitted: Fitted, newdata: Any, scale: str) -> None:
-        checks.scale(scale)
+        fitted.check_scale(scale)
         self._fitted, self._in_sample = fitted, newdata is None
         self._data, self._frame, self._rows = read_rows(fitted, newdata)
         self._scale, self._linear = scale, is_linear(fitted, scale)
@@ -86,18 +87,19 @@ class Prediction:
         out[self._rows] = values.T
         return out
 
+    def _mean(self) -> Array:
+        """(responses, complete rows)."""
+        pairs = zip(self._latents(not self._linear), self._fitted.posterior.weights, strict=True)
+        return sum((weight * self._response(*latent)[0] for latent, weight in pairs), np.zeros(1))
+
     @cached_property
     def predicted_mean(self) -> pd.Series | pd.DataFrame:
         """What `predict` returns."""
-        mean = np.zeros((len(self._levels) or 1, len(self._rows)))
-        latents = self._latents(not self._linear) if len(self._rows) else ()
-        for latent, weight in zip(latents, self._fitted.posterior.weights, strict=False):
-            mean += weight * self._response(*latent)[0]
+        mean = self._mean() if len(self._rows) else np.zeros((len(self._levels) or 1, 0))
         if self._levels:
             return pd.DataFrame(self._padded(mean), self._data.index, list(self._levels))
-        return pd.Series(
-            self._padded(mean)[:, 0], self._data.index, name=self._fitted.response.name
-        )
+        name = self._fitted.response.name if self._scale in ("response", "link") else self._scale
+        return pd.Series(self._padded(mean)[:, 0], self._data.index, name=name)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean with its standard error and interval, and an interval for a new observation.
@@ -154,7 +156,7 @@ class Prediction:
         """With trials that are missing where new data do not give them."""
         fitted, data = self._fitted, self._data.iloc[self._rows]
         trials = None if fitted.response.trials is None else fitted.trials(data)
-        return fitted.outcomes(data, np.zeros(len(data)), trials)
+        return fitted.outcomes(data, Outcomes(np.zeros(len(data)), trials))
 
     def _observed(self, latent: Mixture, families: list[Likelihood], tail: float) -> Array:
         outcomes, family = self._outcomes, families[0]
@@ -163,7 +165,10 @@ class Prediction:
             return latent._replace(variances=latent.variances + noise).quantile(tail)
         # Other mixtures are summarised by their mean and variance.
         family = family.at(latent.weights @ np.array([own.values for own in families]))
-        mean, variance = latent.mean, latent.variance
+        return self._quantiles(family, latent.mean, latent.variance, tail)
+
+    def _quantiles(self, family: Likelihood, mean: Array, variance: Array, tail: float) -> Array:
+        outcomes = self._outcomes
         trials = np.ones(len(mean)) if outcomes.trials is None else outcomes.trials
         further = 0 if outcomes.further is None else outcomes.further.sum(axis=(0, 1))
         known = np.isfinite(trials + further)
@@ -173,6 +178,15 @@ class Prediction:
         return out / trials
 
 
+def check_single(fitted: Fitted, what: str) -> None:
+    if fitted.model.stacking:
+        raise OptionError(
+            f"{what} needs one latent function, and {fitted.options.joint_causes[0]} has several. "
+            f"Use plot(), predict() or ame().draws(), with scale= one of "
+            f"{listing(fitted.model.family.scales)}."
+        )
+
+
 def check_proper(fitted: Fitted) -> None:
     if fitted.design.absorbed:
         raise OptionError("Absorbed effects have a flat prior, so prior=True has nothing to show.")
@@ -180,6 +194,7 @@ def check_proper(fitted: Fitted) -> None:
 
 def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, seed: int) -> Array:
     """Joint draws of f plus offset, (draws, rows). The prior is at the fitted hyperparameters."""
+    check_single(fitted, "Drawing f")
     count, prior = checks.whole("draws", count, 1), checks.flag("prior", prior)
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
     if count * len(frame) > MOST_DRAWN_VALUES:

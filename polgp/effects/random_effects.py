@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from polgp.design import WrittenTerm
+from polgp.design.joining import prefixed
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.linalg import row_dot
@@ -35,7 +35,7 @@ def random_effects(fitted: Fitted, alpha: float) -> pd.DataFrame:
         Mixture(fitted.posterior.weights, *map(np.array, zip(*own, strict=True)))
         for own in found.values()
     )
-    tables = [_table(fitted, *pair, alpha) for pair in zip(terms.values(), mixtures, strict=True)]
+    tables = [_table(fitted, *pair, alpha) for pair in zip(terms, mixtures, strict=True)]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -61,7 +61,9 @@ def own_slope_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
     ]
 
 
-def _table(fitted: Fitted, term: WrittenTerm, mixture: Mixture, alpha: float) -> pd.DataFrame:
+def _table(fitted: Fitted, number: int, mixture: Mixture, alpha: float) -> pd.DataFrame:
+    term, stacking = fitted.design.terms[number], fitted.model.stacking
+    prefix = stacking.names[stacking.of_term[number]] if stacking else ""
     assert term.group is not None
     coder = fitted.design.recipe.sources[term.group].factor.coder
     assert coder is not None
@@ -70,7 +72,9 @@ def _table(fitted: Fitted, term: WrittenTerm, mixture: Mixture, alpha: float) ->
         {
             "grouping": fitted.design.inputs[term.group].name,
             "group": pd.Series(np.tile(levels, len(term.coefficients))).infer_objects(),
-            "term": np.repeat([own.name for own in term.coefficients], len(levels)),
+            "term": np.repeat(
+                [prefixed(prefix, own.name) for own in term.coefficients], len(levels)
+            ),
             "estimate": mixture.mean,
             "std_error": np.sqrt(mixture.variance),
             "conf_low": mixture.quantile(alpha / 2),

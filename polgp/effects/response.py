@@ -98,14 +98,15 @@ def lenses(fitted: Fitted, at_mode: bool = False) -> Iterator[Lens]:
     """
     learned, wide, model = fitted.posterior, fitted.effect_posterior, fitted.model
     plain = len(model.kernels) == 1 if wide is not learned else fitted.is_survey_glm
-    plain = (plain or bool(model.absorbed)) and model.latent == "laplace"
+    plain = (plain or bool(model.absorbed or model.stacking)) and model.latent == "laplace"
     both = zip(wide.components(), learned.components(), strict=True)
     for conditional, own in [(wide.mode, learned.mode)] if at_mode else both:
         yield Lens(conditional, None if plain else conditional if wide is learned else own)
 
 
 def is_linear(fitted: Fitted, scale: str) -> bool:
-    return scale == "link" or fitted.model.family.link.name == "identity"
+    """Whether the quantity is f itself, or at least has no bounds."""
+    return fitted.model.family.range_on(scale) == "continuous"
 
 
 def response_family(fitted: Fitted, conditional: Conditional, scale: str) -> Likelihood | None:
@@ -149,6 +150,10 @@ class ResponseAt:
     @cached_property
     def _at_base(self) -> Array:
         return self._expected(self.base, self.offset)
+
+    def variance(self, parts: list[tuple[Projection, Array]]) -> Array:
+        """Of each response and row, for a sum of `Linearised.parts`."""
+        return sum((a * b * p.covariance(q) for p, a in parts for q, b in parts), np.zeros(1))
 
     def __call__(self, change: Change | None) -> Linearised:
         own = self.base if change is None else Moved(self.base, change.move)

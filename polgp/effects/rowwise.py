@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polgp.arrays import Array
-from polgp.effects.averages import Advance, response_levels
+from polgp.effects.averages import Advance, responder, response_levels
 from polgp.effects.contrasts import Contrast, read_contrasts
 from polgp.effects.duration_rows import row_moments
 from polgp.effects.heaps import unidentified_slopes
@@ -22,8 +22,8 @@ from polgp.effects.response import (
     encode_change,
     is_linear,
     lenses,
-    response_family,
 )
+from polgp.effects.several import SeveralAt
 from polgp.effects.ties import tied_columns
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
@@ -37,9 +37,10 @@ def row_effects(
     fitted: Fitted, variables: Any, newdata: Any, scale: str, values: Any, alpha: float
 ) -> tuple[pd.DataFrame, list[str]]:
     """Returns also the warnings about slopes that are not identified."""
-    checks.scale(scale)
+    fitted.check_scale(scale)
     z = -ndtri(checks.significance(alpha) / 2)
     selection, outcomes = select(fitted, newdata, None, None), response_levels(fitted, scale)
+    variables = fitted.variables_on(scale) if variables is None else variables
     contrasts = read_contrasts(fitted, selection.population, variables, "reference", values)
     index, frame = read_rows(fitted, newdata)[0].index, selection.population.frame
     count = len(index) * sum(len(c.labels) for c in contrasts) * (len(outcomes) or 1)
@@ -85,9 +86,9 @@ def _moments(
         # Running sums about the first component's mean, so that no digits cancel.
         total, origin = np.zeros(1), None
         for weight, lens in zip(posterior.weights, lenses(fitted), strict=True):
-            parts, family = [], response_family(fitted, lens.conditional, scale)
+            parts, respond = [], responder(fitted, lens, scale)
             for part in lens.conditional.chunks(len(own)):
-                response = ResponseAt(lens, family, value.part(part))
+                response = respond(value.part(part))
                 parts.append(_chunk(response, [c and c.part(part) for c in changes], contrast))
                 advance(parts[-1].shape[-1])
             mean, variance = np.concatenate(parts, axis=-1)
@@ -97,13 +98,14 @@ def _moments(
     return np.concatenate(found, axis=-1)
 
 
-def _chunk(response: ResponseAt, changes: list[Change | None], contrast: Contrast) -> Array:
+def _chunk(
+    response: ResponseAt | SeveralAt, changes: list[Change | None], contrast: Contrast
+) -> Array:
     base = response(changes[contrast.pairs[0][0] if contrast.pairs else 0])
     negative = [(projection, -values) for projection, values in base.parts]
     others = (response(changes[high]) for _, high in contrast.pairs)
     effects = (Linearised(other.mean - base.mean, other.parts + negative) for other in others)
     moments = [
-        (mean, sum(a * b * p.covariance(q) for p, a in parts for q, b in parts))
-        for mean, parts in (effects if contrast.pairs else [base])
+        (mean, response.variance(parts)) for mean, parts in (effects if contrast.pairs else [base])
     ]
     return np.array(moments).swapaxes(0, 1)

@@ -107,7 +107,8 @@ def sampling_covariance(own: Matrix, draw: Draw) -> Array:
 def refits_replicates(fitted: Fitted) -> bool:
     """A linear model is fitted again to each replicate, as survey software does."""
     survey = fitted.survey
-    return isinstance(survey, Replicates) and fitted.is_survey_glm and survey.ratios.min() >= 0
+    plain = fitted.is_survey_glm and not fitted.model.stacking
+    return isinstance(survey, Replicates) and plain and survey.ratios.min() >= 0
 
 
 def replicate_deviations(averages: Averages | Coefficients, draw: Draw | None) -> Array:

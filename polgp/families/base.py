@@ -24,6 +24,7 @@ class Outcomes:
     further: Array | None = None
     precision: Array | None = None  # a Gaussian row's variance is σ² over this
     frequency: Array | None = None  # how many identical observations a row stands for
+    counts: Array | None = None  # (categories, rows), where y is the sum of their positions
 
     @property
     def copies(self) -> Array | float:
@@ -97,11 +98,12 @@ class Likelihood:
     further: tuple[str, ...] = ()  # names of the latent functions beside f
 
     name: ClassVar[str]
-    outcome: ClassVar[str]  # "continuous", "binary", "share", "count" or "ordinal"
+    outcome: ClassVar[str]  # "continuous", "binary", "share", "count", "ordinal" or "nominal"
     reads: ClassVar[str] = ""  # a wider kind of outcome that it accepts, if any
     links: ClassVar[tuple[str, ...]]
     gaussian: ClassVar[bool] = False  # the sites are exact
     log_concave: ClassVar[bool] = True
+    stacked: ClassVar[bool] = False  # see `latent.stacking`
     may_model: ClassVar[tuple[str, ...]] = ()  # what `further` may hold
 
     def at(self, values: Array) -> Self:
@@ -115,6 +117,27 @@ class Likelihood:
     def n_responses(self) -> int:
         """The quantities predicted for a row: its mean, or each category's probability."""
         return 1
+
+    @property
+    def width(self) -> int:
+        """How many consecutive observations its density couples, if it is `stacked`."""
+        return 1
+
+    @property
+    def scales(self) -> tuple[str, ...]:
+        """What scale= may be."""
+        return "response", "link"
+
+    def responses_on(self, scale: str) -> int:
+        return self.n_responses if scale == "response" else 1
+
+    def range_on(self, scale: str) -> str:
+        """The kind of outcome whose bounds the quantity on a scale has."""
+        return self.outcome if scale == "response" else "continuous"
+
+    def caption(self, scale: str, outcome: str) -> str | None:
+        """The words for the quantity on a scale, if not the usual ones."""
+        return None
 
     def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
         """Whether the mean fixes a variance that real outcomes can exceed."""
@@ -154,6 +177,9 @@ class Likelihood:
         """What `Outcomes.observed` is expected to be when f is N(mean, variance)."""
         responses = self.expected(mean, variance)[0]
         return responses[0] if len(responses) == 1 else np.arange(len(responses)) @ responses
+
+    def no_variance(self, f: Array) -> Array:
+        return np.zeros_like(f)
 
     def response(self, f: Array) -> tuple[Array, Array]:
         """The response and its slope at known f, each of shape (responses, *f.shape)."""

@@ -9,6 +9,13 @@ from polgp.families.links import Sigmoid, log_derivatives
 _FAR = 1e3  # stands for the infinite outer cutpoints
 
 
+def interval_log_probability(link: Sigmoid, low: Array, high: Array) -> Array:
+    flip = low + high > 0  # by symmetry work in the left tail, where F keeps its digits
+    larger = link.log_cdf(np.where(flip, -low, high))
+    smaller = link.log_cdf(np.where(flip, -high, low))
+    return larger + np.log(-np.expm1(smaller - larger))
+
+
 class Ordinal(Likelihood):
     """P(y ≤ k) = F(cutpoint[k] − f). The response is each category's probability.
 
@@ -39,10 +46,7 @@ class Ordinal(Likelihood):
         """The ends of y's interval relative to f, and the log of its probability."""
         cuts, y = np.array([-_FAR, *self.values, _FAR]), outcomes.y.astype(int)
         low, high = cuts[y] - f, cuts[y + 1] - f
-        flip = low + high > 0  # by symmetry work in the left tail, where F keeps its digits
-        larger = self.link.log_cdf(np.where(flip, -low, high))
-        smaller = self.link.log_cdf(np.where(flip, -high, low))
-        return low, high, larger + np.log(-np.expm1(smaller - larger))
+        return low, high, interval_log_probability(self.link, low, high)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         return self._interval(outcomes, f)[2]

@@ -21,10 +21,6 @@ def flag(argument: str, value: Any) -> bool:
     return choice(argument, value, (True, False))
 
 
-def scale(value: Any) -> str:
-    return choice("scale", value, ("response", "link"))
-
-
 def whole(argument: str, value: Any, least: int, most: float = np.inf) -> int:
     if (
         isinstance(value, bool)

@@ -7,6 +7,7 @@ from polgp.errors import OptionError
 from polgp.fitting.anova import OWN_KEYS
 from polgp.fitting.options import Options
 from polgp.hyper.search import FEW_RESIDUALS
+from polgp.posterior.arguments import source_of
 from polgp.posterior.posterior import Posterior
 
 _STATIONARY_DEFAULTS = {
@@ -48,12 +49,12 @@ def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list
     """Robust where the likelihood's own variance is in doubt. Returns also any note on that."""
     if options.cov_type != "auto":
         return options, []
-    model, robust, notes = posterior.model, options.method != "mcmc", []
+    model, robust, notes = source_of(posterior.model), options.method != "mcmc", []
     if model.is_quasi and not options.monotone:  # there is no likelihood to trust instead
         return replace(options, cov_type="robust"), []
     # Robust errors would be no safer than a model of the noise, nor keep within a constraint.
     robust &= options.is_sampled or not (options.further or options.monotone)
-    if robust and not (options.is_sampled or model.family.gaussian):
+    if robust and not (options.is_sampled or options.family == "gaussian"):
         robust = model.family.may_be_overdispersed(model.outcomes)
         if (
             robust

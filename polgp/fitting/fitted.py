@@ -15,12 +15,14 @@ from polgp.design.columns import is_missing
 from polgp.design.frames import complete_rows
 from polgp.errors import PolgpWarning
 from polgp.families import Outcomes
+from polgp.fitting import checks
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
 from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
 from polgp.latent.predictor import Predictor
+from polgp.posterior.arguments import source_of
 from polgp.posterior.posterior import Posterior
 from polgp.posterior.sandwich import Sandwich
 from polgp.posterior.survey import Survey
@@ -57,6 +59,8 @@ class Fitted:
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()  # what the summary says of choices that the data decided
     survey: Survey | None = None
+    # Where `design` joins those of several latent functions: each formula's own, by its prefix.
+    written: dict[str, Design] = field(default_factory=dict)
     asked: Asked = _BY_DEFAULT  # other than the default only for the length of one call
 
     def __getstate__(self) -> dict[str, Any]:
@@ -64,7 +68,19 @@ class Fitted:
 
     @property
     def model(self) -> Model:
-        return self.posterior.model
+        """With an observation for each of the user's rows. The posterior's may be stacked."""
+        return source_of(self.posterior.model)
+
+    def check_scale(self, scale: Any) -> str:
+        return checks.choice("scale", scale, self.model.family.scales)
+
+    def variables_on(self, scale: str) -> list[str] | None:
+        """The predictors of the quantity on a scale, if it has a formula of its own."""
+        of_counts = self.options.zero is not None and scale in ("count", "link")
+        own = self.written.get("" if of_counts else self.check_scale(scale))
+        if own is None:
+            return None
+        return [name for name, variable in own.variables.items() if variable.role == "predictor"]
 
     @property
     def response(self) -> Response:
@@ -169,10 +185,10 @@ class Fitted:
             trials[known] = self.design.read_response(data[known]).trials
         return trials
 
-    def outcomes(self, data: pd.DataFrame, y: Array, trials: Array | None = None) -> Outcomes:
-        """What the likelihood needs to know about these rows of the user's."""
+    def outcomes(self, data: pd.DataFrame, known: Outcomes) -> Outcomes:
+        """With all else that the likelihood needs to know about these rows of the user's."""
         further = [other._moments(data) for other in self.further.values()]
-        return Outcomes(y, trials, precision=self._precision(data)).given(further)
+        return replace(known, precision=self._precision(data), frequency=None).given(further)
 
     def _moments(self, data: pd.DataFrame) -> tuple[Array, Array]:
         """The mean and variance of f, or NaN where a row is incomplete."""

@@ -90,7 +90,7 @@ def search(
             searched_rows=lesson.rows if lesson.rows < len(kept) else None,
         )
     excess = 1.0 if model.is_quasi else final.overdispersion / model.overdispersion
-    notes = _notes(len(model.offset) - len(kept), excess)
+    notes = search_notes(len(model.offset) - len(kept), excess)
     return Search(mode, None if teacher is model else Teacher(taught, lesson, shared), notes)
 
 
@@ -123,7 +123,7 @@ def search_jointly(
     return [found[index] for index in range(len(designs))]
 
 
-def _notes(copies: int, overdispersion: float) -> tuple[str, ...]:
+def search_notes(copies: int, overdispersion: float) -> tuple[str, ...]:
     notes = []
     if copies:
         notes.append(

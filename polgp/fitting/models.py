@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from polgp.arrays import Mask
+from polgp.arrays import Array, Mask
 from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
 from polgp.design.wording import suggest
 from polgp.errors import OptionError
-from polgp.families import FAMILIES, LINKS, Outcomes
+from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
 from polgp.fitting.assemble import assemble, effective_weights
 from polgp.fitting.fitted import OVERDISPERSION, Fitted
 from polgp.fitting.options import Options
@@ -55,8 +55,8 @@ def build_designs(
     return design, further
 
 
-def mean_model(design: Design, options: Options) -> Model:
-    """The model of f. Its outcomes still lack any further latent functions."""
+def read_outcomes(design: Design, options: Options) -> tuple[Likelihood, Outcomes, Array]:
+    """The family that the call names, what it is told of each row, and the rows' weights."""
     response = design.response
     assert response is not None
     family = FAMILIES[options.family](
@@ -68,11 +68,26 @@ def mean_model(design: Design, options: Options) -> Model:
     )
     weights = np.ones(len(design.data)) if frequency is None else frequency
     weights = weights if sampling is None else effective_weights(sampling)
-    outcomes = Outcomes(response.values, response.trials, precision=precision, frequency=frequency)
-    fixed = _keys_of("", options, options.hyperparameters)
-    excess = fixed.pop(OVERDISPERSION, 1.0) if family.may_be_overdispersed(outcomes) else 1.0
+    outcomes = Outcomes(
+        response.values, response.trials, None, precision, frequency, response.counts
+    )
+    return family, outcomes, weights
+
+
+def given_overdispersion(options: Options) -> float:
+    excess = options.hyperparameters.get(OVERDISPERSION, 1.0)
     if excess <= 0:
         raise OptionError(f"hyperparameters[{OVERDISPERSION!r}] must be positive, not {excess!r}.")
+    return float(excess)
+
+
+def mean_model(design: Design, options: Options) -> Model:
+    """The model of f. Its outcomes still lack any further latent functions."""
+    family, outcomes, weights = read_outcomes(design, options)
+    fixed = _keys_of("", options, options.hyperparameters)
+    excess = given_overdispersion(options)
+    if family.may_be_overdispersed(outcomes):
+        fixed.pop(OVERDISPERSION, None)
     own = replace(options, hyperparameters=fixed, priors=_keys_of("", options, options.priors))
     clusters = cluster_codes(design.data, options)
     model = assemble(design, own, family, outcomes, weights, clusters)

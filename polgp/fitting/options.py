@@ -1,6 +1,6 @@
 """The arguments of `gp`, checked alone and in combination before anything is computed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,21 @@ class Options:
     replicates: tuple[str, ...] = ()
     replicate_scale: Any = None
     kernel_cause: str = ""  # what in the call made kernel="auto" the squared exponential
+    parallel: bool = True
+    zero: str | None = None
+    parameters: dict[str, str] = field(default_factory=dict)
+    start: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def joint_causes(self) -> list[str]:
+        """What in the call asks for several latent functions that one posterior couples."""
+        causes = {
+            "family='multinomial'": self.family == "multinomial",
+            "parallel=False": not self.parallel,
+            "zero=": self.zero is not None,
+            "parameters=": bool(self.parameters),
+        }
+        return [cause for cause, given in causes.items() if given]
 
     @property
     def is_survey(self) -> bool:
@@ -79,6 +94,7 @@ def read_options(**given: Any) -> Options:
         "mean": ("linear", "constant", "zero"),
         "kernel": ("auto", "anova", *PROFILES, "none"),
         "ard": (True, False),
+        "parallel": (True, False),
         "method": ("map", "ml", "integrate", "mcmc"),
         "latent": ("laplace", "ep", "vi"),
         "approx": ("auto", "exact", "lowrank", "hsgp", "vecchia"),
@@ -98,11 +114,14 @@ def read_options(**given: Any) -> Options:
     given["replicate_scale"] = _read_scale(given["replicate_scale"], len(given["replicates"]))
     given["priors"] = checks.mapping("priors", given["priors"], "{'sigma_f': stats.halfnorm()}")
     given["monotone"] = checks.mapping("monotone", given["monotone"], "{'age': 'increasing'}")
+    given["parameters"] = checks.mapping("parameters", given["parameters"], "{'k': '~ gp(age)'}")
+    given["start"] = checks.mapping("start", given["start"], "{'k': -1}")
     options = Options(**given)
     _check_values(options)
     if options.cov_type == "auto" and (options.groups or options.is_survey):
         options = replace(options, cov_type="cluster" if options.groups else "robust")
     _check_combinations(options)
+    _check_joint(options)
     return options
 
 
@@ -151,6 +170,19 @@ def _check_values(options: Options) -> None:
             raise OptionError(f"{argument} must be the name of a column. Put it in the data.")
     if not isinstance(options.noise, str | None):
         raise OptionError(f"noise must be a formula such as '~ gp(x)', not {shown(options.noise)}.")
+    if not isinstance(options.zero, str | None):
+        raise OptionError(f"zero must be a formula such as '~ z', not {shown(options.zero)}.")
+    for name, formula in options.parameters.items():
+        if not (isinstance(name, str) and isinstance(formula, str)):
+            raise OptionError(
+                f"parameters[{name!r}] must be a formula such as '~ 1' or '~ gp(age)', not "
+                f"{shown(formula)}."
+            )
+    for name, value in options.start.items():
+        if name not in options.parameters:
+            raise OptionError(f"start names {name!r}, which parameters= has no formula for.")
+        if not checks.is_number(value):
+            raise OptionError(f"start[{name!r}] must be a finite number, not {shown(value)}.")
     if len(options.groups) > 2:
         raise OptionError(f"groups takes one or two columns, not {len(options.groups)}.")
     for name, value in options.hyperparameters.items():
@@ -243,3 +275,27 @@ def _check_combinations(o: Options) -> None:
     for refused, message in refusals:
         if refused:
             raise OptionError(message)
+
+
+def _check_joint(o: Options) -> None:
+    if not (causes := o.joint_causes):
+        return
+    if not o.parallel and o.family != "ordinal":
+        raise OptionError("parallel=False needs family='ordinal'.")
+    if o.zero is not None and o.family not in ("poisson", "negbinomial"):
+        raise OptionError("zero= needs family='poisson' or 'negbinomial'.")
+    unsuited = {
+        **dict.fromkeys(causes[1:], True),
+        "family='ordinal'": o.parameters and o.family == "ordinal",
+        "Surv()": o.family == "duration",
+        f"mean={o.mean!r}": o.parameters and o.mean != "linear",
+        "noise=": o.noise is not None,
+        f"latent={o.latent!r}": o.latent != "laplace",
+        f"approx={o.approx!r}": o.approx in ("hsgp", "vecchia"),
+        "beta_prior=": o.beta_prior is not None,
+        "interactions=": o.interactions not in ("auto", 0),
+        "monotone= under method='mcmc'": o.monotone and o.method == "mcmc",
+    }
+    for option, given in unsuited.items():
+        if given:
+            raise OptionError(f"{causes[0]} cannot be combined with {option}. Leave one out.")

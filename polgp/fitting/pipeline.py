@@ -1,6 +1,7 @@
 """The steps of a fit, in order."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,9 +23,20 @@ from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.durations import observations, survey_by_piece, timed
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
+from polgp.fitting.joint_checks import (
+    dependence_notes,
+    held_while_sampling,
+    joint_doubts,
+    joint_rising_rows,
+    with_kernels,
+)
+from polgp.fitting.joint_designs import JointDesigns, joint_designs
+from polgp.fitting.joint_model import Latent, joint_model
+from polgp.fitting.joint_search import search_joint
 from polgp.fitting.learning import Search, posterior_at, search_jointly
 from polgp.fitting.models import build_designs, check_further_keys, further_options, mean_model
 from polgp.fitting.options import Options
+from polgp.fitting.parallel import parallel_remarks
 from polgp.fitting.probes import rising_rows
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
 from polgp.fitting.survey import read_survey
@@ -36,9 +48,11 @@ from polgp.hyper.representation import check_group_sizes
 from polgp.hyper.widening import WiderPrior
 from polgp.latent.model import Model
 from polgp.linalg import NotPositiveDefinite
+from polgp.posterior.arguments import source_of
 from polgp.posterior.monotone import constrain_posterior
 from polgp.posterior.posterior import Posterior
 from polgp.runtime import blas_threads, progress_bar
+from polgp.terms.basis import Rows
 
 MOST_SAMPLED_ROWS = 100_000
 
@@ -49,7 +63,11 @@ def fit_formula(
     """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else)."""
     allowed, notes = allowed_rows(data, options)
     options = replace(options, subset=None)
-    design, further = build_designs(formula, data, options, like, allowed)
+    joint = joint_designs(formula, data, options, like, allowed) if options.joint_causes else None
+    if joint is None:
+        design, further = build_designs(formula, data, options, like, allowed)
+    else:
+        design, further = joint.joined.whole, {}
     survey, doubts = None, list[Doubt]()
     if options.family == "duration":
         design, doubts = timed(design, options, like.design if like else None)
@@ -61,14 +79,19 @@ def fit_formula(
         check_labels(design, [*options.groups, *filter(None, [options.strata])])
         for own in further.values():
             check_labels(own)
-    options = with_kernel(options, design)
     if options.method in ("integrate", "mcmc") and len(design.frame) > MOST_SAMPLED_ROWS:
         raise SizeError(
             f"method={options.method!r} takes up to {MOST_SAMPLED_ROWS:,} rows, not "
             f"{len(design.frame):,}. So many rows pin the hyperparameters down: use method='map'."
         )
-    observed = observations(design, options)
-    model = mean_model(observed, options)
+    if joint is None:
+        options = with_kernel(options, design)
+        observed = observations(design, options)
+        model = mean_model(observed, options)
+        fit = partial(_fit, observed, further, model, options)
+    else:
+        model, latents = joint_model(joint, options)
+        fit = partial(_fit_jointly, joint, latents, model, with_kernels(options, latents))
     check_group_sizes(model, [own.name for own in design.inputs])
     for name, own in further.items():
         check_further_keys(name, own, options)
@@ -77,7 +100,7 @@ def fit_formula(
     notes += remarks
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
-            fitted = _fit(observed, further, model, options, bar.update)
+            fitted = fit(bar.update)
         except NotPositiveDefinite as error:
             raise OptionError(
                 "The model cannot be computed at these hyperparameters: the noise is too small "
@@ -98,23 +121,56 @@ def _fit(
 ) -> Fitted:
     found, *others = search_jointly([design, *further.values()], model, options, tick)
     posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
-    doubts += sampling_doubts(posterior) + interpolation_doubts(design, options, posterior.mode)
-    doubts += outlier_doubts(design, model)
-    if design.response is not None:
-        doubts += [Doubt(PolgpWarning, message) for message in design.response.doubts]
-    if any(doubt.category is ConvergenceWarning for doubt in doubts):
-        posterior = replace(posterior, converged=False)
-    if options.monotone:
-        rising = rising_rows(design, model, options.monotone)
-        posterior, verdict = constrain_posterior(posterior, rising, tick)
-        doubts += monotone_doubts(verdict)
-    elif model.is_anova and options.method != "mcmc":
-        posterior = replace(posterior, wider=WiderPrior.about(posterior.mode))
-    fits = {}
+    doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
+    warnings, notes = parallel_remarks(design, options, posterior.mode)
+    fits, doubts = {}, doubts + warnings
     for (name, own), other in zip(further.items(), others, strict=True):
         fits[name] = Fitted(own, further_options(options, name), posterior_at(other.mode))
         for doubt in search_doubts(other.mode, fits[name].options):
             doubts.append(doubt._replace(message=f"{name.title()} model: {doubt.message}"))
+    rising = rising_rows(design, model, options.monotone) if options.monotone else None
+    widens = model.is_anova and rising is None and options.method != "mcmc"
+    wider = WiderPrior.about(posterior.mode) if widens else None
+    fitted = Fitted(design, options, posterior, fits, tuple(doubts), (*found.notes, *notes))
+    return _finished(fitted, rising, wider, tick)
+
+
+def _fit_jointly(
+    designs: JointDesigns, latents: list[Latent], model: Model, options: Options, tick: Tick
+) -> Fitted:
+    design, found = designs.joined.whole, search_joint(model, latents, options, tick)
+    posterior = posterior_at(found.mode)
+    notes = dependence_notes(found.own, source_of(posterior.model))
+    if options.method in ("integrate", "mcmc"):
+        held, note = held_while_sampling(model, options)
+        mode, notes = posterior.mode, notes + note
+        posterior = replace(posterior, mode=mode.of(mode.model.holding(mode.theta, held)))
+        posterior = _sampled(posterior, options, tick)
+    else:
+        posterior = integrate_marked(posterior)
+    doubts = search_doubts(found.mode, options) + joint_doubts(design, latents, found)
+    rising = joint_rising_rows(design, model, latents) if options.monotone else None
+    fitted = Fitted(design, options, posterior, {}, tuple(doubts), (*notes,), None, designs.written)
+    return _finished(fitted, rising, found.wider, tick)
+
+
+def _finished(fitted: Fitted, rising: Rows | None, wider: WiderPrior | None, tick: Tick) -> Fitted:
+    """With its constraint or its wider prior, its kind of errors, and what is said of any fit."""
+    design, options, posterior, model = (
+        fitted.design,
+        fitted.options,
+        fitted.posterior,
+        fitted.model,
+    )
+    doubts = [*fitted.doubts, *sampling_doubts(posterior)]
+    doubts += [Doubt(PolgpWarning, message) for message in fitted.response.doubts]
+    if any(doubt.category is ConvergenceWarning for doubt in doubts):
+        posterior = replace(posterior, converged=False)
+    if rising is not None:
+        posterior, verdict = constrain_posterior(posterior, rising, tick)
+        doubts += monotone_doubts(verdict)
+    elif options.method != "mcmc":
+        posterior = replace(posterior, wider=wider)
     options, notes = with_cov_type(options, posterior)
     if model.is_quasi and model.family.outcome == "count":
         notes.append(
@@ -127,7 +183,8 @@ def _fit(
             f"{names} lies within the clusters, so it shifts the level alone: other effects are "
             "the same at each of its levels."
         )
-    return Fitted(design, options, posterior, fits, tuple(doubts), (*found.notes, *notes))
+    notes = [*fitted.notes, *notes]
+    return replace(fitted, options=options, posterior=posterior, doubts=(*doubts,), notes=(*notes,))
 
 
 def _posterior(found: Search, options: Options, tick: Tick) -> Posterior:

@@ -28,7 +28,7 @@ def inputs_within_clusters(design: Design, clusters: Sequence[Indices]) -> list[
     They stay in the trend alone. A cluster's own curve would absorb its persistent errors, and
     leave residuals too small to measure them by.
     """
-    joint = next((term.smooths[0].inputs for term in design.terms if not term.label), ())
+    joint = dict.fromkeys(j for t in design.terms if not t.label for j in t.smooths[0].inputs)
     return [
         j
         for j in joint

@@ -56,11 +56,13 @@ def _widening(model: Model) -> Widening:
     return Widening(MAIN_INFLATION, INTERACTION_INFLATION, floor, floored)
 
 
-def anova_layouts(model: Model, theta: Array) -> tuple[Layout, Layout]:
-    """Of the learned prior, and of the wider one that effects start from."""
-    kernel, own = model.anova_at(theta), budget(model, theta, MOST_PRODUCTS)
+def anova_layouts(model: Model, theta: Array, share: float = 1.0) -> tuple[Layout, Layout]:
+    """Of the learned prior, and of the wider one that effects start from. Each may have a `share`
+    of the usual number of products."""
+    kernel, own = model.anova_at(theta), budget(model, theta, int(share * MOST_PRODUCTS))
     negligible = own.negligible * _NEGLIGIBLE_WIDE / _NEGLIGIBLE
-    larger = Budget(own.information, negligible, _MOST_WIDE_PRODUCTS, _MOST_SPARES)
+    most = int(share * _MOST_WIDE_PRODUCTS), int(share * _MOST_SPARES)
+    larger = Budget(own.information, negligible, *most)
     learned, wide = choose(kernel, own), choose(kernel, larger, _widening(model))
     if len(wide.members) <= _SHARED * len(learned.members):
         learned = Products(wide.members)

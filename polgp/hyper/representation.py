@@ -86,6 +86,18 @@ def check_exact_size(n_rows: int) -> None:
         )
 
 
+def check_block_size(model: Model, group: int | None, copies: int) -> None:
+    """For an exact block over so many copies of each row, that vanishes between the groups."""
+    if group is None:
+        return check_exact_size(len(model.rows) * copies)
+    sizes = copies * np.unique(model.rows.points.x[:, group], return_counts=True)[1].astype(float)
+    if sizes @ sizes > _MOST_BLOCK_ENTRIES:
+        raise SizeError(
+            "Curves by group are too large beside several latent functions: a group has "
+            f"{sizes.max() / copies:,.0f} rows. Make the grouping an input, as in gp(x, g)."
+        )
+
+
 def exact_layout(model: Model, theta: Array, policy: Policy) -> Layout:
     x, kernels = model.rows.points.x, model.kernels_at(theta)
     in_block = any(k.factors and i not in policy.as_features for i, k in enumerate(kernels))

@@ -30,6 +30,8 @@ _JITTER = 1e-5  # of an observation's own variance
 
 def _averaged_sites(model: Model, family: Likelihood, mean: Array, variance: Array) -> Sites:
     """The likelihood's score and curvature, averaged over f. Unlike Laplace's, they see skew."""
+    if family.stacked:  # one node for all the coupled rows would be a poor average
+        return sites_at(model, family, mean - model.prior_mean)
     nodes = mean + np.sqrt(variance) * _NODES
     score, precision = (_SHARES @ d for d in family.derivatives(model.outcomes, nodes)[:2])
     precision = np.maximum(precision, LEAST_PRECISION / model.spread**2)
@@ -79,11 +81,12 @@ class Target:
             return None
 
     def log_posterior(self, theta: Array) -> float:
-        """Of θ alone: exact for the Gaussian family, and otherwise a variational bound."""
+        """Of θ alone: exact for the Gaussian family, Laplace's for a stacked model, and
+        otherwise a variational bound."""
         here = self.at(theta)
         if here is None:
             return -np.inf
-        if here.family.gaussian:
+        if here.family.gaussian or here.family.stacked:
             return here.log_density(np.zeros(len(self.mean)))
         deviations = _NODES * np.sqrt(here.gaussian.variances)
         return float(_SHARES @ [here.log_density(deviation) for deviation in deviations])

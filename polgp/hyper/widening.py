@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,7 @@ from polgp.linalg import chunks, members, row_dot
 from polgp.solvers.fixed import add_by_group
 from polgp.solvers.prior import Representation
 from polgp.terms import Products
-from polgp.terms.basis import Basis
+from polgp.terms.basis import Basis, Trend
 
 _SAMPLE = 5_000
 _MANY_ROWS = 50_000  # past this, beside absorbed effects, the mean leverage serves for every row's
@@ -55,34 +55,50 @@ _INTERACTIONS = Adaptation((1 / INTERACTION_INFLATION, 20.0), 1.5, (1.0, 4.5))
 @dataclass(frozen=True, eq=False)
 class WiderPrior:
     representations: Sequence[Representation]  # with the starting variances
-    main_effects: Adaptation
-    interactions: Adaptation
+    main_effects: Adaptation = _MAIN_EFFECTS
+    interactions: Adaptation = _INTERACTIONS
+    trend: Trend | None = None  # where the fit's own is shrunk
 
     @staticmethod
     def about(mode: Conditional) -> WiderPrior:
-        representations = anova_layouts(mode.model, mode.theta)[1].representations
-        return WiderPrior(representations, _MAIN_EFFECTS, _INTERACTIONS)
+        return WiderPrior(anova_layouts(mode.model, mode.theta)[1].representations)
 
     def __call__(self, mode: Conditional, clusters: Sequence[Indices]) -> Conditional:
-        products, *others = self.representations
-        learned = mode.layout.representations[0]
-        assert isinstance(products, Products) and isinstance(learned, Products)
-        shared = np.array_equal(products.members, learned.members)
-        layout = (mode.layout.rescaled if shared else mode.model.layout)(self.representations)
-        first = replace(mode, layout=layout)
-        span, part = first.prior.term_spans[0], products.parts(mode.prior.kernels[0])[1]
-        root = first.solver.root[span]
+        wide = {t: own for t, own in enumerate(self.representations) if isinstance(own, Products)}
+        learned: Any = mode.layout.representations
+        shared = all(np.array_equal(own.members, learned[t].members) for t, own in wide.items())
+        model = mode.model if self.trend is None else replace(mode.model, trend=self.trend)
+        lay_out = mode.layout.rescaled if shared and self.trend is None else model.layout
+        first = replace(mode, model=model, layout=lay_out(self.representations))
+        clusters = [codes.repeat(model.family.width) for codes in clusters]
+        boosted = [
+            self._boosted(wide[term], term, first, mode, clusters) if term in wide else own
+            for term, own in enumerate(self.representations)
+        ]
+        return replace(first, layout=first.layout.rescaled(boosted))
+
+    def _boosted(
+        self,
+        products: Products,
+        term: int,
+        first: Conditional,
+        mode: Conditional,
+        clusters: Sequence[Indices],
+    ) -> Products:
+        """`first` is the posterior under the starting variances."""
+        kernel, span = mode.prior.kernels[term], first.prior.term_spans[term]
+        part, root = products.parts(kernel)[1], first.solver.root[span]
         learned_share = np.maximum(1 - row_dot(root, root), 1e-12)
-        effects = learned_share * _design_effects(first.prior.term_bases[0], mode, clusters)
+        effects = learned_share * _design_effects(first.prior.term_bases[term], mode, clusters)
         effects = np.maximum(np.bincount(part, effects) / np.bincount(part, learned_share), 1)
         log_factors = _log_bayes_factors(first.weights[span] / np.sqrt(effects[part]), root, part)
-        is_main = mode.prior.kernels[0].order_of(products.members) == 1
         boost, caution = np.where(
-            is_main, self.main_effects(log_factors), self.interactions(log_factors)
+            kernel.order_of(products.members) == 1,
+            self.main_effects(log_factors),
+            self.interactions(log_factors),
         )
         inflation, floor = boost * products.inflation, boost * products.floor
-        boosted = replace(products, inflation=inflation, floor=floor, caution=caution)
-        return replace(first, layout=first.layout.rescaled([boosted, *others]))
+        return replace(products, inflation=inflation, floor=floor, caution=caution)
 
 
 def _log_bayes_factors(weights: Array, root: Array, part: Indices) -> Array:

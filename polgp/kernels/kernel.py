@@ -43,6 +43,7 @@ class Kernel:
     factors: tuple[Stationary, ...]
     group: int | None = None  # the column that holds group codes
     sigma: float = 1.0
+    by: int | None = None  # the input that multiplies the term, in a stacked model
 
     @property
     def n_parameters(self) -> int:
@@ -59,7 +60,7 @@ class Kernel:
             stop = start + len(factor.lengthscale)
             factors.append(replace(factor, lengthscale=values[start:stop]))
             start = stop
-        return Kernel(tuple(factors), self.group, float(values[0]))
+        return Kernel(tuple(factors), self.group, float(values[0]), self.by)
 
     def shortened(self, ratio: float) -> Kernel:
         factors = tuple(replace(f, lengthscale=f.lengthscale / ratio) for f in self.factors)
@@ -75,7 +76,7 @@ class Kernel:
         total = _transpose(right.combine(_transpose(value), _transpose(slope)))
         if total is None:
             return np.zeros_like(jet.value)
-        total *= self.sigma**2
+        total *= self.sigma**2 * self._multipliers(left.x, right.x, paired)
         return total
 
     @cached_property
@@ -100,6 +101,8 @@ class Kernel:
             return np.concatenate([[2 * weight.sum()], *squares])
         if self.group is not None:
             G = G * self._same_group(x, z, paired)
+        if self.by is not None:
+            G = G * self._multipliers(x, z, paired)
         total, parts = 0.0 if self.factors else G.sum(), []
         several = len(self.factors) > 1
         values = [f.jet(Points(x), Points(z), paired).value for f in self.factors if several]
@@ -108,6 +111,11 @@ class Kernel:
             total, part = factor.gradient(weighted, x, z, paired)
             parts.append(part)
         return self.sigma**2 * np.concatenate([[2 * total], *parts])
+
+    def _multipliers(self, x: Array, z: Array, paired: bool) -> Array | float:
+        if self.by is None:
+            return 1.0
+        return (np.multiply if paired else np.outer)(x[:, self.by], z[:, self.by])
 
     def _same_group(self, x: Array, z: Array, paired: bool) -> Array:
         return np.subtract(1.0, differ(x[:, self.group], z[:, self.group], paired))

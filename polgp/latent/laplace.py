@@ -10,6 +10,7 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.families import Likelihood
 from polgp.latent.conditional import Conditional, Sites
+from polgp.latent.conjugate import conjugate_mode
 from polgp.latent.group_mode import Expansion, has_random_effects, integrate_groups
 from polgp.latent.model import Model
 from polgp.solvers.weights import Solution
@@ -111,8 +112,26 @@ def _find_mode(
     return conditional, latent, False
 
 
+def stacked_mode(
+    blank: Conditional, family: Likelihood, start: Array, tolerance: float, most_steps: int = 200
+) -> tuple[Conditional, Array, bool]:
+    """As `_find_mode`, for a likelihood whose precisions do not follow f."""
+    model = blank.model
+    return conjugate_mode(
+        blank,
+        lambda latent: sites_at(model, family, latent[model.row_of]),
+        lambda solution: _log_joint(blank, family, solution),
+        start,
+        tolerance,
+        most_steps,
+    )
+
+
 def _expansion(blank: Conditional, family: Likelihood, start: Array, tolerance: float) -> Expansion:
     model = blank.model
+    if family.stacked:
+        conditional, latent, converged = stacked_mode(blank, family, start, min(tolerance, 1e-6))
+        return Expansion(conditional, latent, conditional.solution, converged)
     multilevel = has_random_effects(blank) and family.log_concave
     rough = max(tolerance, _NEAR_THE_MODE * len(start)) if multilevel else tolerance
     conditional, latent, converged = _find_mode(blank, family, start, rough)
@@ -135,7 +154,7 @@ def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation
     def determinant_slope() -> Array:
         """∂(−½ log det)/∂f̂."""
         change = model.weights * family.derivatives(model.outcomes, f)[2]
-        return -0.5 * solver.variances * model.collapse(change)
+        return -0.5 * (solver.variances if change.any() else 0.0) * model.collapse(change)
 
     def gradient() -> Array:
         implicit = solver.solve(determinant_slope() / solver.precision, -found.pull)

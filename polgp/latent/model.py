@@ -13,6 +13,7 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.families import Likelihood, Outcomes
 from polgp.kernels import PairwiseProducts, Points
 from polgp.latent.space import Space
+from polgp.latent.stacking import Stacking
 from polgp.solvers.prior import Layout, Prior, Representation
 from polgp.terms import Anova, Grouped
 from polgp.terms.basis import Rows, Trend
@@ -65,6 +66,7 @@ class Model:
     latent: str = "laplace"
     overdispersion: float = 1.0  # of counts; the weights have been divided by it
     within: float | None = None  # the spread of the outcome that absorbed effects leave
+    stacking: Stacking | None = None  # if the terms and the trend belong to several functions
 
     def collapse(self, values: Array) -> Array:
         """Sum the observations' values within each distinct row."""

@@ -56,6 +56,10 @@ class Sandwich:
         self._mode = mode
         self.n_clusters = [np.count_nonzero(np.bincount(codes)) for codes in clusters]
         self._clusters: list[Clusters] = []
+        # A stacked model has several observations for each of the user's rows.
+        width, unit = mode.model.family.width, clusters[0] if clusters else None
+        clusters = [codes.repeat(width) for codes in clusters]
+        sampling = None if sampling is None else sampling.repeat(width)
         allowance = Allowance(mode, clusters) if mode.solver.n_flat else None
         self._df, self._known = np.inf, allowance.known() if allowance else None
         self._counted = allowance is not None and not allowance.by_leverage
@@ -64,7 +68,6 @@ class Sandwich:
             both = clusters[0] * (clusters[1].max() + 1) + clusters[1]
             clusters = [*clusters, np.unique(both, return_inverse=True)[1]]
         if survey is not None:
-            unit = clusters[0] if clusters else None
             self._meats = [_survey_meat(mode, survey, unit, sampling)]
             self._df = survey.degrees_of_freedom(unit)
         elif self._counted:
@@ -74,7 +77,7 @@ class Sandwich:
             every = [Clusters(mode, codes, sampling) for codes in clusters]
             self._meats, self._clusters = [_cluster_meat(own) for own in every], every[:2]
         else:
-            self._meats = [_row_meat(mode, allowance=allowance)]
+            self._meats = [_by_users_rows(_row_meat(mode, allowance=allowance), mode)]
         if allowance is not None:
             root = np.sqrt(allowance.factor)
             self._meats = [meat._replace(scores=root * meat.scores) for meat in self._meats]
@@ -89,6 +92,8 @@ class Sandwich:
         """
         mode, count = self._mode, len(posterior)
         smoothing = posterior.copy()
+        if shares is not None and (width := mode.model.family.width) > 1:
+            shares = sparse.kron(shares, sparse.eye_array(width, 1), "csr")
         totals = [_Total(meat, mode, count, shares) for meat in self._meats]
         tallies = [clusters.tally(count) for clusters in self._clusters]
         known = np.zeros((0 if self._known is None else self._known.shape[0], count))
@@ -197,12 +202,27 @@ def _survey_meat(
     absorbs too much of the residuals for that."""
     each, sums, multiples = survey.quadratic_form(unit)
     if not mode.model.kernels:
-        return _Meat(mode.scores, each, sums, multiples)
+        return _by_users_rows(_Meat(mode.scores, each, sums, multiples), mode)
     if unit is not None and isinstance(survey, Strata):
-        corrected = _cluster_meat(Clusters(mode, unit, sampling))
+        corrected = _cluster_meat(Clusters(mode, unit.repeat(mode.model.family.width), sampling))
     else:
         corrected = _row_meat(mode, cautious=False)
-    return _Meat(corrected.scores, each, sums, multiples, known=corrected.known)
+    meat = _Meat(corrected.scores, each, sums, multiples, known=corrected.known)
+    return _by_users_rows(meat, mode)
+
+
+def _by_users_rows(meat: _Meat, mode: Conditional) -> _Meat:
+    """In a stacked model, from a meat whose `each` and `sums` are over the user's rows."""
+    if (width := mode.model.family.width) == 1:
+        return meat
+    own = summing(np.arange(len(meat.scores)) // width)
+    sums = [meat.sums @ own] if len(meat.multiples) else []
+    multiples, root = [meat.multiples], np.sqrt(mode.model.outcomes.copies)
+    if np.any(meat.each):  # a row's copies are drawn one by one
+        sums.append(own / np.broadcast_to(root, own.shape[1]))
+        multiples.append(np.broadcast_to(meat.each, own.shape[0]))
+    stacked = sparse.vstack(sums, "csc"), np.concatenate(multiples)
+    return _Meat(meat.scores * root, 0.0, *stacked, meat.stretch, meat.known)
 
 
 def _two_way(ways: Sequence[Array], cautious: bool) -> Array:

@@ -107,7 +107,9 @@ class Encoder:
 
     def _position(self, array: np.ndarray) -> int:
         """Equal arrays, such as a column and its cleaned copy, are stored once."""
-        digest = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8)).digest()
+        digest = hashlib.sha256(
+            np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        ).digest()
         key = array.dtype, array.shape, array.flags.f_contiguous and array.ndim > 1, digest
         if key not in self._positions:
             self._positions[key] = len(self.arrays)

@@ -16,6 +16,7 @@ from polgp import errors
 from polgp.arrays import Array
 from polgp.design.absorbed import Absorbed, Effect
 from polgp.design.aliasing import Aliases
+from polgp.design.curve import Curve
 from polgp.design.derived import DatePart, Derived, Shift
 from polgp.design.design import Design, Encoded, Recipe
 from polgp.design.expressions import Expression
@@ -28,7 +29,10 @@ from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.trend import ColumnBlock, Part
 from polgp.design.variables import Variable
 from polgp.families import FAMILIES, LINKS, Outcomes
+from polgp.families.categories import FreeOrdinal
 from polgp.families.continuous import Spread
+from polgp.families.nonlinear import Nonlinear
+from polgp.families.zeros import ZeroInflated
 from polgp.fitting import Doubt, Fitted, Options
 from polgp.fitting.fitted import Asked
 from polgp.hyper.priors import HalfNormal, Normal, UserPrior
@@ -38,6 +42,8 @@ from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sp
 from polgp.latent.conditional import Conditional, Sites, WeightSites
 from polgp.latent.model import Model
 from polgp.latent.space import Parameter, Space
+from polgp.latent.stacked import Stacked
+from polgp.latent.stacking import Stacking
 from polgp.posterior.posterior import Draw, Posterior, State
 from polgp.posterior.survey import Replicates, Strata
 from polgp.solvers.exact import Exact
@@ -90,7 +96,7 @@ def _conditional(model: Model, representations: Any, **fields: Any) -> Condition
 
 
 _FIT = [
-    Record("fit", Fitted, "design options posterior further doubts notes survey asked"),
+    Record("fit", Fitted, "design options posterior further doubts notes survey written asked"),
     Record("asked of a duration", Asked, "times several horizon"),
     Record(
         "options",
@@ -98,7 +104,7 @@ _FIT = [
         "family link mean kernel ard interactions method latent approx rank hyperparameters "
         "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
         "seed progress subset panel weight_type strata fpc replicates replicate_scale "
-        "kernel_cause",
+        "kernel_cause parallel zero parameters start",
     ),
     Record(
         "doubt",
@@ -156,7 +162,7 @@ _DESIGN = [
         shared=True,
     ),
     Record("indicators", Indicators, "codes"),
-    Record("response", Response, "name values trials levels doubts times"),
+    Record("response", Response, "name values trials levels doubts counts times"),
     Record("spells", Spells, "clock time subject subject_column"),
     Record("clock", Clock, "times events steps spared cuts origin end horizon"),
     Record("response source", ResponseReader, "name kind parts states"),
@@ -172,14 +178,20 @@ _MODEL = [
         "model",
         Model,
         "rows row_of outcomes offset weights family trend pairs kernels space box latent "
-        "overdispersion within",
+        "overdispersion within stacking",
     ),
     Record("rows", Rows, "points", trend_columns="H"),
     Record("points", Points, "x direction level"),
-    Record("outcomes", Outcomes, "y trials further precision frequency"),
+    Record("outcomes", Outcomes, "y trials further precision frequency counts"),
     # A family goes by the name that `gp` takes.
     *(Record(f"{name} family", kind, _FAMILY_FIELDS) for name, kind in FAMILIES.items()),
     Record("spread family", Spread, f"{_FAMILY_FIELDS} tail"),
+    Record("ordinal family with free widths", FreeOrdinal, _FAMILY_FIELDS),
+    Record("zero-inflated family", ZeroInflated, f"{_FAMILY_FIELDS} base"),
+    Record("nonlinear family", Nonlinear, f"{_FAMILY_FIELDS} base curve centres spreads"),
+    Record("curve", Curve, "expression parameters"),
+    Record("stacked family", Stacked, f"{_FAMILY_FIELDS} source rotation anchor"),
+    Record("stacking", Stacking, "names units of_column of_term known"),
     Record("hyperparameters", Space, "parameters use_prior"),
     Record(
         "hyperparameter",
@@ -194,15 +206,15 @@ _MODEL = [
 _TERMS = [
     Record("trend", Trend, "mean root"),
     Record("pairwise products", PairwiseProducts, "tau column level centre scale first second"),
-    Record("kernel", Kernel, "factors group sigma"),
+    Record("kernel", Kernel, "factors group sigma by"),
     Record("stationary factor", Stationary, "profile numeric categorical lengthscale geometry"),
     Record("circle", Circle, "period"),
     Record("sphere", Sphere, "centre scale radius"),
-    Record("anova kernel", Anova, "axes in_trend values"),
+    Record("anova kernel", Anova, "axes in_trend values by"),
     Record("numeric axis", Curves, "column knots values moments frequencies unit waves"),
     Record("waves", Waves, "phase orders means amplitude"),
     Record("categorical axis", Levels, "column values moments"),
-    Record("grouped term", Grouped, "group values covariates standardiser learned"),
+    Record("grouped term", Grouped, "group values covariates standardiser learned by"),
     Record("covariate", Covariate, "numeric levels"),
 ]
 
@@ -229,7 +241,7 @@ _POSTERIOR = [
     Record("draw", Draw, "weight theta latent jitter"),
     Record("sites", Sites, "precision location"),
     Record("constraint", WeightSites, "precision shift"),
-    Record("wider prior", WiderPrior, "representations main_effects interactions"),
+    Record("wider prior", WiderPrior, "representations main_effects interactions trend"),
     Record("adaptation", Adaptation, "bounds feared caution"),
 ]
 

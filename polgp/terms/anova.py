@@ -38,6 +38,7 @@ class Anova:
     axes: tuple[Axis, ...]
     in_trend: tuple[bool, ...]  # for each axis: the trend already has its whole main effect
     values: Array
+    by: int | None = None  # the input that multiplies the term, in a stacked model
 
     group: ClassVar[None] = None
     factors: ClassVar[tuple[()]] = ()  # it has no stationary ones

@@ -48,6 +48,7 @@ class Grouped:
     covariates: tuple[Covariate, ...] = (Covariate(),)
     standardiser: Array = field(default_factory=lambda: np.eye(1))  # (k, k)
     learned: bool = True  # or else the values are fixed, and are no part of θ
+    by: int | None = None  # the input that multiplies the term, in a stacked model
 
     factors: ClassVar[tuple[()]] = ()
     is_squared_exponential: ClassVar[bool] = True  # its slopes have no roughness of their own
@@ -72,7 +73,7 @@ class Grouped:
 
     @property
     def is_intercept(self) -> bool:
-        return self.covariates == (Covariate(),)
+        return self.covariates == (Covariate(),) and self.by is None
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -91,7 +92,8 @@ class Grouped:
 
     def design(self, points: Points) -> Array:
         """z of each functional: (functionals, k)."""
-        return np.column_stack([own(points) for own in self.covariates]) @ self.standardiser
+        z = np.column_stack([own(points) for own in self.covariates]) @ self.standardiser
+        return z if self.by is None else z * points.x[:, self.by, None]
 
     @cached_property
     def _correlation(self) -> tuple[Array, Array, Array]:

@@ -106,7 +106,7 @@ class ProductBasis(ScaledBasis):
         return self.at(rows).raw
 
     def fill(self, rows: Rows, out: Array) -> None:
-        _multiply(self.at(rows).table, self.slots, out)
+        self.at(rows).values(out)
 
 
 class ProductsAt(Evaluation):
@@ -129,8 +129,23 @@ class ProductsAt(Evaluation):
         return table
 
     @cached_property
+    def _multiplier(self) -> Array | None:
+        by = self.basis.kernel.by
+        return None if by is None else self.rows.points.x[:, by].copy()
+
+    def values(self, out: Array | None = None) -> Array:
+        """(features, rows)."""
+        if self._multiplier is None:
+            return _multiply(self.table, self.basis.slots, out)
+        out = np.empty((self.basis.size, len(self.rows))) if out is None else out
+        if not self._multiplier.any():
+            out[:] = 0.0
+            return out
+        return np.multiply(_multiply(self.table, self.basis.slots, out), self._multiplier, out=out)
+
+    @cached_property
     def raw(self) -> Array:
-        values, points = _multiply(self.table, self.basis.slots).T, self.rows.points
+        values, points = self.values().T, self.rows.points
         if points.direction is None:
             return values
         slopes = np.zeros_like(values)
@@ -167,6 +182,7 @@ class ProductsAt(Evaluation):
         use = self.basis.uses[index]
         if self._partners[0] != index:  # a factor's levels come one after another
             self._partners = index, _multiply(self.table, use.partners)
+        change = change if self._multiplier is None else change * self._multiplier
         return _FactoredShift(use, change, self._partners[1])
 
 

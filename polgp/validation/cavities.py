@@ -9,8 +9,11 @@ import numpy as np
 from scipy.special import softmax
 
 from polgp.arrays import Array, Mask
+from polgp.families import Outcomes
+from polgp.families.several import Several
 from polgp.fitting import Fitted
 from polgp.latent.conditional import Conditional
+from polgp.posterior.arguments import family_of, joint_cavity
 from polgp.posterior.posterior import Posterior
 from polgp.runtime import blas_threads
 from polgp.validation.coupling import coupling
@@ -18,7 +21,6 @@ from polgp.validation.omission import LEAST_FREEDOM
 from polgp.validation.scores import (
     Forecast,
     Scores,
-    family_of,
     fitted_forecasts,
     mix,
     state_log_weights,
@@ -55,12 +57,14 @@ def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
                 inside.append(forecast.score(outcomes, with_cdf))
                 outside.append(inside[-1])
                 continue
-            mean, variance = component.cavity()
-            shaky += weight * _shaky_rows(component, further)
-            mean, variance = (
-                mean + shift,
-                stretch * variance + (forecast.variance - component.variances),
-            )
+            if isinstance(forecast.family, Several):
+                mean, variance = joint_cavity(component, forecast.mean, forecast.variance)
+                shaky += weight * _shaky_jointly(forecast, outcomes, mean, variance)
+            else:
+                mean, variance = component.cavity()
+                shaky += weight * _shaky_rows(component, further)
+                leftover = forecast.variance - component.variances
+                mean, variance = mean + shift, stretch * variance + leftover
             inside.append(forecast.score(model.outcomes))
             outside.append(Forecast(forecast.family, mean, variance).score(outcomes, with_cdf))
     return _mixed(fitted, inside, outside, shaky)
@@ -109,6 +113,17 @@ def _shaky_rows(conditional: Conditional, further: list[Conditional]) -> Mask:
     )
     bends = np.abs(np.log(np.abs(after / before))) > _LARGEST_BEND
     return shaky | (bends & (_shifts(conditional) > _LARGEST_SHIFT))
+
+
+def _shaky_jointly(inside: Forecast, outcomes: Outcomes, mean: Array, variance: Array) -> Mask:
+    """The same for several functions, given each row's cavity."""
+    assert isinstance(inside.family, Several)
+    score, before = inside.family.curvature(outcomes, inside.mean)
+    after = inside.family.curvature(outcomes, mean)[1]
+    with np.errstate(all="ignore"):
+        bend = np.log((after * variance).sum(axis=(1, 2)) / (before * variance).sum(axis=(1, 2)))
+    shift = np.einsum("ni,nij,nj->n", score, variance, score)
+    return ~(np.abs(bend) <= _LARGEST_BEND) & (shift > _LARGEST_SHIFT**2)
 
 
 def _shifts(conditional: Conditional) -> Array:

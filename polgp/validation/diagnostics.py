@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
+from polgp.families import FAMILIES, Outcomes
+from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted
 from polgp.latent.model import Model
+from polgp.posterior.arguments import fitted_moments, joint_cavity
 from polgp.report import plots
 from polgp.validation.cavities import left_out
 from polgp.validation.scores import Scores
@@ -24,6 +28,8 @@ def plot_diagnostics(fitted: Fitted) -> Figure:
     if fitted.design.spells:
         return _plot_martingale_residuals(fitted)
     model, name = fitted.model, fitted.response.name
+    if isinstance(model.family, Multinomial):
+        return _by_category(fitted)
     binomial = model.family.outcome == "binary"
     single = binomial and model.outcomes.trials is None
     with_pit = not (single or model.is_quasi)
@@ -39,6 +45,30 @@ def plot_diagnostics(fitted: Fitted) -> Figure:
         pit=probability_transform(model, scores) if with_pit else None,
         calibration=calibration(model, scores.predicted) if binomial else None,
         outcome=label,
+    )
+
+
+def _by_category(fitted: Fitted) -> Figure:
+    """As a binary outcome for each row and category, at the mode."""
+    model, mode = fitted.model, fitted.posterior.mode
+    family, outcomes = model.family, model.outcomes
+    assert isinstance(family, Multinomial)
+    cavity, size = joint_cavity(mode, *fitted_moments(mode)), family.categories
+    predicted = family.moments("response", *cavity)[0].T.ravel()
+    trials = None if outcomes.trials is None else outcomes.trials.repeat(size)
+    pairs = replace(
+        model,
+        row_of=(model.row_of[:, None] * size + np.arange(size)).ravel(),
+        outcomes=Outcomes(family.counts(outcomes).ravel(), trials),
+        weights=model.weights.repeat(size),
+        family=FAMILIES["binomial"](family.link),
+    )
+    return plots.diagnostics(
+        fitted=predicted,
+        residuals=pairs.outcomes.observed - predicted,
+        binned=binned_residuals(pairs, predicted),
+        calibration=calibration(pairs, predicted),
+        outcome="probability of each category",
     )
 
 
@@ -73,7 +103,7 @@ def _bins(model: Model, predicted: Array, most: int) -> Indices:
     count = int(np.clip(len(predicted) // _ROWS_PER_BIN, 2, most))
     # Among rows with the same inputs, the successes have the lower left-out predictions. Bins
     # that split such rows would sort them by their outcome.
-    shared = (model.collapse(predicted) / model.collapse(np.ones(len(predicted))))[model.row_of]
+    shared = pd.Series(predicted).groupby(model.row_of).transform("mean").to_numpy()
     return np.searchsorted(np.quantile(shared, np.arange(1, count) / count), shared)
 
 

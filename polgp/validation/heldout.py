@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices
+from polgp.design import Design
 from polgp.errors import DataError, PolgpError
 from polgp.fitting import Fitted, fit_formula
 from polgp.fitting.assemble import value_rows
 from polgp.linalg import NotPositiveDefinite
+from polgp.posterior.arguments import family_of, moments_at
 from polgp.runtime import blas_threads
 from polgp.validation.folds import Fold
 from polgp.validation.omission import forecast_without
-from polgp.validation.scores import Forecast, Scores, family_of, mix, state_log_weights
+from polgp.validation.scores import Forecast, Scores, mix, state_log_weights
 from polgp.validation.screening import Remark
 from polgp.validation.subjects import Subjects
 
@@ -66,12 +68,15 @@ def score_by_refit(fitted: Fitted, fold: Fold) -> HeldOut:
 
 def _kinds_only(fitted: Fitted) -> Fitted:
     """Without the transforms' knots and centres: a lagged outcome would leak through them."""
-    recipe = fitted.design.recipe
-    # An empty state is filled from the first rows that the factor sees: the training rows.
-    unlearnt = {label: replace(factor, state={}) for label, factor in recipe.factors.items()}
-    design = replace(fitted.design, recipe=replace(recipe, factors=unlearnt))
     further = {name: _kinds_only(other) for name, other in fitted.further.items()}
-    return replace(fitted, design=design, further=further)
+    written = {name: _unlearnt(design) for name, design in fitted.written.items()}
+    return replace(fitted, design=_unlearnt(fitted.design), further=further, written=written)
+
+
+def _unlearnt(design: Design) -> Design:
+    # An empty state is filled from the first rows that the factor sees: the training rows.
+    factors = {label: replace(own, state={}) for label, own in design.recipe.factors.items()}
+    return replace(design, recipe=replace(design.recipe, factors=factors))
 
 
 def _score_what_can_be(trained: Fitted, whole: Fitted, rows: Indices) -> Iterator[Scored | Remark]:
@@ -91,9 +96,8 @@ def _score(trained: Fitted, whole: Fitted, rows: Indices) -> Scores:
         return Subjects(whole).under(trained, rows)
     data, known = whole.design.data.iloc[rows], whole.model.outcomes[rows]
     encoded = trained.design.encode(trained.design.prepare(data)[0])
-    outcomes, components = trained.outcomes(data, known.y, known.trials), []
+    outcomes, components = trained.outcomes(data, known), []
     for component in trained.posterior.components():
-        mean, variance = component.marginals(value_rows(encoded))
-        forecast = Forecast(family_of(component), mean + encoded.offset, variance)
-        components.append(forecast.score(outcomes))
+        moments = moments_at(component, value_rows(encoded), encoded.offset)
+        components.append(Forecast(family_of(component), *moments).score(outcomes))
     return mix(components, state_log_weights(trained.posterior))

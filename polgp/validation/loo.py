@@ -10,6 +10,7 @@ from polgp.design.wording import count_rows
 from polgp.errors import ApproximationWarning
 from polgp.fitting import Fitted, checks
 from polgp.latent.conditional import Conditional
+from polgp.posterior.arguments import family_of
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.absorbed import AbsorbedLevels
 from polgp.validation.cavities import left_out
@@ -19,7 +20,6 @@ from polgp.validation.result import CrossValidation, collect
 from polgp.validation.scores import (
     Forecast,
     Scores,
-    family_of,
     leftover_variances,
     mix,
     state_log_weights,
@@ -80,7 +80,7 @@ def _refit(fitted: Fitted, rows: Indices) -> Scored:
                 each.append(_score_without(fitted, component, row, leftover))
                 bar.update()
             scores.append(Scores(*np.hstack(each)))
-    log_ratios = -fitted.by_row(mode.model.weights)[rows] * np.array(
+    log_ratios = -fitted.by_row(fitted.model.weights)[rows] * np.array(
         [own.log_density for own in scores]
     )
     return Scored(rows, mix(scores, log_weights + log_ratios))

@@ -7,6 +7,7 @@ from polgp.families import Outcomes
 from polgp.latent.conditional import Conditional
 from polgp.latent.predictor import Predictor
 from polgp.linalg import row_dot
+from polgp.posterior.arguments import fitted_moments, source_of
 
 _LARGEST_BLOCK = 300
 _LARGEST_SHARE = 0.05  # of the rows, beyond which the other rows' sites must move too
@@ -34,12 +35,13 @@ def forecast_without(predictor: Predictor, omitted: Indices) -> tuple[Array, Arr
     main, *further = predictor.latents
     model = main.model
     sites_stay = model.family.gaussian or len(omitted) <= _LARGEST_SHARE * len(model.offset)
-    small = sites_stay and len(omitted) <= _LARGEST_BLOCK and not further
+    small = sites_stay and len(omitted) <= _LARGEST_BLOCK and not (further or model.family.stacked)
     if small and (cavity := divide_out(main, omitted)):
         return *cavity, model.outcomes[omitted]
     return refitted_without(predictor, omitted)
 
 
 def refitted_without(predictor: Predictor, omitted: Indices) -> tuple[Array, Array, Outcomes]:
-    rest = predictor.without(omitted).latents[0]
-    return rest.fitted[omitted], rest.variances[omitted], rest.model.outcomes[omitted]
+    width = predictor.family.width
+    rest = predictor.without((omitted[:, None] * width + np.arange(width)).ravel()).latents[0]
+    return *fitted_moments(rest, omitted), source_of(rest.model).outcomes[omitted]

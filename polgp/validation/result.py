@@ -41,8 +41,8 @@ class CrossValidation:
     Attributes:
         scheme: How rows were left out, in words.
         outcome: The outcome as the formula writes it.
-        kind: `"continuous"`, `"binary"`, `"share"`, `"count"`, `"amount"`, `"ordinal"` or
-            `"duration"`. A duration's rows are its subjects, and its outcome their events.
+        kind: `"continuous"`, `"binary"`, `"share"`, `"count"`, `"amount"`, `"ordinal"`,
+            `"nominal"`, or `"duration"`, whose rows are subjects, with their events.
         notes: How the scores were found, and which rows have none and why.
     """
 
@@ -97,7 +97,10 @@ class CrossValidation:
 
     @property
     def rmse(self) -> float:
-        """Of the held-out predictions. Ordinal categories count as 0, 1, 2 and so on."""
+        """Of the held-out predictions. Ordinal categories count as 0, 1, 2 and so on. NaN for
+        categories that have no order."""
+        if self.kind == "nominal":
+            return np.nan
         rows = self._scored
         return float(
             np.sqrt(total(rows, (rows["observed"] - rows["predicted"]) ** 2) / _count(rows))
@@ -116,7 +119,7 @@ class CrossValidation:
     def summary(self) -> Report:
         """The table that is printed, which can also be saved for a manuscript."""
         error = {"Brier score": self.brier} if self.kind == "binary" else {"RMSE": self.rmse}
-        error = {} if self.kind == "duration" else error
+        error = {} if self.kind in ("nominal", "duration") else error
         values = {"elpd": self.elpd, "se": self.se, "lpd": self.lpd, "p_eff": self.p_eff}
         frame = pd.DataFrame([values | error | {"N": self.nobs}], [self.outcome])
         notes, rows = list(self.notes), self._scored

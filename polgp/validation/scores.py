@@ -11,6 +11,7 @@ from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted
 from polgp.latent.conditional import Conditional
 from polgp.linalg import chunks, row_dot
+from polgp.posterior.arguments import drawn_values, family_of, fitted_moments, source_of
 from polgp.posterior.posterior import Posterior
 
 _QUADRATURE_NODES = 128
@@ -23,7 +24,8 @@ class Scores(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """Some rows' f as independent normals, or as known values if there is no variance."""
+    """Some rows' f as independent normals, or as known values if there is no variance.
+    See `posterior.arguments` for the shapes."""
 
     family: Likelihood
     mean: Array
@@ -34,7 +36,7 @@ class Forecast(NamedTuple):
         for part in chunks(len(self.mean), _QUADRATURE_NODES):
             own, mean = outcomes[part], self.mean[part]
             if self.variance is None:
-                variance = np.zeros_like(mean)
+                variance = family.no_variance(mean)
                 scores.log_density[part] = family.log_density(own, mean)
             else:
                 variance = self.variance[part]
@@ -57,13 +59,11 @@ def state_log_weights(posterior: Posterior) -> Array:
     return np.log(posterior.weights)[:, None]
 
 
-def family_of(conditional: Conditional) -> Likelihood:
-    return conditional.model.family_at(conditional.theta)
-
-
 def leftover_variances(conditional: Conditional) -> Array:
     """The prior variance that inducing rows miss at each observation. Predictions include it."""
-    prior = conditional.prior
+    prior, source = conditional.prior, source_of(conditional.model)
+    if source.stacking:  # `fitted_moments` has it already
+        return np.zeros((len(source.offset), 1, 1))
     missed = np.zeros(len(prior.rows))
     for part, features in prior.data_chunks() if prior.incomplete else ():
         points = prior.rows.points[part]
@@ -78,10 +78,10 @@ def fitted_forecasts(posterior: Posterior) -> Iterator[tuple[Conditional, Foreca
     for component in posterior.components():
         family = family_of(component)
         if posterior.has_draws:
-            yield component, Forecast(family, posterior.model.prior_mean + component.sites.location)
+            yield component, Forecast(family, drawn_values(component))
         else:
-            variance = component.variances + leftover_variances(component)
-            yield component, Forecast(family, component.fitted, variance)
+            mean, variance = fitted_moments(component)
+            yield component, Forecast(family, mean, variance + leftover_variances(component))
 
 
 def fitted_scores(fitted: Fitted) -> Scores:

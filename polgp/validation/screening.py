@@ -88,7 +88,7 @@ class Screen:
         }
         if fitted.design.absorbed:
             self._bars = {NO_ESTIMATE: AbsorbedLevels(fitted)} | self._bars
-        if fitted.model.family.n_responses > 1:
+        if fitted.model.family.n_responses > 1 and response.trials is None:
             reason = f"The training rows lack that level of the outcome {response.name}."
             self._bars[reason] = self._outcomes
         self._caveats: dict[str, Levels | Range] = {

@@ -10,6 +10,7 @@ from scipy.special import expit, logsumexp, ndtr
 
 from polgp.families import FAMILIES, LINKS, Outcomes
 from polgp.families.continuous import Spread
+from polgp.families.several import Several
 
 CUTS = np.array([-np.inf, 0.0, 0.7, 2.5, np.inf])
 TRIALS = np.array([1.0, 7, 40, 3000])
@@ -123,7 +124,13 @@ def test_derivatives(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "link"), [(name, link) for name, kind in FAMILIES.items() for link in kind.links]
+    ("name", "link"),
+    [
+        (name, link)
+        for name, kind in FAMILIES.items()
+        for link in kind.links
+        if not issubclass(kind, Several)  # see test_several.py
+    ],
 )
 def test_any_family_has_true_derivatives_and_a_density_that_sums_to_one(name, link):
     """A new family is tested here without being listed."""

@@ -1,0 +1,68 @@
+"""Predictions of a fit with several latent functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from polgp.arrays import Array
+from polgp.effects.predictions import Prediction, bounded_interval
+from polgp.effects.response import Functional
+from polgp.families.several import Several
+from polgp.fitting import Fitted
+from polgp.latent.stacked import parts_of
+from polgp.linalg import chunks
+from polgp.posterior.arguments import moments_at
+from polgp.posterior.posterior import Mixture
+
+
+def joint_moments(
+    fitted: Fitted, functionals: Sequence[Functional], scale: str
+) -> tuple[Mixture, Several, Array, Array]:
+    """Of the quantity on a scale. Then the family, and the mean and variance of its arguments,
+    over all the posterior's components."""
+    weights, found = fitted.posterior.weights, []
+    sums: Any = (0.0, 0.0, 0.0)
+    for weight, conditional in zip(weights, fitted.posterior.components(), strict=True):
+        family = parts_of(fitted.model, conditional.theta)[0]
+        each = (moments_at(conditional, *own) for own in functionals)
+        mean, variance = map(np.concatenate, zip(*each, strict=True))
+        parts = chunks(len(mean), 32 * mean.shape[1])
+        moments = [family.moments(scale, mean[part], variance[part]) for part in parts]
+        found.append(np.concatenate(moments, axis=-1).reshape(2, -1))
+        own = np.array(family.values), mean, variance + _squares(mean, variance)
+        sums = [total + weight * part for total, part in zip(sums, own, strict=True)]
+    values, mean, squares = sums
+    variance = squares - _squares(mean, variance) if len(found) > 1 else variance
+    return Mixture(weights, *np.swapaxes(found, 0, 1)), family.at(values), mean, variance
+
+
+def _squares(mean: Array, variance: Array) -> Array:
+    latent = mean[:, : variance.shape[1]]
+    return latent[:, None] * latent[..., None]
+
+
+class JointPrediction(Prediction):
+    @cached_property
+    def _moments(self) -> tuple[Mixture, Several, Array, Array]:
+        return joint_moments(self._fitted, list(self._functionals()), self._scale)
+
+    def _mean(self) -> Array:
+        return self._moments[0].mean.reshape(-1, len(self._rows))
+
+    def _summary(self, alpha: float) -> Array:
+        quantity, family, *arguments = self._moments
+        mean, sd, tails = quantity.mean, np.sqrt(quantity.variance), (alpha / 2, 1 - alpha / 2)
+        if self._linear:
+            limits = [quantity.quantile(tail) for tail in tails]
+        else:
+            kind = family.range_on(self._scale)
+            limits = list(bounded_interval(mean, sd, -ndtri(alpha / 2), kind))
+        observed = [np.full_like(mean, np.nan)] * 2
+        if self._scale == "response" and not (self._levels or self._fitted.model.is_quasi):
+            observed = [self._quantiles(family, arguments[0], arguments[1], t) for t in tails]
+        return np.reshape([mean, sd, *limits, *observed], (6, -1, len(self._rows)))

@@ -1,0 +1,98 @@
+"""Whether an ordinal fit's predictors move every threshold alike: a score test against widths of
+the categories that are log-linear in the trend's columns."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from polgp.arrays import Array
+from polgp.design import Design
+from polgp.errors import ApproximationWarning
+from polgp.families.categories import FreeOrdinal
+from polgp.families.ordinal import Ordinal
+from polgp.fitting.fitted import Doubt
+from polgp.fitting.options import Options
+from polgp.fitting.probes import sample_positions
+from polgp.fitting.sample import cluster_codes
+from polgp.latent.conditional import Conditional
+from polgp.posterior.clusters import summing
+
+_LEVEL = 0.01  # since a fit whose lines are parallel should seldom warn
+_MOST_ROWS, _MOST_SLOPES = 30_000, 300
+
+
+def parallel_remarks(
+    design: Design, options: Options, fit: Conditional
+) -> tuple[list[Doubt], list[str]]:
+    """A warning if the test fails, or else a note."""
+    if not isinstance(fit.model.family, Ordinal) or not (test := _test(design, options, fit)):
+        return [], []
+    statistic, df = test
+    p_value = chdtrc(df, statistic)
+    shown = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    result = f"chi-squared {statistic:,.1f} on {round(df, 1):g} df, {shown}"
+    if p_value >= _LEVEL:
+        return [], [f"Score test of parallel lines: {result}."]
+    message = (
+        f"The predictors do not move every threshold alike (score test: {result}), so effects on "
+        "single categories may be wrong, even in sign. Use parallel=False."
+    )
+    return [Doubt(ApproximationWarning, message)], []
+
+
+def _test(design: Design, options: Options, fit: Conditional) -> tuple[float, float] | None:
+    model = fit.model
+    rows = sample_positions(model, _MOST_ROWS)
+    weights, copies = model.weights[rows], model.outcomes[rows].copies
+    Z = _directions(design.encoded.H[rows], weights)
+    if not 0 < Z.shape[1] <= _MOST_SLOPES:
+        return None
+    family = FreeOrdinal(model.family.link, categories=model.family.categories)
+    at = family.from_cutpoints(fit.fitted[rows], np.array(model.family_at(fit.theta).values))
+    score, information = family.curvature(model.outcomes[rows], at)
+    # Each column of features acts on one mix of the functions. With too many slopes, the test is
+    # of all the widths together.
+    size, H = at.shape[1], np.column_stack([np.ones(len(Z)), Z])
+    each = np.eye(size)
+    tested = each[1:] if (size - 1) * Z.shape[1] <= _MOST_SLOPES else [1 - each[0]]
+    free = [(each[0], H), *((own, H[:, :1]) for own in each[1:])]
+    blocks, n_free = [*free, *((own, Z) for own in tested)], H.shape[1] + size - 1
+    scores = np.hstack([(weights * (score @ mix))[:, None] * X for mix, X in blocks])
+    total = np.block(
+        [[X.T * (weights * (information @ b @ a)) @ Y for b, Y in blocks] for a, X in blocks]
+    )
+    taken = np.linalg.pinv(total[:n_free, :n_free], hermitian=True) @ total[:n_free, n_free:]
+    values, vectors = np.linalg.eigh(total[n_free:, n_free:] - total[n_free:, :n_free] @ taken)
+    live = values > 1e-9 * values.max()
+    standard = (scores[:, n_free:] - scores[:, :n_free] @ taken) @ vectors[:, live]
+    standard /= np.sqrt(values[live])
+    statistic, df = float((standard.sum(axis=0) ** 2).sum()), float(live.sum())
+    if options.groups:
+        codes = np.unique(cluster_codes(design.data, options)[0][rows], return_inverse=True)[1]
+        return _corrected(statistic, summing(codes) @ standard)
+    if options.is_sampled:
+        return _corrected(statistic, standard / np.reshape(np.sqrt(copies), (-1, 1)))
+    return statistic, df
+
+
+def _directions(H: Array, weights: Array) -> Array:
+    """The trend's columns, centred and made orthonormal."""
+    centred = H - np.average(H, axis=0, weights=weights)
+    centred = centred[:, np.ptp(H, axis=0) > 0]
+    centred /= centred.std(axis=0)
+    values, vectors = np.linalg.eigh(centred.T @ centred)
+    live = values > 1e-10 * len(H)
+    return centred @ (vectors[:, live] / np.sqrt(values[live] / len(H)))
+
+
+def _corrected(statistic: float, scores: Array) -> tuple[float, float] | None:
+    """Rao and Scott's correction, from the standardised scores of independent units."""
+    count = len(scores)
+    if count < 3:
+        return None
+    scores = (scores - scores.mean(axis=0)) * np.sqrt(count / (count - 1))
+    covariance = scores.T @ scores
+    total = covariance.trace()
+    # Each unit's square with itself would make the design effects look more unequal than they are.
+    squares = (covariance**2).sum() - ((scores**2).sum(axis=1) ** 2).sum()
+    df = float(np.clip(total**2 / max(squares, 1e-300), 1, len(covariance)))
+    return statistic / total * df, df
