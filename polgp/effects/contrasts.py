@@ -72,6 +72,13 @@ def predictors(fitted: Fitted) -> list[str]:
     return [name for name, v in fitted.design.variables.items() if v.role == "predictor"]
 
 
+def asked_for(fitted: Fitted, variables: Any, scale: str) -> Any:
+    """By default, a part of the model has effects of its own predictors alone."""
+    if variables is not None or (design := fitted.design_on(scale)) is fitted.design:
+        return variables
+    return predictors(replace(fitted, design=design))
+
+
 def read_at(fitted: Fitted, at: Any) -> list[Settings]:
     """Every combination of the values given."""
     axes = []

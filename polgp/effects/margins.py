@@ -1,6 +1,7 @@
 """Average marginal effects, average predictions and trend coefficients, as `Effects`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,14 @@ from scipy import sparse
 
 from polgp.effects.averages import CellBatch, Coefficients, response_levels
 from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
-from polgp.effects.contrasts import Contrast, Settings, check_count, read_at, read_contrasts
+from polgp.effects.contrasts import (
+    Contrast,
+    Settings,
+    asked_for,
+    check_count,
+    read_at,
+    read_contrasts,
+)
 from polgp.effects.durations import averages_of
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand, Source
@@ -46,7 +54,7 @@ def marginal_effects(
 ) -> tuple[Effects, list[str]]:
     """Returns also the warnings about extrapolation, which are among the notes too."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
-    variables = fitted.variables_on(scale) if variables is None else variables
+    variables = asked_for(fitted, variables, scale)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values)
     title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
     draw = read_target(fitted, selection, target, newdata)
@@ -143,9 +151,14 @@ def _tabulate(
     combining = sparse.block_diag(matrices, format="csr")
     source: Source = Estimand(averages, combining, draw)
     source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
-    tried = [cell.settings for block in blocks for cell in block.cells]
+    own = fitted.design_on(scale)  # a part of the model extrapolates only in its own variables
+    tried = [
+        tuple(setting for setting in cell.settings if setting[0] in own.variables)
+        for block in blocks
+        for cell in block.cells
+    ]
     far = tied_columns(fitted, selection.population, [c.term for c in contrasts if c], grid)
-    far += extrapolations(fitted, selection.population, tried)
+    far += extrapolations(replace(fitted, design=own), selection.population, tried)
     unset = [c for c in contrasts if c and c.term not in dict(grid[0])]
     far += unidentified_slopes(fitted, selection.population, unset)
 

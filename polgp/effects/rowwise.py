@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from polgp.arrays import Array
 from polgp.effects.averages import Advance, responder, response_levels
-from polgp.effects.contrasts import Contrast, read_contrasts
+from polgp.effects.contrasts import Contrast, asked_for, read_contrasts
 from polgp.effects.duration_rows import row_moments
 from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import unidentified_rows, unidentified_warning
@@ -40,7 +40,7 @@ def row_effects(
     fitted.check_scale(scale)
     z = -ndtri(checks.significance(alpha) / 2)
     selection, outcomes = select(fitted, newdata, None, None), response_levels(fitted, scale)
-    variables = fitted.variables_on(scale) if variables is None else variables
+    variables = asked_for(fitted, variables, scale)
     contrasts = read_contrasts(fitted, selection.population, variables, "reference", values)
     index, frame = read_rows(fitted, newdata)[0].index, selection.population.frame
     count = len(index) * sum(len(c.labels) for c in contrasts) * (len(outcomes) or 1)

@@ -74,13 +74,10 @@ class Fitted:
     def check_scale(self, scale: Any) -> str:
         return checks.choice("scale", scale, self.model.family.scales)
 
-    def variables_on(self, scale: str) -> list[str] | None:
-        """The predictors of the quantity on a scale, if it has a formula of its own."""
+    def design_on(self, scale: str) -> Design:
+        """That of the quantity on a scale: a part's own formula, if it has one."""
         of_counts = self.options.zero is not None and scale in ("count", "link")
-        own = self.written.get("" if of_counts else self.check_scale(scale))
-        if own is None:
-            return None
-        return [name for name, variable in own.variables.items() if variable.role == "predictor"]
+        return self.written.get("" if of_counts else self.check_scale(scale), self.design)
 
     @property
     def response(self) -> Response:
