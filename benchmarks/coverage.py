@@ -26,14 +26,19 @@ from coverage_models import PAPER, baseline, gaussian_process
 from coverage_report import report
 from joblib import Parallel, delayed, parallel_config
 from options import add_saving, parser_with_settings, variant
+from outcome_processes import OUTCOMES
 from processes import PLANTED, PROCESSES, SIMULATED
 from reporting import warning_texts
 from threadpoolctl import threadpool_limits
 from truths import RESPONSES
 
 MODELS = ("polgp", "baseline", "paper")
-FAMILIES = tuple(RESPONSES)
-SELECTIONS = {"simulated": list(SIMULATED), "planted": list(PLANTED)} | {
+FAMILIES = (*RESPONSES, "duration")
+SELECTIONS = {
+    "simulated": list(SIMULATED),
+    "outcomes": list(OUTCOMES),
+    "planted": list(PLANTED),
+} | {
     f"{prefix}{role}": [name for name, process in among.items() if process.role == role]
     for prefix, among in {"": PROCESSES, "planted-": PLANTED}.items()
     for role in ("tune", "confirm")
@@ -109,7 +114,9 @@ def run(options: argparse.Namespace, folder: Path) -> None:
     for (name, family, n), model in itertools.product(samples(options), options.models):
         # The paper's model has no coefficient, which is what the panel estimates.
         process = PROCESSES[name]
-        if model == "paper" and (name in PLANTED or process.is_panel or process.absorbed):
+        if model == "paper" and (
+            name in PLANTED | OUTCOMES or process.is_panel or process.absorbed
+        ):
             continue
         start = time.perf_counter()
         replications = Parallel(options.jobs)(

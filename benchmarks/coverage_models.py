@@ -49,8 +49,8 @@ def gaussian_process(
         return frame.set_index(index)[["estimate", "conf_low", "conf_high"]]
 
     variables = ["x", "d"] if DIFFERENCE in process.estimands else ["x"]
-    overall = table(fit.ame(variables, target="sample"), "term")
-    subgroups = table(fit.ame("x", by="d", target="sample"), "d")
+    overall = table(fit.ame(variables, target="sample", **process.asked), "term")
+    subgroups = table(fit.ame("x", by="d", target="sample", **process.asked), "d")
     intervals = {SLOPE: overall.loc["x"], SLOPE_D0: subgroups.loc[0], SLOPE_D1: subgroups.loc[1]}
     if DIFFERENCE in process.estimands:
         intervals[DIFFERENCE] = overall.loc["d"]
@@ -92,7 +92,7 @@ def fit_additive(
     if family == "gaussian":
         model = WLS(y, with_constant, weights)
     else:
-        likelihood = Binomial() if family == "binomial" else Poisson()
+        likelihood = Binomial() if family in ("binomial", "fractional") else Poisson()
         model = GLM(y, with_constant, likelihood, var_weights=weights)
     # statsmodels doubts a sandwich with var_weights, but it is the right one for sampling weights.
     with warnings.catch_warnings(action="ignore", category=SpecificationWarning):
@@ -104,6 +104,8 @@ def baseline(process: Process, data: pd.DataFrame, family: str) -> Intervals:
     """Additive OLS, logit, Poisson or ordered logit, with intervals by the delta method."""
     if process.is_panel:
         return two_way_fixed_effects(data)
+    if family == "duration":  # Cox's model: the tests hold it to R's, and PHReg has no such effects
+        return gaussian_process(process, data, family, {"kernel": "none"})
     design = data[["x", *process.controls]].join(data[list(process.absorbed)].astype("category"))
     design = pd.get_dummies(design, drop_first=True).astype(float)
     # Standardised, so that one step suits every parameter in the numerical derivatives.

@@ -14,8 +14,8 @@ LOWEST, HIGHEST = 0.91, 0.99
 LINEAR_RMSE_RATIO = 1.2
 NOTES = f"""Coverage is followed by its Monte Carlo error. Bold marks a cell more than two Monte
 Carlo errors (taken at the bound) outside {LOWEST} to {HIGHEST}. The baseline is additive OLS,
-logit, Poisson or ordered logit, and two-way fixed effects for the panel. RMSE ratios to it use the
-samples that both models fitted. Failed fits are left out, and counted beside the figures."""
+logit, Poisson, ordered logit or Cox, and two-way fixed effects for the panel. RMSE ratios to it use
+the samples that both models fitted. Failed fits are left out, and counted beside the figures."""
 
 
 def monte_carlo_error(coverage: Any, reps: Any) -> Any:

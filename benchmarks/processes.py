@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from outcome_processes import OUTCOMES
 from planted import PLANTED
 from scipy.special import expit
 from truths import (
@@ -187,4 +188,4 @@ SIMULATED = {
         families=("gaussian", "poisson", "binomial"),
     ),
 }
-PROCESSES = SIMULATED | PLANTED
+PROCESSES = SIMULATED | OUTCOMES | PLANTED

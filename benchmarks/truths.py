@@ -1,7 +1,7 @@
 """A data-generating process, and its samples' true average marginal effects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +19,7 @@ TOP_CATEGORY = len(CUTPOINTS)  # an ordinal outcome's effects are on this catego
 RESPONSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {  # from f to the effects' scale
     "gaussian": lambda f: f,
     "binomial": expit,
+    "fractional": expit,
     "poisson": np.exp,
     "negbinomial": np.exp,
     "ordinal": lambda f: expit(f - CUTPOINTS[-1]),
@@ -82,6 +83,7 @@ class Process:
     robust: bool = False  # the baseline takes robust errors
     is_panel: bool = False
     absorbed: tuple[str, ...] = ()  # fixed effects, which the baseline takes as dummies
+    asked: dict[str, float] = field(default_factory=dict)  # of a duration: a time or a horizon
 
     def outcome(self, f: np.ndarray, errors: np.ndarray, family: str) -> np.ndarray:
         if family == "gaussian":
