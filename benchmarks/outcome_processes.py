@@ -32,6 +32,13 @@ class Amounts(Process):
         return stats.gamma.ppf(quantile, shape) / shape * np.exp(f) / 0.8
 
 
+class Flows(Process):
+    """Log-normal, as trade is often taken to be."""
+
+    def outcome(self, f: np.ndarray, errors: np.ndarray, family: str) -> np.ndarray:
+        return np.exp(f + 0.6 * errors - 0.6**2 / 2)
+
+
 @dataclass(frozen=True)
 class Durations(Process):
     """The cumulative hazard is exp(f) × t^shape / 2. About a third are censored."""
@@ -88,8 +95,12 @@ MEAN, EARLY = {"horizon": 2.0}, {"time": 0.5}
 OUTCOMES = {
     "linear_shares": Shares("confirm", line, linear=True, **SHARE),
     "curved_shares": Shares("confirm", curve, **SHARE),
-    "linear_amounts": Amounts("confirm", line, linear=True, **AMOUNT),
-    "curved_amounts": Amounts("confirm", curve, **AMOUNT),
+    "linear_amounts": Amounts("tune", line, linear=True, **AMOUNT),
+    "curved_amounts": Amounts("tune", curve, **AMOUNT),
+    "linear_flows": Flows("confirm", line, linear=True, **AMOUNT),
+    "curved_flows": Flows(
+        "confirm", lambda v: np.tanh(1.5 * v.x) + 0.3 * v.x * v.d + 0.4 * np.abs(v.z), **AMOUNT
+    ),
     "linear_durations": Durations("confirm", line, asked=MEAN, linear=True),
     "curved_durations": Durations("confirm", curve, asked=MEAN),
     "crossing_hazards": Durations("confirm", line, asked=EARLY, shape=crossing),

@@ -117,7 +117,7 @@ def _design_effects(basis: Basis, mode: Conditional, clusters: Sequence[Indices]
     """How much more each product's sum of scores varies than the likelihood expects, through
     unequal noise or clusters. Either would pass for evidence."""
     model = mode.model
-    unequal = model.family.gaussian or np.ptp(model.weights) > 0
+    unequal = model.family.gaussian or model.is_quasi or np.ptp(model.weights) > 0
     if not (clusters or unequal):
         return np.ones(basis.size)
     n = len(model.offset)
