@@ -28,6 +28,7 @@ nav:
   - Using polgp:
       - formulas.md
       - effects.md
+      - durations.md
       - multilevel.md
       - maps.md
       - model-selection.md

@@ -48,6 +48,10 @@ _MISPLACED = {
     "gp": "gp() must be a term of its own, as in y ~ gp(log(x)) + z.",
     "offset": "offset() must be a term of its own, as in y ~ x + offset(log(n)).",
     "cbind": "cbind() belongs on the left, as in cbind(successes, failures) ~ x.",
+    "Surv": "Surv() is the whole left side, as in Surv(time, event) ~ x.",
+    "strata": "Write the factor as a plain term: the kernel lets its hazard ratio vary with time.",
+    "cluster": "Name the clusters with groups=.",
+    "frailty": "A shared frailty is a random intercept: (1 | g).",
     "ln": "The natural logarithm is log(x).",
 }
 

@@ -127,14 +127,13 @@ def posterior_band(
 def average_band(averages: Averages, moments: Moments, alpha: float) -> tuple[Array, Array]:
     """Of average predictions, within the range that they can take."""
     low, high = moments.interval(alpha)
-    timed = isinstance(averages, DurationAverages)
-    if averages.linear or (moments.mixture is not None and not timed):
-        return low, high
     z = (high - low) / (2 * moments.std_error + 1e-300)
+    if isinstance(averages, DurationAverages) and not averages.linear:
+        return averages.window.band(moments.estimate, moments.std_error, z)
+    if averages.linear or moments.mixture is not None:
+        return low, high
     kind = averages.fitted.model.family.range_on(averages.scale)
-    unit = averages.window.greatest if isinstance(averages, DurationAverages) else 1.0
-    low, high = bounded_interval(moments.estimate / unit, moments.std_error / unit, z, kind)
-    return unit * low, unit * high
+    return bounded_interval(moments.estimate, moments.std_error, z, kind)
 
 
 def as_shown(frame: pd.DataFrame, variable: Variable) -> pd.DataFrame:

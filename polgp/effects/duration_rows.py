@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,12 @@ from scipy.special import ndtri
 
 from polgp.arrays import Array
 from polgp.effects.averages import Advance, CellBatch
-from polgp.effects.captions import quantity
 from polgp.effects.contrasts import Contrast
 from polgp.effects.durations import DurationAverages
 from polgp.effects.joint_predictions import JointPrediction
 from polgp.effects.margins import cells_of
 from polgp.effects.population import Population
-from polgp.effects.predictions import Prediction, bounded_interval
+from polgp.effects.predictions import Prediction
 from polgp.effects.response import Cell, Lens
 from polgp.effects.window import Window
 from polgp.fitting import Fitted
@@ -74,26 +72,17 @@ def prediction_of(fitted: Fitted, newdata: Any, scale: str) -> Prediction:
 class DurationPrediction(Prediction):
     """Of survival or the restricted mean, were a row's predictors to stay as they are."""
 
-    @cached_property
-    def predicted_mean(self) -> pd.Series | pd.DataFrame:
-        fitted, n = self._fitted, len(self._rows)
-        mean, posterior = np.zeros((len(self._levels) or 1, n)), fitted.posterior
+    def _mean(self) -> Array:
+        n, posterior = len(self._rows), self._fitted.posterior
         everyone = Population(self._frame, np.zeros(n, np.intp), np.ones(n), 1)
-        averages = DurationAverages(fitted, [CellBatch(everyone, [Cell(())])], self._scale)
-        for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
-            mean += weight * averages.row_values(Lens(conditional, None))[0][0]
-        if self._levels:
-            return pd.DataFrame(self._padded(mean), self._data.index, list(self._levels))
-        name = quantity(fitted, self._scale)
-        return pd.Series(self._padded(mean)[:, 0], self._data.index, name=name)
+        averages = DurationAverages(self._fitted, [CellBatch(everyone, [Cell(())])], self._scale)
+        each = (averages.row_values(Lens(own, None))[0][0] for own in posterior.components())
+        return sum(map(np.multiply, posterior.weights, each), np.zeros(1))
 
     def _summary(self, alpha: float) -> Array:
         fitted, z = self._fitted, -ndtri(alpha / 2)
         moments = row_moments(fitted, fitted.posterior, self._frame, None, self._scale, lambda _: 0)
         mean, sd = moments[0, 0], np.sqrt(moments[1, 0])
-        low, high = mean - z * sd, mean + z * sd
-        if not self._linear:
-            greatest = Window.of(fitted).greatest
-            low, high = bounded_interval(mean / greatest, sd / greatest, z, "duration")
-            low, high = greatest * low, greatest * high
+        plain = mean - z * sd, mean + z * sd
+        low, high = plain if self._linear else Window.of(fitted).band(mean, sd, z)
         return np.array([mean, sd, low, high, np.nan * mean, np.nan * mean])

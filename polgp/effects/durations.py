@@ -11,7 +11,7 @@ from scipy import sparse
 from polgp.arrays import Array, Matrix
 from polgp.effects.averages import Advance, Averages, CellBatch, Slab
 from polgp.effects.response import Lens
-from polgp.effects.window import Linearised, Window
+from polgp.effects.window import Linearised, Window, check_horizon
 from polgp.fitting import Fitted
 from polgp.fitting.assemble import value_move
 from polgp.latent.conditional import Conditional
@@ -29,6 +29,8 @@ class DurationAverages(Averages):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.linear:
+            check_horizon(self.fitted)
         design, self.window = self.fitted.design, Window.of(self.fitted)
         assert design.spells is not None
         intervals = np.arange(self.window.n_intervals)

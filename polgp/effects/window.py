@@ -17,7 +17,7 @@ from polgp.arrays import Array, Indices
 from polgp.design.columns import DAY, plain
 from polgp.design.spells import Clock
 from polgp.design.wording import shown
-from polgp.errors import OptionError
+from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.fitted import Asked
 from polgp.posterior.clusters import summing
@@ -53,6 +53,17 @@ def asking(fitted: Fitted, time: Any, horizon: Any) -> Fitted:
     return fitted.asked_for(Asked(times, several))
 
 
+def check_horizon(fitted: Fitted) -> None:
+    assert fitted.design.spells is not None
+    clock, asked = fitted.design.spells.clock, fitted.asked
+    horizon = clock.horizon if asked.horizon is None else asked.horizon
+    if not asked.times and horizon <= max(clock.times[0], clock.origin):
+        raise DataError(
+            f"No time is lost to an event before {label(horizon)}, so the mean duration up to "
+            "there is the same for all. Give a later horizon=, or ask for survival with time=."
+        )
+
+
 def _read_time(clock: Clock, argument: str, value: Any) -> float:
     value = plain(value)
     value = value / DAY if isinstance(value, datetime.timedelta) else value
@@ -75,7 +86,7 @@ def describe(fitted: Fitted, scale: str) -> str:
     if fitted.response.times is not None and np.isfinite(fitted.response.times[0, 0]):
         name = "duration" if clock.origin == 0 else name  # rather than "stop"
     if asked.times:
-        return f"P({name} > {at})"
+        return "survival past each time" if asked.several else f"P({name} > {at})"
     return f"mean {name} {f'from {label(clock.origin)} ' * (clock.origin != 0)}up to {horizon}"
 
 
@@ -128,10 +139,12 @@ class Window:
     def n_intervals(self) -> int:
         return self.link_weights.shape[1]
 
-    @property
-    def greatest(self) -> float:
-        """The value of a row that has no hazard."""
-        return float(self.weights[0].sum())
+    def band(self, mean: Array, sd: Array, z: Array | float) -> tuple[Array, Array]:
+        """mean ± z sd, taken on the log-log scale, where one row's survival is linear in f."""
+        greatest = self.weights[0].sum()
+        share = np.clip(mean / greatest, 1e-300, 1 - 1e-12)
+        margin = np.minimum(z * sd / greatest / share / -np.log(share), 50)
+        return greatest * share ** np.exp(margin), greatest * share ** np.exp(-margin)
 
     @cached_property
     def _exposures(self) -> Array:

@@ -19,6 +19,7 @@ from polgp.fitting.sample import cluster_codes, read_row_weights
 from polgp.posterior.survey import Replicates, Strata, Survey
 
 _HORIZON = 0.9  # the quantile of the observed times
+_FEWEST_EVENTS, _EVENTS_A_SLOPE = 10, 3
 _SEPARATED = 4.0  # the standard deviation of the log hazard
 
 
@@ -98,8 +99,19 @@ def timed(design: Design, options: Options, like: Design | None) -> tuple[Design
             "groups= or panel=."
         )
     spells = Spells(clock, reader.parts[stop_position(len(reader.parts))].label, subject, column)
-    doubts = [Doubt(PolgpWarning, message) for message in _separations(design, events, f)]
+    messages = _few_events(design, float(events @ copies)) + _separations(design, events, f)
+    doubts = [Doubt(PolgpWarning, message) for message in messages]
     return with_time(replace(design, notes=tuple(notes)), spells), doubts
+
+
+def _few_events(design: Design, count: float) -> list[str]:
+    slopes = len(design.columns) - 1
+    message = (
+        f"The fit rests on {count:,.0f} event{'s' * bool(count > 1)}, too few to trust its "
+        "errors: however many the subjects, it is the events that inform a hazard."
+    )
+    remedy = " Use fewer predictors or levels." * (slopes > 1)
+    return [message + remedy] * bool(count < max(_FEWEST_EVENTS, _EVENTS_A_SLOPE * slopes))
 
 
 def _separations(design: Design, events: Array, f: Array) -> list[str]:

@@ -88,10 +88,11 @@ class Subjects:
         pieces, mean, covariance = joint
         if leftover is not None:
             covariance = covariance + leftover[pieces][..., None] * np.eye(pieces.shape[1])
-        leaders, variances = self._leader[pieces[:, 0]], np.einsum("sii->si", covariance)
+        leaders = self._leader[pieces[:, 0]]
         density = log_predictive(self.pieces.event[pieces], mean, covariance)
         scores.log_density[leaders] = density + self._constant[pieces].sum(axis=1)
-        scores.predicted[leaders] = np.exp(np.minimum(mean + variances / 2, 100)).sum(axis=1)
+        # Not the mean of exp f: having lasted so long speaks against the higher hazards.
+        scores.predicted[leaders] = np.exp(np.minimum(mean, 100)).sum(axis=1)
 
     def _at_known(self, f: Array) -> Scores:
         rate, n = np.exp(f), len(self.spells.subject)

@@ -201,6 +201,8 @@ def test_other_plots_and_tables():
     other = gp(FORMULA, DATA.assign(x=DATA.x + np.sin(DATA.id)))
     assert_allclose(polgp.pool([fit, other]).params, (fit.ame().params + other.ame().params) / 2)
     assert abs(fit.resid.sum()) < 0.1
+    rows = fit.loo().to_frame()
+    assert rows["predicted"].sum() == pytest.approx(rows["observed"].sum(), rel=0.06)
 
 
 def test_a_prior_on_the_coefficients_leaves_the_baseline_free():
@@ -243,6 +245,8 @@ def test_ways_to_write_the_outcome(outcome):
         ("Surv(0 * t, t, e) ~ x", {"panel": ("state", "id")}, "names the subjects"),
         (FORMULA, {"family": "poisson"}, "Leave family= out"),
         (FORMULA, {"noise": "~ x"}, "noise="),
+        (FORMULA, {"zero": "~ x"}, "zero="),
+        (FORMULA + " + cluster(state)", {}, "groups="),
         (FORMULA, {"mean": "zero"}, "mean="),
         (FORMULA, {"monotone": {"x": "increasing"}}, "monotone="),
     ],
@@ -277,6 +281,25 @@ def test_a_level_without_events_is_named():
     with pytest.warns(polgp.PolgpWarning, match="no events where d is 1"):
         fit = gp(FORMULA, DATA.assign(e=DATA.e & (DATA.d == 0)))
     assert fit.ame("d").params.iloc[0] > 0
+
+
+def test_a_handful_of_events_is_doubted():
+    with pytest.warns(polgp.PolgpWarning, match="rests on 4 events"):
+        gp("Surv(t, id < 4) ~ x", DATA, kernel="none")
+
+
+def test_a_mean_that_cannot_vary_is_refused_and_survival_is_not():
+    fit = gp(FORMULA, DATA.assign(t=1), kernel="none")
+    with pytest.raises(polgp.PolgpError, match="same for all"):
+        fit.ame()
+    assert "time=" in str(fit.summary())
+    assert fit.margins(time=1).params.iloc[0] == pytest.approx(1 - DATA.e.mean(), abs=0.02)
+
+
+def test_a_band_stays_near_a_survival_of_nearly_zero():
+    far = pd.DataFrame({"x": [6.0], "d": 1})
+    band = fit_of("none").get_prediction(far, time=1.5).summary_frame().iloc[0]
+    assert band["mean_ci_lower"] < band["mean"] < band["mean_ci_upper"] < 0.01
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

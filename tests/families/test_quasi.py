@@ -154,6 +154,11 @@ def test_bad_outcomes(formula, family, message):
         gp(formula, DATA, family)
 
 
+def test_extra_zeros_need_whole_counts():
+    with pytest.raises(polgp.PolgpError, match="counts"):
+        gp("amount ~ x", DATA, "poisson", zero="~ z")
+
+
 def test_a_quasi_likelihood_is_not_compared_with_a_density():
     fits = {name: gp("share ~ x", DATA, name, kernel="none") for name in ("fractional", "poisson")}
     with pytest.raises(polgp.PolgpError, match="rmse"):
