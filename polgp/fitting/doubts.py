@@ -3,11 +3,15 @@
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.errors import ApproximationWarning, ConvergenceWarning
+from polgp.design import Design
+from polgp.design.absorbed import outcome_bounds
+from polgp.design.wording import listing
+from polgp.errors import ApproximationWarning, ConvergenceWarning, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.hyper.mcmc import chain_diagnostics
 from polgp.hyper.search import Mode
+from polgp.latent.model import Model
 from polgp.posterior.monotone import Verdict
 from polgp.posterior.posterior import Posterior
 
@@ -44,6 +48,26 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
                 "results finite, but Laplace's approximation is poor there: use latent='ep'."
             )
             doubts.append(Doubt(ApproximationWarning, message))
+    return doubts
+
+
+def bound_doubts(design: Design, model: Model) -> list[Doubt]:
+    """Levels at which a share or an amount never leaves an end of its range."""
+    if not model.is_quasi or design.response is None:
+        return []
+    doubts = []
+    for end, on_it in enumerate(outcome_bounds(design.response, model.family.outcome)):
+        for name, variable in design.variables.items():
+            if variable.role != "predictor" or not variable.levels:
+                continue
+            others = np.bincount(design.frame[name].array.codes, ~on_it, len(variable.levels))
+            if stuck := [variable.levels[code] for code in np.flatnonzero(others == 0)]:
+                message = (
+                    f"The outcome is always {end} where {name} is {listing(stuck)}, so only the "
+                    "prior keeps the coefficients finite, and errors there are too small. Merge "
+                    "levels, or leave those rows out with subset=."
+                )
+                doubts.append(Doubt(PolgpWarning, message))
     return doubts
 
 

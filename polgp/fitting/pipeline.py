@@ -19,7 +19,7 @@ from polgp.errors import (
 from polgp.fitting.absorbed import check_absorbed, short_panel_remarks
 from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.defaults import with_cov_type, with_kernel
-from polgp.fitting.doubts import monotone_doubts, sampling_doubts, search_doubts
+from polgp.fitting.doubts import bound_doubts, monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.durations import observations, survey_by_piece, timed
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
@@ -122,6 +122,7 @@ def _fit(
     found, *others = search_jointly([design, *further.values()], model, options, tick)
     posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
     doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
+    doubts += bound_doubts(design, model)
     warnings, notes = parallel_remarks(design, options, posterior.mode)
     fits, doubts = {}, doubts + warnings
     for (name, own), other in zip(further.items(), others, strict=True):

@@ -154,6 +154,14 @@ def test_bad_outcomes(formula, family, message):
         gp(formula, DATA, family)
 
 
+@pytest.mark.parametrize(("outcome", "end"), [("share", 0), ("share", 1), ("amount", 0)])
+def test_separation_is_named(outcome, end):
+    data = DATA[:80].assign(y=lambda own: own[outcome].where(own.d == 0, end))
+    with pytest.warns(polgp.PolgpWarning, match=f"always {end} where d is 1"):
+        fit = gp("y ~ x + d", data, FAMILIES[outcome], kernel="none")
+    assert fit.margins(by="d").params.iloc[1] == pytest.approx(end, abs=0.02)
+
+
 def test_extra_zeros_need_whole_counts():
     with pytest.raises(polgp.PolgpError, match="counts"):
         gp("amount ~ x", DATA, "poisson", zero="~ z")
