@@ -30,6 +30,7 @@ nav:
       - effects.md
       - durations.md
       - multilevel.md
+      - outcomes.md
       - maps.md
       - model-selection.md
       - tables.md
@@ -39,11 +40,13 @@ nav:
       - vignettes/paper.md
       - vignettes/wells.md
       - vignettes/survey.md
+      - vignettes/vote.md
       - vignettes/motorcycle.md
       - vignettes/panel.md
       - vignettes/births.md
       - vignettes/kriging.md
       - vignettes/longitudinal.md
+      - vignettes/maturation.md
   - Reference:
       - api.md
       - methods.md

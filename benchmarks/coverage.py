@@ -25,6 +25,7 @@ import pandas as pd
 from coverage_models import PAPER, baseline, gaussian_process
 from coverage_report import report
 from joblib import Parallel, delayed, parallel_config
+from joint_processes import JOINT
 from options import add_saving, parser_with_settings, variant
 from outcome_processes import OUTCOMES
 from processes import PLANTED, PROCESSES, SIMULATED
@@ -33,10 +34,11 @@ from threadpoolctl import threadpool_limits
 from truths import RESPONSES
 
 MODELS = ("polgp", "baseline", "paper")
-FAMILIES = (*RESPONSES, "duration")
+FAMILIES = (*RESPONSES, "duration", "multinomial")
 SELECTIONS = {
     "simulated": list(SIMULATED),
     "outcomes": list(OUTCOMES),
+    "joint": list(JOINT),
     "planted": list(PLANTED),
 } | {
     f"{prefix}{role}": [name for name, process in among.items() if process.role == role]
@@ -115,7 +117,7 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         # The paper's model has no coefficient, which is what the panel estimates.
         process = PROCESSES[name]
         if model == "paper" and (
-            name in PLANTED | OUTCOMES or process.is_panel or process.absorbed
+            name in PLANTED | OUTCOMES | JOINT or process.is_panel or process.absorbed
         ):
             continue
         start = time.perf_counter()

@@ -38,13 +38,13 @@ def gaussian_process(
     from polgp import gp
 
     design = {"groups": process.groups, "weights": process.weights}
-    fit = gp(process.formula, data=data, family=family, **(design | settings))
+    fit = gp(process.formula, data=data, family=family, **(design | process.call | settings))
     if process.is_panel:
         return {SLOPE: (fit.params["x"], *fit.conf_int().loc["x"])}
 
     def table(effects: Any, index: str) -> pd.DataFrame:
         frame = effects.to_frame()
-        if family == "ordinal":
+        if family in ("ordinal", "multinomial"):
             frame = frame[frame["outcome"] == TOP_CATEGORY]
         return frame.set_index(index)[["estimate", "conf_low", "conf_high"]]
 
@@ -104,7 +104,8 @@ def baseline(process: Process, data: pd.DataFrame, family: str) -> Intervals:
     """Additive OLS, logit, Poisson or ordered logit, with intervals by the delta method."""
     if process.is_panel:
         return two_way_fixed_effects(data)
-    if family == "duration":  # Cox's model: the tests hold it to R's, and PHReg has no such effects
+    # The tests hold these linear models to their peers, which have no such effects.
+    if family in ("duration", "multinomial") or process.call:
         return gaussian_process(process, data, family, {"kernel": "none"})
     design = data[["x", *process.controls]].join(data[list(process.absorbed)].astype("category"))
     design = pd.get_dummies(design, drop_first=True).astype(float)

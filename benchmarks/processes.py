@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from joint_processes import JOINT
 from numpy.random import Generator
 from outcome_processes import OUTCOMES
 from planted import PLANTED
@@ -188,4 +189,4 @@ SIMULATED = {
         families=("gaussian", "poisson", "binomial"),
     ),
 }
-PROCESSES = SIMULATED | OUTCOMES | PLANTED
+PROCESSES = SIMULATED | OUTCOMES | PLANTED | JOINT

@@ -81,6 +81,7 @@ class Process:
     overdispersion: float = 0.0  # a count's variance is mean + overdispersion * mean²
     linear: bool = False  # the baseline has the right mean
     robust: bool = False  # the baseline takes robust errors
+    call: dict[str, Any] = field(default_factory=dict)  # further arguments of gp()
     is_panel: bool = False
     absorbed: tuple[str, ...] = ()  # fixed effects, which the baseline takes as dummies
     asked: dict[str, float] = field(default_factory=dict)  # of a duration: a time or a horizon

@@ -191,6 +191,7 @@ class GPResults:
     ) -> pd.DataFrame:
         """Joint draws of f on the link scale: one row a draw, one column for each row of the data.
 
+        A multinomial fit has a column for each row and category.
         Draws from the `prior` use the fitted hyperparameters, and ignore `monotone`.
         """
         return predictions.draws_frame(self._fitted, newdata, draws, prior, seed)

@@ -7,6 +7,7 @@ from polgp import datasets
 from polgp.errors import OptionError
 
 SHAPES = {
+    "beps": (1525, 10),
     "births": (7305, 8),
     "ces11": (2231, 9),
     "chile": (2700, 8),

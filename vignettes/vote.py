@@ -22,5 +22,5 @@ print(polgp.table(effects))
 
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.8), sharex=True, sharey=True, layout="constrained")
 for ax, (name, effect) in zip(axes, effects.items(), strict=True):
-    effect.plot(ax=ax).set_title(name)
+    effect.plot(ax=ax).set(title=name, xlabel="Change in the chance of that vote")
 figure.savefig("vote.png", dpi=110)

@@ -19,6 +19,7 @@ from polgp.errors import DataError, OptionError, SizeError
 from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted, checks
 from polgp.latent.conditional import Conditional
+from polgp.latent.stacked import parts_of
 from polgp.linalg import chunks
 from polgp.posterior.paths import draw_paths
 from polgp.posterior.posterior import Mixture
@@ -182,7 +183,7 @@ def check_single(fitted: Fitted, what: str) -> None:
     if fitted.model.stacking:
         raise OptionError(
             f"{what} needs one latent function, and {fitted.options.joint_causes[0]} has several. "
-            f"Use plot(), predict() or ame().draws(), with scale= one of "
+            f"Use plot() or predict(), with scale= one of "
             f"{listing(fitted.model.family.scales)}."
         )
 
@@ -193,27 +194,39 @@ def check_proper(fitted: Fitted) -> None:
 
 
 def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, seed: int) -> Array:
-    """Joint draws of f plus offset, (draws, rows). The prior is at the fitted hyperparameters."""
-    check_single(fitted, "Drawing f")
+    """Joint draws of f plus offset, (draws, rows), or for several latent functions
+    (draws, rows × responses) on the link scale. The prior is at the fitted hyperparameters."""
     count, prior = checks.whole("draws", count, 1), checks.flag("prior", prior)
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
-    if count * len(frame) > MOST_DRAWN_VALUES:
+    stacking = fitted.model.stacking
+    if count * len(frame) * fitted.posterior.model.family.width > MOST_DRAWN_VALUES:
         raise SizeError(
             f"{count:,} draws at {len(frame):,} rows pass the limit of {MOST_DRAWN_VALUES:,} "
             "values. Ask for fewer draws, or pass fewer rows as newdata."
         )
-    rows, offset = encode(fitted.design, frame)
+    plain, offset = encode(fitted.design, frame)
+    rows = stacking.apart(plain) if stacking else plain
     if prior:
         check_proper(fitted)
         paths = draw_paths(fitted.posterior.mode, rows, count, rng, from_prior=True)
     else:
         paths = fitted.posterior.paths(rows, count, rng)
-    return paths.total(rows)[:, 1:].T + offset
+    drawn = paths.total(rows)[:, 1:].T
+    if stacking is None:
+        return drawn + offset
+    family, x = parts_of(fitted.model, fitted.posterior.mode.theta)[0], plain.points.x
+    each = (stacking.arguments(own.reshape(len(x), -1), x, offset) for own in drawn)
+    return np.array([family.values_on("link", own).T.ravel() for own in each])
 
 
 def draws_frame(fitted: Fitted, newdata: Any, count: int, prior: bool, seed: int) -> pd.DataFrame:
     data, frame, rows = read_rows(fitted, newdata)
     if not len(rows):
         raise DataError("No row of newdata is complete, so there is nothing to draw.")
-    draws = pd.DataFrame(latent_draws(fitted, frame, count, prior, seed), columns=rows)
-    return draws.reindex(columns=range(len(data))).set_axis(data.index, axis=1)
+    levels = list(response_levels(fitted, "link"))
+    drawn = latent_draws(fitted, frame, count, prior, seed).reshape(count, len(rows), -1)
+    draws = np.full((count, len(data), drawn.shape[2]), np.nan)
+    draws[:, rows] = drawn
+    columns = data.index.to_flat_index() if levels else data.index
+    columns = pd.MultiIndex.from_product([columns, levels]) if levels else columns
+    return pd.DataFrame(draws.reshape(count, -1), columns=columns)

@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 from polgp import gp
 from polgp.errors import OptionError
+from polgp.families import Outcomes
 
 GRID = pd.DataFrame({"x": np.linspace(-2.7, 2.7, 19)})
 
@@ -22,7 +23,7 @@ def simulate(n, seed=0):
 
 
 def log_sigma(fit, data):
-    mean, variance = fit._fitted.outcomes(data, np.zeros(len(data))).further[0]
+    mean, variance = fit._fitted.outcomes(data, Outcomes(np.zeros(len(data)))).further[0]
     return mean, np.sqrt(variance)
 
 

@@ -81,9 +81,17 @@ def test_cv_compare_table_pool_and_plots(kind):
     for scale in own._fitted.model.family.scales[2:]:
         assert own.plot("x", scale=scale).lines and own.plot_surface("x", "z", scale=scale).axes
     plt.close("all")
-    for refused in (own.components, own.sample, own.plot_components, own.relevance):
+    for refused in (own.components, own.plot_components, own.relevance):
         with pytest.raises(polgp.OptionError, match="needs one latent function"):
             refused()
+
+
+@every_kind
+def test_draws_have_the_predictions_moments(kind):
+    draws = default(kind).sample(DATA.head(4), draws=4_000)
+    expected = default(kind).get_prediction(DATA.head(4), "link").summary_frame()
+    assert np.all(np.abs(draws.mean().to_numpy() - expected["mean"]) < 0.08 * expected.mean_se)
+    assert_allclose(draws.std(), expected.mean_se, rtol=0.1)
 
 
 @every_kind

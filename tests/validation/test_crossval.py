@@ -24,7 +24,8 @@ def notes(result):
 def test_every_kind_of_model_is_scored_alike_by_every_route(kind):
     fit = fit_of(kind)
     loo, kept, again = fit.loo(), fit.cv(k=20, refit=False), fit.cv(k=2, progress=False)
-    assert np.isfinite([loo.elpd, loo.se, again.elpd, again.rmse]).all()
+    assert np.isfinite([loo.elpd, loo.se, again.elpd]).all()
+    assert np.isfinite(again.rmse) == (again.kind != "nominal")
     assert kept.elpd == pytest.approx(loo.elpd, abs=loo.se)
     assert kept.lpd == pytest.approx(loo.lpd) and loo.lpd > loo.elpd
 
