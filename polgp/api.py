@@ -53,7 +53,8 @@ def gp(
     """Fit y ~ family(link⁻¹(f)), where f is a linear trend plus a Gaussian process.
 
     Args:
-        formula: Such as `"y ~ x + C(party)"`. It is evaluated as Python, so it is code.
+        formula: Such as `"y ~ x + C(party)"`, or `"y ~ x | state + year"` with absorbed fixed
+            effects. It is evaluated as Python, so it is code.
         data: A pandas or Polars DataFrame. It is copied, never changed.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negbinomial"`, `"student_t"`,
             `"ordinal"`, or a statsmodels family.

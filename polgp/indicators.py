@@ -30,6 +30,7 @@ _REDUNDANT = 1e-11  # of a level's weight: with less left in S, other levels spa
 _TOLERANCE = 1e-10  # of the residual of conjugate gradients
 _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 15, 100, 20_000
 _MOST_RECALLED, _MODEST = 24, 1e3  # solutions, and their size beside the right-hand side's
+_PAIR_COST = 50  # of an entry of S, in sparse multiplications
 _DENSE_SPEEDUP = 30  # of a dense multiplication over a sparse one
 
 
@@ -199,8 +200,11 @@ class Normal:
             root = self._factor[0]
             return root @ (root.T @ right)
         n, k = right.shape
-        # A dense factor's cost, in steps.
-        steps = int(n**3 / 6 / _DENSE_SPEEDUP / (2 * self._C.nnz * max(k, 2)))
+        # The cost of forming S and factoring it densely, in steps.
+        pairs = min((np.diff(self._C.indptr).astype(float) ** 2).sum(), n * n)
+        steps = int(
+            (_PAIR_COST * pairs + n**3 / 6 / _DENSE_SPEEDUP) / (2 * self._C.nnz * max(k, 2))
+        )
         worth_trying = self._band is None and (steps > _EASY_STEPS or n * n > _MOST_BAND_CELLS)
         steps = min(steps + _EASY_STEPS, _HARD_STEPS)
         if worth_trying and (found := self._iterate(right, sizes, steps)) is not None:
