@@ -28,9 +28,10 @@ nav:
   - Using polgp:
       - formulas.md
       - effects.md
-      - durations.md
+      - fixed-effects.md
       - multilevel.md
       - outcomes.md
+      - durations.md
       - maps.md
       - model-selection.md
       - tables.md

@@ -58,9 +58,8 @@ def gp(
     """Fit y ~ family(link⁻¹(f)), where f is a linear trend plus a Gaussian process.
 
     Args:
-        formula: Such as `"y ~ x + C(party)"`. It is evaluated as Python, so it is code.
-            Durations are `"Surv(time, event) ~ x"` or `"Surv(start, stop, event) ~ x"`, and need
-            no family.
+        formula: Such as `"y ~ x + C(party)"`, `"y ~ x | state + year"` with absorbed fixed effects,
+            or `"Surv(time, event) ~ x"` for durations. It is evaluated as Python, so it is code.
         data: A pandas or Polars DataFrame. It is copied, never changed.
         family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negbinomial"`, `"student_t"`,
             `"ordinal"`, `"multinomial"`, `"fractional"` for shares, or a statsmodels family.
