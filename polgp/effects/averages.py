@@ -18,6 +18,7 @@ from polgp.effects.response import (
     Change,
     Functional,
     Lens,
+    OffsetAt,
     ResponseAt,
     encode,
     encode_change,
@@ -156,10 +157,13 @@ class Averages:
         width = conditional.model.family.width
         means = [np.zeros(count) for count in self.counts]
         batch = [Sums(conditional, count) for count in self.counts]
+        # The mean of a sum of f follows from its summed features, so no row's own is needed.
+        late = self.linear and not self.fitted.model.stacking
         for slab in self._slabs():
             # A sketch's errors cancel only in a long average, so the smallest group decides.
             sketched = suits_a_sketch(lens.spread or conditional, slab.population.smallest_group)
             respond = responder(self.fitted, lens, self.scale, sketched)
+            respond = partial(OffsetAt, lens, None) if late else respond
             for part in conditional.chunks(len(slab.value.rows)):
                 response = respond(slab.value.part(part))
                 averaging, adder = self._averaging(slab, part), Adder(response.base)
@@ -172,6 +176,8 @@ class Averages:
                         adder.add(batch[block], projection, summing(values), first)
                     advance(mean.shape[1])
                 adder.finish()
+        if late:
+            means = [offsets + sums.mean for offsets, sums in zip(means, batch, strict=True)]
         return np.concatenate(means), batch
 
     def row_values(self, lens: Lens) -> list[Array]:

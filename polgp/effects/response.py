@@ -155,11 +155,14 @@ class ResponseAt:
         """Of each response and row, for a sum of `Linearised.parts`."""
         return sum((a * b * p.covariance(q) for p, a in parts for q, b in parts), np.zeros(1))
 
+    def _link_mean(self, own: Projection, offset: Array) -> Array:
+        return own.mean + offset
+
     def __call__(self, change: Change | None) -> Linearised:
         own = self.base if change is None else Moved(self.base, change.move)
         offset = self.offset if change is None else change.offset
         if self.family is None:
-            return Linearised((own.mean + offset)[None], [(own, np.ones((1, len(own))))])
+            return Linearised(self._link_mean(own, offset)[None], [(own, np.ones((1, len(own))))])
         if change is None or not change.move.is_slope:
             value, first = self._expected(own, offset)[:2]
             return Linearised(value, [(own, first)])
@@ -168,3 +171,10 @@ class ResponseAt:
         mean, covariance = own.mean + offset, self._covariance(own, True)
         parts = [(own, first), (self.base, mean * second + covariance * third)]
         return Linearised(mean * first + covariance * second, parts)
+
+
+class OffsetAt(ResponseAt):
+    """On the link scale, with the mean of f left out, for a caller that adds it after summing."""
+
+    def _link_mean(self, own: Projection, offset: Array) -> Array:
+        return np.zeros(len(own)) + offset
