@@ -124,6 +124,11 @@ def isolated(job: Callable[[], dict[str, float]], timeout: float) -> dict[str, A
             return {"failure": f"over {timeout:.0f} s"}
 
 
+def median_run(job: Callable[[], dict[str, float]], options: argparse.Namespace) -> dict[str, Any]:
+    runs = [isolated(job, options.timeout) for _ in range(options.repeats)]
+    return sorted(runs, key=lambda own: own.get("seconds", np.inf))[len(runs) // 2]
+
+
 def shown(result: dict[str, Any]) -> dict[str, str]:
     digits = {"slope": ".5f", "error": ".3g", "squares": ",.2f", "failure": ""}
     return {name: format(value, digits.get(name, ".2f")) for name, value in result.items()}
@@ -139,6 +144,7 @@ def main() -> None:
     add("--family", choices=("gaussian", "poisson"), default="gaussian")
     add("--kernels", nargs="+", choices=MOST_RATIOS, default=list(MOST_RATIOS))
     add("--solvers", action="store_true", help="time only the removal of the effects")
+    add("--repeats", type=int, default=3, help="runs of each fit, of which the median is shown")
     add("--timeout", type=float, default=60, help="seconds for each run")
     options, table = parser.parse_args(), []
     for pattern in options.patterns:
@@ -149,8 +155,8 @@ def main() -> None:
                 table.append({"pattern": pattern, "solver": solver} | own)
             continue
         results = {
-            tool: isolated(
-                partial(time_fit, tool, options.rows, pattern, options.family), options.timeout
+            tool: median_run(
+                partial(time_fit, tool, options.rows, pattern, options.family), options
             )
             for tool in ("pyfixest", *options.kernels)
         }

@@ -45,7 +45,7 @@ def vote_choice() -> None:
     data = polgp.datasets.load("beps")
     formula = "vote ~ " + " + ".join(f"`{name}`" for name in PREDICTORS)
     folds = {
-        name: gp(formula, data, "multinomial", kernel=kernel).cv(k=10)
+        name: gp(formula, data, "multinomial", kernel=kernel, progress=False).cv(k=10)
         for name, kernel in {"default": "auto", "multinomial logit": "none"}.items()
     }
     print(polgp.compare(folds).round(1), end="\n\n")

@@ -146,7 +146,8 @@ class Model:
         return self.family.at(self.space.values(theta)[self.parameter_edges[-1] :])
 
     def layout(self, representations: Sequence[Representation]) -> Layout:
-        return Layout(self.rows, self.trend, self.pairs, self.kernels, representations)
+        width = self.family.width
+        return Layout(self.rows, self.trend, self.pairs, self.kernels, representations, width)
 
     def prior(self, layout: Layout, theta: Array) -> Prior:
         return layout.prior(self.kernels_at(theta))

@@ -36,10 +36,12 @@ class Stacking:
     def mixed(self, rows: Rows, mix: Array) -> Rows:
         """`mix` is (rows, mixes, K), or (mixes, K) for every row alike."""
         mix = np.broadcast_to(mix, (len(rows), *mix.shape[-2:]))
-        each, mix = rows[np.arange(len(rows)).repeat(mix.shape[1])], mix.reshape(-1, self.size)
-        x, direction = np.hstack([each.points.x, mix]), each.points.direction
+        each = rows.points[np.arange(len(rows)).repeat(mix.shape[1])]
+        x, direction = np.hstack([each.x, mix.reshape(-1, self.size)]), each.direction
         direction = None if direction is None else np.pad(direction, [(0, 0), (0, self.size)])
-        return Rows(Points(x, direction, each.points.level), each.H * mix[:, self.of_column])
+        H = mix.take(self.of_column, axis=2)
+        H *= rows.H[:, None]
+        return Rows(Points(x, direction, each.level), H.reshape(len(x), len(self.of_column)))
 
     def apart(self, rows: Rows) -> Rows:
         """Each function by itself, at each row."""

@@ -29,6 +29,7 @@ class FixedFeatures:
         self.rows, self._fixed, self._scaled = rows, fixed, scaled
         self.size = sum(basis.size for basis in (*fixed, *scaled))
         self._kept: dict[int, Array] = {}
+        self.most_kept = KEPT_CELLS
         self._step = max(_CHUNK_ROWS, CACHE_CELLS // 2 // max(self.size, 1))
         self._sums: tuple[Array, Array, Array] | None = None  # with the precisions they are for
         self._pull: tuple[Array, Array] | None = None
@@ -51,7 +52,7 @@ class FixedFeatures:
         n, features = len(self.rows), np.empty((0, 0))
         for start in range(0, n, self._step):
             part = slice(start, min(start + self._step, n))
-            if n * self.size > KEPT_CELLS:
+            if n * self.size > self.most_kept:
                 reused = features.shape[1] == part.stop - start
                 features = self.of(self.rows[part], features if reused else None)
             elif (features := self._kept.get(start)) is None:  # type: ignore[assignment]

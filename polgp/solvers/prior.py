@@ -14,6 +14,7 @@ from polgp.budgets import COSTLY_CELLS
 from polgp.kernels import Kernel, PairwiseProducts
 from polgp.linalg import chunks, scale_rows
 from polgp.solvers.fixed import FixedFeatures, add_by_group
+from polgp.solvers.mixed import fixed_features
 from polgp.terms.basis import Basis, Pairs, Rows, ScaledBasis, TermBasis, Trend
 from polgp.terms.term import Features, Term
 
@@ -55,7 +56,9 @@ class Layout:
         pairs: PairwiseProducts | None,
         kernels: Sequence[Any],
         representations: Sequence[Representation],
+        width: int = 1,
     ) -> None:
+        self.width = width  # rows for each place, where several functions are stacked
         self.rows, self.trend, self.representations = rows, trend, tuple(representations)
         self.fixed: list[Basis] = [trend] if pairs is None else [trend, Pairs(pairs)]
         self.mean = rows.H @ trend.mean
@@ -93,7 +96,8 @@ class Layout:
         prior = Prior(self, kernels)
         scaled = [b for b in prior.term_bases.values() if isinstance(b, ScaledBasis)]
         if kernels and self.streams and len(scaled) == len(prior.term_bases):
-            self._unscaled = self._unscaled or FixedFeatures(self.rows, self.fixed, scaled)
+            if self._unscaled is None:
+                self._unscaled = fixed_features(self.rows, self.fixed, scaled, self.width)
             return ScaledPrior(prior, self._unscaled, scaled)
         return prior
 

@@ -171,6 +171,7 @@ class ScaledBasis(TermBasis):
     scale: Array
     log_scale_gradient: Array  # (size, parameters)
     coarse = False  # single precision will do for its Gram matrix
+    by: int | None = None  # the input that multiplies it, where several functions are stacked
 
     def fill(self, rows: Rows, out: Array) -> None:
         """Write the raw features of plain values into `out`, which is (size, rows)."""

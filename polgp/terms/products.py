@@ -59,7 +59,7 @@ class ProductBasis(ScaledBasis):
         own = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
         variances = own + products.floor
         self.scale, self._learned_share = np.sqrt(variances), own / variances
-        self.coarse, self.caution = products.coarse, products.caution
+        self.coarse, self.caution, self.by = products.coarse, products.caution, kernel.by
         self.spare = None if products.spare is None else products.spare.basis(kernel)
 
     @cached_property
@@ -130,7 +130,7 @@ class ProductsAt(Evaluation):
 
     @cached_property
     def _multiplier(self) -> Array | None:
-        by = self.basis.kernel.by
+        by = self.basis.by
         return None if by is None else self.rows.points.x[:, by].copy()
 
     def values(self, out: Array | None = None) -> Array:
