@@ -7,7 +7,7 @@
 Workers have ten rows each, and there is a firm for every twenty workers. They are matched at
 random; or move firm in one year of ten (movers); or move only between neighbouring firms (chain),
 which is badly connected. Each run has its own process, warms up on a small panel, and gives
-coefficients with errors clustered by worker. It needs pyfixest, and --solvers qdldl and pyhdfe.
+coefficients with errors clustered by worker.
 """
 
 import argparse
