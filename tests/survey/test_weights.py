@@ -1,5 +1,7 @@
 """Frequency and precision weights, zero weights, subsets, and trials."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,11 +23,13 @@ FLAT = {"kernel": "none", "beta_prior": (0, 1e6)}
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "ordinal"])
 @pytest.mark.parametrize("options", [{}, {"groups": "g"}, {"cov_type": "robust"}], ids=str)
-@pytest.mark.filterwarnings("ignore:The predictors do not move every threshold")
 def test_frequencies_are_repeated_rows(family, options):
     formula, options = f"{family} ~ x + z + party", FLAT | options
-    fit = gp(formula, DATA, family, weights="count", weight_type="frequency", **options)
-    repeated = gp(formula, REPEATED, family, **options)
+    with warnings.catch_warnings():
+        # Copies inflate the test of parallel lines. Both fits must say the same, as checked below.
+        warnings.filterwarnings("ignore", "The predictors do not move every threshold")
+        fit = gp(formula, DATA, family, weights="count", weight_type="frequency", **options)
+        repeated = gp(formula, REPEATED, family, **options)
     assert fit.nobs == fit.ame().nobs == len(REPEATED) and len(fit.predict()) == len(DATA)
     assert fit.cov_type == repeated.cov_type and fit._fitted.doubts == repeated._fitted.doubts
     for asked in ({}, {"by": "h"}, {"target": "population"}):
