@@ -4,6 +4,10 @@ from importlib.metadata import version
 
 from polgp import datasets
 from polgp.api import gp, load
+from polgp.causal.ate import ate
+from polgp.causal.did import did
+from polgp.causal.iv import iv
+from polgp.causal.rd import rd
 from polgp.comparison.pooling import pool
 from polgp.comparison.table import table
 from polgp.effects.effects import Effects
@@ -42,10 +46,14 @@ __all__ = [
     "Prediction",
     "Report",
     "SizeError",
+    "ate",
     "compare",
     "datasets",
+    "did",
     "gp",
+    "iv",
     "load",
     "pool",
+    "rd",
     "table",
 ]

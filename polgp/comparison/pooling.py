@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -81,7 +81,8 @@ def pool(results: Iterable[Any]) -> Effects:
     counts = [part.labels["nobs"].to_numpy()[own] for part, own in zip(parts, rows, strict=True)]
     notes = pd.unique(pd.Series([note for part in parts for note in part.notes], dtype=object))
     return replace(
-        first,
+        # A research design's further members are of one imputation, and are left behind.
+        Effects(**{field.name: getattr(first, field.name) for field in fields(Effects)}),
         labels=first.labels.assign(nobs=np.round(np.mean(counts, axis=0)).astype(int)),
         source=Pooled(sources),
         notes=[f"Pooled over {len(parts)} imputations by Rubin's rules.", *notes],

@@ -6,7 +6,7 @@ Each atom is replaced by a plain name, and the operators between those are then 
 import ast
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ from polgp.design.frames import as_frame, own_columns
 from polgp.design.panel import read_panel
 from polgp.design.surv import surv_arguments
 from polgp.design.syntax import BACKTICKED, NAME, NUMBER, STRING, Reader, called_name
+from polgp.design.wording import quoted
 from polgp.errors import FormulaError
 
 _TOKEN = re.compile(rf"{BACKTICKED}|{STRING}|{NUMBER}|{NAME}|%in%|\*\*|\S")
@@ -78,6 +79,17 @@ def formula_columns(formula: str, data: Any, panel: Any = None) -> list[str]:
 def with_derived_columns(formula: str, data: pd.DataFrame, panel: Any) -> pd.DataFrame:
     """The data with a column for each of the formula's lags and parts of dates."""
     return parse_formula(formula, data, panel).derived.add_to(data)
+
+
+def formula_sides(
+    formula: str, data: pd.DataFrame, panel: Any, reserved: Collection[str]
+) -> tuple[str, str]:
+    """The text before and after ~, with a dot written out as the columns not reserved."""
+    parsed, pieces = parse_formula(formula, data, panel), list(_pieces(formula))
+    left, right = pieces[: pieces.index("~")], pieces[pieces.index("~") + 1 :]
+    taken = {*reserved, *parsed.derived.sources([v for o in parsed.outcome for v in o.variables])}
+    others = " + ".join(quoted(name) for name in own_columns(data) if name not in taken)
+    return " ".join(left), " ".join(f"({others or 1})" if p == "." else p for p in right)
 
 
 def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool = True) -> Formula:

@@ -29,9 +29,8 @@ from polgp.effects.response import (
 )
 from polgp.effects.several import SeveralAt
 from polgp.fitting import Fitted
-from polgp.kernels import Points
 from polgp.latent.conditional import Conditional
-from polgp.latent.projection import Projection, suits_a_sketch
+from polgp.latent.projection import suits_a_sketch
 from polgp.linalg import members
 from polgp.posterior.paths import draw_paths
 from polgp.posterior.posterior import Posterior
@@ -238,36 +237,3 @@ class Averages:
                     averages = averaging(unit[:, None]) @ own.T
                     totals[block][first : first + len(averages)] += averages
         return np.vstack(totals).T
-
-
-@dataclass(frozen=True, eq=False)
-class Coefficients:
-    """β as functionals: rows that ask nothing of the GP, and pick one column of the trend."""
-
-    fitted: Fitted
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.fitted.design.columns)
-
-    @property
-    def posterior(self) -> Posterior:
-        return self.fitted.posterior
-
-    def lenses(self) -> Iterator[Lens]:
-        return (Lens(own, own) for own in self.posterior.components())
-
-    def mode_lens(self) -> Lens:
-        return Lens(self.posterior.mode, self.posterior.mode)
-
-    def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
-        x = lens.conditional.model.rows.points.x[np.zeros(self.n_rows, dtype=np.intp)]
-        identity, sums = np.eye(self.n_rows), Sums(lens.conditional, self.n_rows)
-        adder = Adder(Projection(lens.conditional, Rows(Points(x, np.zeros_like(x)), identity)))
-        adder.add(sums, adder.base, sparse.csc_array(identity))
-        adder.finish()
-        advance(self.n_rows)
-        return sums.mean, [sums]
-
-    def simulate(self, count: int, rng: np.random.Generator) -> None:
-        return None

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
 from polgp.arrays import Array, Indices, Matrix
-from polgp.effects.averages import Advance, Averages, Coefficients
+from polgp.effects.averages import Advance, Averages
+from polgp.effects.linear import LinearSums
 from polgp.effects.response import Lens
 from polgp.effects.target import (
     Draw,
@@ -25,6 +26,7 @@ from polgp.posterior.leftover import leftover_covariance, spare_covariance
 from polgp.posterior.posterior import Mixture
 from polgp.posterior.sums import data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
+from polgp.solvers.blocks import dense
 
 
 class Moments(NamedTuple):
@@ -98,7 +100,28 @@ class Source(Protocol):
     def draws(self, count: int, rng: np.random.Generator) -> Array: ...
 
 
-class _Component(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Known:
+    """A source whose moments are already computed."""
+
+    joint: Moments
+
+    @property
+    def by_term(self) -> Moments:
+        return self.joint
+
+    def combined(self, matrix: Matrix) -> Known:
+        estimate, covariance, df, _ = self.joint
+        least_df = np.where(dense(matrix) != 0, df, np.inf).min(axis=1)
+        return Known(Moments(matrix @ estimate, matrix @ (matrix @ covariance).T, least_df))
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        return self.joint.draws(count, rng)
+
+
+class Component(NamedTuple):
+    """The effects under one Gaussian posterior, and how they load on its features and its block."""
+
     mean: Array
     covariance: Array
     loadings: Array
@@ -107,7 +130,7 @@ class _Component(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimand:
-    averages: Averages | Coefficients
+    averages: Averages | LinearSums
     matrix: Matrix  # (effects, averages)
     draw: Draw | None = None  # if the averages are to stand for a population's
 
@@ -130,7 +153,16 @@ class Estimand:
                 return (self.matrix @ simulated.T).T
         return self.joint.draws(count, rng)
 
-    def _component(self, lens: Lens, joint: bool, advance: Advance) -> _Component:
+    def linearised(self) -> tuple[Component, Array]:
+        """At the mode, for estimators that build on these effects. The array is their covariance
+        with f at the data, (distinct rows, effects): how they move with each row's score."""
+        lens = self.averages.mode_lens()
+        with blas_threads(self.averages.fitted.model.threaded_rows):
+            own = self._component(lens, True, lambda _: None)
+            chunks = lens.conditional.solver.influence(own.loadings, own.cross)
+            return own, np.vstack([influence for _, influence in chunks])
+
+    def _component(self, lens: Lens, joint: bool, advance: Advance) -> Component:
         mean, batch = self.averages.sums(lens, advance)
         covariance = leftover_covariance(batch, self.averages.posterior.spares, joint)
         covariance = self.matrix @ (self.matrix @ (covariance + data_covariance(batch))).T
@@ -139,7 +171,7 @@ class Estimand:
         spare = self.matrix @ np.vstack([sums.spare_features for sums in batch])
         covariance += spare_covariance(lens.conditional, spare, loadings, cross)
         covariance *= self.averages.fitted.posterior_inflation
-        return _Component(self.matrix @ mean, covariance, loadings, cross)
+        return Component(self.matrix @ mean, covariance, loadings, cross)
 
     def _moments(self, joint: bool) -> Moments:
         fitted = self.averages.fitted
@@ -153,7 +185,7 @@ class Estimand:
             found = self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]
             if self.draw is None or self._is_in_the_sandwich:
                 return found
-            covariance = found.covariance + sampling_covariance(self._shares, self.draw)
+            covariance = found.covariance + sampling_covariance(self.shares, self.draw)
             return Moments(found.estimate, covariance, found.df)
 
     @property
@@ -163,7 +195,8 @@ class Estimand:
         return own_rows and self.averages.fitted.sandwich is not None
 
     @cached_property
-    def _shares(self) -> Matrix:
+    def shares(self) -> Matrix:
+        """(rows, effects): each averaged row's part in the error of having drawn them."""
         averages = self.averages
         assert isinstance(averages, Averages) and self.draw is not None
         own = shares(averages, averages.row_values(averages.mode_lens()), self.draw)
@@ -178,7 +211,7 @@ class Estimand:
         if sandwich is not None:
             influences, drawn = lens.conditional.solver.influence(loadings, cross), None
             if self.draw is not None and self._is_in_the_sandwich:
-                drawn = by_observation(self._shares, self.draw, len(fitted.model.offset))
+                drawn = by_observation(self.shares, self.draw, len(fitted.model.offset))
             covariance, df = sandwich(covariance, influences, drawn)
             if refits_replicates(fitted):
                 deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.effects.averages import CellBatch, Coefficients, response_levels
+from polgp.effects.averages import CellBatch, response_levels
 from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import (
     Contrast,
@@ -23,6 +23,7 @@ from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand, Source
 from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import PartlyIdentified, average_gaps, unidentified_warning
+from polgp.effects.linear import LinearSums
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.random_effects import own_slope_notes
 from polgp.effects.response import Cell
@@ -85,7 +86,7 @@ def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
     if (stacking := fitted.model.stacking) and parts_of(fitted.model)[0].centred:
         centring = np.eye(stacking.size) - 1 / stacking.size
         shown = sparse.kron(centring, sparse.eye_array(len(names) // stacking.size), "csr")
-    source = Estimand(Coefficients(fitted), shown)
+    source = Estimand(LinearSums.of_trend(fitted), shown)
     return Effects(labels, source, "Trend coefficients", fitted.response.name, "link", nobs, alpha)
 
 
@@ -165,10 +166,10 @@ def _tabulate(
     outcome = fitted.response.name
     names = [(c.term, label) for c in contrasts if c for label in c.labels] or [(outcome, "")]
     if fitted.asked.several:  # the times are compared as `at` values are
-        labels, by, at = _labels(names, grid, selection, outcomes, "time")
+        labels, by, at = effect_labels(names, grid, selection, outcomes, "time")
         at.append("time")
     else:
-        labels, by, at = _labels(names, grid, selection, outcomes)
+        labels, by, at = effect_labels(names, grid, selection, outcomes)
     if gaps := average_gaps(averages, combining):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
@@ -177,7 +178,7 @@ def _tabulate(
     return Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at), far
 
 
-def _labels(
+def effect_labels(
     names: list[tuple[str, str]],
     grid: list[Settings],
     selection: Selection,

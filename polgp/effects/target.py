@@ -11,7 +11,8 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.design import read_groups
-from polgp.effects.averages import Averages, Coefficients
+from polgp.effects.averages import Averages
+from polgp.effects.linear import LinearSums
 from polgp.effects.population import Selection, read_rows
 from polgp.effects.response import Lens
 from polgp.errors import DataError, OptionError
@@ -111,7 +112,7 @@ def refits_replicates(fitted: Fitted) -> bool:
     return isinstance(survey, Replicates) and plain and survey.ratios.min() >= 0
 
 
-def replicate_deviations(averages: Averages | Coefficients, draw: Draw | None) -> Array:
+def replicate_deviations(averages: Averages | LinearSums, draw: Draw | None) -> Array:
     """(replicates, averages): distances from the estimate, times the roots of their scales."""
     fitted, found = averages.fitted, []
     mode, survey = fitted.posterior.mode, fitted.survey
@@ -119,7 +120,7 @@ def replicate_deviations(averages: Averages | Coefficients, draw: Draw | None) -
     for ratios in (np.ones(len(mode.model.weights)), *survey.ratios):
         model = replace(mode.model, weights=mode.model.weights * np.maximum(ratios, _NEGLIGIBLE))
         fit = laplace(replace(mode, model=model), mode.solution.latent, 1e-9).conditional
-        if isinstance(averages, Coefficients) or draw is None or draw.observations is None:
+        if isinstance(averages, LinearSums) or draw is None or draw.observations is None:
             found.append(averages.sums(Lens(fit, None), lambda _: None)[0])
             continue
         weights, means = draw.weights * ratios[draw.observations], []

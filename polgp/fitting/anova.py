@@ -44,7 +44,7 @@ def _log_normal(
 
 
 def read_anova(
-    design: Design, inputs: Sequence[int], spread: float, linear: Collection[int]
+    design: Design, inputs: Sequence[int], spread: float, linear: Collection[int], warped: bool
 ) -> tuple[Anova, list[Parameter]]:
     """`spread` is the size that f is expected to have. The `linear` inputs get no functions."""
     X = design.encoded.X
@@ -65,7 +65,7 @@ def read_anova(
         own = design.inputs[j]
         name = f"lengthscale[{own.name}]"
         if own.kind == "continuous":
-            axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave))
+            axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave, warped))
             unit = own.scale * curve.unit
             parameters.append(_log_normal(name, "lengthscale", length, (2e-3, 1e4), unit))
             continue

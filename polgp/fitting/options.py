@@ -60,6 +60,7 @@ class Options:
     zero: str | None = None
     parameters: dict[str, str] = field(default_factory=dict)
     start: dict[str, float] = field(default_factory=dict)
+    warped: bool = True  # the ANOVA kernel's inputs; not so where their edge is only a cutoff
 
     @property
     def joint_causes(self) -> list[str]:

@@ -81,10 +81,12 @@ class Curves:
     waves: Waves | None = None
 
     @staticmethod
-    def of(column: int, x: Array, n_knots: int, highest_wave: int = 0) -> Curves:
+    def of(
+        column: int, x: Array, n_knots: int, highest_wave: int = 0, warped: bool = True
+    ) -> Curves:
         # Rounded, so that a change of units, which moves the last digits, keeps the ties.
         distinct, rows = np.unique(x.round(12), return_counts=True)
-        warp = Warp.of(distinct, counts := rows.astype(float))
+        warp = (Warp.of if warped else Warp.straight)(distinct, counts := rows.astype(float))
         low, high, median = warp(np.array([distinct[0], distinct[-1], np.median(warp.anchors)]))
         knots = warp.inverse(np.linspace(low - _MARGIN, high + _MARGIN, n_knots))
         grid = warp(knots)

@@ -15,6 +15,7 @@ _OUTLIER = 10.0  # the same, past which one row is a long tail
 # Logarithms and roots are steepest at a skewed variable's short end, so that end is stretched: the
 # share of the rows in it, the stretch's share of the warp, and the skews over which it sets in.
 _EDGE, _EDGE_SHARE, _SKEWS = 0.04, 0.15, (0.4, 0.8)
+_STRAIGHT = 4.0  # a width, in ranges
 _TABLE = 400
 
 
@@ -63,6 +64,14 @@ class Warp:
             np.append(warp.widths, end.widths),
             np.append((1 - share) * warp.weights, share * end.weights),
         )._standardised(sample)
+
+    @staticmethod
+    def straight(values: Array, counts: Array) -> Warp:
+        """One so wide that it only standardises."""
+        middle = np.average(values, weights=counts)
+        width = _STRAIGHT * np.ptp(values)
+        spread = np.sqrt(np.average((values - middle) ** 2, weights=counts))
+        return Warp(np.array([middle]), np.array([width]), np.array([width / spread]))
 
     def _standardised(self, sample: Array) -> Warp:
         return replace(self, weights=self.weights / (self(sample).std() or 1.0))

@@ -6,16 +6,21 @@ Single plots take `ax=` and return the Axes; plots with several panels return th
 
 from polgp.report.plots.checks import diagnostics, pointwise, trace
 from polgp.report.plots.curves import Panel, components, curve
+from polgp.report.plots.designs import binned_curves, counterfactual, event_study, overlap
 from polgp.report.plots.effects import whiskers
 from polgp.report.plots.groups import caterpillars
 from polgp.report.plots.maps import surface
 
 __all__ = [
     "Panel",
+    "binned_curves",
     "caterpillars",
     "components",
+    "counterfactual",
     "curve",
     "diagnostics",
+    "event_study",
+    "overlap",
     "pointwise",
     "surface",
     "trace",

@@ -1,0 +1,304 @@
+"""Differences in differences by imputation: staggered adoption, one unit, or one series."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+from scipy.special import fdtrc
+
+from polgp.arrays import Mask
+from polgp.causal.gaps import mean_gaps, row_forecasts
+from polgp.causal.imputation import Imputation, PanelStudy, curved_controls, impute
+from polgp.causal.result import DesignEffects, one_label, placebo_table, statistics
+from polgp.causal.study import SHARED_OPTIONS, doubts_of, read_study, refuse_absorbed, warned
+from polgp.causal.timing import comparable, read_timing
+from polgp.design import Design, as_frame, read_groups
+from polgp.design.columns import as_dates, plain, storage_of
+from polgp.design.panel import Panel, read_panel
+from polgp.design.wording import count_rows, suggest
+from polgp.effects.effects import Effects
+from polgp.effects.estimand import Known, Moments
+from polgp.errors import DataError, FormulaError, OptionError, PolgpWarning
+from polgp.fitting import Doubt, checks
+from polgp.report import cells, plots
+from polgp.runtime import progress_bar
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LEADS = 8
+_MOST_PLACEBO_UNITS = 50  # each takes a fit
+_FEWEST_CLUSTERS = 3  # among the treated, for a sandwich alone
+_ADDS_EFFECTS = "It adds the units' and the periods' effects itself. Write others as C(g)."
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EventStudy(Effects):
+    """Effects by `event_time`, which is 0 in the first treated period."""
+
+    step: str
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Dots and whiskers on a time axis."""
+        if "event_time" not in self.by:  # as after differences()
+            return super().plot(ax)
+        band = self.to_frame().rename(columns={"event_time": "x"})
+        xlabel = f"Periods since {band['term'][0]} began"
+        xlabel += "" if self.step == "1 unit" else f" (of {self.step.removesuffix(' units')})"
+        return plots.event_study(band, xlabel=xlabel, ylabel=f"Effect on {self.outcome}", ax=ax)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PanelEffects(DesignEffects):
+    """What `did` returns."""
+
+    study: PanelStudy
+    imputation: Imputation
+    target: Mask  # the treated rows that are averaged over
+
+    @cached_property
+    def _held_out(self) -> tuple[Imputation, Mask] | None:
+        """The model fitted again without the treated units' last untreated periods."""
+        timing = self.study.timing
+        own = timing.before & np.isin(timing.unit, timing.unit[self.target])
+        counts = np.bincount(timing.unit, own)
+        leads = np.clip(np.median(counts[counts > 0]) // 2, 1, _MOST_LEADS)
+        # Each unit keeps at least half of its untreated rows.
+        from_last = pd.Series(np.where(own, -timing.since, np.nan)).groupby(timing.unit).rank()
+        held = own & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
+        held &= timing.linked_to(timing.before & ~held)
+        return (impute(self.study, timing.before & ~held, held), held) if held.any() else None
+
+    def _by_event_time(self, model: Imputation, rows: Mask) -> tuple[pd.DataFrame, Moments]:
+        since = self.study.timing.since[rows].astype(int)
+        times, codes, counts = np.unique(since, return_inverse=True, return_counts=True)
+        labels = pd.DataFrame({"event_time": times, "nobs": counts})
+        return labels, mean_gaps(self.study, model, rows, codes)
+
+    def event_study(self) -> EventStudy:
+        """The effect in each period since adoption. Those before it are forecasts of rows that
+        were held out, and should be zero."""
+        parts = [self._by_event_time(*self._held_out)] if self._held_out else []
+        parts.append(self._by_event_time(self.imputation, self.target))
+        labels, found = pd.concat([own for own, _ in parts]), [own for _, own in parts]
+        # A best forecast's error is uncorrelated with whatever the fitted rows show.
+        moments = Moments(
+            np.concatenate([own.estimate for own in found]),
+            block_diag(*(own.covariance for own in found)),
+            np.concatenate([own.df for own in found]),
+        )
+        note = "Periods before 0 were held out of a second fit, and are its errors of forecast."
+        return EventStudy(
+            self.labels[["term", "contrast"]].merge(labels, how="cross"),
+            Known(moments),
+            f"Effects by time since treatment: {self.outcome}",
+            self.outcome,
+            self.scale,
+            self.nobs,
+            self.alpha,
+            [note] * bool(self._held_out) + list(self.notes[1:]),
+            ["event_time"],
+            step=self.study.timing.step,
+        )
+
+    def pretrend_test(self) -> pd.Series:
+        """Whether the model forecasts the treated units' last untreated periods, having been fitted
+        without them: Wald's `statistic` on `df` periods, and its `p_value` from F."""
+        if self._held_out is None:
+            raise DataError(
+                "No earlier period can be held out. That needs a treated unit with two untreated "
+                "periods, and other untreated units in the later one."
+            )
+        estimate, covariance, df, _ = self._by_event_time(*self._held_out)[1]
+        statistic = estimate @ np.linalg.pinv(covariance, hermitian=True) @ estimate
+        count = np.linalg.matrix_rank(covariance, hermitian=True)
+        p_value = fdtrc(count, df.min(), statistic / count)
+        return pd.Series({"statistic": statistic, "df": count, "p_value": p_value}, name="pretrend")
+
+    def counterfactual(self) -> pd.DataFrame:
+        """Each treated unit's path without treatment, under the data's index: unit and time,
+        whether `treated`, the outcome `observed`, and the `estimate` with its error and interval.
+        Before treatment these are the fit's."""
+        study, timing = self.study, self.study.timing
+        rows = np.isin(timing.unit, timing.unit[self.target]) & (timing.before | self.target)
+        places = study.base.used.loc[rows, list(filter(None, study.panel))]
+        found = {"treated": self.target[rows], "observed": study.y[rows]}
+        found |= row_forecasts(study, self.imputation, rows, self.alpha)
+        places.columns = [f"by_{name}" if name in found else name for name in places]
+        return places.assign(**found).iloc[np.lexsort((timing.period[rows], timing.unit[rows]))]
+
+    def placebos(self) -> pd.DataFrame:
+        """Effects that should be zero, each from a fit of its own. The columns `kind` and `placebo`
+        say which: the treatment moved to an earlier `"time"`, or given to a never-treated `"unit"`
+        (up to 50 of them, which take the real dates of adoption in turn)."""
+        study, timing, found = self.study, self.study.timing, []
+        if self._held_out:
+            model, rows = self._held_out
+            name = f"{-timing.since[rows].min():.0f} periods earlier"
+            found.append(("time", name, mean_gaps(study, model, rows)))
+        first = np.unique(timing.unit[self.target], return_index=True)[1]
+        starts = (timing.period - timing.since)[self.target][first]
+        never = np.unique(timing.unit[np.isinf(timing.since)])
+        chosen = never[:: -(-len(never) // _MOST_PLACEBO_UNITS) or 1]
+        bar = progress_bar(study.base.options.progress, "Placebos", chosen)
+        for unit, start in zip(bar, np.resize(starts, len(chosen)), strict=True):
+            pretended = (timing.unit == unit) & (timing.period >= start)
+            source = timing.before & ~pretended
+            if (rows := pretended & timing.linked_to(source)).any():
+                gap = mean_gaps(study, impute(study, source, rows), rows)
+                found.append(("unit", timing.units[unit], gap))
+        return placebo_table(found, self.alpha)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The event study."""
+        return self.event_study().plot(ax)
+
+    def plot_counterfactual(self, unit: Any = None, ax: Axes | None = None) -> Axes:
+        """A treated unit's outcome, and its path without treatment. By default the average over
+        the treated units, in which a unit's untreated periods count as they were observed."""
+        study, timing = self.study, self.study.timing
+        treated = [timing.units[code] for code in np.unique(timing.unit[self.target])]
+        if unit is not None and plain(unit) not in treated:
+            hint = suggest(unit, treated, "treated units")
+            raise OptionError(f"{unit!r} is not a treated unit. {hint}")
+        chosen = treated if unit is None else [plain(unit)]
+        rows = np.isin(timing.unit, [timing.units.index(own) for own in chosen])
+        rows &= timing.before | self.target
+        times = study.base.used[study.panel.time]
+        x = as_dates(times) if storage_of(times) == "date" else pd.Index(times.astype(int))
+        weights, period = study.base.weights, np.unique(timing.period, return_inverse=True)[1]
+        totals, after = np.bincount(period, weights * rows), rows & self.target
+        shown = np.flatnonzero(totals)
+        observed = np.bincount(period, weights * rows * study.y)[shown] / totals[shown]
+        later, codes = np.unique(period[after], return_inverse=True)
+        gaps = statistics(mean_gaps(study, self.imputation, after, codes), self.alpha)
+        shares = np.bincount(codes, weights[after]) / totals[later]
+        gaps = gaps.mul(shares, axis=0).set_axis(later).reindex(shown, fill_value=0.0)
+        band = {"estimate": "estimate", "conf_low": "conf_high", "conf_high": "conf_low"}
+        band = {name: observed - gaps[own].to_numpy() for name, own in band.items()}
+        x = x[np.unique(period, return_index=True)[1]]
+        return plots.counterfactual(
+            pd.DataFrame({"x": x[shown], "observed": observed, **band}),
+            start=x[later[0]],
+            xlabel=study.panel.time,
+            ylabel=self.outcome,
+            title=f"Average of {len(chosen):,} units" if chosen[1:] else cells.label(chosen[0]),
+            ax=ax,
+        )
+
+
+def did(
+    formula: str,
+    data: Any,
+    *,
+    treatment: str,
+    panel: tuple[str | None, str],
+    alpha: float = 0.05,
+    **options: Any,
+) -> PanelEffects:
+    """The average effect on the treated in a panel, against what the untreated rows forecast.
+
+        polgp.did("log(homicides) ~ 1", states, treatment="law", panel=("state", "year"))
+
+    The forecast has an effect for each unit and period, the controls, and each unit's own drift
+    and GP over time. Effects may differ between units, and grow, in any way.
+
+    Args:
+        formula: The outcome on controls that the treatment does not move, or `"y ~ 1"` for none.
+        data: As in `gp`, with a row for each unit and period. Rows may be missing.
+        treatment: A column of two values, which is 1 in the periods of treatment alone.
+        panel: The columns of unit and time. `(None, "month")` is one interrupted series.
+        alpha: 0.05 gives 95% intervals.
+        **options: `gp`'s `subset`, `missing`, `seed` and `progress`; `groups`, a column of
+            clusters wider than the units; `weights`, for the averages; and `kernel`, for each
+            unit's GP. It is `"exponential"` by default, and `"none"` gives plain imputation.
+    """
+    alpha, data = checks.significance(alpha), as_frame(data)
+    places = read_panel(() if panel is None else panel, data)
+    assert places is not None
+    roles = [("treatment", treatment), *(("panel", name) for name in filter(None, places))]
+    given, accepted = options | {"panel": places}, ("panel", *SHARED_OPTIONS)
+    base, design, notes = read_study("did", formula, data, roles, given, accepted, places)
+    assert design.response is not None
+    _check_controls(design, places, base.options.kernel)
+    timing, contrast = read_timing(base, treatment, places)
+    target, messages = comparable(timing, treatment)
+    y, outcome = design.response.values, design.response.name
+    study = PanelStudy(base, places, timing, y, curved_controls(design, timing))
+    _check_clusters(study, target)
+
+    model = impute(study, timing.before, target)
+    doubts = [Doubt(PolgpWarning, message) for message in messages]
+    doubts += doubts_of("The model of the untreated rows", model.fitted)
+    nobs = int((timing.before | target).sum())
+    notes = [*_described(study, model, target, treatment, outcome), *notes, *warned(doubts)]
+    return PanelEffects(
+        one_label(treatment, contrast, nobs),
+        Known(mean_gaps(study, model, target)),
+        f"Average effect on the treated: {outcome}",
+        outcome,
+        "response",
+        nobs,
+        alpha,
+        notes,
+        study=study,
+        imputation=model,
+        target=target,
+    )
+
+
+def _check_controls(design: Design, panel: Panel, kernel: str) -> None:
+    refuse_absorbed("did", design, _ADDS_EFFECTS)
+    if panel.unit in design.variables:
+        raise FormulaError(f"did() needs no {panel.unit!r} in the formula. {_ADDS_EFFECTS}")
+    if kernel == "anova":
+        raise OptionError("In did(), kernel= is that of each unit's GP in time, so not 'anova'.")
+
+
+def _check_clusters(study: PanelStudy, target: Mask) -> None:
+    groups, unit = study.base.options.groups, study.timing.unit
+    if len(groups) > 1 or (groups and study.timing.is_series):
+        raise OptionError("In did(), groups= is one column of clusters that hold whole units.")
+    for name in groups:
+        codes = read_groups(study.base.used, name, "groups")[0]
+        if pd.Series(codes).groupby(unit).nunique().max() > 1:
+            raise DataError(f"Each unit must stay in one cluster of {name!r} (in groups).")
+        count = len(np.unique(codes[target]))
+        if study.clusters is not None and count < _FEWEST_CLUSTERS:
+            raise DataError(
+                f"The treated units lie in {count} of the clusters of {name!r}, and clustered "
+                f"errors need {_FEWEST_CLUSTERS}. Average the data by {name} and period, and make "
+                f"{name} the panel's unit."
+            )
+
+
+def _described(
+    study: PanelStudy, model: Imputation, target: Mask, treatment: str, outcome: str
+) -> list[str]:
+    timing, options = study.timing, study.base.options
+    count, own = len(np.unique(timing.unit[target])), options.kernel != "none"
+    if timing.is_series:
+        whom, assumed = "the series", "it would have gone on as before, and nothing else changed"
+    else:
+        whom = f"the {count:,} treated units" if count > 1 else timing.named(target)
+        assumed = "the treated would have moved with the untreated"
+        assumed += ", apart from drifts like those seen before treatment" * own
+    errors = "the forecast's own"
+    if study.clusters is not None or (count > 1 and not own):
+        errors = f"clustered by {(options.groups or [study.panel.unit])[0]}"
+    elif count > 1:
+        errors = f"the forecast's own, blended with those clustered by {study.panel.unit}"
+    shocks = f"Units follow {model.n_factors} shared series, each to its own degree."
+    return [
+        f"This is the average effect of {treatment} on {outcome} for {whom} in the periods of "
+        f"treatment, if {assumed}, and nobody acted on {treatment} before it began.",
+        f"Treated: {count_rows(target.sum())}. Untreated: {count_rows(timing.before.sum())}.",
+        f"Standard errors: {errors}.",
+        *[shocks] * bool(model.n_factors),
+        *[f"Averages are weighted by {options.weights}; the fit is not."] * bool(options.weights),
+    ]

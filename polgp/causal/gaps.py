@@ -1,0 +1,164 @@
+"""Average gaps between outcomes and their imputed counterfactuals, with their joint errors.
+
+The GP's own forecast error serves however few units are treated, once it is scaled to each unit's
+own size. As the treated grow many, a clustered sandwich takes over, which needs no kernel to be
+right.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import digamma, polygamma, stdtrit
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.causal.imputation import Imputation, PanelStudy
+from polgp.effects.estimand import Estimand, Moments
+from polgp.effects.linear import LinearSums
+from polgp.posterior.clusters import summing
+from polgp.solvers.blocks import dense
+
+_MODELS_WORTH = 10  # degrees of freedom: a sandwich with as many gets half the weight
+_MOST_PRIOR_DF = 200.0
+
+
+class Scales(NamedTuple):
+    """Each unit's variance as a multiple of the model's, and the degrees of freedom behind it."""
+
+    ratio: Array
+    df: Array
+
+
+def unit_scales(model: Imputation) -> Scales:
+    """Shrunk towards one another by as much as they look alike (Smyth 2004)."""
+    if model.timing.is_series:
+        return Scales(np.ones(1), np.array([_series_df(model)]))
+    unit, residuals = model.timing.unit, model.residuals(model.source)
+    squares = np.maximum(np.bincount(unit, residuals * model.scores), 0)
+    df = np.maximum(np.bincount(unit, model.source) - 1, 0)
+    seen = (df > 0) & (squares > 0)
+    if seen.sum() < 3:
+        return Scales(np.ones(len(df)), np.maximum(df, 1))
+    # Fitting the shared effects shrinks all the squares alike, and under the model they average 1.
+    squares *= df.sum() / squares.sum()
+    # A unit that never moves must not pass for evidence that scales differ without bound.
+    own = np.maximum(squares[seen] / df[seen], 1e-2 * np.median(squares[seen] / df[seen]))
+    half = df[seen] / 2
+    logs = np.log(own) - digamma(half) + np.log(half)
+    excess = np.average(
+        (logs - np.average(logs, weights=half)) ** 2 - polygamma(1, half), weights=half
+    )
+    prior_df = 1 + 2 / max(excess, 2 / _MOST_PRIOR_DF)
+    typical = np.exp(np.average(logs, weights=half) + digamma(prior_df / 2)) / (prior_df / 2)
+    return Scales((prior_df * typical + squares) / (prior_df + df), prior_df + df)
+
+
+def _series_df(model: Imputation) -> float:
+    return max(model.source.sum() - len(model.fitted.design.columns), 2)
+
+
+def row_forecasts(
+    study: PanelStudy, model: Imputation, rows: Mask, alpha: float
+) -> dict[str, Array]:
+    """Each row's untreated outcome, noise included."""
+    mixture, scales = model.fitted.posterior.marginals(model.rows(rows)), unit_scales(model)
+    unit = study.timing.unit[rows]
+    variance = mixture.variance + model.fitted.hyperparameters["sigma_y"] ** 2
+    estimate, error = (
+        mixture.mean + (study.y - model.y)[rows],
+        np.sqrt(variance * scales.ratio[unit]),
+    )
+    margin = -stdtrit(_total_df(1 / scales.df[unit], scales), alpha / 2) * error
+    limits = {"conf_low": estimate - margin, "conf_high": estimate + margin}
+    return {"estimate": estimate, "std_error": error, **limits}
+
+
+def mean_gaps(
+    study: PanelStudy, model: Imputation, target: Mask, codes: Indices | None = None
+) -> Moments:
+    """Over the target rows, or over each group of them that `codes` name."""
+    fitted, timing, clusters = model.fitted, study.timing, study.clusters
+    own = study.base.weights[target]
+    codes = np.zeros(len(own), dtype=np.intp) if codes is None else codes
+    averages = sparse.csc_array(summing(codes) * (own / np.bincount(codes, own)[codes]))
+    count = averages.shape[0]
+    forecast = Estimand(LinearSums(fitted, model.rows(target), averages), sparse.eye_array(count))
+    noise = fitted.hyperparameters["sigma_y"] ** 2 * dense(averages @ averages.T)
+    observed = averages @ model.y[target]
+    if timing.is_series:
+        mean, covariance, *_ = forecast.joint
+        return Moments(observed - mean, covariance + noise, np.full(count, _series_df(model)))
+
+    component, influence = forecast.linearised()
+    mode = fitted.posterior.mode
+    weights = np.zeros((len(target), count))  # the estimates are these times the outcomes
+    weights[model.source] = -influence[mode.model.row_of] * mode.sites.precision[:, None]
+    weights[target] = dense(averages).T
+    modelled, modelled_df = _rescaled(model, component.covariance + noise, weights)
+    estimate, codes = observed - component.mean, timing.unit if clusters is None else clusters
+    measured, measured_df = _sandwich(model, target, own, weights, codes)
+    share = measured_df / (measured_df + _MODELS_WORTH)
+    if clusters is not None or not fitted.model.is_smooth:
+        share = 1.0 * (measured_df > 0)
+    covariance = sum(
+        np.sqrt(np.outer(own, own)) * part
+        for own, part in ((share, measured), (1 - share, modelled))
+    )
+    df = 1 / (share**2 / np.maximum(measured_df, 1) + (1 - share) ** 2 / modelled_df)
+    return Moments(estimate, np.asarray(covariance), df)
+
+
+def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Array, Array]:
+    scales = unit_scales(model)
+    parts = summing(model.timing.unit) @ weights**2
+    parts *= scales.ratio[:, None] / parts.sum(axis=0)
+    ratio = parts.sum(axis=0)
+    df = _total_df((1 / scales.df) @ (parts / ratio) ** 2, scales)
+    return covariance * np.sqrt(np.outer(ratio, ratio)), df
+
+
+def _total_df(inverse_df: Array, scales: Scales) -> Array:
+    """The kernel's own shape is learned from all the units, as a variance between them would be."""
+    units = len(scales.df)
+    return np.maximum(1 / (inverse_df + (1 / (units - 1) if units > 1 else 0)), 2)
+
+
+def _sandwich(
+    model: Imputation, target: Mask, own: Array, weights: Array, clusters: Indices
+) -> tuple[Array, Array]:
+    """Effects that differ between clusters at one event time count as error, as in did2s. The
+    degrees of freedom are 0 for an effect that rests on one cluster."""
+    mode, timing = model.fitted.posterior.mode, model.timing
+    residuals = model.residuals(target)
+    gaps = model.y[target] - mode.mean(model.rows(target))
+    event = np.unique(timing.since[target], return_inverse=True)[1]
+    centres, stretch = _leaving_out(gaps, own, event, clusters[target])
+    residuals[target] += (gaps - centres) * stretch - gaps
+    in_period = np.bincount(timing.period, model.source)[timing.period]
+    unexposed = ~np.isin(timing.unit, timing.unit[target])
+    residuals *= np.where(unexposed, np.sqrt(in_period / np.maximum(in_period - 1, 1)), 1)
+    sums = summing(clusters) @ (weights * residuals[:, None])
+    imbalance = model.drifts.T @ weights
+    shares = summing(clusters[target]) @ weights[target]
+    treated = 1 / (shares**2).sum(axis=0) - 1
+    spread = summing(clusters) @ weights**2
+    everyone = spread.sum(axis=0) ** 2 / (spread**2).sum(axis=0) - 1
+    df = np.where(treated > 1e-9, np.maximum(np.minimum(everyone, 4 * treated), 1), 0)
+    return sums.T @ sums + imbalance.T @ imbalance, df
+
+
+def _leaving_out(
+    values: Array, weights: Array, event: Indices, clusters: Indices
+) -> tuple[Array, Array]:
+    """The mean at each row's event time, and what undoes the pull of its own cluster on that.
+    An event time with one cluster joins the last one that has more."""
+    cell = np.unique(event * (clusters.max() + 1) + clusters, return_inverse=True)[1]
+    alone = np.bincount(cell)[cell] == np.bincount(event)[event]
+    if alone.any() and not alone.all():
+        event = np.where(alone, event[~alone].max(), event)
+        cell = np.unique(event * (clusters.max() + 1) + clusters, return_inverse=True)[1]
+    totals = np.bincount(event, weights)[event]
+    share = np.bincount(cell, weights)[cell] / totals
+    return np.bincount(event, weights * values)[event] / totals, np.maximum(1 - share, 0.05) ** -0.5

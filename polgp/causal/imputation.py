@@ -1,0 +1,225 @@
+"""A model of a panel's untreated rows, from which the other rows' untreated outcomes are read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import eig
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.causal.study import Study
+from polgp.causal.timing import Timing
+from polgp.design import Design
+from polgp.design.panel import Panel
+from polgp.design.wording import quoted
+from polgp.errors import DataError
+from polgp.fitting import Fitted
+from polgp.fitting.assemble import value_rows
+from polgp.fitting.narrowing import with_narrower_trend
+from polgp.fitting.sample import cluster_codes
+from polgp.terms.basis import Rows
+
+_FLAT = 100.0  # the prior sd of a unit's level, in those of the outcome within units
+_MANY_VALUES = 10  # a control with more gets a curve
+_FEWEST_DONORS, _MOST_FACTORS = 8, 5
+_BEYOND_CHANCE = 1.3  # times the largest eigenvalue that independent units would give
+
+
+@dataclass(frozen=True, eq=False)
+class PanelStudy:
+    base: Study
+    panel: Panel
+    timing: Timing
+    y: Array
+    curves: Sequence[str]  # the controls that get one
+
+    @cached_property
+    def clusters(self) -> Indices | None:
+        """Those that the user named, if they are wider than the units."""
+        for codes in cluster_codes(self.base.used, self.base.options):
+            if codes.max() < self.timing.unit.max():
+                return codes
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Imputation:
+    """Arrays are over all the study's rows."""
+
+    fitted: Fitted
+    timing: Timing
+    source: Mask  # the rows that were fitted
+    frame: pd.DataFrame  # the fit's variables
+    y: Array  # less a level for each unit and period, so that the priors have the right scale
+    unit_column: str | None
+    drifts: (
+        Array  # (rows, k): ways in which the treated as a group may part from the others, ± 1 sd
+    )
+    n_factors: int = 0
+
+    def rows(self, which: Mask, new_unit: bool = False) -> Rows:
+        frame, design = self.frame[which], self.fitted.design
+        if new_unit and self.unit_column:
+            frame = frame.assign(**{self.unit_column: -1})
+        return value_rows(design.encode(design.prepare(frame)[0]))
+
+    def residuals(self, which: Mask) -> Array:
+        """From what all units share, and from each unit's own mean in the fitted rows."""
+        which, unit = which | self.source, self.timing.unit
+        found = np.zeros(len(which))
+        found[which] = self.y[which] - self.fitted.posterior.mode.mean(self.rows(which, True))
+        return found - _means(found, unit, self.source)
+
+    @cached_property
+    def scores(self) -> Array:
+        """Each unit's residuals times the inverse of their covariance."""
+        found = np.zeros(len(self.y))
+        found[self.source] = self.fitted.posterior.mode.scores
+        return found
+
+
+def _means(values: Array, codes: Array, among: Mask) -> Array:
+    """Each row's group's mean over some of the rows."""
+    return (np.bincount(codes, values * among) / np.maximum(np.bincount(codes, among), 1))[codes]
+
+
+def curved_controls(design: Design, timing: Timing) -> list[str]:
+    """The plain numeric controls that change apart from the unit and the period."""
+    if any(term.smooths for term in design.terms):
+        return []
+    found, everywhere = [], np.ones(len(timing.unit), dtype=bool)
+    for label, columns in design.plain_terms.items():
+        x = design.encoded.H[:, columns[0]] if len(columns) == 1 else np.zeros(1)
+        if label in design.recipe.factors and len(np.unique(x)) > _MANY_VALUES:
+            groupings = [timing.unit] if timing.is_series else [timing.unit, timing.period]
+            if all((x - _means(x, g, everywhere)).std() > 1e-8 * x.std() for g in groupings):
+                found.append(label)
+    return found
+
+
+def impute(study: PanelStudy, source: Mask, target: Mask) -> Imputation:
+    """Fitted to the `source` rows, for forecasting the `target` ones."""
+    fitter = _Fitter(study, source, target)
+    if study.timing.is_series:
+        return fitter.series()
+    if fitter.is_plain:
+        return fitter.two_way({}, [])
+    first = fitter.with_loadings([fitter.clock])
+    factors = _shared_shocks(first, target)
+    return fitter.with_loadings([fitter.clock, *factors]) if factors else first
+
+
+class _Fitter:
+    def __init__(self, study: PanelStudy, source: Mask, target: Mask) -> None:
+        self.study, self.source, self.target = study, source, target
+        base, period = study.base, study.timing.period
+        self.unit, self.time = base.unused_name("unit"), base.unused_name("time")
+        self.is_plain = base.options.kernel == "none"
+        self.kernel = "exponential" if base.options.kernel == "auto" else base.options.kernel
+        self.clock = (period - period[source].mean()) / period.std()
+
+    def _fit(
+        self, columns: Mapping[str, Array], terms: Sequence[str], shift: Array, **options: Any
+    ) -> Imputation:
+        study, outcome, y = self.study, self.study.base.unused_name("outcome"), self.study.y - shift
+        curves = [f"gp({label})" for label in study.curves if not self.is_plain]
+        own = study.base.adding({**columns, outcome: y, self.time: self.clock})
+        fitted = own.only(self.source).fit(
+            f"{outcome} ~ {' + '.join([own.controls, *curves, *terms])}",
+            kernel="none" if self.is_plain else "auto",
+            cov_type="posterior",
+            weights=None,  # they are for the averages, and clusters are for the errors
+            groups=(),
+            **options,
+        )
+        frame = fitted.design.recipe.derived.add_to(own.data)[own.rows]
+        frame, unit = frame[list(fitted.design.variables)], self.unit if columns else None
+        return Imputation(fitted, study.timing, self.source, frame, y, unit, np.empty((len(y), 0)))
+
+    def series(self) -> Imputation:
+        shift = np.zeros(len(self.clock))
+        if self.is_plain:
+            return self._fit({}, [self.time], shift)
+        # One series pins its length-scale down poorly, and a forecast hangs on it.
+        term = f"gp({self.time}, kernel={self.kernel!r})"
+        return self._fit({}, [term], shift, method="integrate", approx="exact")
+
+    def two_way(self, columns: Mapping[str, Array], terms: Sequence[str]) -> Imputation:
+        """A unit's level is a random effect with a flat prior, which shares its GP's block."""
+        timing, y, period = self.study.timing, self.study.y, self.study.base.unused_name("period")
+        shift = _means(y, timing.unit, self.source)
+        shift = shift + _means(y - shift, timing.period, self.source)
+        level, spread = f"(1 | {self.unit})", (y - shift)[self.source].std()
+        if spread <= 1e-9 * np.abs(y).max():
+            raise DataError(
+                f"Before treatment, the unit and the period determine {self.study.base.outcome} "
+                "exactly, so no error can be measured. Add units or untreated periods."
+            )
+        alone = self.is_plain and "|" not in self.study.base.controls
+        return self._fit(
+            {self.unit: 1.0 * timing.unit, period: 1.0 * timing.period, **columns},
+            [f"C({period})", level, *terms],
+            shift,
+            hyperparameters={"sigma_f" if alone else f"{level}.sigma_f": _FLAT * spread},
+        )
+
+    def with_loadings(self, paths: Sequence[Array]) -> Imputation:
+        """Each unit follows each path to its own degree. The treated as a group may differ from
+        the others in that, by as much as one unit plainly does from another."""
+        unit = self.study.timing.unit
+        own = {self.study.base.unused_name(f"path{j}"): path for j, path in enumerate(paths)}
+        exposure = _means(1.0 * self.target, unit, self.source | self.target)
+        exposure /= exposure[self.target].mean()
+        shared = {f"{name} of the treated": path * exposure for name, path in own.items()}
+        shared = shared if len(np.unique(unit[self.target])) > 1 else {}
+        terms = [f"gp({self.time}, by={self.unit}, kernel={self.kernel!r})", *map(quoted, shared)]
+        found = self.two_way(own | shared, [*terms, f"(0 + {' + '.join(own)} || {self.unit})"])
+        found = replace(found, n_factors=len(paths) - 1)
+        if not shared:
+            return found
+        learned = {key.rpartition(".")[2]: sd for key, sd in found.fitted.hyperparameters.items()}
+        sds = [
+            (sd := learned[f"sd[{n}]"]) * _reliability(found, p, sd) ** 2 for n, p in own.items()
+        ]
+        fitted = with_narrower_trend(found.fitted, dict(zip(shared, sds, strict=True)))
+        return replace(found, fitted=fitted, drifts=np.column_stack([*shared.values()]) * sds)
+
+
+def _reliability(model: Imputation, path: Array, sd: float) -> float:
+    """How much of the spread of the units' own loadings the data reveal, from 0 to 1. Where it is
+    little, that spread is itself a guess, and no ground for doubting parallel trends."""
+    pulls = np.bincount(model.timing.unit, path * model.scores)
+    return float(np.clip(sd**2 * np.mean(pulls**2), 1e-3, 1))
+
+
+def _shared_shocks(model: Imputation, target: Mask) -> list[Array]:
+    """Series that the never-treated units follow to different degrees, far beyond chance.
+
+    Under the model their whitened residuals are independent, so the eigenvalues of their
+    cross-products stay below Marchenko and Pastur's edge.
+    """
+    timing = model.timing
+    donors = model.source & ~np.isin(timing.unit, timing.unit[~model.source])
+    periods, period = np.unique(timing.period[donors], return_inverse=True)
+    units, unit = np.unique(timing.unit[donors], return_inverse=True)
+    if (
+        len(units) < _FEWEST_DONORS
+        or not np.isin(timing.period[target | model.source], periods).all()
+    ):
+        return []
+    residuals, scores = np.zeros((2, len(periods), len(units)))
+    residuals[period, unit] = model.residuals(donors)[donors]
+    scores[period, unit] = model.scores[donors]
+    # Each unit on its own scale, or a large one would pass for a shock.
+    sizes = np.maximum((residuals * scores).sum(axis=0), 1e-12)
+    values, vectors = eig(residuals / sizes @ scores.T)
+    edge = (1 + np.sqrt((len(units) - 1) / (len(periods) - 1))) ** 2
+    order = np.argsort(-values.real)[: min(_MOST_FACTORS, len(periods) // 4)]
+    strong = order[values.real[order] > _BEYOND_CHANCE * edge]
+    place = np.searchsorted(periods, timing.period).clip(max=len(periods) - 1)
+    return [path[place] / path.std() for path in vectors.real[:, strong].T]

@@ -1,0 +1,121 @@
+"""The jump in a column at a cutoff: a GP on each side, differenced there."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.causal.result import scalar
+from polgp.causal.study import Study, doubts_of
+from polgp.effects.averages import Averages, CellBatch
+from polgp.effects.estimand import Estimand, Moments
+from polgp.effects.population import Population
+from polgp.effects.response import Cell
+from polgp.fitting import Doubt, Fitted
+from polgp.fitting.sample import cluster_codes
+from polgp.hyper.widening import Adaptation, WiderPrior
+
+FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side
+_REACH = 5.0  # times a side's median distance from the cutoff
+# At an edge, a bend too faint to see still biases the estimate. So the widening is the same
+# whatever the evidence: 15 times the learned variances, and for errors half as much again.
+_AT_AN_EDGE = Adaptation((0.5, 0.5), 1.0, (1.5, 1.5))
+
+
+class Side(NamedTuple):
+    rows: Mask
+    fitted: Fitted | None  # None where the column is constant, as a treatment may be
+    level: float  # its value then
+
+    def _estimand(self, distances: Array) -> Estimand:
+        assert self.fitted is not None
+        count, (name,) = len(distances), self.fitted.design.variables
+        places = Population(
+            pd.DataFrame({name: distances}), np.arange(count), np.ones(count), count
+        )
+        averages = Averages(self.fitted, [CellBatch(places, [Cell(())])], "link")
+        return Estimand(averages, sparse.eye_array(count))
+
+    def at(self, distances: Array) -> Moments:
+        if self.fitted is None:
+            ones = np.ones(len(distances))
+            return Moments(self.level * ones, np.diag(0 * ones), np.inf * ones)
+        return self._estimand(distances).joint
+
+    def pulls(self) -> Array:
+        """Each row's part in the error at the cutoff."""
+        found = np.zeros(len(self.rows))
+        if self.fitted is not None:
+            mode, influence = (
+                self.fitted.posterior.mode,
+                self._estimand(np.zeros(1)).linearised()[1],
+            )
+            found[self.rows] = influence[mode.model.row_of, 0] * mode.scores
+        return found
+
+
+class Jump(NamedTuple):
+    below: Side
+    above: Side
+    moments: Moments
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        sides = {"Below the cutoff": self.below.fitted, "Above the cutoff": self.above.fitted}
+        return [doubt for name, own in sides.items() if own for doubt in doubts_of(name, own)]
+
+
+def has_room(distance: Array) -> bool:
+    """Whether both sides have enough rows, and enough values, to draw a curve through."""
+    sides = distance[distance < 0], distance[distance >= 0]
+    return all(len(s) >= FEWEST_ROWS and len(np.unique(s)) >= FEWEST_VALUES for s in sides)
+
+
+def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -> Jump:
+    """`distance` is from the cutoff, and the rows at 0 are above it."""
+    y, x = map(study.unused_name, ("outcome", "distance"))
+    study = study.adding({y: values, x: distance})
+
+    def side(rows: Mask) -> Side:
+        rows = _near(distance, rows)
+        if np.ptp(values[rows]) == 0:
+            return Side(rows, None, values[rows][0])
+        fitted = study.only(rows).fit(f"{y} ~ {x}", warped=False)
+        if isinstance(wider := fitted.posterior.wider, WiderPrior):
+            wider = replace(wider, main_effects=_AT_AN_EDGE)
+            fitted = replace(fitted, posterior=replace(fitted.posterior, wider=wider))
+        return Side(rows, fitted, np.nan)
+
+    below, above = side(distance < 0), side(distance >= 0)
+    low, high = below.at(np.zeros(1)), above.at(np.zeros(1))
+    variances, df = np.array([(own.covariance[0, 0], own.df[0]) for own in (low, high)]).T
+    variance = variances.sum()
+    # Satterthwaite's degrees of freedom for the sum.
+    with np.errstate(divide="ignore"):
+        total_df = 1 / ((variances / (variance or 1)) ** 2 @ (1 / df))
+    if clusters := cluster_codes(study.used, study.options):
+        variance -= 2 * _shared_error(below.pulls(), above.pulls(), clusters)
+        total_df = min(total_df, *(len(np.unique(codes)) - 1 for codes in clusters))
+    estimate = high.estimate[0] - low.estimate[0]
+    return Jump(below, above, scalar(estimate, inflation * variance, total_df))
+
+
+def _near(distance: Array, side: Mask) -> Mask:
+    """A side without its far tail, which says nothing of the cutoff but would set the GP's scale."""
+    size = np.abs(distance)
+    enough = max(
+        np.sort(size[side])[: 5 * FEWEST_ROWS][-1], np.unique(size[side])[:FEWEST_ROWS][-1]
+    )
+    return side & (size <= max(_REACH * np.median(size[side]), enough * _REACH / 2))
+
+
+def _shared_error(first: Array, second: Array, clusters: list[Indices]) -> float:
+    """The covariance of the two sides, through clusters that straddle the cutoff."""
+    ways = [np.bincount(codes, first) @ np.bincount(codes, second) for codes in clusters]
+    # Of two groupings the more cautious, so that the variance stays positive.
+    return float(min(ways))

@@ -1,0 +1,50 @@
+"""What the designs' results share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.design import Design
+from polgp.effects.effects import Effects
+from polgp.effects.estimand import Moments
+from polgp.report.cells import label
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DesignEffects(Effects):
+    """The first of its notes says what is estimated, for whom, and what must be assumed."""
+
+
+def one_label(term: str, contrast: str, nobs: int) -> pd.DataFrame:
+    return pd.DataFrame({"term": [term], "contrast": contrast, "nobs": nobs})
+
+
+def scalar(estimate: float, variance: float, df: float) -> Moments:
+    return Moments(np.array([estimate]), np.array([[variance]]), np.array([df]))
+
+
+def statistics(moments: Moments, alpha: float) -> pd.DataFrame:
+    """The numeric columns of a table of effects."""
+    low, high = moments.interval(alpha)
+    names = ("estimate", "std_error", "statistic", "p_value")
+    columns = {name: getattr(moments, name) for name in names}
+    return pd.DataFrame(columns | {"conf_low": low, "conf_high": high})
+
+
+def placebo_table(found: Sequence[tuple[str, Any, Moments]], alpha: float) -> pd.DataFrame:
+    """From each placebo's kind, name and one estimate."""
+    labels = pd.DataFrame([own[:2] for own in found], columns=["kind", "placebo"], dtype=object)
+    numbers = np.reshape([(m.estimate[0], m.covariance[0, 0], m.df[0]) for *_, m in found], (-1, 3))
+    moments = Moments(numbers[:, 0], np.diag(numbers[:, 1]), numbers[:, 2])
+    return pd.concat([labels, statistics(moments, alpha)], axis=1)
+
+
+def outcome_label(design: Design) -> str:
+    assert design.response is not None
+    name, levels = design.response.name, design.response.levels
+    return f"P({name} = {label(levels[1])})" if levels else name

@@ -1,0 +1,153 @@
+"""What every design starts from: a formula of the controls, the rows to use, and gp's options."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.api import gp
+from polgp.arrays import Array, Mask
+from polgp.design import Design, as_frame, build_design, column, read_weights
+from polgp.design.formula import formula_sides, parse_formula
+from polgp.design.wording import count_rows, listing
+from polgp.errors import FormulaError, OptionError
+from polgp.families import FAMILIES
+from polgp.fitting import Doubt, Fitted, Options, checks, fit_formula, read_options
+from polgp.fitting.sample import allowed_rows, evaluated_subset
+
+SHARED_OPTIONS = ("kernel", "groups", "weights", "subset", "missing", "seed", "progress")
+SURVEY_OPTIONS = ("strata", "fpc", "replicates", "replicate_scale")
+_FAMILIES = ("gaussian", "binomial", "poisson", "fractional")
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    outcome: str  # the formula's left side
+    controls: str  # and its right
+    data: pd.DataFrame  # every row passed in, since a survey's design and lags need them all
+    rows: Mask  # those in use
+    options: Options
+
+    @property
+    def used(self) -> pd.DataFrame:
+        return self.data[self.rows]
+
+    @property
+    def weights(self) -> Array:
+        name = self.options.weights
+        return np.ones(self.rows.sum()) if name is None else read_weights(self.used, name)
+
+    def unused_name(self, name: str) -> str:
+        while name in self.data:
+            name += "_"
+        return name
+
+    def adding(self, columns: Mapping[str, Any]) -> Study:
+        """With columns of numbers, given for the rows in use."""
+        whole = {name: np.full(len(self.data), np.nan) for name in columns}
+        for name, values in columns.items():
+            whole[name][self.rows] = values
+        return replace(self, data=self.data.assign(**whole))
+
+    def only(self, kept: Mask) -> Study:
+        """`kept` has an entry for each row in use."""
+        rows = self.rows.copy()
+        rows[self.rows] = kept
+        return replace(self, rows=rows)
+
+    def under(self, family: str) -> Study:
+        """For a fit of something other than the outcome."""
+        options = replace(self.options, family=family, link=FAMILIES[family].links[0])
+        return replace(self, options=options)
+
+    def fit(self, formula: str, **options: Any) -> Fitted:
+        own = replace(self.options, subset=self.rows, missing="drop", **options)
+        return fit_formula(formula, self.data, own)
+
+
+def read_study(
+    name: str,
+    formula: str,
+    data: Any,
+    roles: Sequence[tuple[str, Any]],
+    given: Mapping[str, Any],
+    accepted: Collection[str],
+    may_be_controls: Collection[str] = (),
+) -> tuple[Study, Design, list[str]]:
+    """`roles` are the design's arguments, each with the column that it names. The design that is
+    returned has the outcome and the controls at the rows in use; the list has notes on those."""
+    if refused := [key for key in given if key not in accepted]:
+        raise OptionError(
+            f"{name}() has no use for {refused[0]}=. Of gp's options it takes "
+            f"{', '.join(accepted)}."
+        )
+    defaults = {
+        key: own.default
+        for key, own in inspect.signature(gp).parameters.items()
+        if own.default is not own.empty
+    }
+    options, data = read_options(**(defaults | dict(given))), as_frame(data)
+    checks.choice(f"In {name}(), family", options.family, _FAMILIES)
+    caller = sys._getframe(2)  # for the @names in a subset
+    subset = evaluated_subset(options.subset, data, caller.f_globals | dict(caller.f_locals))
+    allowed, notes = allowed_rows(data, replace(options, subset=subset))
+
+    columns = [column(data, own, argument).name for argument, own in roles]
+    if repeated := [own for own in columns if columns.count(own) > 1]:
+        arguments = " and ".join(argument for argument, own in roles if own == repeated[0])
+        raise OptionError(f"{repeated[0]!r} is named twice, in {arguments}. Each needs its own.")
+    also = [*columns, *options.groups, *filter(None, [options.weights])]
+    reserved = [*also, *options.replicates, *filter(None, [options.strata, options.fpc])]
+    outcome, controls = formula_sides(formula, data, options.panel, reserved)
+    parsed = parse_formula(f"{outcome} ~ {controls}", data, options.panel)
+    for argument, own in roles:
+        if own in parsed.columns and not (own in parsed.predictors and own in may_be_controls):
+            raise FormulaError(
+                f"{own!r} is the {argument}, so it cannot be in the formula, which is the outcome "
+                f"on the controls alone. For no controls, write '{outcome or 'y'} ~ 1'."
+            )
+    if len(parsed.outcome) > 1 or parsed.offsets or not parsed.intercept:
+        raise FormulaError(
+            f"{name}() needs one outcome for each row and an intercept, so no cbind(), Surv(), "
+            "offset() or 0 +."
+        )
+    family = FAMILIES[options.family]
+    design = build_design(
+        f"{outcome} ~ {controls}",
+        data,
+        outcome=family.reads or family.outcome,
+        joint_kernel=options.kernel != "none" and parsed.has_smooths,
+        also=also,
+        missing=options.missing,
+        panel=options.panel,
+        keep=allowed,
+    )
+    if design.n_dropped:
+        notes.append(f"Left out for missing values: {count_rows(design.n_dropped)}.")
+    study = Study(outcome, controls, data, design.kept, replace(options, subset=None))
+    return study, design, [*notes, *design.notes]
+
+
+def refuse_absorbed(name: str, design: Design, remedy: str) -> None:
+    if design.absorbed:
+        labels = listing(effect.label for effect in design.absorbed.effects)
+        raise FormulaError(f"{name}() cannot absorb the effects of {labels}. {remedy}")
+
+
+def doubts_of(model: str, fitted: Fitted) -> list[Doubt]:
+    return [doubt._replace(message=f"{model}: {doubt.message}") for doubt in fitted.doubts]
+
+
+def warned(doubts: Iterable[Doubt]) -> list[str]:
+    """Raises each as a warning at the user's call, and returns them as notes."""
+    distinct = list(dict.fromkeys(doubts))
+    for category, message in distinct:
+        warnings.warn(message, category, stacklevel=3)
+    return [doubt.message for doubt in distinct]

@@ -1,0 +1,60 @@
+"""Weighted sums of f at given rows, on the link scale and under the fit's own prior."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Matrix
+from polgp.effects.averages import Advance
+from polgp.effects.response import Lens
+from polgp.fitting import Fitted
+from polgp.kernels import Points
+from polgp.latent.projection import Projection
+from polgp.posterior.posterior import Posterior
+from polgp.posterior.sums import Adder, Sums
+from polgp.terms.basis import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSums:
+    fitted: Fitted
+    rows: Rows
+    weights: Matrix  # (sums, rows), in compressed columns
+
+    @staticmethod
+    def of_trend(fitted: Fitted) -> LinearSums:
+        """β: rows that ask nothing of the GP, and pick one column of the trend."""
+        count = len(fitted.design.columns)
+        x = fitted.posterior.model.rows.points.x[np.zeros(count, dtype=np.intp)]
+        rows = Rows(Points(x, np.zeros_like(x)), np.eye(count))
+        return LinearSums(fitted, rows, sparse.eye_array(count, format="csc"))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.fitted.posterior
+
+    def lenses(self) -> Iterator[Lens]:
+        return (Lens(own, own) for own in self.posterior.components())
+
+    def mode_lens(self) -> Lens:
+        return Lens(self.posterior.mode, self.posterior.mode)
+
+    def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
+        sums = Sums(lens.conditional, self.weights.shape[0])
+        for part in lens.conditional.chunks(self.n_rows):
+            adder = Adder(Projection(lens.conditional, self.rows[part]))
+            adder.add(sums, adder.base, self.weights[:, part])
+            adder.finish()
+            advance(len(adder.base))
+        return sums.mean, [sums]
+
+    def simulate(self, count: int, rng: np.random.Generator) -> None:
+        return None

@@ -1,0 +1,106 @@
+"""The plots that readers of each research design expect."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.report.plots import style
+from polgp.report.plots.curves import curve
+from polgp.report.plots.style import Axes
+
+_MOST_WHISKERS = 40  # more periods are drawn as a band
+
+
+def overlap(rows: pd.DataFrame, *, xlabel: str, ax: Axes | None = None) -> Axes:
+    """Mirrored histograms of `propensity`, by `treated`."""
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+    ax, edges = style.axes(ax), np.linspace(0, 1, 41)
+    arms = [rows["propensity"][rows["treated"] == arm] for arm in (True, False)]
+    counts = [np.histogram(arm, edges)[0] for arm in arms]
+    # Roots, so that the few rows in a tail can be seen beside the thousands in a peak.
+    handles = [
+        ax.bar(edges[:-1], sign * np.sqrt(own), 0.023, align="edge", color=style.style(i).color)
+        for i, (sign, own) in enumerate(zip((1, -1), counts, strict=True))
+    ]
+    ticks = []
+    for sign, own in zip((1, -1), counts, strict=True):
+        marks = np.array([m * 10**e for e in range(8) for m in (1, 3)][2:])
+        least = max(map(np.max, counts)) / 300
+        ticks += list(sign * np.sqrt(marks[(marks <= 1.2 * own.max()) & (marks > least)]))
+    ax.set_yticks([0, *ticks])
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda root, _: f"{root**2:,.0f}"))
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.axhline(0, color="black", linewidth=0.6)
+    ax.set_xlim(0, 1)
+    ax.margins(y=0.08)
+    names = [f"treated, above ({len(arms[0]):,})", f"untreated, below ({len(arms[1]):,})"]
+    style.legend(ax, handles, names, None)
+    style.name_axes(ax, xlabel, "Rows (square-root scale)")
+    return ax
+
+
+def binned_curves(
+    bands: Sequence[pd.DataFrame],
+    bins: pd.DataFrame,
+    *,
+    xlabel: str,
+    ylabel: str,
+    cutoff: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Bands that are not joined to one another, over the bins' means `x` and `y`."""
+    for band in bands:
+        ax = curve(band, xlabel=xlabel, ylabel=ylabel, ax=ax)
+    assert ax is not None
+    ax.scatter(_placed(bins["x"]), bins["y"], s=16, color="0.25", linewidths=0, zorder=4)
+    if cutoff is not None:
+        ax.axvline(_placed(pd.Series([cutoff]))[0], **style.GUIDE)
+    return ax
+
+
+def event_study(band: pd.DataFrame, *, xlabel: str, ylabel: str, ax: Axes | None = None) -> Axes:
+    """`x` counts periods from the first treated one."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax, handles, names = style.axes(ax), [], []
+    parts = {"before, held out": band[band["x"] < 0], "treated": band[band["x"] >= 0]}
+    for (name, rows), look in zip(parts.items(), (1, 0), strict=True):
+        x, estimate, low, high = rows[["x", "estimate", "conf_low", "conf_high"]].to_numpy(float).T
+        color, _, marker = style.style(look)
+        if len(band) > _MOST_WHISKERS:
+            ax.fill_between(x, low, high, color=color, alpha=0.18, linewidth=0)
+        else:
+            ax.vlines(x, low, high, color=color, linewidth=1.5)
+        size = 2.5 if len(band) > _MOST_WHISKERS else 5.5
+        handles += ax.plot(x, estimate, marker, color=color, markersize=size)[: len(x)]
+        names += [name] * bool(len(x))
+    ax.axhline(0, **style.GUIDE)
+    ax.axvline(-0.5, **style.GUIDE)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    style.legend(ax, handles, names, None)
+    style.name_axes(ax, xlabel, ylabel)
+    return ax
+
+
+def counterfactual(
+    band: pd.DataFrame, *, start: Any, xlabel: str, ylabel: str, title: str, ax: Axes | None = None
+) -> Axes:
+    """The band, beside the column `observed`. Treatment begins at `start`."""
+    ax = curve(band, xlabel=xlabel, ylabel=ylabel, title=title, ax=ax)
+    imputed = ax.lines[-1]
+    imputed.set_linestyle("--")
+    seen = ax.plot(_placed(band["x"]), band["observed"], color="black", linewidth=1.3, zorder=4)[0]
+    ax.axvline(_placed(pd.Series([start]))[0], **style.GUIDE)
+    if pd.api.types.is_integer_dtype(band["x"]):
+        ax.locator_params(axis="x", integer=True)
+    style.legend(ax, [seen, imputed], ["observed", "without treatment"], None)
+    return ax
+
+
+def _placed(x: pd.Series) -> Any:
+    if pd.api.types.is_datetime64_any_dtype(x):
+        return pd.DatetimeIndex(x).tz_localize(None).to_numpy()
+    return x.to_numpy(dtype=float)
