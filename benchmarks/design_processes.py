@@ -274,9 +274,9 @@ def ferman_pinto(rng: Generator) -> Drawn:
     return long_form(untreated, np.ones(shape), np.r_[20, np.full(19, np.inf)])
 
 
-def one_series(rng: Generator, rho: float = 0.6) -> Drawn:
+def one_series(errors: Callable, rng: Generator) -> Drawn:
     time = np.arange(96)[None]
-    return long_form(0.03 * time + serial(rng, (1, 96), rho), np.ones((1, 96)), np.array([84]))
+    return long_form(0.03 * time + errors(rng, (1, 96)), np.ones((1, 96)), np.array([84]))
 
 
 # Instruments, whose names begin with z.
@@ -322,6 +322,11 @@ def _did(role: str, errors: Callable, **settings: Any) -> Process:
 def _single(role: str, errors: Callable) -> Process:
     draw = partial(panel, errors, shape=(30, 30), treated=1, starts=(22, 23))
     return Process("did", role, draw, peer="synthetic control")
+
+
+def _series(role: str, errors: Callable) -> Process:
+    arguments = {"panel": (None, "time")}
+    return Process("did", role, partial(one_series, errors), arguments, "segmented regression")
 
 
 def _iv(role: str, strength: float, **settings: Any) -> Process:
@@ -374,9 +379,8 @@ PROCESSES = {
     "did_single_drifting": _single("confirm", drifting),
     "did_single_wandering": _single("confirm", wandering),
     "did_ferman_pinto": Process("did", "confirm", ferman_pinto, peer="synthetic control"),
-    "did_one_series": Process(
-        "did", "tune", one_series, {"panel": (None, "time")}, peer="segmented regression"
-    ),
+    "did_one_series": _series("tune", partial(serial, rho=0.6)),
+    "did_one_series_wandering": _series("tune", wandering),
     "iv_linear": _iv("tune", 100, bend=0.0),
     "iv_curved": _iv("tune", 100),
     "iv_weak": _iv("confirm", 4),

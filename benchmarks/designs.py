@@ -32,7 +32,10 @@ COVERAGE, WORST_RATIO = (0.91, 0.99), 1.25
 def replicate(name: str, tool: str, seed: int, rep: int) -> dict[str, Any]:
     process = PROCESSES[name]
     data, truth = process.draw(np.random.default_rng([seed, zlib.crc32(name.encode()), rep]))
-    estimator, start = with_polgp if tool == "polgp" else PEERS[peer_of(process)], time.process_time()
+    estimator, start = (
+        with_polgp if tool == "polgp" else PEERS[peer_of(process)],
+        time.process_time(),
+    )
     with warnings.catch_warnings(record=True) as caught, threadpool_limits(1):
         warnings.simplefilter("always")
         estimate, intervals = estimator(process, data)

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from polgp import datasets
-from polgp.api import gp, load
+from polgp.api import gp
 from polgp.causal.ate import ate
 from polgp.causal.did import did
 from polgp.causal.iv import iv
@@ -24,6 +24,7 @@ from polgp.errors import (
     PolgpWarning,
     SizeError,
 )
+from polgp.loading import load
 from polgp.report import Report
 from polgp.results import GPResults
 from polgp.validation import CrossValidation, compare

@@ -4,10 +4,8 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from typing import Any
 
-from polgp import storage
 from polgp.design import as_frame
 from polgp.design.surv import is_surv
 from polgp.fitting import fit_formula, read_options
@@ -130,8 +128,3 @@ def gp(
     for category, message in fitted.doubts:
         warnings.warn(message, category, stacklevel=2)
     return GPResults(fitted)
-
-
-def load(path: str | PathLike[str]) -> GPResults:
-    """Open a file that `fit.save` wrote. Its formula is code, so open only files that you trust."""
-    return GPResults(storage.load(path))

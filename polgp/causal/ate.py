@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit
 
+from polgp import storage
 from polgp.arrays import Array, Indices
 from polgp.causal.overlap import balance_table, numeric_controls, overlap_doubts
-from polgp.causal.result import DesignEffects
+from polgp.causal.propensity import fit_propensity
+from polgp.causal.result import DesignEffects, result_records
 from polgp.causal.study import (
+    LEAST_FREE,
     SHARED_OPTIONS,
     SURVEY_OPTIONS,
     Study,
@@ -35,6 +38,7 @@ from polgp.effects.response import Cell
 from polgp.effects.target import Draw, shares
 from polgp.errors import ApproximationWarning, DataError
 from polgp.fitting import Fitted, checks
+from polgp.hyper.widening import WiderPrior
 from polgp.posterior.clusters import summing
 from polgp.report import plots
 from polgp.report.cells import label
@@ -52,7 +56,6 @@ _ESTIMANDS = {  # the title, and for whom
         "those who could as well have had either treatment, weighted by p(1 − p) for propensity p,",
     ),
 }
-EXP = {"loo_e": False, "loo_r": True, "cap": 1.0, "none": False}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -75,6 +78,13 @@ class TreatmentEffects(DesignEffects):
     def plot_overlap(self, ax: Axes | None = None) -> Axes:
         """The propensities of the treated, and below them those of the untreated."""
         return plots.overlap(self.rows, xlabel=f"Propensity for {self.labels['term'][0]}", ax=ax)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it to one file that `polgp.load` opens."""
+        storage.save(self, path, RECORDS)
+
+
+RECORDS = result_records("treatment effects", TreatmentEffects, "rows balanced")
 
 
 def ate(
@@ -115,9 +125,8 @@ def ate(
     errors = "cluster" if study.options.groups else "robust"
     name = quoted(treatment)
     outcome = study.fit(f"{study.outcome} ~ {name} + {study.controls}", cov_type=errors)
-    choice = study.under("binomial").fit(f"{name} ~ {study.controls}")
-    mode = choice.posterior.mode
-    propensity = expit(mode.cavity()[0] if EXP["loo_e"] else mode.fitted)
+    outcome = outcome.widened(WiderPrior.without_caution)
+    propensity, choice = fit_propensity(study, treatment, treated)
     selection = select(outcome, None, by, None)
     doubts = doubts_of("The outcome's model", outcome)
     # Separation is poor overlap, which has its own message.
@@ -156,7 +165,7 @@ def ate(
         by_columns,
         rows=pd.DataFrame(columns, study.used.index),
         balanced=balance_table(
-            numeric_controls(choice.design), treated, study.weights, weights, estimand
+            numeric_controls(outcome.design, treatment), treated, study.weights, weights, estimand
         ),
     )
 
@@ -196,7 +205,7 @@ def _with_subgroups(study: Study, by: Sequence[str]) -> Study:
 def _weights(
     estimand: str, treated: Array, propensity: Array, rows: Population
 ) -> tuple[Array, Array]:
-    """Each row's weight in the average, and the weight that carries its arm over to that average."""
+    """Each row's weight in the average, and the weight that carries its arm over to it."""
     own_arm = np.where(treated == 1, propensity, 1 - propensity).clip(1e-12)
     # For the overlap, (d − p)² has mean p(1 − p), and unlike it is not moved by small errors in p.
     target = {"ate": np.ones(len(treated)), "att": treated, "overlap": (1 - own_arm) ** 2}[estimand]
@@ -204,7 +213,7 @@ def _weights(
     ratios, cell = tilt / own_arm + 1e-12, _cells(rows, treated)
     # Ionides's (2008) bound, √n times the mean. The outcome's GP carries the rest.
     means = np.bincount(cell, rows.overall * ratios) / np.bincount(cell, rows.overall)
-    ratios = np.minimum(ratios, (EXP["cap"] * means * np.sqrt(np.bincount(cell)))[cell])
+    ratios = np.minimum(ratios, (means * np.sqrt(np.bincount(cell)))[cell])
     return target * rows.overall, ratios * rows.overall
 
 
@@ -223,10 +232,7 @@ def _doubly_robust(
     rows, model, lens = selection.population, fitted.model, fitted.effect_posterior.mode
     count, cell = rows.n_groups, _cells(rows, treated)
     weights = weights / np.bincount(cell, weights)[cell]
-    if EXP["loo_r"]:
-        weights = weights / np.maximum(1 - lens.leverage, 0.5)
-    if EXP["none"]:
-        weights = weights * 1e-9
+    weights = weights / np.maximum(1 - lens.leverage, LEAST_FREE)
     signed = summing(rows.group).toarray().T * ((2 * treated - 1) * weights)[:, None]
     averaged = replace(rows, overall=target + 1e-300)
     arms = Population(rows.frame, cell, weights, 2 * count, rows.kind_of)

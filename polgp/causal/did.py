@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +12,21 @@ import pandas as pd
 from scipy.linalg import block_diag
 from scipy.special import fdtrc
 
+from polgp import storage
 from polgp.arrays import Mask
 from polgp.causal.gaps import mean_gaps, row_forecasts
 from polgp.causal.imputation import Imputation, PanelStudy, curved_controls, impute
-from polgp.causal.result import DesignEffects, one_label, placebo_table, statistics
-from polgp.causal.study import SHARED_OPTIONS, doubts_of, read_study, refuse_absorbed, warned
-from polgp.causal.timing import comparable, read_timing
+from polgp.causal.result import DesignEffects, one_label, placebo_table, result_records, statistics
+from polgp.causal.study import (
+    SHARED_OPTIONS,
+    STUDY_RECORD,
+    doubts_of,
+    outcome_doubts,
+    read_study,
+    refuse_absorbed,
+    warned,
+)
+from polgp.causal.timing import Timing, comparable, read_timing
 from polgp.design import Design, as_frame, read_groups
 from polgp.design.columns import as_dates, plain, storage_of
 from polgp.design.panel import Panel, read_panel
@@ -25,8 +35,10 @@ from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments
 from polgp.errors import DataError, FormulaError, OptionError, PolgpWarning
 from polgp.fitting import Doubt, checks
+from polgp.fitting.interpolation import INTERPOLATES
 from polgp.report import cells, plots
 from polgp.runtime import progress_bar
+from polgp.storage.codec import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,7 +113,11 @@ class PanelEffects(DesignEffects):
             self.scale,
             self.nobs,
             self.alpha,
-            [note] * bool(self._held_out) + list(self.notes[1:]),
+            [
+                "N counts the treated units seen at each time.",
+                *[note] * bool(self._held_out),
+                *self.notes[2:],
+            ],
             ["event_time"],
             step=self.study.timing.step,
         )
@@ -191,6 +207,19 @@ class PanelEffects(DesignEffects):
             ax=ax,
         )
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it to one file that `polgp.load` opens."""
+        storage.save(self, path, RECORDS)
+
+
+RECORDS = [
+    *result_records("panel effects", PanelEffects, "study imputation target"),
+    STUDY_RECORD,
+    Record("panel study", PanelStudy, "base panel timing y curves"),
+    Record("timing", Timing, "unit period since treated units step", shared=True),
+    Record("imputation", Imputation, "fitted timing source frame y unit_column drifts n_factors"),
+]
+
 
 def did(
     formula: str,
@@ -233,8 +262,10 @@ def did(
     _check_clusters(study, target)
 
     model = impute(study, timing.before, target)
-    doubts = [Doubt(PolgpWarning, message) for message in messages]
-    doubts += doubts_of("The model of the untreated rows", model.fitted)
+    doubts = outcome_doubts(design) + [Doubt(PolgpWarning, message) for message in messages]
+    # Where a series is smooth, each unit's own GP rightly passes through every row.
+    own = doubts_of("The model of the untreated rows", model.fitted)
+    doubts += [doubt for doubt in own if INTERPOLATES not in doubt.message]
     nobs = int((timing.before | target).sum())
     notes = [*_described(study, model, target, treatment, outcome), *notes, *warned(doubts)]
     return PanelEffects(

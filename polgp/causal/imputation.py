@@ -25,6 +25,8 @@ from polgp.fitting.sample import cluster_codes
 from polgp.terms.basis import Rows
 
 _FLAT = 100.0  # the prior sd of a unit's level, in those of the outcome within units
+# How long one series' shocks last, in standard deviations of time: a log-normal's median and sd.
+_MEMORY = 0.3, 1.75
 _MANY_VALUES = 10  # a control with more gets a curve
 _FEWEST_DONORS, _MOST_FACTORS = 8, 5
 _BEYOND_CHANCE = 1.3  # times the largest eigenvalue that independent units would give
@@ -135,6 +137,7 @@ class _Fitter:
             cov_type="posterior",
             weights=None,  # they are for the averages, and clusters are for the errors
             groups=(),
+            rival_starts=bool(curves),  # the errors' GP has no fine structure to find
             **options,
         )
         frame = fitted.design.recipe.derived.add_to(own.data)[own.rows]
@@ -147,7 +150,15 @@ class _Fitter:
             return self._fit({}, [self.time], shift)
         # One series pins its length-scale down poorly, and a forecast hangs on it.
         term = f"gp({self.time}, kernel={self.kernel!r})"
-        return self._fit({}, [term], shift, method="integrate", approx="exact")
+        from scipy.stats import lognorm  # slow to import
+
+        key = f"{term}." * bool(
+            self.study.curves
+            or "gp(" in self.study.base.controls
+            or "|" in self.study.base.controls
+        )
+        priors = {f"{key}lengthscale[{self.time}]": lognorm(_MEMORY[1], scale=_MEMORY[0])}
+        return self._fit({}, [term], shift, method="integrate", approx="exact", priors=priors)
 
     def two_way(self, columns: Mapping[str, Array], terms: Sequence[str]) -> Imputation:
         """A unit's level is a random effect with a flat prior, which shares its GP's block."""

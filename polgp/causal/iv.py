@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from polgp import storage
 from polgp.arrays import Array
 from polgp.causal.bins import binned
 from polgp.causal.reduced_form import ReducedForm, weakness_doubts
-from polgp.causal.result import DesignEffects, one_label, statistics
-from polgp.causal.study import SHARED_OPTIONS, SURVEY_OPTIONS, Study, doubts_of, read_study, warned
+from polgp.causal.result import DesignEffects, one_label, result_records, statistics
+from polgp.causal.study import (
+    LEAST_FREE,
+    SHARED_OPTIONS,
+    SURVEY_OPTIONS,
+    Study,
+    doubts_of,
+    outcome_doubts,
+    read_study,
+    warned,
+)
 from polgp.causal.treatment import any_treatment
 from polgp.design.variables import learn_variable
 from polgp.design.wording import listing, quoted
@@ -24,12 +35,12 @@ from polgp.effects.population import numbers
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.report import cells, plots
+from polgp.storage.codec import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_INSTRUMENTS = 50  # each takes a fit
-_LEAST_FREE = 0.5  # of 1 − leverage: a row that stands alone would otherwise outweigh the others
 _LEAST_SHARE_LEFT = 1e-3  # of a column's variance, after the controls
 
 
@@ -74,6 +85,16 @@ class InstrumentEffects(DesignEffects):
             ax=ax,
         )
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it to one file that `polgp.load` opens."""
+        storage.save(self, path, RECORDS)
+
+
+RECORDS = [
+    *result_records("instrument effects", InstrumentEffects, "reduced_form bins"),
+    Record("reduced form", ReducedForm, "names first second cross gram"),
+]
+
 
 def iv(
     formula: str,
@@ -109,7 +130,7 @@ def iv(
     instruments, outcome = _instruments(study, given), design.response.name
 
     columns = [*instruments.items(), (treatment, dose), (outcome, design.response.values)]
-    residuals, doubts = [], []
+    residuals, doubts = [], outcome_doubts(design)
     for name, values in columns:
         own, fitted = _net_of_controls(study, name, values)
         residuals.append(own)
@@ -177,7 +198,7 @@ def _net_of_controls(study: Study, name: str, values: Array) -> tuple[Array, Fit
             "Leave out the control or fixed effect that does."
         )
     if fitted.model.is_smooth:
-        residuals /= np.maximum(1 - mode.leverage, _LEAST_FREE)
+        residuals /= np.maximum(1 - mode.leverage, LEAST_FREE)
     return residuals, fitted
 
 

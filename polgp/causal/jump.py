@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from polgp.effects.population import Population
 from polgp.effects.response import Cell
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
-from polgp.hyper.widening import Adaptation, WiderPrior
+from polgp.hyper.widening import Adaptation
 
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side
 _REACH = 5.0  # times a side's median distance from the cutoff
@@ -86,10 +87,7 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
         if np.ptp(values[rows]) == 0:
             return Side(rows, None, values[rows][0])
         fitted = study.only(rows).fit(f"{y} ~ {x}", warped=False)
-        if isinstance(wider := fitted.posterior.wider, WiderPrior):
-            wider = replace(wider, main_effects=_AT_AN_EDGE)
-            fitted = replace(fitted, posterior=replace(fitted.posterior, wider=wider))
-        return Side(rows, fitted, np.nan)
+        return Side(rows, fitted.widened(partial(replace, main_effects=_AT_AN_EDGE)), np.nan)
 
     below, above = side(distance < 0), side(distance >= 0)
     low, high = below.at(np.zeros(1)), above.at(np.zeros(1))
@@ -106,7 +104,7 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
 
 
 def _near(distance: Array, side: Mask) -> Mask:
-    """A side without its far tail, which says nothing of the cutoff but would set the GP's scale."""
+    """A side without its far tail, which says nothing of the cutoff but would set the scale."""
     size = np.abs(distance)
     enough = max(
         np.sort(size[side])[: 5 * FEWEST_ROWS][-1], np.unique(size[side])[:FEWEST_ROWS][-1]

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from polgp import storage
 from polgp.arrays import Array
 from polgp.causal.bins import binned
-from polgp.causal.jump import FEWEST_ROWS, FEWEST_VALUES, Jump, has_room, jump
+from polgp.causal.jump import FEWEST_ROWS, FEWEST_VALUES, Jump, Side, has_room, jump
 from polgp.causal.overlap import numeric_controls
 from polgp.causal.reduced_form import WEAK
 from polgp.causal.result import (
@@ -20,11 +22,20 @@ from polgp.causal.result import (
     one_label,
     outcome_label,
     placebo_table,
+    result_records,
     scalar,
     statistics,
 )
 from polgp.causal.sorting import density_jump
-from polgp.causal.study import SHARED_OPTIONS, Study, doubts_of, read_study, warned
+from polgp.causal.study import (
+    SHARED_OPTIONS,
+    STUDY_RECORD,
+    Study,
+    doubts_of,
+    outcome_doubts,
+    read_study,
+    warned,
+)
 from polgp.causal.treatment import any_treatment
 from polgp.design import Variable
 from polgp.design.variables import learn_variable
@@ -35,6 +46,7 @@ from polgp.errors import ApproximationWarning, DataError, OptionError
 from polgp.fitting import Doubt, checks
 from polgp.fitting.assemble import value_rows
 from polgp.report import Report, cells, plots
+from polgp.storage.codec import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,6 +151,21 @@ class DiscontinuityEffects(DesignEffects):
             ax=ax,
         )
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it to one file that `polgp.load` opens."""
+        storage.save(self, path, RECORDS)
+
+
+RECORDS = [
+    *result_records(
+        "discontinuity effects", DiscontinuityEffects, "study cutoff plotted curves controls first"
+    ),
+    STUDY_RECORD,
+    Record("cutoff", Cutoff, "running value distance"),
+    Record("jump", Jump, "below above moments"),
+    Record("side", Side, "rows fitted level"),
+]
+
 
 def rd(
     formula: str,
@@ -179,7 +206,7 @@ def rd(
     if others:
         y, inflation, doubts = _net_of_controls(study, place, y)
     curves = jump(study, distance, y, inflation)
-    moments, first, doubts = curves.moments, None, doubts + curves.doubts
+    moments, first, doubts = curves.moments, None, outcome_doubts(design) + doubts + curves.doubts
     at = f"{running} = {cells.label(place.shown([0.0])[0])}"
     term, contrast = running, "above - below"
     statement = (

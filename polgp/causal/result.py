@@ -11,13 +11,24 @@ import pandas as pd
 
 from polgp.design import Design
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Moments
+from polgp.effects.estimand import Known, Moments
 from polgp.report.cells import label
+from polgp.storage.codec import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DesignEffects(Effects):
     """The first of its notes says what is estimated, for whom, and what must be assumed."""
+
+
+def result_records(name: str, kind: type, fields: str) -> list[Record]:
+    """How a design's result is saved, given its own fields."""
+    shared = "labels source title outcome scale nobs alpha notes by at"
+    return [
+        Record(name, kind, f"{shared} {fields}"),
+        Record("known effects", Known, "joint"),
+        Record("moments", Moments, "estimate covariance df mixture"),
+    ]
 
 
 def one_label(term: str, contrast: str, nobs: int) -> pd.DataFrame:

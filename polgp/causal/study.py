@@ -17,13 +17,16 @@ from polgp.arrays import Array, Mask
 from polgp.design import Design, as_frame, build_design, column, read_weights
 from polgp.design.formula import formula_sides, parse_formula
 from polgp.design.wording import count_rows, listing
-from polgp.errors import FormulaError, OptionError
+from polgp.errors import FormulaError, OptionError, PolgpWarning
 from polgp.families import FAMILIES
 from polgp.fitting import Doubt, Fitted, Options, checks, fit_formula, read_options
 from polgp.fitting.sample import allowed_rows, evaluated_subset
+from polgp.storage.codec import Record
 
 SHARED_OPTIONS = ("kernel", "groups", "weights", "subset", "missing", "seed", "progress")
 SURVEY_OPTIONS = ("strata", "fpc", "replicates", "replicate_scale")
+# The floor on 1 − leverage in a leave-one-out residual, or a lone row would outweigh the others.
+LEAST_FREE = 0.5
 _FAMILIES = ("gaussian", "binomial", "poisson", "fractional")
 
 
@@ -131,6 +134,8 @@ def read_study(
     )
     if design.n_dropped:
         notes.append(f"Left out for missing values: {count_rows(design.n_dropped)}.")
+    needed = {*parsed.derived.sources(parsed.columns), *parsed.columns, *reserved}
+    data = data[[own for own in data if own in needed or own in (options.panel or ())]]
     study = Study(outcome, controls, data, design.kept, replace(options, subset=None))
     return study, design, [*notes, *design.notes]
 
@@ -145,9 +150,18 @@ def doubts_of(model: str, fitted: Fitted) -> list[Doubt]:
     return [doubt._replace(message=f"{model}: {doubt.message}") for doubt in fitted.doubts]
 
 
+def outcome_doubts(design: Design) -> list[Doubt]:
+    """For the designs whose fits see the outcome only as numbers."""
+    assert design.response is not None
+    return [Doubt(PolgpWarning, message) for message in design.response.doubts]
+
+
 def warned(doubts: Iterable[Doubt]) -> list[str]:
     """Raises each as a warning at the user's call, and returns them as notes."""
     distinct = list(dict.fromkeys(doubts))
     for category, message in distinct:
         warnings.warn(message, category, stacklevel=3)
     return [doubt.message for doubt in distinct]
+
+
+STUDY_RECORD = Record("study", Study, "outcome controls data rows options", shared=True)

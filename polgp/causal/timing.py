@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -14,7 +13,7 @@ from polgp.causal.study import Study
 from polgp.causal.treatment import binary_treatment
 from polgp.design import read_groups
 from polgp.design.frames import complete_rows
-from polgp.design.panel import Panel, check_unique, learn_step, locate
+from polgp.design.panel import Panel, learn_step, locate
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, SizeError
 
@@ -58,7 +57,6 @@ class Timing(NamedTuple):
 
 def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, str]:
     """Returns also the treatment's contrast. A row with no outcome still dates an adoption."""
-    check_unique(panel, study.used, "Average the rows of each first, or name a finer unit.")
     binary_treatment(study.used[treatment], "did")
     known = complete_rows(study.data, [treatment, *filter(None, panel)])
     known &= study.data[treatment].isin(study.used[treatment].unique()).to_numpy(dtype=bool)
@@ -134,7 +132,3 @@ def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[str]]:
             f"{count_rows(alone.sum())}."
         )
     return timing.treated & linked, messages
-
-
-def row_labels(study: Study, panel: Panel, rows: Mask) -> pd.DataFrame:
-    return study.used.loc[rows, list(filter(None, panel))]

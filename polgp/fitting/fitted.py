@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from polgp.fitting import checks
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
+from polgp.hyper.widening import WiderPrior
 from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
 from polgp.latent.predictor import Predictor
@@ -88,6 +90,12 @@ class Fitted:
         other = replace(self, asked=asked)
         vars(other).update(sandwich=self.sandwich, effect_posterior=self.effect_posterior)
         return other
+
+    def widened(self, change: Callable[[WiderPrior], WiderPrior]) -> Fitted:
+        """With another prior for its effects, if they have one of their own."""
+        if not isinstance(wider := self.posterior.wider, WiderPrior):
+            return self
+        return replace(self, posterior=replace(self.posterior, wider=change(wider)))
 
     def by_row(self, values: Any) -> Any:
         """From a value for each of the model's observations, or one for all, to those of the

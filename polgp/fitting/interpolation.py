@@ -13,6 +13,7 @@ from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
 from polgp.terms import Curves, Products
 
+INTERPOLATES = "The fit interpolates its data"
 # Shares of the residual degrees of freedom that the trend alone would leave.
 _SPENT, _SPENT_BY_ROUGH_TERMS = 0.8, 0.98
 _FEWEST_SPARE = 10  # with fewer, a single bend spends such a share
@@ -36,7 +37,7 @@ def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> 
     if not signs:
         return []
     message = (
-        f"The fit interpolates its data: {', and '.join(signs)}. Its slopes may be far off. "
+        f"{INTERPOLATES}: {', and '.join(signs)}. Its slopes may be far off. "
         f"Probably {_cause(model, options, shared)}"
     )
     return [Doubt(ApproximationWarning, message)]

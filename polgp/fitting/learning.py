@@ -156,6 +156,8 @@ class _Searcher:
             x = np.pad(x, [(0, 0), (0, model.box.shape[1] - x.shape[1])], constant_values=-1)
             return replace(own, base=Rows(Points(x), H))
 
+        if start is None and not self.options.rival_starts:
+            start = model.space.start
         return find_mode(model, self.policy, probes, self.tick, start)
 
     def _learn(self, model: Model, start: Array | None) -> Lesson:

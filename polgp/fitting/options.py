@@ -61,6 +61,7 @@ class Options:
     parameters: dict[str, str] = field(default_factory=dict)
     start: dict[str, float] = field(default_factory=dict)
     warped: bool = True  # the ANOVA kernel's inputs; not so where their edge is only a cutoff
+    rival_starts: bool = True  # whether a stationary kernel's search looks for other modes
 
     @property
     def joint_causes(self) -> list[str]:

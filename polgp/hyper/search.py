@@ -148,6 +148,8 @@ def find_mode(
             return search.mode(rough, probes())
     if start is None:
         optimum = _approach(model, policy, optimum, rank, tick)
+    if {k.group for k in model.kernels if k.factors} == {block_group(model, policy)} - {None}:
+        return _blocks_mode(model, policy, optimum, tick)
     if policy.rank is not None:
         return _fixed_rank_mode(model, policy, optimum, probes(), tick)
     mode = _settled_mode(model, policy, optimum, rank, probes(), tick)
@@ -215,6 +217,15 @@ def _polish_at_rank(
         if np.abs(optimum.theta - before).max() < 0.3:
             break
     return optimum, layout, evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+
+
+def _blocks_mode(model: Model, policy: Policy, start: Optimum, tick: Tick) -> Mode:
+    """Every smooth is exact within its groups, so there is no rank to settle."""
+    sample, layout = _polish_sample(model, policy, 0), ranked_layout(model, start.theta, policy, 1)
+    own = layout if sample is model else ranked_layout(sample, start.theta, policy, 1)
+    optimum, evidence = _polish(sample, own, start, None, tick, _CLOSE)
+    mode = _finish(optimum, evidence if sample is model else Evidence(model, layout))
+    return mode._replace(searched_rows=_searched_rows(model, sample))
 
 
 def _fixed_rank_mode(

@@ -63,6 +63,13 @@ class WiderPrior:
     def about(mode: Conditional) -> WiderPrior:
         return WiderPrior(anova_layouts(mode.model, mode.theta)[1].representations)
 
+    def without_caution(self) -> WiderPrior:
+        """With errors under the estimates' own prior, for those who correct its bias otherwise."""
+        main, other = (
+            own._replace(caution=(1.0, 1.0)) for own in (self.main_effects, self.interactions)
+        )
+        return replace(self, main_effects=main, interactions=other)
+
     def __call__(self, mode: Conditional, clusters: Sequence[Indices]) -> Conditional:
         wide = {t: own for t, own in enumerate(self.representations) if isinstance(own, Products)}
         learned: Any = mode.layout.representations

@@ -104,7 +104,7 @@ _FIT = [
         "family link mean kernel ard interactions method latent approx rank hyperparameters "
         "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
         "seed progress subset panel weight_type strata fpc replicates replicate_scale "
-        "kernel_cause parallel zero parameters start warped",
+        "kernel_cause parallel zero parameters start warped rival_starts",
     ),
     Record(
         "doubt",

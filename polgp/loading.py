@@ -1,0 +1,19 @@
+"""Opening whatever a `save` wrote."""
+
+from os import PathLike
+from typing import Any
+
+from polgp import storage
+from polgp.causal import ate, did, iv, rd
+from polgp.fitting import Fitted
+from polgp.results import GPResults
+
+_ALL = (*ate.RECORDS, *rd.RECORDS, *did.RECORDS, *iv.RECORDS)
+RECORDS = list({record.name: record for record in _ALL}.values())
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a file that `save` wrote, and return the same kind of result. Its formula is code, so
+    open only files that you trust."""
+    found = storage.load(path, RECORDS)
+    return GPResults(found) if isinstance(found, Fitted) else found
