@@ -8,17 +8,36 @@ FATALITIES = [
     "state", "year", "fatal", "pop", "beertax", "drinkage", "jail", "service", "breath",
     "spirits", "unemp", "income", "youngdrivers", "miles",
 ]  # fmt: skip
+CARD = [
+    "lwage", "educ", "nearc4", "nearc2", "exper", "black", "smsa", "south", "smsa66",
+    *(f"reg66{region}" for region in range(2, 10)),
+]  # fmt: skip
+EARNINGS = ["treat", "age", "educ", "black", "hisp", "marr", "re74", "re75", "re78"]
 
 # File name -> R package, data set, columns kept (None keeps all).
 SOURCES = {
     "beps": ("carData", "BEPS", None),
     "births": ("mosaicData", "Births", None),
+    "card": ("wooldridge", "card", CARD),
+    "castle": (
+        "causaldata",
+        "castle",
+        ["sid", "year", "post", "l_homicide", "unemployrt", "popwt"],
+    ),
     "ces11": ("carData", "CES11", None),
     "chile": ("carData", "Chile", None),
+    "cps": ("causaldata", "cps_mixtape", EARNINGS),
     "fatalities": ("AER", "Fatalities", FATALITIES),
     "mcycle": ("MASS", "mcycle", None),
+    "nsw": ("causaldata", "nsw_mixtape", EARNINGS),
     "sacramento": ("modeldata", "Sacramento", None),
+    "senate": (
+        "stevedata",
+        "CFT15",
+        ["state", "year", "vote", "margin", "termshouse", "population"],
+    ),
     "sleepstudy": ("lme4", "sleepstudy", None),
+    "texas": ("causaldata", "texas", ["state", "year", "bmprison"]),
     "theoph": ("datasets", "Theoph", None),
     "wells": ("carData", "Wells", None),
 }

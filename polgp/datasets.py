@@ -24,12 +24,18 @@ def load(name: str) -> pd.DataFrame:
     | --- | --- |
     | `"beps"` | British voters in 1997-2001, who chose among three parties |
     | `"births"` | days in the United States, 1969-1988 |
+    | `"card"` | young American men's wages, schooling and nearness to a college |
+    | `"castle"` | homicides by US state and year, around castle-doctrine laws |
     | `"ces11"` | respondents to the 2011 Canadian election study, with sampling weights |
     | `"chile"` | respondents before Chile's 1988 plebiscite, with missing values |
+    | `"cps"` | untrained men from the Current Population Survey, with the columns of `"nsw"` |
     | `"fatalities"` | traffic deaths by US state and year |
     | `"mcycle"` | head acceleration in a simulated motorcycle crash |
+    | `"nsw"` | men in a job-training experiment, with their earnings |
     | `"sacramento"` | house sales, with longitude and latitude |
+    | `"senate"` | US Senate elections, with the Democrats' margin in the one before |
     | `"sleepstudy"` | reaction times by subject and day |
+    | `"texas"` | Black male prisoners by US state and year |
     | `"theoph"` | drug concentrations by subject and time |
     | `"wells"` | households in Bangladesh that did or did not switch wells |
     """

@@ -9,12 +9,18 @@ from polgp.errors import OptionError
 SHAPES = {
     "beps": (1525, 10),
     "births": (7305, 8),
+    "card": (3010, 17),
+    "castle": (550, 6),
     "ces11": (2231, 9),
     "chile": (2700, 8),
+    "cps": (15992, 9),
     "fatalities": (336, 14),
     "mcycle": (133, 2),
+    "nsw": (445, 9),
     "sacramento": (932, 9),
+    "senate": (1390, 6),
     "sleepstudy": (180, 3),
+    "texas": (816, 3),
     "theoph": (132, 5),
     "wells": (3020, 5),
 }

@@ -26,6 +26,7 @@ from polgp import ConvergenceWarning, FileError, OptionError, PolgpWarning, stor
 from polgp.design import expressions, limits
 from polgp.fitting import Doubt
 from polgp.hyper.priors import Normal
+from polgp.loading import RECORDS
 from polgp.posterior.posterior import Mixture
 from polgp.storage.archive import VERSION, read_archive, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
@@ -146,14 +147,14 @@ def declared_fields(kind):
     return set(inspect.signature(kind).parameters)
 
 
-@pytest.mark.parametrize("record", schema().records, ids=lambda record: record.name)
+@pytest.mark.parametrize("record", [*schema().records, *RECORDS], ids=lambda record: record.name)
 def test_the_schema_knows_every_field(record):
     stored = {getattr(source, "attribute", source) for source in record.sources.values()}
     assert stored == declared_fields(record.kind), "see polgp/storage/schema.py"
 
 
 def test_no_two_records_share_a_name_or_a_class():
-    records, rules = schema()
+    records, rules = [*schema().records, *RECORDS], schema().rules
     names = [record.name for record in records] + [rule.tag for rule in rules]
     assert len(set(names)) == len(names)
     assert len({record.kind for record in records}) == len(records)

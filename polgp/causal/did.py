@@ -26,10 +26,10 @@ from polgp.causal.study import (
     refuse_absorbed,
     warned,
 )
-from polgp.causal.timing import Timing, comparable, read_timing
+from polgp.causal.timing import Timing, comparable, dating_notes, read_timing
 from polgp.design import Design, as_frame, read_groups
 from polgp.design.columns import as_dates, plain, storage_of
-from polgp.design.panel import Panel, read_panel
+from polgp.design.panel import Panel, Step, read_panel
 from polgp.design.wording import count_rows, suggest
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments
@@ -60,8 +60,11 @@ class EventStudy(Effects):
         if "event_time" not in self.by:  # as after differences()
             return super().plot(ax)
         band = self.to_frame().rename(columns={"event_time": "x"})
-        xlabel = f"Periods since {band['term'][0]} began"
-        xlabel += "" if self.step == "1 unit" else f" (of {self.step.removesuffix(' units')})"
+        size, measure = Step.parse(self.step)
+        periods = f"Periods of {self.step.removesuffix(' units')}"
+        if size == 1:
+            periods = "Periods" if measure == "unit" else f"{measure.title()}s"
+        xlabel = f"{periods} since {band['term'][0]} began"
         return plots.event_study(band, xlabel=xlabel, ylabel=f"Effect on {self.outcome}", ax=ax)
 
 
@@ -71,13 +74,16 @@ class PanelEffects(DesignEffects):
 
     study: PanelStudy
     imputation: Imputation
-    target: Mask  # the treated rows that are averaged over
+
+    @property
+    def _target(self) -> Mask:
+        return self.imputation.target
 
     @cached_property
     def _held_out(self) -> tuple[Imputation, Mask] | None:
         """The model fitted again without the treated units' last untreated periods."""
         timing = self.study.timing
-        own = timing.before & np.isin(timing.unit, timing.unit[self.target])
+        own = timing.before & np.isin(timing.unit, timing.unit[self._target])
         counts = np.bincount(timing.unit, own)
         leads = np.clip(np.median(counts[counts > 0]) // 2, 1, _MOST_LEADS)
         # Each unit keeps at least half of its untreated rows.
@@ -96,7 +102,7 @@ class PanelEffects(DesignEffects):
         """The effect in each period since adoption. Those before it are forecasts of rows that
         were held out, and should be zero."""
         parts = [self._by_event_time(*self._held_out)] if self._held_out else []
-        parts.append(self._by_event_time(self.imputation, self.target))
+        parts.append(self._by_event_time(self.imputation, self._target))
         labels, found = pd.concat([own for own, _ in parts]), [own for _, own in parts]
         # A best forecast's error is uncorrelated with whatever the fitted rows show.
         moments = Moments(
@@ -141,9 +147,9 @@ class PanelEffects(DesignEffects):
         whether `treated`, the outcome `observed`, and the `estimate` with its error and interval.
         Before treatment these are the fit's."""
         study, timing = self.study, self.study.timing
-        rows = np.isin(timing.unit, timing.unit[self.target]) & (timing.before | self.target)
+        rows = np.isin(timing.unit, timing.unit[self._target]) & (timing.before | self._target)
         places = study.base.used.loc[rows, list(filter(None, study.panel))]
-        found = {"treated": self.target[rows], "observed": study.y[rows]}
+        found = {"treated": self._target[rows], "observed": study.y[rows]}
         found |= row_forecasts(study, self.imputation, rows, self.alpha)
         places.columns = [f"by_{name}" if name in found else name for name in places]
         return places.assign(**found).iloc[np.lexsort((timing.period[rows], timing.unit[rows]))]
@@ -157,8 +163,8 @@ class PanelEffects(DesignEffects):
             model, rows = self._held_out
             name = f"{-timing.since[rows].min():.0f} periods earlier"
             found.append(("time", name, mean_gaps(study, model, rows)))
-        first = np.unique(timing.unit[self.target], return_index=True)[1]
-        starts = (timing.period - timing.since)[self.target][first]
+        first = np.unique(timing.unit[self._target], return_index=True)[1]
+        starts = (timing.period - timing.since)[self._target][first]
         never = np.unique(timing.unit[np.isinf(timing.since)])
         chosen = never[:: -(-len(never) // _MOST_PLACEBO_UNITS) or 1]
         bar = progress_bar(study.base.options.progress, "Placebos", chosen)
@@ -178,17 +184,17 @@ class PanelEffects(DesignEffects):
         """A treated unit's outcome, and its path without treatment. By default the average over
         the treated units, in which a unit's untreated periods count as they were observed."""
         study, timing = self.study, self.study.timing
-        treated = [timing.units[code] for code in np.unique(timing.unit[self.target])]
+        treated = [timing.units[code] for code in np.unique(timing.unit[self._target])]
         if unit is not None and plain(unit) not in treated:
             hint = suggest(unit, treated, "treated units")
             raise OptionError(f"{unit!r} is not a treated unit. {hint}")
         chosen = treated if unit is None else [plain(unit)]
         rows = np.isin(timing.unit, [timing.units.index(own) for own in chosen])
-        rows &= timing.before | self.target
+        rows &= timing.before | self._target
         times = study.base.used[study.panel.time]
         x = as_dates(times) if storage_of(times) == "date" else pd.Index(times.astype(int))
         weights, period = study.base.weights, np.unique(timing.period, return_inverse=True)[1]
-        totals, after = np.bincount(period, weights * rows), rows & self.target
+        totals, after = np.bincount(period, weights * rows), rows & self._target
         shown = np.flatnonzero(totals)
         observed = np.bincount(period, weights * rows * study.y)[shown] / totals[shown]
         later, codes = np.unique(period[after], return_inverse=True)
@@ -213,11 +219,13 @@ class PanelEffects(DesignEffects):
 
 
 RECORDS = [
-    *result_records("panel effects", PanelEffects, "study imputation target"),
+    *result_records("panel effects", PanelEffects, "study imputation"),
     STUDY_RECORD,
     Record("panel study", PanelStudy, "base panel timing y curves"),
     Record("timing", Timing, "unit period since treated units step", shared=True),
-    Record("imputation", Imputation, "fitted timing source frame y unit_column drifts n_factors"),
+    Record(
+        "imputation", Imputation, "fitted timing source target frame y unit_column drifts n_factors"
+    ),
 ]
 
 
@@ -279,7 +287,6 @@ def did(
         notes,
         study=study,
         imputation=model,
-        target=target,
     )
 
 
@@ -314,7 +321,7 @@ def _described(
     timing, options = study.timing, study.base.options
     count, own = len(np.unique(timing.unit[target])), options.kernel != "none"
     if timing.is_series:
-        whom, assumed = "the series", "it would have gone on as before, and nothing else changed"
+        whom, assumed = "the series", "it would otherwise have gone on as before"
     else:
         whom = f"the {count:,} treated units" if count > 1 else timing.named(target)
         assumed = "the treated would have moved with the untreated"
@@ -330,6 +337,7 @@ def _described(
         f"treatment, if {assumed}, and nobody acted on {treatment} before it began.",
         f"Treated: {count_rows(target.sum())}. Untreated: {count_rows(timing.before.sum())}.",
         f"Standard errors: {errors}.",
+        *dating_notes(timing, target),
         *[shocks] * bool(model.n_factors),
         *[f"Averages are weighted by {options.weights}; the fit is not."] * bool(options.weights),
     ]

@@ -7,56 +7,19 @@ right.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
-from scipy.special import digamma, polygamma, stdtrit
+from scipy.special import stdtrit
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.causal.imputation import Imputation, PanelStudy
+from polgp.causal.scales import unit_scales
 from polgp.effects.estimand import Estimand, Moments
 from polgp.effects.linear import LinearSums
 from polgp.posterior.clusters import summing
 from polgp.solvers.blocks import dense
 
 _MODELS_WORTH = 10  # degrees of freedom: a sandwich with as many gets half the weight
-_MOST_PRIOR_DF = 200.0
-
-
-class Scales(NamedTuple):
-    """Each unit's variance as a multiple of the model's, and the degrees of freedom behind it."""
-
-    ratio: Array
-    df: Array
-
-
-def unit_scales(model: Imputation) -> Scales:
-    """Shrunk towards one another by as much as they look alike (Smyth 2004)."""
-    if model.timing.is_series:
-        return Scales(np.ones(1), np.array([_series_df(model)]))
-    unit, residuals = model.timing.unit, model.residuals(model.source)
-    squares = np.maximum(np.bincount(unit, residuals * model.scores), 0)
-    df = np.maximum(np.bincount(unit, model.source) - 1, 0)
-    seen = (df > 0) & (squares > 0)
-    if seen.sum() < 3:
-        return Scales(np.ones(len(df)), np.maximum(df, 1))
-    # Fitting the shared effects shrinks all the squares alike, and under the model they average 1.
-    squares *= df.sum() / squares.sum()
-    # A unit that never moves must not pass for evidence that scales differ without bound.
-    own = np.maximum(squares[seen] / df[seen], 1e-2 * np.median(squares[seen] / df[seen]))
-    half = df[seen] / 2
-    logs = np.log(own) - digamma(half) + np.log(half)
-    excess = np.average(
-        (logs - np.average(logs, weights=half)) ** 2 - polygamma(1, half), weights=half
-    )
-    prior_df = 1 + 2 / max(excess, 2 / _MOST_PRIOR_DF)
-    typical = np.exp(np.average(logs, weights=half) + digamma(prior_df / 2)) / (prior_df / 2)
-    return Scales((prior_df * typical + squares) / (prior_df + df), prior_df + df)
-
-
-def _series_df(model: Imputation) -> float:
-    return max(model.source.sum() - len(model.fitted.design.columns), 2)
 
 
 def row_forecasts(
@@ -70,7 +33,7 @@ def row_forecasts(
         mixture.mean + (study.y - model.y)[rows],
         np.sqrt(variance * scales.ratio[unit]),
     )
-    margin = -stdtrit(_total_df(1 / scales.df[unit], scales), alpha / 2) * error
+    margin = -stdtrit(scales.total_df(1 / scales.df[unit]), alpha / 2) * error
     limits = {"conf_low": estimate - margin, "conf_high": estimate + margin}
     return {"estimate": estimate, "std_error": error, **limits}
 
@@ -89,7 +52,7 @@ def mean_gaps(
     observed = averages @ model.y[target]
     if timing.is_series:
         mean, covariance, *_ = forecast.joint
-        return Moments(observed - mean, covariance + noise, np.full(count, _series_df(model)))
+        return Moments(observed - mean, covariance + noise, unit_scales(model).df.repeat(count))
 
     component, influence = forecast.linearised()
     mode = fitted.posterior.mode
@@ -115,14 +78,8 @@ def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Arr
     parts = summing(model.timing.unit) @ weights**2
     parts *= scales.ratio[:, None] / parts.sum(axis=0)
     ratio = parts.sum(axis=0)
-    df = _total_df((1 / scales.df) @ (parts / ratio) ** 2, scales)
+    df = scales.total_df((1 / scales.df) @ (parts / ratio) ** 2)
     return covariance * np.sqrt(np.outer(ratio, ratio)), df
-
-
-def _total_df(inverse_df: Array, scales: Scales) -> Array:
-    """The kernel's own shape is learned from all the units, as a variance between them would be."""
-    units = len(scales.df)
-    return np.maximum(1 / (inverse_df + (1 / (units - 1) if units > 1 else 0)), 2)
 
 
 def _sandwich(

@@ -56,6 +56,7 @@ class Imputation:
     fitted: Fitted
     timing: Timing
     source: Mask  # the rows that were fitted
+    target: Mask  # and those that it is to forecast
     frame: pd.DataFrame  # the fit's variables
     y: Array  # less a level for each unit and period, so that the priors have the right scale
     unit_column: str | None
@@ -112,7 +113,7 @@ def impute(study: PanelStudy, source: Mask, target: Mask) -> Imputation:
     if fitter.is_plain:
         return fitter.two_way({}, [])
     first = fitter.with_loadings([fitter.clock])
-    factors = _shared_shocks(first, target)
+    factors = _shared_shocks(first)
     return fitter.with_loadings([fitter.clock, *factors]) if factors else first
 
 
@@ -140,9 +141,10 @@ class _Fitter:
             rival_starts=bool(curves),  # the errors' GP has no fine structure to find
             **options,
         )
-        frame = fitted.design.recipe.derived.add_to(own.data)[own.rows]
-        frame, unit = frame[list(fitted.design.variables)], self.unit if columns else None
-        return Imputation(fitted, study.timing, self.source, frame, y, unit, np.empty((len(y), 0)))
+        frame, unit = own.used[list(fitted.design.variables)], self.unit if columns else None
+        return Imputation(
+            fitted, study.timing, self.source, self.target, frame, y, unit, np.empty((len(y), 0))
+        )
 
     def series(self) -> Imputation:
         shift = np.zeros(len(self.clock))
@@ -208,7 +210,7 @@ def _reliability(model: Imputation, path: Array, sd: float) -> float:
     return float(np.clip(sd**2 * np.mean(pulls**2), 1e-3, 1))
 
 
-def _shared_shocks(model: Imputation, target: Mask) -> list[Array]:
+def _shared_shocks(model: Imputation) -> list[Array]:
     """Series that the never-treated units follow to different degrees, far beyond chance.
 
     Under the model their whitened residuals are independent, so the eigenvalues of their
@@ -220,7 +222,7 @@ def _shared_shocks(model: Imputation, target: Mask) -> list[Array]:
     units, unit = np.unique(timing.unit[donors], return_inverse=True)
     if (
         len(units) < _FEWEST_DONORS
-        or not np.isin(timing.period[target | model.source], periods).all()
+        or not np.isin(timing.period[model.target | model.source], periods).all()
     ):
         return []
     residuals, scores = np.zeros((2, len(periods), len(units)))

@@ -188,8 +188,8 @@ def _instruments(study: Study, names: Sequence[str]) -> dict[str, Array]:
 def _net_of_controls(study: Study, name: str, values: Array) -> tuple[Array, Fitted]:
     """Leave-one-out residuals, so that no row's own error is in its prediction. A linear model's
     plain ones already are orthogonal to the controls, and give exactly two-stage least squares."""
-    column = study.unused_name("outcome")
-    fitted = study.adding({column: values}).fit(f"{column} ~ {study.controls}")
+    column = name if name in study.data else study.unused_name("outcome")
+    fitted = study.adding({column: values}).fit(f"{quoted(column)} ~ {study.controls}")
     mode = fitted.posterior.mode
     residuals = values - mode.fitted
     if residuals.var() < _LEAST_SHARE_LEFT * _variance_within(fitted, values):

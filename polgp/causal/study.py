@@ -136,6 +136,7 @@ def read_study(
         notes.append(f"Left out for missing values: {count_rows(design.n_dropped)}.")
     needed = {*parsed.derived.sources(parsed.columns), *parsed.columns, *reserved}
     data = data[[own for own in data if own in needed or own in (options.panel or ())]]
+    data = parsed.derived.add_to(data)  # now, since a design may recode the columns behind them
     study = Study(outcome, controls, data, design.kept, replace(options, subset=None))
     return study, design, [*notes, *design.notes]
 

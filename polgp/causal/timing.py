@@ -83,6 +83,17 @@ def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, str
     return timing, contrast
 
 
+def dating_notes(timing: Timing, target: Mask) -> list[str]:
+    """Of the treated units that are not seen in the period before their first treated one."""
+    unsure = target & ~np.isin(timing.unit, timing.unit[timing.since == -1])
+    gaps = np.diff(np.unique(timing.period)).max() > 1  # then every unit may lack that period
+    note = (
+        f"For {timing.named(unsure)}, the period before treatment is missing, so adoption is dated "
+        "from the first treated row."
+    )
+    return [note] * bool(unsure.any() and not gaps)
+
+
 def _check_size(timing: Timing, panel: Panel) -> None:
     count, sizes = len(np.unique(timing.period)), np.bincount(timing.unit).astype(float)
     most = MOST_IN_A_SERIES if timing.is_series else MOST_PERIODS

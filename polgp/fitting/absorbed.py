@@ -4,7 +4,7 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.design import Design
-from polgp.errors import OptionError
+from polgp.errors import DataError, OptionError
 from polgp.fitting.options import Options
 from polgp.latent.model import Model
 from polgp.terms import Grouped
@@ -42,6 +42,12 @@ def within_spreads(design: Design, y: Array, spread: float) -> tuple[float, floa
     absorbed, H = design.absorbed, design.encoded.H
     assert absorbed is not None
     left = absorbed.indicators.fit((y - y.mean())[:, None])[1][:, 0]
+    if left.std() < 1e-9 * spread:
+        assert design.response is not None
+        raise DataError(
+            f"The absorbed effects of {absorbed.label} determine {design.response.name!r}, so none "
+            "of its variation is left. Absorb a coarser grouping."
+        )
     free = len(y) - absorbed.indicators.rank
     sd = np.sqrt(absorbed.within.diagonal())[1:] + 1e-300
     pull = (left @ H - left.sum() * H[0])[1:] / sd

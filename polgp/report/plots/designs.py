@@ -14,31 +14,24 @@ _MOST_WHISKERS = 40  # more periods are drawn as a band
 
 
 def overlap(rows: pd.DataFrame, *, xlabel: str, ax: Axes | None = None) -> Axes:
-    """Mirrored histograms of `propensity`, by `treated`."""
-    from matplotlib.ticker import FuncFormatter, MaxNLocator
-
-    ax, edges = style.axes(ax), np.linspace(0, 1, 41)
+    """Mirrored histograms of `propensity`, by `treated`. Each arm has a logarithmic scale, on which
+    the few rows in a tail can be seen beside the thousands in a peak."""
+    ax, edges, handles, ticks = style.axes(ax), np.linspace(0, 1, 41), [], {}
     arms = [rows["propensity"][rows["treated"] == arm] for arm in (True, False)]
-    counts = [np.histogram(arm, edges)[0] for arm in arms]
-    # Roots, so that the few rows in a tail can be seen beside the thousands in a peak.
-    handles = [
-        ax.bar(edges[:-1], sign * np.sqrt(own), 0.023, align="edge", color=style.style(i).color)
-        for i, (sign, own) in enumerate(zip((1, -1), counts, strict=True))
-    ]
-    ticks = []
-    for sign, own in zip((1, -1), counts, strict=True):
-        marks = np.array([m * 10**e for e in range(8) for m in (1, 3)][2:])
-        least = max(map(np.max, counts)) / 300
-        ticks += list(sign * np.sqrt(marks[(marks <= 1.2 * own.max()) & (marks > least)]))
-    ax.set_yticks([0, *ticks])
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda root, _: f"{root**2:,.0f}"))
-    ax.xaxis.set_major_locator(MaxNLocator(5))
+    for look, (sign, arm) in enumerate(zip((1, -1), arms, strict=True)):
+        counts, color = np.histogram(arm, edges)[0], style.style(look).color
+        handles.append(
+            ax.bar(edges[:-1], sign * np.log1p(counts), 0.023, align="edge", color=color)
+        )
+        marks = 10 ** np.arange(len(str(counts.max())))
+        ticks |= {sign * np.log1p(mark): f"{mark:,}" for mark in marks}
+    ax.set_yticks(list(ticks), list(ticks.values()))
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set_xlim(0, 1)
     ax.margins(y=0.08)
     names = [f"treated, above ({len(arms[0]):,})", f"untreated, below ({len(arms[1]):,})"]
     style.legend(ax, handles, names, None)
-    style.name_axes(ax, xlabel, "Rows (square-root scale)")
+    style.name_axes(ax, xlabel, "Rows (log scale)")
     return ax
 
 
@@ -89,7 +82,8 @@ def counterfactual(
     band: pd.DataFrame, *, start: Any, xlabel: str, ylabel: str, title: str, ax: Axes | None = None
 ) -> Axes:
     """The band, beside the column `observed`. Treatment begins at `start`."""
-    ax = curve(band, xlabel=xlabel, ylabel=ylabel, title=title, ax=ax)
+    parting = band.iloc[max((band["x"] < start).sum() - 1, 0) :]
+    ax = curve(parting, xlabel=xlabel, ylabel=ylabel, title=title, ax=ax)
     imputed = ax.lines[-1]
     imputed.set_linestyle("--")
     seen = ax.plot(_placed(band["x"]), band["observed"], color="black", linewidth=1.3, zorder=4)[0]
