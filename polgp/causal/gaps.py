@@ -64,13 +64,11 @@ def mean_gaps(
     measured, measured_df = _sandwich(model, target, own, weights, codes)
     share = measured_df / (measured_df + _MODELS_WORTH)
     if clusters is not None or not fitted.model.is_smooth:
-        share = 1.0 * (measured_df > 0)
-    covariance = sum(
-        np.sqrt(np.outer(own, own)) * part
-        for own, part in ((share, measured), (1 - share, modelled))
-    )
+        share = np.sign(measured_df)
+    covariance = measured * np.sqrt(np.outer(share, share))
+    covariance += modelled * np.sqrt(np.outer(1 - share, 1 - share))
     df = 1 / (share**2 / np.maximum(measured_df, 1) + (1 - share) ** 2 / modelled_df)
-    return Moments(estimate, np.asarray(covariance), df)
+    return Moments(estimate, covariance, df)
 
 
 def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Array, Array]:

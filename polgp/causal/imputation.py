@@ -28,6 +28,7 @@ _FLAT = 100.0  # the prior sd of a unit's level, in those of the outcome within 
 # How long one series' shocks last, in standard deviations of time: a log-normal's median and sd.
 _MEMORY = 0.3, 1.75
 _MANY_VALUES = 10  # a control with more gets a curve
+_FEWEST_FOR_A_DRIFT = 3  # periods before treatment
 _FEWEST_DONORS, _MOST_FACTORS = 8, 5
 _BEYOND_CHANCE = 1.3  # times the largest eigenvalue that independent units would give
 
@@ -86,7 +87,7 @@ class Imputation:
         return found
 
 
-def _means(values: Array, codes: Array, among: Mask) -> Array:
+def _means(values: Any, codes: Indices, among: Mask) -> Array:
     """Each row's group's mean over some of the rows."""
     return (np.bincount(codes, values * among) / np.maximum(np.bincount(codes, among), 1))[codes]
 
@@ -127,7 +128,7 @@ class _Fitter:
         self.clock = (period - period[source].mean()) / period.std()
 
     def _fit(
-        self, columns: Mapping[str, Array], terms: Sequence[str], shift: Array, **options: Any
+        self, columns: Mapping[str, Any], terms: Sequence[str], shift: Array, **options: Any
     ) -> Imputation:
         study, outcome, y = self.study, self.study.base.unused_name("outcome"), self.study.y - shift
         curves = [f"gp({label})" for label in study.curves if not self.is_plain]
@@ -175,7 +176,7 @@ class _Fitter:
             )
         alone = self.is_plain and "|" not in self.study.base.controls
         return self._fit(
-            {self.unit: 1.0 * timing.unit, period: 1.0 * timing.period, **columns},
+            {self.unit: timing.unit, period: timing.period, **columns},
             [f"C({period})", level, *terms],
             shift,
             hyperparameters={"sigma_f" if alone else f"{level}.sigma_f": _FLAT * spread},
@@ -189,7 +190,8 @@ class _Fitter:
         exposure = _means(1.0 * self.target, unit, self.source | self.target)
         exposure /= exposure[self.target].mean()
         shared = {f"{name} of the treated": path * exposure for name, path in own.items()}
-        shared = shared if len(np.unique(unit[self.target])) > 1 else {}
+        seen = np.bincount(unit, self.source)[np.unique(unit[self.target])]
+        shared = shared if len(seen) > 1 and seen.max() >= _FEWEST_FOR_A_DRIFT else {}
         terms = [f"gp({self.time}, by={self.unit}, kernel={self.kernel!r})", *map(quoted, shared)]
         found = self.two_way(own | shared, [*terms, f"(0 + {' + '.join(own)} || {self.unit})"])
         found = replace(found, n_factors=len(paths) - 1)

@@ -72,7 +72,7 @@ class InstrumentEffects(DesignEffects):
     def plot(self, ax: Axes | None = None) -> Axes:
         """The outcome against the treatment as the instruments move it, both net of the controls.
         The line's slope is the estimate."""
-        x = np.linspace(*self.bins["x"].agg(["min", "max"]), 101)
+        x = np.linspace(self.bins["x"].min(), self.bins["x"].max(), 101)
         row = self.to_frame().iloc[0]
         edges = np.sort(np.outer(x, [row["conf_low"], row["conf_high"]]))
         band = {"x": x, "estimate": row["estimate"] * x}
@@ -168,7 +168,7 @@ def iv(
 
 
 def _instruments(study: Study, names: Sequence[str]) -> dict[str, Array]:
-    columns = {}
+    columns = dict[str, Array]()
     for name in names:
         variable, cleaned = learn_variable(study.used[name], "predictor", False)
         values, levels = numbers(pd.Series(cleaned)), variable.levels

@@ -1,5 +1,7 @@
 """Whether the treated and the untreated are comparable, before and after weighting."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -52,7 +54,7 @@ def _lacking(chance: Array, weights: Array) -> float:
 
 def numeric_controls(design: Design, leaving: str = "") -> pd.DataFrame:
     """A column for each numeric control, and for each level of the others but a binary's first."""
-    columns = {}
+    columns = dict[str, Any]()
     for name, variable in design.variables.items():
         values = numbers(design.frame[name])
         if variable.role != "predictor" or name == leaving:

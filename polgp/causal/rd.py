@@ -193,7 +193,7 @@ def rd(
             `progress`; and `family="binomial"`, for the jump in a chance.
     """
     alpha, roles = checks.significance(alpha), [("running variable", running)]
-    roles += [("treatment", treatment)] * (treatment is not None)
+    roles += [] if treatment is None else [("treatment", treatment)]
     accepted = ("family", *SHARED_OPTIONS)
     study, design, notes = read_study("rd", formula, data, roles, options, accepted, [running])
     assert design.response is not None

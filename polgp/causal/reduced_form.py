@@ -38,7 +38,7 @@ class ReducedForm(NamedTuple):
     def two_stage(self) -> Moments:
         pull = self.gram @ self.first.estimate
         pull = pull / (pull @ self.first.estimate)
-        effect = pull @ self.second.estimate
+        effect = float(pull @ self.second.estimate)
         variance = pull @ self._covariance(np.array([effect]))[0] @ pull
         return scalar(effect, variance, self.second.df.min())
 

@@ -95,7 +95,9 @@ def _rehearsal(model: Imputation, prior: _Prior, squares: Array, df: Array) -> f
         covariance = np.linalg.pinv(inverse[np.ix_(own, own)], hermitian=True)
         at, code = chosen[own], timing.unit[chosen[own[0]]]
         errors = covariance @ model.scores[at]
-        ratio = prior.updated(max(squares[code] - errors @ model.scores[at], 0), left[code]).ratio
+        ratio = prior.updated(
+            np.maximum(squares[code] - errors @ model.scores[at], 0), left[code]
+        ).ratio
         stated = ratio * wanted[at] @ covariance @ wanted[at]
         found.append(((wanted[at] @ errors) ** 2 / stated, np.log(ratio), left[code]))
     ratios, sizes, freedom = np.array(found).T

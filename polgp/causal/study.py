@@ -82,7 +82,7 @@ def read_study(
     roles: Sequence[tuple[str, Any]],
     given: Mapping[str, Any],
     accepted: Collection[str],
-    may_be_controls: Collection[str] = (),
+    may_be_controls: Collection[str | None] = (),
 ) -> tuple[Study, Design, list[str]]:
     """`roles` are the design's arguments, each with the column that it names. The design that is
     returned has the outcome and the controls at the rows in use; the list has notes on those."""

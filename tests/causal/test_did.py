@@ -138,7 +138,7 @@ def test_a_large_unit_gets_a_large_error():
 
 def test_a_curved_control_is_followed():
     data = study().assign(x=lambda d: np.random.default_rng(8).uniform(-2, 2, 360) / (1 + d.d))
-    data["y"] += data.x**2
+    data["y"] += 3 * data.x**2
     assert is_near_truth(did(data, "y ~ x"), data)
     line = did(data, "y ~ x", kernel="none").params.iloc[0] - data.effect[data.d == 1].mean()
     assert line < -0.6 and did(data, "y ~ x").bse.iloc[0] < 0.2

@@ -16,7 +16,7 @@ _MOST_WHISKERS = 40  # more periods are drawn as a band
 def overlap(rows: pd.DataFrame, *, xlabel: str, ax: Axes | None = None) -> Axes:
     """Mirrored histograms of `propensity`, by `treated`. Each arm has a logarithmic scale, on which
     the few rows in a tail can be seen beside the thousands in a peak."""
-    ax, edges, handles, ticks = style.axes(ax), np.linspace(0, 1, 41), [], {}
+    ax, edges, handles, ticks = style.axes(ax), np.linspace(0, 1, 41), [], dict[float, str]()
     arms = [rows["propensity"][rows["treated"] == arm] for arm in (True, False)]
     for look, (sign, arm) in enumerate(zip((1, -1), arms, strict=True)):
         counts, color = np.histogram(arm, edges)[0], style.style(look).color
