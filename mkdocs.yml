@@ -33,6 +33,7 @@ nav:
       - outcomes.md
       - durations.md
       - maps.md
+      - designs.md
       - model-selection.md
       - tables.md
       - saving.md
@@ -44,6 +45,10 @@ nav:
       - vignettes/vote.md
       - vignettes/motorcycle.md
       - vignettes/panel.md
+      - vignettes/training.md
+      - vignettes/incumbency.md
+      - vignettes/laws.md
+      - vignettes/schooling.md
       - vignettes/births.md
       - vignettes/kriging.md
       - vignettes/longitudinal.md
@@ -51,6 +56,7 @@ nav:
   - Reference:
       - api.md
       - methods.md
+      - design-methods.md
       - performance.md
       - calibration.md
       - architecture.md

@@ -4,10 +4,10 @@ from importlib.metadata import version
 
 from polgp import datasets
 from polgp.api import gp
-from polgp.causal.ate import ate
-from polgp.causal.did import did
-from polgp.causal.iv import iv
-from polgp.causal.rd import rd
+from polgp.causal.ate import TreatmentEffects, ate
+from polgp.causal.did import PanelEffects, did
+from polgp.causal.iv import InstrumentEffects, iv
+from polgp.causal.rd import DiscontinuityEffects, rd
 from polgp.comparison.pooling import pool
 from polgp.comparison.table import table
 from polgp.effects.effects import Effects
@@ -36,17 +36,21 @@ __all__ = [
     "ConvergenceWarning",
     "CrossValidation",
     "DataError",
+    "DiscontinuityEffects",
     "Effects",
     "ExtrapolationWarning",
     "FileError",
     "FormulaError",
     "GPResults",
+    "InstrumentEffects",
     "OptionError",
+    "PanelEffects",
     "PolgpError",
     "PolgpWarning",
     "Prediction",
     "Report",
     "SizeError",
+    "TreatmentEffects",
     "ate",
     "compare",
     "datasets",
