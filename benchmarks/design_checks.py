@@ -67,13 +67,14 @@ def real() -> None:
     rows = []
     for name, (design, default) in examples().items():
         found, own = design().to_frame().iloc[0], seconds(design)
+        summarised = seconds(lambda fit=default: fit().summary())
         rows.append(
             {
                 "data": name,
                 "estimate": f"{found.estimate:.4g} ({found.std_error:.3g})",
                 "seconds": f"{own:.2f}",
                 "over a default fit": f"{own / seconds(default):.1f}",
-                "over that with its summary": f"{own / seconds(lambda fit=default: fit().summary()):.1f}",
+                "over that with its summary": f"{own / summarised:.1f}",
             }
         )
     print_table(f"Real data ({hardware()})", rows)
