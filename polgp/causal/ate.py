@@ -46,6 +46,7 @@ from polgp.report.cells import label
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FAMILIES = ("gaussian", "binomial", "poisson", "fractional")
 _MOST_SUBGROUPS = 50
 _FEWEST_IN_AN_ARM = 3  # fewer leave no residuals to measure an error by
 _ESTIMANDS = {  # the title, and for whom
@@ -116,7 +117,7 @@ def ate(
     alpha, by, data = checks.significance(alpha), checks.names("by", by), as_frame(data)
     roles = [("treatment", treatment), *(("by", name) for name in by)]
     accepted = ("family", "link", "panel", *SHARED_OPTIONS, *SURVEY_OPTIONS)
-    study, design, notes = read_study("ate", formula, data, roles, options, accepted, by)
+    study, design, notes = read_study("ate", formula, data, roles, options, accepted, by, _FAMILIES)
     refuse_absorbed("ate", design, "Write C(g) for up to 1,000 levels, or (1 | g).")
     treated, contrast = binary_treatment(study.used[treatment], "ate")
     _check_arms(study, treatment, treated, by)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,14 @@ from polgp import storage
 from polgp.arrays import Mask
 from polgp.causal.gaps import mean_gaps, row_forecasts
 from polgp.causal.imputation import Imputation, PanelStudy, curved_controls, impute
-from polgp.causal.result import DesignEffects, one_label, placebo_table, result_records, statistics
+from polgp.causal.result import (
+    DesignEffects,
+    one_label,
+    outcome_label,
+    placebo_table,
+    result_records,
+    statistics,
+)
 from polgp.causal.study import (
     SHARED_OPTIONS,
     STUDY_RECORD,
@@ -29,14 +36,14 @@ from polgp.causal.study import (
 from polgp.causal.timing import Timing, comparable, dating_notes, read_timing
 from polgp.design import Design, as_frame, read_groups
 from polgp.design.columns import as_dates, plain, storage_of
-from polgp.design.panel import Panel, Step, read_panel
+from polgp.design.panel import Panel, Step, check_unique, read_panel
 from polgp.design.wording import count_rows, suggest
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments
 from polgp.errors import DataError, FormulaError, OptionError, PolgpWarning
 from polgp.fitting import Doubt, checks
 from polgp.fitting.interpolation import INTERPOLATES
-from polgp.report import cells, plots
+from polgp.report import Report, cells, plots
 from polgp.runtime import progress_bar
 from polgp.storage.codec import Record
 
@@ -46,6 +53,7 @@ if TYPE_CHECKING:
 _MOST_LEADS = 8
 _MOST_PLACEBO_UNITS = 50  # each takes a fit
 _FEWEST_CLUSTERS = 3  # among the treated, for a sandwich alone
+_ONE_ROW_EACH = "Name a finer unit. For repeated cross-sections, average by group and period."
 _ADDS_EFFECTS = "It adds the units' and the periods' effects itself. Write others as C(g)."
 
 
@@ -91,6 +99,19 @@ class PanelEffects(DesignEffects):
         held = own & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
         held &= timing.linked_to(timing.before & ~held)
         return (impute(self.study, timing.before & ~held, held), held) if held.any() else None
+
+    def summary(self) -> Report:
+        """The table, with the pre-trend test among its notes."""
+        note = "No earlier period can be held out to test for a pre-trend."
+        if self._held_out:
+            test = self.pretrend_test()
+            note = (
+                f"Pre-trend, in {test['df']:.0f} held-out period{'s' * bool(test['df'] > 1)} "
+                f"(p: {cells.p_value(test['p_value'])})"
+            )
+            fails = test["p_value"] < self.alpha
+            note += ": the forecast fails there, so doubt it later." if fails else "."
+        return Effects.summary(replace(self, notes=[*self.notes, note]))
 
     def _by_event_time(self, model: Imputation, rows: Mask) -> tuple[pd.DataFrame, Moments]:
         since = self.study.timing.since[rows].astype(int)
@@ -222,7 +243,7 @@ RECORDS = [
     *result_records("panel effects", PanelEffects, "study imputation"),
     STUDY_RECORD,
     Record("panel study", PanelStudy, "base panel timing y curves"),
-    Record("timing", Timing, "unit period since treated units step", shared=True),
+    Record("timing", Timing, "unit period clock since treated units step", shared=True),
     Record(
         "imputation", Imputation, "fitted timing source target frame y unit_column drifts n_factors"
     ),
@@ -252,21 +273,23 @@ def did(
         panel: The columns of unit and time. `(None, "month")` is one interrupted series.
         alpha: 0.05 gives 95% intervals.
         **options: `gp`'s `subset`, `missing`, `seed` and `progress`; `groups`, a column of
-            clusters wider than the units; `weights`, for the averages; and `kernel`, for each
-            unit's GP. It is `"exponential"` by default, and `"none"` gives plain imputation.
+            clusters wider than the units; `weights`, for the averages; `family="binomial"`, for
+            the effect on a chance; and `kernel`, for each unit's GP. It is
+            `"exponential"` by default, and `"none"` gives plain imputation.
     """
     alpha, data = checks.significance(alpha), as_frame(data)
     places = read_panel(() if panel is None else panel, data)
     assert places is not None
+    check_unique(places, data, _ONE_ROW_EACH)
     roles = [("treatment", treatment), *(("panel", name) for name in filter(None, places))]
-    given, accepted = options | {"panel": places}, ("panel", *SHARED_OPTIONS)
+    given, accepted = options | {"panel": places}, ("family", "panel", *SHARED_OPTIONS)
     base, design, notes = read_study("did", formula, data, roles, given, accepted, places)
     assert design.response is not None
     _check_controls(design, places, base.options.kernel)
     timing, contrast = read_timing(base, treatment, places)
     target, messages = comparable(timing, treatment)
-    y, outcome = design.response.values, design.response.name
-    study = PanelStudy(base, places, timing, y, curved_controls(design, timing))
+    y, outcome = design.response.values, outcome_label(design)
+    study = PanelStudy(base.under("gaussian"), places, timing, y, curved_controls(design, timing))
     _check_clusters(study, target)
 
     model = impute(study, timing.before, target)
@@ -294,6 +317,15 @@ def _check_controls(design: Design, panel: Panel, kernel: str) -> None:
     refuse_absorbed("did", design, _ADDS_EFFECTS)
     if panel.unit in design.variables:
         raise FormulaError(f"did() needs no {panel.unit!r} in the formula. {_ADDS_EFFECTS}")
+    derived, reader = design.recipe.derived, design.recipe.response
+    assert reader is not None
+    outcomes = derived.sources([name for part in reader.parts for name in part.variables])
+    for name in derived.shifts:
+        if name in design.variables and set(derived.sources([name])) & set(outcomes):
+            raise FormulaError(
+                f"{name} is moved by the treatment, so it would hide part of the effect. Leave it "
+                "out: each unit's own GP already follows its past."
+            )
     if kernel == "anova":
         raise OptionError("In did(), kernel= is that of each unit's GP in time, so not 'anova'.")
 
@@ -323,10 +355,13 @@ def _described(
     if timing.is_series:
         whom, assumed = "the series", "it would otherwise have gone on as before"
     else:
-        whom = f"the {count:,} treated units" if count > 1 else timing.named(target)
-        assumed = "the treated would have moved with the untreated"
-        assumed += ", apart from drifts like those seen before treatment" * own
-    errors = "the forecast's own"
+        whom = f"{study.panel.unit} {timing.named(target)}"
+        assumed = "it would otherwise have moved with the untreated"
+        assumed += ", or apart from them no more than they do from one another" * own
+        if count > 1:
+            whom = f"the {count:,} treated units"
+            assumed = "as a group they would otherwise have moved in parallel with the untreated"
+    errors = "the forecast's own" + ", if a unit's errors are independent over time" * (not own)
     if study.clusters is not None or (count > 1 and not own):
         errors = f"clustered by {(options.groups or [study.panel.unit])[0]}"
     elif count > 1:

@@ -16,12 +16,13 @@ from polgp.causal.study import Study
 from polgp.causal.timing import Timing
 from polgp.design import Design
 from polgp.design.panel import Panel
-from polgp.design.wording import quoted
+from polgp.design.wording import count_rows, quoted
 from polgp.errors import DataError
 from polgp.fitting import Fitted
 from polgp.fitting.assemble import value_rows
 from polgp.fitting.narrowing import with_narrower_trend
 from polgp.fitting.sample import cluster_codes
+from polgp.indicators import Indicators
 from polgp.terms.basis import Rows
 
 _FLAT = 100.0  # the prior sd of a unit's level, in those of the outcome within units
@@ -29,6 +30,7 @@ _FLAT = 100.0  # the prior sd of a unit's level, in those of the outcome within 
 _MEMORY = 0.3, 1.75
 _MANY_VALUES = 10  # a control with more gets a curve
 _FEWEST_FOR_A_DRIFT = 3  # periods before treatment
+_FEWEST_RESIDUALS = 3
 _FEWEST_DONORS, _MOST_FACTORS = 8, 5
 _BEYOND_CHANCE = 1.3  # times the largest eigenvalue that independent units would give
 
@@ -102,12 +104,13 @@ def curved_controls(design: Design, timing: Timing) -> list[str]:
         if label in design.recipe.factors and len(np.unique(x)) > _MANY_VALUES:
             groupings = [timing.unit] if timing.is_series else [timing.unit, timing.period]
             if all((x - _means(x, g, everywhere)).std() > 1e-8 * x.std() for g in groupings):
-                found.append(label)
+                found.append(quoted(label) if label in design.variables else label)
     return found
 
 
 def impute(study: PanelStudy, source: Mask, target: Mask) -> Imputation:
     """Fitted to the `source` rows, for forecasting the `target` ones."""
+    _check_residuals(study, source)
     fitter = _Fitter(study, source, target)
     if study.timing.is_series:
         return fitter.series()
@@ -118,14 +121,37 @@ def impute(study: PanelStudy, source: Mask, target: Mask) -> Imputation:
     return fitter.with_loadings([fitter.clock, *factors]) if factors else first
 
 
+def _check_residuals(study: PanelStudy, source: Mask) -> None:
+    timing, y = study.timing, study.y[source]
+    places = [timing.unit] if timing.is_series else [timing.unit, timing.period]
+    effects = Indicators([np.unique(own[source], return_inverse=True)[1] for own in places])
+    if len(y) - effects.rank < _FEWEST_RESIDUALS:
+        raise DataError(
+            f"{count_rows(len(y))} without treatment leave almost nothing to measure an error by, "
+            "once each unit and period has its effect. Add units, or earlier periods."
+        )
+    if effects.fit(y[:, None] - y.mean())[1].std() <= 1e-9 * y.std():
+        raise DataError(
+            f"Without treatment, {study.base.outcome} moves exactly with the unit and the period, "
+            "or not at all, so no error can be measured. Check that it is the outcome."
+        )
+
+
+def _among_the_untreated(study: Study, formula: str, **options: Any) -> Fitted:
+    try:
+        return study.fit(formula, **options)
+    except DataError as error:
+        raise DataError(f"Only the untreated rows are fitted. {error}") from error
+
+
 class _Fitter:
     def __init__(self, study: PanelStudy, source: Mask, target: Mask) -> None:
         self.study, self.source, self.target = study, source, target
-        base, period = study.base, study.timing.period
+        base, time = study.base, study.timing.clock
         self.unit, self.time = base.unused_name("unit"), base.unused_name("time")
         self.is_plain = base.options.kernel == "none"
         self.kernel = "exponential" if base.options.kernel == "auto" else base.options.kernel
-        self.clock = (period - period[source].mean()) / period.std()
+        self.clock = (time - time[source].mean()) / time.std()
 
     def _fit(
         self, columns: Mapping[str, Any], terms: Sequence[str], shift: Array, **options: Any
@@ -133,7 +159,8 @@ class _Fitter:
         study, outcome, y = self.study, self.study.base.unused_name("outcome"), self.study.y - shift
         curves = [f"gp({label})" for label in study.curves if not self.is_plain]
         own = study.base.adding({**columns, outcome: y, self.time: self.clock})
-        fitted = own.only(self.source).fit(
+        fitted = _among_the_untreated(
+            own.only(self.source),
             f"{outcome} ~ {' + '.join([own.controls, *curves, *terms])}",
             kernel="none" if self.is_plain else "auto",
             cov_type="posterior",
@@ -169,11 +196,6 @@ class _Fitter:
         shift = _means(y, timing.unit, self.source)
         shift = shift + _means(y - shift, timing.period, self.source)
         level, spread = f"(1 | {self.unit})", (y - shift)[self.source].std()
-        if spread <= 1e-9 * np.abs(y).max():
-            raise DataError(
-                f"Before treatment, the unit and the period determine {self.study.base.outcome} "
-                "exactly, so no error can be measured. Add units or untreated periods."
-            )
         alone = self.is_plain and "|" not in self.study.base.controls
         return self._fit(
             {self.unit: timing.unit, period: timing.period, **columns},

@@ -13,8 +13,8 @@ import pandas as pd
 from polgp import storage
 from polgp.arrays import Array
 from polgp.causal.bins import binned
-from polgp.causal.reduced_form import ReducedForm, weakness_doubts
-from polgp.causal.result import DesignEffects, one_label, result_records, statistics
+from polgp.causal.reduced_form import ReducedForm, instrument_doubts
+from polgp.causal.result import DesignEffects, one_label, outcome_label, result_records, statistics
 from polgp.causal.study import (
     LEAST_FREE,
     SHARED_OPTIONS,
@@ -26,6 +26,7 @@ from polgp.causal.study import (
     warned,
 )
 from polgp.causal.treatment import any_treatment
+from polgp.design.columns import as_levels, check_text
 from polgp.design.variables import learn_variable
 from polgp.design.wording import listing, quoted
 from polgp.effects.captions import uncertainty
@@ -34,6 +35,8 @@ from polgp.effects.margins import coefficients
 from polgp.effects.population import numbers
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.fitting import Fitted, checks
+from polgp.fitting.sample import cluster_codes
+from polgp.posterior.clusters import Clusters
 from polgp.report import cells, plots
 from polgp.storage.codec import Record
 
@@ -117,17 +120,18 @@ def iv(
             the first.
         alpha: 0.05 gives 95% intervals.
         **options: `gp`'s `kernel`, `groups`, `weights`, `subset`, `missing`, `panel`, `seed`,
-            `progress` and a survey's design.
+            `progress` and a survey's design; and `family="binomial"`, for the effect on a chance.
     """
     alpha, given = checks.significance(alpha), checks.names("instrument", instrument)
     if not given:
         raise OptionError("instrument must name at least one column.")
     roles = [("treatment", treatment), *(("instrument", name) for name in given)]
-    accepted = ("panel", *SHARED_OPTIONS, *SURVEY_OPTIONS)
+    accepted = ("family", "panel", *SHARED_OPTIONS, *SURVEY_OPTIONS)
     study, design, notes = read_study("iv", formula, data, roles, options, accepted)
     assert design.response is not None
     dose, contrast = any_treatment(study.used[treatment], "iv")
-    instruments, outcome = _instruments(study, given), design.response.name
+    instruments, outcome = _instruments(study, given), outcome_label(design)
+    study = study.under("gaussian")
 
     columns = [*instruments.items(), (treatment, dose), (outcome, design.response.values)]
     residuals, doubts = [], outcome_doubts(design)
@@ -137,7 +141,7 @@ def iv(
         doubts += doubts_of(f"The model of {name}", fitted)
     *z, d, y = residuals
     form, linear = _reduced_form(study, dict(zip(instruments, z, strict=True)), d, y, fitted)
-    doubts += weakness_doubts(form)
+    doubts += instrument_doubts(form, alpha)
 
     statement = (
         f"This is the effect of {treatment} on {outcome} for those whose {treatment} is moved by "
@@ -170,7 +174,11 @@ def iv(
 def _instruments(study: Study, names: Sequence[str]) -> dict[str, Array]:
     columns = dict[str, Array]()
     for name in names:
-        variable, cleaned = learn_variable(study.used[name], "predictor", False)
+        series = study.used[name]
+        if len(levels := tuple(as_levels(series)[1])) == 1:
+            raise DataError(f"The instrument {name!r} is {levels[0]!r} in every row. It must vary.")
+        check_text(series, levels, can_wrap=False)
+        variable, cleaned = learn_variable(series, "predictor", False)
         values, levels = numbers(pd.Series(cleaned)), variable.levels
         if len(columns) + max(len(levels) - 1, 1) > _MOST_INSTRUMENTS:
             raise SizeError(
@@ -182,6 +190,14 @@ def _instruments(study: Study, names: Sequence[str]) -> dict[str, Array]:
         else:
             others = list(enumerate(levels))[1:]
             columns |= {f"{name} = {cells.label(own)}": 1.0 * (values == j) for j, own in others}
+    for name, codes in zip(
+        study.options.groups, cluster_codes(study.used, study.options), strict=True
+    ):
+        if codes.max() <= len(columns):
+            raise DataError(
+                f"{codes.max() + 1} clusters of {name!r} are too few to measure the errors of "
+                f"{len(columns)} instruments. Combine the instruments, or name smaller clusters."
+            )
     return columns
 
 
@@ -197,7 +213,10 @@ def _net_of_controls(study: Study, name: str, values: Array) -> tuple[Array, Fit
             f"The controls all but determine {name!r}, so none of its variation is left to use. "
             "Leave out the control or fixed effect that does."
         )
-    if fitted.model.is_smooth:
+    clusters = cluster_codes(study.used, study.options)
+    if fitted.model.is_smooth and clusters:  # or the GP would know a cluster by its controls
+        residuals = Clusters(mode, clusters[0], None, power=1).scores / mode.sites.precision
+    elif fitted.model.is_smooth:
         residuals /= np.maximum(1 - mode.leverage, LEAST_FREE)
     return residuals, fitted
 

@@ -9,6 +9,9 @@ from polgp.design.wording import quoted
 from polgp.effects.population import numbers
 from polgp.fitting import Fitted
 from polgp.fitting.assemble import value_rows
+from polgp.fitting.fitted import OVERDISPERSION
+from polgp.fitting.sample import cluster_codes
+from polgp.linalg import is_nested
 
 _MANY_ROWS = 5_000
 _LEAST_KEPT = 1_000  # rows spread evenly, in case the linear score misses a region
@@ -21,6 +24,15 @@ def fit_propensity(study: Study, name: str, treated: Array) -> tuple[Array, Fitt
     thinned by a linear logit, and an offset undoes that (Fithian and Hastie 2014)."""
     study, formula = study.under("binomial"), f"{quoted(name)} ~ {study.controls}"
     options = study.options
+    for codes in cluster_codes(study.used, options):
+        if is_nested(codes, treated.astype(np.intp)):
+            # Whole clusters were assigned, so each is one draw, however many rows it has.
+            sizes = np.bincount(codes)
+            each = {OVERDISPERSION: sizes @ sizes / len(codes)}
+            fitted = study.under("fractional").fit(
+                formula, groups=(), cov_type="robust", hyperparameters=each
+            )
+            return expit(fitted.posterior.mode.fitted), fitted
     is_plain = not (options.groups or options.weights or options.is_survey or "gp(" in formula)
     if len(treated) > _MANY_ROWS and is_plain and options.kernel != "none":
         pilot = study.fit(formula, kernel="none")

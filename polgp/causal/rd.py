@@ -275,7 +275,8 @@ def _read_cutoff(study: Study, running: str, cutoff: Any) -> Cutoff:
     value = _number(variable, cutoff)
     distance = np.asarray(values, dtype=float) - value
     # A value that was stored in single precision, or computed, may miss the cutoff by rounding.
-    precision = np.finfo(np.float32 if study.data[running].dtype.itemsize == 4 else float).eps
+    dtype = study.data[running].dtype
+    precision = np.finfo(np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else float).eps
     distance[np.abs(distance) <= precision * abs(value)] = 0
     place = Cutoff(variable, value, distance)
     low, high, given = map(cells.label, place.shown([distance.min(), distance.max(), 0.0]))

@@ -72,9 +72,14 @@ class ReducedForm(NamedTuple):
         return np.reshape(limits, (-1, 2))
 
 
-def weakness_doubts(form: ReducedForm) -> list[Doubt]:
-    message = (
+def instrument_doubts(form: ReducedForm, alpha: float) -> list[Doubt]:
+    weak = (
         f"The instruments are weak (F = {form.strength:.1f}, under {WEAK:g}), so the estimate is "
         "biased and its interval cannot be trusted. Report anderson_rubin()."
     )
-    return [Doubt(ApproximationWarning, message)] * (form.strength < WEAK)
+    at_odds = (
+        "The instruments disagree: no one effect fits them all. Either one is invalid, or they "
+        "move people whose effects differ. Try each alone."
+    )
+    found = {weak: form.strength < WEAK, at_odds: not len(form.confidence_set(alpha))}
+    return [Doubt(ApproximationWarning, message) for message, holds in found.items() if holds]

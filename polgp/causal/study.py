@@ -27,7 +27,6 @@ SHARED_OPTIONS = ("kernel", "groups", "weights", "subset", "missing", "seed", "p
 SURVEY_OPTIONS = ("strata", "fpc", "replicates", "replicate_scale")
 # The floor on 1 − leverage in a leave-one-out residual, or a lone row would outweigh the others.
 LEAST_FREE = 0.5
-_FAMILIES = ("gaussian", "binomial", "poisson", "fractional")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +82,7 @@ def read_study(
     given: Mapping[str, Any],
     accepted: Collection[str],
     may_be_controls: Collection[str | None] = (),
+    families: Collection[str] = ("gaussian", "binomial"),
 ) -> tuple[Study, Design, list[str]]:
     """`roles` are the design's arguments, each with the column that it names. The design that is
     returned has the outcome and the controls at the rows in use; the list has notes on those."""
@@ -97,7 +97,7 @@ def read_study(
         if own.default is not own.empty
     }
     options, data = read_options(**(defaults | dict(given))), as_frame(data)
-    checks.choice(f"In {name}(), family", options.family, _FAMILIES)
+    checks.choice(f"In {name}(), family", options.family, families)
     caller = sys._getframe(2)  # for the @names in a subset
     subset = evaluated_subset(options.subset, data, caller.f_globals | dict(caller.f_locals))
     allowed, notes = allowed_rows(data, replace(options, subset=subset))

@@ -13,20 +13,22 @@ from polgp.causal.study import Study
 from polgp.causal.treatment import binary_treatment
 from polgp.design import read_groups
 from polgp.design.frames import complete_rows
-from polgp.design.panel import Panel, learn_step, locate
+from polgp.design.panel import Panel, Step, learn_step, locate
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, SizeError
 
 MOST_PERIODS, MOST_IN_A_SERIES = 500, 2_000
 _MOST_PAIRS = 30_000_000  # of rows in one unit, which its own GP holds a covariance for
 FEWEST_IN_A_SERIES = 10
+_EVEN = 0.8  # the share of a grid's times that must occur; elections and trading days have fewer
 
 
 class Timing(NamedTuple):
     """Of the rows in use."""
 
     unit: Indices
-    period: Indices  # steps since the first
+    period: Indices  # since the first: in steps, or counted where they are unevenly spaced
+    clock: Array  # the time itself
     since: Array  # periods since the unit was first treated; −∞ if it never is
     treated: Mask
     units: list[Any]  # their labels; one series has None
@@ -64,7 +66,10 @@ def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, str
     values, contrast = binary_treatment(dated[treatment], "did")
     step = learn_step(study.used[panel.time])
     ticks = locate(panel, step, [dated])[0].tick
-    period = (ticks - ticks[in_use].min()) / step.size
+    period = clock = (ticks - ticks[in_use].min()) / step.size
+    if len(np.unique(clock[in_use])) < _EVEN * (clock[in_use].max() + 1):
+        period, step = np.unique(clock, return_inverse=True)[1].astype(float), Step(1, "period")
+        period -= period[in_use].min()
     unit, units = np.zeros(len(dated), dtype=np.intp), [None]
     if panel.unit is not None:
         unit, units = read_groups(dated, panel.unit, "panel")
@@ -74,6 +79,7 @@ def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, str
     timing = Timing(
         codes,
         period[in_use].round().astype(np.intp),
+        clock[in_use],
         (period - first[unit])[in_use].round(),
         values[in_use] == 1,
         [units[code] for code in present],
@@ -125,9 +131,10 @@ def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[str]]:
             f"Always treated, and left out: {timing.named(always)} ({count_rows(always.sum())})."
         )
     if (left := ~before & ~timing.treated & ~always).any():
-        whose = "The series leaves" if timing.is_series else f"{timing.named(left)} leave"
+        whose = "The series leaves" if timing.is_series else "Units leave"
+        which = "" if timing.is_series else f": {timing.named(left)}"
         messages.append(
-            f"{whose} treatment. The untreated periods that follow are left out "
+            f"{whose} treatment{which}. The untreated periods that follow are left out "
             f"({count_rows(left.sum())}), since the effect may linger."
         )
     linked = timing.linked_to(before)

@@ -80,6 +80,10 @@ def pool(results: Iterable[Any]) -> Effects:
     sources = [_reordered(part, own) for part, own in zip(parts, rows, strict=True)]
     counts = [part.labels["nobs"].to_numpy()[own] for part, own in zip(parts, rows, strict=True)]
     notes = pd.unique(pd.Series([note for part in parts for note in part.notes], dtype=object))
+    if type(first) is not Effects:  # a research design's notes hold results of their own
+        shared = [note for note in notes if all(note in part.notes for part in parts)]
+        each = ((k, note) for k, part in enumerate(parts, 1) for note in part.notes)
+        notes = [*shared, *(f"Imputation {k}: {note}" for k, note in each if note not in shared)]
     return replace(
         # A research design's further members are of one imputation, and are left behind.
         Effects(**{field.name: getattr(first, field.name) for field in fields(Effects)}),

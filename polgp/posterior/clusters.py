@@ -26,9 +26,14 @@ _EXACT_CLUSTERS = 200  # past this, the clusters' residuals are taken as indepen
 
 
 class Clusters:
-    """`sampling` is the part of each site's precision that is a sampling weight, if any is."""
+    """`sampling` is the part of each site's precision that is a sampling weight, if any is.
 
-    def __init__(self, mode: Conditional, codes: Indices, sampling: Array | None) -> None:
+    With `power=1`, `scores` are those of predicting each cluster from the others.
+    """
+
+    def __init__(
+        self, mode: Conditional, codes: Indices, sampling: Array | None, power: float = 0.5
+    ) -> None:
         self._mode, model, groups = mode, mode.model, members(codes)
         self._weighted = sampling is not None
         # Absorbed effects are allowed for by their count instead.
@@ -49,7 +54,7 @@ class Clusters:
             factor = self._factor(batch)
             smoothing, vectors = self._smoother(batch, factor)
             absorbed = 1 - smoothing < ABSORBED
-            stretch = np.where(absorbed, 0, np.maximum(1 - smoothing, ABSORBED) ** -0.5) - 1
+            stretch = np.where(absorbed, 0, np.maximum(1 - smoothing, ABSORBED) ** -power) - 1
             residuals = (mode.scores[batch] / pull[batch])[..., None]
             plain = np.concatenate([residuals, factor[..., self._shared]], axis=-1)
             adjusted = plain + vectors @ (stretch[..., None] * (vectors.mT @ plain))

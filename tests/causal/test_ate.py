@@ -217,3 +217,13 @@ def test_a_lag_of_the_treatment_may_be_a_control():
     assert lagged.params.iloc[0] == pytest.approx(
         ate("y ~ x + before", by_hand, treatment="d").params.iloc[0]
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trial_of_whole_clusters_does_not_learn_their_luck(seed):
+    clusters = study(50, seed, steepness=0).assign(c=range(50), x2=np.sin(np.arange(50)))
+    data = clusters.loc[clusters.index.repeat(20)]
+    data = data.assign(y=data.y + np.random.default_rng(seed).normal(size=1000))
+    found = ate("y ~ x + x2", data, treatment="d", groups="c").rows.propensity
+    once = ate("y ~ x + x2", clusters, treatment="d").rows.propensity
+    assert found.std() < 1.25 * once.std()

@@ -152,6 +152,7 @@ def test_the_pretrend_test_does_not_fit_the_rows_that_it_tests():
     assert list(leads[1] - leads[0]) == pytest.approx([0, 0, 0, 2], abs=1e-6)
     assert moved.pretrend_test().p_value < 1e-4 and calm.pretrend_test().p_value > 0.05
     assert calm.pretrend_test().df == 4
+    assert "fails" in repr(moved) and "fails" not in repr(calm)
 
 
 def test_placebos_are_the_estimates_of_pretended_treatments():
@@ -255,7 +256,11 @@ def test_it_ignores_levels_and_follows_units_and_added_effects(seed, unit, added
         ({"d": lambda d: d.effect}, {}, DataError, "values"),
         ({"d": lambda d: d.unit < 12}, {}, DataError, "only in the periods of treatment"),
         ({"d": lambda d: d.time > 5}, {}, DataError, "No unit is still untreated"),
-        ({"time": lambda d: d.time // 2}, {}, DataError, "repeated"),
+        ({"time": lambda d: d.time // 2}, {}, DataError, "average by group and period"),
+        ({"y": lambda d: d.unit + d.time**2 + d.d}, {}, DataError, "moves exactly"),
+        ({}, {"subset": "unit in (0, 29) and time in (0, 11)"}, DataError, "almost nothing"),
+        ({}, {"formula": "y ~ lag(y)"}, FormulaError, "hide part of the effect"),
+        ({"x": lambda d: d.effect}, {"formula": "y ~ x"}, DataError, "Only the untreated rows"),
         ({}, {"panel": "unit"}, OptionError, "unit and time"),
         ({}, {"formula": "y ~ 1 | unit + time"}, FormulaError, "adds the units'"),
         ({}, {"formula": "y ~ C(unit)"}, FormulaError, "adds the units'"),
@@ -283,3 +288,19 @@ def test_real_panels_land_beside_other_imputations():
     texas["d"] = (texas.state == "Texas") & (texas.year >= 1993)
     found = headline(did(texas, "bmprison ~ 1", panel=("state", "year")))
     assert abs(found.estimate - 17_000) < found.std_error and found.conf_low > 1_311
+
+
+def test_uneven_periods_are_counted():
+    data = study()
+    years = np.array([1964, 1966, 1970, 1974, 1979, 1983, 1987, 1992, 1997, 2001, 2005, 2010])
+    even, uneven = (did(own, kernel="none") for own in (data, data.assign(time=years[data.time])))
+    pd.testing.assert_frame_equal(even.event_study().to_frame(), uneven.event_study().to_frame())
+
+
+def test_any_name_serves_for_a_control_and_words_for_an_outcome():
+    data = study().assign(**{"a b": np.random.default_rng(0).normal(size=360)})
+    data["y"] = np.where(data.y - data.groupby("unit").y.transform("mean") > 0, "yes", "no")
+    words = did(data, "y ~ `a b`", family="binomial")
+    numbers = did(data.assign(y=1 * (data.y == "yes"), x=data["a b"]), "y ~ x")
+    assert words.params.iloc[0] == pytest.approx(numbers.params.iloc[0])
+    assert "P(y = yes)" in words.title

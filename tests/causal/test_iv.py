@@ -65,7 +65,8 @@ def test_anderson_rubin_holds_the_effects_that_a_regression_does_not_reject(inst
 
 
 def test_instruments_that_disagree_leave_no_effect():
-    result = iv(study().assign(y=lambda d: d.y + d.z2), instrument=["z", "z2"])
+    with pytest.warns(ApproximationWarning, match="disagree"):
+        result = iv(study().assign(y=lambda d: d.y + d.z2), instrument=["z", "z2"])
     assert result.anderson_rubin().empty and "instruments disagree" in result.notes[1]
 
 
@@ -132,7 +133,13 @@ def test_it_follows_units(seed, outcome_unit, dose_unit):
         ({"z": lambda d: d.g % 7}, {"formula": "y ~ x | g"}, DataError, "determine 'z'"),
         ({"z2": lambda d: 2 * d.z}, {"instrument": ["z", "z2"]}, DataError, "collinear"),
         ({"d": list("abcd") * 200}, {}, DataError, "4 values"),
-        ({}, {"family": "binomial"}, OptionError, "no use for family="),
+        ({}, {"family": "poisson"}, OptionError, "family must be"),
+        (
+            {"g": lambda d: d.g % 3},
+            {"instrument": ["z", "z2"], "groups": "g"},
+            DataError,
+            "too few",
+        ),
     ],
 )
 def test_what_does_not_fit_is_refused(change, call, error, message):
@@ -145,3 +152,14 @@ def test_card_s_schooling():
     call = {"formula": "lwage ~ . + I(exper**2)", "treatment": "educ", "instrument": "nearc4"}
     assert iv(men, **call, kernel="none").params.iloc[0] == pytest.approx(0.1315, abs=1e-4)
     assert iv(men, **call).params.iloc[0] == pytest.approx(0.1315, abs=0.025)
+
+
+@pytest.mark.parametrize("seed", range(10, 13))
+def test_a_gp_cannot_know_a_cluster_by_its_controls(seed):
+    rng, g = np.random.default_rng(seed), np.arange(50).repeat(30)
+    data = pd.DataFrame({"g": g} | {name: rng.normal(size=50)[g] for name in "abcz"})
+    u, v = rng.normal(size=1500), rng.normal(size=50)[g]
+    data["d"] = data.z + 0.5 * v + u
+    data["y"] = data.d + 0.5 * data.a + 0.5 * v + u + rng.normal(size=1500)
+    found = iv(data, "y ~ a + b + c", groups="g")
+    assert abs(found.params.iloc[0] - 1) < 3 * found.bse.iloc[0] < 0.6

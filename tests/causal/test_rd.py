@@ -171,3 +171,9 @@ def test_what_does_not_fit_is_refused(change, call, error, message):
 def test_the_senate_lands_beside_local_linear_regression():
     found = headline(rd(polgp.datasets.load("senate"), "vote ~ 1", running="margin"))
     assert abs(found.estimate - 7.41) < found.std_error < 2
+
+
+def test_large_whole_numbers_keep_their_side():
+    data = study().assign(s=lambda d: 20_000_000 + np.floor(20 * d.s))
+    wide, narrow = (rd(data.astype({"s": kind}), cutoff=2e7) for kind in ("int64", "int32"))
+    assert wide.params.equals(narrow.params)

@@ -73,7 +73,9 @@ def event_study(band: pd.DataFrame, *, xlabel: str, ylabel: str, ax: Axes | None
     ax.axhline(0, **style.GUIDE)
     ax.axvline(-0.5, **style.GUIDE)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    style.legend(ax, handles, names, None)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.12 * (high - low))  # room for the legend
+    style.legend(ax, handles, names, None, loc="upper left", ncols=2)
     style.name_axes(ax, xlabel, ylabel)
     return ax
 
