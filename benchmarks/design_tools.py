@@ -78,6 +78,7 @@ def local_linear(process: Process, data: pd.DataFrame) -> Answer:
 def two_stage(process: Process, data: pd.DataFrame) -> Answer:
     import pyfixest
 
+    data = data[data.unit.isin(data.unit[data.d == 0])]  # it cannot take the always treated
     terms = " + ".join(named(data, "x")) or "0"
     # Absorbed, a unit with one untreated row would be dropped from the first stage alone.
     has_singletons = (data[data.d == 0].unit.value_counts() == 1).any()

@@ -24,8 +24,8 @@ from polgp.hyper.widening import Adaptation
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side
 _REACH = 5.0  # times a side's median distance from the cutoff
 # At an edge, a bend too faint to see still biases the estimate. So the widening is the same
-# whatever the evidence: 15 times the learned variances, and for errors half as much again.
-_AT_AN_EDGE = Adaptation((0.5, 0.5), 1.0, (1.5, 1.5))
+# whatever the evidence: 15 times the learned variances, and for errors about twice that.
+_AT_AN_EDGE = Adaptation((0.5, 0.5), 1.0, (2.2, 2.2))
 
 
 class Side(NamedTuple):
