@@ -25,7 +25,7 @@ from polgp.datasets import load
 
 def examples() -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
     """Each design's call, and the default regression that a user would otherwise fit."""
-    nsw, senate, castle, texas = map(load, ("nsw", "senate", "castle", "texas"))
+    nsw, senate, castle, texas = map(load, ("nsw", "senate_races", "castle", "texas"))
     men, card = pd.concat([nsw[nsw.treat == 1], load("cps")]), load("card").drop(columns="nearc2")
     texas["d"] = (texas.state == "Texas") & (texas.year >= 1993)
     wages = "lwage ~ . + I(exper**2)"

@@ -31,7 +31,7 @@ SOURCES = {
     "mcycle": ("MASS", "mcycle", None),
     "nsw": ("causaldata", "nsw_mixtape", EARNINGS),
     "sacramento": ("modeldata", "Sacramento", None),
-    "senate": (
+    "senate_races": (
         "stevedata",
         "CFT15",
         ["state", "year", "vote", "margin", "termshouse", "population"],

@@ -33,7 +33,7 @@ def load(name: str) -> pd.DataFrame:
     | `"mcycle"` | head acceleration in a simulated motorcycle crash |
     | `"nsw"` | men in a job-training experiment, with their earnings |
     | `"sacramento"` | house sales, with longitude and latitude |
-    | `"senate"` | US Senate elections, with the Democrats' margin in the one before |
+    | `"senate_races"` | US Senate elections, with the Democrats' margin in the one before |
     | `"sleepstudy"` | reaction times by subject and day |
     | `"texas"` | Black male prisoners by US state and year |
     | `"theoph"` | drug concentrations by subject and time |

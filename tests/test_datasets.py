@@ -18,7 +18,7 @@ SHAPES = {
     "mcycle": (133, 2),
     "nsw": (445, 9),
     "sacramento": (932, 9),
-    "senate": (1390, 6),
+    "senate_races": (1390, 6),
     "sleepstudy": (180, 3),
     "texas": (816, 3),
     "theoph": (132, 5),

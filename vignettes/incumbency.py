@@ -2,7 +2,7 @@
 
 import polgp
 
-senate = polgp.datasets.load("senate")
+senate = polgp.datasets.load("senate_races")
 effect = polgp.rd("vote ~ 1", senate, running="margin", cutoff=0)
 print(effect)
 

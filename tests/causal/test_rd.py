@@ -169,7 +169,7 @@ def test_what_does_not_fit_is_refused(change, call, error, message):
 
 
 def test_the_senate_lands_beside_local_linear_regression():
-    found = headline(rd(polgp.datasets.load("senate"), "vote ~ 1", running="margin"))
+    found = headline(rd(polgp.datasets.load("senate_races"), "vote ~ 1", running="margin"))
     assert abs(found.estimate - 7.41) < found.std_error < 2
 
 
