@@ -20,6 +20,8 @@ from polgp.errors import (
     PolgpWarning,
     SizeError,
 )
+from polgp.irt.api import irt
+from polgp.irt.results import IRTResults
 from polgp.report import Report
 from polgp.results import GPResults
 from polgp.validation import CrossValidation, compare
@@ -36,6 +38,7 @@ __all__ = [
     "FileError",
     "FormulaError",
     "GPResults",
+    "IRTResults",
     "OptionError",
     "PolgpError",
     "PolgpWarning",
@@ -45,6 +48,7 @@ __all__ = [
     "compare",
     "datasets",
     "gp",
+    "irt",
     "load",
     "pool",
     "table",

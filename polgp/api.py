@@ -12,6 +12,9 @@ from polgp.design import as_frame
 from polgp.design.surv import is_surv
 from polgp.fitting import fit_formula, read_options
 from polgp.fitting.sample import evaluated_subset
+from polgp.irt.fitting import Scaling
+from polgp.irt.records import RECORDS
+from polgp.irt.results import IRTResults
 from polgp.results import GPResults
 
 
@@ -132,6 +135,7 @@ def gp(
     return GPResults(fitted)
 
 
-def load(path: str | PathLike[str]) -> GPResults:
+def load(path: str | PathLike[str]) -> Any:
     """Open a file that `fit.save` wrote. Its formula is code, so open only files that you trust."""
-    return GPResults(storage.load(path))
+    found = storage.load(path, RECORDS)
+    return IRTResults(found) if isinstance(found, Scaling) else GPResults(found)

@@ -65,6 +65,7 @@ def pool(results: Iterable[Any]) -> Effects:
         results = results.values()
     listed = list(results) if isinstance(results, Iterable) else []
     parts = [part.ame() if hasattr(part, "ame") else part for part in listed]
+    parts = [part.as_effects() if hasattr(part, "as_effects") else part for part in parts]
     if len(parts) < 2 or not all(isinstance(part, Effects) for part in parts):
         raise OptionError("pool takes a list of two or more polgp fits or Effects.")
     first = parts[0]
@@ -75,6 +76,11 @@ def pool(results: Iterable[Any]) -> Effects:
             raise OptionError(
                 f"Imputations 1 and {number} do not both have the effect {min(differing)!r}. Use "
                 "the same formula, levels and by= for all, and give values= as numbers."
+            )
+        if first.scale == "latent" and first.params @ part.params < 0:
+            raise OptionError(
+                f"The scales of imputations 1 and {number} face opposite ways. Give every fit the "
+                "same anchor=, someone near an end."
             )
     rows = [part.params.index.get_indexer(first.params.index) for part in parts]
     sources = [_reordered(part, own) for part, own in zip(parts, rows, strict=True)]

@@ -147,6 +147,8 @@ def _effects(model: Any) -> Effects:
         return model
     if hasattr(model, "ame"):
         return model.ame()
+    if hasattr(model, "as_effects"):
+        return model.as_effects()
     remedy = " Call its fit() first." if hasattr(model, "fit") else ""
     raise OptionError(
         f"expected a polgp fit, Effects or statsmodels results, not {type(model).__name__}.{remedy}"

@@ -57,7 +57,7 @@ def fit_summary(
 def frame_report(frame: pd.DataFrame, *, title: str, notes: Sequence[str] = ()) -> Report:
     """Any small frame, with its index as the row labels."""
     columns = [(cells.label(name), _plain_cells(column)) for name, column in frame.items()]
-    return Report(title, [_indexed_table(frame, "", columns)], notes)
+    return Report(title, [indexed_table(frame, "", columns)], notes)
 
 
 def _interval_headings(alpha: float) -> tuple[str, str]:
@@ -104,7 +104,7 @@ def _hyperparameter_table(frame: pd.DataFrame, alpha: float) -> Table:
     }
     shown = frame[[name for name in layout if name in frame and any(map(cells.label, frame[name]))]]
     columns = [(layout[name][0], list(map(layout[name][1], shown[name]))) for name in shown]
-    return _indexed_table(shown, "Hyperparameters", columns)
+    return indexed_table(shown, "Hyperparameters", columns)
 
 
 def _plain_cells(column: pd.Series) -> list[str]:
@@ -117,7 +117,7 @@ def _plain_cells(column: pd.Series) -> list[str]:
     ]
 
 
-def _indexed_table(
+def indexed_table(
     frame: pd.DataFrame, title: str, columns: Sequence[tuple[str, list[str]]]
 ) -> Table:
     index = frame.index.to_frame(index=False)

@@ -5,20 +5,27 @@ with other defaults and checks gives the same results.
 """
 
 import warnings
+from collections.abc import Sequence
 from os import PathLike
+from typing import Any
 
 from polgp.design.wording import listing
 from polgp.errors import FileError, OptionError, PolgpWarning
 from polgp.fitting import Fitted
 from polgp.report.paths import file_path
 from polgp.storage.archive import VERSION, Document, read_archive, unreadable, write_archive
-from polgp.storage.codec import Decoder, Encoder, Unsupported
+from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
 from polgp.storage.schema import schema
 
 
-def save(fitted: Fitted, path: str | PathLike[str]) -> None:
-    path, encode = file_path(path, "fit.polgp"), Encoder(schema())
+def _schema_with(records: Sequence[Record]) -> Schema:
+    return schema()._replace(records=[*schema().records, *records])
+
+
+def save(fitted: Any, path: str | PathLike[str], records: Sequence[Record] = ()) -> None:
+    """`records` describe the results of folders above this one."""
+    path, encode = file_path(path, "fit.polgp"), Encoder(_schema_with(records))
     try:
         content = {"fit": encode(fitted), "shared": encode.shared}
     except Unsupported as error:
@@ -29,7 +36,7 @@ def save(fitted: Fitted, path: str | PathLike[str]) -> None:
     if encode.stand_ins:
         held = f"The data hold objects of type {listing(sorted(encode.stand_ins))}"
         try:
-            _restore(document)
+            _restore(document, records)
         except ValueError as error:
             raise OptionError(
                 f"{held}, which the model uses and a file cannot keep. Convert them to text or "
@@ -39,21 +46,21 @@ def save(fitted: Fitted, path: str | PathLike[str]) -> None:
     write_archive(path, document)
 
 
-def load(path: str | PathLike[str]) -> Fitted:
+def load(path: str | PathLike[str], records: Sequence[Record] = ()) -> Any:
     path = file_path(path, "fit.polgp")
     document = read_archive(path)
     try:
         document = up_to_date(document)
-        return _restore(document)
+        return _restore(document, records)
     except ImportError as error:
         raise FileError(f"The data in {str(path)!r} need {error.name}. Install it.") from error
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise unreadable(path, error) from error
 
 
-def _restore(document: Document) -> Fitted:
-    decode = Decoder(schema(), document.arrays, document.content["shared"])
+def _restore(document: Document, records: Sequence[Record]) -> Any:
+    decode = Decoder(_schema_with(records), document.arrays, document.content["shared"])
     fitted = decode(document.content["fit"])
-    if not isinstance(fitted, Fitted):
+    if not isinstance(fitted, (Fitted, *(record.kind for record in records))):
         raise TypeError("it holds no fit")
     return fitted

@@ -9,6 +9,7 @@ from polgp.report.plots.curves import Panel, components, curve
 from polgp.report.plots.effects import whiskers
 from polgp.report.plots.groups import caterpillars
 from polgp.report.plots.maps import surface
+from polgp.report.plots.scales import ideal_points, item_curve
 
 __all__ = [
     "Panel",
@@ -16,6 +17,8 @@ __all__ = [
     "components",
     "curve",
     "diagnostics",
+    "ideal_points",
+    "item_curve",
     "pointwise",
     "surface",
     "trace",

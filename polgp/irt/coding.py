@@ -1,0 +1,161 @@
+"""What each answer means: a *score* that orders it, or NaN for no answer. Nothing is guessed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array
+from polgp.design.columns import plain
+from polgp.design.spelling import fold_typing
+from polgp.design.wording import listing, shown
+from polgp.errors import DataError, OptionError
+from polgp.fitting import checks
+from polgp.irt import limits
+from polgp.irt.layout import Entry, Sheet
+
+Codes = dict[Any, float]  # by `folded` answer
+
+_YES = "yea", "yes", "aye", "y", "true", "for", "agree", "support", "favor", "favour", "approve"
+_NO = "nay", "no", "n", "false", "against", "disagree", "oppose", "disapprove"
+_WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+# Stata and SPSS files put these in the declared order, as if they were the highest answers.
+_NO_OPINION = (
+    "don't know", "dont know", "do not know", "dk", "not sure", "no opinion", "can't choose",
+    "refus", "no answer", "not applicable", "inapplicable", "not asked", "skipped", "missing",
+    "n/a", "not voting", "absent", "absten", "abstain", "present",
+)  # fmt: skip
+_VOTEVIEW = dict(enumerate([np.nan, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, np.nan, np.nan, np.nan]))
+_ANSWERS_TO_TRUST_A_GAP = 30
+_HOW = (
+    "Say what each answer means, as in codes={'Yea': 1, 'Nay': 0, 'Absent': None}, or list a scale "
+    "in order, as in codes=[1, 2, 3, 4, 5]. For Voteview's roll calls use codes='voteview'."
+)
+_NO_ITEM = (
+    "If that column is no item, drop it or list the items in item=; a column of names goes in "
+    "person=, and long data also need response=."
+)
+
+
+def folded(answer: Any) -> Any:
+    """Without differences of case, spaces or type: " Yea" is "yea", and "1.0" and True are 1."""
+    answer = plain(answer)
+    if isinstance(answer, str):
+        answer = fold_typing(answer)
+        with contextlib.suppress(ValueError):
+            return plain(number) if np.isfinite(number := float(answer)) else answer
+    return int(answer) if isinstance(answer, bool) else answer
+
+
+def read_codes(codes: Any) -> Codes | None:
+    if codes is None:
+        return None
+    if isinstance(codes, str) and codes.lower() == "voteview":
+        return dict(_VOTEVIEW)
+    if isinstance(codes, list | tuple | range | np.ndarray | pd.Index):
+        own_scores = all(map(checks.is_number, codes)) and list(codes) == sorted(codes)
+        pairs = [(answer, answer if own_scores else rank) for rank, answer in enumerate(codes)]
+    elif isinstance(codes, Mapping | pd.Series):
+        pairs = list(codes.items())
+    else:
+        raise OptionError(f"codes cannot be {shown(codes)}. {_HOW}")
+    found: Codes = {}
+    for answer, score in pairs:
+        is_missing = pd.isna(score) is True
+        is_score = is_missing or checks.is_number(score) or isinstance(score, bool)
+        if not (is_score and pd.api.types.is_scalar(answer)):
+            raise OptionError(
+                f"codes must give each answer a number or None, but has {shown(answer)}: "
+                f"{shown(score)}. {_HOW}"
+            )
+        score = np.nan if is_missing else float(score)
+        if not np.array_equal(found.setdefault(folded(answer), score), score, equal_nan=True):
+            raise OptionError(f"codes gives {answer!r} two meanings. Case and spaces do not count.")
+    return found
+
+
+def read_scores(sheet: Sheet, codes: Codes | None) -> Array:
+    """The score of each of the sheet's entries, and then NaN for the cells that are -1."""
+    scores = []
+    for position, entry in enumerate(sheet.entries):
+        if (score := _score(entry, codes)) is None:
+            item = sheet.items_holding(position)[0]
+            held = np.unique(sheet.cells[:, sheet.items.get_loc(item)])
+            own = [sheet.entries[i] for i in held[held >= 0]]
+            unknown = listing(other.value for other in own if _score(other, codes) is None)
+            if codes is None:
+                cause = f"whose place among the answers is not known. {_HOW}"
+            else:
+                cause = "which codes= does not have. Add each, with None if it is no answer."
+            raise DataError(f"The item {item!r} holds {unknown}, {cause} {_NO_ITEM}")
+        scores.append(score)
+    return np.array([*scores, np.nan], float)
+
+
+def meaning(answer: Any, codes: Codes | None) -> float | None:
+    """The score of an answer whose column declares no order; None if it is not known."""
+    return _score(Entry(answer, ()), codes)
+
+
+def _score(entry: Entry, codes: Codes | None) -> float | None:
+    """None if it is not known."""
+    answer = folded(entry.value)
+    if codes is not None:
+        return codes.get(answer, np.nan if answer == "" else None)
+    if answer == "":
+        return np.nan
+    if _speaks_for_itself(entry):
+        return answer if isinstance(answer, int) and abs(answer) < 1e15 else _WORDS.get(answer)
+    return None if str(answer).startswith(_NO_OPINION) else entry.order.index(entry.value)
+
+
+def _speaks_for_itself(entry: Entry) -> bool:
+    """Whether its column declares no order, or only that of its numbers or of yes and no."""
+    order = [folded(level) for level in entry.order]
+    are_numbers = all(isinstance(level, int) for level in order)
+    return set(order) <= _WORDS.keys() or (are_numbers and order == sorted(order))
+
+
+def labels_of(scores: Array, commonest: list[Any], codes: Codes | None) -> list[Any]:
+    """What to call an item's categories, given the commonest way of writing each."""
+    return [("Nay", "Yea")[int(own)] for own in scores] if codes == _VOTEVIEW else commonest
+
+
+def check_categories(item: Any, count: int) -> None:
+    if count > limits.MAX_CATEGORIES:
+        raise DataError(
+            f"The item {item!r} has {count:,} different answers; the limit is "
+            f"{limits.MAX_CATEGORIES}. Merge them with codes= or pd.cut. {_NO_ITEM}"
+        )
+
+
+def check_numbers(sheet: Sheet, scores: Array) -> None:
+    """Refuse numbers that may be codes, such as 9 for absent, and not the steps of a scale."""
+    numbers = np.where([*map(_speaks_for_itself, sheet.entries), False], scores, np.nan)
+    table = numbers[sheet.cells]
+    values, counts = np.unique(table[~np.isnan(table)], return_counts=True)
+    used, tally = [int(value) for value in values], dict(zip(values, counts, strict=True))
+    if len(used) < 2 or used == [-1, 1]:
+        return
+    cast = [tally.get(code, 0) for code in range(1, 7)]
+    is_roll_call = set(used) <= _VOTEVIEW.keys() and (
+        used[-1] == 9 or (cast[5] > 0.1 * sum(cast) and cast[0] + cast[5] > 0.8 * sum(cast))
+    )
+    if is_roll_call or used == [-1, 0, 1] or np.diff(used).max() > 1:
+        rarest = values[counts.argmin()]
+        item = sheet.items.tolist()[(table == rarest).any(axis=0).argmax()]
+        raise DataError(
+            f"The answers are the numbers {listing(used, 12)}, which may be codes and not the steps "
+            f"of a scale ({rarest:.0f} is in {item!r}). {_HOW} {_NO_ITEM}"
+        )
+    for item, own in zip(sheet.items.tolist(), table.T, strict=True):
+        own = own[~np.isnan(own)]
+        if len(own) >= _ANSWERS_TO_TRUST_A_GAP and np.diff([own.min(), *np.unique(own)]).max() > 3:
+            raise DataError(
+                f"The item {item!r} holds {listing(map(int, np.unique(own)), 12)}, some of which "
+                f"may be codes for no answer. Set those to NaN. {_HOW}"
+            )

@@ -1,0 +1,109 @@
+"""From answers and options to a posterior that faces the right way, with its diagnostics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Indices
+from polgp.errors import ConvergenceWarning, PolgpWarning
+from polgp.fitting import Doubt, checks
+from polgp.hyper.mcmc import chain_diagnostics
+from polgp.irt import limits
+from polgp.irt.basis import Basis
+from polgp.irt.chains import run_chains
+from polgp.irt.likelihood import MISSING, Likelihood
+from polgp.irt.model import Model
+from polgp.irt.posterior import Draws
+from polgp.irt.responses import Responses
+from polgp.irt.start import starting_states
+from polgp.runtime import blas_threads
+
+KERNELS = "se", "matern52", "matern32", "none"
+HIGHEST_R_HAT, LEAST_ESS = 1.05, 100
+
+
+class Sampling(NamedTuple):
+    kernel: str
+    draws: int
+    chains: int
+    n_jobs: int
+    seed: int
+    progress: bool | str
+
+    def checked(self) -> Sampling:
+        return Sampling(
+            checks.choice("kernel", self.kernel, KERNELS),
+            checks.whole("draws", self.draws, 10, 100_000),
+            checks.whole("chains", self.chains, 1, 64),
+            checks.job_count(self.n_jobs),
+            checks.whole("seed", self.seed, 0),
+            checks.choice("progress", self.progress, ("auto", True, False)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Everything that a fit found."""
+
+    responses: Responses
+    sampling: Sampling
+    anchor: int | None  # a position among the people
+    draws: Draws
+    r_hat: Array  # (n,)
+    ess: Array  # (n,)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.r_hat.max() <= HIGHEST_R_HAT and self.ess.min() >= LEAST_ESS)
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        people, doubts = self.responses.people.index.tolist(), []
+        if not self.converged:
+            unsettled = np.count_nonzero(~((self.r_hat <= HIGHEST_R_HAT) & (self.ess >= LEAST_ESS)))
+            message = (
+                f"The chains disagree or are too short for {unsettled:,} of {len(people):,} people: "
+                f"R-hat reaches {self.r_hat.max():.3f}, for {people[self.r_hat.argmax()]!r} (it "
+                f"should be at most {HIGHEST_R_HAT}), and the effective sample size falls to "
+                f"{self.ess.min():.0f} (it should be at least {LEAST_ESS}). Raise draws=. If R-hat "
+                "stays high, the answers fit several orders of the people; compare kernel='none'."
+            )
+            doubts.append(Doubt(ConvergenceWarning, message))
+        if self.anchor is not None and (self.draws.pooled[:, self.anchor] < 0).mean() > 0.025:
+            message = (
+                f"The anchor {people[self.anchor]!r} is not clearly on either side, so the scale's "
+                "direction is a matter of chance. Choose someone nearer an end."
+            )
+            doubts.append(Doubt(PolgpWarning, message))
+        return doubts
+
+
+def sample_posterior(categories: Any, sizes: Indices, sampling: Sampling) -> Draws:
+    """The scale faces either way."""
+    kernel, draws, chains, n_jobs, seed, progress = sampling
+    with blas_threads(0):  # so that no result depends on the number of threads
+        model = Model(Likelihood(categories, sizes), Basis.of_kernel(kernel))
+        starts = starting_states(model, categories)
+        traces = run_chains(
+            model, starts, draws=draws, chains=chains, n_jobs=n_jobs, seed=seed, progress=progress
+        )
+        return Draws.aligned(traces, model.basis, sizes)
+
+
+def fit_scale(responses: Responses, sampling: Sampling, anchor: Any) -> Scaling:
+    limits.check_draws(len(responses.people), sampling.draws, sampling.chains)
+    position = None if anchor is None else responses.person_position(anchor, "anchor")
+    draws = sample_posterior(responses.categories, responses.sizes, sampling)
+    estimates = draws.pooled.mean(axis=0, dtype=float)
+    side = estimates @ _excess(responses) if position is None else estimates[position]
+    draws = draws.reflected() if side < 0 else draws
+    return Scaling(responses, sampling, position, draws, *chain_diagnostics(draws.theta))
+
+
+def _excess(responses: Responses) -> Array:
+    """How far each person's answers lie above the items' means, in all."""
+    shares = np.ma.masked_equal(responses.categories, MISSING) / (responses.sizes - 1)
+    return np.asarray((shares - shares.mean(axis=0)).sum(axis=1))

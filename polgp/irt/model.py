@@ -1,0 +1,79 @@
+"""The prior, and one state of everything that is sampled.
+
+    θᵢ ~ N(0, 1),    fⱼ(θ) = aⱼ + bⱼ θ + τⱼ gⱼ(θ),    τⱼ = GREATEST_AMPLITUDE · σ(ηⱼ)
+
+gⱼ is a GP of unit variance. The *bendiness* ηⱼ is spread widely about a mean that all items share,
+so that most can be all but straight while a few bend sharply.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from polgp.arrays import Array
+from polgp.irt.basis import TREND, Basis
+from polgp.irt.likelihood import Likelihood
+
+GREATEST_AMPLITUDE = 6.0
+BENDINESS_SD = 0.75  # between items
+SHARED_MEAN, SHARED_SD = -4.0, 2.0  # of the mean bendiness
+TREND_SHAPE, TREND_SCALE = 2.0, 4.0  # inverse gamma, for the variances of aⱼ and of bⱼ
+
+
+class State(NamedTuple):
+    theta: Array  # (n,)
+    weights: Array  # (J, m)
+    log_gaps: Array  # (gaps,), standard normal in the prior
+    bendiness: Array  # (J,)
+    mean_bendiness: float
+    trend_variances: Array  # (TREND,)
+
+    @property
+    def amplitudes(self) -> Array:
+        return GREATEST_AMPLITUDE * expit(self.bendiness)
+
+    @property
+    def precisions(self) -> Array:
+        """(J, m): of the weights, in the prior."""
+        precisions = np.empty_like(self.weights)
+        precisions[:, :TREND] = 1 / self.trend_variances
+        precisions[:, TREND:] = self.amplitudes[:, None] ** -2
+        return precisions
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    likelihood: Likelihood
+    basis: Basis
+
+    @property
+    def bends(self) -> bool:
+        return self.basis.size > TREND
+
+    def log_likelihoods(self, state: State) -> Array:
+        """(J,)"""
+        return self.likelihood.by_item(self.basis(state.theta), state.weights, state.log_gaps)
+
+    def by_item(self, state: State) -> Array:
+        """(J,): each item's log likelihood, plus the log prior of its weights."""
+        precisions = state.precisions
+        prior = (np.log(precisions) - precisions * state.weights**2).sum(axis=1) / 2
+        return self.log_likelihoods(state) + prior
+
+    def log_density(self, state: State) -> float:
+        """The log posterior, with the trend's variances measured in logarithms."""
+        squares = state.theta @ state.theta + state.log_gaps @ state.log_gaps
+        squares += ((state.bendiness - state.mean_bendiness) ** 2).sum() / BENDINESS_SD**2
+        squares += ((state.mean_bendiness - SHARED_MEAN) / SHARED_SD) ** 2
+        variances = (
+            TREND_SHAPE * np.log(state.trend_variances) + TREND_SCALE / state.trend_variances
+        )
+        return float(self.by_item(state).sum() - squares / 2 - variances.sum())
+
+    def curvature(self, state: State) -> tuple[Array, Array]:
+        features = self.basis.with_slopes(state.theta)
+        return self.likelihood.curvature(*features, state.weights, state.log_gaps)

@@ -1,0 +1,124 @@
+"""The chains' draws on one scale, and what follows from them.
+
+The likelihood hardly fixes the scale's origin, unit or direction. So every draw is standardised
+over the people, and turned to face the same way. Its curves move with it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from polgp.arrays import Array, Indices
+from polgp.irt.basis import Basis
+from polgp.irt.chains import Trace
+from polgp.irt.likelihood import Thresholds
+
+NOTABLE_CHANGE = 0.1  # in a curve, which runs from 0 to 1
+_CURVE_POINTS = 41
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The items' draws are thinned, with the chains one after another."""
+
+    basis: Basis
+    sizes: Indices  # (J,)
+    theta: Any  # (chains, draws, n)
+    log_likelihood: Array  # (chains, draws)
+    kept: Indices  # (kept,): the rows of `pooled` that the rest belong to
+    centres: Array  # (kept,): the basis is read at centre + unit × θ
+    units: Array  # (kept,), negative if the draw was turned
+    weights: Any  # (kept, J, m)
+    log_gaps: Array  # (kept, gaps)
+
+    @classmethod
+    def aligned(cls, traces: list[Trace], basis: Basis, sizes: Indices) -> Draws:
+        theta, heights, kept, weights, log_gaps = map(np.concatenate, zip(*traces, strict=True))
+        centres, units = theta.mean(axis=1, dtype=float), theta.std(axis=1, dtype=float)
+        theta -= centres[:, None]
+        theta /= units[:, None]
+        direction = theta[0]
+        for _ in range(10):
+            signs = np.where(theta @ direction < 0, np.float32(-1), np.float32(1))
+            direction = signs @ theta
+        theta *= signs[:, None]
+        return cls(
+            basis,
+            sizes,
+            theta.reshape(len(traces), -1, theta.shape[1]),
+            heights.reshape(len(traces), -1),
+            np.flatnonzero(kept),
+            centres[kept],
+            (signs * units)[kept],
+            weights,
+            log_gaps,
+        )
+
+    def reflected(self) -> Draws:
+        return replace(self, theta=-self.theta, units=-self.units)
+
+    @property
+    def pooled(self) -> Any:
+        """(chains × draws, n)"""
+        return self.theta.reshape(-1, self.theta.shape[2])
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.sizes)
+
+    def _passing(self, points: Array, rows: Any = slice(None)) -> Iterator[Array]:
+        """For each kept draw, the chance of passing these thresholds at its row of `points`."""
+        for i, own in enumerate(points):
+            weights = self.thresholds.weights(self.weights[i].astype(float), self.log_gaps[i])
+            yield expit(weights[rows] @ self.basis(self.centres[i] + self.units[i] * own).T)
+
+    @cached_property
+    def passing(self) -> Array:
+        """(T, n): each person's posterior chance of an answer above each threshold."""
+        return np.asarray(sum(self._passing(self.pooled[self.kept]))) / len(self.kept)
+
+    def chances(self, categories: Any) -> Array:
+        """(n, J): the posterior probability of these categories, and junk where there are none."""
+        above = self.thresholds.first + categories
+
+        def passing(rows: Indices) -> Array:
+            return np.take_along_axis(self.passing.T, rows.clip(0, len(self.passing) - 1), axis=1)
+
+        reached = np.where(categories > 0, passing(above - 1), 1)
+        exceeded = np.where(categories < self.sizes - 1, passing(above), 0)
+        return np.maximum(reached - exceeded, np.finfo(float).eps)
+
+    def expected(self, steps: Array | float = 1.0) -> Array:
+        """(n, J): the mean answer above the lowest, where passing each threshold adds its step."""
+        return self.thresholds.by_item((self.passing.T * steps).T).T
+
+    def item_passing(self, item: int, points: Array) -> Array:
+        """(kept, the item's thresholds, points)"""
+        everywhere = np.broadcast_to(points, (len(self.kept), len(points)))
+        return np.array(list(self._passing(everywhere, self.thresholds.item == item)))
+
+    def nonmonotone(self) -> Array:
+        """(J,): the share of draws in which the curve both rises and falls notably.
+
+        An ordinal item's curve is its mean category, scaled to run from 0 to 1.
+        """
+        theta = self.pooled[self.kept]
+        ranges = np.linspace(theta.min(axis=1), theta.max(axis=1), _CURVE_POINTS, axis=1)
+        count = np.zeros(len(self.sizes))
+        for passing in self._passing(ranges):
+            curves = self.thresholds.by_item(passing) / (self.sizes[:, None] - 1)
+            rise = (curves - np.minimum.accumulate(curves, axis=1)).max(axis=1)
+            fall = (np.maximum.accumulate(curves, axis=1) - curves).max(axis=1)
+            count += np.minimum(rise, fall) > NOTABLE_CHANGE
+        return count / len(self.kept)
+
+    def trends(self) -> tuple[Array, Array]:
+        """Each (kept, J): the intercept and slope of the curves' straight part."""
+        intercepts, slopes = self.weights[..., 0], self.weights[..., 1]
+        return intercepts + slopes * self.centres[:, None], slopes * self.units[:, None]

@@ -1,0 +1,74 @@
+"""What a fit prints."""
+
+import pandas as pd
+
+from polgp.design.wording import listing
+from polgp.irt.fitting import Scaling
+from polgp.irt.posterior import NOTABLE_CHANGE
+from polgp.irt.responses import Responses
+from polgp.report import Report, cells
+from polgp.report.ideal_points import scale_summary
+
+_MOST_ITEMS, _MOST_SCALES = 10, 3
+
+
+def summarise(scaling: Scaling, people: pd.DataFrame, items: pd.DataFrame, most: int) -> Report:
+    responses, sampling = scaling.responses, scaling.sampling
+    is_logistic = sampling.kernel == "none"
+    bent = items[items["p_nonmonotone"] > 0.5]
+    model = "two-parameter logistic" if responses.sizes.max() == 2 else "graded response"
+    header = {
+        "Model": model if is_logistic else "GPIRT, whose curves may bend",
+        "People": f"{len(people):,}",
+        "People set aside": f"{len(responses.idle_people):,}",
+        "Items": f"{len(items):,}",
+        "Items set aside": f"{len(responses.unanimous_items):,}",
+        "Answers": f"{responses.count:,}",
+        "Kernel": sampling.kernel,
+        "Draws": f"{sampling.chains} x {sampling.draws:,}",
+        "Converged": "yes" if scaling.converged else "no",
+        "Highest R-hat": cells.fixed(scaling.r_hat.max(), 3),
+        "Lowest ESS": cells.fixed(scaling.ess.min(), 0),
+    }
+    side = "Those who give higher answers tend to be on the positive side."
+    if scaling.anchor is not None:
+        side = f"{cells.label(people.index[scaling.anchor])} is on the positive side."
+    notes = [doubt.message for doubt in scaling.doubts]
+    notes += [f"The scale has mean 0 and standard deviation 1 over the people. {side}"]
+    notes += [_answers_note(responses), *_set_aside_notes(responses)]
+    if not is_logistic:
+        notes.append(
+            f"{len(bent):,} of {len(items):,} items are more likely than not to be nonmonotone: to "
+            f"rise and fall by over {NOTABLE_CHANGE} across the people's range."
+        )
+    ranked = people.sort_values("rank")
+    if len(ranked) > most:
+        ranked = pd.concat([ranked.head(most - most // 2), ranked.tail(most // 2)])
+        notes.append(f"Only the ends are shown; summary(most=None) has all {len(people):,} people.")
+    return scale_summary(
+        title="Ideal points",
+        header=list(header.items()),
+        people=ranked,
+        items=bent.sort_values("p_nonmonotone", ascending=False, kind="stable").head(_MOST_ITEMS),
+        notes=notes,
+    )
+
+
+def _answers_note(responses: Responses) -> str:
+    scales = pd.Series([" < ".join(map(cells.label, own)) for own in responses.labels])
+    counts = scales.value_counts()
+    shown = "; ".join(counts.index[:_MOST_SCALES])
+    others = f"; and {len(counts) - _MOST_SCALES:,} more" if len(counts) > _MOST_SCALES else ""
+    return f"Answers are ordered as {shown}{others}."
+
+
+def _set_aside_notes(responses: Responses) -> list[str]:
+    reasons = {
+        "Unanimous or unanswered items": responses.unanimous_items,
+        "People with no answer to a contested item": responses.idle_people,
+    }
+    return [
+        f"{reason} are set aside: {listing(labels.tolist(), 3)}."
+        for reason, labels in reasons.items()
+        if len(labels)
+    ]

@@ -1,0 +1,98 @@
+"""How well a fit predicts answers that it has not seen."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array, Indices
+from polgp.errors import ConvergenceWarning, DataError, PolgpWarning
+from polgp.fitting import checks
+from polgp.hyper.mcmc import chain_diagnostics
+from polgp.irt.fitting import Sampling, Scaling, sample_posterior
+from polgp.irt.likelihood import MISSING
+from polgp.irt.responses import read_new
+from polgp.runtime import progress_bar
+from polgp.validation import CrossValidation
+
+_MOST_FOLDS = 100
+_FOLD_CHAINS, _FEWEST_DRAWS = 2, 50
+_HIGHEST_R_HAT = 1.2  # a fold's chains are short, and a mean of chances needs few draws
+
+
+def score(scaling: Scaling, newdata: Any) -> float:
+    categories, unscored = read_new(scaling.responses, newdata)
+    given = categories != MISSING
+    if not given.any():
+        raise DataError("newdata has no answer of a person and to an item that the fit used.")
+    if unscored:
+        message = (
+            f"The score leaves out {unscored:,} of {unscored + given.sum():,} answers, whose person "
+            "or item was set aside, or whose category the item did not have in the fitted data."
+        )
+        warnings.warn(message, PolgpWarning, stacklevel=3)
+    return float(np.log(scaling.draws.chances(categories)[given]).mean())
+
+
+def cross_validate(
+    scaling: Scaling, k: Any, n_jobs: Any, seed: Any, progress: Any
+) -> CrossValidation:
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    responses, categories = scaling.responses, scaling.responses.categories
+    k = checks.whole("k", k, 2, min(_MOST_FOLDS, responses.count))
+    asked = scaling.sampling._replace(n_jobs=n_jobs, seed=seed, progress=progress).checked()
+    draws = max(asked.draws // _FOLD_CHAINS, _FEWEST_DRAWS)
+    sampling = asked._replace(draws=draws, chains=_FOLD_CHAINS, n_jobs=1, progress=False)
+    people, items = given = np.nonzero(categories != MISSING)
+    folds = np.full(categories.shape, -1)
+    folds[given] = _dealt(items, categories[given], k, asked.seed)
+
+    results: list[tuple[Array, Array, Array]] = []
+    jobs = [delayed(_held_out)(categories, responses.sizes, folds == i, sampling) for i in range(k)]
+    with Parallel(asked.n_jobs) as parallel, progress_bar(progress, "Folds", total=k) as bar:
+        size = min(effective_n_jobs(asked.n_jobs), k)
+        for first in range(0, k, size):
+            results += parallel(jobs[first : first + size])
+            bar.update(len(results) - bar.n)
+    by_fold = np.argsort(folds[given], kind="stable")
+    chances, predicted, r_hat = (
+        np.concatenate(parts)[by_fold.argsort()] for parts in zip(*results, strict=True)
+    )
+    labels = [responses.people.index.to_flat_index()[people], responses.items[items]]
+    columns = {
+        "elpd": np.log(chances),
+        "lpd": np.log(scaling.draws.chances(categories)[given]),
+        "observed": categories[given].astype(float),
+        "predicted": predicted,
+        "weight": 1.0,
+        "doubtful": r_hat > _HIGHEST_R_HAT,
+        "fold": folds[given],
+    }
+    rows = pd.DataFrame(columns, pd.MultiIndex.from_arrays(labels, names=["person", "item"]))
+    notes = [f"Single answers are left out. Each fold has {_FOLD_CHAINS} chains of {draws} draws."]
+    if doubtful := int(rows["doubtful"].sum()):
+        notes.append(
+            f"{doubtful:,} answers are of people on whom a fold's chains disagree (R-hat over "
+            f"{_HIGHEST_R_HAT}). Fit with more draws=."
+        )
+        warnings.warn(notes[-1], ConvergenceWarning, stacklevel=3)
+    kind = "binary" if responses.sizes.max() == 2 else "ordinal"
+    outcome = responses.layout.response or "answers"
+    return CrossValidation(f"{k} folds of answers", outcome, kind, tuple(notes), rows)
+
+
+def _dealt(items: Indices, categories: Any, k: int, seed: int) -> Indices:
+    """Each item's answers of each kind are spread evenly over the folds."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(items)), categories, items))
+    return order.argsort() % k
+
+
+def _held_out(
+    categories: Any, sizes: Indices, hidden: Any, sampling: Sampling
+) -> tuple[Array, Array, Array]:
+    """For each hidden answer: its probability, the mean category, and its person's R-hat."""
+    draws = sample_posterior(np.where(hidden, MISSING, categories), sizes, sampling)
+    r_hat = chain_diagnostics(draws.theta)[0][hidden.nonzero()[0]]
+    return draws.chances(categories)[hidden], draws.expected()[hidden], r_hat
