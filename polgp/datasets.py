@@ -29,6 +29,7 @@ def load(name: str) -> pd.DataFrame:
     | `"fatalities"` | traffic deaths by US state and year |
     | `"mcycle"` | head acceleration in a simulated motorcycle crash |
     | `"sacramento"` | house sales, with longitude and latitude |
+    | `"senate"` | members of the 109th US Senate, with 645 roll calls in Voteview's codes |
     | `"sleepstudy"` | reaction times by subject and day |
     | `"theoph"` | drug concentrations by subject and time |
     | `"wells"` | households in Bangladesh that did or did not switch wells |

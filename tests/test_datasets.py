@@ -14,6 +14,7 @@ SHAPES = {
     "fatalities": (336, 14),
     "mcycle": (133, 2),
     "sacramento": (932, 9),
+    "senate": (102, 647),
     "sleepstudy": (180, 3),
     "theoph": (132, 5),
     "wells": (3020, 5),

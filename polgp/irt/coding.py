@@ -149,8 +149,8 @@ def check_numbers(sheet: Sheet, scores: Array) -> None:
         rarest = values[counts.argmin()]
         item = sheet.items.tolist()[(table == rarest).any(axis=0).argmax()]
         raise DataError(
-            f"The answers are the numbers {listing(used, 12)}, which may be codes and not the steps "
-            f"of a scale ({rarest:.0f} is in {item!r}). {_HOW} {_NO_ITEM}"
+            f"The answers are the numbers {listing(used, 12)}, which may be codes and not the "
+            f"steps of a scale ({rarest:.0f} is in {item!r}). {_HOW} {_NO_ITEM}"
         )
     for item, own in zip(sheet.items.tolist(), table.T, strict=True):
         own = own[~np.isnan(own)]

@@ -63,11 +63,12 @@ class Scaling:
     def doubts(self) -> list[Doubt]:
         people, doubts = self.responses.people.index.tolist(), []
         if not self.converged:
+            worst = people[self.r_hat.argmax()]
             unsettled = np.count_nonzero(~((self.r_hat <= HIGHEST_R_HAT) & (self.ess >= LEAST_ESS)))
             message = (
-                f"The chains disagree or are too short for {unsettled:,} of {len(people):,} people: "
-                f"R-hat reaches {self.r_hat.max():.3f}, for {people[self.r_hat.argmax()]!r} (it "
-                f"should be at most {HIGHEST_R_HAT}), and the effective sample size falls to "
+                f"The chains disagree or are too short for {unsettled:,} of {len(people):,} "
+                f"people: R-hat reaches {self.r_hat.max():.3f}, for {worst!r} "
+                f"(it should be at most {HIGHEST_R_HAT}), and the effective sample size falls to "
                 f"{self.ess.min():.0f} (it should be at least {LEAST_ESS}). Raise draws=. If R-hat "
                 "stays high, the answers fit several orders of the people; compare kernel='none'."
             )

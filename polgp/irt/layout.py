@@ -61,8 +61,8 @@ def read_sheet(data: Any, layout: Layout) -> Sheet:
         data = pd.DataFrame(data)
     if layout.response is not None:
         return _long(as_frame(data), layout)
-    if layout.item is None and len(shape := getattr(data, "shape", ())) == 2:
-        limits.check_size(shape[0], shape[1] - (layout.person is not None))
+    if layout.item is None and isinstance(data, pd.DataFrame):  # before it is copied
+        limits.check_size(len(data), len(data.columns) - (layout.person is not None))
     frame = as_frame(data)
     # Items keep labels such as the numbers of roll calls, which `as_frame` turns into text.
     labels = {str(name): name for name in data.columns} if isinstance(data, pd.DataFrame) else {}

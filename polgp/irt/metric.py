@@ -27,7 +27,7 @@ class Metric:
     are fast."""
 
     axes: Any  # (m, m, J)
-    inverse_axes: Array
+    inverse_axes: Any
     information: Any  # (m, J): λ, which is not used for the trend
     sd: Any  # of each entry of a position, given the others
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Indices
 from polgp.irt import model as prior
 from polgp.irt.basis import TREND
 from polgp.irt.model import Model, State
@@ -28,7 +28,7 @@ def jump_people(model: Model, state: State, rng: np.random.Generator) -> State:
     proposed = centres[there] + _WIDTH * (rng.random(count) - 0.5)
     here = np.clip((state.theta + _REACH) // _WIDTH, 0, _CELLS - 1).astype(int)
 
-    def excess(theta: Array, cells: Array) -> Array:
+    def excess(theta: Array, cells: Indices) -> Array:
         exact = model.likelihood.by_person(model.basis(theta), state.weights, state.log_gaps)
         return exact - theta**2 / 2 - heights[np.arange(count), cells]
 

@@ -105,7 +105,7 @@ def read_responses(data: Any, layout: Layout, codes: coding.Codes | None) -> Res
         sheet.people.index[~active],
         sheet.items[~contested],
     )
-    limits.check_size(*responses.categories.shape, int((responses.sizes - 1).sum()))
+    limits.check_size(len(responses.people), len(responses.items), int((responses.sizes - 1).sum()))
     _check_linked(responses)
     return responses
 

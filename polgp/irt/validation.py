@@ -28,8 +28,8 @@ def score(scaling: Scaling, newdata: Any) -> float:
         raise DataError("newdata has no answer of a person and to an item that the fit used.")
     if unscored:
         message = (
-            f"The score leaves out {unscored:,} of {unscored + given.sum():,} answers, whose person "
-            "or item was set aside, or whose category the item did not have in the fitted data."
+            f"The score leaves out {unscored:,} of {unscored + given.sum():,} answers, whose "
+            "person or item was set aside, or whose category the item did not have when fitted."
         )
         warnings.warn(message, PolgpWarning, stacklevel=3)
     return float(np.log(scaling.draws.chances(categories)[given]).mean())

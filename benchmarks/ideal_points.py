@@ -1,0 +1,126 @@
+"""Calibration, accuracy and speed of `irt`. `senate` needs R with pscl.
+
+python benchmarks/ideal_points.py calibration chambers senate sizes
+"""
+
+import argparse
+import io
+import resource
+import subprocess
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from chambers import chamber
+from ideal_calibration import calibration
+from reporting import hardware, print_table
+
+import polgp
+
+KINDS = {
+    "monotone": {},
+    "monotone, two parties": {"parties": True},
+    "20% parabolas": {"bent": 0.2},
+    "30% parabolas, two parties": {"bent": 0.3, "parties": True},
+    "50% tents": {"bent": 0.5, "shape": "tent"},
+    "20% revolts, two parties": {"bent": 0.2, "shape": "revolt", "parties": True},
+}
+FIRST_SEED = 100  # the defaults were chosen on seeds below 10
+ENDS = 5  # members on each side who count as extremists
+PSCL = """
+data(s109, package = "pscl")
+set.seed(1)
+seconds <- system.time(capture.output(fit <- pscl::ideal(s109)))[["elapsed"]]
+write.csv(data.frame(estimate = fit$xbar[, 1], seconds = seconds))
+"""
+
+
+def judged(seed: int, options: dict) -> dict[str, float]:
+    votes, fresh, theta, chances = chamber(seed, **options)
+    settings = {"anchor": theta.argmax(), "chains": 2, "progress": False}
+    fit = polgp.irt(votes, draws=250, **settings)
+    logistic = polgp.irt(votes, kernel="none", draws=80, **settings)
+    curves = chances[theta.argsort()]
+    rise = (curves - np.minimum.accumulate(curves)).max(axis=0)
+    fall = (np.maximum.accumulate(curves) - curves).max(axis=0)
+    bent = pd.Series(np.minimum(rise, fall) > 0.1, votes.columns)[fit.items.index]
+    flagged, points = fit.items["p_nonmonotone"] > 0.5, fit.ideal_points
+
+    def at_ends(ranks: pd.Series) -> float:
+        ranks = ranks.to_numpy()[theta.argsort()]
+        return np.mean([ranks[:ENDS] <= 2 * ENDS, ranks[-ENDS:] > len(ranks) - 2 * ENDS])
+
+    return {
+        "coverage": np.mean((points["conf_low"] < theta) & (theta < points["conf_high"])),
+        "extremists at the ends": at_ends(points["rank"]),
+        "the same, logistic": at_ends(logistic.ideal_points["rank"]),
+        "bent items found": flagged[bent].mean(),
+        "others flagged": flagged[~bent].mean(),
+        "held-out loss / logistic": fit.score(fresh) / logistic.score(fresh),
+        "R-hat": points["r_hat"].max(),
+    }
+
+
+def chambers(reps: int) -> None:
+    rows = []
+    for number, (name, options) in enumerate(KINDS.items()):
+        seeds = FIRST_SEED * (number + 1) + np.arange(reps)
+        found = pd.DataFrame([judged(seed, options) for seed in seeds])
+        means = found.drop(columns="R-hat").mean().map("{:.3f}".format).replace("nan", "")
+        extremes = {
+            "coverage's error": found["coverage"].sem(),
+            "worst loss": found["held-out loss / logistic"].max(),
+            "worst R-hat": found["R-hat"].max(),
+        }
+        rows.append({"chamber": name, **means, **{k: f"{v:.3f}" for k, v in extremes.items()}})
+    print_table(f"Means of {reps} chambers of 100 members and 200 roll calls", rows)
+
+
+def timed(votes: pd.DataFrame, **options: object) -> tuple[pd.DataFrame, dict[str, object]]:
+    began = time.perf_counter()
+    fit = polgp.irt(votes, progress=False, **options)
+    points, items = fit.ideal_points, fit.items
+    seconds = time.perf_counter() - began
+    return points, {
+        "people × items": f"{len(points):,} × {len(items):,}",
+        "seconds": f"{seconds:.1f}",
+        "ms per answer": f"{1000 * seconds / fit.nobs:.2f}",
+        "highest R-hat": f"{points['r_hat'].max():.3f}",
+        "lowest ESS": f"{points['ess'].min():.0f}",
+        "peak MiB so far": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+    }
+
+
+def senate(reps: int) -> None:
+    votes = polgp.datasets.load("senate").set_index("member").drop(columns="party")
+    peer = pd.read_csv(io.BytesIO(subprocess.check_output(["Rscript", "-e", PSCL])), index_col=0)
+    rows = [{"call": "pscl::ideal", "seconds": f"{peer['seconds'].max():.1f}"}]
+    for seed in range(reps):
+        points, row = timed(votes, codes="voteview", seed=seed)
+        agreement = abs(points["estimate"].corr(peer["estimate"], "spearman"))
+        rows.append({"call": f"irt, seed {seed}", **row, "rank correlation": f"{agreement:.4f}"})
+    print_table("The 109th Senate", rows)
+
+
+def sizes(_: int) -> None:
+    shapes = [(100, 550), (220, 750), (435, 1500)]
+    rows = [timed(chamber(FIRST_SEED, *shape, 0.1, parties=True).votes)[1] for shape in shapes]
+    print_table("Simulated chambers of two parties, with 10% parabolas", rows)
+
+
+STUDIES = {
+    study.__name__: (study, reps)
+    for study, reps in [(calibration, 400), (chambers, 10), (senate, 5), (sizes, 1)]
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="+", choices=STUDIES)
+    parser.add_argument("--reps", type=int, help="data sets, or seeds for the Senate")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", polgp.PolgpWarning)  # R-hat is reported instead
+    print(hardware())
+    for name in arguments.studies:
+        study, reps = STUDIES[name]
+        study(arguments.reps or reps)
