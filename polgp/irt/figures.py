@@ -28,7 +28,9 @@ def plot_item(
     position, groups = responses.item_position(item), _groups(responses, by)
     scores, given = curve_scores(responses.scores[position]), responses.categories[:, position]
     x = np.linspace(people["estimate"].min(), people["estimate"].max(), _CURVE_POINTS)
-    curves = scores[0] + np.diff(scores) @ scaling.draws.item_passing(position, x)
+    draws, stretch = scaling.draws, scaling.stretch
+    points = stretch.backward(x)[draws.kept] if stretch else np.tile(x, (len(draws.kept), 1))
+    curves = scores[0] + np.diff(scores) @ draws.item_passing(position, points)
     low, high = np.quantile(curves, INTERVAL, axis=0)
     band = {"x": x, "estimate": curves.mean(axis=0), "conf_low": low, "conf_high": high}
     answers = people[["estimate"]].assign(answer=np.where(given == MISSING, np.nan, scores[given]))

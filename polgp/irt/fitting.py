@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from polgp.irt.model import Model
 from polgp.irt.posterior import Draws
 from polgp.irt.responses import Responses
 from polgp.irt.start import starting_states
+from polgp.irt.stretch import Stretch
 from polgp.runtime import blas_threads
 
 KERNELS = "se", "matern52", "matern32", "none"
@@ -52,8 +54,14 @@ class Scaling:
     sampling: Sampling
     anchor: int | None  # a position among the people
     draws: Draws
-    r_hat: Array  # (n,)
+    stretch: Stretch | None  # None if the curves are straight
+    r_hat: Array  # (n,), of the draws before they are stretched, whose noise would flatter them
     ess: Array  # (n,)
+
+    @cached_property
+    def points(self) -> Any:
+        """(chains × draws, n): the ideal points as they are reported."""
+        return self.stretch.forward(self.draws.pooled) if self.stretch else self.draws.pooled
 
     @property
     def converged(self) -> bool:
@@ -73,7 +81,7 @@ class Scaling:
                 "stays high, the answers fit several orders of the people; compare kernel='none'."
             )
             doubts.append(Doubt(ConvergenceWarning, message))
-        if self.anchor is not None and (self.draws.pooled[:, self.anchor] < 0).mean() > 0.025:
+        if self.anchor is not None and (self.points[:, self.anchor] < 0).mean() > 0.025:
             message = (
                 f"The anchor {people[self.anchor]!r} is not clearly on either side, so the scale's "
                 "direction is a matter of chance. Choose someone nearer an end."
@@ -101,7 +109,9 @@ def fit_scale(responses: Responses, sampling: Sampling, anchor: Any) -> Scaling:
     estimates = draws.pooled.mean(axis=0, dtype=float)
     side = estimates @ _excess(responses) if position is None else estimates[position]
     draws = draws.reflected() if side < 0 else draws
-    return Scaling(responses, sampling, position, draws, *chain_diagnostics(draws.theta))
+    with blas_threads(0):
+        stretch = None if sampling.kernel == "none" else Stretch.drawn(draws, sampling.seed)
+    return Scaling(responses, sampling, position, draws, stretch, *chain_diagnostics(draws.theta))
 
 
 def _excess(responses: Responses) -> Array:

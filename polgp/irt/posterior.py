@@ -99,9 +99,8 @@ class Draws:
         return self.thresholds.by_item((self.passing.T * steps).T).T
 
     def item_passing(self, item: int, points: Array) -> Array:
-        """(kept, the item's thresholds, points)"""
-        everywhere = np.broadcast_to(points, (len(self.kept), len(points)))
-        return np.array(list(self._passing(everywhere, self.thresholds.item == item)))
+        """(kept, the item's thresholds, points), for `points` (kept, points)."""
+        return np.array(list(self._passing(points, self.thresholds.item == item)))
 
     def nonmonotone(self) -> Array:
         """(J,): the share of draws in which the curve both rises and falls notably.

@@ -5,10 +5,11 @@ from polgp.irt.fitting import Sampling, Scaling
 from polgp.irt.layout import Layout
 from polgp.irt.posterior import Draws
 from polgp.irt.responses import Responses
+from polgp.irt.stretch import Stretch
 from polgp.storage.codec import Record
 
 RECORDS = [
-    Record("ideal points", Scaling, "responses sampling anchor draws r_hat ess"),
+    Record("ideal points", Scaling, "responses sampling anchor draws stretch r_hat ess"),
     Record(
         "item responses",
         Responses,
@@ -20,4 +21,5 @@ RECORDS = [
         "item draws", Draws, "basis sizes theta log_likelihood kept centres units weights log_gaps"
     ),
     Record("item basis", Basis, "knots bends"),
+    Record("stretch of a scale", Stretch, "knots images"),
 ]

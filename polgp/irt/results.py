@@ -68,7 +68,7 @@ class IRTResults:
     def draws(self) -> pd.DataFrame:
         """The posterior draws of the ideal points: a column for each person, chain after chain."""
         people = self._scaling.responses.people.index
-        return pd.DataFrame(self._scaling.draws.pooled.astype(float), columns=people)
+        return pd.DataFrame(self._scaling.points.astype(float), columns=people)
 
     @property
     def set_aside(self) -> dict[str, list[Any]]:
@@ -165,7 +165,7 @@ class IRTResults:
             raise OptionError("to_arviz() needs ArviZ: pip install arviz-base.") from error
         draws, people = self._scaling.draws, self._people.index
         groups = {
-            "posterior": {"theta": draws.theta.astype(float)},
+            "posterior": {"theta": self._scaling.points.astype(float).reshape(draws.theta.shape)},
             "sample_stats": {"log_likelihood": draws.log_likelihood.copy()},
         }
         coords = {"person": people.to_flat_index().to_numpy()}

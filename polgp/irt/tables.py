@@ -24,7 +24,7 @@ INTERVAL = 0.025, 0.975
 
 
 def ideal_points(scaling: Scaling) -> pd.DataFrame:
-    theta = scaling.draws.pooled
+    theta = scaling.points
     estimates = theta.mean(axis=0, dtype=float)
     low, high = np.quantile(theta, INTERVAL, axis=0).astype(float)
     ranks = np.array([own.argsort().argsort() + 1 for own in theta], np.int32)
@@ -119,7 +119,7 @@ def as_effects(scaling: Scaling) -> Effects:
     }
     return Effects(
         pd.DataFrame(labels),
-        _Drawn(scaling.draws.pooled.astype(float)),
+        _Drawn(scaling.points.astype(float)),
         title="Ideal points",
         outcome=responses.layout.response or "answers",
         scale="latent",
