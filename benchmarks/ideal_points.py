@@ -26,7 +26,7 @@ KINDS = {
     "50% tents": {"bent": 0.5, "shape": "tent"},
     "20% revolts, two parties": {"bent": 0.2, "shape": "revolt", "parties": True},
 }
-FIRST_SEED = 100  # the defaults were chosen on seeds below 10
+FIRST_SEED = 1000  # the defaults were chosen on lower seeds
 ENDS = 5  # members on each side who count as extremists
 PSCL = """
 data(s109, package = "pscl")

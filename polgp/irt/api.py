@@ -20,7 +20,7 @@ def irt(
     codes: Any = None,
     anchor: Any = None,
     kernel: str = "se",
-    draws: int = 375,
+    draws: int = 320,
     chains: int = 4,
     n_jobs: int = 1,
     seed: int = 0,

@@ -19,7 +19,7 @@ _WARM_SEGMENT, _FEWEST_WARM_SEGMENTS = 12, 4  # each but the last ends with a ne
 _DRAWS_PER_WARM_SEGMENT = 64
 _MOST_STATES = 60  # that a metric is learned from
 _WANTED_ACCEPTANCE = 0.78
-_TRAJECTORY, _MOST_LEAPS = 10.0, 56
+_TRAJECTORY, _MOST_LEAPS = 12.0, 64
 _CURVES_KEPT = 500  # draws of the items' weights, over all chains
 
 

@@ -18,9 +18,9 @@ from polgp.arrays import Array
 from polgp.irt.basis import TREND, Basis
 from polgp.irt.likelihood import Likelihood
 
-GREATEST_AMPLITUDE = 6.0
-BENDINESS_SD = 0.75  # between items
-SHARED_MEAN, SHARED_SD = -4.0, 2.0  # of the mean bendiness
+GREATEST_AMPLITUDE = 4.0
+BENDINESS_SD = 0.5  # between items
+SHARED_MEAN, SHARED_SD = -3.5, 2.0  # of the mean bendiness
 TREND_SHAPE, TREND_SCALE = 2.0, 4.0  # inverse gamma, for the variances of aⱼ and of bⱼ
 
 

@@ -1,0 +1,118 @@
+"""The density, its gradient and the sampler, against formulas and draws that are written apart."""
+
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from irt.prior import category_chances, draw_answers, draw_state
+from scipy import stats
+from scipy.special import expit
+
+from polgp.irt import model as prior
+from polgp.irt import moves
+from polgp.irt.basis import Basis
+from polgp.irt.hamiltonian import glide
+from polgp.irt.likelihood import MISSING, Likelihood
+from polgp.irt.metric import Landscape, Metric
+from polgp.irt.model import Model
+
+SIZES, BASIS = np.array([2, 4, 2, 3, 2]), Basis.of_kernel("se")
+
+
+def case(seed, people=15):
+    rng = np.random.default_rng(seed)
+    state = draw_state(rng, people, SIZES, BASIS)
+    answers = draw_answers(rng, state, SIZES, BASIS)
+    return state, answers, Model(Likelihood(answers, SIZES), BASIS)
+
+
+def log_chances(state, answers):
+    """(people, items), with 0 for no answer."""
+    rows, chances = np.arange(len(answers)), category_chances(state, SIZES, BASIS)
+    own = np.array([chances[j][rows, given] for j, given in enumerate(answers.T)]).T
+    return np.log(np.where(answers == MISSING, 1, own))
+
+
+def log_posterior(state, answers):
+    amplitudes, variances = prior.GREATEST_AMPLITUDE * expit(state.bendiness), state.trend_variances
+    parts = [
+        log_chances(state, answers),
+        stats.norm.logpdf(np.r_[state.theta, state.log_gaps]),
+        stats.norm.logpdf(state.weights[:, :2], 0, np.sqrt(variances)),
+        stats.norm.logpdf(state.weights[:, 2:], 0, amplitudes[:, None]),
+        stats.norm.logpdf(state.bendiness, state.mean_bendiness, prior.BENDINESS_SD),
+        stats.norm.logpdf(state.mean_bendiness, prior.SHARED_MEAN, prior.SHARED_SD),
+        stats.invgamma.logpdf(variances, prior.TREND_SHAPE, scale=prior.TREND_SCALE),
+        np.log(variances),
+    ]
+    return sum(np.sum(part) for part in parts)
+
+
+def test_bends_are_the_kernel_less_its_straight_line():
+    x = stats.norm.ppf((np.arange(600) + 0.5) / 600)
+    line = np.column_stack([np.ones_like(x), x])
+    residual = np.eye(len(x)) - line @ np.linalg.pinv(line)
+    expected = residual @ np.exp(-(np.subtract.outer(x, x) ** 2) / (2 * 2.0**2)) @ residual
+    bends = BASIS(x)[:, 2:]
+    assert np.corrcoef((bends @ bends.T).ravel(), expected.ravel())[0, 1] > 0.999
+    assert (bends**2).sum(axis=1).mean() == pytest.approx(1, abs=0.02)
+
+
+def test_density_is_the_model_s():
+    state, answers, model = case(0)
+    other = draw_state(np.random.default_rng(1), len(answers), SIZES, BASIS)
+    expected = log_posterior(state, answers) - log_posterior(other, answers)
+    assert model.log_density(state) - model.log_density(other) == pytest.approx(expected, abs=1e-3)
+    assert model.log_likelihoods(state) == pytest.approx(log_chances(state, answers).sum(0), 1e-5)
+
+
+def test_the_grid_holds_each_person_s_conditional():
+    state, answers, model = case(2)
+    grid, heights = moves.on_grid(model, state)
+    places = [30, 36, 45]
+    expected = [
+        log_chances(state._replace(theta=np.full(15, x)), answers).sum(axis=1) - x**2 / 2
+        for x in grid[places]
+    ]
+    assert np.diff(heights[:, places]) == pytest.approx(np.diff(np.transpose(expected)), abs=1e-3)
+
+
+def test_gradient_follows_the_height():
+    state, _, model = case(3)
+    state = state._replace(bendiness=state.bendiness * 0 - 1)
+    landscape = Landscape(model, Metric.about(model, state, *model.curvature(state)))
+    here = landscape.position_of(state)
+    assert landscape.state_at(here).weights == pytest.approx(state.weights, abs=1e-4)
+    nudges = 0.01 * np.eye(len(here), dtype=np.float32)
+    slopes = [
+        (landscape.height(here + own) - landscape.height(here - own)) / 0.02 for own in nudges
+    ]
+    # Residuals are good to about 3%.
+    assert landscape.gradient(here) == pytest.approx(slopes, abs=0.06, rel=0.03)
+
+
+def test_sweeps_and_new_answers_in_turn_keep_the_prior():
+    """Geweke's (2004) test of a whole sampler."""
+    rng = np.random.default_rng(0)
+    state, _, model = case(4, people=6)
+    metric, trace, accepted = Metric.about(model, state, *model.curvature(state)), [], []
+    for _ in range(2500):
+        model = Model(Likelihood(draw_answers(rng, state, SIZES, BASIS), SIZES), BASIS)
+        with np.errstate(all="ignore"):
+            state, chance = glide(Landscape(model, metric), state, rng.uniform(0.1, 0.4), 6, rng)
+        # Before Gibbs' steps, which would hide a fault in what they draw.
+        state = moves.jump_people(model, state, rng)
+        standard = [
+            state.theta,
+            state.log_gaps,
+            (state.weights * np.sqrt(state.precisions))[:, :2],
+            (state.weights * np.sqrt(state.precisions))[:, 2:],
+            (state.bendiness - state.mean_bendiness) / prior.BENDINESS_SD,
+            (state.mean_bendiness - prior.SHARED_MEAN) / prior.SHARED_SD,
+        ]
+        gammas = prior.TREND_SCALE / state.trend_variances - prior.TREND_SHAPE
+        trace.append([*map(np.mean, standard), *(np.mean(z**2) - 1 for z in standard), *gammas])
+        accepted.append(chance)
+        state = moves.draw_shared(state, rng)
+    assert np.mean(accepted) > 0.5
+    for values in np.transpose(trace):
+        assert abs(values.mean()) < 3.5 * array_stats.mcse(values.reshape(2, -1))
