@@ -33,6 +33,7 @@ nav:
       - outcomes.md
       - durations.md
       - maps.md
+      - ideal-points.md
       - model-selection.md
       - tables.md
       - saving.md
@@ -48,6 +49,7 @@ nav:
       - vignettes/kriging.md
       - vignettes/longitudinal.md
       - vignettes/maturation.md
+      - vignettes/senate.md
   - Reference:
       - api.md
       - methods.md

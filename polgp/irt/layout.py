@@ -11,7 +11,7 @@ import pandas as pd
 from polgp.arrays import Indices
 from polgp.design.columns import declared_order, distinct, recode
 from polgp.design.frames import as_frame, column, own_columns
-from polgp.design.spelling import check_spelling
+from polgp.design.spelling import check_spelling, check_typing
 from polgp.design.wording import count_rows, listing, shown
 from polgp.errors import DataError, OptionError
 from polgp.irt import limits
@@ -124,6 +124,7 @@ def _labelled(frame: pd.DataFrame, name: Any, argument: str) -> tuple[Indices, p
     labels = [values[code] for code in used]
     if any(isinstance(label, str) for label in labels):
         check_spelling(name, labels)
+        check_typing(name, labels)
     return codes, pd.Index(labels, name=name)
 
 

@@ -41,6 +41,11 @@ def summarise(scaling: Scaling, people: pd.DataFrame, items: pd.DataFrame, most:
             f"{len(bent):,} of {len(items):,} items are more likely than not to be nonmonotone: to "
             f"rise and fall by over {NOTABLE_CHANGE} across the people's range."
         )
+    if 2 * len(bent) > len(items):
+        notes.append(
+            "Most items bend. If they measure more than one trait, the scale winds through those "
+            "and means little: look at plot_item(), and fit each trait's items apart."
+        )
     ranked = people.sort_values("rank")
     if len(ranked) > most:
         ranked = pd.concat([ranked.head(most - most // 2), ranked.tail(most // 2)])

@@ -109,6 +109,7 @@ REFUSALS = {
     "repeated items": (VOTES.rename(columns={"a": "b"}), {}, "named 'b'"),
     "repeated pairs": (long(VOTES).iloc[[*range(15), 6]], LONG, "first 'Abe' and 'a'"),
     "one name in two cases": (long(VOTES).replace({"Abe": "ng "}), LONG, "'Ng' and 'ng '"),
+    "one name in two typings": (long(VOTES).replace({"Abe": "Ng."}), LONG, "punctuation"),
     "no name": (long(VOTES).replace({"Abe": None}), LONG, "'who' .* missing in 3 rows"),
     "no such column": (long(VOTES), LONG | {"response": "votes"}, "Did you mean 'vote'"),
     "unanimity": (VOTES * 0, {}, "at least 2 items"),

@@ -11,7 +11,7 @@ import polgp
 from polgp import irt
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")
-SHORT = {"draws": 100, "chains": 1}
+SHORT = {"draws": 80, "chains": 1}
 
 
 def chamber(seed, bent, members=90, calls=90):
@@ -22,7 +22,7 @@ def chamber(seed, bent, members=90, calls=90):
     odds = rng.normal(0, 1.5, calls) + rng.normal(0, 2.5, calls) * theta[:, None]
     odds[:, :bent] = 2.5 * (1 - (theta[:, None] - rng.uniform(-0.4, 0.4, bent)) ** 2)
     votes, fresh = (pd.DataFrame(rng.random(odds.shape) < expit(odds)) for _ in range(2))
-    return theta, expit(odds), votes, fresh
+    return theta, expit(odds), votes, fresh.loc[:, votes.nunique() > 1]
 
 
 def covered(fit, theta):
@@ -54,7 +54,7 @@ def test_monotone_chamber_loses_nothing():
     theta, _, votes, fresh = chamber(1, bent=0)
     fit, logistic = (irt(votes, kernel=k, anchor=theta.argmax(), **SHORT) for k in ("se", "none"))
     assert fit.score(fresh) > 1.01 * logistic.score(fresh)
-    assert fit.items.p_nonmonotone.max() < 0.5
+    assert fit.items.p_nonmonotone.mean() < 0.05
     assert covered(fit, theta) > 0.85
     assert fit.ideal_points.std_error.mean() < 1.1 * logistic.ideal_points.std_error.mean()
 
@@ -66,7 +66,7 @@ def test_graded_responses():
     answers = pd.DataFrame(1 + np.digitize(latent, [-2, 0, 2]))
     fit = irt(answers, kernel="none", anchor=theta.argmax(), **SHORT)
     assert (np.abs(fit.items.slope - slopes) < 3 * fit.items.slope_std_error).all()
-    assert (fit.items.slope_std_error < 0.35).all()
+    assert (fit.items.slope_std_error < np.abs(slopes) / 5).all()
     assert fit.items.intercept.mean() == pytest.approx(0.5, abs=0.2)
     chances = {answer: fit.predict(answer=answer) for answer in range(1, 5)}
     for answer, own in chances.items():

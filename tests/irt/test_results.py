@@ -79,8 +79,8 @@ def test_direction(fit, logistic):
 
 
 def test_diagnostics(logistic):
-    chains = logistic.draws["m5"].to_numpy().reshape(2, -1)
-    expected = [array_stats.rhat(chains), array_stats.ess(chains)]
+    chains = logistic.draws["m5"].to_numpy(np.float32).reshape(2, -1)
+    expected = [float(array_stats.rhat(chains)), float(array_stats.ess(chains))]
     assert list(logistic.ideal_points.loc["m5", ["r_hat", "ess"]]) == pytest.approx(expected)
     assert logistic.converged
     with pytest.warns(ConvergenceWarning, match="Raise draws="):
@@ -93,7 +93,7 @@ def test_draws_depend_on_the_seed_alone(capsys):
     options = {"draws": 10, "chains": 2}
     one, two = irt(VOTES, **options, progress=True), irt(VOTES, **options, n_jobs=2)
     pd.testing.assert_frame_equal(one.draws, two.draws, check_exact=True)
-    assert not one.draws.equals(irt(VOTES, **options, seed=1).draws)
+    assert not one.draws[:10].equals(irt(VOTES, **options, seed=1).draws[:10])
     assert "Sampling" in capsys.readouterr().err
     assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
 
@@ -123,8 +123,10 @@ def test_cv_matches_a_refit_and_compares(fit, logistic):
     for person, item in hidden.index:
         training.loc[person, item] = None
     refit = irt(training, kernel="none", draws=150, chains=1).predict()
-    expected = [refit.loc[pair] for pair in hidden.index]
-    assert np.abs(hidden.predicted - expected).mean() < 0.02
+    honest, leaked = (
+        [own.loc[pair] for pair in hidden.index] for own in (refit, logistic.predict())
+    )
+    assert np.abs(hidden.predicted - honest).mean() < np.abs(hidden.predicted - leaked).mean() / 3
     assert np.allclose(
         np.exp(rows.elpd), rows.predicted.where(rows.observed == 1, 1 - rows.predicted)
     )

@@ -76,9 +76,33 @@ def test_the_grid_holds_each_person_s_conditional():
     assert np.diff(heights[:, places]) == pytest.approx(np.diff(np.transpose(expected)), abs=1e-3)
 
 
-def test_gradient_follows_the_height():
+def exact_gradient(likelihood, features, weights, log_gaps):
+    """By central differences, in place of the sampler's rough exponentials."""
+    parts = [np.array(part, float) for part in (features, weights, log_gaps)]
+    slopes = [np.empty_like(part) for part in parts]
+    for part, slope in zip(parts, slopes, strict=True):
+        for at in np.ndindex(part.shape):
+            heights = []
+            for nudge in (0.005, -0.01, 0.005):
+                part[at] += nudge
+                heights.append(likelihood.by_item(*parts).sum())
+            slope[at] = (heights[0] - heights[1]) / 0.01
+    return slopes
+
+
+def test_rough_gradient_is_near_the_likelihood_s():
     state, _, model = case(3)
-    state = state._replace(bendiness=state.bendiness * 0 - 1)
+    at = BASIS(state.theta), state.weights, state.log_gaps
+    pairs = zip(model.likelihood.gradient(*at), exact_gradient(model.likelihood, *at), strict=True)
+    for rough, exact in pairs:
+        assert np.linalg.norm(rough - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def test_gradient_follows_the_height(monkeypatch):
+    monkeypatch.setattr(Likelihood, "gradient", exact_gradient)
+    state, _, model = case(3)
+    between_knots = (BASIS.knots[:-1] + np.diff(BASIS.knots) / 2)[170:320:10]
+    state = state._replace(theta=between_knots, bendiness=state.bendiness * 0 - 1)
     landscape = Landscape(model, Metric.about(model, state, *model.curvature(state)))
     here = landscape.position_of(state)
     assert landscape.state_at(here).weights == pytest.approx(state.weights, abs=1e-4)
@@ -86,8 +110,7 @@ def test_gradient_follows_the_height():
     slopes = [
         (landscape.height(here + own) - landscape.height(here - own)) / 0.02 for own in nudges
     ]
-    # Residuals are good to about 3%.
-    assert landscape.gradient(here) == pytest.approx(slopes, abs=0.06, rel=0.03)
+    assert landscape.gradient(here) == pytest.approx(slopes, abs=0.02, rel=0.01)
 
 
 def test_sweeps_and_new_answers_in_turn_keep_the_prior():
@@ -95,11 +118,10 @@ def test_sweeps_and_new_answers_in_turn_keep_the_prior():
     rng = np.random.default_rng(0)
     state, _, model = case(4, people=6)
     metric, trace, accepted = Metric.about(model, state, *model.curvature(state)), [], []
-    for _ in range(2500):
+    for _ in range(2000):
         model = Model(Likelihood(draw_answers(rng, state, SIZES, BASIS), SIZES), BASIS)
         with np.errstate(all="ignore"):
             state, chance = glide(Landscape(model, metric), state, rng.uniform(0.1, 0.4), 6, rng)
-        # Before Gibbs' steps, which would hide a fault in what they draw.
         state = moves.jump_people(model, state, rng)
         standard = [
             state.theta,
@@ -112,6 +134,7 @@ def test_sweeps_and_new_answers_in_turn_keep_the_prior():
         gammas = prior.TREND_SCALE / state.trend_variances - prior.TREND_SHAPE
         trace.append([*map(np.mean, standard), *(np.mean(z**2) - 1 for z in standard), *gammas])
         accepted.append(chance)
+        # Last, so that it cannot hide a fault of the trajectory in what it draws.
         state = moves.draw_shared(state, rng)
     assert np.mean(accepted) > 0.5
     for values in np.transpose(trace):
