@@ -34,6 +34,7 @@ nav:
       - durations.md
       - maps.md
       - designs.md
+      - ideal-points.md
       - model-selection.md
       - tables.md
       - saving.md
@@ -53,6 +54,7 @@ nav:
       - vignettes/kriging.md
       - vignettes/longitudinal.md
       - vignettes/maturation.md
+      - vignettes/senate.md
   - Reference:
       - api.md
       - methods.md

@@ -24,6 +24,8 @@ from polgp.errors import (
     PolgpWarning,
     SizeError,
 )
+from polgp.irt.api import irt
+from polgp.irt.results import IRTResults
 from polgp.loading import load
 from polgp.report import Report
 from polgp.results import GPResults
@@ -42,6 +44,7 @@ __all__ = [
     "FileError",
     "FormulaError",
     "GPResults",
+    "IRTResults",
     "InstrumentEffects",
     "OptionError",
     "PanelEffects",
@@ -56,6 +59,7 @@ __all__ = [
     "datasets",
     "did",
     "gp",
+    "irt",
     "iv",
     "load",
     "pool",

@@ -34,6 +34,7 @@ def load(name: str) -> pd.DataFrame:
     | `"nsw"` | men in a job-training experiment, with their earnings |
     | `"sacramento"` | house sales, with longitude and latitude |
     | `"senate_races"` | US Senate elections, with the Democrats' margin in the one before |
+    | `"senate"` | members of the 109th US Senate, with 645 roll calls in Voteview's codes |
     | `"sleepstudy"` | reaction times by subject and day |
     | `"texas"` | Black male prisoners by US state and year |
     | `"theoph"` | drug concentrations by subject and time |

@@ -6,9 +6,12 @@ from typing import Any
 from polgp import storage
 from polgp.causal import ate, did, iv, rd
 from polgp.fitting import Fitted
+from polgp.irt.fitting import Scaling
+from polgp.irt.records import RECORDS as SCALE_RECORDS
+from polgp.irt.results import IRTResults
 from polgp.results import GPResults
 
-_ALL = (*ate.RECORDS, *rd.RECORDS, *did.RECORDS, *iv.RECORDS)
+_ALL = (*ate.RECORDS, *rd.RECORDS, *did.RECORDS, *iv.RECORDS, *SCALE_RECORDS)
 RECORDS = list({record.name: record for record in _ALL}.values())
 
 
@@ -16,4 +19,6 @@ def load(path: str | PathLike[str]) -> Any:
     """Open a file that `save` wrote, and return the same kind of result. Its formula is code, so
     open only files that you trust."""
     found = storage.load(path, RECORDS)
+    if isinstance(found, Scaling):
+        return IRTResults(found)
     return GPResults(found) if isinstance(found, Fitted) else found

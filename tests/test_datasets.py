@@ -19,6 +19,7 @@ SHAPES = {
     "nsw": (445, 9),
     "sacramento": (932, 9),
     "senate_races": (1390, 6),
+    "senate": (102, 647),
     "sleepstudy": (180, 3),
     "texas": (816, 3),
     "theoph": (132, 5),

@@ -10,6 +10,7 @@ from polgp.report.plots.designs import binned_curves, counterfactual, event_stud
 from polgp.report.plots.effects import whiskers
 from polgp.report.plots.groups import caterpillars
 from polgp.report.plots.maps import surface
+from polgp.report.plots.scales import ideal_points, item_curve
 
 __all__ = [
     "Panel",
@@ -20,6 +21,8 @@ __all__ = [
     "curve",
     "diagnostics",
     "event_study",
+    "ideal_points",
+    "item_curve",
     "overlap",
     "pointwise",
     "surface",
