@@ -22,7 +22,6 @@ from polgp.causal.result import (
     outcome_label,
     placebo_table,
     result_records,
-    statistics,
 )
 from polgp.causal.study import (
     SHARED_OPTIONS,
@@ -146,6 +145,7 @@ class PanelEffects(DesignEffects):
                 *self.notes[2:],
             ],
             ["event_time"],
+            absorbed=self.absorbed,
             step=self.study.timing.step,
         )
 
@@ -219,7 +219,7 @@ class PanelEffects(DesignEffects):
         shown = np.flatnonzero(totals)
         observed = np.bincount(period, weights * rows * study.y)[shown] / totals[shown]
         later, codes = np.unique(period[after], return_inverse=True)
-        gaps = statistics(mean_gaps(study, self.imputation, after, codes), self.alpha)
+        gaps = mean_gaps(study, self.imputation, after, codes).statistics(self.alpha)
         shares = np.bincount(codes, weights[after]) / totals[later]
         gaps = gaps.mul(shares, axis=0).set_axis(later).reindex(shown, fill_value=0.0)
         band = {"estimate": "estimate", "conf_low": "conf_high", "conf_high": "conf_low"}
@@ -308,6 +308,7 @@ def did(
         nobs,
         alpha,
         notes,
+        absorbed=() if timing.is_series else (str(places.unit), places.time),
         study=study,
         imputation=model,
     )

@@ -14,7 +14,7 @@ from polgp import storage
 from polgp.arrays import Array
 from polgp.causal.bins import binned
 from polgp.causal.reduced_form import ReducedForm, instrument_doubts
-from polgp.causal.result import DesignEffects, one_label, outcome_label, result_records, statistics
+from polgp.causal.result import DesignEffects, one_label, outcome_label, result_records
 from polgp.causal.study import (
     LEAST_FREE,
     SHARED_OPTIONS,
@@ -58,7 +58,7 @@ class InstrumentEffects(DesignEffects):
         """Each instrument's effect on the treatment. `f_statistic` is the strength of all of them
         together: Montiel Olea and Pflueger's effective F, which for one is the robust F."""
         form = self.reduced_form
-        table = statistics(form.first, self.alpha).set_axis(pd.Index(form.names, name="instrument"))
+        table = form.first.statistics(self.alpha).set_axis(pd.Index(form.names, name="instrument"))
         return table.assign(f_statistic=form.strength)
 
     def anderson_rubin(self, alpha: float | None = None) -> pd.DataFrame:
@@ -166,6 +166,7 @@ def iv(
         len(y),
         alpha,
         notes,
+        absorbed=design.absorbed_labels,
         reduced_form=form,
         bins=binned(centred[0], centred[1], study.weights, 20),
     )

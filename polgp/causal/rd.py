@@ -24,7 +24,6 @@ from polgp.causal.result import (
     placebo_table,
     result_records,
     scalar,
-    statistics,
 )
 from polgp.causal.sorting import density_jump
 from polgp.causal.study import (
@@ -95,13 +94,13 @@ class DiscontinuityEffects(DesignEffects):
     def sorting_test(self) -> pd.Series:
         """The jump in the log of the running variable's density, with its error and p-value. A
         jump suggests that people choose their side. Rows count equally, and as independent."""
-        return statistics(self._density, self.alpha).iloc[0].rename("sorting")
+        return self._density.statistics(self.alpha).iloc[0].rename("sorting")
 
     def first_stage(self) -> pd.Series:
         """A fuzzy design's jump in the treatment."""
         if self.first is None:
             raise OptionError("A sharp design has no first stage. Name a treatment= to get one.")
-        return statistics(self.first, self.alpha).iloc[0].rename("first stage")
+        return self.first.statistics(self.alpha).iloc[0].rename("first stage")
 
     def placebos(self, cutoffs: Sequence[Any] | None = None) -> pd.DataFrame:
         """Jumps that should be zero: the outcome's at other cutoffs, and each control's at the
@@ -140,7 +139,7 @@ class DiscontinuityEffects(DesignEffects):
             own = cutoff.distance[side.rows]
             means.append(binned(own, self.plotted[side.rows], self.study.weights[side.rows], count))
             grid = np.linspace(min(means[-1]["x"].min(), 0), max(means[-1]["x"].max(), 0), 60)
-            bands.append(statistics(side.at(grid), self.alpha).assign(x=cutoff.shown(grid)))
+            bands.append(side.at(grid).statistics(self.alpha).assign(x=cutoff.shown(grid)))
         points = pd.concat(means)
         return plots.binned_curves(
             bands,
@@ -250,6 +249,7 @@ def rd(
         len(y),
         alpha,
         notes,
+        absorbed=design.absorbed_labels,
         study=study,
         cutoff=place,
         plotted=y,

@@ -23,7 +23,7 @@ class DesignEffects(Effects):
 
 def result_records(name: str, kind: type, fields: str) -> list[Record]:
     """How a design's result is saved, given its own fields."""
-    shared = "labels source title outcome scale nobs alpha notes by at"
+    shared = "labels source title outcome scale nobs alpha notes by at fit_nobs absorbed"
     return [
         Record(name, kind, f"{shared} {fields}"),
         Record("known effects", Known, "joint"),
@@ -39,20 +39,12 @@ def scalar(estimate: float, variance: float, df: float) -> Moments:
     return Moments(np.array([estimate]), np.array([[variance]]), np.array([df]))
 
 
-def statistics(moments: Moments, alpha: float) -> pd.DataFrame:
-    """The numeric columns of a table of effects."""
-    low, high = moments.interval(alpha)
-    names = ("estimate", "std_error", "statistic", "p_value")
-    columns = {name: getattr(moments, name) for name in names}
-    return pd.DataFrame(columns | {"conf_low": low, "conf_high": high})
-
-
 def placebo_table(found: Sequence[tuple[str, Any, Moments]], alpha: float) -> pd.DataFrame:
     """From each placebo's kind, name and one estimate."""
     labels = pd.DataFrame([own[:2] for own in found], columns=["kind", "placebo"], dtype=object)
     numbers = np.reshape([(m.estimate[0], m.covariance[0, 0], m.df[0]) for *_, m in found], (-1, 3))
     moments = Moments(numbers[:, 0], np.diag(numbers[:, 1]), numbers[:, 2])
-    return pd.concat([labels, statistics(moments, alpha)], axis=1)
+    return pd.concat([labels, moments.statistics(alpha)], axis=1)
 
 
 def outcome_label(design: Design) -> str:

@@ -1,4 +1,4 @@
-"""The design matrix of a statsmodels model with one variable moved or set."""
+"""The design matrix of another library's model with one variable moved or set."""
 
 import ast
 import re
@@ -26,29 +26,25 @@ class Change(NamedTuple):
     step: Array
 
 
-def formula_spec(model: Any) -> Any:
-    """patsy's or formulaic's record of the formula; None for a model fitted from arrays."""
-    # statsmodels 0.15 renamed the attribute.
-    return getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+class FormulaDesign:
+    """`spec` is patsy's or formulaic's, and the model has the named ones of its columns. `fitted`
+    is the model's own matrix, if it kept that as it was built. `context` has its functions."""
 
-
-def changes(model: Any, levels: Mapping[str, Sequence[str]]) -> Iterator[Change]:
-    if formula_spec(model) is None:
-        return _column_changes(np.asarray(model.exog, dtype=float), model.exog_names, levels)
-    return _FormulaDesign(model).changes()
-
-
-class _FormulaDesign:
-    def __init__(self, model: Any) -> None:
-        self.spec = formula_spec(model)
+    def __init__(
+        self,
+        spec: Any,
+        data: pd.DataFrame,
+        names: Sequence[str],
+        fitted: Array | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.spec, self.data, self.column_names, self.context = spec, data, names, context
         self.is_patsy = hasattr(self.spec, "factor_infos")
-        self.column_names = list(model.exog_names)
-        frame = pd.DataFrame(model.data.frame).reset_index(drop=True)
-        self.data = frame.drop(index=getattr(model.data, "missing_row_idx", []))
+        fitted = self.matrix(data) if fitted is None else fitted
         # Half of the rows as well, because x - x.mean() would follow a counterfactual x.
         for count in (len(self.data), len(self.data) // 2):
-            rebuilt, fitted = self.matrix(self.data.iloc[:count]), model.exog[:count]
-            if rebuilt.shape != fitted.shape or not np.allclose(rebuilt, fitted, 1e-9, 1e-12):
+            rebuilt, own = self.matrix(self.data.iloc[:count]), fitted[:count]
+            if rebuilt.shape != own.shape or not np.allclose(rebuilt, own, 1e-9, 1e-12):
                 raise self._irreproducible()
 
     @staticmethod
@@ -64,8 +60,13 @@ class _FormulaDesign:
             if self.is_patsy:
                 import patsy
 
-                return np.asarray(patsy.dmatrix(self.spec, data), dtype=float)
-            return np.asarray(self.spec.get_model_matrix(data), dtype=float)
+                whole = patsy.dmatrix(self.spec, data)
+            else:
+                # pyfixest's i() must see every level, so the fitted rows go along.
+                rows = pd.concat([data, self.data], ignore_index=True) if self.context else data
+                whole = self.spec.get_model_matrix(rows, context=self.context)
+            kept = [list(self.spec.column_names).index(name) for name in self.column_names]
+            return np.asarray(whole, dtype=float)[: len(data), kept]
         except Exception as error:  # a formula is the user's code, and may raise anything
             raise self._irreproducible() from error
 
@@ -74,7 +75,8 @@ class _FormulaDesign:
         data[name] = values
         return self.matrix(data)
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self, levels: object = None) -> Iterator[Change]:
+        """A formula knows its own levels."""
         factors = [
             factor.name() if self.is_patsy else factor.expr
             for term in self.spec.terms
@@ -86,7 +88,7 @@ class _FormulaDesign:
                 uses.setdefault(name, []).append(code)
         for name, codes in uses.items():
             column = self.data[name]
-            wrapped = re.compile(rf"""C\((Q\(["']|`)?{re.escape(name)}(["']\)|`)?\s*[,)]""")
+            wrapped = re.compile(rf"""[Ci]\((Q\(["']|`)?{re.escape(name)}(["']\)|`)?\s*[,)]""")
             is_factor = column.dtype.kind not in "iuf" or any(map(wrapped.match, codes))
             if is_factor or column.nunique() == 2:
                 yield from self._differences(name, codes)
@@ -99,6 +101,7 @@ class _FormulaDesign:
         # The reference is the one level that has no dummy.
         named = ":".join(self.column_names)
         bare = [v for v in levels if not any(f"{code}[T.{v}]" in named for code in codes)]
+        bare = [v for v in bare if f"{name}::{v}" not in self.column_names]  # pyfixest's i()
         reference = bare[0] if len(bare) == 1 else levels[0]
 
         def at(level: Any) -> Array:
@@ -106,9 +109,9 @@ class _FormulaDesign:
 
         low = at(reference)
         for level in levels:
-            if level != reference:
-                contrast = difference_label(level, reference)
-                yield Change(name, contrast, at(level), low, np.ones(len(low)))
+            # A column that was dropped as collinear has no effect to show.
+            if level != reference and not np.array_equal(high := at(level), low):
+                yield Change(name, difference_label(level, reference), high, low, np.ones(len(low)))
 
     def _slope(self, name: str) -> Iterator[Change]:
         x = self.data[name].to_numpy(dtype=float)
@@ -119,11 +122,13 @@ class _FormulaDesign:
             slopes.append((change.high - change.low) / change.step[:, None])
         # Across a jump, halving the step doubles the slope.
         largest = np.abs(slopes[1]).max(axis=0)
+        if not largest.any() and np.array_equal(self.at(name, x.min()), self.at(name, x.max())):
+            return
         if largest.any() and np.all(np.abs(slopes[0] - slopes[1]) <= 0.05 * largest):
             yield change
         else:
             warnings.warn(
-                f"{name!r} has no finite slope in a statsmodels formula, so its cell is empty. "
+                f"{name!r} has no finite slope in another library's formula, so its cell is empty. "
                 "If it enters as steps, store them as a column and refit.",
                 PolgpWarning,
                 stacklevel=2,
@@ -152,7 +157,7 @@ def _bracket(x: Array, size: float) -> tuple[Array, Array]:
     return np.minimum(x + step, x.max()), np.maximum(x - step, x.min())
 
 
-def _column_changes(
+def column_changes(
     X: Array, names: Sequence[Any], levels: Mapping[str, Sequence[str]]
 ) -> Iterator[Change]:
     """Each column is a variable, except that dummies named after one factor move together."""

@@ -1,5 +1,7 @@
 """Several models' average marginal effects in one table."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -8,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from polgp.comparison import foreign
-from polgp.comparison.foreign_design import formula_spec
+from polgp.comparison.libraries import is_from_arrays, library_of, read_result
 from polgp.design.surv import is_surv
 from polgp.design.wording import count_rows, shown
-from polgp.effects.captions import AVERAGE_EFFECTS
+from polgp.effects.captions import ABSORBED_EFFECTS, AVERAGE_EFFECTS
 from polgp.effects.effects import Effects
 from polgp.errors import OptionError, PolgpError
 from polgp.fitting import checks
@@ -28,6 +30,9 @@ def table(
     digits: int | None = None,
     elpd: bool = True,
     title: str | None = None,
+    caption: str | None = None,
+    label: str | None = None,
+    rows: Mapping[str, Any] | None = None,
 ) -> Report:
     """Set models side by side, with one row for each average marginal effect.
 
@@ -38,12 +43,13 @@ def table(
     model fitted from arrays has no formula, so each of its columns counts as a variable, except
     for dummies named like `party[T.Labour]`, or like `party_Labour` beside a model with `party`.
     Its standard errors come from its own covariance, robust or clustered if it was fitted so.
-    Rows count equally in its averages, whatever the weights of a WLS.
+    Its averages have its weights. pyfixest and linearmodels results are read in the same way.
 
     Args:
         models: Column headings, each with a polgp fit, an `Effects` such as
-            `fit.ame(by="region")`, or a fitted statsmodels OLS, WLS, GLM, Logit, Probit,
-            Poisson or NegativeBinomial.
+            `fit.ame(by="region")`, a fitted statsmodels OLS, WLS, GLM, Logit, Probit, Poisson,
+            NegativeBinomial, MNLogit or OrderedModel, a pyfixest `feols`, or a linearmodels panel
+            or IV fit.
         variables: The variables to show, in order, as when fixed effects are of no interest.
             A note names the others.
         labels: Names to print in place of the data's variable names.
@@ -52,6 +58,10 @@ def table(
         elpd: Whether to show the leave-one-out expected log predictive density. It is exact for
             least squares, and a one-step approximation for statsmodels' binary and Poisson models.
         title: A line above the table.
+        caption: In LaTeX it makes the table a numbered float. Elsewhere it stands above the table.
+        label: LaTeX's key for that caption, such as `"tab:main"`.
+        rows: Further rows at the foot, with a value for each model: `{"Sample": ["All", "Men"]}`,
+            or `{"F": {"IV": 16.8}}`.
 
     Returns:
         A `Report`. Print it, or `save` it as .txt, .md, .html, .tex, .csv or .docx.
@@ -60,40 +70,50 @@ def table(
         raise OptionError('Give the models with their headings: table({"OLS": ols, "GP": fit}).')
     if digits is not None:
         digits = checks.whole("digits", digits, 0, 15)
-    if not isinstance(title, str | None):
-        raise OptionError(f"title must be text, not {shown(title)}.")
+    for argument, text in {"title": title, "caption": caption, "label": label}.items():
+        if not isinstance(text, str | None):
+            raise OptionError(f"{argument} must be text, not {shown(text)}.")
+    if label is not None and not (caption and re.fullmatch(r"[\w:./+-]+", label, re.ASCII)):
+        raise OptionError(
+            "label is LaTeX's key for a caption=, such as 'tab:main': letters, digits and :./+-_. "
+            "To rename variables, use labels=."
+        )
     elpd = checks.flag("elpd", elpd)
     if labels is not None and not isinstance(labels, Mapping):
         raise OptionError('labels must map variables to names: {"educ": "Education"}.')
+    further = _further_rows(rows, list(models))
     limits, wanted = _star_limits(stars), checks.names("variables", variables)
 
     # Models fitted from arrays go last, to learn the levels of factors from the others.
-    from_arrays = [name for name, model in models.items() if _is_from_arrays(model)]
+    from_arrays = [name for name, model in models.items() if is_from_arrays(model)]
     effects: dict[str, Effects] = {}
     columns: dict[str, ModelColumn] = {}
+    weighted: list[str] = []
     for name in sorted(models, key=from_arrays.__contains__):
         model = models[name]
         try:
-            if _is_statsmodels(model):
-                frame = foreign.effects_frame(model, _levels(columns.values()))
-                columns[name] = ModelColumn(frame, foreign.nobs(model))
+            if library_of(model):
+                read = read_result(model)
+                frame = foreign.effects_frame(read, _levels(columns.values()))
+                columns[name] = ModelColumn(frame, read.nobs, read.nobs, read.absorbed)
+                weighted += [str(name)] * bool(np.ptp(read.weights))
             else:
-                effects[name] = _effects(model)
-                columns[name] = ModelColumn(effects[name].to_frame(), effects[name].nobs)
+                own = effects[name] = _effects(model)
+                counts = (own.fit_nobs, own.nobs) if own.fit_nobs else (own.nobs, math.nan)
+                columns[name] = ModelColumn(own.to_frame(), *counts, own.absorbed)
         except PolgpError as error:
             raise type(error)(f"Model {name!r}: {error}") from error
 
     terms = list(dict.fromkeys(t for column in columns.values() for t in column.effects["term"]))
     order = [checks.choice("variables", name, terms) for name in wanted]
+    footing = _effect_rows({name: columns[name] for name in models}, order, labels or {}) | further
     if order:
         columns = {name: _only(column, order) for name, column in columns.items()}
     notes = _cell_notes(columns, effects)
     if order and (hidden := [term for term in terms if term not in order]):
         notes.append(f"Not shown: {', '.join(str((labels or {}).get(t, t)) for t in hidden)}.")
-    if unweighted := [name for name, model in models.items() if foreign.is_weighted(model)]:
-        notes.append(
-            f"[{', '.join(map(str, unweighted))}] The fit is weighted, but the averages are not."
-        )
+    if weighted:
+        notes.append(f"[{', '.join(weighted)}] Averages have the fit's weights.")
     if from_arrays:
         notes.append(
             f"{', '.join(map(str, from_arrays))}: fitted without a formula, so any squares and "
@@ -116,6 +136,9 @@ def table(
         digits=digits,
         title=title or "",
         notes=notes,
+        footing=footing,
+        caption=caption or "",
+        latex_key=label or "",
     )
 
 
@@ -134,12 +157,39 @@ def _star_limits(stars: Any) -> tuple[float, ...]:
     return tuple(set(limits))
 
 
-def _is_statsmodels(model: Any) -> bool:
-    return hasattr(model, "cov_params") and hasattr(getattr(model, "model", None), "exog")
+def _further_rows(rows: Any, names: Sequence[str]) -> dict[str, list[Any]]:
+    example = '{"Controls": ["No", "Yes"]}'
+    found = {}
+    for label, values in checks.mapping("rows", rows, example).items():
+        if isinstance(values, Mapping):
+            for name in values:
+                checks.choice(f"A model in rows[{label!r}]", name, names)
+            values = [values.get(name, "") for name in names]
+        if np.ndim(values) != 1 or len(values) != len(names):
+            raise OptionError(
+                f"rows[{label!r}] must have a value for each of the {len(names)} models, as in "
+                f"{example}, or be a mapping from their headings."
+            )
+        found[label] = list(values)
+    return found
 
 
-def _is_from_arrays(model: Any) -> bool:
-    return _is_statsmodels(model) and formula_spec(model.model) is None
+def _effect_rows(
+    columns: Mapping[str, ModelColumn], shown: Sequence[str], labels: Mapping[str, str]
+) -> dict[str, list[Any]]:
+    """Which models have each fixed effect: absorbed, or a factor that is not shown."""
+    having = []
+    for column in columns.values():
+        counts = column.effects.drop_duplicates(["term", "contrast"])["term"].value_counts(
+            sort=False
+        )
+        hidden = [term for term in counts.index[counts > 1] if shown and term not in shown]
+        having.append([*column.absorbed, *hidden])
+    every = dict.fromkeys(name for own in having for name in own)
+    return {
+        f"{labels.get(name, name)} effects": ["Yes" if name in own else "No" for own in having]
+        for name in every
+    }
 
 
 def _effects(model: Any) -> Effects:
@@ -170,6 +220,7 @@ def _cell_notes(columns: Mapping[str, ModelColumn], effects: Mapping[str, Effect
     owners: dict[str, list[str]] = {}
     for name in columns:
         own = list(effects[name].notes) if name in effects else []
+        own = [note for note in own if not note.startswith(ABSORBED_EFFECTS)]  # they have rows
         if unusual:
             own.insert(0, unusual.get(name, f"{AVERAGE_EFFECTS} the outcome's scale") + ".")
         elif name in effects and is_surv(effects[name].outcome):  # whose horizon must be told
@@ -196,7 +247,7 @@ def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:
 def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
     if loo is not None:
         return replace(column, elpd=loo.elpd, elpd_se=loo.se)
-    pointwise = foreign.pointwise_elpd(model) if _is_statsmodels(model) else None
+    pointwise = foreign.pointwise_elpd(model) if library_of(model) == "statsmodels" else None
     if pointwise is None or not np.isfinite(pointwise).all():
         return column
     se = np.sqrt(len(pointwise)) * pointwise.std(ddof=1)

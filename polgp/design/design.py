@@ -120,6 +120,10 @@ class Design:
         return self.terms[: -len(self.absorbed.effects)] if self.absorbed else self.terms
 
     @property
+    def absorbed_labels(self) -> tuple[str, ...]:
+        return tuple(own.label for own in self.absorbed.effects) if self.absorbed else ()
+
+    @property
     def shown(self) -> slice:
         """The columns of H that users see. Beside absorbed effects the intercept only centres the
         others. A baseline hazard is the intercept and the last columns."""

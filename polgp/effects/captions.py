@@ -9,6 +9,7 @@ from polgp.fitting import Fitted
 from polgp.posterior.survey import Strata
 from polgp.report.cells import label
 
+ABSORBED_EFFECTS = "Absorbed effects:"
 AVERAGE_EFFECTS = "Average marginal effects on"
 
 

@@ -30,6 +30,8 @@ class Effects:
 
     Attributes:
         nobs: The number of rows averaged over.
+        fit_nobs: The number that the model was fitted to, where they may be others.
+        absorbed: The fit's fixed effects.
         scale: `"response"` or `"link"`.
         notes: What is printed under the table.
     """
@@ -44,6 +46,8 @@ class Effects:
     notes: Sequence[str] = ()
     by: Sequence[str] = ()
     at: Sequence[str] = ()
+    fit_nobs: int | None = None
+    absorbed: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """One row per effect: its labels, then estimate, error, test, interval and `nobs`."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
 from polgp.arrays import Array, Indices, Matrix
@@ -57,6 +58,13 @@ class Moments(NamedTuple):
             return self.mixture.quantile(alpha / 2), self.mixture.quantile(1 - alpha / 2)
         margin = -stdtrit(np.minimum(self.df, 1e15), alpha / 2) * self.std_error
         return self.estimate - margin, self.estimate + margin
+
+    def statistics(self, alpha: float) -> pd.DataFrame:
+        """The numeric columns of a table of effects."""
+        low, high = self.interval(alpha)
+        names = ("estimate", "std_error", "statistic", "p_value")
+        columns = {name: getattr(self, name) for name in names}
+        return pd.DataFrame(columns | {"conf_low": low, "conf_high": high})
 
     def equality_test(self, first: Indices, second: Indices) -> tuple[float, int, float]:
         """Wald's statistic, its degrees of freedom and p-value, that paired estimates are equal."""

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.effects.averages import CellBatch, response_levels
-from polgp.effects.captions import AVERAGE_EFFECTS, quantity, uncertainty
+from polgp.effects.captions import ABSORBED_EFFECTS, AVERAGE_EFFECTS, quantity, uncertainty
 from polgp.effects.contrasts import (
     Contrast,
     Settings,
@@ -133,7 +133,7 @@ def _tabulate(
     shared = selection.population.collapsed([name for name, _ in grid[0]])
     blocks, matrices, notes = [], [], [f"Standard errors: {uncertainty(fitted)}."]
     if absorbed := fitted.design.absorbed:
-        notes.append(f"Absorbed effects: {absorbed.label}.")
+        notes.append(f"{ABSORBED_EFFECTS} {absorbed.label}.")
     notes += selection.notes
     for contrast in contrasts:
         cells, matrix = cells_of(contrast, grid)
@@ -175,7 +175,10 @@ def _tabulate(
         blank = labels["term"][gaps.remain].tolist()
         far += unidentified_warning(blank if contrasts[0] else [*dict(grid[0])] or blank)
     nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
-    return Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at), far
+    of_fit = fitted.nobs, fitted.design.absorbed_labels
+    return Effects(
+        labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at, *of_fit
+    ), far
 
 
 def effect_labels(

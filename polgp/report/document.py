@@ -10,47 +10,58 @@ from polgp.report.console import printable
 from polgp.report.formats import csv, html, latex, markdown, text, word
 from polgp.report.paths import file_path
 
-_TEXT_FORMATS = {".txt": text, ".md": markdown, ".html": html, ".tex": latex, ".csv": csv}
+_TEXT_FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".tex": "latex", ".csv": "csv"}
 
 
 class Report:
     """A table or summary. Print it, show it in a notebook, or `save` it for a manuscript."""
 
-    def __init__(self, title: str, blocks: Sequence[Block], notes: Sequence[str] = ()) -> None:
-        self.title = label(title)
+    def __init__(
+        self,
+        title: str,
+        blocks: Sequence[Block],
+        notes: Sequence[str] = (),
+        caption: str = "",
+        key: str = "",
+    ) -> None:
+        self.title, self._caption, self._key = label(title), label(caption), key
         self.blocks = (*blocks, Notes(tuple(map(label, notes)))) if notes else tuple(blocks)
+
+    @property
+    def _heading(self) -> str:
+        return ": ".join(filter(None, [self._caption, self.title]))
 
     def as_text(self) -> str:
         """Plain text, within 80 columns unless one word is longer."""
-        return text.render(self.title, self.blocks)
+        return text.render(self._heading, self.blocks)
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""
-        return markdown.render(self.title, self.blocks)
+        return markdown.render(self._heading, self.blocks)
 
     def as_html(self) -> str:
         """An HTML fragment that carries its own styles."""
-        return html.render(self.title, self.blocks)
+        return html.render(self._heading, self.blocks)
 
     def as_latex(self) -> str:
-        r"""A LaTeX fragment to `\input`, inside a float or not. It needs `\usepackage{booktabs}`.
+        r"""A LaTeX fragment to `\input`, a float if it has a caption. It needs booktabs.
 
         A wide table is set smaller, then wrapped, then split into panels, to fit the page.
         Greek, Latin letters with their accents, subscripts and common symbols compile with
         pdflatex. Other scripts are left as they are, for XeLaTeX, LuaLaTeX or a package.
         """
-        return latex.render(self.title, self.blocks)
+        return latex.render(self.title, self.blocks, self._caption, self._key)
 
     def as_csv(self) -> str:
         """CSV at full precision. A lone table comes without title or notes, for `read_csv`.
 
         Text that a spreadsheet would run as a formula gets a leading apostrophe.
         """
-        return csv.render(self.title, self.blocks)
+        return csv.render(self._heading, self.blocks)
 
     def as_docx(self, path: str | PathLike[str]) -> None:
         """Write a Word document. It needs python-docx, which the extra `word` installs."""
-        word.write(self.title, self.blocks, file_path(path, "table.docx"))
+        word.write(self._heading, self.blocks, file_path(path, "table.docx"))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the format that the suffix names: .txt, .md, .html, .tex, .csv or .docx."""
@@ -59,7 +70,7 @@ class Report:
         if suffix == ".docx":
             self.as_docx(path)
         elif suffix in _TEXT_FORMATS:
-            content = _TEXT_FORMATS[suffix].render(self.title, self.blocks)
+            content = getattr(self, f"as_{_TEXT_FORMATS[suffix]}")()
             path.write_text(content + "\n", encoding="utf-8")
         else:
             raise OptionError(

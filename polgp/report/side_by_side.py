@@ -1,9 +1,11 @@
 """The layout of a journal's table: one column per model, standard errors beneath."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from polgp.errors import OptionError
@@ -20,6 +22,8 @@ class ModelColumn:
 
     effects: pd.DataFrame
     nobs: float
+    averaged: float = math.nan  # the rows that its effects are averaged over
+    absorbed: Sequence[str] = ()
     elpd: float = math.nan
     elpd_se: float = math.nan
 
@@ -33,6 +37,9 @@ def side_by_side(
     title: str,
     notes: Sequence[str],
     order: Sequence[str] = (),
+    footing: Mapping[str, Sequence[Any]] | None = None,
+    caption: str = "",
+    latex_key: str = "",
 ) -> Report:
     """Effects share a row if their term, contrast and group agree. `stars` are p-value limits."""
     effects = [_by_key(name, model.effects) for name, model in models.items()]
@@ -49,9 +56,14 @@ def side_by_side(
         rows = [Row((row.labels[1], ""), row.cells, row.beneath) for row in rows]
 
     columns = models.values()
-    rows.append(
-        Row(("N", ""), tuple(cells.fixed(m.nobs, 0) for m in columns), ruled=True, footing=True)
-    )
+    facts: list[tuple[str, Iterable[str]]] = [
+        (name, map(_fact, values)) for name, values in (footing or {}).items()
+    ]
+    facts.append(("N", (cells.fixed(m.nobs, 0) for m in columns)))
+    if any(pd.notna(m.averaged) and m.averaged != m.nobs for m in columns):
+        facts.append(("Rows averaged", (cells.fixed(m.averaged, 0) for m in columns)))
+    for at, (name, values) in enumerate(facts):
+        rows.append(Row((cells.label(name), ""), tuple(values), ruled=not at, footing=True))
     if any(pd.notna(m.elpd) for m in columns):
         elpds = tuple(cells.fixed(m.elpd, 1) for m in columns)
         errors = tuple(_bracketed(cells.fixed(m.elpd_se, 1)) for m in columns)
@@ -62,7 +74,13 @@ def side_by_side(
         notes = [*notes, ", ".join(f"{'*' * count} p < {limit:g}" for count, limit in limits) + "."]
     names = tuple(map(cells.label, models))
     table = Table("", ("", ""), names, tuple(rows), _long_form(models, labels))
-    return Report(title, [table.nested()], notes)
+    return Report(title, [table.nested()], notes, caption, latex_key)
+
+
+def _fact(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "Yes" if value else "No"
+    return cells.number(value) if isinstance(value, float) else cells.label(value)
 
 
 def _by_key(name: str, frame: pd.DataFrame) -> dict[Key, pd.Series]:

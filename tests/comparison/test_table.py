@@ -144,11 +144,59 @@ def test_a_slope_among_differences_is_labelled():
     assert line(table({"A": levels, "B": slope}), "dy/dx") == [number(slope.params["education"])]
 
 
-def test_unweighted_averages_of_weighted_fits_are_noted(fit):
-    wls = smf.wls(FORMULA, WELLS, weights=WELLS.arsenic).fit()
-    glm = smf.glm(FORMULA, WELLS, var_weights=WELLS.arsenic).fit()
-    report = table({"WLS": wls, "GLM": glm, "OLS": smf.ols(FORMULA, WELLS).fit(), "GP": fit})
-    assert "[WLS, GLM] The fit is weighted, but the averages are not." in words(report)
+def test_weighted_fits_have_weighted_averages():
+    formula, weights = "switch ~ distance * C(association)", WELLS.arsenic**3
+    wls = smf.wls(formula, WELLS, weights=weights).fit()
+    glm = smf.glm(formula, WELLS, var_weights=weights).fit()
+    report = table({"WLS": wls, "GLM": glm, "OLS": smf.ols(formula, WELLS).fit()})
+    assert "[WLS, GLM] Averages have the fit's weights." in words(report)
+    share = (WELLS.association == "yes") @ weights / weights.sum()
+    slopes = pd.read_csv(io.StringIO(report.as_csv())).query("term == 'distance'").estimate
+    assert list(slopes[:2]) == pytest.approx([wls.params.iloc[2:] @ [1, share]] * 2)
+
+
+def test_n_is_the_fit_s_and_the_rows_averaged_stand_apart(fit):
+    near = WELLS[WELLS.distance < 20]
+    report = table({"All": fit, "Near": fit.ame(newdata=near)})
+    assert line(report, "N ") == ["3020", "3020"]
+    assert line(report, "Rows averaged") == ["3020", str(len(near))]
+    assert "Rows averaged" not in words(table({"All": fit}))
+
+
+def test_fixed_effects_are_rows_of_yes_and_no():
+    states = datasets.load("fatalities")
+    models = {
+        "Pooled": gp("fatal ~ beertax", states, kernel="none"),
+        "Dummies": smf.ols("fatal ~ beertax + C(state)", states).fit(),
+        "Absorbed": gp("fatal ~ beertax | state + year", states, kernel="none"),
+    }
+    report = table(models, variables="beertax", labels={"state": "State"}, elpd=False)
+    assert line(report, "State effects") == ["No", "Yes", "Yes"]
+    assert line(report, "year effects") == ["No", "No", "Yes"]
+
+
+def test_further_rows_and_a_caption_stay_text(fit):
+    rows = {"Sample": ["R&D 5.5%", True], "F": {"b": 16.84}}
+    report = table({"a": fit, "b": fit}, rows=rows, caption="Wells & 100%", label="tab:wells_1")
+    assert line(report, "Sample") == ["R&D", "5.5%", "Yes"] and line(report, "F ") == ["16.8"]
+    assert str(report).startswith("Wells & 100%") and "Wells &amp; 100%" in report.as_html()
+    latex = report.as_latex()
+    assert latex.startswith(r"\begin{table}") and r"{R\&D 5.5\%}" in latex
+    assert r"\caption{Wells \& 100\%}\label{tab:wells_1}" in latex
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rows": {"Sample": ["All", "Men"]}}, "each of the 1 models"),
+        ({"rows": {"Sample": {"b": "All"}}}, "must be one of 'a'"),
+        ({"label": "tab:main"}, "key for a caption"),
+        ({"label": "a}b", "caption": "Wells"}, "letters, digits"),
+    ],
+)
+def test_bad_rows_and_labels_are_refused(fit, options, message):
+    with pytest.raises(OptionError, match=message):
+        table({"a": fit}, **options)
 
 
 def test_a_doubtful_elpd_is_noted_under_its_model():

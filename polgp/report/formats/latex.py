@@ -1,6 +1,7 @@
 """LaTeX that needs booktabs and no other package, and fits the article class's page."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from polgp.report.blocks import Block, Fields, Row, Table
@@ -23,7 +24,7 @@ _SHORT_HEADING = 8
 _INDENT = 2
 
 
-def render(title: str, blocks: Sequence[Block]) -> str:
+def render(title: str, blocks: Sequence[Block], caption: str = "", key: str = "") -> str:
     lines = [r"\small"]
     lines += [rf"\textbf{{{breakable(title)}}}\par\nopagebreak\medskip"] if title else []
     for block in blocks:
@@ -38,8 +39,20 @@ def render(title: str, blocks: Sequence[Block]) -> str:
             lines += [r"\bottomrule", r"\end{tabular}\par\medskip"]
         else:
             lines += map(_note, block.paragraphs)
+    if caption:
+        # The list of tables is written to a file, beyond the reach of this table's definitions.
+        short = "[]" * bool(definitions(escape(caption)))
+        lines.insert(
+            0,
+            rf"\caption{short}{{{escape(caption)}}}"
+            + rf"\label{{{key}}}" * bool(key)
+            + r"\smallskip",
+        )
     body = "\n".join(lines)
-    return "\n".join([r"\begin{center}", *definitions(body), body, r"\end{center}"])
+    opening, closing = (
+        (r"\begin{table}[htbp]\centering", "table") if caption else (r"\begin{center}", "center")
+    )
+    return "\n".join([opening, *definitions(body), body, rf"\end{{{closing}}}"])
 
 
 def _note(text: str) -> str:
@@ -116,13 +129,18 @@ def _tabular(table: Table, widths: Sequence[float], size: str, room: float) -> l
         if row.cells:
             cells = [escape(c) if w else number(c) for c, w in zip(row.cells, words, strict=True)]
             if row.footing:  # on the decimal point, these long numbers would widen every column
-                cells = [rf"\multicolumn{{2}}{{c}}{{{c.replace('&', '')}}}" for c in cells]
+                cells = [rf"\multicolumn{{2}}{{c}}{{{_whole(c)}}}" for c in row.cells]
             lines.append(_line([first, *map(escape, row.labels[1:]), *cells]))
         else:
             lines.append(_line([rf"\multicolumn{{{span}}}{{l}}{{{first}}}"]))
         on_page += 1 + (r"\parbox" in first) * math.ceil(width(row.labels[0]) / max(own, 1))
         after_heading = not row.cells
     return lines + bottom
+
+
+def _whole(cell: str) -> str:
+    """A number in one column, or the user's own words."""
+    return number(cell).replace("&", "") if re.fullmatch(r"[-(\d.e+)]*", cell) else escape(cell)
 
 
 def _line(cells: Sequence[str]) -> str:

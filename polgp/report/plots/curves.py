@@ -15,6 +15,7 @@ from polgp.report.plots.style import Axes, Figure
 
 _MOST_TICKS = 30
 _LEVELS_PER_INCH = 11  # in small upright type; the American states fit a single plot
+_BARS, _BAR_ROOM = 40, 0.14  # of a histogram, and its share of the axes' height
 _FEW_GROUPS = 4  # past this, bands are faint and the legend stands beside the axes
 
 
@@ -28,6 +29,7 @@ def curve(
     rug: bool = False,
     draws: pd.DataFrame | None = None,
     zero_line: bool = False,
+    spread: pd.DataFrame | None = None,
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -35,6 +37,7 @@ def curve(
 
     `points` has columns `x`, `y` and optionally `group`; with `rug`, they are ticks at the bottom
     for y = 0 and at the top for y = 1. `draws` has `x` and one column per sample path.
+    `spread` has rows' `x` and `weight`, for a histogram along the foot.
     More than ten groups are drawn as thin lines, without bands or a legend.
     """
     ax = style.axes(ax)
@@ -58,6 +61,8 @@ def curve(
             style.legend(ax, handles, list(groups), legend_title, **place)
     if zero_line:
         ax.axhline(0, **style.GUIDE)
+    if spread is not None:
+        _histogram(ax, spread, scale)
     scale.mark(ax)
     style.name_axes(ax, xlabel, ylabel, title)
     return ax
@@ -166,6 +171,29 @@ def _band(ax: Axes, rows: pd.DataFrame, scale: _Scale, group: int) -> Any:
         ax.plot(x, np.c_[low, high], color=color, linestyle=linestyle, linewidth=0.5, alpha=0.7)
     width = 1.8 if len(x) < 1000 else 1.1
     return ax.plot(x, estimate, color=color, linestyle=linestyle, linewidth=width, zorder=3)[0]
+
+
+def _histogram(ax: Axes, rows: pd.DataFrame, scale: _Scale) -> None:
+    """In room of its own below the curves, so that a reader sees where the data support them."""
+    from matplotlib.patches import Rectangle
+
+    x = np.asarray(ax.xaxis.convert_units(scale.place(rows["x"])), dtype=float)
+    seen, weight = np.isfinite(x), rows["weight"].to_numpy()
+    values, place = np.unique(x[seen], return_inverse=True)
+    if scale.levels or len(values) <= _BARS:
+        heights, width = (
+            np.bincount(place, weight[seen]),
+            0.4 * np.diff(values).min(initial=np.ptp(values) or 1),
+        )
+        lefts = values - width / 2
+    else:
+        heights, edges = np.histogram(x, _BARS, ax.dataLim.intervalx, weights=weight)
+        lefts, width = edges[:-1], 0.9 * (edges[1] - edges[0])
+    low, high = ax.get_ylim()
+    ax.set_ylim(low - (high - low) * _BAR_ROOM / (1 - _BAR_ROOM), high)
+    look: dict[str, Any] = {"color": "0.72", "linewidth": 0, "transform": ax.get_xaxis_transform()}
+    for left, height in zip(lefts, _BAR_ROOM * heights / heights.max(), strict=True):
+        ax.add_artist(Rectangle((left, 0), width, height, **look))
 
 
 def _points(ax: Axes, points: pd.DataFrame, groups: list[str], scale: _Scale, rug: bool) -> None:

@@ -1,0 +1,211 @@
+"""What a table needs from each other library's results."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from polgp.arrays import Array
+from polgp.comparison.foreign_design import Change, FormulaDesign, column_changes
+from polgp.errors import OptionError, PolgpWarning
+
+Levels = Mapping[str, Sequence[str]]
+
+
+class Foreign(NamedTuple):
+    params: Array
+    covariance: Array
+    df: float  # infinite for normal tests
+    weights: Array
+    nobs: int
+    changes: Callable[[Levels], Iterator[Change]]
+    # From a design matrix and parameters to predictions (rows, outcomes). None if it is linear.
+    predict: Callable[[Array, Array], Array] | None = None
+    outcomes: tuple[Any, ...] = ()  # the categories, if each has a prediction
+    absorbed: tuple[str, ...] = ()
+
+
+def library_of(result: Any) -> str | None:
+    package = type(result).__module__.partition(".")[0]
+    if package == "pyfixest" or (package == "linearmodels" and hasattr(result, "params")):
+        return package
+    is_statsmodels = hasattr(result, "cov_params") and hasattr(getattr(result, "model", 0), "exog")
+    return "statsmodels" if is_statsmodels else None
+
+
+def read_result(result: Any) -> Foreign:
+    readers = {"statsmodels": _statsmodels, "pyfixest": _pyfixest, "linearmodels": _linearmodels}
+    library = str(library_of(result))
+    try:
+        return readers[library](result)
+    except (AttributeError, ImportError) as error:  # some of what is read is not public
+        raise OptionError(
+            f"{library}'s {type(result).__name__} is not supported in this release of it ({error})."
+        ) from error
+
+
+def formula_spec(model: Any) -> Any:
+    """patsy's or formulaic's record of the formula; None for a model fitted from arrays."""
+    # statsmodels 0.15 renamed the attribute.
+    return getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+
+
+def is_from_arrays(result: Any) -> bool:
+    """linearmodels keeps no record of a formula's variables."""
+    library = library_of(result)
+    return library == "linearmodels" or (
+        library == "statsmodels" and not formula_spec(result.model)
+    )
+
+
+def _statsmodels(result: Any) -> Foreign:
+    model = result.model
+    params, predict, outcomes = _predictions(result)
+    if model.exog is None:
+        raise OptionError(
+            "its data were removed, by remove_data() or save(remove_data=True), and effects are "
+            "averages over the data. Fit it again, and keep them."
+        )
+    X = np.asarray(model.exog, dtype=float)
+    if leverage(X).sum() < X.shape[1] - 0.5:
+        warnings.warn(
+            "A statsmodels model has collinear columns, so some of its effects may be arbitrary. "
+            "Drop the redundant columns and refit.",
+            PolgpWarning,
+            stacklevel=2,
+        )
+    names = list(model.exog_names[: X.shape[1]])
+    changes: Callable[[Levels], Iterator[Change]] = partial(column_changes, X, names)
+    if spec := formula_spec(model):
+        frame = pd.DataFrame(model.data.frame).reset_index(drop=True)
+        frame = frame.drop(index=getattr(model.data, "missing_row_idx", []))
+        changes = FormulaDesign(spec, frame, names, X).changes
+    is_glm = hasattr(model, "var_weights")  # whose `weights` are its working ones
+    weights = model.freq_weights * model.var_weights if is_glm else getattr(model, "weights", 1.0)
+    df = getattr(result, "df_resid_inference", None) or result.df_resid
+    return Foreign(
+        params,
+        np.asarray(result.cov_params())[: len(params), : len(params)],
+        df if result.use_t else np.inf,
+        np.ones(len(X)) * weights,
+        round(getattr(model, "wnobs", len(X))),
+        changes,
+        predict,
+        outcomes,
+    )
+
+
+def _predictions(result: Any) -> tuple[Array, Any, tuple[Any, ...]]:
+    """A statsmodels result's parameters, its `predict` and its categories."""
+    import statsmodels.api as sm
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    model, params = result.model, np.asarray(result.params, dtype=float)
+    if type(model) is sm.MNLogit:
+
+        def chances(X: Array, own: Array) -> Array:
+            return softmax(np.pad(X @ own.reshape(params.shape, order="F"), [(0, 0), (1, 0)]), 1)
+
+        # A formula names the categories as vote[Labour], and numbers as 1.0.
+        names = [str(model._ynames_map[j]) for j in range(model.J)]
+        labels = [n.partition("[")[2].removesuffix("]") or n.removesuffix(".0") for n in names]
+        return params.ravel(order="F"), chances, tuple(labels)
+    if type(model) is OrderedModel:
+        return params, lambda X, own: model.predict(own, X, offset(model)), tuple(model.labels)
+    link = glm_family(model).link
+    # The negative binomial's dispersion comes after the coefficients.
+    beta = params[:-1] if type(model) is sm.NegativeBinomial and model.k_extra else params
+    if type(link) is sm.families.links.Identity:
+        return beta, None, ()
+    return beta, lambda X, own: link.inverse(X @ own + offset(model))[:, None], ()
+
+
+def _pyfixest(result: Any) -> Foreign:
+    if getattr(result, "_method", None) != "feols":
+        raise OptionError(
+            "of pyfixest's results only one feols() fit is supported, since an effect on a count "
+            "or a chance needs the fixed effects' errors. gp(..., kernel='none') is the same model."
+        )
+    if not len(getattr(result, "_data", ())):
+        raise OptionError("it kept no data. Fit it again without lean=True or store_data=False.")
+    from pyfixest.estimation.formula.model_matrix import factor_interaction
+
+    names = [str(name) for name in result.coef().index]
+    spec = next(s for s in result._model_spec._flatten() if set(names) <= set(s.column_names))
+    data = result._data.reset_index(drop=True)
+    weights = np.ravel(result._weights)
+    absorbed = [own.strip() for own in (result._fixef or "").split("+") if own.strip()]
+    changes = FormulaDesign(spec, data, names, None, {"i": factor_interaction}).changes
+    params, df = result.coef().to_numpy(), float(result._df_t)
+    return Foreign(
+        params, result._vcov, df, weights, round(result._N), changes, None, (), (*absorbed,)
+    )
+
+
+def _linearmodels(result: Any) -> Foreign:
+    model, names = result.model, list(result.params.index)
+    if not hasattr(model, "exog"):
+        raise OptionError(f"linearmodels' {type(model).__name__} is not supported.")
+    is_panel = hasattr(model.exog, "dataframe")
+    parts = [own for own in (model.exog, getattr(model, "endog", None)) if own is not None]
+    frame = pd.concat([own.dataframe if is_panel else own.pandas for own in parts], axis=1)
+    X, absorbed = frame[names].to_numpy(dtype=float), []
+    if is_panel:
+        kinds = {"entity_effects": "entity", "time_effects": "time"}
+        index = model.dependent.index.names
+        absorbed = [
+            n or k for n, (a, k) in zip(index, kinds.items(), strict=True) if getattr(model, a, 0)
+        ]
+        absorbed += ["other effects"] * bool(getattr(model, "other_effects", False))
+    elif hasattr(model, "absorbed_exog"):
+        absorbed = list(pd.DataFrame(model._absorb).columns)
+    df = result.df_resid if result._debiased else np.inf
+    changes = partial(column_changes, X, names)
+    params, covariance = result.params.to_numpy(), result.cov.to_numpy()
+    # Each column is a variable with one slope, so weights could not move an average.
+    return Foreign(
+        params, covariance, df, np.ones(len(X)), result.nobs, changes, None, (), (*absorbed,)
+    )
+
+
+def leverage(X: Array) -> Array:
+    """The diagonal of the hat matrix. It sums to the rank."""
+    from scipy.linalg import orth
+
+    lengths = np.linalg.norm(X, axis=0)
+    return np.sum(orth(X / np.where(lengths > 0, lengths, 1)) ** 2, axis=1)
+
+
+def offset(model: Any) -> Array | float:
+    # statsmodels stores the exposure as its logarithm.
+    parts = [getattr(model, name, None) for name in ("offset", "exposure")]
+    return sum((np.asarray(part, dtype=float) for part in parts if part is not None), 0.0)
+
+
+def glm_family(model: Any) -> Any:
+    """The GLM family with the model's mean function."""
+    import statsmodels.api as sm
+
+    families = sm.families
+    if type(model) is sm.GLM:
+        return model.family
+    if type(model) in (sm.OLS, sm.WLS):
+        return families.Gaussian()
+    if type(model) is sm.Logit:
+        return families.Binomial()
+    if type(model) is sm.Probit:
+        return families.Binomial(families.links.Probit())
+    if type(model) in (sm.Poisson, sm.NegativeBinomial):
+        return (
+            families.Poisson() if type(model) is sm.Poisson else families.NegativeBinomial(alpha=1)
+        )
+    raise OptionError(
+        f"statsmodels' {type(model).__name__} is not supported. "
+        "Use OLS, WLS, GLM, Logit, Probit, Poisson, NegativeBinomial, MNLogit or OrderedModel."
+    )
