@@ -10,6 +10,7 @@ from polgp.causal.iv import InstrumentEffects, iv
 from polgp.causal.rd import DiscontinuityEffects, rd
 from polgp.comparison.pooling import pool
 from polgp.comparison.table import table
+from polgp.display.citation import cite
 from polgp.effects.effects import Effects
 from polgp.effects.predictions import Prediction
 from polgp.errors import (
@@ -55,6 +56,7 @@ __all__ = [
     "SizeError",
     "TreatmentEffects",
     "ate",
+    "cite",
     "compare",
     "datasets",
     "did",

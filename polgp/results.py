@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from polgp import storage, validation
-from polgp.display import curves, figures, summary
+from polgp.display import citation, curves, figures, summary
 from polgp.effects import components, margins, predictions, random_effects, rowwise
 from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
@@ -56,6 +56,10 @@ class GPResults:
     def summary(self, alpha: float = 0.05) -> Report:
         """What was fitted, the average marginal effects, the trend and the hyperparameters."""
         return summary.summarise(self._fitted, self._trend, alpha)
+
+    def methods(self) -> str:
+        """A paragraph that says what was fitted, with its references, to edit into a paper."""
+        return citation.methods_paragraph(self._fitted)
 
     # Effects
 
@@ -314,7 +318,7 @@ class GPResults:
         """The average effect of `variable` as the moderator `over` (by default itself) is set.
 
         A moderator that is not in the formula is cut into subgroups instead: its levels, or
-        eight ranges if it is continuous.
+        eight ranges if it is continuous. A histogram along the foot shows where the rows lie.
         """
         if not isinstance(over, str | None):
             raise OptionError(f"over must be the name of one column, not {type(over).__name__}.")

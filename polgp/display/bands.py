@@ -196,7 +196,9 @@ def subgroup_band(
     frame = effects.to_frame()
     others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
     others += ["time" if fitted.asked.several else "outcome"] * bool(response_levels(fitted, scale))
-    band = frame[["estimate", "conf_low", "conf_high"]].assign(x=frame[effects.by[0]])
+    band = frame[["estimate", "conf_low", "conf_high"]].assign(
+        x=frame[effects.by[0]], weight=frame["nobs"]
+    )
     if others:
         band["group"] = subgroup_names(frame[others])
     return band.assign(x=[ranges[x] if binned else label(x) for x in band["x"]])

@@ -103,11 +103,13 @@ def slope_curve(
         if fitted.design.aliases:
             at = _across(fitted, over)
             _check_identified(marginal_effects(fitted, name, by=by, at=at, scale=scale)[0], name)
-        band = posterior_band(
-            fitted, selection, fitted.design.variables[over], contrast, scale, alpha
-        )
+        variable, rows = fitted.design.variables[over], selection.population
+        band = posterior_band(fitted, selection, variable, contrast, scale, alpha)
+        spread = as_shown(pd.DataFrame({"x": rows.frame[over], "weight": rows.overall}), variable)
     else:
         band = subgroup_band(fitted, name, over, by, scale, alpha)
+        # Each effect and outcome repeats its subgroup's count alike.
+        spread = band[["x", "weight"]]
     several = len(contrast.labels) > 1
     which = "" if several or contrast.labels == [SLOPE] else f" ({contrast.labels[0]})"
     legend = [name] * several + [*selection.labels]
@@ -118,5 +120,6 @@ def slope_curve(
         ylabel=f"Effect of {name}{which} on {target}",
         legend_title=", ".join(legend) or None,
         zero_line=True,
+        spread=spread,
         ax=ax,
     )
