@@ -61,10 +61,11 @@ class FormulaDesign:
                 import patsy
 
                 whole = patsy.dmatrix(self.spec, data)
+            elif self.context:  # pyfixest's i() must learn its levels again, from all the rows
+                rows = pd.concat([data, self.data], ignore_index=True)
+                whole = self.spec.update(encoder_state={}).get_model_matrix(rows, self.context)
             else:
-                # pyfixest's i() must see every level, so the fitted rows go along.
-                rows = pd.concat([data, self.data], ignore_index=True) if self.context else data
-                whole = self.spec.get_model_matrix(rows, context=self.context)
+                whole = self.spec.get_model_matrix(data)
             kept = [list(self.spec.column_names).index(name) for name in self.column_names]
             return np.asarray(whole, dtype=float)[: len(data), kept]
         except Exception as error:  # a formula is the user's code, and may raise anything
