@@ -1,7 +1,9 @@
 """What every design's result does alike."""
 
+import json
 import pickle
 from functools import cache
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -87,3 +89,18 @@ def test_the_event_study_is_drawn_on_a_time_axis():
     drawn = np.vstack([line.get_xydata() for line in ax.lines[:2]])
     assert drawn == pytest.approx(events[["event_time", "estimate"]].to_numpy())
     plt.close("all")
+
+
+@every_design
+def test_files_of_format_2_keep_their_numbers(design):
+    """They were written by `result(design).save`, and are never written again."""
+    folder = Path(__file__).with_name("saved")
+    expected = json.loads((folder / "numbers.json").read_text())[design]
+    assert numbers(polgp.load(folder / f"{design}.polgp"), design) == pytest.approx(expected, 1e-5)
+
+
+def numbers(own, design):
+    """Those that need no further fit."""
+    member = {"ate": "balance", "did": "counterfactual", "iv": "anderson_rubin"}.get(design)
+    frames = [own.to_frame(), *([getattr(own, member)().tail(3)] if member else [])]
+    return [float(x) for frame in frames for x in frame.select_dtypes(float).to_numpy().ravel()]
