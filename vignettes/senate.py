@@ -1,4 +1,4 @@
-"""Ideal points: who in the US Senate of 2006 voted against his party from its far end?"""
+"""Ideal points: who in the US Senate of 2006 voted against a party from its far end?"""
 
 import matplotlib.pyplot as plt
 
@@ -10,7 +10,7 @@ options = {"person": "member", "item": calls, "codes": "voteview", "anchor": "IN
 fit = polgp.irt(senate, **options, chains=2)
 print(fit.summary(most=10), end="\n\n")
 
-logistic = polgp.irt(senate, **options, kernel="none", chains=2, draws=200)
+logistic = polgp.irt(senate, **options, kernel="none", chains=1)
 ranks = fit.ideal_points[["rank"]].assign(logistic=logistic.ideal_points["rank"])
 moved = (ranks["rank"] - ranks["logistic"]).abs().nlargest(3).index
 print(ranks.loc[moved])
@@ -18,7 +18,7 @@ print(ranks.loc[moved])
 parties = {"by": "party", "colors": {"D": "#08519c", "R": "#cb181d", "Indep": "0.3"}}
 fit.plot(**parties).figure.savefig("senate_members.png", dpi=110)
 
-call = fit.items["p_nonmonotone"].idxmax()
+call = "2-44"  # more money for community development grants
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
 logistic.plot_item(call, **parties, ax=axes[0]).set_title(f"Roll call {call}: logistic")
 fit.plot_item(call, **parties, ax=axes[1]).set(title=f"Roll call {call}: GPIRT", ylabel="")

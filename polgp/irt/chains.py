@@ -10,7 +10,8 @@ import numpy as np
 from polgp.arrays import Array, Mask
 from polgp.irt import moves
 from polgp.irt.hamiltonian import glide
-from polgp.irt.metric import Landscape, Metric
+from polgp.irt.landscape import Landscape
+from polgp.irt.metric import Metric
 from polgp.irt.model import Model, State
 from polgp.runtime import blas_threads, progress_bar
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from polgp.irt.metric import Landscape
+from polgp.irt.landscape import Landscape
 from polgp.irt.model import State
 
 

@@ -2,8 +2,8 @@
 
     θᵢ ~ N(0, 1),    fⱼ(θ) = aⱼ + bⱼ θ + τⱼ gⱼ(θ),    τⱼ = GREATEST_AMPLITUDE · σ(ηⱼ)
 
-gⱼ is a GP of unit variance. The *bendiness* ηⱼ is spread widely about a mean that all items share,
-so that most can be all but straight while a few bend sharply.
+gⱼ is a GP of unit variance. The *bendiness* ηⱼ varies about a mean that all items share and that is
+learned, so that a monotone chamber has all but straight curves. Without bends it is idle.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from polgp.irt.basis import TREND, Basis
 from polgp.irt.likelihood import Likelihood
 
 GREATEST_AMPLITUDE = 4.0
-BENDINESS_SD = 0.5  # between items
+BENDINESS_SD = 0.5  # between items; with more, chains stick on someone alone at an end
 SHARED_MEAN, SHARED_SD = -3.5, 2.0  # of the mean bendiness
 TREND_SHAPE, TREND_SCALE = 2.0, 4.0  # inverse gamma, for the variances of aⱼ and of bⱼ
 

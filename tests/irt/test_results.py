@@ -69,6 +69,14 @@ def test_tables_summarise_the_draws(fit):
     )
 
 
+def test_stretch_moves_places_but_not_ranks(fit):
+    scaling = fit._scaling
+    sampled, reported = scaling.draws.pooled, scaling.points
+    assert np.array_equal(sampled.argsort(axis=1), reported.argsort(axis=1))
+    assert np.abs(sampled - reported).max() > 0.01
+    assert scaling.stretch.backward(reported[7])[7] == pytest.approx(sampled[7], abs=1e-4)
+
+
 def test_direction(fit, logistic):
     assert fit.ideal_points.estimate["m23"] > 1 and fit.items.slope.mean() > 1
     assert logistic.ideal_points.estimate[HOSTILE] > 1 and logistic.items.slope.mean() < -1

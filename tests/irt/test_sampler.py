@@ -11,8 +11,9 @@ from polgp.irt import model as prior
 from polgp.irt import moves
 from polgp.irt.basis import Basis
 from polgp.irt.hamiltonian import glide
+from polgp.irt.landscape import Landscape
 from polgp.irt.likelihood import MISSING, Likelihood
-from polgp.irt.metric import Landscape, Metric
+from polgp.irt.metric import Metric
 from polgp.irt.model import Model
 
 SIZES, BASIS = np.array([2, 4, 2, 3, 2]), Basis.of_kernel("se")
