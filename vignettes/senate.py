@@ -10,7 +10,7 @@ options = {"person": "member", "item": calls, "codes": "voteview", "anchor": "IN
 fit = polgp.irt(senate, **options, chains=2)
 print(fit.summary(most=10), end="\n\n")
 
-logistic = polgp.irt(senate, **options, kernel="none", chains=1)
+logistic = polgp.irt(senate, **options, kernel="none", chains=2, draws=200)
 ranks = fit.ideal_points[["rank"]].assign(logistic=logistic.ideal_points["rank"])
 moved = (ranks["rank"] - ranks["logistic"]).abs().nlargest(3).index
 print(ranks.loc[moved])

@@ -78,7 +78,7 @@ class Scaling:
                 f"people: R-hat reaches {self.r_hat.max():.3f}, for {worst!r} "
                 f"(it should be at most {HIGHEST_R_HAT}), and the effective sample size falls to "
                 f"{self.ess.min():.0f} (it should be at least {LEAST_ESS}). Raise draws=. If R-hat "
-                "stays high, the answers fit several orders of the people; compare kernel='none'."
+                "stays high, the answers fit several orders of the people."
             )
             doubts.append(Doubt(ConvergenceWarning, message))
         if self.anchor is not None and (self.points[:, self.anchor] < 0).mean() > 0.025:
