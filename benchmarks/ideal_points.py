@@ -103,21 +103,22 @@ def senate(reps: int) -> None:
     print_table("The 109th Senate", rows)
 
 
-def sizes(_: int) -> None:
+def sizes(draws: int) -> None:
     shapes = [(100, 550), (220, 750), (435, 1500)]
-    rows = [timed(chamber(FIRST_SEED, *shape, 0.1, parties=True).votes)[1] for shape in shapes]
-    print_table("Simulated chambers of two parties, with 10% parabolas", rows)
+    votes = (chamber(FIRST_SEED, *shape, 0.1, parties=True).votes for shape in shapes)
+    rows = [timed(own, draws=draws)[1] for own in votes]
+    print_table(f"Two parties and 10% parabolas, with {draws} draws in each chain", rows)
 
 
 STUDIES = {
     study.__name__: (study, reps)
-    for study, reps in [(calibration, 400), (chambers, 10), (senate, 5), (sizes, 1)]
+    for study, reps in [(calibration, 240), (chambers, 8), (senate, 5), (sizes, 280)]
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=STUDIES)
-    parser.add_argument("--reps", type=int, help="data sets, or seeds for the Senate")
+    parser.add_argument("--reps", type=int, help="data sets; seeds for senate; draws for sizes")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", polgp.PolgpWarning)  # R-hat is reported instead
     print(hardware())
