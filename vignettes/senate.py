@@ -1,4 +1,4 @@
-"""Ideal points: who in the US Senate of 2006 voted against his party from its far end?"""
+"""Ideal points: who in the US Senate of 2006 voted against a party from its far end?"""
 
 import matplotlib.pyplot as plt
 
@@ -18,7 +18,7 @@ print(ranks.loc[moved])
 parties = {"by": "party", "colors": {"D": "#08519c", "R": "#cb181d", "Indep": "0.3"}}
 fit.plot(**parties).figure.savefig("senate_members.png", dpi=110)
 
-call = fit.items["p_nonmonotone"].idxmax()
+call = "2-44"  # more money for community development grants
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
 logistic.plot_item(call, **parties, ax=axes[0]).set_title(f"Roll call {call}: logistic")
 fit.plot_item(call, **parties, ax=axes[1]).set(title=f"Roll call {call}: GPIRT", ylabel="")
