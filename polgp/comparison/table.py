@@ -99,8 +99,8 @@ def table(
                 weighted += [str(name)] * bool(np.ptp(read.weights))
             else:
                 own = effects[name] = _effects(model)
-                counts = (own.fit_nobs, own.nobs) if own.fit_nobs else (own.nobs, math.nan)
-                columns[name] = ModelColumn(own.to_frame(), *counts, own.absorbed)
+                nobs, averaged = own.fit_nobs or own.nobs, own.nobs if own.fit_nobs else math.nan
+                columns[name] = ModelColumn(own.to_frame(), nobs, averaged, own.absorbed)
         except PolgpError as error:
             raise type(error)(f"Model {name!r}: {error}") from error
 
