@@ -12,6 +12,7 @@ import pandas as pd
 
 from polgp import storage, validation
 from polgp.display import citation, curves, figures, summary
+from polgp.display.arviz import data_tree
 from polgp.effects import components, margins, predictions, random_effects, rowwise
 from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
@@ -353,11 +354,7 @@ class GPResults:
     def to_arviz(self) -> Any:
         """The hyperparameters' MCMC draws as ArviZ's `DataTree`. It needs the extra `arviz`."""
         draws = figures.sampled_hyperparameters(self._fitted, "to_arviz")
-        try:
-            from arviz_base import from_dict
-        except ImportError as error:
-            raise OptionError("to_arviz() needs ArviZ: pip install arviz-base.") from error
-        return from_dict({"posterior": {name.replace("/", "÷"): v for name, v in draws.items()}})
+        return data_tree({"posterior": {name.replace("/", "÷"): v for name, v in draws.items()}})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, with the rows that it used, to one file that `polgp.load` opens."""

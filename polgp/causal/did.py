@@ -42,6 +42,7 @@ from polgp.effects.estimand import Known, Moments
 from polgp.errors import DataError, FormulaError, OptionError, PolgpWarning
 from polgp.fitting import Doubt, checks
 from polgp.fitting.interpolation import INTERPOLATES
+from polgp.linalg import is_nested
 from polgp.report import Report, cells, plots
 from polgp.runtime import progress_bar
 from polgp.storage.codec import Record
@@ -87,7 +88,7 @@ class PanelEffects(DesignEffects):
         return self.imputation.target
 
     @cached_property
-    def _held_out(self) -> tuple[Imputation, Mask] | None:
+    def _held_out(self) -> Imputation | None:
         """The model fitted again without the treated units' last untreated periods."""
         timing = self.study.timing
         own = timing.before & np.isin(timing.unit, timing.unit[self._target])
@@ -97,7 +98,7 @@ class PanelEffects(DesignEffects):
         from_last = pd.Series(np.where(own, -timing.since, np.nan)).groupby(timing.unit).rank()
         held = own & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
         held &= timing.linked_to(timing.before & ~held)
-        return (impute(self.study, timing.before & ~held, held), held) if held.any() else None
+        return impute(self.study, timing.before & ~held, held) if held.any() else None
 
     def summary(self) -> Report:
         """The table, with the pre-trend test among its notes."""
@@ -112,17 +113,17 @@ class PanelEffects(DesignEffects):
             note += ": the forecast fails there, so doubt it later." if fails else "."
         return Effects.summary(replace(self, notes=[*self.notes, note]))
 
-    def _by_event_time(self, model: Imputation, rows: Mask) -> tuple[pd.DataFrame, Moments]:
-        since = self.study.timing.since[rows].astype(int)
+    def _by_event_time(self, model: Imputation) -> tuple[pd.DataFrame, Moments]:
+        since = self.study.timing.since[model.target].astype(int)
         times, codes, counts = np.unique(since, return_inverse=True, return_counts=True)
         labels = pd.DataFrame({"event_time": times, "nobs": counts})
-        return labels, mean_gaps(self.study, model, rows, codes)
+        return labels, mean_gaps(self.study, model, model.target, codes)
 
     def event_study(self) -> EventStudy:
         """The effect in each period since adoption. Those before it are forecasts of rows that
         were held out, and should be zero."""
-        parts = [self._by_event_time(*self._held_out)] if self._held_out else []
-        parts.append(self._by_event_time(self.imputation, self._target))
+        parts = [self._by_event_time(self._held_out)] if self._held_out else []
+        parts.append(self._by_event_time(self.imputation))
         labels, found = pd.concat([own for own, _ in parts]), [own for _, own in parts]
         # A best forecast's error is uncorrelated with whatever the fitted rows show.
         moments = Moments(
@@ -157,7 +158,7 @@ class PanelEffects(DesignEffects):
                 "No earlier period can be held out. That needs a treated unit with two untreated "
                 "periods, and other untreated units in the later one."
             )
-        estimate, covariance, df, _ = self._by_event_time(*self._held_out)[1]
+        estimate, covariance, df, _ = self._by_event_time(self._held_out)[1]
         statistic = estimate @ np.linalg.pinv(covariance, hermitian=True) @ estimate
         count = np.linalg.matrix_rank(covariance, hermitian=True)
         p_value = fdtrc(count, df.min(), statistic / count)
@@ -181,7 +182,7 @@ class PanelEffects(DesignEffects):
         (up to 50 of them, which take the real dates of adoption in turn)."""
         study, timing, found = self.study, self.study.timing, []
         if self._held_out:
-            model, rows = self._held_out
+            model, rows = self._held_out, self._held_out.target
             name = f"{-timing.since[rows].min():.0f} periods earlier"
             found.append(("time", name, mean_gaps(study, model, rows)))
         first = np.unique(timing.unit[self._target], return_index=True)[1]
@@ -337,7 +338,7 @@ def _check_clusters(study: PanelStudy, target: Mask) -> None:
         raise OptionError("In did(), groups= is one column of clusters that hold whole units.")
     for name in groups:
         codes = read_groups(study.base.used, name, "groups")[0]
-        if pd.Series(codes).groupby(unit).nunique().max() > 1:
+        if not is_nested(unit, codes):
             raise DataError(f"Each unit must stay in one cluster of {name!r} (in groups).")
         count = len(np.unique(codes[target]))
         if study.clusters is not None and count < _FEWEST_CLUSTERS:

@@ -141,7 +141,8 @@ def iv(
         doubts += doubts_of(f"The model of {name}", fitted)
     *z, d, y = residuals
     form, linear = _reduced_form(study, dict(zip(instruments, z, strict=True)), d, y, fitted)
-    doubts += instrument_doubts(form, alpha)
+    limits = form.confidence_set(alpha)
+    doubts += instrument_doubts(form, limits)
 
     statement = (
         f"This is the effect of {treatment} on {outcome} for those whose {treatment} is moved by "
@@ -150,7 +151,7 @@ def iv(
     )
     notes = [
         statement,
-        f"First stage: F = {form.strength:,.1f}. {_robust_set(form, alpha)}",
+        f"First stage: F = {form.strength:,.1f}. {_robust_set(limits, alpha)}",
         f"Standard errors: {uncertainty(linear)}.",
         *notes,
         *warned(doubts),
@@ -233,9 +234,7 @@ def _reduced_form(
     """Linear fits on the instruments, whose errors follow the clusters and the survey's design."""
     names = [study.unused_name(f"z{j}") for j in range(len(z) + 1)]
     formula = f"{quoted(names[0])} ~ {' + '.join(names[1:])}"
-    solver = outcome.posterior.mode.solver
-    # The controls used up degrees of freedom. Effects within clusters cost none, as in fixest.
-    spent = solver.freedom - solver.n_flat * bool(study.options.groups)
+    spent = study.freedom_spent(outcome)
     inflation, unit = len(y) / max(len(y) - spent + 1, 1), y.std() / d.std()
     found = []
     for values in (d, y, y + unit * d):
@@ -251,11 +250,11 @@ def _reduced_form(
     return ReducedForm(tuple(z), first, second, cross, gram), fitted
 
 
-def _robust_set(form: ReducedForm, alpha: float) -> str:
+def _robust_set(limits: Array, alpha: float) -> str:
     pieces = [
         f"{cells.number(low) if np.isfinite(low) else '−∞'} to "
         f"{cells.number(high) if np.isfinite(high) else '∞'}"
-        for low, high in form.confidence_set(alpha)
+        for low, high in limits
     ]
     found = " and ".join(pieces) or "empty, since the instruments disagree"
     return f"Anderson–Rubin {100 * (1 - alpha):g}% interval: {found}."

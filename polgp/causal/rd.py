@@ -319,7 +319,7 @@ def _net_of_controls(study: Study, place: Cutoff, y: Array) -> tuple[Array, floa
     frame = design.assign(design.frame, name, np.full(len(y), place.value))
     sides = (design.encode(design.assign(frame, above, side)) for side in (0, 1))
     part = sum(mode.mean(value_rows(encoded)) for encoded in sides) / 2
-    spent = mode.solver.freedom - mode.solver.n_flat * bool(study.options.groups)
+    spent = study.freedom_spent(fitted)
     adjusted = y - part + np.average(part, weights=study.weights)
     return adjusted, len(y) / max(len(y) - spent, 1), doubts_of("The controls' model", fitted)
 

@@ -72,7 +72,8 @@ class ReducedForm(NamedTuple):
         return np.reshape(limits, (-1, 2))
 
 
-def instrument_doubts(form: ReducedForm, alpha: float) -> list[Doubt]:
+def instrument_doubts(form: ReducedForm, limits: Array) -> list[Doubt]:
+    """`limits` are those of its `confidence_set`."""
     weak = (
         f"The instruments are weak (F = {form.strength:.1f}, under {WEAK:g}), so the estimate is "
         "biased and its interval cannot be trusted. Report anderson_rubin()."
@@ -81,5 +82,5 @@ def instrument_doubts(form: ReducedForm, alpha: float) -> list[Doubt]:
         "The instruments disagree: no one effect fits them all. Either one is invalid, or they "
         "move people whose effects differ. Try each alone."
     )
-    found = {weak: form.strength < WEAK, at_odds: not len(form.confidence_set(alpha))}
+    found = {weak: form.strength < WEAK, at_odds: not len(limits)}
     return [Doubt(ApproximationWarning, message) for message, holds in found.items() if holds]

@@ -22,7 +22,7 @@ def _counts(distance: Array) -> tuple[Array, Array]:
     sides = -distance[distance < 0], distance[distance >= 0]
     reach = np.array([np.quantile(side, 1 - _TAILS, method="higher") for side in sides])
     wanted = np.clip(np.sqrt([len(side) for side in sides]), FEWEST_ROWS + 2, _MOST_BINS)
-    width, origin, middle = (reach / wanted).min(), 0.0, 0.5
+    width, origin = (reach / wanted).min(), 0.0
     step = np.diff(values).min()
     places = (values - values[values >= 0][0]) / step
     if step > 1e-3 * width and np.allclose(places, places.round(), rtol=0, atol=1e-3):
@@ -30,7 +30,7 @@ def _counts(distance: Array) -> tuple[Array, Array]:
         reach = reach + np.array([1, -1]) * origin + step / 2 * 1.001
     low, high = np.minimum(reach // width, 4 * _MOST_BINS).astype(int)
     edges = origin + width * np.arange(-low, high + 1)
-    middles = edges[:-1] + middle * width
+    middles = edges[:-1] + width / 2
     return np.where(np.abs(middles) < 1e-6 * width, 0, middles), np.histogram(distance, edges)[0]
 
 

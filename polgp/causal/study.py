@@ -69,6 +69,11 @@ class Study:
         options = replace(self.options, family=family, link=FAMILIES[family].links[0])
         return replace(self, options=options)
 
+    def freedom_spent(self, fitted: Fitted) -> float:
+        """By a fit of the controls. Effects within clusters cost none, as in fixest."""
+        solver = fitted.posterior.mode.solver
+        return solver.freedom - solver.n_flat * bool(self.options.groups)
+
     def fit(self, formula: str, **options: Any) -> Fitted:
         own = replace(self.options, subset=self.rows, missing="drop", **options)
         return fit_formula(formula, self.data, own)

@@ -51,17 +51,8 @@ class Effects:
 
     def to_frame(self) -> pd.DataFrame:
         """One row per effect: its labels, then estimate, error, test, interval and `nobs`."""
-        moments = self.source.by_term
-        low, high = moments.interval(self.alpha)
-        return self.labels.drop(columns="nobs").assign(
-            estimate=moments.estimate,
-            std_error=moments.std_error,
-            statistic=moments.statistic,
-            p_value=moments.p_value,
-            conf_low=low,
-            conf_high=high,
-            nobs=self.labels["nobs"],
-        )
+        numbers = self.source.by_term.statistics(self.alpha).set_axis(self.labels.index)
+        return self.labels.drop(columns="nobs").assign(**numbers, nobs=self.labels["nobs"])
 
     def cov(self) -> pd.DataFrame:
         """The joint covariance of the rows."""

@@ -193,7 +193,7 @@ class Estimand:
             found = self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]
             if self.draw is None or self._is_in_the_sandwich:
                 return found
-            covariance = found.covariance + sampling_covariance(self.shares, self.draw)
+            covariance = found.covariance + sampling_covariance(self._shares, self.draw)
             return Moments(found.estimate, covariance, found.df)
 
     @property
@@ -203,7 +203,7 @@ class Estimand:
         return own_rows and self.averages.fitted.sandwich is not None
 
     @cached_property
-    def shares(self) -> Matrix:
+    def _shares(self) -> Matrix:
         """(rows, effects): each averaged row's part in the error of having drawn them."""
         averages = self.averages
         assert isinstance(averages, Averages) and self.draw is not None
@@ -219,7 +219,7 @@ class Estimand:
         if sandwich is not None:
             influences, drawn = lens.conditional.solver.influence(loadings, cross), None
             if self.draw is not None and self._is_in_the_sandwich:
-                drawn = by_observation(self.shares, self.draw, len(fitted.model.offset))
+                drawn = by_observation(self._shares, self.draw, len(fitted.model.offset))
             covariance, df = sandwich(covariance, influences, drawn)
             if refits_replicates(fitted):
                 deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from polgp import storage
+from polgp.display.arviz import data_tree
 from polgp.effects.effects import Effects
-from polgp.errors import OptionError
 from polgp.fitting import checks
 from polgp.irt import figures, tables, validation
 from polgp.irt.fitting import Scaling
@@ -159,17 +159,13 @@ class IRTResults:
     def to_arviz(self) -> Any:
         """The draws of `theta` as ArviZ's `DataTree`, with each draw's total log likelihood as
         the sample statistic `log_likelihood`. It needs the extra `arviz`."""
-        try:
-            from arviz_base import from_dict
-        except ImportError as error:
-            raise OptionError("to_arviz() needs ArviZ: pip install arviz-base.") from error
         draws, people = self._scaling.draws, self._people.index
         groups = {
             "posterior": {"theta": self._scaling.points.astype(float).reshape(draws.theta.shape)},
             "sample_stats": {"log_likelihood": draws.log_likelihood.copy()},
         }
         coords = {"person": people.to_flat_index().to_numpy()}
-        return from_dict(groups, coords=coords, dims={"theta": ["person"]})
+        return data_tree(groups, coords=coords, dims={"theta": ["person"]})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, with its answers and draws, to one file that `polgp.load` opens."""
