@@ -17,19 +17,31 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from polgp.arrays import Array, Indices, Matrix
+from polgp.budgets import CACHE_CELLS
 from polgp.errors import SizeError
-from polgp.linalg import NotPositiveDefinite, chunks, invert_lower
+from polgp.linalg import (
+    NotPositiveDefinite,
+    chunks,
+    dense,
+    equal_but_for_rounding,
+    invert_lower,
+    linked_sets,
+)
 
-MOST_DENSE_LEVELS = 1_500  # beyond the first grouping's
-_MOST_DENSE_CELLS = 30_000_000  # of first levels by other levels
-_MOST_BAND_CELLS, _WIDE_BAND = 50_000_000, 0.3
+MOST_DENSE_LEVELS = 1_500  # beyond the first grouping's; a dense factor costs their cube
+_MOST_DENSE_CELLS = 30_000_000  # of first levels by other levels: 240 MB of the inverse
+_MOST_BAND_CELLS = 50_000_000  # 400 MB
+_WIDE_BAND = 0.3  # of the levels: a wider band is held as a full matrix
 _REDUNDANT = 1e-11  # of a level's weight: with less left in S, other levels span it
-_TOLERANCE = 1e-10  # of the residual of conjugate gradients
+_TOLERANCE = 1e-10  # of the residual of conjugate gradients, beside the right-hand side
+# Conjugate gradients are skipped where a factor costs no more than the first number of steps, give
+# way to a band after the second, and run to the third only if no band fits in memory.
 _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 15, 100, 20_000
-_MOST_RECALLED, _MODEST = 24, 1e3  # solutions, and their size beside the right-hand side's
+_MOST_RECALLED = 24  # solutions kept as starts; each adds to the cost of every later solve
+_MODEST = 1e3  # the most that a kept solution's size may be of its right-hand side's
 _PAIR_COST = 50  # of an entry of S, in sparse multiplications
 _DENSE_SPEEDUP = 30  # of a dense multiplication over a sparse one
 
@@ -63,15 +75,8 @@ class Indicators:
     @cached_property
     def connected_sets(self) -> dict[tuple[int, int], tuple[Indices, Indices]]:
         """For each pair of groupings, the set that each of their levels lies in."""
-        found = {}
-        for i, j in combinations(range(len(self.codes)), 2):
-            links, count = self.table(i, j, np.ones(len(self.codes[i]))), self.counts[i]
-            pointers = np.pad(links.indptr, (0, self.counts[j]), "edge")
-            shape = (count + self.counts[j],) * 2
-            graph = sparse.csr_array((links.data, links.indices + count, pointers), shape)
-            labels = connected_components(graph, directed=False)[1]
-            found[i, j] = labels[:count], labels[count:]
-        return found
+        ones, pairs = np.ones(len(self.codes[0])), combinations(range(len(self.codes)), 2)
+        return {(i, j): linked_sets(self.table(i, j, ones)) for i, j in pairs}
 
     @cached_property
     def redundant(self) -> int:
@@ -87,7 +92,7 @@ class Indicators:
         """ZᵀWZ, as a multiple of one that is formed again only when W changes its shape."""
         common = float(weights.max())
         shape = weights / common
-        if self._last is None or np.abs(shape / self._last.weights - 1).max() > 1e-13:
+        if self._last is None or not equal_but_for_rounding(shape, self._last.weights):
             self._last = Normal(self, shape)
         return self._last, common
 
@@ -155,9 +160,7 @@ class Normal:
         root = np.zeros((len(self._totals),) * 2)
         if not np.isfinite(self._diagonal).any():
             return root, 0.0, 0
-        S = self._schur()
-        S = S.toarray() if sparse.issparse(S) else S
-        factor, order, rank, _ = lapack.dpstrf(S, tol=_REDUNDANT, lower=1)
+        factor, order, rank, _ = lapack.dpstrf(dense(self._schur()), tol=_REDUNDANT, lower=1)
         kept = order[:rank] - 1
         factor = np.tril(factor[:rank, :rank]) * np.sqrt(self._totals[kept, None])
         root[kept, :rank] = invert_lower(factor).T
@@ -178,7 +181,7 @@ class Normal:
         if rest.size:
             rest[:] = self._solve_rest(*self._reduced(first, rest))
             for part in chunks(*first.shape):
-                first[part] -= (self._C if first.size < 2**18 else self._C[part]) @ rest
+                first[part] -= (self._C if first.size < CACHE_CELLS else self._C[part]) @ rest
         first /= self._D
         return right
 

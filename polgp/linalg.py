@@ -1,11 +1,14 @@
-"""Small dense factorisations, and the chunks that keep large products in cache."""
+"""Small factorisations, the chunks that keep large products in cache, and rows by their codes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Indices, Matrix
 from polgp.budgets import CACHE_CELLS
 
 
@@ -19,6 +22,21 @@ def cholesky(matrix: Array) -> Array:
     if failed or not np.isfinite(factor.diagonal()).all():
         raise NotPositiveDefinite
     return factor
+
+
+def batch_cholesky(matrices: Array) -> Array:
+    try:
+        return np.asarray(np.linalg.cholesky(matrices), dtype=float)
+    except np.linalg.LinAlgError as error:
+        raise NotPositiveDefinite from error
+
+
+def cholesky_inverse(factor: Array, out: Array | None = None) -> Array:
+    """The inverse of the matrix that `cholesky` factored."""
+    lower = lapack.dpotri(factor, lower=1)[0]
+    inverse = np.add(lower, lower.T, out=out, order="C")
+    inverse[np.diag_indices_from(inverse)] /= 2
+    return inverse
 
 
 def invert_lower(factor: Array) -> Array:
@@ -39,6 +57,20 @@ def chunks(n_rows: int, width: int) -> Iterator[slice]:
         yield slice(start, min(start + step, n_rows))
 
 
+def spans(sizes: Iterable[int]) -> list[slice]:
+    """Of parts with these sizes, laid end to end."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def equal_but_for_rounding(a: Array, b: Array) -> bool:
+    """For positive weights, whose sums can then be used again."""
+    return not np.abs(a / b - 1).max() > 1e-13
+
+
 def scale_rows(scale: Array, matrix: Array) -> Array:
     return scale * matrix if matrix.ndim == 1 else scale[:, None] * matrix
 
@@ -51,6 +83,21 @@ def members(codes: Array | Indices) -> list[Indices]:
     """The positions of each distinct code, in the codes' sorted order."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def by_size(groups: Sequence[Indices]) -> Iterator[tuple[Indices, Indices]]:
+    """Groups of one size together, for batched algebra: their numbers, and (groups, size)."""
+    for alike in members(np.array([len(group) for group in groups])):
+        yield alike, np.array([groups[index] for index in alike])
+
+
+def linked_sets(links: Matrix) -> tuple[Indices, Indices]:
+    """The connected set of each row and of each column, where a CSR matrix's entries join them."""
+    rows, columns = links.shape
+    pointers = np.pad(links.indptr, (0, columns), "edge")
+    graph = sparse.csr_array((links.data, links.indices + rows, pointers), (rows + columns,) * 2)
+    labels = connected_components(graph, directed=False)[1]
+    return labels[:rows], labels[rows:]
 
 
 def is_nested(inner: Array | Indices, outer: Indices) -> bool:

@@ -4,14 +4,14 @@ from os import PathLike
 from typing import Any
 
 from polgp import storage
-from polgp.causal import ate, did, iv, rd
+from polgp.causal import ate, did_result, iv, rd_result
 from polgp.fitting import Fitted
 from polgp.irt.fitting import Scaling
 from polgp.irt.records import RECORDS as SCALE_RECORDS
 from polgp.irt.results import IRTResults
 from polgp.results import GPResults
 
-_ALL = (*ate.RECORDS, *rd.RECORDS, *did.RECORDS, *iv.RECORDS, *SCALE_RECORDS)
+_ALL = (*ate.RECORDS, *rd_result.RECORDS, *did_result.RECORDS, *iv.RECORDS, *SCALE_RECORDS)
 RECORDS = list({record.name: record for record in _ALL}.values())
 
 

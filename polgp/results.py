@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from polgp import storage, validation
-from polgp.display import citation, curves, figures, summary
+from polgp.display import curves, figures, summary
 from polgp.display.arviz import data_tree
+from polgp.display.methods import methods_paragraph
 from polgp.effects import components, margins, predictions, random_effects, rowwise
 from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
@@ -58,9 +59,12 @@ class GPResults:
         """What was fitted, the average marginal effects, the trend and the hyperparameters."""
         return summary.summarise(self._fitted, self._trend, alpha)
 
-    def methods(self) -> str:
-        """A paragraph that says what was fitted, with its references, to edit into a paper."""
-        return citation.methods_paragraph(self._fitted)
+    def methods(self, *, latex: bool = False) -> str:
+        """A paragraph that says what was fitted, with its references, to edit into a paper.
+
+        It describes `ame()` at its defaults. `latex=True` escapes it for a .tex file.
+        """
+        return methods_paragraph(self._fitted, checks.flag("latex", latex))
 
     # Effects
 
@@ -76,6 +80,7 @@ class GPResults:
         weights: str | bool | None = None,
         newdata: Any = None,
         target: str = "auto",
+        outcome: Any = None,
         time: Any = None,
         horizon: float | None = None,
         alpha: float = 0.05,
@@ -83,7 +88,8 @@ class GPResults:
         """Average marginal effects: slopes of continuous variables, differences for the others.
 
         Args:
-            variables: Columns of the data. By default all predictors, but no grouping variable.
+            variables: Columns of the data. By default all predictors, but no grouping variable;
+                on the scale of a part of the model, those of its own formula.
             by: Columns, in the formula or not. Each subgroup is averaged over its own rows.
             at: Values to set for everybody first, such as `{"age": [30, 60]}`.
             scale: `"response"` or `"link"`. With `zero=` also `"count"` or `"zero"`, and with
@@ -91,12 +97,13 @@ class GPResults:
             contrast: Compare levels with the `"reference"`, or `"pairwise"`.
             values: First differences in place of slopes: `{"age": (20, 60)}`, `{"age": "iqr"}`
                 or `{"age": "sd"}` (one standard deviation, centred on the mean).
-            weights: A column to weight the averages by. By default the fit's own weights,
-                and for `cbind` outcomes the trials; `False` for none.
+            weights: A column to weight the averages by. By default the fit's sampling or
+                frequency weights, and for `cbind` outcomes the trials; `False` for none.
             newdata: Rows to average over in place of the fitted ones.
             target: The errors are for the average over these rows (`"sample"`), or also allow for
                 having drawn them from a `"population"`. `"auto"` is the population given sampling
                 weights or a survey's design, but the sample under `newdata`.
+            outcome: For an ordinal or multinomial fit: one category to show, or a list.
             time: For durations: effects on the chance of lasting past this time, or these times.
             horizon: For durations without `time`: effects on the mean duration up to here. By
                 default it is the 90th percentile of the observed times.
@@ -114,6 +121,7 @@ class GPResults:
                 weights=weights,
                 newdata=newdata,
                 target=target,
+                outcome=outcome,
                 alpha=alpha,
             )
         )
@@ -127,6 +135,7 @@ class GPResults:
         weights: str | bool | None = None,
         newdata: Any = None,
         target: str = "auto",
+        outcome: Any = None,
         time: Any = None,
         horizon: float | None = None,
         alpha: float = 0.05,
@@ -145,6 +154,7 @@ class GPResults:
                 weights=weights,
                 newdata=newdata,
                 target=target,
+                outcome=outcome,
                 alpha=alpha,
             )
         )
@@ -160,7 +170,10 @@ class GPResults:
         horizon: float | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """Each row's effect and posterior interval, stacked by term under the data's index."""
+        """Each row's effect and posterior interval, stacked by term under the data's index.
+
+        The arguments are those of `ame`. Levels are compared with the reference.
+        """
         fitted = asking(self._fitted, time, horizon)
         return _warned(*rowwise.row_effects(fitted, variables, newdata, scale, values, alpha))
 
@@ -176,7 +189,8 @@ class GPResults:
     ) -> pd.Series | pd.DataFrame:
         """The posterior mean, or NaN where a row is incomplete. Categories get a column each.
 
-        For durations, `time` and `horizon` are as in `ame`. Several times get a column each.
+        `scale`, `time` and `horizon` are as in `ame`. Several times get a column each. Under
+        absorbed effects, a row whose level has no estimate is NaN too.
         """
         return self.get_prediction(newdata, scale, time=time, horizon=horizon).predicted_mean
 
@@ -188,7 +202,10 @@ class GPResults:
         time: Any = None,
         horizon: float | None = None,
     ) -> predictions.Prediction:
-        """Predictions whose `summary_frame()` has standard errors and intervals."""
+        """Predictions whose `summary_frame()` has standard errors and intervals.
+
+        The arguments are those of `predict`.
+        """
         return prediction_of(asking(self._fitted, time, horizon), newdata, scale)
 
     def sample(
@@ -208,7 +225,7 @@ class GPResults:
 
         Terms are centred on the data, and their levels go to `Intercept`. Curves by group sum to
         zero where a shared curve has the same inputs. Bands come from 1,000 posterior draws.
-        It takes up to 20,000 rows.
+        It takes up to 20,000 rows, and a fit with one latent function.
 
         `split=True` takes an ANOVA kernel apart: each variable's main effect, the largest
         interactions (such as `x:z`), and the rest as `other interactions`.
@@ -218,7 +235,7 @@ class GPResults:
     def relevance(self, *, seed: int = 0, split: bool = False) -> pd.Series:
         """The shares of the outcome's variance, summing to 1: each term, any offset, and noise.
 
-        `split` is as in `components`.
+        `split` is as in `components`. It is refused for durations and several latent functions.
         """
         return components.relevance(self._fitted, seed, split)
 
@@ -233,6 +250,9 @@ class GPResults:
 
     def loo(self, refit: bool = False) -> validation.CrossValidation:
         """Leave-one-out cross-validation without refitting, at the fitted hyperparameters.
+
+        Under integration and MCMC those are reweighted for each row. Under frequency weights one
+        copy of a row leaves, and for durations a whole subject.
 
         Args:
             refit: Find the posterior again without each row that is flagged as doubtful.
@@ -255,8 +275,9 @@ class GPResults:
         """Cross-validation by random folds, by group, or forward in time.
 
         Args:
-            k: The number of folds; 10 if nothing else is given. They are stratified for binary
-                and ordinal outcomes. With `groups`, whole groups are dealt into k folds.
+            k: The number of folds; 10 if nothing else is given. They are stratified by a
+                categorical outcome, or a duration's events. With `groups`, whole groups are dealt
+                into k folds.
             groups: A column whose groups are left out one at a time.
             time: A column of periods. Each is predicted from earlier periods alone.
             horizon: How many periods ahead to predict.
@@ -288,6 +309,7 @@ class GPResults:
         prior: bool = False,
         *,
         scale: str = "response",
+        outcome: Any = None,
         time: Any = None,
         horizon: float | None = None,
         alpha: float = 0.05,
@@ -299,10 +321,11 @@ class GPResults:
         The average is over a systematic sample of about 200 rows; `margins` uses them all.
         `prior=True` draws the prediction at the prior mean, the prior's band and five paths.
         For durations, name the duration as the variable to draw survival curves.
+        `outcome` picks categories, as in `ame`.
         """
         prior, seed = checks.flag("prior", prior), checks.whole("seed", seed, 0)
         fitted = asking(self._fitted, time, horizon)
-        return curves.prediction_curve(fitted, variable, by, prior, scale, alpha, seed, ax)
+        return curves.prediction_curve(fitted, variable, by, prior, scale, outcome, alpha, seed, ax)
 
     def plot_slopes(
         self,
@@ -311,6 +334,7 @@ class GPResults:
         by: Names = None,
         *,
         scale: str = "response",
+        outcome: Any = None,
         time: Any = None,
         horizon: float | None = None,
         alpha: float = 0.05,
@@ -320,12 +344,13 @@ class GPResults:
 
         A moderator that is not in the formula is cut into subgroups instead: its levels, or
         eight ranges if it is continuous. A histogram along the foot shows where the rows lie.
+        `outcome` picks categories, as in `ame`.
         """
         if not isinstance(over, str | None):
             raise OptionError(f"over must be the name of one column, not {type(over).__name__}.")
         over = variable if over is None else over
         fitted = asking(self._fitted, time, horizon)
-        return curves.slope_curve(fitted, variable, over, by, scale, alpha, ax)
+        return curves.slope_curve(fitted, variable, over, by, scale, outcome, alpha, ax)
 
     def plot_surface(
         self, x: str, y: str, *, scale: str = "response", ax: Axes | None = None
@@ -342,7 +367,10 @@ class GPResults:
         return figures.group_effects(self._fitted, alpha)
 
     def plot_diagnostics(self) -> Figure:
-        """Leave-one-out residuals, beside LOO-PIT or, for binary outcomes, a calibration curve."""
+        """Leave-one-out residuals, beside LOO-PIT or, for binary outcomes, a calibration curve.
+
+        Categories of a multinomial outcome count as binary. Durations get martingale residuals.
+        """
         return validation.plot_diagnostics(self._fitted)
 
     def plot_trace(self) -> Figure:
@@ -366,6 +394,12 @@ class GPResults:
     def _trend(self) -> Effects | None:
         return margins.coefficients(self._fitted) if self._fitted.design.coefficients else None
 
+    def coefficients(self) -> Effects:
+        """`params` with their errors and intervals, to print, `pool`, or set in a `table`."""
+        if self._trend is None:
+            raise OptionError("This model has no trend, so no coefficients. Use ame().")
+        return self._trend
+
     def _of_trend(self, name: str) -> pd.Series:
         return pd.Series(dtype=float) if self._trend is None else getattr(self._trend, name)
 
@@ -381,10 +415,12 @@ class GPResults:
 
     @property
     def tvalues(self) -> pd.Series:
+        """`params` over `bse`."""
         return self._of_trend("tvalues")
 
     @property
     def pvalues(self) -> pd.Series:
+        """Two-sided, for each of `params` being zero."""
         return self._of_trend("pvalues")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -409,6 +445,7 @@ class GPResults:
 
     @property
     def converged(self) -> bool:
+        """False if the fit gave a `ConvergenceWarning`."""
         return bool(self._fitted.posterior.converged)
 
     @property

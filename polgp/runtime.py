@@ -8,8 +8,8 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-_SECONDS_BEFORE_A_BAR = 3.0
-_ROWS_WORTH_THREADS = 5_000
+_SECONDS_BEFORE_A_BAR = 3.0  # a quick fit then prints nothing
+_ROWS_WORTH_THREADS = 5_000  # with fewer, products are too small to repay waking threads
 
 
 def progress_bar(

@@ -1,11 +1,20 @@
 import os
 
+from hypothesis import settings
+from hypothesis.internal.conjecture import providers
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever local modules are imported, and has no setting
+# against it. The examples would then depend on which tests ran before, and on unrelated edits.
+providers._get_local_constants = lambda: providers._local_constants
+
 
 def pytest_addoption(parser):
     parser.addoption(
         "--full-grid",
         action="store_true",
-        help="run every cell of tests/test_grid.py, not only each pair of choices",
+        help="in tests/test_grid.py, run each triple of choices and all cells of the plain formula",
     )
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import cProfile
 import dataclasses
 import datetime as dt
@@ -285,7 +286,10 @@ def awkward_columns(n=60):
     def some(values, dtype):
         return pd.Series([values[code] for code in codes], dtype=dtype)
 
-    return {
+    in_tokyo = {}
+    with contextlib.suppress(AttributeError):  # pandas 2.2 cannot make this with dateutil 4
+        in_tokyo["dateutil"] = days[codes].tz_localize("dateutil/Asia/Tokyo")
+    return in_tokyo | {
         "ordered": pd.Categorical.from_codes(codes, ["lo", "mid", "hi", "unused"], ordered=True),
         "numbered": pd.Categorical.from_codes(codes - 1, [5, 2]),
         "cut": pd.cut(np.arange(n), 3),
@@ -307,7 +311,6 @@ def awkward_columns(n=60):
         "zoned": days[codes * 20].tz_localize("Europe/London"),
         "utc": days[codes].tz_localize("UTC"),
         "offset": days[codes].tz_localize(dt.timezone(dt.timedelta(hours=5.5))),
-        "dateutil": days[codes].tz_localize("dateutil/Asia/Tokyo"),
         "durations": pd.to_timedelta(codes, unit="D"),
         "quarters": days[codes * 25].to_period("Q"),
         "sparse": pd.arrays.SparseArray(codes),

@@ -15,7 +15,7 @@ from polgp import storage
 from polgp.arrays import Array, Indices
 from polgp.causal.overlap import balance_table, numeric_controls, overlap_doubts
 from polgp.causal.propensity import fit_propensity
-from polgp.causal.result import DesignEffects, result_records
+from polgp.causal.result import DesignEffects, fitted_by, result_records
 from polgp.causal.study import (
     LEAST_FREE,
     SHARED_OPTIONS,
@@ -47,7 +47,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FAMILIES = ("gaussian", "binomial", "poisson", "fractional")
-_MOST_SUBGROUPS = 50
+_MOST_SUBGROUPS = 50  # each holds a few dense columns over all the rows
+_TINY = 1e-12  # keeps a chance or a weight off 0, since both are divided by
 _FEWEST_IN_AN_ARM = 3  # fewer leave no residuals to measure an error by
 _ESTIMANDS = {  # the title, and for whom
     "ate": ("Average treatment effect", "everybody"),
@@ -110,8 +111,9 @@ def ate(
             could have had either treatment (`"overlap"`).
         by: Columns of subgroups, which each get a row. They join the controls.
         alpha: 0.05 gives 95% intervals.
-        **options: `gp`'s `family`, `link`, `kernel`, `groups`, `weights`, `subset`, `missing`,
-            `panel`, `seed`, `progress` and a survey's design.
+        **options: `gp`'s `link`, `kernel`, `groups`, `weights`, `subset`, `missing`, `panel`,
+            `seed`, `progress` and a survey's design; and its `family`, of `"gaussian"`,
+            `"binomial"`, `"poisson"` and `"fractional"`.
     """
     title, whom = _ESTIMANDS[checks.choice("estimand", estimand, _ESTIMANDS)]
     alpha, by, data = checks.significance(alpha), checks.names("by", by), as_frame(data)
@@ -164,6 +166,10 @@ def ate(
         alpha,
         notes,
         by_columns,
+        predictors=design.kinds(design.variables),
+        estimator="The estimator was doubly robust (Robins et al. 1994). The outcome and the "
+        f"propensity each had {fitted_by(study.options.kernel)}, and leave-one-out residuals took "
+        "the place of sample splitting.",
         rows=pd.DataFrame(columns, study.used.index),
         balanced=balance_table(
             numeric_controls(outcome.design, treatment), treated, study.weights, weights, estimand
@@ -207,11 +213,11 @@ def _weights(
     estimand: str, treated: Array, propensity: Array, rows: Population
 ) -> tuple[Array, Array]:
     """Each row's weight in the average, and the weight that carries its arm over to it."""
-    own_arm = np.where(treated == 1, propensity, 1 - propensity).clip(1e-12)
+    own_arm = np.where(treated == 1, propensity, 1 - propensity).clip(_TINY)
     # For the overlap, (d − p)² has mean p(1 − p), and unlike it is not moved by small errors in p.
     target = {"ate": np.ones(len(treated)), "att": treated, "overlap": (1 - own_arm) ** 2}[estimand]
     tilt = {"ate": 1, "att": propensity, "overlap": propensity * (1 - propensity)}[estimand]
-    ratios, cell = tilt / own_arm + 1e-12, _cells(rows, treated)
+    ratios, cell = tilt / own_arm + _TINY, _cells(rows, treated)
     # Ionides's (2008) bound, √n times the mean. The outcome's GP carries the rest.
     means = np.bincount(cell, rows.overall * ratios) / np.bincount(cell, rows.overall)
     ratios = np.minimum(ratios, (means * np.sqrt(np.bincount(cell)))[cell])

@@ -13,20 +13,22 @@ from scipy.special import stdtrit
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.causal.imputation import Imputation, PanelStudy
-from polgp.causal.scales import unit_scales
 from polgp.effects.estimand import Estimand, Moments
 from polgp.effects.linear import LinearSums
+from polgp.linalg import dense
 from polgp.posterior.clusters import summing
-from polgp.solvers.blocks import dense
 
 _MODELS_WORTH = 10  # degrees of freedom: a sandwich with as many gets half the weight
+# The untreated clusters add to the treated's degrees of freedom, but only up to this multiple.
+_MOST_DF_PER_TREATED = 4
+_LEAST_LEFT = 0.05  # of an event time's weight without one cluster, whose root is divided by
 
 
 def row_forecasts(
     study: PanelStudy, model: Imputation, rows: Mask, alpha: float
 ) -> dict[str, Array]:
     """Each row's untreated outcome, noise included."""
-    mixture, scales = model.fitted.posterior.marginals(model.rows(rows)), unit_scales(model)
+    mixture, scales = model.fitted.posterior.marginals(model.rows(rows)), model.scales
     unit = study.timing.unit[rows]
     variance = mixture.variance + model.fitted.hyperparameters["sigma_y"] ** 2
     estimate, error = (
@@ -52,7 +54,7 @@ def mean_gaps(
     observed = averages @ model.y[target]
     if timing.is_series:
         mean, covariance, *_ = forecast.joint
-        return Moments(observed - mean, covariance + noise, unit_scales(model).df.repeat(count))
+        return Moments(observed - mean, covariance + noise, model.scales.df.repeat(count))
 
     component, influence = forecast.linearised()
     mode = fitted.posterior.mode
@@ -72,7 +74,7 @@ def mean_gaps(
 
 
 def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Array, Array]:
-    scales = unit_scales(model)
+    scales = model.scales
     parts = summing(model.timing.unit) @ weights**2
     parts *= scales.ratio[:, None] / parts.sum(axis=0)
     ratio = parts.sum(axis=0)
@@ -100,7 +102,9 @@ def _sandwich(
     treated = 1 / (shares**2).sum(axis=0) - 1
     spread = summing(clusters) @ weights**2
     everyone = spread.sum(axis=0) ** 2 / (spread**2).sum(axis=0) - 1
-    df = np.where(treated > 1e-9, np.maximum(np.minimum(everyone, 4 * treated), 1), 0)
+    df = np.where(
+        treated > 1e-9, np.maximum(np.minimum(everyone, _MOST_DF_PER_TREATED * treated), 1), 0
+    )
     return sums.T @ sums + imbalance.T @ imbalance, df
 
 
@@ -116,4 +120,5 @@ def _leaving_out(
         cell = np.unique(event * (clusters.max() + 1) + clusters, return_inverse=True)[1]
     totals = np.bincount(event, weights)[event]
     share = np.bincount(cell, weights)[cell] / totals
-    return np.bincount(event, weights * values)[event] / totals, np.maximum(1 - share, 0.05) ** -0.5
+    means = np.bincount(event, weights * values)[event] / totals
+    return means, np.maximum(1 - share, _LEAST_LEFT) ** -0.5

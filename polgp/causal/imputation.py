@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.linalg import eig
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.causal.scales import PanelErrors, Scales, unit_scales
 from polgp.causal.study import Study
 from polgp.causal.timing import Timing
 from polgp.design import Design
@@ -19,9 +20,10 @@ from polgp.design.panel import Panel
 from polgp.design.wording import count_rows, quoted
 from polgp.errors import DataError
 from polgp.fitting import Fitted
-from polgp.fitting.assemble import value_rows
+from polgp.fitting.functionals import value_rows
 from polgp.fitting.narrowing import with_narrower_trend
 from polgp.fitting.sample import cluster_codes
+from polgp.fitting.terms import term_prefix
 from polgp.indicators import Indicators
 from polgp.terms.basis import Rows
 
@@ -30,8 +32,10 @@ _FLAT = 100.0  # the prior sd of a unit's level, in those of the outcome within 
 _MEMORY = 0.3, 1.75
 _MANY_VALUES = 10  # a control with more gets a curve
 _FEWEST_FOR_A_DRIFT = 3  # periods before treatment
-_FEWEST_RESIDUALS = 3
-_FEWEST_DONORS, _MOST_FACTORS = 8, 5
+_FEWEST_RESIDUALS = 3  # degrees of freedom; with fewer, t has no finite variance
+_FEWEST_DONORS = 8  # never-treated units, among which a shared shock can be told from one's own
+_MOST_FACTORS, _PERIODS_PER_FACTOR = 5, 4  # each takes a loading from every unit's own few rows
+_LEAST_RELIABILITY = 1e-3  # keeps the drift's prior sd off 0, since it is divided by
 _BEYOND_CHANCE = 1.3  # times the largest eigenvalue that independent units would give
 
 
@@ -63,9 +67,7 @@ class Imputation:
     frame: pd.DataFrame  # the fit's variables
     y: Array  # less a level for each unit and period, so that the priors have the right scale
     unit_column: str | None
-    drifts: (
-        Array  # (rows, k): ways in which the treated as a group may part from the others, ± 1 sd
-    )
+    drifts: Array  # (rows, k): how the treated as a group may part from the others, ± 1 sd
     n_factors: int = 0
 
     def rows(self, which: Mask, new_unit: bool = False) -> Rows:
@@ -87,6 +89,11 @@ class Imputation:
         found = np.zeros(len(self.y))
         found[self.source] = self.fitted.posterior.mode.scores
         return found
+
+    @cached_property
+    def scales(self) -> Scales:
+        left = self.residuals(self.source), self.scores
+        return unit_scales(PanelErrors(self.fitted, self.timing, self.source, self.target, *left))
 
 
 def _means(values: Any, codes: Indices, among: Mask) -> Array:
@@ -152,21 +159,27 @@ class _Fitter:
         self.is_plain = base.options.kernel == "none"
         self.kernel = "exponential" if base.options.kernel == "auto" else base.options.kernel
         self.clock = (time - time[source].mean()) / time.std()
+        self.curves = [] if self.is_plain else [f"gp({label})" for label in study.curves]
+
+    def _prefix(self, term: str, beside: Sequence[str] = ()) -> str:
+        """Of the hyperparameters of a term, which joins the controls' own and those `beside` it."""
+        of_controls = len(self.study.base.parsed_controls.random) + len(self.curves)
+        return term_prefix(term, 1 + len(beside) + of_controls)
 
     def _fit(
         self, columns: Mapping[str, Any], terms: Sequence[str], shift: Array, **options: Any
     ) -> Imputation:
         study, outcome, y = self.study, self.study.base.unused_name("outcome"), self.study.y - shift
-        curves = [f"gp({label})" for label in study.curves if not self.is_plain]
         own = study.base.adding({**columns, outcome: y, self.time: self.clock})
         fitted = _among_the_untreated(
             own.only(self.source),
-            f"{outcome} ~ {' + '.join([own.controls, *curves, *terms])}",
+            f"{outcome} ~ {' + '.join([own.controls, *self.curves, *terms])}",
             kernel="none" if self.is_plain else "auto",
             cov_type="posterior",
             weights=None,  # they are for the averages, and clusters are for the errors
             groups=(),
-            rival_starts=bool(curves),  # the errors' GP has no fine structure to find
+            rival_starts=bool(self.curves),  # the errors' GP has no fine structure to find
+            may_interpolate=True,  # as each unit's own GP rightly does where its series is smooth
             **options,
         )
         frame, unit = own.used[list(fitted.design.variables)], self.unit if columns else None
@@ -182,12 +195,8 @@ class _Fitter:
         term = f"gp({self.time}, kernel={self.kernel!r})"
         from scipy.stats import lognorm  # slow to import
 
-        key = f"{term}." * bool(
-            self.study.curves
-            or "gp(" in self.study.base.controls
-            or "|" in self.study.base.controls
-        )
-        priors = {f"{key}lengthscale[{self.time}]": lognorm(_MEMORY[1], scale=_MEMORY[0])}
+        key = f"{self._prefix(term)}lengthscale[{self.time}]"
+        priors = {key: lognorm(_MEMORY[1], scale=_MEMORY[0])}
         return self._fit({}, [term], shift, method="integrate", approx="exact", priors=priors)
 
     def two_way(self, columns: Mapping[str, Array], terms: Sequence[str]) -> Imputation:
@@ -196,12 +205,11 @@ class _Fitter:
         shift = _means(y, timing.unit, self.source)
         shift = shift + _means(y - shift, timing.period, self.source)
         level, spread = f"(1 | {self.unit})", (y - shift)[self.source].std()
-        alone = self.is_plain and "|" not in self.study.base.controls
         return self._fit(
             {self.unit: timing.unit, period: timing.period, **columns},
             [f"C({period})", level, *terms],
             shift,
-            hyperparameters={"sigma_f" if alone else f"{level}.sigma_f": _FLAT * spread},
+            hyperparameters={f"{self._prefix(level, terms)}sigma_f": _FLAT * spread},
         )
 
     def with_loadings(self, paths: Sequence[Array]) -> Imputation:
@@ -215,14 +223,13 @@ class _Fitter:
         seen = np.bincount(unit, self.source)[np.unique(unit[self.target])]
         shared = shared if len(seen) > 1 and seen.max() >= _FEWEST_FOR_A_DRIFT else {}
         terms = [f"gp({self.time}, by={self.unit}, kernel={self.kernel!r})", *map(quoted, shared)]
-        found = self.two_way(own | shared, [*terms, f"(0 + {' + '.join(own)} || {self.unit})"])
+        loadings = f"(0 + {' + '.join(own)} || {self.unit})"
+        found = self.two_way(own | shared, [*terms, loadings])
         found = replace(found, n_factors=len(paths) - 1)
         if not shared:
             return found
-        learned = {key.rpartition(".")[2]: sd for key, sd in found.fitted.hyperparameters.items()}
-        sds = [
-            (sd := learned[f"sd[{n}]"]) * _reliability(found, p, sd) ** 2 for n, p in own.items()
-        ]
+        learned = {name: found.fitted.hyperparameters[f"{loadings}.sd[{name}]"] for name in own}
+        sds = [sd * _reliability(found, own[name], sd) ** 2 for name, sd in learned.items()]
         fitted = with_narrower_trend(found.fitted, dict(zip(shared, sds, strict=True)))
         return replace(found, fitted=fitted, drifts=np.column_stack([*shared.values()]) * sds)
 
@@ -231,7 +238,7 @@ def _reliability(model: Imputation, path: Array, sd: float) -> float:
     """How much of the spread of the units' own loadings the data reveal, from 0 to 1. Where it is
     little, that spread is itself a guess, and no ground for doubting parallel trends."""
     pulls = np.bincount(model.timing.unit, path * model.scores)
-    return float(np.clip(sd**2 * np.mean(pulls**2), 1e-3, 1))
+    return float(np.clip(sd**2 * np.mean(pulls**2), _LEAST_RELIABILITY, 1))
 
 
 def _shared_shocks(model: Imputation) -> list[Array]:
@@ -256,7 +263,7 @@ def _shared_shocks(model: Imputation) -> list[Array]:
     sizes = np.maximum((residuals * scores).sum(axis=0), 1e-12)
     values, vectors = eig(residuals / sizes @ scores.T)
     edge = (1 + np.sqrt((len(units) - 1) / (len(periods) - 1))) ** 2
-    order = np.argsort(-values.real)[: min(_MOST_FACTORS, len(periods) // 4)]
+    order = np.argsort(-values.real)[: min(_MOST_FACTORS, len(periods) // _PERIODS_PER_FACTOR)]
     strong = order[values.real[order] > _BEYOND_CHANCE * edge]
     place = np.searchsorted(periods, timing.period).clip(max=len(periods) - 1)
     return [path[place] / path.std() for path in vectors.real[:, strong].T]

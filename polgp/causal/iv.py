@@ -14,7 +14,7 @@ from polgp import storage
 from polgp.arrays import Array
 from polgp.causal.bins import binned
 from polgp.causal.reduced_form import ReducedForm, instrument_doubts
-from polgp.causal.result import DesignEffects, one_label, outcome_label, result_records
+from polgp.causal.result import DesignEffects, fitted_by, one_label, outcome_label, result_records
 from polgp.causal.study import (
     LEAST_FREE,
     SHARED_OPTIONS,
@@ -26,6 +26,7 @@ from polgp.causal.study import (
     warned,
 )
 from polgp.causal.treatment import any_treatment
+from polgp.design import as_frame
 from polgp.design.columns import as_levels, check_text
 from polgp.design.variables import learn_variable
 from polgp.design.wording import listing, quoted
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 
 _MOST_INSTRUMENTS = 50  # each takes a fit
 _LEAST_SHARE_LEFT = 1e-3  # of a column's variance, after the controls
+_BINS = 20  # in the plot
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -127,7 +129,7 @@ def iv(
         raise OptionError("instrument must name at least one column.")
     roles = [("treatment", treatment), *(("instrument", name) for name in given)]
     accepted = ("family", "panel", *SHARED_OPTIONS, *SURVEY_OPTIONS)
-    study, design, notes = read_study("iv", formula, data, roles, options, accepted)
+    study, design, notes = read_study("iv", formula, as_frame(data), roles, options, accepted)
     assert design.response is not None
     dose, contrast = any_treatment(study.used[treatment], "iv")
     instruments, outcome = _instruments(study, given), outcome_label(design)
@@ -168,8 +170,12 @@ def iv(
         alpha,
         notes,
         absorbed=design.absorbed_labels,
+        predictors=design.kinds(design.variables),
+        estimator="The outcome, the treatment and each instrument were fitted on the controls by "
+        f"{fitted_by(study.options.kernel)}, and two-stage least squares was run on the residuals "
+        "(Chernozhukov et al. 2018).",
         reduced_form=form,
-        bins=binned(centred[0], centred[1], study.weights, 20),
+        bins=binned(centred[0], centred[1], study.weights, _BINS),
     )
 
 

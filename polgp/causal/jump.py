@@ -21,8 +21,9 @@ from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
 from polgp.hyper.widening import Adaptation
 
-FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side
+FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend
 _REACH = 5.0  # times a side's median distance from the cutoff
+_NEAR_ROWS, _NEAR_VALUES = 50, 10  # that are always in reach, even if most rows are heaped nearer
 # At an edge, a bend too faint to see still biases the estimate. So the widening is the same
 # whatever the evidence: 15 times the learned variances, and for errors about twice that.
 _AT_AN_EDGE = Adaptation((0.5, 0.5), 1.0, (2.2, 2.2))
@@ -52,10 +53,8 @@ class Side(NamedTuple):
         """Each row's part in the error at the cutoff."""
         found = np.zeros(len(self.rows))
         if self.fitted is not None:
-            mode, influence = (
-                self.fitted.posterior.mode,
-                self._estimand(np.zeros(1)).linearised()[1],
-            )
+            mode = self.fitted.posterior.mode
+            influence = self._estimand(np.zeros(1)).linearised()[1]
             found[self.rows] = influence[mode.model.row_of, 0] * mode.scores
         return found
 
@@ -106,9 +105,7 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
 def _near(distance: Array, side: Mask) -> Mask:
     """A side without its far tail, which says nothing of the cutoff but would set the scale."""
     size = np.abs(distance)
-    enough = max(
-        np.sort(size[side])[: 5 * FEWEST_ROWS][-1], np.unique(size[side])[:FEWEST_ROWS][-1]
-    )
+    enough = max(np.sort(size[side])[:_NEAR_ROWS][-1], np.unique(size[side])[:_NEAR_VALUES][-1])
     return side & (size <= max(_REACH * np.median(size[side]), enough * _REACH / 2))
 
 

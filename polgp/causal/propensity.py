@@ -8,14 +8,14 @@ from polgp.causal.study import Study
 from polgp.design.wording import quoted
 from polgp.effects.population import numbers
 from polgp.fitting import Fitted
-from polgp.fitting.assemble import value_rows
 from polgp.fitting.fitted import OVERDISPERSION
+from polgp.fitting.functionals import value_rows
 from polgp.fitting.sample import cluster_codes
 from polgp.linalg import is_nested
 
-_MANY_ROWS = 5_000
+_MANY_ROWS = 5_000  # past this, thinning trades a little precision for time
 _LEAST_KEPT = 1_000  # rows spread evenly, in case the linear score misses a region
-_LEAST_OF_A_VALUE = 15  # rows expected to be kept
+_LEAST_OF_A_VALUE = 15  # rows expected to be kept; a rarer value keeps all of its own
 _KEPT_FOR_EACH = 4  # rows of the commoner arm for each of the other, where both are found
 
 
@@ -33,11 +33,12 @@ def fit_propensity(study: Study, name: str, treated: Array) -> tuple[Array, Fitt
                 formula, groups=(), cov_type="robust", hyperparameters=each
             )
             return expit(fitted.posterior.mode.fitted), fitted
-    is_plain = not (options.groups or options.weights or options.is_survey or "gp(" in formula)
-    if len(treated) > _MANY_ROWS and is_plain and options.kernel != "none":
+    is_plain = not (options.groups or options.weights or options.is_survey)
+    is_joint = options.kernel != "none" and not study.parsed_controls.has_smooths
+    if len(treated) > _MANY_ROWS and is_plain and is_joint:
         pilot = study.fit(formula, kernel="none")
         kept, offset = _thinned(pilot, treated)
-        if kept.mean() < 0.5:
+        if kept.mean() < 0.5:  # or it would save too little
             column = study.unused_name("thinning")
             thin = study.adding({column: offset}).only(kept)
             fitted = thin.fit(f"{formula} + offset({column})")
@@ -56,7 +57,7 @@ def _thinned(pilot: Fitted, treated: Array) -> tuple[Mask, Array]:
     for name, variable in pilot.design.variables.items():  # no rare value may be lost
         values = numbers(pilot.design.frame[name])
         codes, counts = np.unique(values, return_inverse=True, return_counts=True)[1:]
-        if not variable.levels and len(counts) > 3:
+        if not variable.levels and len(counts) > 3:  # then only a heap's exceptions can be rare
             codes = (codes == counts.argmax()).astype(np.intp)
             codes[:] = 0 if 2 * counts.max() < len(codes) else codes
         chances[:, np.bincount(codes)[codes] * floor < _LEAST_OF_A_VALUE] = 1

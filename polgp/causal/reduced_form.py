@@ -13,7 +13,9 @@ from polgp.errors import ApproximationWarning
 from polgp.fitting import Doubt
 
 WEAK = 10.0  # Staiger and Stock's (1997) rule for the first stage's F
-_ANGLES = 2001
+_ANGLES = 2001  # odd, so that the estimate itself is tried
+_MIDDLE = 4  # standard errors on each side of the estimate that get half of the angles
+_NORMAL_DF = 1e9  # stands for infinity, of which F's quantile cannot be taken
 
 
 class ReducedForm(NamedTuple):
@@ -46,13 +48,13 @@ class ReducedForm(NamedTuple):
         """Anderson and Rubin's (1949), as (intervals, 2). Effects are searched by their angle from
         the estimate, so that one grid is fine near it and reaches infinity."""
         count, point = len(self.names), self.two_stage()
-        df = min(point.df[0], 1e9)
+        df = min(point.df[0], _NORMAL_DF)
         # Hotelling's T², since with few clusters the covariance is itself noisy.
         left = max(df - count + 1, 1)
         critical = count * df / left * fdtri(count, left, 1 - alpha)
 
         def effect(angle: Array) -> Array:
-            return point.estimate + 4 * point.std_error * np.tan(angle)
+            return point.estimate + _MIDDLE * point.std_error * np.tan(angle)
 
         def excess(angle: Array) -> Array:
             own = effect(np.atleast_1d(angle))

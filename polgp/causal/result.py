@@ -12,23 +12,41 @@ import pandas as pd
 from polgp.design import Design
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments
+from polgp.fitting import checks
 from polgp.report.cells import label
+from polgp.report.references import software, with_references
 from polgp.storage.codec import Record
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DesignEffects(Effects):
     """The first of its notes says what is estimated, for whom, and what must be assumed."""
+
+    estimator: str = ""  # in sentences
+
+    def methods(self, *, latex: bool = False) -> str:
+        """A paragraph that says what was estimated and how, with its references, to edit into a
+        paper. `latex=True` escapes it for a .tex file."""
+        controls = f"The controls were {', '.join(self.predictors)}." * bool(self.predictors)
+        said = [f"We used {software()}.", self.estimator, controls, *self.notes]
+        return with_references(" ".join(filter(None, said)), checks.flag("latex", latex))
 
 
 def result_records(name: str, kind: type, fields: str) -> list[Record]:
     """How a design's result is saved, given its own fields."""
     shared = "labels source title outcome scale nobs alpha notes by at fit_nobs absorbed"
+    shared += " predictors doubts estimator"
     return [
         Record(name, kind, f"{shared} {fields}"),
         Record("known effects", Known, "joint"),
         Record("moments", Moments, "estimate covariance df mixture"),
     ]
+
+
+def fitted_by(kernel: str) -> str:
+    if kernel == "none":
+        return "a linear model"
+    return "a Gaussian process (Rasmussen and Williams 2006)"
 
 
 def one_label(term: str, contrast: str, nobs: int) -> pd.DataFrame:

@@ -5,13 +5,29 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from polgp.arrays import Array
-from polgp.causal.imputation import Imputation
+from polgp.arrays import Array, Mask
+from polgp.causal.timing import Timing
+from polgp.fitting import Fitted
 from polgp.linalg import members
 
-_MOST_PRIOR_DF = 200.0
-_MOST_REHEARSED_ROWS = 1_500
+_MOST_PRIOR_DF = 200.0  # where units seem all alike, which would make it infinite
+# Of the median variance. A unit that never moves must not pass for evidence that scales differ
+# without bound.
+_LEAST_VARIANCE = 1e-2
+_MOST_REHEARSED_ROWS = 1_500  # their covariance is held as one dense matrix
+_NEAREST = 10  # donors that count in a rehearsal however unlike the treated they are
 _FEW_TREATED, _FEWEST_DONORS = 15, 5  # with more treated units, the sandwich does this work
+
+
+class PanelErrors(NamedTuple):
+    """What a fit leaves of its `source` rows. The fields are those of an `Imputation`."""
+
+    fitted: Fitted
+    timing: Timing
+    source: Mask
+    target: Mask
+    residuals: Array
+    scores: Array
 
 
 class Scales(NamedTuple):
@@ -36,12 +52,12 @@ class _Prior(NamedTuple):
         return Scales((self.df * self.typical + squares) / (self.df + df), self.df + df)
 
 
-def unit_scales(model: Imputation) -> Scales:
+def unit_scales(model: PanelErrors) -> Scales:
     if model.timing.is_series:
         df = max(model.source.sum() - len(model.fitted.design.columns), 2)
         return Scales(np.ones(1), np.array([df]))
-    unit, residuals = model.timing.unit, model.residuals(model.source)
-    squares = np.maximum(np.bincount(unit, residuals * model.scores), 0)
+    unit = model.timing.unit
+    squares = np.maximum(np.bincount(unit, model.residuals * model.scores), 0)
     df = np.maximum(np.bincount(unit, model.source) - 1, 0)
     seen = (df > 0) & (squares > 0)
     if seen.sum() < 3:
@@ -56,8 +72,7 @@ def unit_scales(model: Imputation) -> Scales:
 
 def _prior_of(squares: Array, df: Array) -> _Prior:
     """By the moments of their logarithms (Smyth 2004)."""
-    # A unit that never moves must not pass for evidence that scales differ without bound.
-    variances, half = np.maximum(squares / df, 1e-2 * np.median(squares / df)), df / 2
+    variances, half = np.maximum(squares / df, _LEAST_VARIANCE * np.median(squares / df)), df / 2
     logs = np.log(variances) - digamma(half) + np.log(half)
     middle = np.average(logs, weights=half)
     excess = np.average((logs - middle) ** 2 - polygamma(1, half), weights=half)
@@ -65,7 +80,7 @@ def _prior_of(squares: Array, df: Array) -> _Prior:
     return _Prior(np.exp(middle + digamma(prior_df / 2)) / (prior_df / 2), prior_df)
 
 
-def _rehearsal(model: Imputation, prior: _Prior, squares: Array, df: Array) -> float:
+def _rehearsal(model: PanelErrors, prior: _Prior, squares: Array, df: Array) -> float:
     """Forecasts untreated units over the same periods as the treated, at the same hyperparameters.
 
     Returns how many times their stated variance the errors have, among units of the treated's size,
@@ -102,8 +117,9 @@ def _rehearsal(model: Imputation, prior: _Prior, squares: Array, df: Array) -> f
         found.append(((wanted[at] @ errors) ** 2 / stated, np.log(ratio), left[code]))
     ratios, sizes, freedom = np.array(found).T
     distance = np.abs(sizes - size[treated].mean())
-    # Within about a factor of three in variance, or else the nearest ten.
-    near = np.exp(-0.5 * (distance / max(1.0, np.sort(distance)[:10][-1])) ** 2)
+    # Within about a factor of three in variance, or else the nearest.
+    near = np.exp(-0.5 * (distance / max(1.0, np.sort(distance)[:_NEAREST][-1])) ** 2)
+    # Each ratio is F on 1 and this many, which has a variance only past 4.
     total_df = np.maximum(np.average(freedom + prior.df, weights=near), 5)
     excess = np.average(ratios, weights=near) * (total_df - 2) / total_df
     chance = np.sqrt(2 * (total_df - 1) / (total_df - 4) * (near @ near)) / near.sum()

@@ -14,13 +14,14 @@ import pandas as pd
 
 from polgp.api import gp
 from polgp.arrays import Array, Mask
-from polgp.design import Design, as_frame, build_design, column, read_weights
-from polgp.design.formula import formula_sides, parse_formula
+from polgp.design import Design, build_design, column, read_weights
+from polgp.design.formula import Formula, formula_sides, parse_formula
 from polgp.design.wording import count_rows, listing
 from polgp.errors import FormulaError, OptionError, PolgpWarning
 from polgp.families import FAMILIES
 from polgp.fitting import Doubt, Fitted, Options, checks, fit_formula, read_options
-from polgp.fitting.sample import allowed_rows, evaluated_subset
+from polgp.fitting.sample import allowed_rows, cluster_codes, evaluated_subset
+from polgp.posterior.absorbed import nested_effects
 from polgp.storage.codec import Record
 
 SHARED_OPTIONS = ("kernel", "groups", "weights", "subset", "missing", "seed", "progress")
@@ -45,6 +46,10 @@ class Study:
     def weights(self) -> Array:
         name = self.options.weights
         return np.ones(self.rows.sum()) if name is None else read_weights(self.used, name)
+
+    @property
+    def parsed_controls(self) -> Formula:
+        return parse_formula(f"~ {self.controls}", self.data, self.options.panel)
 
     def unused_name(self, name: str) -> str:
         while name in self.data:
@@ -72,7 +77,8 @@ class Study:
     def freedom_spent(self, fitted: Fitted) -> float:
         """By a fit of the controls. Effects within clusters cost none, as in fixest."""
         solver = fitted.posterior.mode.solver
-        return solver.freedom - solver.n_flat * bool(self.options.groups)
+        nested = nested_effects(fitted.model, cluster_codes(self.used, self.options))
+        return solver.freedom - min(sum(codes.max() + 1 for codes in nested), solver.n_flat)
 
     def fit(self, formula: str, **options: Any) -> Fitted:
         own = replace(self.options, subset=self.rows, missing="drop", **options)
@@ -82,15 +88,16 @@ class Study:
 def read_study(
     name: str,
     formula: str,
-    data: Any,
+    data: pd.DataFrame,
     roles: Sequence[tuple[str, Any]],
     given: Mapping[str, Any],
     accepted: Collection[str],
     may_be_controls: Collection[str | None] = (),
     families: Collection[str] = ("gaussian", "binomial"),
 ) -> tuple[Study, Design, list[str]]:
-    """`roles` are the design's arguments, each with the column that it names. The design that is
-    returned has the outcome and the controls at the rows in use; the list has notes on those."""
+    """`data` come from `as_frame`. `roles` are the design's arguments, each with the column that it
+    names. The design that is returned has the outcome and the controls at the rows in use; the
+    list has notes on those."""
     if refused := [key for key in given if key not in accepted]:
         raise OptionError(
             f"{name}() has no use for {refused[0]}=. Of gp's options it takes "
@@ -101,7 +108,7 @@ def read_study(
         for key, own in inspect.signature(gp).parameters.items()
         if own.default is not own.empty
     }
-    options, data = read_options(**(defaults | dict(given))), as_frame(data)
+    options = read_options(**(defaults | dict(given)))
     checks.choice(f"In {name}(), family", options.family, families)
     caller = sys._getframe(2)  # for the @names in a subset
     subset = evaluated_subset(options.subset, data, caller.f_globals | dict(caller.f_locals))
@@ -111,7 +118,7 @@ def read_study(
     if repeated := [own for own in columns if columns.count(own) > 1]:
         arguments = " and ".join(argument for argument, own in roles if own == repeated[0])
         raise OptionError(f"{repeated[0]!r} is named twice, in {arguments}. Each needs its own.")
-    also = [*columns, *options.groups, *filter(None, [options.weights])]
+    also = [*columns, *options.row_columns]
     reserved = [*also, *options.replicates, *filter(None, [options.strata, options.fpc])]
     outcome, controls = formula_sides(formula, data, options.panel, reserved)
     parsed = parse_formula(f"{outcome} ~ {controls}", data, options.panel)

@@ -17,9 +17,10 @@ from polgp.design.panel import Panel, Step, learn_step, locate
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, SizeError
 
-MOST_PERIODS, MOST_IN_A_SERIES = 500, 2_000
+# In a panel each period is a column of the trend, and one series is fitted exactly many times.
+_MOST_PERIODS, _MOST_IN_A_SERIES = 500, 2_000
 _MOST_PAIRS = 30_000_000  # of rows in one unit, which its own GP holds a covariance for
-FEWEST_IN_A_SERIES = 10
+_FEWEST_IN_A_SERIES = 10  # periods before treatment, from which its line and GP are learned
 _EVEN = 0.8  # the share of a grid's times that must occur; elections and trading days have fewer
 
 
@@ -102,7 +103,7 @@ def dating_notes(timing: Timing, target: Mask) -> list[str]:
 
 def _check_size(timing: Timing, panel: Panel) -> None:
     count, sizes = len(np.unique(timing.period)), np.bincount(timing.unit).astype(float)
-    most = MOST_IN_A_SERIES if timing.is_series else MOST_PERIODS
+    most = _MOST_IN_A_SERIES if timing.is_series else _MOST_PERIODS
     if count > most or sizes @ sizes > _MOST_PAIRS:
         raise SizeError(
             f"{len(sizes):,} units over {count:,} periods of {panel.time!r} are too many. did() "
@@ -114,9 +115,9 @@ def _check_size(timing: Timing, panel: Panel) -> None:
 def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[str]]:
     """The treated rows that have a counterfactual, and messages about all the rows left out."""
     before, messages = timing.before, []
-    if timing.is_series and before.sum() < FEWEST_IN_A_SERIES:
+    if timing.is_series and before.sum() < _FEWEST_IN_A_SERIES:
         raise DataError(
-            f"One series needs {FEWEST_IN_A_SERIES} periods before {treatment!r} begins, and this "
+            f"One series needs {_FEWEST_IN_A_SERIES} periods before {treatment!r} begins, and this "
             f"has {before.sum()}. Add earlier periods, or untreated units."
         )
     always = ~np.isin(timing.unit, timing.unit[before])

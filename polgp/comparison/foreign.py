@@ -11,7 +11,7 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.comparison.foreign_design import Change
-from polgp.comparison.libraries import Foreign, Levels, glm_family, leverage, offset, read_result
+from polgp.comparison.libraries import Foreign, Levels, glm_family, leverage, offset
 from polgp.effects.estimand import Moments
 from polgp.linalg import symmetric_root
 
@@ -20,15 +20,14 @@ _MOST_LEVERAGE = 0.5
 _STEP = 1e-2  # standard errors, for a derivative in the parameters
 
 
-def effects_frame(result: Any, levels: Levels | None = None) -> pd.DataFrame:
+def effects_frame(model: Foreign, levels: Levels) -> pd.DataFrame:
     """Response-scale AMEs under the fit's weights, with delta-method errors from its covariance.
 
     `levels` gives the levels of factors, by which the dummies of a model fitted from arrays are
     recognised.
     """
-    model = result if isinstance(result, Foreign) else read_result(result)
     labels, estimates, variances = [], [], []
-    for change in model.changes(levels or {}):
+    for change in model.changes(levels):
         estimate, variance = _effect(model, change)
         labels += [(change.term, change.contrast, own) for own in model.outcomes or [None]]
         estimates += list(estimate)

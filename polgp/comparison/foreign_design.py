@@ -13,6 +13,8 @@ from polgp.arrays import Array
 from polgp.effects.captions import difference_label
 from polgp.errors import OptionError, PolgpWarning
 
+_STEP = 1e-6  # standard deviations, for a slope: a shorter step loses more to rounding
+_SMOOTH = 0.05  # of the largest slope, by which those at two steps may differ
 _DUMMY = re.compile(r"(?:C\()?([^(),:\[\]]+)(?:,.*)?\)?\[(?:T\.)?([^\[\]]*)\]")
 
 
@@ -76,7 +78,7 @@ class FormulaDesign:
         data[name] = values
         return self.matrix(data)
 
-    def changes(self, levels: object = None) -> Iterator[Change]:
+    def changes(self, levels: object) -> Iterator[Change]:
         """A formula knows its own levels."""
         factors = [
             factor.name() if self.is_patsy else factor.expr
@@ -110,14 +112,14 @@ class FormulaDesign:
 
         low = at(reference)
         for level in levels:
-            # A column that was dropped as collinear has no effect to show.
+            # Levels that the formula does not tell apart have no effect to show.
             if level != reference and not np.array_equal(high := at(level), low):
                 yield Change(name, difference_label(level, reference), high, low, np.ones(len(low)))
 
     def _slope(self, name: str) -> Iterator[Change]:
         x = self.data[name].to_numpy(dtype=float)
         slopes = []
-        for size in (2e-6, 1e-6):
+        for size in (2 * _STEP, _STEP):
             high, low = _bracket(x, size)
             change = Change(name, "dy/dx", self.at(name, high), self.at(name, low), high - low)
             slopes.append((change.high - change.low) / change.step[:, None])
@@ -125,7 +127,7 @@ class FormulaDesign:
         largest = np.abs(slopes[1]).max(axis=0)
         if not largest.any() and np.array_equal(self.at(name, x.min()), self.at(name, x.max())):
             return
-        if largest.any() and np.all(np.abs(slopes[0] - slopes[1]) <= 0.05 * largest):
+        if largest.any() and np.all(np.abs(slopes[0] - slopes[1]) <= _SMOOTH * largest):
             yield change
         else:
             warnings.warn(
@@ -154,6 +156,7 @@ def _variables(code: str, columns: pd.Index) -> list[str]:
 
 def _bracket(x: Array, size: float) -> tuple[Array, Array]:
     """Values just above and below x, inside its range, where logs and splines are defined."""
+    # A logarithm bends on the scale of x itself, so small positive values take smaller steps.
     step = size * np.minimum(x.std(), 100 * x if x.min() > 0 else np.inf)
     return np.minimum(x + step, x.max()), np.maximum(x - step, x.min())
 
@@ -177,7 +180,7 @@ def column_changes(
                 contrast = "True - False" if as_bool else difference_label(values[1], values[0])
                 yield Change(name, contrast, high, low, np.ones(len(X)))
             else:
-                high[:, j], low[:, j] = _bracket(X[:, j], 1e-6)
+                high[:, j], low[:, j] = _bracket(X[:, j], _STEP)
                 yield Change(name, "dy/dx", high, low, high[:, j] - low[:, j])
 
     for term, dummies in factors.items():

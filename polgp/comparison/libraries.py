@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,8 @@ from scipy.special import softmax
 
 from polgp.arrays import Array
 from polgp.comparison.foreign_design import Change, FormulaDesign, column_changes
-from polgp.errors import OptionError, PolgpWarning
+from polgp.design.wording import listing
+from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning
 
 Levels = Mapping[str, Sequence[str]]
 
@@ -29,6 +32,9 @@ class Foreign(NamedTuple):
     predict: Callable[[Array, Array], Array] | None = None
     outcomes: tuple[Any, ...] = ()  # the categories, if each has a prediction
     absorbed: tuple[str, ...] = ()
+    outcome: str = ""
+    errors: str = ""  # their kind, in the library's own words
+    doubts: tuple[str, ...] = ()
 
 
 def library_of(result: Any) -> str | None:
@@ -86,8 +92,9 @@ def _statsmodels(result: Any) -> Foreign:
         frame = pd.DataFrame(model.data.frame).reset_index(drop=True)
         frame = frame.drop(index=getattr(model.data, "missing_row_idx", []))
         changes = FormulaDesign(spec, frame, names, X).changes
-    is_glm = hasattr(model, "var_weights")  # whose `weights` are its working ones
-    weights = model.freq_weights * model.var_weights if is_glm else getattr(model, "weights", 1.0)
+    weights = getattr(model, "weights", 1.0)
+    if hasattr(model, "var_weights"):  # a GLM, whose `weights` are its working ones
+        weights = model.freq_weights * model.var_weights * model.n_trials
     df = getattr(result, "df_resid_inference", None) or result.df_resid
     return Foreign(
         params,
@@ -98,7 +105,37 @@ def _statsmodels(result: Any) -> Foreign:
         changes,
         predict,
         outcomes,
+        outcome=_outcome_name(model.endog_names),
+        errors=_errors(result.cov_type),
+        doubts=_unconverged(result),
     )
+
+
+def _outcome_name(names: str | list[str]) -> str:
+    """A formula gives a categorical outcome a name for each level, and arrays give "y"."""
+    return names if isinstance(names, str) else names[0].partition("[")[0]
+
+
+def _errors(kind: str, clusters: Sequence[str] = ()) -> str:
+    if kind.lower() in ("nonrobust", "iid", "unadjusted"):
+        return "classical"
+    if clusters:
+        return f"clustered ({kind}) by {' and '.join(clusters)}"
+    if kind.lower().startswith("cluster"):
+        return "clustered"
+    return "robust" if kind.lower() in ("robust", "hetero") else f"robust ({kind})"
+
+
+def _unconverged(result: Any) -> tuple[str, ...]:
+    outcome = getattr(result, "mle_retvals", None) or {}
+    if outcome.get("converged", getattr(result, "converged", True)):
+        return ()
+    message = (
+        "statsmodels did not converge, so its effects may be wrong. Fit it again with "
+        "method='bfgs' and a higher maxiter."
+    )
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return (message,)
 
 
 def _predictions(result: Any) -> tuple[Array, Any, tuple[Any, ...]]:
@@ -112,10 +149,8 @@ def _predictions(result: Any) -> tuple[Array, Any, tuple[Any, ...]]:
         def chances(X: Array, own: Array) -> Array:
             return softmax(np.pad(X @ own.reshape(params.shape, order="F"), [(0, 0), (1, 0)]), 1)
 
-        # A formula names the categories as vote[Labour], and numbers as 1.0.
         names = [str(model._ynames_map[j]) for j in range(model.J)]
-        labels = [n.partition("[")[2].removesuffix("]") or n.removesuffix(".0") for n in names]
-        return params.ravel(order="F"), chances, tuple(labels)
+        return params.ravel(order="F"), chances, _categories(names)
     if type(model) is OrderedModel:
         return params, lambda X, own: model.predict(own, X, offset(model)), tuple(model.labels)
     link = glm_family(model).link
@@ -126,11 +161,19 @@ def _predictions(result: Any) -> tuple[Array, Any, tuple[Any, ...]]:
     return beta, lambda X, own: link.inverse(X @ own + offset(model))[:, None], ()
 
 
+def _categories(names: Sequence[str]) -> tuple[str, ...]:
+    """A formula's matrix names them all as vote[Labour], and numbers may come as 1.0."""
+    prefix = names[0].partition("[")[0] + "["
+    if all(name.startswith(prefix) and name.endswith("]") for name in names):
+        names = [name[len(prefix) : -1] for name in names]
+    return tuple(re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names)
+
+
 def _pyfixest(result: Any) -> Foreign:
     if getattr(result, "_method", None) != "feols":
         raise OptionError(
-            "of pyfixest's results only one feols() fit is supported, since an effect on a count "
-            "or a chance needs the fixed effects' errors. gp(..., kernel='none') is the same model."
+            "of pyfixest's results only one feols() fit is supported. gp(..., kernel='none') fits "
+            "the models of fepois() and feglm(), and did(..., kernel='none') that of did2s()."
         )
     if not len(getattr(result, "_data", ())):
         raise OptionError("it kept no data. Fit it again without lean=True or store_data=False.")
@@ -140,12 +183,40 @@ def _pyfixest(result: Any) -> Foreign:
     spec = next(s for s in result._model_spec._flatten() if set(names) <= set(s.column_names))
     data = result._data.reset_index(drop=True)
     weights = np.ravel(result._weights)
-    absorbed = [own.strip() for own in (result._fixef or "").split("+") if own.strip()]
-    changes = FormulaDesign(spec, data, names, None, {"i": factor_interaction}).changes
+    absorbed = tuple(own.strip() for own in (result._fixef or "").split("+") if own.strip())
+    context = {"i": factor_interaction, **result._context}
+    design = FormulaDesign(spec, data, [*names, *result._collin_vars], None, context)
+    fixed = [name.strip() for own in absorbed for name in own.split("^")]
+    changes = partial(_identified_changes, design, len(names), fixed)
     params, df = result.coef().to_numpy(), float(result._df_t)
-    return Foreign(
-        params, result._vcov, df, weights, round(result._N), changes, None, (), (*absorbed,)
-    )
+    read = Foreign(params, result._vcov, df, weights, round(result._N), changes)
+    errors = _errors(result._vcov_type_detail, result._clustervar if result._is_clustered else ())
+    return read._replace(absorbed=absorbed, outcome=result._depvar, errors=errors)
+
+
+def _identified_changes(
+    design: FormulaDesign, count: int, fixed: Sequence[str], levels: Levels
+) -> Iterator[Change]:
+    """The design's first `count` columns have coefficients, and the rest were dropped as collinear.
+    A change that moves one of those, or a fixed effect, has a part that the fit does not know."""
+    unknown = []
+    for term, grouped in groupby(design.changes(levels), lambda change: change.term):
+        # One dropped dummy makes the other levels' coefficients arbitrary too.
+        changes = list(grouped)
+        moved = np.any([(own.high != own.low).any(axis=0) for own in changes], axis=0)
+        if not (term in fixed or moved[count:].any()):
+            for own in changes:
+                yield own._replace(high=own.high[:, :count], low=own.low[:, :count])
+        elif moved[:count].any():
+            unknown.append(term)
+    if unknown:
+        warnings.warn(
+            f"A pyfixest model has no effect to show for {listing(dict.fromkeys(unknown))}, since "
+            "a fixed effect or a column dropped as collinear holds part of it. To show an "
+            "interaction's coefficient, store the product as a column and refit.",
+            PolgpWarning,
+            stacklevel=2,
+        )
 
 
 def _linearmodels(result: Any) -> Foreign:
@@ -169,8 +240,10 @@ def _linearmodels(result: Any) -> Foreign:
     changes = partial(column_changes, X, names)
     params, covariance = result.params.to_numpy(), result.cov.to_numpy()
     # Each column is a variable with one slope, so weights could not move an average.
-    return Foreign(
-        params, covariance, df, np.ones(len(X)), result.nobs, changes, None, (), (*absorbed,)
+    read = Foreign(params, covariance, df, np.ones(len(X)), result.nobs, changes)
+    outcome = (model.dependent.vars if is_panel else model.dependent.cols)[0]
+    return read._replace(
+        absorbed=tuple(absorbed), outcome=outcome, errors=_errors(result._cov_type)
     )
 
 
@@ -207,5 +280,6 @@ def glm_family(model: Any) -> Any:
         )
     raise OptionError(
         f"statsmodels' {type(model).__name__} is not supported. "
-        "Use OLS, WLS, GLM, Logit, Probit, Poisson, NegativeBinomial, MNLogit or OrderedModel."
+        "Use OLS, WLS, GLM, Logit, Probit, Poisson, NegativeBinomial, MNLogit or OrderedModel. "
+        "For a mixed or a Cox model, fit the same formula with gp(..., kernel='none')."
     )

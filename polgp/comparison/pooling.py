@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Matrix
+from polgp.comparison.members import effects_of, merged_notes
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Moments, Source
 from polgp.errors import OptionError
@@ -59,14 +59,14 @@ def pool(results: Iterable[Any]) -> Effects:
     Intervals use the t distribution.
 
     Args:
-        results: Two or more fits, whose `ame()` is pooled, or `Effects` with the same rows.
+        results: Two or more fits of `gp`, whose `ame()` is pooled, or of `irt`; or `Effects` with
+            the same rows, such as a research design's results.
     """
     if isinstance(results, Mapping):
         results = results.values()
     listed = list(results) if isinstance(results, Iterable) else []
-    parts = [part.ame() if hasattr(part, "ame") else part for part in listed]
-    parts = [part.as_effects() if hasattr(part, "as_effects") else part for part in parts]
-    if len(parts) < 2 or not all(isinstance(part, Effects) for part in parts):
+    parts = [part for part in map(effects_of, listed) if part is not None]
+    if len(parts) < max(len(listed), 2):
         raise OptionError("pool takes a list of two or more polgp fits or Effects.")
     first = parts[0]
     for number, part in enumerate(parts[1:], 2):
@@ -85,13 +85,9 @@ def pool(results: Iterable[Any]) -> Effects:
     rows = [part.params.index.get_indexer(first.params.index) for part in parts]
     sources = [_reordered(part, own) for part, own in zip(parts, rows, strict=True)]
     counts = [part.labels["nobs"].to_numpy()[own] for part, own in zip(parts, rows, strict=True)]
-    notes = pd.unique(pd.Series([note for part in parts for note in part.notes], dtype=object))
-    if type(first) is not Effects:  # a research design's notes hold results of their own
-        shared = [note for note in notes if all(note in part.notes for part in parts)]
-        each = ((k, note) for k, part in enumerate(parts, 1) for note in part.notes)
-        notes = [*shared, *(f"Imputation {k}: {note}" for k, note in each if note not in shared)]
+    notes = merged_notes({k: part.notes for k, part in enumerate(parts, 1)}, "Imputation ")
     return replace(
-        # A research design's further members are of one imputation, and are left behind.
+        # Any further members of a subclass are of one imputation, and are left behind.
         Effects(**{field.name: getattr(first, field.name) for field in fields(Effects)}),
         labels=first.labels.assign(nobs=np.round(np.mean(counts, axis=0)).astype(int)),
         source=Pooled(sources),

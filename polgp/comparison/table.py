@@ -1,8 +1,7 @@
 """Several models' average marginal effects in one table."""
 
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -10,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from polgp.comparison import foreign
-from polgp.comparison.libraries import is_from_arrays, library_of, read_result
+from polgp.comparison.columns import Column, read_column
+from polgp.comparison.libraries import is_from_arrays, library_of
+from polgp.comparison.members import merged_notes
 from polgp.design.surv import is_surv
 from polgp.design.wording import count_rows, shown
-from polgp.effects.captions import ABSORBED_EFFECTS, AVERAGE_EFFECTS
-from polgp.effects.effects import Effects
 from polgp.errors import OptionError, PolgpError
 from polgp.fitting import checks
 from polgp.report import ModelColumn, Report, side_by_side
 from polgp.report.cells import effect_names
+
+_OTHER_CONTROLS = "Other controls"
 
 
 def table(
@@ -33,6 +34,7 @@ def table(
     caption: str | None = None,
     label: str | None = None,
     rows: Mapping[str, Any] | None = None,
+    notes: bool | str | Sequence[str] = True,
 ) -> Report:
     """Set models side by side, with one row for each average marginal effect.
 
@@ -43,16 +45,18 @@ def table(
     model fitted from arrays has no formula, so each of its columns counts as a variable, except
     for dummies named like `party[T.Labour]`, or like `party_Labour` beside a model with `party`.
     Its standard errors come from its own covariance, robust or clustered if it was fitted so.
-    Its averages have its weights. pyfixest and linearmodels results are read in the same way.
+    Its averages have its weights, and are over the trials of binomial counts. pyfixest results
+    are read through their formula, and linearmodels' as if fitted from arrays.
 
     Args:
-        models: Column headings, each with a polgp fit, an `Effects` such as
-            `fit.ame(by="region")`, a fitted statsmodels OLS, WLS, GLM, Logit, Probit, Poisson,
-            NegativeBinomial, MNLogit or OrderedModel, a pyfixest `feols`, or a linearmodels panel
-            or IV fit.
+        models: Column headings, each with a result of `gp`, `irt` or a research design, an
+            `Effects` such as `fit.ame(by="region")`, a fitted statsmodels OLS, WLS, GLM, Logit,
+            Probit, Poisson, NegativeBinomial, MNLogit or OrderedModel, a pyfixest `feols`, or a
+            linearmodels panel or IV fit. A list of `Effects` shares one column.
         variables: The variables to show, in order, as when fixed effects are of no interest.
             A note names the others.
-        labels: Names to print in place of the data's variable names.
+        labels: Names to print in place of the data's variable names. A key may also be a
+            whole row, as `"law: yes - no"`, or a subgroup, as `"sex = F"`.
         stars: `True` marks p < 0.05, 0.01 and 0.001. Or give the limits: `(0.1, 0.05, 0.01)`.
         digits: Decimal places. By default each number has at least three significant digits.
         elpd: Whether to show the leave-one-out expected log predictive density. It is exact for
@@ -62,6 +66,7 @@ def table(
         label: LaTeX's key for that caption, such as `"tab:main"`.
         rows: Further rows at the foot, with a value for each model: `{"Sample": ["All", "Men"]}`,
             or `{"F": {"IV": 16.8}}`.
+        notes: Your own, in place of those that the result has as `notes`; or `False` for none.
 
     Returns:
         A `Report`. Print it, or `save` it as .txt, .md, .html, .tex, .csv or .docx.
@@ -81,62 +86,55 @@ def table(
     elpd = checks.flag("elpd", elpd)
     if labels is not None and not isinstance(labels, Mapping):
         raise OptionError('labels must map variables to names: {"educ": "Education"}.')
-    further = _further_rows(rows, list(models))
+    further, own_notes = _further_rows(rows, list(models)), _own_notes(notes)
     limits, wanted = _star_limits(stars), checks.names("variables", variables)
 
     # Models fitted from arrays go last, to learn the levels of factors from the others.
     from_arrays = [name for name, model in models.items() if is_from_arrays(model)]
-    effects: dict[str, Effects] = {}
-    columns: dict[str, ModelColumn] = {}
-    weighted: list[str] = []
+    read: dict[str, Column] = {}
     for name in sorted(models, key=from_arrays.__contains__):
-        model = models[name]
         try:
-            if library_of(model):
-                read = read_result(model)
-                frame = foreign.effects_frame(read, _levels(columns.values()))
-                columns[name] = ModelColumn(frame, read.nobs, read.nobs, read.absorbed)
-                weighted += [str(name)] * bool(np.ptp(read.weights))
-            else:
-                own = effects[name] = _effects(model)
-                nobs, averaged = own.fit_nobs or own.nobs, own.nobs if own.fit_nobs else math.nan
-                columns[name] = ModelColumn(own.to_frame(), nobs, averaged, own.absorbed)
+            read[name] = read_column(models[name], read.values())
         except PolgpError as error:
             raise type(error)(f"Model {name!r}: {error}") from error
+    read = {name: read[name] for name in models}
 
-    terms = list(dict.fromkeys(t for column in columns.values() for t in column.effects["term"]))
+    labels = labels or {}
+    terms = list(dict.fromkeys(t for column in read.values() for t in column.cells.effects["term"]))
     order = [checks.choice("variables", name, terms) for name in wanted]
-    footing = _effect_rows({name: columns[name] for name in models}, order, labels or {}) | further
-    if order:
-        columns = {name: _only(column, order) for name, column in columns.items()}
-    notes = _cell_notes(columns, effects)
-    if order and (hidden := [term for term in terms if term not in order]):
-        notes.append(f"Not shown: {', '.join(str((labels or {}).get(t, t)) for t in hidden)}.")
-    if weighted:
-        notes.append(f"[{', '.join(weighted)}] Averages have the fit's weights.")
+    columns = {name: _only(column.cells, order or terms) for name, column in read.items()}
+    every = dict.fromkeys(own for column in read.values() for own in column.predictors)
+    unshown = {
+        name: set(read[name].predictors) - set(columns[name].effects["term"]) for name in read
+    }
+    hidden = {name: [own for own in every if own in unshown[name]] for name in read}
+    footing = _control_rows(read, hidden, labels)
+    if any("control" in str(name).lower() for name in further):  # the user has said it already
+        footing.pop(_OTHER_CONTROLS, None)
+    said = _cell_notes(read, columns, hidden, labels)
     if from_arrays:
-        notes.append(
+        said.append(
             f"{', '.join(map(str, from_arrays))}: fitted without a formula, so any squares and "
             "products count as variables of their own."
         )
     if elpd:
         loos = {name: model.loo() for name, model in models.items() if hasattr(model, "loo")}
         columns = {name: _with_elpd(columns[name], models[name], loos.get(name)) for name in models}
-        notes += _elpd_notes(columns)
-        notes += [
+        said += _elpd_notes(columns)
+        said += [
             f"[{name}] The elpd is doubtful in {count_rows(loo.doubtful.sum())}; see its loo()."
             for name, loo in loos.items()
             if loo.doubtful.any()
         ]
     return side_by_side(
-        {name: columns[name] for name in models},
+        columns,
         order=order,
-        labels=labels or {},
+        labels=labels,
         stars=limits,
         digits=digits,
         title=title or "",
-        notes=notes,
-        footing=footing,
+        notes=said if own_notes is None else own_notes,
+        footing=footing | further,
         caption=caption or "",
         latex_key=label or "",
     )
@@ -174,74 +172,61 @@ def _further_rows(rows: Any, names: Sequence[str]) -> dict[str, list[Any]]:
     return found
 
 
-def _effect_rows(
-    columns: Mapping[str, ModelColumn], shown: Sequence[str], labels: Mapping[str, str]
+def _own_notes(notes: Any) -> list[str] | None:
+    """None for the usual ones."""
+    if isinstance(notes, bool):
+        return None if notes else []
+    listed = list(notes) if isinstance(notes, list | tuple) else [notes]
+    if not all(isinstance(note, str) for note in listed):
+        raise OptionError(f"notes must be True, False, text or a list of it, not {shown(notes)}.")
+    return listed
+
+
+def _control_rows(
+    columns: Mapping[str, Column], hidden: Mapping[str, list[str]], labels: Mapping[str, str]
 ) -> dict[str, list[Any]]:
-    """Which models have each fixed effect: absorbed, or a factor that is not shown."""
-    having = []
-    for column in columns.values():
-        counts = column.effects.drop_duplicates(["term", "contrast"])["term"].value_counts(
-            sort=False
-        )
-        hidden = [term for term in counts.index[counts > 1] if shown and term not in shown]
-        having.append([*column.absorbed, *hidden])
-    every = dict.fromkeys(name for own in having for name in own)
-    return {
-        f"{labels.get(name, name)} effects": ["Yes" if name in own else "No" for own in having]
-        for name in every
-    }
-
-
-def _effects(model: Any) -> Effects:
-    if isinstance(model, Effects):
-        return model
-    if hasattr(model, "ame"):
-        return model.ame()
-    if hasattr(model, "as_effects"):
-        return model.as_effects()
-    remedy = " Call its fit() first." if hasattr(model, "fit") else ""
-    raise OptionError(
-        f"expected a polgp fit, Effects or statsmodels results, not {type(model).__name__}.{remedy}"
-    )
-
-
-def _cell_notes(columns: Mapping[str, ModelColumn], effects: Mapping[str, Effects]) -> list[str]:
-    """What the cells hold, and then each polgp column's own notes."""
-    unusual = {
-        name: own.title
-        for name, own in effects.items()
-        if own.scale != "response" or not own.title.startswith(AVERAGE_EFFECTS)
-    }
-    held = "estimates" if unusual else "average marginal effects"
-    notes = [f"Cells are {held}, with standard errors in parentheses."]
-    if any(set(column.effects["contrast"]) - {"dy/dx", ""} for column in columns.values()):
-        notes[0] += ' A row "a - b" is the difference between two values'
-        notes[0] += "." if unusual else "; the others are slopes."
-    owners: dict[str, list[str]] = {}
-    for name in columns:
-        own = list(effects[name].notes) if name in effects else []
-        own = [note for note in own if not note.startswith(ABSORBED_EFFECTS)]  # they have rows
-        if unusual:
-            own.insert(0, unusual.get(name, f"{AVERAGE_EFFECTS} the outcome's scale") + ".")
-        elif name in effects and is_surv(effects[name].outcome):  # whose horizon must be told
-            own.insert(0, f"{effects[name].title}.")
-        for note in own:
-            owners.setdefault(note, []).append(str(name))
-    return notes + [
-        note if len(names) == len(columns) else f"[{', '.join(names)}] {note}"
-        for note, names in owners.items()
+    """Which models have each fixed effect, absorbed or a factor that is not shown; and which have
+    other predictors that are not shown."""
+    effects: list[str] = []
+    for name, column in columns.items():
+        effects += column.absorbed
+        effects += [term for term in hidden[name] if column.predictors[term] == "categorical"]
+    having = [
+        {*own.absorbed, *(term for term, kind in own.predictors.items() if kind != "continuous")}
+        for own in columns.values()
     ]
+    rows = {f"{labels.get(e, e)} effects": [e in own for own in having] for e in effects}
+    others = [
+        bool(set(own) - (had & set(effects)))
+        for own, had in zip(hidden.values(), having, strict=True)
+    ]
+    return rows | ({_OTHER_CONTROLS: others} if any(others) else {})
 
 
-def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:
-    levels: dict[str, set[str]] = {}
-    for column in columns:
-        for term, contrast in effect_names(column.effects):
-            if contrast.count(" - ") == 1:
-                high, low = contrast.split(" - ")
-                low = low[1:-1] if low.startswith("(-") else low
-                levels.setdefault(term, set()).update((high, low))
-    return {term: sorted(found) for term, found in levels.items()}
+def _cell_notes(
+    columns: Mapping[str, Column],
+    printed: Mapping[str, ModelColumn],
+    hidden: Mapping[str, list[str]],
+    labels: Mapping[str, str],
+) -> list[str]:
+    """What the cells hold, and then each column's own notes."""
+    usual = all(column.holds_ames for column in columns.values())
+    held = "average marginal effects" if usual else "estimates"
+    notes = [f"Cells are {held}, with standard errors in parentheses."]
+    rows = {pair for column in printed.values() for pair in effect_names(column.effects)}
+    if any(own not in ("dy/dx", "") and f"{term}: {own}" not in labels for term, own in rows):
+        notes[0] += ' A row "a - b" is the difference between two values'
+        notes[0] += "; the others are slopes." if usual else "."
+    each: dict[str, list[str]] = {}
+    for name, column in columns.items():
+        # A duration's title has its horizon.
+        about = column.titles
+        if usual and not is_surv(column.outcome):
+            about = [f"Outcome: {labels.get(column.outcome, column.outcome)}"]
+        unshown = ", ".join(str(labels.get(own, own)) for own in hidden[name])
+        about = [*about, *[f"Not shown: {unshown}"] * bool(unshown)]
+        each[name] = [*(f"{own}." for own in about), *column.notes]
+    return notes + merged_notes(each)
 
 
 def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:

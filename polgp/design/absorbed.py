@@ -1,4 +1,4 @@
-"""Absorbed fixed effects: their levels, the rows that they make useless, and what they span."""
+"""Absorbed fixed effects: their levels, and what they span."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,6 @@ from polgp.design.expressions import Expression
 from polgp.design.factors import Cases, Factor, group_factor
 from polgp.design.formula import Formula
 from polgp.design.frames import looks_continuous
-from polgp.design.response import Response
 from polgp.design.trend import ColumnBlock
 from polgp.design.variables import Variable
 from polgp.design.wording import count_rows, quoted
@@ -133,7 +132,8 @@ class Absorber:
         values = np.pad(-self._fitted @ null[1:], [(0, 0), (0, len(self.apart))])
         levels = dict(zip(self.effects, np.split(values, self.indicators.edges[1:-1]), strict=True))
         for column, (first, second, of_first, of_second) in enumerate(self.apart, null.shape[1]):
-            marks = np.random.default_rng(0).uniform(0, 1e3, first.n_levels)  # one for each set
+            # A random number for each set, so that the gaps of unlike sets do not cancel.
+            marks = np.random.default_rng(0).uniform(0, 1e3, first.n_levels)
             levels[first][:, column], levels[second][:, column] = marks[of_first], -marks[of_second]
         own = None if spanned is None else find_aliases(blocks, spanned, absorbing=True)
         return with_levels(own, list(levels.items()), len(self.apart))
@@ -192,68 +192,3 @@ def _is_large(atom: FactorAtom, series: pd.Series) -> bool:
 
 def large_factor_note(name: str) -> str:
     return f"{name} has over {limits.MAX_LEVELS:,} levels, so it is absorbed: '| {quoted(name)}'."
-
-
-def crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
-    codes = as_levels(data[crossing[0].label])[0]
-    for atom in crossing[1:]:
-        own, levels = as_levels(data[atom.label])
-        codes = pd.factorize(codes * len(levels) + own)[0]
-    return codes
-
-
-def outcome_bounds(response: Response, kind: str | None) -> list[Mask]:
-    """For each end of the outcome's range that a link cannot reach, the rows that lie on it."""
-    if kind in ("binary", "share"):
-        return [
-            response.values == end for end in (0, 1 if response.trials is None else response.trials)
-        ]
-    return [response.values == 0] * (kind in ("count", "amount"))
-
-
-def useless_rows(
-    codes: Sequence[Indices], bounds: Sequence[Mask], singletons: bool = True
-) -> tuple[Mask, Mask]:
-    """The rows that are alone in a group, and those of groups that lie wholly on one bound.
-
-    Their effects fit them perfectly. Dropping some can make others so, until none is left.
-    """
-    alone, constant = np.zeros((2, len(codes[0])), dtype=bool)
-    left: Indices | slice = slice(None)
-    settled, turn = 0, 0
-    while settled < len(codes):
-        own = codes[turn % len(codes)][left]
-        sizes = np.bincount(own)
-        lone, same = (sizes == 1) & singletons, np.zeros(len(sizes), dtype=bool)
-        for bound in bounds:
-            same |= (np.bincount(own, bound[left]) == sizes) & (sizes > 0) & ~lone
-        settled, turn = settled + 1, turn + 1
-        if lone.any() or same.any():
-            alone[left], constant[left] = lone[own], same[own]
-            left, settled = np.flatnonzero(~(alone | constant)), 1
-    return alone, constant
-
-
-def useful_rows(
-    crossings: Sequence[Crossing],
-    data: pd.DataFrame,
-    response: Response,
-    kind: str | None,
-    fold: bool,
-) -> tuple[Mask, list[str]]:
-    """With notes on the others. A `fold` keeps its singletons, to predict their groups from."""
-    codes = [crossing_codes(crossing, data) for crossing in crossings]
-    alone, constant = useless_rows(codes, outcome_bounds(response, kind), singletons=not fold)
-    outcome = "is always 0" if kind in ("count", "amount") else "never varies"
-    outcome = "is always 0 or always 1" if kind == "share" else outcome
-    causes = {
-        "alone in an absorbed group (singletons)": alone,
-        f"in absorbed groups whose outcome {outcome}": constant,
-    }
-    notes = [f"Dropped {count_rows(own.sum())} {why}." for why, own in causes.items() if own.any()]
-    useful = ~(alone | constant)
-    if useful.sum() < limits.MIN_ROWS:
-        raise DataError(" ".join(["Too few rows are left.", *notes, "Absorb coarser groups."]))
-    if constant.any():
-        notes[-1] += " Average effects are over the other rows."
-    return useful, notes

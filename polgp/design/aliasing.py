@@ -17,7 +17,7 @@ from polgp.design.factors import Cases, Factor
 from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.wording import listing
 
-_ROUNDING = 1e-4  # of a dropped column's spread
+_ROUNDING = 1e-4  # of a dropped column's spread: a smaller gap counts as none
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,32 +10,28 @@ import pandas as pd
 from polgp.arrays import Array, Mask
 from polgp.design import absorbed, limits, trend
 from polgp.design.absorbed import Absorbed, Absorber
+from polgp.design.absorbed_rows import useful_rows
 from polgp.design.aliasing import Aliases, find_aliases, without_columns
 from polgp.design.collinearity import spanned_columns
-from polgp.design.columns import is_missing
-from polgp.design.contrasts import reference_level
 from polgp.design.derived import is_derived
 from polgp.design.design import Design, Recipe
-from polgp.design.factors import Cases, Factor, arrange_levels, learn_factor
+from polgp.design.factors import Cases, Factor
 from polgp.design.formula import Formula, parse_formula
-from polgp.design.frames import as_frame, column, complete_rows
+from polgp.design.frames import as_frame, column, read_weights
+from polgp.design.missing import refuse_missing, usable_rows
+from polgp.design.predictors import learn_factors, read_variables
 from polgp.design.response import KINDS, Response, ResponseReader
 from polgp.design.surv import is_surv
 from polgp.design.terms import (
-    Input,
-    InputRecipe,
     TermBuilder,
     WrittenTerm,
     check_coordinates,
     joint_labels,
     trend_claims,
 )
-from polgp.design.variables import Variable, learn_variable, narrow_variable
-from polgp.design.wording import count_rows, listing
-from polgp.errors import DataError, FormulaError, OptionError
-
-# Squares of anything larger, or of any smaller range, leave float64.
-_EXTREME = 1e140
+from polgp.design.variables import Variable
+from polgp.design.wording import listing
+from polgp.errors import FormulaError, OptionError
 
 
 def build_design(
@@ -46,6 +42,7 @@ def build_design(
     mean: str = "linear",
     joint_kernel: bool = True,
     also: Sequence[str] = (),
+    frequency: str | None = None,
     missing: str = "drop",
     like: Design | None = None,
     panel: Any = None,
@@ -56,7 +53,8 @@ def build_design(
 
     `outcome` is one of `response.KINDS`, or None for a one-sided formula.
     `joint_kernel=False` stands for kernel="none". `also` names further columns that must be
-    complete. `like` is the design of the same formula on more rows: its kinds, outcome coding
+    complete, and `frequency` the one that counts each row's copies.
+    `like` is the design of the same formula on more rows: its kinds, outcome coding
     and fitted transforms are kept, and what a subset of rows can cause is not refused.
     `panel` names the unit and time. `keep` marks the rows that may be used, once lags have been
     taken from all. `as_r=False` reads the formula as formulaic does, which early saved fits need.
@@ -70,20 +68,15 @@ def build_design(
     data = parsed.derived.add_to(data)
     for name in also:
         column(data, name, "weights, groups or noise")
-    # Each row of a table of counts is many observations, so it may have a coefficient to itself.
-    is_table = len(parsed.outcome) > 1 and outcome != "duration"
     if outcome == "duration":  # the baseline hazard has a level, whatever the formula says
         parsed = replace(parsed, intercept=True)
-    fewest = 1 if like else limits.MIN_TABLE_ROWS if is_table else limits.MIN_ROWS
     allowed = np.ones(len(data), dtype=bool) if keep is None else keep
     if missing == "raise":  # A first period has no lag, yet nothing is missing from the data.
         given = parsed.derived.sources([*parsed.columns, *also])
-        _refuse_missing(
-            data,
-            [name for name in given if not is_derived(name, data, parsed.derived.panel)],
-            allowed,
-        )
-    kept = _usable_rows(data, [*parsed.columns, *also], allowed, fewest)
+        own_names = [name for name in given if not is_derived(name, data, parsed.derived.panel)]
+        refuse_missing(data, own_names, allowed)
+    fewest = 1 if like else limits.MIN_TABLE_ROWS if parsed.is_table else limits.MIN_ROWS
+    kept = usable_rows(data, [*parsed.columns, *also], allowed, fewest)
     if not kept.all():
         data = data[kept]
 
@@ -96,13 +89,16 @@ def build_design(
         notes += map(absorbed.large_factor_note, large)
     if response is not None and parsed.absorbed:
         parsed = replace(parsed, intercept=True)
-        useful, dropped = absorbed.useful_rows(parsed.absorbed, data, response, outcome, bool(like))
+        # A fold keeps its singletons, to predict their groups from.
+        single = np.full(len(data), like is None)
+        single &= read_weights(data, frequency) == 1 if frequency else True
+        useful, dropped = useful_rows(parsed.absorbed, data, response, outcome, single)
         notes += dropped
         if not useful.all():
             data, kept[kept] = data[useful], useful
             reader, response = _read_response(parsed, outcome, data, like)
-    rows = _read_variables(parsed, data, like)
-    factors = _learn_factors(parsed, rows, like)
+    rows = read_variables(parsed, data, like)
+    factors = learn_factors(parsed, rows, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
     builder = TermBuilder(rows, factors, like_inputs)
     joint = joint_labels(parsed, like.recipe.factors if like else factors, mean == "linear")
@@ -119,7 +115,7 @@ def build_design(
         blocks, H, aliases, effects = _full_rank_trend(blocks, rows, like, absorber)
         written = sum(len(block.columns) for block in blocks if block.term or not block.parts)
         written += absorber.indicators.rank - 1 if absorber else 0
-        if written >= len(rows) and not (like or is_table or outcome in ("count", "amount")):
+        if written >= len(rows) and not (like or parsed.is_table or outcome in ("count", "amount")):
             raise trend.too_few_rows(len(rows), written)
         notes += lacking + ([aliases.note] if aliases and aliases.note else [])
         terms = _with_trend_columns(terms, owners, blocks)
@@ -127,11 +123,7 @@ def build_design(
         blocks = [trend.intercept_block()] if mean == "constant" else []
         H = trend.fill_trend(blocks, rows)
     if absorber is not None:
-        for effect in absorber.written:
-            terms.append(WrittenTerm(f"absorbed({effect.label})", (), len(builder.inputs)))
-            own = Input(effect.label, effect.variables, "categorical", n_levels=effect.n_levels)
-            builder.inputs.append(own)
-            builder.sources.append(InputRecipe(effect))
+        terms += [builder.absorbed_term(effect, effect.n_levels) for effect in absorber.written]
         notes += absorber.notes
     if not terms and not H.shape[1]:
         raise FormulaError(f"{formula!r} leaves nothing to fit. Add a predictor or an intercept.")
@@ -206,32 +198,6 @@ def _check_model(formula: Formula, outcome: str | None, mean: str, joint_kernel:
         )
 
 
-def _missing_counts(data: pd.DataFrame, names: list[str], allowed: Mask) -> str:
-    counts = {name: np.count_nonzero(is_missing(data[name]) & allowed) for name in names}
-    worst = sorted(filter(counts.get, counts), key=counts.__getitem__, reverse=True)
-    return ", ".join(f"{name!r} in {count_rows(counts[name])}" for name in worst[:6])
-
-
-def _refuse_missing(data: pd.DataFrame, names: list[str], allowed: Mask) -> None:
-    if gaps := _missing_counts(data, names, allowed):
-        raise DataError(f"Values are missing: {gaps}. Fill them, or use missing='drop'.")
-
-
-def _usable_rows(data: pd.DataFrame, names: list[str], allowed: Mask, fewest: int) -> Mask:
-    kept = complete_rows(data, names) & allowed
-    usable = int(kept.sum())
-    if usable >= fewest:
-        return kept
-    gaps = _missing_counts(data, names, allowed)
-    cause = f" Values are missing: {gaps}. Fill them, or leave those columns out." if gaps else ""
-    if not allowed.all():
-        cause += f" subset= allows {count_rows(allowed.sum())}."
-    raise DataError(
-        f"Too few rows: {usable} of {len(data):,} can be used, and a fit needs at least "
-        f"{fewest}.{cause}"
-    )
-
-
 def _read_response(
     formula: Formula, kind: str | None, data: pd.DataFrame, like: Design | None
 ) -> tuple[ResponseReader | None, Response | None]:
@@ -243,66 +209,6 @@ def _read_response(
         formula.outcome_name, kind, formula.outcome, tuple({} for _ in formula.outcome)
     )
     return reader, reader.learn(data)
-
-
-def _read_variables(formula: Formula, data: pd.DataFrame, like: Design | None) -> Cases:
-    variables, cleaned = {}, {}
-    for name in formula.predictors:
-        if like is not None:
-            variables[name], cleaned[name] = narrow_variable(data[name], like.variables[name])
-            continue
-        uses = [(atom, role) for atom, role in formula.uses if name in atom.expression.variables]
-        roles = {role for _, role in uses}
-        role = roles.pop() if len(roles) == 1 else "predictor"
-        wrappers = [atom for atom, _ in uses if atom.wrapped and atom.expression.is_variable]
-        declared = bool(wrappers) or any(name in atom.expression.categorical for atom, _ in uses)
-        variable, values = learn_variable(data[name], role, declared)
-        # Last to first, so that the first C() to state an order or a base decides.
-        for atom in reversed(wrappers):
-            if atom.levels is not None or atom.first is not None:
-                levels = arrange_levels(atom, variable.levels)
-                variable = replace(variable, levels=levels, reference=levels[0])
-                values = variable.clean(data[name])
-            if atom.contrasts is not None:
-                variable = replace(variable, reference=reference_level(atom, variable))
-        variables[name], cleaned[name] = variable, values
-    return Cases(pd.DataFrame(cleaned, index=pd.RangeIndex(len(data))), variables)
-
-
-def _learn_factors(formula: Formula, rows: Cases, like: Design | None) -> dict[str, Factor]:
-    factors: dict[str, Factor] = {}
-    plain = {atom.label for term in formula.plain for atom in term}
-    for atom, role in formula.uses:
-        if role == "group":
-            continue
-        if atom.label not in factors:
-            earlier = like.recipe.factors[atom.label] if like else None
-            factors[atom.label] = learn_factor(atom, rows, earlier)
-        factor = factors[atom.label]
-        if role == "offset" and (factor.coder or factor.fields):
-            raise FormulaError(
-                f"offset({atom.label}) must be one number for each row, as in offset(log(n))."
-            )
-        if atom.label in plain:
-            is_table = len(formula.outcome) > 1 and not is_surv(formula.outcome_name)
-            trend.check_levels(factor, len(rows), like is not None or is_table)
-        if role == "predictor" and like is None:
-            _check_varies(factor, rows[factor])
-    return factors
-
-
-def _check_varies(factor: Factor, values: Array) -> None:
-    low, high = values.min(axis=0), values.max(axis=0)
-    if np.all(low == high):
-        raise DataError(
-            f"{factor.label} is constant in the rows used, so it can have no effect. "
-            "Check its definition, or remove it from the formula."
-        )
-    if max(-np.min(low), np.max(high)) > _EXTREME or np.max(high - low) < 1 / _EXTREME:
-        raise DataError(
-            f"{factor.label} runs from {np.min(low):g} to {np.max(high):g}, which is too extreme "
-            "to compute with. Change its units, or set codes for missing values to NaN."
-        )
 
 
 def _joining_blocks(

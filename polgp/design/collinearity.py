@@ -11,6 +11,8 @@ from polgp.budgets import CACHE_CELLS
 # The share of a column's spread that must be its own. Rounding to float32 leaves about 1e-7
 # of a redundant column; the square of three adjacent years keeps 1e-4.
 _TOLERANCE = 5e-7
+_CLEARLY_OWN = 1e-3  # the same share, where it is so far above that cross-products can be trusted
+_CONSTANT = 1e-13  # a spread under this share of the size is float64's rounding
 
 
 class Spanned(NamedTuple):
@@ -28,7 +30,7 @@ def spanned_columns(H: Array) -> Spanned | None:
     for chunk in _centred_chunks(H, mean):
         gram += chunk.T @ chunk
     spread = np.sqrt(np.diag(gram) / n)
-    constant = spread <= 1e-13 * np.abs(mean)
+    constant = spread <= _CONSTANT * np.abs(mean)
     scale = np.where(constant, np.where(mean == 0, 1.0, np.abs(mean)), spread)
     correlation = (gram / n / np.outer(scale, scale))[np.ix_(~constant, ~constant)]
     if constant.sum() <= 1 and mean[constant].all() and _clearly_full_rank(correlation):
@@ -48,7 +50,7 @@ def spanned_within(H: Array, residuals: Array, gram: Array) -> Spanned | None:
     columns, and `gram` (p, p) the covariance of what they leave of all.
     """
     spread, size = H[:, 1:].std(axis=0), np.abs(H[0, 1:])
-    constant = spread <= 1e-13 * size
+    constant = spread <= _CONSTANT * size
     scale = np.where(constant, np.where(size == 0, 1.0, size), spread)
     if _clearly_full_rank(gram[1:, 1:] / np.outer(scale, scale)):
         return None
@@ -74,7 +76,7 @@ def _centred_chunks(H: Array, mean: Array) -> Iterator[Array]:
 
 def _clearly_full_rank(correlation: Array) -> bool:
     try:
-        return bool((np.diag(np.linalg.cholesky(correlation)) > 1e-3).all())
+        return bool((np.diag(np.linalg.cholesky(correlation)) > _CLEARLY_OWN).all())
     except np.linalg.LinAlgError:
         return False
 

@@ -15,6 +15,7 @@ from polgp.errors import DataError
 
 EPOCH = pd.Timestamp("1970-01-01").as_unit("s")
 DAY = pd.Timedelta(days=1).as_unit("s")
+MILLISECONDS_A_DAY = 86_400_000
 
 _STORAGE_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("iuf", "number")
 _STORAGE_OF_OBJECTS = {
@@ -175,6 +176,19 @@ def declared_order(series: pd.Series) -> tuple[Any, ...]:
     return ()
 
 
+def as_operand(series: pd.Series) -> Any:
+    """A complete column as expressions see it: floats, booleans or a categorical."""
+    storage = storage_of(series)
+    if storage == "boolean":
+        return series.to_numpy(dtype=bool)
+    if storage == "label":
+        codes, levels = as_levels(series)
+        if not all_numbers(levels):
+            order = declared_order(series)
+            return pd.Categorical(levels, order or levels, ordered=bool(order))[codes]
+    return as_numbers(series)
+
+
 def check_text(series: pd.Series, levels: Sequence[Any], *, can_wrap: bool = True) -> None:
     """Refuse labels that look like numbers, dates or missing values read wrongly."""
     name = series.name
@@ -183,9 +197,10 @@ def check_text(series: pd.Series, levels: Sequence[Any], *, can_wrap: bool = Tru
     declared = isinstance(series.dtype, pd.CategoricalDtype)
     if text and len(text) < len(levels):
         cause = (
-            "only some of its values have labels, as is common in Stata and SPSS files. Read the "
-            "file with convert_categoricals=False (apply_value_formats=False in pyreadstat) and "
-            "set the codes for missing answers to NaN"
+            "only some of its values have labels, as is common in Stata and SPSS files. Take this "
+            "column from a second reading with convert_categoricals=False "
+            "(apply_value_formats=False in pyreadstat), and set any codes for "
+            "missing answers to NaN"
             if declared
             else f"it mixes types. Convert it with pd.to_numeric(data[{name!r}], errors='coerce')"
         )

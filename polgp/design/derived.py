@@ -161,7 +161,7 @@ def _evaluate(name: str, shift: Shift, data: pd.DataFrame) -> pd.Series:
         values = data[expression.label].reset_index(drop=True)
     else:
         rows = np.flatnonzero(complete_rows(data, expression.variables))
-        operands = {own: _operand(data[own].iloc[rows]) for own in expression.variables}
+        operands = {own: columns.as_operand(data[own].iloc[rows]) for own in expression.variables}
         values = _on_complete_rows(name, expression, operands) if len(rows) else pd.Series([])
         if shift.difference:
             if len(rows) and values.dtype.kind not in "biuf":
@@ -183,18 +183,6 @@ def _on_complete_rows(name: str, expression: Expression, operands: dict[str, Any
     values = pd.Series(value).reset_index(drop=True)
     # Undefined is not missing: infinity is refused later, if a row in use has it.
     return values.fillna(np.inf) if values.dtype.kind == "f" else values
-
-
-def _operand(series: pd.Series) -> Any:
-    storage = columns.storage_of(series)
-    if storage == "boolean":
-        return series.to_numpy(dtype=bool)
-    if storage == "label":
-        codes, levels = columns.as_levels(series)
-        if not columns.all_numbers(levels):
-            order = columns.declared_order(series)
-            return pd.Categorical(levels, order or levels, ordered=bool(order))[codes]
-    return columns.as_numbers(series)
 
 
 def _date_part(series: pd.Series, part: str) -> pd.Series:

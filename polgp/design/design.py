@@ -1,6 +1,7 @@
 """A formula bound to data: its arrays, and the same arrays for any other rows."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -119,6 +120,10 @@ class Design:
         """Those with hyperparameters. The absorbed effects' terms follow them."""
         return self.terms[: -len(self.absorbed.effects)] if self.absorbed else self.terms
 
+    def kinds(self, names: Iterable[str]) -> dict[str, str]:
+        """Whether each of these variables is continuous, binary or categorical."""
+        return {name: self.variables[name].kind for name in names}
+
     @property
     def absorbed_labels(self) -> tuple[str, ...]:
         return tuple(own.label for own in self.absorbed.effects) if self.absorbed else ()
@@ -210,16 +215,6 @@ class Design:
                     stacklevel=2,
                 )
         return frame, complete
-
-    def unseen(self, newdata: pd.DataFrame) -> dict[str, Mask]:
-        """For each variable that has levels new to this design, the rows that hold them."""
-        newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
-        masks = {
-            name: variable.match(column(newdata, name, "newdata"))[0] >= len(variable.levels)
-            for name, variable in self.variables.items()
-            if variable.kind != "continuous"
-        }
-        return {name: mask for name, mask in masks.items() if mask.any()}
 
     def read_response(self, newdata: pd.DataFrame) -> Response:
         """The outcome in new data, coded as in the fit. It must be complete."""

@@ -22,6 +22,7 @@ _NO_ANSWER = re.compile(
 )
 _LEADING_CODE = re.compile(r"^[-(\[\d]+[.):\]]* *")
 _FEWEST_ADDENDS, _LEAST_WHOLE_TOTAL = 8, 100  # below these, a match is often chance
+_ROUNDING = 1e-5  # of the total, which a file may give to only six digits
 
 
 def binary_doubts(name: str, levels: Sequence[Any], labels: Mapping[Any, str]) -> tuple[str, ...]:
@@ -63,7 +64,7 @@ def total_doubts(series: pd.Series) -> tuple[str, ...]:
     for row in (len(values) - 1, int(values.argmax())):
         total = values[row]
         if (
-            abs(values.sum() - 2 * total) < 1e-5 * abs(total)
+            abs(values.sum() - 2 * total) < _ROUNDING * abs(total)
             and np.count_nonzero(values) > _FEWEST_ADDENDS
             and (abs(total) >= _LEAST_WHOLE_TOTAL or not total.is_integer())
         ):

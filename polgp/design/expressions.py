@@ -22,6 +22,8 @@ from polgp.errors import FormulaError
 
 State = dict[int, Any]
 
+_ROWS_TRIED = 200  # about so many, in reverse order, show whether a value depends on other rows
+
 
 @stateful_transform
 def _b_spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
@@ -133,7 +135,7 @@ def check_row_wise(
     n = len(operands[expression.variables[0]])
     if table.ndim != 2 or len(table) != n or not table.size:
         raise FormulaError(f"{expression.label} must give one value for each row of the data.")
-    some = np.arange(n - 1, 0, -max(2, n // 200))
+    some = np.arange(n - 1, 0, -max(2, n // _ROWS_TRIED))
     again = as_table(expression.evaluate({k: v[some] for k, v in operands.items()}, state))
     if again.shape != table[some].shape:
         same = False

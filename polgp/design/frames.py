@@ -18,7 +18,7 @@ from polgp.errors import DataError, OptionError
 _FROM_INDEX = "polgp_from_index"
 # More distinct fractions than this are measurements, not codes for groups.
 _MAX_FRACTIONAL_LEVELS = 10
-_HEADER_ROWS = 10
+_HEADER_ROWS = 10  # searched for a header that lies below a title
 
 
 def as_frame(data: Any) -> pd.DataFrame:

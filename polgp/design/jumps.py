@@ -9,13 +9,17 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
+from polgp.design.columns import MILLISECONDS_A_DAY
 from polgp.design.design import Design
 from polgp.design.factors import Cases, Factor
 
-MOST_JUMPS = 12
+MOST_JUMPS = 12  # each is a row of the table of effects
 _WIDTH = 1e-10  # in standard deviations: across so little, nothing but a step changes
-_PROFILES, _POINTS = 40, 2_000  # of the step's other variables; of the variable for each
-_MILLISECONDS = 86_400_000
+# Values tried of the step's other variables, and of the variable for each. More would miss fewer
+# jumps, and take longer.
+_PROFILES, _POINTS = 40, 2_000
+_PARTS = 64  # that a bracket is cut into at once, since each evaluation has a high fixed cost
+_LEAST_BREAK = 1e-6  # of the factor's range: a bend moves it far less across `_WIDTH`
 
 
 class Jump(NamedTuple):
@@ -91,7 +95,7 @@ class _Line:
 
     def breaks(self, jumps: list[Jump], points: Array) -> list[Jump]:
         """Those at which this factor does more than bend."""
-        least = 1e-6 * np.ptp(self._values(points))
+        least = _LEAST_BREAK * np.ptp(self._values(points))
         return [j for j in jumps if np.ptp(self._values(np.array(j[1:])), axis=0).max() > least]
 
     def _changes(self, points: Array) -> list[tuple[float, float]]:
@@ -105,16 +109,16 @@ class _Line:
             if len(brackets) + len(found) > MOST_JUMPS:
                 return None
             low, high = brackets.pop()
-            if high - low > max(_WIDTH * self.variable.spread, 64 * np.spacing(abs(high))):
-                brackets += self._changes(np.linspace(low, high, 65))
+            if high - low > max(_WIDTH * self.variable.spread, _PARTS * np.spacing(abs(high))):
+                brackets += self._changes(np.linspace(low, high, _PARTS + 1))
             else:
                 found.append(self._jump(low, high))
         return found
 
     def _jump(self, low: float, high: float) -> Jump:
         if self.variable.is_date:  # Dates are set to the millisecond.
-            low = np.floor(low * _MILLISECONDS) / _MILLISECONDS
-            high = np.ceil(high * _MILLISECONDS) / _MILLISECONDS
+            low = np.floor(low * MILLISECONDS_A_DAY) / MILLISECONDS_A_DAY
+            high = np.ceil(high * MILLISECONDS_A_DAY) / MILLISECONDS_A_DAY
         middle = (low + high) / 2
         roundings = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
         at = next(value for value in (0.0, *roundings) if low <= value <= high)

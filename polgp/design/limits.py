@@ -1,4 +1,7 @@
-"""The stated limits of size. Each is checked before the memory is asked for."""
+"""The stated limits of size. Each is checked before the memory is asked for.
+
+They are round numbers, which trade the largest model against running out of memory or time.
+"""
 
 MAX_ROWS = 5_000_000
 MAX_INPUTS = 50
@@ -6,7 +9,7 @@ MAX_LEVELS = 1_000  # a larger factor is absorbed
 IDENTIFIER_SHARE = 0.9  # of the rows: a factor with more levels only names them
 MAX_JOINT_LEVELS = 50  # a larger factor enters the linear trend alone
 MAX_CORRELATED, MAX_GROUP_COEFFICIENTS = 10, 30  # of one group, in (... | g) and (... || g)
-MAX_TREND_CELLS = 300_000_000
+MAX_TREND_CELLS = 300_000_000  # 2.4 GB
 MAX_COLUMNS_PAST_ROWS = 2_000  # a trend wider than its rows is searched for aliases up to this
 MAX_CATEGORIES = 20  # of an ordinal or multinomial outcome
 MIN_ROWS = 3

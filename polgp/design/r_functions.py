@@ -37,7 +37,7 @@ def seq(start: float, to: float, by: float | None = None, length_out: int | None
     if length_out is not None:
         return np.linspace(start, to, length_out).tolist()
     by = (1 if to >= start else -1) if by is None else by
-    count = int((to - start) / by + 1e-10) + 1
+    count = int((to - start) / by + 1e-10) + 1  # R's allowance for rounding
     if not 0 < count <= 1_000_000:
         raise ValueError("by= must lead from the start to the end in at most a million steps")
     return (start + by * np.arange(count)).tolist()
@@ -172,7 +172,7 @@ def _even_breaks(x: Array, count: Any) -> Array:
     if not 2 <= count <= 10_000:
         raise ValueError("give a number of intervals from 2 to 10,000, or the breaks as c(...)")
     ends = np.linspace(x.min(), x.max(), int(count) + 1)
-    ends[[0, -1]] += np.array([-1, 1]) * np.ptp(x) / 1000
+    ends[[0, -1]] += np.array([-1, 1]) * np.ptp(x) / 1000  # as R widens them
     return ends
 
 

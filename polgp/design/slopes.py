@@ -11,9 +11,13 @@ RowFunction = Callable[[Indices, Array], Array]
 
 _SHRINK = 23.0  # Not a round number, so that steps do not keep landing on a period.
 _ROUNDING = 8 * np.finfo(float).eps
+# The gap that settles a slope, as a share of it. One side's differences are the less accurate.
+_CENTRAL_GAP, _ONE_SIDED_GAP = 1e-5, 1e-4
+_ONE_SIDE_WINS = 100  # times narrower than the central gap: then the other side has a jump or bend
 
 
 def _first_step(x: Array, spread: float) -> Array:
+    """Small beside the variable's spread, and large beside the rounding of x."""
     return 1e-4 * spread + 1e-6 * np.abs(x)
 
 
@@ -52,14 +56,14 @@ def slope(function: RowFunction, x: Array, value: Array, spread: float) -> Array
             noise = _ROUNDING * _size(here) / h
             near, far = (right + left) / 2, (far_right + far_left) / 2
             estimate, gap = near + (near - far) / 3, _size(near - far)
-            settled = np.isfinite(gap) & (gap <= 1e-5 * _size(estimate) + noise)
+            settled = np.isfinite(gap) & (gap <= _CENTRAL_GAP * _size(estimate) + noise)
             for near, far in ((right, far_right), (left, far_left)):
                 if settled.all():
                     break
                 side_gap = _size(near - far)
-                better = ~settled & (side_gap < gap / 100)
+                better = ~settled & (side_gap < gap / _ONE_SIDE_WINS)
                 estimate[better], gap[better] = (2 * near - far)[better], side_gap[better]
-                settled |= better & (gap <= 1e-4 * _size(estimate) + noise)
+                settled |= better & (gap <= _ONE_SIDED_GAP * _size(estimate) + noise)
         first_gap[rows] = np.where(np.isfinite(first_gap[rows]), first_gap[rows], gap)
         step[rows] /= _SHRINK
         last = step[rows] <= smallest[rows]

@@ -109,6 +109,12 @@ class TermBuilder:
             terms.append(WrittenTerm(label, smooths, groups.pop() if groups else None))
         return terms
 
+    def absorbed_term(self, effect: Factor, n_levels: int) -> WrittenTerm:
+        """Its input is its own, and does not count towards the limit."""
+        self.inputs.append(Input(effect.label, effect.variables, "categorical", n_levels=n_levels))
+        self.sources.append(InputRecipe(effect))
+        return WrittenTerm(f"absorbed({effect.label})", (), len(self.inputs) - 1)
+
     def _joint_factors(self, formula: Formula, joint: Collection[str]) -> list[Factor]:
         """One input per factor; but a variable with several functions of it enters as itself."""
         labels = dict.fromkeys(atom.label for atom, _ in formula.uses if atom.label in joint)

@@ -20,6 +20,8 @@ from polgp.errors import DataError, SizeError
 
 Slopes = Mapping[Factor, Array]
 
+_FEW_LEVELS = 10  # never taken for an identifier, however few the rows
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -122,7 +124,7 @@ def check_levels(factor: Factor, rows: int, lenient: bool) -> None:
     """Refuse a plain factor that is an identifier, or has too many levels."""
     levels = len(factor.coder.levels) if factor.coder else 0
     name, column = factor.expression.label, quoted(factor.variables[0])
-    if not lenient and levels > max(limits.IDENTIFIER_SHARE * rows, 10):
+    if not lenient and levels > max(limits.IDENTIFIER_SHARE * rows, _FEW_LEVELS):
         raise DataError(
             f"{name!r} looks like an identifier: it has {levels:,} levels in {rows:,} rows. "
             "Remove it from the formula, or if it is a measurement, enter it as a number."

@@ -47,7 +47,7 @@ class Variable:
         """Internal numbers as the user knows them: days become timestamps."""
         if not self.is_date:
             return values
-        milliseconds = np.round(np.asarray(values, dtype=float) * 86_400_000)
+        milliseconds = np.round(np.asarray(values, dtype=float) * columns.MILLISECONDS_A_DAY)
         dates = pd.DatetimeIndex(milliseconds.ravel().astype("datetime64[ms]"))
         if self.timezone is not None:
             dates = dates.tz_localize("UTC").tz_convert(self.timezone)

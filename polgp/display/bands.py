@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.design import Variable, column
 from polgp.design.columns import as_numbers, is_missing, storage_of
-from polgp.effects.averages import Averages, CellBatch, response_levels
+from polgp.effects.averages import Averages, CellBatch, chosen_levels, response_key, response_levels
 from polgp.effects.contrasts import Contrast, check_count
 from polgp.effects.durations import DurationAverages, averages_of
 from polgp.effects.estimand import Estimand, Moments
@@ -83,10 +83,12 @@ def posterior_band(
     variable: Variable,
     contrast: Contrast | None,
     scale: str,
+    chosen: list[Any],
     alpha: float,
 ) -> pd.DataFrame:
-    """One row for each value of the variable, contrast, subgroup and outcome."""
+    """One row for each value of the variable, contrast, subgroup and `chosen` outcome."""
     name, outcomes = variable.name, response_levels(fitted, scale)
+    named = len(chosen) > 1 or fitted.asked.several
     rows = _ROWS // 2 if len(fitted.posterior.states) > 20 else _ROWS
     population, grid = _layout(fitted, selection, variable, rows)
     names = contrast.labels if contrast and len(contrast.labels) > 1 else [""]
@@ -102,7 +104,7 @@ def posterior_band(
         blocks.append(CellBatch(own, cells))
         matrices.append(sparse.kron(matrix, sparse.eye_array(own.n_groups * (len(outcomes) or 1))))
         keys += [
-            (x, ", ".join(filter(None, [own_name, group, label(outcome)])), code)
+            (x, ", ".join(filter(None, [own_name, group, label(outcome) * named])), code)
             for own_name in names
             for x in some
             for code, group in enumerate(by)
@@ -113,6 +115,8 @@ def posterior_band(
     low, high = moments.interval(alpha) if contrast else average_band(averages, moments, alpha)
     band = pd.DataFrame(keys, columns=["x", "group", "code"])
     band = band.assign(estimate=moments.estimate, conf_low=low, conf_high=high)
+    if outcomes:
+        band = band[np.resize([outcome in chosen for outcome in outcomes], len(band))]
     if variable.kind == "continuous":
         # Each subgroup is drawn only where it has data, give or take one step.
         own_x = selection.population.frame[name].groupby(selection.population.group)
@@ -178,7 +182,7 @@ def prior_band(
 
 
 def subgroup_band(
-    fitted: Fitted, name: str, over: str, by: Any, scale: str, alpha: float
+    fitted: Fitted, name: str, over: str, by: Any, scale: str, outcome: Any, alpha: float
 ) -> pd.DataFrame:
     """A moderator outside the formula cannot be set, so its own subgroups or bins are used."""
     data = fitted.design.data
@@ -192,10 +196,14 @@ def subgroup_band(
         ranges = {code: f"{number(low)} to {number(high)}" for code, low, high in ends.itertuples()}
         data = data.assign(**{over: values})
     groups = [over, *checks.names("by", by)]
-    effects = marginal_effects(fitted, name, by=groups, scale=scale, newdata=data, alpha=alpha)[0]
+    effects = marginal_effects(
+        fitted, name, by=groups, scale=scale, newdata=data, outcome=outcome, alpha=alpha
+    )[0]
     frame = effects.to_frame()
     others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
-    others += ["time" if fitted.asked.several else "outcome"] * bool(response_levels(fitted, scale))
+    others += [response_key(fitted)] * (
+        len(chosen_levels(fitted, scale, outcome)) > 1 or fitted.asked.several
+    )
     band = frame[["estimate", "conf_low", "conf_high"]].assign(
         x=frame[effects.by[0]], weight=frame["nobs"]
     )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from polgp.display.bands import as_shown, posterior_band, prior_band, subgroup_band, subgroup_names
 from polgp.display.survival import survival_curves
-from polgp.effects.averages import response_levels
+from polgp.effects.averages import chosen_levels
 from polgp.effects.captions import quantity
 from polgp.effects.contrasts import SLOPE, read_contrasts, variable_of
 from polgp.effects.effects import Effects
@@ -18,6 +18,7 @@ from polgp.effects.population import select
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.report import plots
+from polgp.report.cells import label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,10 +29,17 @@ def _across(fitted: Fitted, name: str) -> dict[str, Any]:
     return {name: list(variable.levels or variable.display(np.quantile(own, [0.1, 0.5, 0.9])))}
 
 
-def _responses(fitted: Fitted, scale: str) -> list[str]:
+def _responses(fitted: Fitted, chosen: list[Any]) -> list[str]:
     """What the legend calls them, if there are several."""
     name = fitted.design.spells.time if fitted.design.spells else fitted.response.name
-    return [name] * bool(response_levels(fitted, scale))
+    return [name] * (len(chosen) > 1 or fitted.asked.several)
+
+
+def _shown(fitted: Fitted, scale: str, chosen: list[Any]) -> str:
+    """What the axis measures. One category is named there, and several in the legend."""
+    if len(chosen) != 1 or fitted.asked.several:
+        return quantity(fitted, scale)
+    return f"P({fitted.response.name} = {label(chosen[0])})"
 
 
 def _check_identified(effects: Effects, name: str) -> None:
@@ -43,8 +51,17 @@ def _check_identified(effects: Effects, name: str) -> None:
 
 
 def prediction_curve(
-    fitted: Fitted, name: str, by: Any, prior: bool, scale: str, alpha: float, seed: int, ax: Any
+    fitted: Fitted,
+    name: str,
+    by: Any,
+    prior: bool,
+    scale: str,
+    outcome: Any,
+    alpha: float,
+    seed: int,
+    ax: Any,
 ) -> Axes:
+    chosen = chosen_levels(fitted, fitted.check_scale(scale), outcome)
     if (
         fitted.design.spells
         and isinstance(name, str)
@@ -53,10 +70,10 @@ def prediction_curve(
     ):
         return survival_curves(fitted, by, scale, alpha, ax)
     variable, alpha = variable_of(fitted, name, "variable"), checks.significance(alpha)
-    ylabel, selection = quantity(fitted, scale), select(fitted, None, by, None)
+    ylabel, selection = _shown(fitted, scale, chosen), select(fitted, None, by, None)
     legend = [
         *selection.labels,
-        *_responses(fitted, scale),
+        *_responses(fitted, chosen),
     ]
     if prior:
         band, draws = prior_band(fitted, selection, variable, scale, alpha, seed)
@@ -80,7 +97,7 @@ def prediction_curve(
         }
         points = as_shown(pd.DataFrame(columns), variable)
     return plots.curve(
-        posterior_band(fitted, selection, variable, None, scale, alpha),
+        posterior_band(fitted, selection, variable, None, scale, chosen, alpha),
         xlabel=name,
         ylabel=ylabel,
         legend_title=", ".join(legend) or None,
@@ -91,29 +108,30 @@ def prediction_curve(
 
 
 def slope_curve(
-    fitted: Fitted, name: str, over: str, by: Any, scale: str, alpha: float, ax: Any
+    fitted: Fitted, name: str, over: str, by: Any, scale: str, outcome: Any, alpha: float, ax: Any
 ) -> Axes:
     variable_of(fitted, name, "variable")
+    chosen = chosen_levels(fitted, fitted.check_scale(scale), outcome)
     selection, alpha = select(fitted, None, by, None), checks.significance(alpha)
-    contrast = read_contrasts(fitted, selection.population, name, "reference", None)[0]
+    contrast = read_contrasts(fitted, selection.population, name, "reference", None, scale)[0]
     if over == name and contrast.values:
         raise OptionError(f"{name!r} has no slope to draw across itself. Use plot({name!r}).")
-    target = quantity(fitted, scale)
+    target = _shown(fitted, scale, chosen)
     if isinstance(over, str) and over in fitted.design.variables:
         if fitted.design.aliases:
             at = _across(fitted, over)
             _check_identified(marginal_effects(fitted, name, by=by, at=at, scale=scale)[0], name)
         variable, rows = fitted.design.variables[over], selection.population
-        band = posterior_band(fitted, selection, variable, contrast, scale, alpha)
+        band = posterior_band(fitted, selection, variable, contrast, scale, chosen, alpha)
         spread = as_shown(pd.DataFrame({"x": rows.frame[over], "weight": rows.overall}), variable)
     else:
-        band = subgroup_band(fitted, name, over, by, scale, alpha)
+        band = subgroup_band(fitted, name, over, by, scale, outcome, alpha)
         # Each effect and outcome repeats its subgroup's count alike.
         spread = band[["x", "weight"]]
     several = len(contrast.labels) > 1
     which = "" if several or contrast.labels == [SLOPE] else f" ({contrast.labels[0]})"
     legend = [name] * several + [*selection.labels]
-    legend += _responses(fitted, scale)
+    legend += _responses(fitted, chosen)
     return plots.curve(
         band,
         xlabel=over,

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from pandas.api.types import is_list_like
 from scipy import sparse
 
 from polgp.arrays import Array, Matrix
@@ -28,18 +29,21 @@ from polgp.effects.response import (
     set_values,
 )
 from polgp.effects.several import SeveralAt
-from polgp.fitting import Fitted
+from polgp.errors import OptionError
+from polgp.fitting import Fitted, checks
 from polgp.latent.conditional import Conditional
 from polgp.latent.projection import suits_a_sketch
 from polgp.linalg import members
 from polgp.posterior.paths import draw_paths
 from polgp.posterior.posterior import Posterior
 from polgp.posterior.sums import Adder, Sums
+from polgp.report.cells import label
 from polgp.terms.basis import Rows
 
 _SLAB_COLUMNS = 2_000  # that a slab's changes may hold between them
 _DENSE_SUMS = 48  # up to this many, a dense product with the features beats a sparse one
-_MOST_SIMULATED_ROWS = 60_000
+_MOST_SIMULATED_ROWS = 60_000  # each needs joint draws of f; past this, normal ones must do
+_LEAST_ROWS, _LEAST_DRAWS = 256, 20  # in one step, so that its fixed cost is shared
 
 Advance = Callable[[int], object]  # told of each batch of rows done, out of `n_rows`
 
@@ -65,6 +69,27 @@ def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
     if fitted.asked.several:
         return fitted.asked.times
     return fitted.response.levels if fitted.model.family.responses_on(scale) > 1 else ()
+
+
+def chosen_levels(fitted: Fitted, scale: str, outcome: Any) -> list[Any]:
+    """The `response_levels` that `outcome=` names; all of them for None."""
+    levels = response_levels(fitted, scale)
+    if outcome is None:
+        return list(levels)
+    if not levels or fitted.asked.several:
+        raise OptionError(
+            "outcome= picks categories of an ordinal or multinomial outcome, on the response "
+            "scale. Leave it out."
+        )
+    wanted = [label(own) for own in (outcome if is_list_like(outcome) else [outcome])]
+    for own in wanted or [""]:
+        checks.choice("outcome", own, list(map(label, levels)))
+    return [level for level in levels if label(level) in wanted]
+
+
+def response_key(fitted: Fitted) -> str:
+    """The name of the column that holds the `response_levels`."""
+    return "time" if fitted.asked.several else "outcome"
 
 
 def responder(
@@ -115,7 +140,7 @@ class Averages:
             widths = np.array([self._width_of(cell) for _, _, cell in every_use])
             for some in members(np.cumsum(widths) // _SLAB_COLUMNS):
                 uses = [every_use[index] for index in some]
-                step = max(SLAB_CELLS // (self._width + widths[some].sum()), 256)
+                step = max(SLAB_CELLS // (self._width + widths[some].sum()), _LEAST_ROWS)
                 for start in range(0, len(population), step):
                     frame = population.frame.iloc[start : start + step]
                     frame = set_values(design, frame, settings)
@@ -200,7 +225,7 @@ class Averages:
         if posterior.wider or self.fitted.model.stacking:
             return None
         slabs, draws = list(self._slabs()), []
-        step = max(2 * KEPT_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), 20)
+        step = max(2 * KEPT_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), _LEAST_DRAWS)
         shares = zip(posterior.components(), posterior.allocate(count, rng), strict=True)
         for conditional, share in shares:
             for done in range(0, share, step):

@@ -1,5 +1,6 @@
 """The words for what was estimated, and how."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from polgp.fitting import Fitted
 from polgp.posterior.survey import Strata
 from polgp.report.cells import label
 
-ABSORBED_EFFECTS = "Absorbed effects:"
 AVERAGE_EFFECTS = "Average marginal effects on"
+
+
+def absorbed_note(labels: Sequence[str]) -> str:
+    return f"Absorbed effects: {' + '.join(labels)}."
 
 
 def difference_label(high: Any, low: Any) -> str:

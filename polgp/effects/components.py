@@ -29,8 +29,9 @@ from polgp.terms.basis import Rows
 
 INTERCEPT, OFFSET, NOISE = "Intercept", "offset", "noise"
 MOST_COMPONENT_ROWS = 20_000  # each holds 1,000 draws of every term
-_CENTRING_ROWS = 10_000
-_DRAWS, _RELEVANCE_DRAWS = 1_000, 200
+_CENTRING_ROWS = 10_000  # they place a term's mean within about 1% of its spread
+_DRAWS = 1_000  # they give a band's width to about 2%
+_RELEVANCE_DRAWS = 200  # fewer, since each is evaluated at every row and only means are needed
 
 
 class Component(NamedTuple):

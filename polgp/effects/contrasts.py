@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from polgp.design import Variable
-from polgp.design.jumps import MOST_JUMPS, enters_smoothly, find_jumps
+from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
 from polgp.design.wording import shown, suggest
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
-from polgp.fitting.assemble import kernels_are_differentiable
+from polgp.fitting.functionals import kernels_are_differentiable
 from polgp.report.cells import label
 
 SLOPE = "dy/dx"
-MOST_EFFECTS = 5_000
+MOST_EFFECTS = 5_000  # their covariance is dense: 200 MB
 
 Settings = tuple[tuple[str, Any], ...]
 
@@ -72,13 +72,6 @@ def predictors(fitted: Fitted) -> list[str]:
     return [name for name, v in fitted.design.variables.items() if v.role == "predictor"]
 
 
-def asked_for(fitted: Fitted, variables: Any, scale: str) -> Any:
-    """By default, a part of the model has effects of its own predictors alone."""
-    if variables is not None or (design := fitted.design_on(scale)) is fitted.design:
-        return variables
-    return predictors(replace(fitted, design=design))
-
-
 def read_at(fitted: Fitted, at: Any) -> list[Settings]:
     """Every combination of the values given."""
     axes = []
@@ -102,13 +95,15 @@ def _check_value(fitted: Fitted, name: str, value: Any) -> None:
 
 
 def read_contrasts(
-    fitted: Fitted, population: Population, variables: Any, contrast: str, values: Any
+    fitted: Fitted, population: Population, variables: Any, contrast: str, values: Any, scale: str
 ) -> list[Contrast]:
+    """A part of the model, such as its zeros, has the predictors and steps of its own formula."""
+    part = fitted.design_on(scale)
     checks.choice("contrast", contrast, ("reference", "pairwise"))
     values = checks.mapping("values", values, "{'age': (20, 60)}")
     names = checks.names("variables", variables)
     if variables is None:
-        names = tuple(dict.fromkeys([*predictors(fitted), *values]))
+        names = tuple(dict.fromkeys([*predictors(replace(fitted, design=part)), *values]))
     if not names:
         raise OptionError("There is no predictor to take an effect of. Use margins() for the mean.")
     for name in values:
@@ -116,17 +111,22 @@ def read_contrasts(
             raise OptionError(f"{name!r} is in values, but not among the variables asked for.")
     found = []
     for variable in (variable_of(fitted, name, "variables") for name in names):
+        design = part if variable.name in part.variables else fitted.design
+        variable = replace(variable, stepped=design.variables[variable.name].stepped)
         if variable.name in values:
             found.append(_given(fitted, population, variable, values[variable.name]))
-        elif variable.kind == "continuous" and enters_smoothly(fitted.design, variable.name):
-            found += _slope_and_jumps(fitted, population, variable)
+        elif variable.kind == "continuous" and enters_smoothly(design, variable.name):
+            jumps = find_jumps(design, variable.name)
+            found += _slope_and_jumps(fitted, population, variable, jumps)
         else:
             found.append(_natural(fitted, population, variable, contrast))
     return found
 
 
-def _slope_and_jumps(fitted: Fitted, population: Population, variable: Variable) -> list[Contrast]:
-    name, jumps = variable.name, find_jumps(fitted.design, variable.name)
+def _slope_and_jumps(
+    fitted: Fitted, population: Population, variable: Variable, jumps: list[Jump] | None
+) -> list[Contrast]:
+    name = variable.name
     between = _natural(fitted, population, replace(variable, stepped=False), "reference")
     if jumps == []:
         return [between]

@@ -10,7 +10,8 @@ from polgp.effects.population import distinct
 from polgp.errors import SizeError
 from polgp.kernels import Points
 
-_MOST_CROSSED = 200_000
+_MOST_CROSSED = 200_000  # points, each of which holds every draw
+# The groups' mean is interpolated from a grid, which gets coarser as they get more.
 _LEAST_GRID, _GRID_POINTS = 100, 5_000  # values of one input; the same times groups
 
 

@@ -11,9 +11,9 @@ from scipy import sparse
 from polgp.arrays import Array, Matrix
 from polgp.effects.averages import Advance, Averages, CellBatch, Slab
 from polgp.effects.response import Lens
-from polgp.effects.window import Linearised, Window, check_horizon
+from polgp.effects.window import Expansion, Window, check_horizon
 from polgp.fitting import Fitted
-from polgp.fitting.assemble import value_move
+from polgp.fitting.functionals import value_move
 from polgp.latent.conditional import Conditional
 from polgp.latent.projection import Moved, Projection
 from polgp.posterior.sums import Adder, Sums
@@ -51,7 +51,7 @@ class DurationAverages(Averages):
 
     def _responses(
         self, slab: Slab, part: slice, base: Projection
-    ) -> Iterator[tuple[int, int, Linearised, list[tuple[Projection, Array]]]]:
+    ) -> Iterator[tuple[int, int, Expansion, list[tuple[Projection, Array]]]]:
         """For each block and cell, its quantity, and that one's coefficients on projections."""
         window = self.window
         respond = window.on_link_scale if self.linear else window.on_response_scale

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from polgp.arrays import Indices
 from polgp.effects.captions import difference_label
 from polgp.effects.contrasts import SLOPE, check_count
 from polgp.effects.estimand import Source
+from polgp.effects.predictions import MOST_DRAWN_VALUES
 from polgp.errors import OptionError
 from polgp.fitting import checks
 from polgp.report import Report, cells, effects_report
@@ -31,8 +32,12 @@ class Effects:
     Attributes:
         nobs: The number of rows averaged over.
         fit_nobs: The number that the model was fitted to, where they may be others.
-        absorbed: The fit's fixed effects.
-        scale: `"response"` or `"link"`.
+        absorbed: The labels of the fit's absorbed effects.
+        predictors: The kind of each of the model's, whether or not its effect is here.
+        doubts: The fit's own warnings, which `table` repeats.
+        scale: `"response"`, `"link"`, or the part of the model that `scale=` named; or
+            `"latent"`, whose direction is arbitrary.
+        alpha: The intervals cover 1 − alpha.
         notes: What is printed under the table.
     """
 
@@ -48,6 +53,8 @@ class Effects:
     at: Sequence[str] = ()
     fit_nobs: int | None = None
     absorbed: Sequence[str] = ()
+    predictors: Mapping[str, str] = field(default_factory=dict)
+    doubts: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """One row per effect: its labels, then estimate, error, test, interval and `nobs`."""
@@ -62,11 +69,12 @@ class Effects:
         """Joint draws, with one column per effect.
 
         With `cov_type="posterior"`, f and its slopes are drawn at every row and then averaged, so
-        the draws can be skewed. Under a sandwich, under the ANOVA kernel's wider prior, or past
-        60,000 rows × effects, they are normal or t with the covariance of `cov()`.
+        the draws can be skewed. They are normal or t with the covariance of `cov()` under any other
+        `cov_type`, the ANOVA kernel's wider prior or a population as target; for absorbed effects,
+        durations and several latent functions; and past 60,000 rows × effects.
         """
         rng = np.random.default_rng(checks.whole("seed", seed, 0))
-        count = checks.whole("draws", draws, 1, 100_000_000 // len(self.labels))
+        count = checks.whole("draws", draws, 1, MOST_DRAWN_VALUES // len(self.labels))
         return pd.DataFrame(self.source.draws(count, rng), columns=self._index)
 
     def differences(self, over: str | Sequence[str] | None = None) -> Effects:
@@ -99,7 +107,8 @@ class Effects:
         """For each term, a Wald test that its effects are the same in every group.
 
         The statistic is chi-squared on `df` degrees of freedom. With few clusters, the p-value
-        comes from the F distribution instead. `over` is as in `differences`.
+        comes from the F distribution instead. `over` is as in `differences`. Where the model
+        makes the effects equal, `df` is 0 and the test says nothing.
         """
         moments, tests = self.source.by_term, []
         families = self._families(over, "heterogeneity")[1]
@@ -137,6 +146,7 @@ class Effects:
             self.to_frame(),
             title=self.title,
             notes=self.notes,
+            subgroups=bool(self.by),
             alpha=self.alpha,
             statistic="t" if self.use_t else "z",
         )
@@ -166,28 +176,34 @@ class Effects:
 
     @property
     def bse(self) -> pd.Series:
+        """The standard errors."""
         return pd.Series(self.source.by_term.std_error, self._index)
 
     @property
     def tvalues(self) -> pd.Series:
+        """The estimates over their standard errors."""
         return pd.Series(self.source.by_term.statistic, self._index)
 
     @property
     def pvalues(self) -> pd.Series:
+        """Two-sided. For an integrated or sampled posterior, twice its smaller tail at zero."""
         return pd.Series(self.source.by_term.p_value, self._index)
 
     @property
     def use_t(self) -> bool:
+        """Whether tests and intervals use the t distribution rather than the normal."""
         return bool(np.isfinite(self.source.by_term.df).any())
 
     def conf_int(self, alpha: float | None = None) -> pd.DataFrame:
-        """Lower and upper limits, in columns 0 and 1."""
+        """Lower and upper limits, in columns 0 and 1. By default at the table's own `alpha`."""
         alpha = self.alpha if alpha is None else checks.significance(alpha)
         return pd.DataFrame(np.column_stack(self.source.by_term.interval(alpha)), self._index)
 
     def cov_params(self) -> pd.DataFrame:
+        """`cov()`, under statsmodels' name."""
         return self.cov()
 
     @property
     def model(self) -> SimpleNamespace:
+        """The names of the effects and of the outcome, where table makers look for them."""
         return SimpleNamespace(exog_names=list(self._index), endog_names=self.outcome)

@@ -22,12 +22,13 @@ from polgp.effects.target import (
     sampling_covariance,
     shares,
 )
-from polgp.linalg import symmetric_root
+from polgp.linalg import dense, symmetric_root
 from polgp.posterior.leftover import leftover_covariance, spare_covariance
 from polgp.posterior.posterior import Mixture
 from polgp.posterior.sums import data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
-from polgp.solvers.blocks import dense
+
+_LEAST_VARIANCE = 1e-9  # of a difference, beside its two estimates' own: less is rounding
 
 
 class Moments(NamedTuple):
@@ -75,7 +76,7 @@ class Moments(NamedTuple):
         sd = self.std_error[second] + self.std_error[first] + 1e-300
         values, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
         # Directions in which the estimates cannot differ are no part of the test.
-        live = values > 1e-9
+        live = values > _LEAST_VARIANCE
         along = (self.estimate[second] - self.estimate[first]) / sd @ vectors[:, live]
         statistic, df = float(along**2 @ (1 / values[live])), int(live.sum())
         if not df:

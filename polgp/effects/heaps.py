@@ -9,8 +9,9 @@ from polgp.effects.population import Population
 from polgp.fitting import Fitted
 from polgp.report.cells import label
 
-_HEAP, _HEAP_ON_A_SCALE = 0.5, 0.7  # shares of the rows
-_SHORT_SCALE = 12  # distinct values
+# Shares of the rows at one value. Lower ones would warn of slopes that the other rows do show.
+_HEAP, _HEAP_ON_A_SCALE = 0.5, 0.7
+_SHORT_SCALE = 12  # other distinct values, enough for a scale from 0 to 10
 
 
 def unidentified_slopes(

@@ -22,9 +22,9 @@ from polgp.design.wording import listing
 from polgp.effects.averages import Averages
 from polgp.effects.contrasts import Contrast
 from polgp.effects.estimand import Moments, Source
-from polgp.effects.population import Population
-from polgp.effects.response import Cell, set_values
-from polgp.linalg import chunks
+from polgp.effects.population import Population, frame_chunks
+from polgp.effects.response import Cell, is_linear, set_values
+from polgp.fitting import Fitted
 
 _CANCELLED = 1e-6  # of the gaps' own size
 
@@ -108,7 +108,7 @@ class PartlyIdentified:
 def average_gaps(averages: Averages, matrix: Matrix) -> Gaps | None:
     """None if every average is identified."""
     design, found = averages.fitted.design, []
-    if design.aliases is None:
+    if averages.fitted.design_on(averages.scale).aliases is None:
         return None
     for population, cells in averages.blocks:
         known: dict[Cell, Array] = {}
@@ -149,7 +149,7 @@ def _row_gaps(
 ) -> Iterator[tuple[slice, Array]]:
     aliases, slope_in = design.aliases, None if cell.value else cell.variable
     assert aliases is not None
-    for part in chunks(len(frame), len(aliases.null) // 16):
+    for part in frame_chunks(len(frame), len(aliases.null)):
         rows = Cases(set_values(design, frame.iloc[part], cell.settings), design.variables)
         if slope_in is None or slope_in in aliases.variables:
             gaps = aliases.gaps(rows, slope_in)
@@ -160,11 +160,10 @@ def _row_gaps(
         yield part, gaps
 
 
-def unidentified_rows(
-    design: Design, frame: pd.DataFrame, contrast: Contrast, linear: bool
-) -> Mask:
+def unidentified_rows(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str) -> Mask:
     """(the contrast's labels, rows): whether that row's own effect is not identified."""
-    if design.aliases is None:
+    design, linear = fitted.design, is_linear(fitted, scale)
+    if fitted.design_on(scale).aliases is None:
         return np.zeros((len(contrast.labels), len(frame)), dtype=bool)
 
     def gaps(*value: Any) -> Array:

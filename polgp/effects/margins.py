@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.effects.averages import CellBatch, response_levels
-from polgp.effects.captions import ABSORBED_EFFECTS, AVERAGE_EFFECTS, quantity, uncertainty
+from polgp.effects.averages import CellBatch, chosen_levels, response_key, response_levels
+from polgp.effects.captions import AVERAGE_EFFECTS, absorbed_note, quantity, uncertainty
 from polgp.effects.contrasts import (
     Contrast,
     Settings,
-    asked_for,
     check_count,
+    predictors,
     read_at,
     read_contrasts,
 )
@@ -25,7 +25,7 @@ from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import PartlyIdentified, average_gaps, unidentified_warning
 from polgp.effects.linear import LinearSums
 from polgp.effects.population import Population, Selection, select
-from polgp.effects.random_effects import own_slope_notes
+from polgp.effects.random_effects import own_group_notes, random_groupings
 from polgp.effects.response import Cell
 from polgp.effects.support import extrapolations
 from polgp.effects.target import Draw, read_target
@@ -36,7 +36,7 @@ from polgp.report.cells import STATISTICS
 
 # A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
 _FEW_LEVELS = 12
-_LEAST_ROWS_BY_LEVELS = 50_000
+_LEAST_ROWS_BY_LEVELS = 50_000  # so little work is done in full, whatever the levels
 
 
 def marginal_effects(
@@ -51,15 +51,15 @@ def marginal_effects(
     weights: Any = None,
     newdata: Any = None,
     target: str = "auto",
+    outcome: Any = None,
     alpha: float = 0.05,
 ) -> tuple[Effects, list[str]]:
     """Returns also the warnings about extrapolation, which are among the notes too."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
-    variables = asked_for(fitted, variables, scale)
-    contrasts = read_contrasts(fitted, selection.population, variables, contrast, values)
+    contrasts = read_contrasts(fitted, selection.population, variables, contrast, values, scale)
     title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
     draw = read_target(fitted, selection, target, newdata)
-    return _tabulate(fitted, selection, draw, grid, contrasts, scale, alpha, title)
+    return _tabulate(fitted, selection, draw, grid, contrasts, scale, outcome, alpha, title)
 
 
 def average_predictions(
@@ -72,14 +72,15 @@ def average_predictions(
     newdata: Any,
     alpha: float,
     target: str = "auto",
+    outcome: Any = None,
 ) -> tuple[Effects, list[str]]:
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     title = f"Average predictions of {quantity(fitted, scale)}"
     draw = read_target(fitted, selection, target, newdata)
-    return _tabulate(fitted, selection, draw, grid, [None], scale, alpha, title)
+    return _tabulate(fitted, selection, draw, grid, [None], scale, outcome, alpha, title)
 
 
-def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
+def coefficients(fitted: Fitted) -> Effects:
     names, nobs = fitted.design.coefficients, fitted.nobs
     labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
     shown = sparse.eye_array(len(fitted.design.columns), format="csr")[fitted.design.shown]
@@ -87,7 +88,11 @@ def coefficients(fitted: Fitted, alpha: float = 0.05) -> Effects:
         centring = np.eye(stacking.size) - 1 / stacking.size
         shown = sparse.kron(centring, sparse.eye_array(len(names) // stacking.size), "csr")
     source = Estimand(LinearSums.of_trend(fitted), shown)
-    return Effects(labels, source, "Trend coefficients", fitted.response.name, "link", nobs, alpha)
+    notes = [f"Standard errors: {uncertainty(fitted)}."]
+    if fitted.model.is_smooth:
+        notes.append("The kernel carries a part of every slope, so these are not the effects.")
+    title, outcome = "Trend coefficients", fitted.response.name
+    return _of_fit(Effects(labels, source, title, outcome, "link", nobs, notes=notes), fitted)
 
 
 def cells_of(contrast: Contrast | None, grid: Sequence[Settings]) -> tuple[list[Cell], Any]:
@@ -123,17 +128,19 @@ def _tabulate(
     grid: list[Settings],
     contrasts: Sequence[Contrast | None],
     scale: str,
+    categories: Any,
     alpha: float,
     title: str,
 ) -> tuple[Effects, list[str]]:
     alpha, outcomes = checks.significance(alpha), response_levels(fitted, scale)
+    chosen = chosen_levels(fitted, scale, categories)
     each = len(selection.labels) * (len(outcomes) or 1)
     sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in contrasts]
     check_count(sum(sizes) * len(grid) * each)
     shared = selection.population.collapsed([name for name, _ in grid[0]])
     blocks, matrices, notes = [], [], [f"Standard errors: {uncertainty(fitted)}."]
-    if absorbed := fitted.design.absorbed:
-        notes.append(f"{ABSORBED_EFFECTS} {absorbed.label}.")
+    if absorbed := fitted.design.absorbed_labels:
+        notes.append(absorbed_note(absorbed))
     notes += selection.notes
     for contrast in contrasts:
         cells, matrix = cells_of(contrast, grid)
@@ -145,9 +152,11 @@ def _tabulate(
         draw = None
         notes.append("So errors leave out that of drawing the rows from a population.")
     elif draw is not None:
-        notes.append("Errors allow for having drawn these rows from a population.")
+        same_groups = random_groupings(fitted) and not fitted.options.groups
+        within = ", but within these groups" if same_groups else ""
+        notes.append(f"Errors allow for having drawn these rows from a population{within}.")
     if draw is None or not fitted.options.groups:
-        notes += own_slope_notes(fitted, [c.term for c in contrasts if c])
+        notes += own_group_notes(fitted, [c.term for c in contrasts if c])
     averages = averages_of(fitted, blocks, scale)
     combining = sparse.block_diag(matrices, format="csr")
     source: Source = Estimand(averages, combining, draw)
@@ -165,20 +174,31 @@ def _tabulate(
 
     outcome = fitted.response.name
     names = [(c.term, label) for c in contrasts if c for label in c.labels] or [(outcome, "")]
+    labels, by, at = effect_labels(names, grid, selection, outcomes, response_key(fitted))
     if fitted.asked.several:  # the times are compared as `at` values are
-        labels, by, at = effect_labels(names, grid, selection, outcomes, "time")
-        at.append("time")
-    else:
-        labels, by, at = effect_labels(names, grid, selection, outcomes)
+        at.append(response_key(fitted))
     if gaps := average_gaps(averages, combining):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
         far += unidentified_warning(blank if contrasts[0] else [*dict(grid[0])] or blank)
+    if len(chosen) < len(outcomes):
+        rows = np.flatnonzero(labels["outcome"].isin(chosen))
+        source = source.combined(sparse.eye_array(len(labels), format="csr")[rows])
+        labels = labels.iloc[rows].reset_index(drop=True)
     nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
-    of_fit = fitted.nobs, fitted.design.absorbed_labels
-    return Effects(
-        labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at, *of_fit
-    ), far
+    effects = Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at)
+    return _of_fit(effects, fitted, predictors(fitted) if contrasts[0] else ()), far
+
+
+def _of_fit(effects: Effects, fitted: Fitted, controls: Sequence[str] = ()) -> Effects:
+    """With what a table must say of the fit behind them."""
+    return replace(
+        effects,
+        fit_nobs=fitted.nobs,
+        absorbed=fitted.design.absorbed_labels,
+        predictors=fitted.design.kinds(controls),
+        doubts=tuple(doubt.message for doubt in fitted.doubts),
+    )
 
 
 def effect_labels(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,14 +16,16 @@ from polgp.design.frames import as_rows
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
-from polgp.fitting.assemble import value_rows
+from polgp.fitting.functionals import value_rows
 from polgp.kernels import Points
 from polgp.latent.model import distinct_rows
 from polgp.linalg import chunks, members
 from polgp.posterior.arguments import means_at
 from polgp.terms.basis import Rows
 
-MOST_SUBGROUPS = 1_000
+MOST_SUBGROUPS = 1_000  # a column with more values is taken for a measurement
+_LEAST_ROWS = 25  # of each group in a sample, however many the groups
+_SCORED = 50  # rows whose fitted value is found for each that is kept: it bounds the cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +70,14 @@ class Population:
         """About `size` rows, evenly spaced in the order of their fitted values."""
         if len(self) <= size:
             return self
-        each = max(size // self.n_groups, 25)
-        if len(self) > 50 * size:
-            return self.systematic(50 * each)._by_fit(each, fitted)
+        each = max(size // self.n_groups, _LEAST_ROWS)
+        if len(self) > _SCORED * size:
+            return self.systematic(_SCORED * each)._by_fit(each, fitted)
         return self._by_fit(each, fitted)
 
     def _by_fit(self, each: int, fitted: Fitted) -> Population:
         design, scores = fitted.design, []
-        for part in chunks(len(self), len(design.columns) // 16):
+        for part in frame_chunks(len(self), len(design.columns)):
             encoded = design.encode(self.frame.iloc[part])
             means = means_at(fitted.posterior.mode, value_rows(encoded), encoded.offset)
             scores.append(means.reshape(len(means), -1)[:, 0])
@@ -105,6 +107,11 @@ class Population:
             group=copy * self.n_groups + many.group,
             n_groups=len(values) * self.n_groups,
         )
+
+
+def frame_chunks(n_rows: int, width: int) -> Iterator[slice]:
+    """Sixteen times as long as the cache asks for, since each encoding has a high fixed cost."""
+    return chunks(n_rows, width // 16)
 
 
 def distinct(x: Array) -> tuple[Indices, Indices]:

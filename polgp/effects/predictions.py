@@ -12,8 +12,8 @@ from scipy.special import expit, logit, ndtri
 
 from polgp.arrays import Array
 from polgp.design.wording import listing
-from polgp.effects.averages import response_levels
-from polgp.effects.population import read_rows
+from polgp.effects.averages import response_key, response_levels
+from polgp.effects.population import frame_chunks, read_rows
 from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.families import Likelihood, Outcomes
@@ -24,7 +24,9 @@ from polgp.linalg import chunks
 from polgp.posterior.paths import draw_paths
 from polgp.posterior.posterior import Mixture
 
-MOST_DRAWN_VALUES = 100_000_000
+MOST_DRAWN_VALUES = 100_000_000  # 800 MB
+# Cells that a row's quadrature is allowed in a chunk: for a moment, and for a quantile.
+_MOMENT_WIDTH, _QUANTILE_WIDTH = 32, 128
 _COLUMNS = ("mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper")
 
 
@@ -49,7 +51,7 @@ class Prediction:
 
     def _functionals(self) -> Iterator[Functional]:
         design = self._fitted.design
-        for part in chunks(len(self._frame), len(design.columns) // 16):
+        for part in frame_chunks(len(self._frame), len(design.columns)):
             yield encode(design, self._frame.iloc[part])
 
     def _latents(self, with_variance: bool) -> Iterator[tuple[Conditional, Array, Array]]:
@@ -78,7 +80,9 @@ class Prediction:
         family = conditional.model.family_at(conditional.theta)
         if conditional.model.absorbed:  # as in `lenses`
             variance = 0 * variance
-        parts = [family.expected(mean[p], variance[p])[:2] for p in chunks(len(mean), 32)]
+        parts = [
+            family.expected(mean[p], variance[p])[:2] for p in chunks(len(mean), _MOMENT_WIDTH)
+        ]
         value, slope = np.concatenate(parts, axis=-1)
         return value, slope
 
@@ -107,7 +111,7 @@ class Prediction:
 
         For binomial counts that interval is a share of the row's trials. It is missing on the
         link scale of a non-identity link, and where only the mean is modelled, as for shares.
-        Ordinal fits have one row for each row and category.
+        Categories, or several times, each have a row for each row of the data.
         """
         alpha = checks.significance(alpha)
         empty = np.empty((len(_COLUMNS), len(self._levels) or 1, 0))
@@ -115,8 +119,7 @@ class Prediction:
         padded = {name: self._padded(c).ravel() for name, c in zip(_COLUMNS, columns, strict=True)}
         frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
         if self._levels:
-            key = "time" if self._fitted.asked.several else "outcome"
-            frame.insert(0, key, list(self._levels) * len(self._data))
+            frame.insert(0, response_key(self._fitted), list(self._levels) * len(self._data))
         return frame
 
     def _mixtures(self) -> tuple[Mixture, Mixture, list[Likelihood]]:
@@ -127,7 +130,7 @@ class Prediction:
             value, slope = self._response(conditional, mean, variance)
             spread = slope**2 * variance
             if not (self._linear or self._levels):
-                pieces = [(mean[p], variance[p]) for p in chunks(len(mean), 32)]
+                pieces = [(mean[p], variance[p]) for p in chunks(len(mean), _MOMENT_WIDTH)]
                 spread = np.concatenate([family.link.response_variance(*p) for p in pieces])[None]
             means.append(mean)
             variances.append(variance)
@@ -174,7 +177,9 @@ class Prediction:
         further = 0 if outcomes.further is None else outcomes.further.sum(axis=(0, 1))
         known = np.isfinite(trials + further)
         out = np.full(len(mean), np.nan)
-        for rows in (np.flatnonzero(known)[part] for part in chunks(int(known.sum()), 128)):
+        for rows in (
+            np.flatnonzero(known)[part] for part in chunks(int(known.sum()), _QUANTILE_WIDTH)
+        ):
             out[rows] = family.predictive_quantile(outcomes[rows], mean[rows], variance[rows], tail)
         return out / trials
 

@@ -39,8 +39,23 @@ def random_effects(fitted: Fitted, alpha: float) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def own_slope_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
-    """An average of the groups' own slopes is far surer than lme4's fixed effect. Say so."""
+def random_groupings(fitted: Fitted) -> list[str]:
+    """The groupings that have random intercepts or slopes."""
+    design = fitted.design
+    columns = [term.group for term in design.learned_terms if term.coefficients]
+    return list(dict.fromkeys(design.inputs[j].name for j in columns if j is not None))
+
+
+def own_group_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
+    """An average in the groups at hand is far surer than lme4's fixed effect. Say so. With no
+    `variables` it is an average of predictions."""
+    remedy = "ask for" if fitted.options.groups else "fit with groups= and ask for"
+    doubt = f"In a population of such groups it is less certain: {remedy} target='population'."
+    if not variables:
+        groupings = ", ".join(random_groupings(fitted))
+        return [f"Each average is in these rows' own groups of {groupings}. {doubt}"] * bool(
+            groupings
+        )
     inputs = fitted.design.inputs
     varying = [
         (name, inputs[term.group].name)
@@ -55,9 +70,7 @@ def own_slope_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
         return []
     names, groupings = (", ".join(dict.fromkeys(own)) for own in zip(*varying, strict=True))
     return [
-        f"The effect of {names} is the average in these rows' own groups of {groupings}. In a "
-        "population of such groups it is less certain: fit with groups= and ask for "
-        "target='population'."
+        f"The effect of {names} is the average in these rows' own groups of {groupings}. {doubt}"
     ]
 
 

@@ -18,7 +18,7 @@ from polgp.design import Design
 from polgp.effects.contrasts import Settings
 from polgp.families import Likelihood
 from polgp.fitting import Fitted
-from polgp.fitting.assemble import slope_move, value_move, value_rows
+from polgp.fitting.functionals import slope_move, value_move, value_rows
 from polgp.latent.conditional import Conditional
 from polgp.latent.projection import Moved, Projection
 from polgp.linalg import row_dot

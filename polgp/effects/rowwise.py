@@ -7,12 +7,12 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polgp.arrays import Array
-from polgp.effects.averages import Advance, responder, response_levels
-from polgp.effects.contrasts import Contrast, asked_for, read_contrasts
+from polgp.effects.averages import Advance, responder, response_key, response_levels
+from polgp.effects.contrasts import Contrast, read_contrasts
 from polgp.effects.duration_rows import row_moments
 from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import unidentified_rows, unidentified_warning
-from polgp.effects.population import read_rows, select
+from polgp.effects.population import frame_chunks, read_rows, select
 from polgp.effects.response import (
     Cell,
     Change,
@@ -20,17 +20,15 @@ from polgp.effects.response import (
     ResponseAt,
     encode,
     encode_change,
-    is_linear,
     lenses,
 )
 from polgp.effects.several import SeveralAt
 from polgp.effects.ties import tied_columns
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
-from polgp.linalg import chunks
 from polgp.runtime import progress_bar
 
-MOST_ROW_EFFECTS = 20_000_000
+MOST_ROW_EFFECTS = 20_000_000  # the table's four numeric columns then take 640 MB
 
 
 def row_effects(
@@ -40,8 +38,7 @@ def row_effects(
     fitted.check_scale(scale)
     z = -ndtri(checks.significance(alpha) / 2)
     selection, outcomes = select(fitted, newdata, None, None), response_levels(fitted, scale)
-    variables = asked_for(fitted, variables, scale)
-    contrasts = read_contrasts(fitted, selection.population, variables, "reference", values)
+    contrasts = read_contrasts(fitted, selection.population, variables, "reference", values, scale)
     index, frame = read_rows(fitted, newdata)[0].index, selection.population.frame
     count = len(index) * sum(len(c.labels) for c in contrasts) * (len(outcomes) or 1)
     if count > MOST_ROW_EFFECTS:
@@ -55,14 +52,13 @@ def row_effects(
     tables, blank = [], []
     for contrast, own in zip(contrasts, found, strict=True):
         moments = np.full((2, len(contrast.labels), len(outcomes) or 1, len(index)), np.nan)
-        unknown = unidentified_rows(fitted.design, frame, contrast, is_linear(fitted, scale))
+        unknown = unidentified_rows(fitted, frame, contrast, scale)
         blank += [contrast.term] * bool(unknown.any())
         moments[..., selection.rows] = np.where(unknown[:, None], np.nan, own)
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
                 columns = {"term": contrast.term, "contrast": name}
-                key = "time" if fitted.asked.several else "outcome"
-                columns |= {key: outcomes[position]} if outcomes else {}
+                columns |= {response_key(fitted): outcomes[position]} if outcomes else {}
                 statistics = {"estimate": mean, "std_error": sd}
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
@@ -78,7 +74,7 @@ def _moments(
     if fitted.design.spells:
         return row_moments(fitted, fitted.effect_posterior, frame, contrast, scale, advance)
     design, posterior, found = fitted.design, fitted.posterior, []
-    for slab in chunks(len(frame), len(design.columns) * (len(contrast.values) or 1) // 16):
+    for slab in frame_chunks(len(frame), len(design.columns) * (len(contrast.values) or 1)):
         own = frame.iloc[slab]
         cells = [Cell((), contrast.term, (value,)) for value in contrast.values]
         value = encode(design, own)

@@ -12,6 +12,7 @@ from polgp.posterior.paths import Paths
 from polgp.terms.basis import Rows
 
 OTHER_INTERACTIONS = "other interactions"
+# Further or smaller interactions are pooled, so that the table stays short enough to read.
 _MOST_INTERACTIONS = 10
 _LEAST_SHARE = 0.002  # of the variance of f's posterior mean
 

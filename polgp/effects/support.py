@@ -22,13 +22,13 @@ from polgp.report.cells import label
 
 _TRIED_ROWS, _TRIED_SETTINGS = 100, 40  # each row is compared with every sampled row of the data
 _SCORED_ROWS, _SCORED_SETTINGS = 1_000, 5  # scores cost far less, but are needed for each level
-_BEYOND_RANGE = 0.5  # standard deviations
+_BEYOND_RANGE = 0.5  # standard deviations, so that a round value just past the range is no cause
 _FAR = 1.25  # standard deviations from the nearest row; another level counts as 2
 # Partial overlap is the rule in observational data. The higher share is for the worst of several
 # levels or variables, one of which often stands apart.
 _MANY_LACKING, _MOST_LACKING = 0.85, 0.9
 _ON_EDGE, _CLEAR = 1e-9, 0.25  # standard deviations past a level's last rows
-_MOST_SHOWN = 3
+_MOST_SHOWN = 3  # findings in one warning
 
 _NEARER = "Choose values nearer the data, or average over comparable rows with newdata= or by=."
 

@@ -19,9 +19,9 @@ from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.sample import cluster_codes
 from polgp.latent.laplace import laplace
+from polgp.linalg import dense
 from polgp.posterior.clusters import summing
 from polgp.posterior.survey import Replicates
-from polgp.solvers.blocks import dense
 
 _NEGLIGIBLE = 1e-12  # the weight of a row that a replicate leaves out; solvers divide by it
 

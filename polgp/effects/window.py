@@ -23,8 +23,9 @@ from polgp.fitting.fitted import Asked
 from polgp.posterior.clusters import summing
 from polgp.report.cells import label
 
-_NODES_AN_INTERVAL = 8
-_MOST_TIMES = 500
+_NODES_AN_INTERVAL = 8  # of the restricted mean: more follow survival closer, and cost in step
+_MOST_TIMES = 500  # each is a node, and the nodes' covariance is dense
+_HIGHEST_F = 100  # survival is long since 0 there, and exp f times a slope stays finite
 
 
 def asking(fitted: Fitted, time: Any, horizon: Any) -> Fitted:
@@ -53,10 +54,14 @@ def asking(fitted: Fitted, time: Any, horizon: Any) -> Fitted:
     return fitted.asked_for(Asked(times, several))
 
 
-def check_horizon(fitted: Fitted) -> None:
+def _clock_and_horizon(fitted: Fitted) -> tuple[Clock, float]:
     assert fitted.design.spells is not None
-    clock, asked = fitted.design.spells.clock, fitted.asked
-    horizon = clock.horizon if asked.horizon is None else asked.horizon
+    clock, asked = fitted.design.spells.clock, fitted.asked.horizon
+    return clock, clock.horizon if asked is None else asked
+
+
+def check_horizon(fitted: Fitted) -> None:
+    (clock, horizon), asked = _clock_and_horizon(fitted), fitted.asked
     if not asked.times and horizon <= max(clock.times[0], clock.origin):
         raise DataError(
             f"No time is lost to an event before {label(horizon)}, so the mean duration up to "
@@ -78,8 +83,8 @@ def _read_time(clock: Clock, argument: str, value: Any) -> float:
 
 def describe(fitted: Fitted, scale: str) -> str:
     assert fitted.design.spells is not None
-    name, clock, asked = fitted.design.spells.time, fitted.design.spells.clock, fitted.asked
-    horizon = label(clock.horizon if asked.horizon is None else asked.horizon)
+    (clock, end), asked = _clock_and_horizon(fitted), fitted.asked
+    name, horizon = fitted.design.spells.time, label(end)
     at = label(asked.times[0]) if asked.times and not asked.several else "each time"
     if scale == "link":
         return "log relative hazard " + (f"at {at}" if asked.times else f"up to {horizon}")
@@ -90,7 +95,7 @@ def describe(fitted: Fitted, scale: str) -> str:
     return f"mean {name} {f'from {label(clock.origin)} ' * (clock.origin != 0)}up to {horizon}"
 
 
-class Linearised(NamedTuple):
+class Expansion(NamedTuple):
     """A quantity at some rows, with its derivatives."""
 
     value: Array  # (responses, rows)
@@ -112,9 +117,7 @@ class Window:
 
     @staticmethod
     def of(fitted: Fitted) -> Window:
-        assert fitted.design.spells is not None
-        clock, asked = fitted.design.spells.clock, fitted.asked
-        horizon = clock.horizon if asked.horizon is None else asked.horizon
+        (clock, horizon), asked = _clock_and_horizon(fitted), fitted.asked
         steps = clock.steps_by(np.array(asked.times or [horizon]))
         steps = steps if asked.times else np.arange(steps[0] + 1)
         interval, reading = clock.interval_of(steps), clock.readings[steps]
@@ -169,23 +172,23 @@ class Window:
         values, vectors = np.linalg.eigh(bridge * np.equal.outer(self.interval, self.interval))
         return vectors * np.sqrt(np.maximum(values, 0))
 
-    def on_link_scale(self, f: Array, slopes: Array | None) -> Linearised:
+    def on_link_scale(self, f: Array, slopes: Array | None) -> Expansion:
         """Of the log hazard, or its slope. Both arguments are (intervals, rows)."""
         each = self.link_weights.T[..., None] * np.ones(f.shape[1])
         unmoved = np.zeros((len(self.interval), f.shape[1]))
         if slopes is None:
-            return Linearised(self.link_weights @ f, each, None, unmoved)
-        return Linearised(self.link_weights @ slopes, 0 * each, each, unmoved)
+            return Expansion(self.link_weights @ f, each, None, unmoved)
+        return Expansion(self.link_weights @ slopes, 0 * each, each, unmoved)
 
-    def on_response_scale(self, f: Array, slopes: Array | None) -> Linearised:
+    def on_response_scale(self, f: Array, slopes: Array | None) -> Expansion:
         """Of survival or the restricted mean, or its slope."""
-        hazard = np.exp(np.minimum(f, 100))
+        hazard = np.exp(np.minimum(f, _HIGHEST_F))
         survival = np.exp(-self._exposures @ hazard)
         by_f = -hazard[:, None] * (self._weighted_exposures @ survival)
         own = hazard[self.interval]
         if slopes is None:
-            return Linearised(self.weights @ survival, by_f, None, -own * survival)
+            return Expansion(self.weights @ survival, by_f, None, -own * survival)
         change = -survival * (self._exposures @ (hazard * slopes))
         second = by_f * slopes[:, None] - hazard[:, None] * (self._weighted_exposures @ change)
         by_reading = -own * (survival * slopes[self.interval] + change)
-        return Linearised(self.weights @ change, second, by_f, by_reading)
+        return Expansion(self.weights @ change, second, by_f, by_reading)

@@ -13,4 +13,6 @@ FAMILIES: dict[str, type[Likelihood]] = {
     if isinstance(kind, type) and issubclass(kind, Likelihood) and "name" in vars(kind)
 }
 
-__all__ = ["FAMILIES", "LINKS", "LatentScale", "Likelihood", "Nuisance", "Outcomes"]
+Family = Likelihood  # the name that the first release gave for adding a family
+
+__all__ = ["FAMILIES", "LINKS", "Family", "LatentScale", "Likelihood", "Nuisance", "Outcomes"]

@@ -98,7 +98,7 @@ class Likelihood:
     further: tuple[str, ...] = ()  # names of the latent functions beside f
 
     name: ClassVar[str]
-    outcome: ClassVar[str]  # "continuous", "binary", "share", "count", "ordinal" or "nominal"
+    outcome: ClassVar[str]  # continuous, binary, share, count, ordinal, nominal or duration
     reads: ClassVar[str] = ""  # a wider kind of outcome that it accepts, if any
     links: ClassVar[tuple[str, ...]]
     gaussian: ClassVar[bool] = False  # the sites are exact

@@ -33,13 +33,7 @@ class Binomial(Likelihood):
             sign = 2 * y - 1
             first, second, third = self.link.log_cdf_derivatives(sign * f)
             return sign * first, -second, -sign * third
-        failures = outcomes.trials - y
-        up, down = self.link.log_cdf_derivatives(f), self.link.log_cdf_derivatives(-f)
-        return (
-            y * up[0] - failures * down[0],
-            -y * up[1] - failures * down[1],
-            -y * up[2] + failures * down[2],
-        )
+        return self.link.binomial_derivatives(y, outcomes.trials - y, f)
 
     def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
         y, failures = outcomes.y, _trials(outcomes) - outcomes.y

@@ -12,6 +12,7 @@ from polgp.families.links import LINKS
 from polgp.families.quadrature import log_normal_density, normal_nodes
 
 _MOST_LEVERAGE = 0.99  # so that every row says a little about its noise
+_LEAST_NOISE = 1e-6  # standard deviations of y; with much less, the prior cannot be factored
 
 
 class Continuous(Likelihood):
@@ -51,7 +52,8 @@ class Continuous(Likelihood):
         free = 1 - np.minimum(marginals[0].leverage, _MOST_LEVERAGE)
         squares = (outcomes.y - marginals[0].mean) ** 2
         typical = np.minimum(squares, np.quantile(squares, 0.99)).mean()
-        squares += 1e-6 * typical * free + 1e-300  # an exact zero pulls log σ to −∞
+        # An exact zero pulls log σ to −∞, and so, turn by turn, does an f that interpolates.
+        squares += max(1e-6 * typical, _LEAST_NOISE**2 * outcomes.y.var()) * free + 1e-300
         own = Outcomes(squares, precision=1 / free, frequency=outcomes.frequency)
         return View(Spread(LINKS["log"], tail=self.tail), own, free)
 

@@ -25,9 +25,7 @@ class Fractional(Likelihood):
         return outcomes.y * self.link.log_cdf(f) + (1 - outcomes.y) * self.link.log_cdf(-f)
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
-        y, rest = outcomes.y, 1 - outcomes.y
-        up, down = self.link.log_cdf_derivatives(f), self.link.log_cdf_derivatives(-f)
-        return y * up[0] - rest * down[0], -y * up[1] - rest * down[1], -y * up[2] + rest * down[2]
+        return self.link.binomial_derivatives(outcomes.y, 1 - outcomes.y, f)
 
     def log_score(self, outcomes: Outcomes, expected: Array) -> Array:
         inside = np.clip(expected, 1e-300, 1 - 1e-16)

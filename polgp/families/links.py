@@ -6,6 +6,8 @@ from scipy.special import expit, log_expit, log_ndtr, logit, ndtr, ndtri
 from polgp.arrays import Array
 from polgp.families.quadrature import normal_nodes
 
+_MOST_EXPONENT = 300.0  # exp of it can still be squared without overflow
+
 
 class Link:
     name: str
@@ -43,13 +45,13 @@ class Log(Link):
     name = "log"
 
     def inverse(self, f: Array) -> Array:
-        return np.exp(np.minimum(f, 300.0))
+        return np.exp(np.minimum(f, _MOST_EXPONENT))
 
     def expected(self, mean: Array, variance: Array) -> Array:
         return np.tile(self.inverse(mean + variance / 2), (4, 1))
 
     def response_variance(self, mean: Array, variance: Array) -> Array:
-        return np.expm1(np.minimum(variance, 300.0)) * self.inverse(2 * mean + variance)
+        return np.expm1(np.minimum(variance, _MOST_EXPONENT)) * self.inverse(2 * mean + variance)
 
 
 class Sigmoid(Link):
@@ -72,6 +74,11 @@ class Sigmoid(Link):
         hazard = np.exp(self.log_pdf(f) - self.log_cdf(f))
         second, third = self.pdf_ratios(f)
         return log_derivatives(hazard, hazard * second, hazard * third)
+
+    def binomial_derivatives(self, yes: Array, no: Array, f: Array) -> tuple[Array, Array, Array]:
+        """Of yes · log F(f) + no · log F(−f), as `Likelihood.derivatives` gives them."""
+        up, down = self.log_cdf_derivatives(f), self.log_cdf_derivatives(-f)
+        return yes * up[0] - no * down[0], -yes * up[1] - no * down[1], -yes * up[2] + no * down[2]
 
 
 def log_derivatives(first: Array, second: Array, third: Array) -> tuple[Array, Array, Array]:
@@ -107,7 +114,7 @@ class Logit(Sigmoid):
     def expected(self, mean: Array, variance: Array) -> Array:
         # By symmetry work in the left tail, where a probability keeps its digits.
         nodes, weights = normal_nodes(np.abs(mean), variance)
-        p = 1 / (1 + np.exp(np.minimum(nodes, 300.0)))
+        p = 1 / (1 + np.exp(np.minimum(nodes, _MOST_EXPONENT)))
         slope = p * (1 - p)
         value, first = weights @ p, weights @ slope
         second = np.sign(mean) * (2 * (weights @ (slope * p)) - first)

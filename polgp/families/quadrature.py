@@ -11,7 +11,8 @@ from scipy.special import ndtr
 
 from polgp.arrays import Array
 
-_MOST_NODES_A_SIDE = 250
+_MOST_NODES_A_SIDE = 250  # bounds the memory where a variance is huge, at some cost in accuracy
+_REACH = 6.3  # standard deviations, outside which a normal has 3e-10 of its mass
 
 
 def _grid(reach: float, step: float) -> Array:
@@ -23,7 +24,7 @@ def normal_nodes(mean: Array, variance: Array) -> tuple[Array, Array]:
     """Nodes (k, n) and weights (k,) for expectations under N(mean, variance)."""
     if not variance.any():
         return (mean + variance)[None], np.ones(1)
-    t = _grid(6.3, 0.9 / np.sqrt(1 + variance.max(initial=0.0)))
+    t = _grid(_REACH, 0.9 / np.sqrt(1 + variance.max(initial=0.0)))
     weights = np.exp(-0.5 * t**2)
     return mean + np.sqrt(variance) * t[:, None], weights / weights.sum()
 
@@ -49,7 +50,7 @@ def chance_below(
     weights = np.exp(-0.5 * t[:, 0] ** 2)
     weights /= weights.sum()
     sd = np.sqrt(variance) + 1e-150
-    narrow = 2 * sd < np.ptp(quantile(np.array([[0.16], [0.84]])), axis=0)
+    narrow = 2 * sd < np.ptp(quantile(np.array([[0.16], [0.84]])), axis=0)  # a normal's ± 1 sd
     over_f = weights @ survival(mean + sd * t) if narrow.any() else 0.0
     over_threshold = 0.0 if narrow.all() else weights @ ndtr((quantile(ndtr(t)) - mean) / sd)
     return np.where(narrow, over_f, over_threshold)

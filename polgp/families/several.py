@@ -16,7 +16,7 @@ from polgp.arrays import Array
 from polgp.families.base import LatentScale, Likelihood, Outcomes
 
 _STEP = 1e-4  # of an argument's size, for second derivatives
-_FEWEST_NODES = 16  # pairs
+_FEWEST_NODES = 16  # pairs; each costs a pass of the likelihood over the rows
 
 
 class Quantity(NamedTuple):
@@ -66,7 +66,7 @@ class Several(Likelihood):
         raise NotImplementedError
 
     def no_variance(self, f: Array) -> Array:
-        return np.zeros((len(f), 1, 1))
+        return np.zeros((*f.shape, f.shape[1]))
 
     def sizes(self, f: Array) -> Array:
         """How far each argument must move to matter, for finite differences."""

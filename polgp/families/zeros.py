@@ -12,7 +12,7 @@ from polgp.families.base import LatentScale, Likelihood, Nuisance, Outcomes
 from polgp.families.links import LINKS
 from polgp.families.several import Quantity, Several, argument, through_link
 
-_FIRST_LOG_ODDS = -1.0
+_FIRST_LOG_ODDS = -1.0  # the prior's centre: about a quarter of the rows are certain zeros
 # The data say little of the certain zeros, so the usual prior would visibly shrink their slopes.
 _VAGUE = 20.0
 

@@ -1,74 +1,24 @@
 """From a design to a model's arrays."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from polgp.arrays import Array, Indices
-from polgp.design import Design, Encoded
+from polgp.design import Design
 from polgp.errors import OptionError
 from polgp.families import Likelihood, Outcomes
 from polgp.fitting import trend as priors
 from polgp.fitting.absorbed import flat_terms, within_spreads
+from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.space import build_space, family_parameter
 from polgp.fitting.terms import inputs_within_clusters, read_terms
 from polgp.hyper.representation import check_exact_size, is_plain
-from polgp.kernels import Kernel, Points
+from polgp.kernels import Kernel
 from polgp.latent.model import Model, distinct_rows
-from polgp.terms.basis import Move, Rows
 
-_WIDER_WITHIN = 10
-
-
-def value_rows(encoded: Encoded) -> Rows:
-    return Rows(Points(encoded.X), encoded.H)
-
-
-def slope_rows(encoded: Encoded, derivative: Encoded) -> Rows:
-    return Rows(Points(encoded.X, derivative.X), derivative.H)
-
-
-def slope_move(design: Design, frame: pd.DataFrame, name: str) -> tuple[Move, Array]:
-    """The derivative in a variable, and the offset's."""
-    return _move(design, frame, name, True)
-
-
-def value_move(design: Design, frame: pd.DataFrame, name: str, value: Any) -> tuple[Move, Array]:
-    """Setting a variable for everybody, and the offset that results."""
-    return _move(design, design.assign(frame, name, value), name, False)
-
-
-def _move(design: Design, frame: pd.DataFrame, name: str, slope: bool) -> tuple[Move, Array]:
-    reach, own = design.reaches[name], design.encode_within_reach(frame, name, slope)
-    return Move(reach.inputs, own.X, reach.columns, own.H, slope), own.offset
-
-
-def has_slope(design: Design, model: Model, name: str) -> bool:
-    """Whether the slope says all: f is differentiable in the variable, and has no steps."""
-    variable = design.variables[name]
-    return (
-        variable.kind == "continuous"
-        and not variable.stepped
-        and kernels_are_differentiable(design, model, name)
-    )
-
-
-def kernels_are_differentiable(design: Design, model: Model, name: str) -> bool:
-    return all(
-        factor.profile.differentiable
-        for kernel in model.kernels
-        for factor in kernel.factors
-        if any(name in design.inputs[j].variables for j in factor.columns)
-    )
-
-
-def effective_weights(weights: Array) -> Array:
-    """Scaled to sum to Kish's effective sample size, so that their own scale does not matter."""
-    weights = np.maximum(weights / weights.max(), 1e-30)  # less would overflow, and counts no less
-    return weights * weights.sum() / (weights @ weights)
+_WIDER_WITHIN = 10  # times the usual prior sd of a slope, beside absorbed effects on a link scale
 
 
 def assemble(

@@ -6,7 +6,7 @@ from polgp.design import Design
 from polgp.errors import OptionError
 from polgp.fitting.anova import OWN_KEYS
 from polgp.fitting.options import Options
-from polgp.hyper.search import FEW_RESIDUALS
+from polgp.hyper.dispersion import FEW_RESIDUALS
 from polgp.posterior.arguments import source_of
 from polgp.posterior.posterior import Posterior
 

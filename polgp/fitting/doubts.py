@@ -4,20 +4,20 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.design import Design
-from polgp.design.absorbed import outcome_bounds
+from polgp.design.absorbed_rows import outcome_bounds
 from polgp.design.wording import listing
 from polgp.errors import ApproximationWarning, ConvergenceWarning, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.hyper.mcmc import chain_diagnostics
-from polgp.hyper.search import Mode
+from polgp.hyper.mode import Mode
 from polgp.latent.model import Model
 from polgp.posterior.monotone import Verdict
 from polgp.posterior.posterior import Posterior
 
-HIGHEST_R_HAT, LEAST_ESS = 1.01, 100
-_LEAST_EFFECTIVE_POINTS = 30
-_MOST_CONFLICT = 4.0
+HIGHEST_R_HAT, LEAST_ESS = 1.01, 100  # the usual bounds for trusting a chain's intervals
+_LEAST_EFFECTIVE_POINTS = 30  # with fewer, the Monte Carlo error is a fifth of a posterior sd
+_MOST_CONFLICT = 4.0  # standard errors; high, since it is the worst of thousands of slopes
 
 
 def search_doubts(mode: Mode, options: Options) -> list[Doubt]:

@@ -11,15 +11,14 @@ from polgp.design.surv import stop_position
 from polgp.design.timed import in_pieces, with_time
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, OptionError, PolgpWarning
-from polgp.fitting.assemble import effective_weights
 from polgp.fitting.clock import learn_clock
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.fitting.sample import cluster_codes, read_row_weights
+from polgp.fitting.sample import cluster_codes, effective_weights, read_row_weights
 from polgp.posterior.survey import Replicates, Strata, Survey
 
 _HORIZON = 0.9  # the quantile of the observed times
-_FEWEST_EVENTS, _EVENTS_A_SLOPE = 10, 3
+_FEWEST_EVENTS, _EVENTS_A_SLOPE = 10, 3  # laxer than the usual ten a slope, so that few fits warn
 _SEPARATED = 4.0  # the standard deviation of the log hazard
 
 

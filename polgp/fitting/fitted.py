@@ -17,7 +17,7 @@ from polgp.design.frames import complete_rows
 from polgp.errors import PolgpWarning
 from polgp.families import Outcomes
 from polgp.fitting import checks
-from polgp.fitting.assemble import value_rows
+from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
 from polgp.hyper.widening import WiderPrior

@@ -13,7 +13,6 @@ from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
 from polgp.terms import Curves, Products
 
-INTERPOLATES = "The fit interpolates its data"
 # Shares of the residual degrees of freedom that the trend alone would leave.
 _SPENT, _SPENT_BY_ROUGH_TERMS = 0.8, 0.98
 _FEWEST_SPARE = 10  # with fewer, a single bend spends such a share
@@ -22,12 +21,13 @@ _FEWEST_VALUES = 11  # on a shorter scale, a height for each value is a modest m
 _REGULAR_VALUES = 24  # and up to here, if they are evenly spaced, as years of schooling are
 _COLLAPSED_SHARE = 0.5  # an ANOVA curve's degrees of freedom over its input's distinct values
 _SQUEEZED = 0.05  # standard deviations that nine rows in ten span
-_SAMPLE = 20_000
+_SAMPLE = 20_000  # rows: enough for quantiles and gaps, and quick to sort
 
 
 def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> list[Doubt]:
     model, space = fit.model, fit.model.space
-    if not (model.is_smooth and (space.free & ~space.has_role("family")).any()):
+    is_learned = model.is_smooth and (space.free & ~space.has_role("family")).any()
+    if options.may_interpolate or not is_learned:
         return []
     signs = _signs_throughout(fit)
     collapsed = _collapsed_curves(fit) if model.is_anova else _collapsed_lengthscales(fit)
@@ -37,7 +37,7 @@ def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> 
     if not signs:
         return []
     message = (
-        f"{INTERPOLATES}: {', and '.join(signs)}. Its slopes may be far off. "
+        f"The fit interpolates its data: {', and '.join(signs)}. Its slopes may be far off. "
         f"Probably {_cause(model, options, shared)}"
     )
     return [Doubt(ApproximationWarning, message)]

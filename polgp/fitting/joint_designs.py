@@ -9,12 +9,12 @@ from polgp.design import Design, build_design, formula_columns, limits, with_der
 from polgp.design.curve import Curve, read_curve, with_known_inputs
 from polgp.design.joining import Joined, join
 from polgp.errors import FormulaError, PolgpError, SizeError
-from polgp.families import FAMILIES
 from polgp.fitting.fitted import Fitted
+from polgp.fitting.models import outcome_design
 from polgp.fitting.options import Options
 from polgp.report.cells import label
 
-MOST_COEFFICIENTS = 3_000
+MOST_COEFFICIENTS = 3_000  # they are factored densely, at every step of the search
 
 
 class JointDesigns(NamedTuple):
@@ -28,7 +28,7 @@ def joint_designs(
     formula: str, data: pd.DataFrame, options: Options, like: Fitted | None, keep: Mask | None
 ) -> JointDesigns:
     others = options.parameters or ({} if options.zero is None else {"zero": options.zero})
-    also, curve, own = [*options.groups, *filter(None, [options.weights])], None, formula
+    also, curve, own = list[str](), None, formula
     if options.parameters:
         curve, own = read_curve(formula, data, list(options.parameters))
     for name, text in others.items():
@@ -38,18 +38,7 @@ def joint_designs(
             raise type(error)(f"In the formula of {name}: {error}") from error
         also += formula_columns(text, data, options.panel)
     earlier, smooth = like.written if like else {}, options.kernel != "none"
-    main = build_design(
-        own,
-        data,
-        outcome=FAMILIES[options.family].reads or FAMILIES[options.family].outcome,
-        mean=options.mean,
-        joint_kernel=smooth,
-        also=also,
-        missing=options.missing,
-        like=earlier.get(""),
-        panel=options.panel,
-        keep=keep,
-    )
+    main = outcome_design(own, data, options, also, earlier.get(""), keep)
     written = {"": main} | {
         name: build_design(
             text,

@@ -17,10 +17,11 @@ from polgp.families.categories import FreeOrdinal
 from polgp.families.several import Several
 from polgp.families.working import Working
 from polgp.families.zeros import ZeroInflated
-from polgp.fitting.assemble import assemble, value_rows
+from polgp.fitting.assemble import assemble
 from polgp.fitting.curves import nonlinear_family
 from polgp.fitting.defaults import with_kernel
 from polgp.fitting.fitted import OVERDISPERSION
+from polgp.fitting.functionals import value_rows
 from polgp.fitting.joint_designs import JointDesigns
 from polgp.fitting.models import given_overdispersion, read_outcomes
 from polgp.fitting.options import Options
@@ -154,3 +155,11 @@ def _check_keys(options: Options, names: list[str], may_be_overdispersed: bool) 
         for key in (key for key in given if key not in allowed):
             hint = suggest(key, allowed, "hyperparameters")
             raise OptionError(f"{key!r} (in {argument}) is not in this model. {hint}")
+
+
+def with_kernels(options: Options, latents: list[Latent]) -> Options:
+    """The kernel stays "auto" where it came to different ones."""
+    smooth = [own.options for own in latents if own.model.is_smooth] or [latents[0].options]
+    if len({own.kernel for own in smooth}) > 1:
+        return options
+    return replace(options, kernel=smooth[0].kernel, kernel_cause=smooth[0].kernel_cause)

@@ -20,11 +20,12 @@ from polgp.fitting.curves import check_identified
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.joint_model import Latent
 from polgp.fitting.learning import Search, search
+from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
-from polgp.fitting.probes import monotone_terms
+from polgp.hyper.dispersion import FEW_RESIDUALS
 from polgp.hyper.joint_layout import joint_representations
+from polgp.hyper.mode import Mode
 from polgp.hyper.optimiser import Optimum, Tick, maximise
-from polgp.hyper.search import FEW_RESIDUALS, Mode
 from polgp.hyper.widening import WiderPrior
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
@@ -35,9 +36,9 @@ from polgp.posterior.arguments import source_of
 from polgp.solvers.prior import Representation
 from polgp.terms.basis import Trend
 
-_MOST_TURNS, _MOST_POLISHES = 3, 12
+_MOST_TURNS, _MOST_POLISHES = 3, 12  # a turn repeats every function's search; a polish is cheap
 _SETTLED_TURN = 1.0  # in the likelihood's precision, the squared move of f for each unit of its df
-_SETTLED_THETA = 0.03
+_SETTLED_THETA = 0.03  # θ is mostly logarithms, so this is 3%
 _ROUGH, _CLOSE, _FINE = 0.3, 1e-2, 1e-3  # nats
 _SHRINKAGES = 2.0 ** -np.arange(5)  # of the prior sd of slopes that depart from parallel lines
 
@@ -51,6 +52,7 @@ class JointSearch(NamedTuple):
 def search_joint(
     source: Model, latents: Sequence[Latent], options: Options, tick: Tick
 ) -> JointSearch:
+    held = [monotone_terms(own.design, own.model, own.options.monotone) for own in latents]
     family, stacking = parts_of(source)
     of_family, theta = source.space.has_role("family"), source.space.start.copy()
     space = Space(source.space.parameters[source.parameter_edges[-1] :], source.space.use_prior)
@@ -77,7 +79,6 @@ def search_joint(
         found = _learned(source, theta, start, latents, found, tick)
         modes = [own.mode.fit.conditional for own in found]
         theta[~of_family] = np.concatenate([mode.theta for mode in modes])
-        held = [monotone_terms(own.design, own.model, own.options.monotone) for own in latents]
         learned, wide = joint_representations(modes, held, options.approx, options.rank)
         fit, converged = _polished(source, learned, theta, start, moving, _FINE, tick)
         theta = fit.theta.copy()

@@ -14,16 +14,20 @@ from polgp.design.wording import count_rows
 from polgp.fitting.assemble import assemble
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.models import further_options, mean_model
+from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
-from polgp.fitting.probes import effect_probes, monotone_terms
+from polgp.fitting.probes import effect_probes
 from polgp.fitting.sample import cluster_codes
 from polgp.fitting.terms import amplitude_parameter
 from polgp.hyper.anova_search import anova_mode, learn_anova
 from polgp.hyper.dependence import counted_once, distinct_observations, with_intercepts
+from polgp.hyper.dispersion import pearson_of
+from polgp.hyper.mode import Lesson, Mode
 from polgp.hyper.optimiser import Tick
 from polgp.hyper.rank import Probes
 from polgp.hyper.representation import Policy
-from polgp.hyper.search import Lesson, Mode, find_mode, linear_fit, pearson_of
+from polgp.hyper.search import find_mode
+from polgp.hyper.starts import linear_fit
 from polgp.hyper.vecchia import check_vecchia
 from polgp.kernels import Points
 from polgp.latent.conditional import Conditional
@@ -33,8 +37,8 @@ from polgp.latent.predictor import Predictor, marginal, seen
 from polgp.posterior.posterior import Posterior
 from polgp.terms.basis import Rows
 
-_DISPERSION_ROWS = 30_000
-_MOST_DISPERSION_ROUNDS = 6
+_DISPERSION_ROWS = 30_000  # for a first guess, which the rounds refine
+_MOST_DISPERSION_ROUNDS = 6  # each is a search for θ
 _SETTLED_DISPERSION = 0.15  # the change in its logarithm
 _SETTLED_MOVE, _LAST_MOVE = 0.05, 0.3  # of a further function, in posterior standard deviations
 

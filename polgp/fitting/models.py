@@ -1,5 +1,6 @@
 """The models of f, and of any further latent functions such as the noise's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +11,40 @@ from polgp.design import Design, as_frame, build_design, formula_columns, with_d
 from polgp.design.wording import suggest
 from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
-from polgp.fitting.assemble import assemble, effective_weights
+from polgp.fitting.assemble import assemble
 from polgp.fitting.fitted import OVERDISPERSION, Fitted
 from polgp.fitting.options import Options
-from polgp.fitting.sample import cluster_codes, read_row_weights
+from polgp.fitting.sample import cluster_codes, effective_weights, read_row_weights
 from polgp.fitting.terms import read_terms
-from polgp.hyper.search import pearson
+from polgp.hyper.dispersion import pearson
 from polgp.kernels import PROFILES
 from polgp.latent.model import Model
+
+
+def outcome_design(
+    formula: str,
+    data: Any,
+    options: Options,
+    also: Sequence[str],
+    like: Design | None,
+    keep: Mask | None,
+    as_r: bool = True,
+) -> Design:
+    """The design of the formula that has the outcome. See `build_design`."""
+    return build_design(
+        formula,
+        data,
+        outcome=FAMILIES[options.family].reads or FAMILIES[options.family].outcome,
+        mean=options.mean,
+        joint_kernel=options.kernel != "none",
+        also=[*options.row_columns, *also],
+        frequency=options.weights if options.weight_type == "frequency" else None,
+        missing=options.missing,
+        like=like,
+        panel=options.panel,
+        keep=keep,
+        as_r=as_r,
+    )
 
 
 def build_designs(
@@ -28,24 +55,12 @@ def build_designs(
     keep: Mask | None = None,
     as_r: bool = True,
 ) -> tuple[Design, dict[str, Design]]:
-    """The design of f, and of each further latent function. See `build_design`."""
-    also = [*options.groups, *filter(None, [options.weights])]
+    """The design of f, and of each further latent function."""
+    also = []
     for own in options.further.values():
         data = with_derived_columns(own, as_frame(data), options.panel)
         also += formula_columns(own, data, options.panel)
-    design = build_design(
-        formula,
-        data,
-        outcome=FAMILIES[options.family].reads or FAMILIES[options.family].outcome,
-        mean=options.mean,
-        joint_kernel=options.kernel != "none",
-        also=also,
-        missing=options.missing,
-        like=like.design if like else None,
-        panel=options.panel,
-        keep=keep,
-        as_r=as_r,
-    )
+    design = outcome_design(formula, data, options, also, like.design if like else None, keep, as_r)
     further = {}
     for name, own in options.further.items():
         earlier = like.further[name].design if like else None

@@ -17,7 +17,7 @@ from polgp.latent.conditional import Conditional
 from polgp.posterior.clusters import summing
 
 _LEVEL = 0.01  # since a fit whose lines are parallel should seldom warn
-_MOST_ROWS, _MOST_SLOPES = 30_000, 300
+_MOST_ROWS, _MOST_SLOPES = 30_000, 300  # so that the test costs little beside the fit
 
 
 def parallel_remarks(

@@ -3,12 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from polgp.arrays import Array
 from polgp.design import Design
-from polgp.design.labels import check_labels
+from polgp.design.labels import check_labels, numbers_as_levels
 from polgp.errors import (
     ApproximationWarning,
     ConvergenceWarning,
@@ -17,32 +15,24 @@ from polgp.errors import (
     SizeError,
 )
 from polgp.fitting.absorbed import check_absorbed, short_panel_remarks
-from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import bound_doubts, monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.durations import observations, survey_by_piece, timed
 from polgp.fitting.fitted import Doubt, Fitted
+from polgp.fitting.integrating import joint_posterior_over_theta, posterior_over_theta
 from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
-from polgp.fitting.joint_checks import (
-    dependence_notes,
-    held_while_sampling,
-    joint_doubts,
-    joint_rising_rows,
-    with_kernels,
-)
 from polgp.fitting.joint_designs import JointDesigns, joint_designs
-from polgp.fitting.joint_model import Latent, joint_model
+from polgp.fitting.joint_doubts import dependence_notes, joint_doubts
+from polgp.fitting.joint_model import Latent, joint_model, with_kernels
 from polgp.fitting.joint_search import search_joint
-from polgp.fitting.learning import Search, posterior_at, search_jointly
+from polgp.fitting.learning import posterior_at, search_jointly
 from polgp.fitting.models import build_designs, check_further_keys, further_options, mean_model
+from polgp.fitting.monotone import joint_rising_rows, rising_rows
 from polgp.fitting.options import Options
 from polgp.fitting.parallel import parallel_remarks
-from polgp.fitting.probes import rising_rows
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
 from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
-from polgp.hyper.integration import integrate, integrate_marked, states_at
-from polgp.hyper.mcmc import draws_at, run_chains
 from polgp.hyper.optimiser import Tick
 from polgp.hyper.representation import check_group_sizes
 from polgp.hyper.widening import WiderPrior
@@ -50,11 +40,10 @@ from polgp.latent.model import Model
 from polgp.linalg import NotPositiveDefinite
 from polgp.posterior.arguments import source_of
 from polgp.posterior.monotone import constrain_posterior
-from polgp.posterior.posterior import Posterior
 from polgp.runtime import blas_threads, progress_bar
 from polgp.terms.basis import Rows
 
-MOST_SAMPLED_ROWS = 100_000
+MOST_SAMPLED_ROWS = 100_000  # each of hundreds of values of θ takes a pass over them
 
 
 def fit_formula(
@@ -77,6 +66,7 @@ def fit_formula(
         survey, doubts = survey_by_piece(survey, design), doubts + lone_units
         check_clusters(design.data, options)
         check_labels(design, [*options.groups, *filter(None, [options.strata])])
+        doubts += [Doubt(PolgpWarning, message) for message in numbers_as_levels(design)]
         for own in further.values():
             check_labels(own)
     if options.method in ("integrate", "mcmc") and len(design.frame) > MOST_SAMPLED_ROWS:
@@ -120,7 +110,10 @@ def _fit(
     design: Design, further: dict[str, Design], model: Model, options: Options, tick: Tick
 ) -> Fitted:
     found, *others = search_jointly([design, *further.values()], model, options, tick)
-    posterior, doubts = _posterior(found, options, tick), search_doubts(found.mode, options)
+    posterior, doubts = (
+        posterior_over_theta(found, options, tick),
+        search_doubts(found.mode, options),
+    )
     doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
     doubts += bound_doubts(design, model)
     warnings, notes = parallel_remarks(design, options, posterior.mode)
@@ -140,15 +133,8 @@ def _fit_jointly(
     designs: JointDesigns, latents: list[Latent], model: Model, options: Options, tick: Tick
 ) -> Fitted:
     design, found = designs.joined.whole, search_joint(model, latents, options, tick)
-    posterior = posterior_at(found.mode)
-    notes = dependence_notes(found.own, source_of(posterior.model))
-    if options.method in ("integrate", "mcmc"):
-        held, note = held_while_sampling(model, options)
-        mode, notes = posterior.mode, notes + note
-        posterior = replace(posterior, mode=mode.of(mode.model.holding(mode.theta, held)))
-        posterior = _sampled(posterior, options, tick)
-    else:
-        posterior = integrate_marked(posterior)
+    posterior, held = joint_posterior_over_theta(found.mode, model, options, tick)
+    notes = dependence_notes(found.own, source_of(posterior.model)) + held
     doubts = search_doubts(found.mode, options) + joint_doubts(design, latents, found)
     rising = joint_rising_rows(design, model, latents) if options.monotone else None
     fitted = Fitted(design, options, posterior, {}, tuple(doubts), (*notes,), None, designs.written)
@@ -186,58 +172,3 @@ def _finished(fitted: Fitted, rising: Rows | None, wider: WiderPrior | None, tic
         )
     notes = [*fitted.notes, *notes]
     return replace(fitted, options=options, posterior=posterior, doubts=(*doubts,), notes=(*notes,))
-
-
-def _posterior(found: Search, options: Options, tick: Tick) -> Posterior:
-    posterior, teacher = posterior_at(found.mode), found.teacher
-    integrating = options.method == "integrate" and posterior.model.space.free.any()
-    if not (integrating or options.method == "mcmc"):
-        return integrate_marked(posterior)
-    posterior = _with_smoothness_held(posterior, options)
-    if teacher is None:
-        return _sampled(posterior, options, tick)
-
-    # θ must be sampled where it was learned, or dependence would turn into roughness again.
-    taught = _with_smoothness_held(posterior_at(teacher.mode(tick)), options)
-    sampled, mode = _sampled(taught, options, tick), posterior.mode
-    shift = mode.theta - sampled.mode.theta[teacher.shared]
-
-    def carried(thetas: Array) -> Array:
-        return mode.model.space.clip(thetas[..., teacher.shared] + shift)
-
-    thetas, chains = carried(sampled.thetas), sampled.chains
-    if chains is not None:
-        chains = np.concatenate([carried(chains[..., :-1]), chains[..., -1:]], axis=-1)
-    return replace(
-        posterior,
-        states=draws_at(mode, thetas, options.seed, tick)
-        if sampled.has_draws
-        else states_at(mode, sampled.weights, thetas),
-        chains=chains,
-        diagnostics=sampled.diagnostics | posterior.diagnostics,
-    )
-
-
-def _with_smoothness_held(posterior: Posterior, options: Options) -> Posterior:
-    """At its mode, as a choice of kernel is, unless it was given a prior. It trades off against
-    every length-scale along a curved ridge, on which chains mix several times more slowly."""
-    mode, model = posterior.mode, posterior.model
-    held = np.array(model.space.names) == SMOOTHNESS
-    if not model.is_anova or SMOOTHNESS in options.priors:
-        return posterior
-    return replace(posterior, mode=mode.of(model.holding(mode.theta, held)))
-
-
-def _sampled(posterior: Posterior, options: Options, tick: Tick) -> Posterior:
-    if options.method == "integrate":
-        free = posterior.model.space.free.any()
-        return integrate(posterior, options.seed, tick) if free else posterior
-    return run_chains(
-        posterior,
-        draws=options.draws,
-        chains=options.chains,
-        n_jobs=options.n_jobs,
-        seed=options.seed,
-        progress=options.progress,
-        tick=tick,
-    )

@@ -1,4 +1,4 @@
-"""The rows on which effects are watched while the rank grows, and slopes are held monotone."""
+"""Small samples of the rows, such as that on which effects are watched while the rank grows."""
 
 import contextlib
 
@@ -7,16 +7,14 @@ import pandas as pd
 
 from polgp.arrays import Indices
 from polgp.design import Design
-from polgp.design.wording import suggest
-from polgp.errors import DataError, OptionError
-from polgp.fitting.assemble import has_slope, slope_move, slope_rows, value_move, value_rows
+from polgp.errors import DataError
+from polgp.fitting.functionals import has_slope, slope_move, value_move, value_rows
 from polgp.hyper.rank import Probes
 from polgp.latent.model import Model
-from polgp.terms.basis import Move, Rows
+from polgp.terms.basis import Move
 
-_PROBE_ROWS = 1_000
-_PROBE_LEVELS = 4
-_MONOTONE_ROWS, _MONOTONE_SLOPES = 250, 6_000
+# The effects are only compared between ranks, so a sample of rows and of levels will do.
+_PROBE_ROWS, _PROBE_LEVELS = 1_000, 4
 
 
 def sample_positions(model: Model, size: int) -> Indices:
@@ -52,39 +50,3 @@ def effect_probes(design: Design, model: Model) -> Probes:
                 effects += [[(1.0, other), (-1.0, moves[0])] for other in moves[1:]]
     members = np.array([group for group in subgroups if group.sum() >= min(30, len(frame))])
     return Probes(value_rows(encoded), effects, members / members.sum(axis=1, keepdims=True))
-
-
-def monotone_terms(design: Design, model: Model, monotone: dict[str, str]) -> list[int]:
-    """The terms whose slopes are constrained."""
-    for name in monotone:
-        if name not in design.variables:
-            hint = suggest(name, design.variables, "variables")
-            raise OptionError(f"{name!r} (in monotone) is not a variable of the formula. {hint}")
-        if not has_slope(design, model, name) or design.variables[name].role != "predictor":
-            raise OptionError(
-                f"monotone= constrains a slope, and {name!r} has none. It needs a continuous "
-                "predictor with no steps, and a kernel other than 'exponential'."
-            )
-    touched = {j for j, i in enumerate(design.inputs) if set(i.variables) & set(monotone)}
-    return [term for term, kernel in enumerate(model.kernels) if touched & set(kernel.columns)]
-
-
-def rising_rows(design: Design, model: Model, monotone: dict[str, str]) -> Rows:
-    """Slopes that must be positive: at rows of the data, and across the range for each of them."""
-    parts = []
-    for name, direction in monotone.items():
-        own = design.frame[name].to_numpy()
-        others = design.assign(sample_frame(design, model, _MONOTONE_ROWS), name, own[:1])
-        others = others.drop_duplicates()
-        steps = min(_MONOTONE_SLOPES // len(others), 200)
-        # Staggered, so that between them the rows visit the whole range and both its ends.
-        shift = (np.arange(len(others)) * 0.618 % 1)[:, None]
-        grid = np.clip((np.arange(-1, steps + 1) + shift) / steps, 0, 1).ravel()
-        crossed = others.iloc[np.repeat(np.arange(len(others)), steps + 2)]
-        crossed = design.assign(crossed, name, own.min() + grid * np.ptp(own))
-        frame = pd.concat([crossed, sample_frame(design, model, 2_000)], ignore_index=True)
-        frame = frame.drop_duplicates().reset_index(drop=True)
-        slope, sign = design.derivative(frame, name), 1 if direction == "increasing" else -1
-        signed = type(slope)(sign * slope.X, sign * slope.H, slope.offset)
-        parts.append(slope_rows(design.encode(frame), signed))
-    return Rows.stack(parts)

@@ -86,3 +86,9 @@ def check_clusters(data: pd.DataFrame, options: Options) -> None:
     for name, codes in zip(options.groups, cluster_codes(data, options), strict=True):
         if codes.min() == codes.max():
             raise DataError(f"{name!r} (in groups) has one value. Clustering needs several.")
+
+
+def effective_weights(weights: Array) -> Array:
+    """Scaled to sum to Kish's effective sample size, so that their own scale does not matter."""
+    weights = np.maximum(weights / weights.max(), 1e-30)  # less would overflow, and counts no less
+    return weights * weights.sum() / (weights @ weights)

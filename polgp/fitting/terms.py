@@ -18,7 +18,7 @@ from polgp.linalg import is_nested
 from polgp.terms import Anova, Grouped
 
 _EARTH_RADIUS_KM = 6371.0
-_FEW_VALUES = 10
+_FEW_VALUES = 10  # up to here an input is a scale, with no data between its points
 _SHORTEST, _LONGEST = np.log(1e-3), np.log(1e4)  # length-scales, in standard deviations
 
 
@@ -41,6 +41,11 @@ def inputs_within_clusters(design: Design, clusters: Sequence[Indices]) -> list[
 def amplitude_parameter(spread: float) -> Parameter:
     start, lower, upper = np.log(spread * np.array([0.4, 1e-5, 1e3]))
     return Parameter("sigma_f", "amplitude", start, lower, upper, HalfNormal(spread))
+
+
+def term_prefix(label: str, n_terms: int) -> str:
+    """What the names of a kernel's or an intercept's hyperparameters begin with."""
+    return f"{label}." if label and n_terms > 1 else ""
 
 
 def read_terms(
@@ -71,7 +76,7 @@ def read_terms(
             if factors or term.group is None
             else Grouped(term.group)
         )
-        prefix = f"{term.label}." if term.label and len(design.learned_terms) > 1 else ""
+        prefix = term_prefix(term.label, len(design.learned_terms))
         names = [parameter.name for parameter in own]
         for index, parameter in enumerate(own):
             repeats = names[:index].count(parameter.name)

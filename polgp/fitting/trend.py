@@ -18,8 +18,8 @@ from polgp.linalg import chunks, symmetric_root
 from polgp.terms.basis import Trend
 
 _PAIR_SCALE = 0.2  # times the spread of f
-_MOST_PAIRED_LEVELS = 12
-_MOST_PAIRS = 1_500
+# Each product is a feature, and time grows with their square. The largest factors leave first.
+_MOST_PAIRED_LEVELS, _MOST_PAIRS = 12, 1_500
 
 
 def default_trend(design: Design, scale: LatentScale) -> Trend:

@@ -15,24 +15,28 @@ from polgp.solvers.sparse import Sparse
 from polgp.terms import Products
 from polgp.terms.selection import Budget, Widening, choose, straight_functions
 
+# In the search's first stage, and in the later ones. A Gram matrix costs their square, and each
+# step their cube. The wider prior is not searched over, so it can afford more.
 FEW_PRODUCTS, MOST_PRODUCTS = 150, 350
 _MOST_WIDE_PRODUCTS, _MOST_SPARES = 600, 1_000
-_NEGLIGIBLE, _NEGLIGIBLE_WIDE = 0.05, 0.2  # strengths
+_NEGLIGIBLE, _NEGLIGIBLE_WIDE = 0.05, 0.2  # strengths: leaving one out costs 0.0006 or 0.01 nats
 _ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what multiplies them
 _SHARED = 1.3  # where the wider prior needs no more products than this times as many, both use them
 
+# The wider prior's starting variances over the learned. More gives less bias and wider intervals.
 MAIN_INFLATION, INTERACTION_INFLATION = 30.0, 3.0
 _PAIR_SCALE = 0.14  # times the spread of f
 _ROWS_A_PAIR, _FLOORED_PAIRS = 10, (66, 200)  # each costs up to a degree of freedom
 
-_COARSE_ROWS, _COARSE_STRENGTH = 2_000, 5e3
+_COARSE_ROWS = 2_000  # with fewer, a Gram matrix is cheap in any precision
+_COARSE_STRENGTH = 5e3  # times √rows: the greatest strength that single precision is trusted with
 
 
-def budget(model: Model, theta: Array, most: int, negligible: float = _NEGLIGIBLE) -> Budget:
+def budget(model: Model, theta: Array, most: int) -> Budget:
     precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
     # A weak product gains the same however many rows there are, but costs more.
     cost = np.interp(np.log(len(model.rows)), np.log(_ROWS), _COSTS)
-    return Budget(float(precision.sum()), negligible * cost, most)
+    return Budget(float(precision.sum()), _NEGLIGIBLE * cost, most)
 
 
 def coarsened(model: Model, theta: Array, products: Products, information: float) -> Products:

@@ -11,9 +11,11 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.hyper.anova_basis import FEW_PRODUCTS, MOST_PRODUCTS, anova_layouts, budget, coarsened
 from polgp.hyper.dependence import weighted_by_noise
+from polgp.hyper.dispersion import pearson
+from polgp.hyper.mode import Lesson, Mode
 from polgp.hyper.optimiser import Optimum, Tick, maximise
 from polgp.hyper.screening import fine_starts, screen
-from polgp.hyper.search import Lesson, Mode, linear_fit, pearson
+from polgp.hyper.starts import linear_fit
 from polgp.hyper.working import WorkingDesign, WorkingEvidence, WorkingFit
 from polgp.latent.conditional import Sites
 from polgp.latent.evidence import Evidence
@@ -23,9 +25,12 @@ from polgp.linalg import NotPositiveDefinite
 from polgp.terms import Products
 from polgp.terms.selection import choose
 
-_FEW_ROWS, _PILOT_ROWS, _MOST_ROWS = 300, 5_000, 20_000
-_MOST_STAGES, _MOST_ROUNDS = 3, 25
-_ROUGH, _CLOSE, _FINE = 0.2, 0.05, 1e-5  # nats
+_FEW_ROWS = 300  # distinct ones, up to which a fine search is cheap
+# Of the first stage and of the later ones. More rows sharpen θ, at a cost linear in them.
+_PILOT_ROWS, _MOST_ROWS = 5_000, 20_000
+_MOST_STAGES = 3  # choices of products
+_MOST_ROUNDS = 25  # reweightings within a stage
+_ROUGH, _CLOSE, _FINE = 0.2, 0.05, 1e-5  # nats left: in the first stage, later, and on few rows
 _LONGEST_MOVE = 1.5  # of a row's f in one round, on a link scale
 _MISSED_SHARE = 0.3  # of the degrees of freedom that θ would give its own choice of products
 

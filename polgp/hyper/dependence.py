@@ -19,11 +19,11 @@ from polgp.linalg import is_nested
 from polgp.terms import Curves, Grouped
 from polgp.terms.basis import Rows
 
-_MOST_ROWS = 30_000
-_FEWEST_SAMPLED_CLUSTERS = 200
+_MOST_ROWS = 30_000  # the largest sample that a search polishes θ on
+_FEWEST_SAMPLED_CLUSTERS = 200  # their sd is then known to about 5% at best
 _FEW_LEVELS = 500  # as many as cost little beside another grouping's
 _FEWEST_CELLS = 10  # a smaller table may have one outcome in each cell by chance
-_MOST_SINGLETONS = 0.9
+_MOST_SINGLETONS = 0.9  # clusters over rows; near 1, an intercept cannot be told from the noise
 _ROWS_A_COLUMN = 20  # of the trend, to fit a variance to
 _UNEQUAL_NOISE = 0.25  # the variance of the rows' log variances, beyond what chance gives
 
@@ -68,8 +68,7 @@ def with_intercepts(model: Model, clusters: Sequence[Indices], amplitude: Parame
     Their inputs, kernels and parameters come after the model's own.
     """
     x = model.rows.points.x
-    grouped = [term for term in model.kernels if isinstance(term, Grouped)]
-    present = [x[model.row_of, term.group] for term in grouped if term.has_intercept]
+    present = [x[model.row_of, term.group] for term in model.grouped if term.has_intercept]
     clusters = [
         codes
         for codes in clusters

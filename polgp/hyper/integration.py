@@ -15,9 +15,10 @@ from polgp.latent.evidence import Evidence
 from polgp.linalg import NotPositiveDefinite
 from polgp.posterior.posterior import Posterior, State
 
-_ROUNDS, _MOST_ROUNDS, _ROUND_SIZE = 3, 8, 128
-_ENOUGH_SAMPLES = 200  # effective
-_COMPONENTS = 64
+_ROUNDS, _MOST_ROUNDS = 3, 8  # at least and at most; each refits the proposal
+_ROUND_SIZE = 128  # Sobol points are balanced in powers of two
+_ENOUGH_SAMPLES = 200  # effective: a mean's Monte Carlo error is then 7% of its posterior sd
+_COMPONENTS = 64  # every later effect or prediction factors each of them again
 
 
 def _restart(mode: Conditional) -> Evidence:

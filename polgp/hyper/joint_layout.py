@@ -13,11 +13,11 @@ from polgp.latent.conditional import Conditional
 from polgp.solvers.exact import Exact, shared_group
 from polgp.solvers.prior import Representation
 from polgp.solvers.sparse import Sparse
-from polgp.terms import Anova, Grouped, Products
+from polgp.terms import Anova, Products
 from polgp.terms.inducing import InducingRows
 
 _RANK = 256  # for a term that its function's own fit held without features
-_CANDIDATES = 4_000
+_CANDIDATES = 4_000  # rows to choose its inducing rows from, as in `ranked_layout`
 
 
 def joint_representations(
@@ -37,7 +37,7 @@ def joint_representations(
     ]
     if exact:
         kernels = [fit.model.kernels[term] for fit, term in exact]
-        kernels += [k for fit in fits for k in fit.model.kernels if isinstance(k, Grouped)]
+        kernels += [term for fit in fits for term in fit.model.grouped]
         check_block_size(fits[0].model, shared_group(kernels), size)
 
     def represent(fit: Conditional, term: int) -> tuple[Representation, Representation]:

@@ -27,9 +27,9 @@ _WIDE_EVERY = 4  # steps; wide turns escape from where the mixture has too littl
 # A right angle is an independent draw. Past it, successive draws are negatively correlated.
 _WIDEST_TURN = 2.0
 _WANTED_ACCEPTANCE = 0.3, 0.6  # short of a right angle, and past it
-_SLICES_PER_STEP = 6
+_SLICES_PER_STEP = 6  # they need no new factorisation, as a move of θ does
 _SLICE_ROUNDS = 5  # for f to follow a θ that has jumped
-_WARMUP = 100
+_WARMUP = 100  # short, since chains start from the proposal that was fitted to the posterior
 _SEGMENT = 275  # steps between progress reports
 
 

@@ -1,8 +1,8 @@
 """Climbing to the mode of the hyperparameters.
 
 BFGS with short steps, which keeps its curvature from one climb to the next and stops by the nats
-left to gain. SciPy's L-BFGS-B can do neither. In its place, twelve fits took 199 evaluations
-against 151 and half as long again, and five ended 0.1 to 0.2 nats lower (benchmarks/optimiser.py).
+left to gain. SciPy's L-BFGS-B can do neither. In its place, twelve fits took 201 evaluations
+against 153 and half as long again, and five ended 0.1 to 0.2 nats lower (benchmarks/optimiser.py).
 """
 
 from __future__ import annotations
@@ -19,8 +19,10 @@ from polgp.latent.model import Model
 from polgp.latent.space import Space
 from polgp.linalg import NotPositiveDefinite
 
-_LONGEST_STEP = 1.0  # in any coordinate
+_LONGEST_STEP = 1.0  # in any coordinate: a factor of e, so that a step seldom leaps to another mode
+_SAME_SUMMIT = 0.7  # a climb within a factor of 2 of its rival in every coordinate is abandoned
 _MOST_STEPS = 300
+BASE_CURVATURE = 2.0  # assumed of every coordinate, before the rows add theirs
 
 Tick = Callable[[], object]
 
@@ -51,7 +53,7 @@ def usual_curvature(model: Model) -> Array:
     """Of each free coordinate, before anything has been measured."""
     space = model.space
     information = np.array([p.information for p in space.parameters])[space.free]
-    return 2.0 + information * model.weights.sum()
+    return BASE_CURVATURE + information * model.weights.sum()
 
 
 class _Slope(NamedTuple):
@@ -68,7 +70,10 @@ class _Slope(NamedTuple):
 
     def newton_step(self, curvature: Array) -> Array:
         step, own = np.zeros_like(self.uphill), self.movable
-        step[own] = np.linalg.solve(curvature[np.ix_(own, own)], self.uphill[own])
+        try:
+            step[own] = np.linalg.solve(curvature[np.ix_(own, own)], self.uphill[own])
+        except np.linalg.LinAlgError:  # one huge update can round the other directions away
+            step[own] = self.uphill[own] / curvature.diagonal()[own]
         return step
 
     def gain(self, curvature: Array) -> float:
@@ -112,7 +117,7 @@ def maximise(
         # The measured curvature may be too high, so the usual one has a say too.
         if slope.gain(curvature) < tolerance and slope.gain(usual) < 10 * tolerance:
             break
-        if rival is not None and np.abs(theta - rival.theta).max() < 0.7:
+        if rival is not None and np.abs(theta - rival.theta).max() < _SAME_SUMMIT:
             break
         step, trial = slope.newton_step(curvature), theta.copy()
         trial[space.free] += step * min(1.0, reach / np.abs(step).max())

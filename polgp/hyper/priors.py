@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+# The log density falls by 3 at a floor, and by e times as much with each further sixth below it.
+_WALL, _STEEPNESS = 3, 6
+
 
 @dataclass(frozen=True)
 class Normal:
@@ -15,8 +18,9 @@ class Normal:
     floor: float = -np.inf
 
     def __call__(self, theta: float) -> tuple[float, float]:
-        z, wall = (theta - self.centre) / self.sd, 3 * np.exp(6 * (self.floor - theta))
-        return -0.5 * z**2 - wall, -z / self.sd + 6 * wall
+        z = (theta - self.centre) / self.sd
+        wall = _WALL * np.exp(_STEEPNESS * (self.floor - theta))
+        return -0.5 * z**2 - wall, -z / self.sd + _STEEPNESS * wall
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from scipy.special import chdtri, ndtri, softmax
 
 from polgp.arrays import Array
 
-_LEAST_SHARE = 0.02
-_EM_STEPS = 2
+_LEAST_SHARE = 0.02  # so that no component dies before its region has been seen
+_EM_STEPS = 2  # more would fit the few heavy points ever more closely
 
 
 @dataclass(frozen=True, eq=False)

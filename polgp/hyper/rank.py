@@ -18,9 +18,9 @@ from polgp.posterior.sums import Adder, Sums, data_covariance
 from polgp.solvers.prior import Layout
 from polgp.terms.basis import Move, Rows
 
-FIRST_RANK = 64
-SETTLED_TOLERANCE = 1e-6
-_HIGHEST_RANK = 2_048
+FIRST_RANK = 64  # low, since each doubling costs four times the last
+SETTLED_TOLERANCE = 1e-6  # of the mode of f: 0.001 sd, far under the shifts that are judged below
+_HIGHEST_RANK = 2_048  # each step costs its cube, however few the rows
 _MOST_WORK = 1e11  # rows × rank²
 # What the last doubling may change. The finer of the two fits is kept, so its error is smaller.
 _EFFECT_SHIFT = 0.15  # standard errors

@@ -21,12 +21,13 @@ from polgp.terms import Grouped
 from polgp.terms.inducing import InducingRows
 from polgp.terms.spectral import Harmonics, Sines
 
-MOST_EXACT_ROWS = 10_000
-MOST_RANK = 4_096
-_MOST_BLOCK_ENTRIES = 30_000_000
-_MOST_INDICATORS = 2_000
+MOST_EXACT_ROWS = 10_000  # five dense matrices of this size take about 4 GiB
+MOST_RANK = 4_096  # a step costs its cube
+_MOST_BLOCK_ENTRIES = 30_000_000  # pairs of rows in one group; each array over them takes 240 MB
+_MOST_INDICATORS = 2_000  # levels held as dense features, about as many as the highest rank
 MOST_CONNECTED = 10_000  # coefficients of crossed groups, besides those of the largest grouping
-_CANDIDATES_PER_PIVOT = 12
+_CANDIDATES_PER_PIVOT = 12  # rows to choose from; more cover the tails better, at linear cost
+_FEATURES_A_CURVE = 12  # a guess at what one group's smooth needs, for comparing costs
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ def block_group(model: Model, policy: Policy) -> int | None:
         terms = [i for i, kernel in enumerate(model.kernels) if kernel.group == column]
         smooths = {i for i in terms if model.kernels[i].factors}
         sizes = np.unique(x[:, column], return_counts=True)[1].astype(float)
-        width = len(sizes) * (12 * len(smooths) + len(terms) - len(smooths))
+        width = len(sizes) * (_FEATURES_A_CURVE * len(smooths) + len(terms) - len(smooths))
         entries = sizes @ sizes
-        others = [k for k in model.kernels if isinstance(k, Grouped) and k.group != column]
+        others = [term for term in model.grouped if term.group != column]
         if (
             entries <= _MOST_BLOCK_ENTRIES
             and not smooths & set(policy.as_features)
@@ -144,8 +145,7 @@ def _indicators(x: Array, kernel: Kernel) -> InducingRows:
 
 def check_group_sizes(model: Model, names: Sequence[str]) -> None:
     """Refuse now the grouped terms that cannot be factored. `names` are the inputs'."""
-    x = model.rows.points.x
-    terms = [term for term in model.kernels if isinstance(term, Grouped)]
+    x, terms = model.rows.points.x, model.grouped
     sizes = sorted((x[:, term.group].max() + 1) * term.size for term in terms)
     if sum(sizes[:-1]) <= MOST_CONNECTED or len(terms) == len(model.absorbed):
         return

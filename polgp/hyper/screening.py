@@ -15,11 +15,11 @@ from polgp.terms.selection import pairs_among
 
 FINE_INPUTS = 2  # up to this many curves may be a series or a map
 _FINE_LENGTHS = (0.3, 0.1, 0.03, 0.01)  # warped standard deviations
-_ROWS = 5_000
-_STRIKING = 3.3  # standard errors
-_MOST_FAVOURED = 40
+_ROWS = 5_000  # at most are screened: more would show fainter structure, at linear cost
+_STRIKING = 3.3  # standard errors, which chance passes once in a thousand tries
+_MOST_FAVOURED = 40  # products added to the search's own, whose cost they raise
 _SHORTER = np.log([1.0, 2.0, 4.0, 8.0, 16.0, 32.0])
-_WORTH_A_JUMP = 3.0  # nats
+_WORTH_A_JUMP = 3.0  # nats: odds of 20 to 1
 _PAIRED_FUNCTIONS, _ALL_PAIRED = 3, 60  # of each input; fewer, if that would pass the second
 
 
@@ -82,15 +82,15 @@ def fine_starts(model: Model, theta: Array, scores: Array, precision: Array) -> 
         return []
     columns = [kernel.columns[index] for index in curves]
     x, place = np.unique(model.rows.points.x[:, columns].round(9), axis=0, return_inverse=True)
+    place = place.ravel()  # NumPy 2.0.0 gives it two axes
     residuals = np.bincount(place, scores) / np.sqrt(np.bincount(place, precision))
     products = residuals * residuals[KDTree(x).query(x, 2)[1][:, 1] % len(x)]
     # Mutual neighbours count twice.
     if products.sum() < _STRIKING * 0.7 * np.sqrt(2 * products @ products):
         return []
     starts = np.tile(model.space.start, (len(_FINE_LENGTHS), 1))
-    starts[:, [kernel.lengthscale_index(index) for index in curves]] = np.log(_FINE_LENGTHS)[
-        :, None
-    ]
+    lengthscales = [kernel.lengthscale_index(index) for index in curves]
+    starts[:, lengthscales] = np.log(_FINE_LENGTHS)[:, None]
     starts[:, 1] += 1  # smoother, so that the bounded basis holds all of the kernel
     of_family = model.space.has_role("family")
     starts[:, of_family] = theta[of_family]

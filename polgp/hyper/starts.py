@@ -1,4 +1,4 @@
-"""Where to begin the search: rival starts, compared on a small sample at a low rank."""
+"""Where to begin the search: a linear fit, and rival starts on a small sample at a low rank."""
 
 from __future__ import annotations
 
@@ -10,13 +10,28 @@ from polgp.arrays import Array
 from polgp.hyper.optimiser import Optimum, Tick, maximise
 from polgp.hyper.rank import FIRST_RANK
 from polgp.hyper.representation import Policy, block_group, exact_layout, ranked_layout
+from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.model import Model
+from polgp.latent.space import Space
 from polgp.linalg import NotPositiveDefinite
+from polgp.solvers.sparse import Sparse
 
-ROUGH = 5e-2  # nats
-_PILOT_ROWS = 1_000
+ROUGH = 5e-2  # nats left to gain: close enough to rank rival starts
+_PILOT_ROWS = 1_000  # few, since up to five starts are climbed from
+_WORTH_A_CLIMB = 5  # nats by which a fine start may trail the best summit
 _FINE_STARTS = ((16, 192), (64, 192), (192, 320))  # how much shorter, and at what rank
+
+
+def linear_fit(model: Model, tick: Tick) -> Conditional:
+    """Of the trend and any absorbed effects alone, roughly: where searches start."""
+    space = Space(model.space.parameters[model.parameter_edges[-1] :], model.space.use_prior)
+    absorbed = tuple(term for term in model.kernels if term.group in model.absorbed)
+    line = replace(model, kernels=absorbed, pairs=None, space=space)
+    evidence, theta = Evidence(line, line.layout([Sparse()] * len(absorbed))), space.start
+    if space.free.any() and not model.family.gaussian:
+        theta = maximise(evidence, Optimum(theta), 1.0, tick).theta
+    return evidence(theta, 0.3).conditional
 
 
 def sample_of(model: Model, policy: Policy, size: int) -> Model:
@@ -29,7 +44,7 @@ def sample_of(model: Model, policy: Policy, size: int) -> Model:
 def best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> tuple[Optimum, int]:
     """The best climb from typical and from shorter length-scales, and the rank that it needs."""
     space = model.space
-    if not (space.free.any() and model.kernels):
+    if not space.free.any():
         return Optimum(space.start), FIRST_RANK
     pilot = sample_of(model, policy, _PILOT_ROWS)
     policy = replace(policy, approx="lowrank")
@@ -66,7 +81,7 @@ def best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> tuple[O
         trials = [space.clip(theta - 0.3 * noise), space.clip(theta + louder)]
         fine = evidence(trials[0], fine_rank)
         heights = [_height(fine, trial) for trial in trials]
-        if max(heights) > best.height - 5:
+        if max(heights) > best.height - _WORTH_A_CLIMB:
             before, best = best, challenge(fine, trials[np.argmax(heights)], best)
             # At the first rank, the polish would lose the fine structure again.
             if (before.theta - best.theta)[lengthscales].max() > 1:

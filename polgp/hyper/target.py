@@ -21,6 +21,7 @@ from polgp.linalg import NotPositiveDefinite
 from polgp.posterior.posterior import Draw, State
 from polgp.solvers.prior import Layout
 
+# Standard normal nodes. They are few, since every θ pays for them, and they affect only the mixing.
 _NODES = np.linspace(-3.2, 3.2, 11)[:, None]
 _SHARES = softmax(-0.5 * _NODES[:, 0] ** 2)
 _MOST_REFINEMENTS = 4
@@ -40,13 +41,19 @@ def _averaged_sites(model: Model, family: Likelihood, mean: Array, variance: Arr
 
 def _refined(fit: Conditional, family: Likelihood) -> Conditional:
     """The further θ is from typical, the more variational steps its sites need."""
+    before, last_change = fit, np.inf
     for _ in range(_MOST_REFINEMENTS):
-        sites = _averaged_sites(fit.model, family, fit.fitted, fit.variances)
-        scores = sites.precision * (sites.location + fit.model.prior_mean - fit.fitted)
-        slope, bend = scores - fit.scores, sites.precision - fit.sites.precision
-        if slope**2 @ fit.variances + 0.5 * bend**2 @ fit.variances**2 < _SETTLED:
+        with np.errstate(over="ignore", invalid="ignore"):
+            sites = _averaged_sites(fit.model, family, fit.fitted, fit.variances)
+            scores = sites.precision * (sites.location + fit.model.prior_mean - fit.fitted)
+            slope, bend = scores - fit.scores, sites.precision - fit.sites.precision
+            change = float(slope**2 @ fit.variances + 0.5 * bend**2 @ fit.variances**2)
+        if change < _SETTLED:
             break
-        fit = fit.given(sites)
+        # Stacked sites keep the mode's precision, and overshoot where the curvature is far greater.
+        if family.stacked and not change < last_change:
+            return before
+        before, last_change, fit = fit, change, fit.given(sites)
     return fit
 
 
@@ -61,7 +68,9 @@ class Target:
     def about(mode: Conditional) -> Target:
         model, family = mode.model, mode.model.family_at(mode.theta)
         mean, variance = mode.fitted, mode.variances
-        for _ in range(0 if family.gaussian else 10):  # half steps, since full ones may oscillate
+        # Gaussian and stacked sites average over nothing, so the mode is already their fixed point.
+        steps = 0 if family.gaussian or family.stacked else 10
+        for _ in range(steps):  # half steps, since full ones may oscillate
             fit = mode.given(_averaged_sites(model, family, mean, variance))
             mean, variance = (mean + fit.fitted) / 2, (variance + fit.variances) / 2
         return Target(model, mode.layout, mean, variance)

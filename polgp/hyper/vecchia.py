@@ -15,17 +15,17 @@ from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
 from polgp.solvers.prior import Layout
 from polgp.solvers.vecchia import Vecchia
-from polgp.terms import Grouped
 from polgp.terms.pivoting import pivoted_cholesky
 
 # By the number of inputs. The factor's separators are points, lines and planes.
 MOST_PLACES = {1: 1_000_000, 2: 250_000, 3: 30_000}
-_MOST_CLUSTER_ROWS = 5_000
+_MOST_CLUSTER_ROWS = 5_000  # clustered errors decompose each cluster's dense covariance
 _NEIGHBOURS = {1: (12, 10), 2: (30, 20), 3: (30, 30)}  # for few places, and for many
 _FEW_PLACES = 5_000
 _MOST_CLIQUE_ENTRIES = 200_000_000  # places × neighbours²
+# Beside this block, random intercepts are dense features: so many, and so many times the rows.
 _MOST_LEVELS, _MOST_LEVEL_CELLS = 2_000, 50_000_000
-_PATCH_ROWS = 200
+_PATCH_ROWS = 200  # several times the neighbours, so that most of a patch's rows keep their own
 _MISSED_FREEDOM = 20.0  # about where the rank that settles reaches 1,024, and is the slower
 
 
@@ -90,7 +90,7 @@ def obstacle(model: Model, policy: Policy) -> str | None:
             f"takes clusters of up to {_MOST_CLUSTER_ROWS:,} rows in groups=, not "
             f"{policy.largest_cluster:,}. Use smaller clusters, or approx='lowrank'."
         )
-    grouped = [kernel for kernel in model.kernels if isinstance(kernel, Grouped)]
+    grouped = model.grouped
     if not all(term.is_intercept and term.learned for term in grouped):
         return (
             "cannot be combined with random slopes or absorbed effects. Write (1 | g) or C(g), or "

@@ -18,13 +18,13 @@ from scipy import sparse
 from polgp.arrays import Array, Indices
 from polgp.hyper.anova_basis import INTERACTION_INFLATION, MAIN_INFLATION, anova_layouts
 from polgp.latent.conditional import Conditional
-from polgp.linalg import chunks, members, row_dot
+from polgp.linalg import by_size, chunks, members, row_dot
 from polgp.solvers.fixed import add_by_group
 from polgp.solvers.prior import Representation
 from polgp.terms import Products
 from polgp.terms.basis import Basis, Trend
 
-_SAMPLE = 5_000
+_SAMPLE = 5_000  # rows that measure unequal noise; clusters' sums need every row
 _MANY_ROWS = 50_000  # past this, beside absorbed effects, the mean leverage serves for every row's
 
 
@@ -111,9 +111,8 @@ class WiderPrior:
 def _log_bayes_factors(weights: Array, root: Array, part: Indices) -> Array:
     """For each weight, that of its part against none: the prior density of zero over the
     posterior's (Savage and Dickey). The posterior's covariance is root rootᵀ."""
-    parts, found = members(part), np.zeros(len(part))
-    for alike in members(np.array([len(own) for own in parts])) if len(part) else ():
-        batch = np.array([parts[index] for index in alike])
+    found = np.zeros(len(part))
+    for _, batch in by_size(members(part)) if len(part) else ():
         values, vectors = np.linalg.eigh(root[batch] @ root[batch].mT)
         along, values = np.einsum("gik,gi->gk", vectors, weights[batch]), values.clip(1e-15)
         found[batch] = 0.5 * (along**2 / values + np.log(values)).sum(axis=1, keepdims=True)
@@ -140,6 +139,5 @@ def _design_effects(basis: Basis, mode: Conditional, clusters: Sequence[Indices]
         alone += rows[:, part] @ raw**2
         for total, own in zip(sums, grouped, strict=True):
             add_by_group(total, own[part], np.ones(len(raw)), raw)
-    return np.max([alone[1], *((total**2).sum(axis=0) for total in sums)], axis=0) / (
-        alone[0] + 1e-300
-    )
+    measured = np.max([alone[1], *((total**2).sum(axis=0) for total in sums)], axis=0)
+    return measured / (alone[0] + 1e-300)

@@ -151,10 +151,8 @@ class WorkingFit:
     @cached_property
     def _jacobian(self) -> Array:
         """Of the weights' log prior sd in θ."""
-        jacobian, own = (
-            np.zeros((len(self._scale), len(self.theta))),
-            self._basis.log_scale_gradient,
-        )
+        jacobian = np.zeros((len(self._scale), len(self.theta)))
+        own = self._basis.log_scale_gradient
         jacobian[self.sums.model.trend.size :, : own.shape[1]] = own
         if self.sums.noise is not None:  # more noise is less of all else, on a larger scale
             jacobian[:, self.sums.noise] = -1
@@ -163,14 +161,14 @@ class WorkingFit:
     @cached_property
     def _root_changes(self) -> list[Array]:
         """The same for each grouping's root: root⁻¹ ∂root/∂θ, made symmetric, as (θ, k, k)."""
-        found, edges, block = [], self.sums.model.parameter_edges[1:], self._block
-        for grouping in block.design.groupings if block else ():
-            assert block is not None
+        if (block := self._block) is None:
+            return []
+        found, edges = [], self.sums.model.parameter_edges[1:]
+        for grouping in block.design.groupings:
             changes = np.zeros((len(self.theta), grouping.width, grouping.width))
             for term, place in grouping.places.items():
-                changes[edges[term] : edges[term + 1], place, place] = block.terms[
-                    term
-                ].root_changes
+                own = slice(edges[term], edges[term + 1])
+                changes[own, place, place] = block.terms[term].root_changes
             if self.sums.noise is not None:
                 changes[self.sums.noise] = -np.eye(grouping.width)
             found.append((changes + changes.mT) / 2)

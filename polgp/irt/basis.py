@@ -11,9 +11,9 @@ from polgp.arrays import Array
 from polgp.kernels import PROFILES
 
 TREND = 2  # the leading functions, 1 and θ; the others are bends
-_LENGTHSCALE = 2.0
-_REACH, _KNOTS = 6.0, 481
-_VARIANCE_KEPT, _MOST_BENDS = 0.998, 10
+_LENGTHSCALE = 2.0  # in standard deviations of θ: a shorter one bends more, and needs more bends
+_REACH, _KNOTS = 6.0, 481  # 0.025 apart, and beyond all but 2 in 10⁹ of the prior
+_VARIANCE_KEPT, _MOST_BENDS = 0.998, 10  # each bend is one more weight to sample for every item
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,13 @@ from polgp.runtime import blas_threads, progress_bar
 
 _SEGMENT = 25  # sweeps between progress reports
 _WARM_SEGMENT, _FEWEST_WARM_SEGMENTS = 12, 4  # each but the last ends with a new metric
-_DRAWS_PER_WARM_SEGMENT = 64
+_DRAWS_PER_WARM_SEGMENT = 64  # so a long run spends about a fifth as many sweeps on warm-up
 _MOST_STATES = 60  # that a metric is learned from
-_WANTED_ACCEPTANCE = 0.78
+_WANTED_ACCEPTANCE = 0.78  # a higher one takes shorter steps, and so more of them
+_RATE, _LAST_RATE = 0.25, 0.1  # at which the step adapts; slowly at last, so that it settles
+# In the metric's units. A longer one moves further for each draw, and each leap takes a gradient.
 _TRAJECTORY, _MOST_LEAPS = 12.0, 64
+_JITTER = 0.6, 1.2  # of the step, or some trajectories might always end where they began
 _CURVES_KEPT = 500  # draws of the items' weights, over all chains
 
 
@@ -47,7 +50,7 @@ def sweep(model: Model, walker: Walker) -> tuple[State, float]:
     """Every update once. Returns also the trajectory's chance of acceptance."""
     state, metric, step, rng = walker
     leaps = min(int(_TRAJECTORY / step) + 1, _MOST_LEAPS)
-    state, chance = glide(Landscape(model, metric), state, step * rng.uniform(0.6, 1.2), leaps, rng)
+    state, chance = glide(Landscape(model, metric), state, step * rng.uniform(*_JITTER), leaps, rng)
     return moves.draw_shared(moves.jump_people(model, state, rng), rng), chance
 
 
@@ -91,7 +94,7 @@ def first_walker(model: Model, start: State, rng: np.random.Generator) -> Walker
     metric = Metric.about(model, start, *model.curvature(start))
     count = len(start.theta)
     noise = np.minimum(2 * metric.sd[:count], 1) * rng.standard_normal(count)
-    step = 0.7 * (start.weights.size + start.theta.size) ** -0.25
+    step = 0.7 * (start.weights.size + start.theta.size) ** -0.25  # the leapfrog's usual scaling
     return Walker(start._replace(theta=start.theta + noise), metric, step, rng)
 
 
@@ -119,7 +122,7 @@ def run_chains(
         progress_bar(progress, "Sampling", total=n_warm * _WARM_SEGMENT + draws) as bar,
     ):
         for left in reversed(range(n_warm)):
-            rate = 0.25 if left else 0.1
+            rate = _RATE if left else _LAST_RATE
             done = parallel(delayed(warm)(model, walker, rate) for walker in walkers)
             earlier, recent = recent, [state for _, states in done for state in states[2::3]]
             step = float(np.median([walker.step for walker, _ in done]))

@@ -30,7 +30,9 @@ _NO_OPINION = (
     "n/a", "not voting", "absent", "absten", "abstain", "present",
 )  # fmt: skip
 _VOTEVIEW = dict(enumerate([np.nan, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, np.nan, np.nan, np.nan]))
-_ANSWERS_TO_TRUST_A_GAP = 30
+# Among so many answers to an item, two unused numbers in a row may be chance, but hardly more.
+_ANSWERS_TO_TRUST_A_GAP, _WIDEST_STEP = 30, 3
+_LARGEST_WHOLE = 1e15  # that a score, which is a float, surely holds exactly
 _HOW = (
     "Say what each answer means, as in codes={'Yea': 1, 'Nay': 0, 'Absent': None}, or list a scale "
     "in order, as in codes=[1, 2, 3, 4, 5]. For Voteview's roll calls use codes='voteview'."
@@ -72,6 +74,11 @@ def read_codes(codes: Any) -> Codes | None:
                 f"codes must give each answer a number or None, but has {shown(answer)}: "
                 f"{shown(score)}. {_HOW}"
             )
+        if pd.isna(answer) and not is_missing:
+            raise OptionError(
+                f"codes gives a place to {answer!r}, which is no answer. To count it as one, fill "
+                "it in first, as with data.fillna('Absent')."
+            )
         score = np.nan if is_missing else float(score)
         if not np.array_equal(found.setdefault(folded(answer), score), score, equal_nan=True):
             raise OptionError(f"codes gives {answer!r} two meanings. Case and spaces do not count.")
@@ -109,7 +116,11 @@ def _score(entry: Entry, codes: Codes | None) -> float | None:
     if answer == "":
         return np.nan
     if _speaks_for_itself(entry):
-        return answer if isinstance(answer, int) and abs(answer) < 1e15 else _WORDS.get(answer)
+        return (
+            answer
+            if isinstance(answer, int) and abs(answer) < _LARGEST_WHOLE
+            else _WORDS.get(answer)
+        )
     return None if str(answer).startswith(_NO_OPINION) else entry.order.index(entry.value)
 
 
@@ -117,7 +128,9 @@ def _speaks_for_itself(entry: Entry) -> bool:
     """Whether its column declares no order, or only that of its numbers or of yes and no."""
     order = [folded(level) for level in entry.order]
     are_numbers = all(isinstance(level, int) for level in order)
-    return set(order) <= _WORDS.keys() or (are_numbers and order == sorted(order))
+    words = set(order)  # of two that mean the same, only the declared order tells which is higher
+    are_opposites = words <= _WORDS.keys() and len({_WORDS[own] for own in words}) == len(words)
+    return are_opposites or (are_numbers and order == sorted(order))
 
 
 def labels_of(scores: Array, commonest: list[Any], codes: Codes | None) -> list[Any]:
@@ -141,6 +154,7 @@ def check_numbers(sheet: Sheet, scores: Array) -> None:
     used, tally = [int(value) for value in values], dict(zip(values, counts, strict=True))
     if len(used) < 2 or used == [-1, 1]:
         return
+    # Voteview's 9 is an absence, and nearly all of its votes are 1 for yea or 6 for nay.
     cast = [tally.get(code, 0) for code in range(1, 7)]
     is_roll_call = set(used) <= _VOTEVIEW.keys() and (
         used[-1] == 9 or (cast[5] > 0.1 * sum(cast) and cast[0] + cast[5] > 0.8 * sum(cast))
@@ -154,7 +168,7 @@ def check_numbers(sheet: Sheet, scores: Array) -> None:
         )
     for item, own in zip(sheet.items.tolist(), table.T, strict=True):
         own = own[~np.isnan(own)]
-        if len(own) >= _ANSWERS_TO_TRUST_A_GAP and np.diff([own.min(), *np.unique(own)]).max() > 3:
+        if len(own) >= _ANSWERS_TO_TRUST_A_GAP and (np.diff(np.unique(own)) > _WIDEST_STEP).any():
             raise DataError(
                 f"The item {item!r} holds {listing(map(int, np.unique(own)), 12)}, some of which "
                 f"may be codes for no answer. Set those to NaN. {_HOW}"

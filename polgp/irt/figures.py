@@ -69,4 +69,4 @@ def _groups(responses: Responses, by: Any) -> pd.Series | None:
     if absent := [label for label in people.index.tolist() if label not in lookup]:
         raise DataError(f"by has no group for {listing(absent)}. Index it by the people's labels.")
     groups = [lookup[label] for label in people.index.tolist()]
-    return pd.Series(groups, people.index, name=getattr(by, "name", None))
+    return pd.Series(groups, people.index, getattr(by, "dtype", None), getattr(by, "name", None))

@@ -24,7 +24,8 @@ from polgp.irt.stretch import Stretch
 from polgp.runtime import blas_threads
 
 KERNELS = "se", "matern52", "matern32", "none"
-HIGHEST_R_HAT, LEAST_ESS = 1.05, 100
+HIGHEST_R_HAT, LEAST_ESS = 1.05, 100  # 100 draws fix a mean to a tenth of its sd
+_CLEAR_OF_ZERO = 0.025  # the share of an anchor's draws below 0: its 95% interval then reaches 0
 
 
 class Sampling(NamedTuple):
@@ -81,7 +82,7 @@ class Scaling:
                 "stays high, the answers fit several orders of the people."
             )
             doubts.append(Doubt(ConvergenceWarning, message))
-        if self.anchor is not None and (self.points[:, self.anchor] < 0).mean() > 0.025:
+        if self.anchor is not None and (self.points[:, self.anchor] < 0).mean() > _CLEAR_OF_ZERO:
             message = (
                 f"The anchor {people[self.anchor]!r} is not clearly on either side, so the scale's "
                 "direction is a matter of chance. Choose someone nearer an end."

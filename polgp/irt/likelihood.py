@@ -17,7 +17,8 @@ from scipy import sparse
 from polgp.arrays import Array, Indices
 
 MISSING = -1
-# Per unit of x, and at x = 0: the bits of a single-precision exp x, read as an integer.
+# Per unit of x, and at x = 0: the bits of a single-precision exp x, read as an integer. The
+# exponent's bias is 127, and a little less centres the error.
 _BITS, _BITS_OF_ONE = 2**23 / float(np.log(2)), 2**23 * (127 - 0.0573)
 
 
@@ -43,7 +44,7 @@ class Thresholds:
         # (T, gaps): the cutpoints, which sum to zero within each item, are this times the gaps.
         steps = {size: np.tri(size - 1, size - 2, -1) for size in set(sizes) - {2}}
         centred = {2: np.empty((1, 0))} | {k: own - own.mean(axis=0) for k, own in steps.items()}
-        self.placing = sparse.csr_array(sparse.block_diag([centred[size] for size in sizes]))
+        self.placing = sparse.block_diag([sparse.coo_array(centred[k]) for k in sizes], "csr")
 
     def weights(self, by_item: Array, log_gaps: Array) -> Array:
         """(T, m): the weights of each threshold's log odds, f − c."""
@@ -109,7 +110,7 @@ class Likelihood:
         single: Any = features.astype(np.float32)
         residuals = own @ (_BITS * single.T)  # in the end, y − σ(f − c)
         residuals *= self.signs
-        residuals.clip(-40 * _BITS, 40 * _BITS, out=residuals)
+        residuals.clip(-40 * _BITS, 40 * _BITS, out=residuals)  # or the exponent could overflow
         residuals += _BITS_OF_ONE
         np.add(residuals.astype(np.int32).view(np.float32), 1, out=residuals)
         np.divide(self.signs, residuals, out=residuals)

@@ -4,7 +4,7 @@ from polgp.errors import SizeError
 
 MIN_PEOPLE, MIN_ITEMS = 3, 2
 MAX_PEOPLE, MAX_ITEMS = 50_000, 10_000
-MAX_CATEGORIES = 11  # of one item
+MAX_CATEGORIES = 11  # of one item, as on a scale from 0 to 10
 MAX_CELLS = 5_000_000  # people × thresholds, answered or not
 MAX_DRAWN = 100_000_000  # people × draws × chains
 MAX_TABULATED = 3_000  # people in `table` and `pool`, which hold their covariance

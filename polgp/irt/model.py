@@ -18,9 +18,9 @@ from polgp.arrays import Array
 from polgp.irt.basis import TREND, Basis
 from polgp.irt.likelihood import Likelihood
 
-GREATEST_AMPLITUDE = 4.0
+GREATEST_AMPLITUDE = 4.0  # in log odds: ±4 runs from a chance of 0.02 to one of 0.98
 BENDINESS_SD = 0.5  # between items; with more, chains stick on someone alone at an end
-SHARED_MEAN, SHARED_SD = -3.5, 2.0  # of the mean bendiness
+SHARED_MEAN, SHARED_SD = -3.5, 2.0  # of the mean bendiness: τ about 0.1, all but straight
 TREND_SHAPE, TREND_SCALE = 2.0, 4.0  # inverse gamma, for the variances of aⱼ and of bⱼ
 
 
@@ -44,6 +44,12 @@ class State(NamedTuple):
         precisions[:, TREND:] = self.amplitudes[:, None] ** -2
         return precisions
 
+    @property
+    def log_priors(self) -> Array:
+        """(J,): of each item's weights."""
+        precisions = self.precisions
+        return (np.log(precisions) - precisions * self.weights**2).sum(axis=1) / 2
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -58,12 +64,6 @@ class Model:
         """(J,)"""
         return self.likelihood.by_item(self.basis(state.theta), state.weights, state.log_gaps)
 
-    def by_item(self, state: State) -> Array:
-        """(J,): each item's log likelihood, plus the log prior of its weights."""
-        precisions = state.precisions
-        prior = (np.log(precisions) - precisions * state.weights**2).sum(axis=1) / 2
-        return self.log_likelihoods(state) + prior
-
     def log_density(self, state: State) -> float:
         """The log posterior, with the trend's variances measured in logarithms."""
         squares = state.theta @ state.theta + state.log_gaps @ state.log_gaps
@@ -72,7 +72,8 @@ class Model:
         variances = (
             TREND_SHAPE * np.log(state.trend_variances) + TREND_SCALE / state.trend_variances
         )
-        return float(self.by_item(state).sum() - squares / 2 - variances.sum())
+        by_item = self.log_likelihoods(state) + state.log_priors
+        return float(by_item.sum() - squares / 2 - variances.sum())
 
     def curvature(self, state: State) -> tuple[Array, Array]:
         features = self.basis.with_slopes(state.theta)

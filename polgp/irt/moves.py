@@ -7,7 +7,7 @@ from polgp.irt import model as prior
 from polgp.irt.basis import TREND
 from polgp.irt.model import Model, State
 
-_REACH, _CELLS = 4.5, 72
+_REACH, _CELLS = 4.5, 72  # finer cells would cost more, and get more jumps accepted
 _WIDTH = 2 * _REACH / _CELLS
 _CENTRES = _WIDTH * (np.arange(_CELLS) + 0.5) - _REACH
 

@@ -8,8 +8,8 @@ from scipy import sparse
 from polgp.arrays import Array
 from polgp.irt.likelihood import MISSING
 
-_COMPONENTS, _POWER_STEPS = 4, 30
-_NEIGHBOURS = 5, 12
+_COMPONENTS, _POWER_STEPS = 4, 30  # more components hold more of a curled scale, and more noise
+_NEIGHBOURS = 5, 12  # few may leave the graph in parts, and many may cut across a curl
 
 
 def rough_orders(codes: Any) -> list[Array]:
@@ -39,6 +39,7 @@ def _walk(scores: Array, neighbours: int) -> Array:
 
     lengths, ends = KDTree(scores).query(scores, neighbours + 1)
     starts = np.arange(len(scores)).repeat(neighbours + 1)
+    # No length is quite 0, which a sparse graph may take for no edge.
     graph = sparse.csr_matrix((lengths.ravel() + 1e-9, (starts, ends.ravel())), (len(scores),) * 2)
     first = dijkstra(graph, False, dijkstra(graph, False, 0).argmax())
     return first - dijkstra(graph, False, first.argmax())

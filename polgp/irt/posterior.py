@@ -20,7 +20,8 @@ from polgp.irt.chains import Trace
 from polgp.irt.likelihood import Thresholds
 
 NOTABLE_CHANGE = 0.1  # in a curve, which runs from 0 to 1
-_CURVE_POINTS = 41
+_CURVE_POINTS = 41  # across the people's range, at which rises and falls are measured
+_TURNING_ROUNDS = 10  # of facing every draw towards the mean of all, which then moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Draws:
         theta -= centres[:, None]
         theta /= units[:, None]
         direction = theta[0]
-        for _ in range(10):
+        for _ in range(_TURNING_ROUNDS):
             signs = np.where(theta @ direction < 0, np.float32(-1), np.float32(1))
             direction = signs @ theta
         theta *= signs[:, None]

@@ -50,9 +50,10 @@ class Responses:
         key, labels = coding.folded(answer), [coding.folded(own) for own in self.labels[item]]
         if key in labels:
             return labels.index(key)
-        # Under a declared order, "Agree" has the score of its place and not that of a yes.
+        # Without codes, only a no and a yes have other spellings. On a scale, 1 is not a yes, and
+        # under a declared order "Agree" has the score of its place.
         meanings = [coding.meaning(label, self.codes) for label in self.labels[item]]
-        if self.codes is None and meanings != list(self.scores[item]):
+        if self.codes is None and not meanings == list(self.scores[item]) == [0, 1]:
             return MISSING
         found = np.flatnonzero(self.scores[item] == coding.meaning(answer, self.codes))
         return int(found[0]) if len(found) else MISSING

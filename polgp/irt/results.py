@@ -16,7 +16,7 @@ from polgp.fitting import checks
 from polgp.irt import figures, tables, validation
 from polgp.irt.fitting import Scaling
 from polgp.irt.records import RECORDS
-from polgp.irt.summary import summarise
+from polgp.irt.summary import methods_paragraph, summarise
 from polgp.report import Report
 from polgp.validation import CrossValidation
 
@@ -96,6 +96,11 @@ class IRTResults:
         count = len(self._people) if most is None else checks.whole("most", most, 2)
         return summarise(self._scaling, self._people, self._items, count)
 
+    def methods(self, *, latex: bool = False) -> str:
+        """A paragraph that says what was fitted, with its references, to edit into a paper.
+        `latex=True` escapes it for a .tex file."""
+        return methods_paragraph(self._scaling, checks.flag("latex", latex))
+
     def as_effects(self) -> Effects:
         """The ideal points with their joint uncertainty, as `table` and `pool` take them."""
         return tables.as_effects(self._scaling)
@@ -107,7 +112,8 @@ class IRTResults:
         its mean score, where words count as 0, 1, 2 and so on unless `codes` scores them.
 
         Args:
-            answer: Give the probability of this answer instead; NaN for items that never had it.
+            answer: Give the probability of this answer instead, as the data have it; NaN for items
+                that never had it.
         """
         return tables.predictions(self._scaling, answer)
 
@@ -126,7 +132,8 @@ class IRTResults:
         """Cross-validation over single answers, for `polgp.compare`.
 
         Args:
-            k: The number of folds. Each is fitted afresh, with two chains of half the draws.
+            k: The number of folds. Each is fitted afresh, with two chains of half the draws, and
+                of at least 50.
             n_jobs: joblib workers for the folds.
             seed: For dealing the answers into folds, and for their chains.
             progress: `"auto"` shows a bar on stderr once the work has proved long.

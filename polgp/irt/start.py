@@ -17,8 +17,10 @@ from polgp.irt.model import Model, State
 from polgp.irt.moves import on_grid
 from polgp.irt.orders import rough_orders
 
+# More of each would refine the start further, at a cost that every order pays.
 _CROSSED_ROUNDS, _FULL_ROUNDS, _NEWTON_STEPS = 8, 3, 2
-_STRAIGHT, _BENT = -4.0, 0.0  # bendiness
+_LONGEST_STEP = 1.5  # in a weight, since Newton's overshoots where an item splits people cleanly
+_STRAIGHT, _BENT = -4.0, 0.0  # bendiness, for amplitudes of 0.07 and 2
 _CLEAR_GAIN = 0.002  # in log evidence for each answer, before the monotone order is given up
 _RIVAL = 5.0  # orders this near to the best share the chains, so that R-hat compares them
 
@@ -50,7 +52,7 @@ def _refined(model: Model, order: Array) -> tuple[State, float]:
         log_gaps=np.zeros(model.likelihood.thresholds.n_gaps),
         bendiness=np.full(count, _STRAIGHT),
         mean_bendiness=prior.SHARED_MEAN,
-        trend_variances=np.full(TREND, 4.0),
+        trend_variances=np.full(TREND, prior.TREND_SCALE / (prior.TREND_SHAPE - 1)),  # their mean
     )
     kinds = [straight, straight._replace(bendiness=np.full(count, _BENT))][: 1 + model.bends]
     for number in range(-_CROSSED_ROUNDS, _FULL_ROUNDS):
@@ -81,10 +83,10 @@ def _fitted(model: Model, state: State, used: Mask) -> tuple[State, Array]:
         hessian = likelihood.curvature(features, features, weights, log_gaps)[1]
         hessian += precisions[:, None] * np.eye(model.basis.size)
         step = np.linalg.solve(hessian, (in_weights - precisions * weights)[..., None])[..., 0]
-        weights = weights + step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / 1.5, 1)
+        excess = np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP
+        weights = weights + step / np.maximum(excess, 1)
         if used.all():
             log_gaps = log_gaps + ((in_gaps - log_gaps) / (2 + likelihood.gap_counts)).clip(-1, 1)
-    prior_part = (np.log(precisions) - precisions * weights**2).sum(axis=1)
+    state = state._replace(weights=weights, log_gaps=log_gaps)
     evidence = likelihood.by_item(features, weights, log_gaps)
-    evidence += (prior_part - np.linalg.slogdet(hessian)[1]) / 2
-    return state._replace(weights=weights, log_gaps=log_gaps), evidence
+    return state, evidence + (state.log_priors - np.linalg.slogdet(hessian)[1] / 2)

@@ -22,7 +22,7 @@ from polgp.linalg import symmetric_root
 # Chosen so that intervals cover in simulated chambers: see benchmarks/ideal_points.py.
 _GREATEST_SD, _LENGTHSCALE = 0.24, 0.5
 _SATURATION = 0.4  # the size of the bends, over that of the slopes, at which the sd levels off
-_KNOTS = 65
+_KNOTS = 65  # several to a length-scale, since the stretch is linear between them
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""What a fit prints."""
+"""What a fit says of itself."""
 
 import pandas as pd
 
@@ -8,6 +8,7 @@ from polgp.irt.posterior import NOTABLE_CHANGE
 from polgp.irt.responses import Responses
 from polgp.report import Report, cells
 from polgp.report.ideal_points import scale_summary
+from polgp.report.references import software, with_references
 
 _MOST_ITEMS, _MOST_SCALES = 10, 3
 
@@ -16,9 +17,8 @@ def summarise(scaling: Scaling, people: pd.DataFrame, items: pd.DataFrame, most:
     responses, sampling = scaling.responses, scaling.sampling
     is_logistic = sampling.kernel == "none"
     bent = items[items["p_nonmonotone"] > 0.5]
-    model = "two-parameter logistic" if responses.sizes.max() == 2 else "graded response"
     header = {
-        "Model": model if is_logistic else "GPIRT, whose curves may bend",
+        "Model": _straight_model(responses) if is_logistic else "GPIRT, whose curves may bend",
         "People": f"{len(people):,}",
         "People set aside": f"{len(responses.idle_people):,}",
         "Items": f"{len(items):,}",
@@ -57,6 +57,29 @@ def summarise(scaling: Scaling, people: pd.DataFrame, items: pd.DataFrame, most:
         items=bent.sort_values("p_nonmonotone", ascending=False, kind="stable").head(_MOST_ITEMS),
         notes=notes,
     )
+
+
+def methods_paragraph(scaling: Scaling, latex: bool) -> str:
+    responses, sampling = scaling.responses, scaling.sampling
+    model = f"a {_straight_model(responses)} model"
+    if sampling.kernel != "none":
+        model = "an item response model whose curves are Gaussian processes (Duck-Mayr et al. 2020)"
+    said = [
+        f"We scaled {len(responses.people):,} people on {len(responses.sizes):,} items with "
+        f"{model}, in {software()}. We sampled the posterior by Hamiltonian Monte Carlo, in "
+        f"{sampling.chains} chains of {sampling.draws:,} draws; the highest R-hat was "
+        f"{scaling.r_hat.max():.3f}. Each draw has mean 0 and standard deviation 1 over the people."
+    ]
+    if scaling.stretch:
+        said.append(
+            "Unlike in the published model, each draw's scale was stretched at random, to allow "
+            "for the spacing that bent curves leave open."
+        )
+    return with_references(" ".join(said), latex)
+
+
+def _straight_model(responses: Responses) -> str:
+    return "two-parameter logistic" if responses.sizes.max() == 2 else "graded response"
 
 
 def _answers_note(responses: Responses) -> str:

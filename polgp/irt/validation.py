@@ -16,8 +16,8 @@ from polgp.irt.responses import read_new
 from polgp.runtime import progress_bar
 from polgp.validation import CrossValidation
 
-_MOST_FOLDS = 100
-_FOLD_CHAINS, _FEWEST_DRAWS = 2, 50
+_MOST_FOLDS = 100  # each takes a fit
+_FOLD_CHAINS, _FEWEST_DRAWS = 2, 50  # two, so that R-hat compares separate chains
 _HIGHEST_R_HAT = 1.2  # a fold's chains are short, and a mean of chances needs few draws
 
 
@@ -38,24 +38,21 @@ def score(scaling: Scaling, newdata: Any) -> float:
 def cross_validate(
     scaling: Scaling, k: Any, n_jobs: Any, seed: Any, progress: Any
 ) -> CrossValidation:
-    from joblib import Parallel, delayed, effective_n_jobs
+    from joblib import Parallel, delayed
 
     responses, categories = scaling.responses, scaling.responses.categories
     k = checks.whole("k", k, 2, min(_MOST_FOLDS, responses.count))
     asked = scaling.sampling._replace(n_jobs=n_jobs, seed=seed, progress=progress).checked()
-    draws = max(asked.draws // _FOLD_CHAINS, _FEWEST_DRAWS)
+    draws = max(asked.draws // 2, _FEWEST_DRAWS)
     sampling = asked._replace(draws=draws, chains=_FOLD_CHAINS, n_jobs=1, progress=False)
     people, items = given = np.nonzero(categories != MISSING)
     folds = np.full(categories.shape, -1)
     folds[given] = _dealt(items, categories[given], k, asked.seed)
 
-    results: list[tuple[Array, Array, Array]] = []
-    jobs = [delayed(_held_out)(categories, responses.sizes, folds == i, sampling) for i in range(k)]
-    with Parallel(asked.n_jobs) as parallel, progress_bar(progress, "Folds", total=k) as bar:
-        size = min(effective_n_jobs(asked.n_jobs), k)
-        for first in range(0, k, size):
-            results += parallel(jobs[first : first + size])
-            bar.update(len(results) - bar.n)
+    with progress_bar(progress, "Folds", range(k)) as bar:
+        results = Parallel(asked.n_jobs)(
+            delayed(_held_out)(categories, responses.sizes, folds == i, sampling) for i in bar
+        )
     by_fold = np.argsort(folds[given], kind="stable")
     chances, predicted, r_hat = (
         np.concatenate(parts)[by_fold.argsort()] for parts in zip(*results, strict=True)

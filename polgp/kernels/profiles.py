@@ -7,6 +7,9 @@ from scipy.special import gammaln
 
 from polgp.arrays import Array
 
+# Exponents stop here. Subnormal numbers would make every later product many times slower.
+_MOST_DECAY = 100.0
+
 
 class Profile(Protocol):
     differentiable: bool
@@ -27,8 +30,9 @@ class SquaredExponential:
 
     def __call__(self, s: Array, order: int) -> list[Array]:
         s *= -0.5
-        # Subnormal numbers make every later product many times slower.
-        k = np.exp(np.maximum(s, -100.0, out=s) if s.min(initial=0) < -100 else s, out=s)
+        if s.min(initial=0) < -_MOST_DECAY:
+            np.maximum(s, -_MOST_DECAY, out=s)
+        k = np.exp(s, out=s)
         return [k] + [(-0.5) ** j * k for j in range(1, order + 1)]
 
     def log_spectrum(self, w2: Array, dimensions: int) -> tuple[Array, Array]:
@@ -44,7 +48,7 @@ class Matern:
     def __call__(self, s: Array, order: int) -> list[Array]:
         s *= 2 * self.smoothness
         rho = np.sqrt(s, out=s)
-        decay = np.exp(-np.minimum(rho, 100.0))
+        decay = np.exp(-np.minimum(rho, _MOST_DECAY))
         return [self.polynomial(rho, j) * decay for j in range(order + 1)]
 
     def polynomial(self, rho: Array, order: int) -> Array | float:

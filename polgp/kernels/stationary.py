@@ -11,7 +11,8 @@ from scipy.spatial.distance import cdist
 from polgp.arrays import Array, Mask
 from polgp.kernels.geometry import Geometry
 from polgp.kernels.points import Points
-from polgp.kernels.profiles import Profile, SquaredExponential
+from polgp.kernels.profiles import Profile
+from polgp.linalg import row_dot
 
 # Up to this squared norm, expanding |u − v|² into products loses under 1e-13.
 _SAFE_TO_EXPAND = 200.0
@@ -31,10 +32,6 @@ class Jet(NamedTuple):
 
 def differ(left: Array, right: Array, paired: bool) -> Mask:
     return left != right if paired else left[:, None] != right
-
-
-def _row_dot(a: Array, b: Array) -> Array:
-    return np.einsum("ij,ij->i", a, b)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +55,7 @@ class Stationary:
     @property
     def is_squared_exponential(self) -> bool:
         """Then every derivative is a multiple of the value, which need not be computed twice."""
-        return isinstance(self.profile, SquaredExponential)
+        return self.profile.smoothness == np.inf
 
     def log_slope(self, left: Points, right: Points) -> Array:
         """A squared exponential's slope along the left directions, divided by its value."""
@@ -66,7 +63,7 @@ class Stationary:
         if du is None:
             return np.zeros((len(left), len(right)))
         u, v = self.position(left.x), self.position(right.x)
-        return np.column_stack([du, -_row_dot(u, du)]) / 2 @ np.vstack([v.T, np.ones(len(v))])
+        return np.column_stack([du, -row_dot(u, du)]) / 2 @ np.vstack([v.T, np.ones(len(v))])
 
     def jet(self, left: Points, right: Points, paired: bool) -> Jet:
         u, v = self.position(left.x), self.position(right.x)
@@ -75,12 +72,12 @@ class Stationary:
         k = self.profile(self._distance(left.x, right.x, u, v, paired), order)
         ds_left = ds_right = both = None
         if du is not None:
-            ds_left = _row_dot(u - v, du) if paired else _row_dot(u, du)[:, None] - du @ v.T
+            ds_left = row_dot(u - v, du) if paired else row_dot(u, du)[:, None] - du @ v.T
         if dv is not None:
-            ds_right = _row_dot(v - u, dv) if paired else _row_dot(v, dv) - u @ dv.T
+            ds_right = row_dot(v - u, dv) if paired else row_dot(v, dv) - u @ dv.T
         if du is not None and dv is not None:
             assert ds_left is not None and ds_right is not None
-            ds_both = _row_dot(-0.5 * du, dv) if paired else (-0.5 * du) @ dv.T
+            ds_both = row_dot(-0.5 * du, dv) if paired else (-0.5 * du) @ dv.T
             both = k[2] * ds_left * ds_right + k[1] * ds_both
         return Jet(
             k[0],
@@ -138,13 +135,13 @@ class Stationary:
         return 2 * own / self.numeric_scales()
 
     def _distance(self, x: Array, z: Array, u: Array, v: Array, paired: bool) -> Array:
-        s = _row_dot(u - v, u - v) if paired else self._squared_distances(u, v)
+        s = row_dot(u - v, u - v) if paired else self._squared_distances(u, v)
         for column, scale in self._categorical_scales():
             s += differ(x[:, column], z[:, column], paired) * scale**-2
         return s
 
     def _squared_distances(self, u: Array, v: Array) -> Array:
-        uu, vv = _row_dot(u, u), _row_dot(v, v)
+        uu, vv = row_dot(u, u), row_dot(v, v)
         # The other profiles take a square root, which would magnify the rounding.
         if (
             self.is_squared_exponential

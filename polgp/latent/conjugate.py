@@ -13,6 +13,10 @@ from polgp.arrays import Array
 from polgp.latent.conditional import Conditional, Sites
 from polgp.solvers.weights import Solution
 
+# A search for the mode that stalls counts as converged if its next step's squared length, in the
+# posterior's precision, is under this. That is a tenth of a posterior standard deviation.
+NEAR_ENOUGH = 1e-2
+
 
 def _plus(one: Solution, share: float, other: Solution) -> Solution:
     return Solution(*(a + share * b for a, b in zip(one, other, strict=True)))
@@ -58,7 +62,7 @@ def conjugate_mode(
             direction, slope = step, distance
         share, new_level = _best_share(height, here, direction, level, slope)
         if not new_level > level:  # rounding is all that is left to climb
-            return fit, here.latent, distance < 1e-2
+            return fit, here.latent, distance < NEAR_ENOUGH
         here, level = _plus(here, share, direction), new_level
         last, last_distance = step, distance
     return fit.given(expand(here.latent)), here.latent, False

@@ -12,7 +12,7 @@ from polgp.latent.moment_matching import match_moments
 from polgp.linalg import NotPositiveDefinite
 from polgp.solvers.prior import Layout
 
-TIGHT = 1e-10
+TIGHT = 1e-10  # the squared length of the last step to the mode of f: 1e-5 posterior sd
 
 
 def approximate(blank: Conditional, start: Array, tolerance: float) -> Approximation:

@@ -18,11 +18,12 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.families import Likelihood
 from polgp.latent.conditional import Conditional, Sites
+from polgp.latent.conjugate import NEAR_ENOUGH
 from polgp.solvers.weights import Solution
 from polgp.terms import Grouped
 
 _MOST_STEPS = 100
-_LONGEST_MOVE = 1.5  # of a row's f in one step
+_LONGEST_MOVE = 1.5  # of a row's f in one step, since a link's curvature holds only nearby
 
 
 class Expansion(NamedTuple):
@@ -48,9 +49,8 @@ class Expansion(NamedTuple):
 def has_random_effects(conditional: Conditional) -> bool:
     """Whether the block holds some, or a smooth that would share their block if it were exact.
     Never beside absorbed effects, whose estimate is the joint mode."""
-    kernels = conditional.model.kernels
-    learned = [term.learned for term in kernels if isinstance(term, Grouped)]
-    held = (kernels[term] for term in conditional.layout.local)
+    learned = [term.learned for term in conditional.model.grouped]
+    held = (conditional.model.kernels[term] for term in conditional.layout.local)
     in_block = any(isinstance(term, Grouped) or term.group is None for term in held)
     return in_block and bool(learned) and all(learned)
 
@@ -69,7 +69,9 @@ def integrate_groups(
         mode = conditional.tilted(pull)
         move = mode.latent - latent
         distance = float(solver.precision @ move**2)
-        found = Expansion(conditional, latent, mode, distance < max(tolerance, 1e-2), skew, pull)
+        found = Expansion(
+            conditional, latent, mode, distance < max(tolerance, NEAR_ENOUGH), skew, pull
+        )
         if distance < tolerance:
             break
         if solver.precision @ (move * last_move) < -0.5 * solver.precision @ last_move**2:

@@ -10,13 +10,13 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.families import Likelihood
 from polgp.latent.conditional import Conditional, Sites
-from polgp.latent.conjugate import conjugate_mode
+from polgp.latent.conjugate import NEAR_ENOUGH, conjugate_mode
 from polgp.latent.group_mode import Expansion, has_random_effects, integrate_groups
 from polgp.latent.model import Model
 from polgp.solvers.weights import Solution
 
 LEAST_PRECISION = 1e-10  # relative to a row's weight; only unitless latent scales come near it
-_STEP = 1e-5
+_STEP = 1e-5  # near the cube root of float64's precision, which suits central differences
 _NEAR_THE_MODE = 0.02  # for each row: the squared length of a Newton step, in its own precision
 
 
@@ -107,7 +107,7 @@ def _find_mode(
                 break
         else:
             if iteration:  # rounding is all that is left to climb
-                return conditional, latent, distance < 1e-2
+                return conditional, latent, distance < NEAR_ENOUGH
         latent = best.latent
     return conditional, latent, False
 

@@ -60,7 +60,7 @@ class Model:
     family: Likelihood
     trend: Trend
     pairs: PairwiseProducts | None
-    kernels: tuple[Any, ...]  # each a `Kernel`, but the first may be an `Anova`
+    kernels: tuple[Any, ...]  # the terms: a `Kernel`, a `Grouped`, or a function's one `Anova`
     space: Space
     box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
     latent: str = "laplace"
@@ -125,9 +125,14 @@ class Model:
         return bool(self.kernels) and isinstance(self.kernels[0], Anova)
 
     @property
+    def grouped(self) -> list[Grouped]:
+        """Its random intercepts and slopes, and its absorbed effects."""
+        return [term for term in self.kernels if isinstance(term, Grouped)]
+
+    @property
     def absorbed(self) -> list[int]:
         """The inputs that hold the codes of absorbed effects: grouped terms with a fixed prior."""
-        return [k.group for k in self.kernels if isinstance(k, Grouped) and not k.learned]
+        return [term.group for term in self.grouped if not term.learned]
 
     @property
     def is_smooth(self) -> bool:
@@ -176,9 +181,7 @@ class Model:
     def _small_groups(self, share: float) -> int | None:
         """The column of the finest grouped term, if a sample would leave its groups few rows."""
         x = self.rows.points.x
-        counts: dict[Any, float] = {
-            k.group: x[:, k.group].max() + 1 for k in self.kernels if isinstance(k, Grouped)
-        }
+        counts: dict[Any, float] = {k.group: x[:, k.group].max() + 1 for k in self.grouped}
         finest = max(counts, key=counts.__getitem__, default=None)
         return finest if share * len(x) < _ROWS_A_GROUP * counts.get(finest, 0) else None
 

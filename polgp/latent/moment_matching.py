@@ -18,6 +18,14 @@ from polgp.latent.conditional import Conditional, Sites
 from polgp.latent.laplace import LEAST_PRECISION, Approximation, kernel_gradient, nudged_families
 from polgp.linalg import chunks
 
+_MOST_SWEEPS = 500
+# A sweep that reverses the last, and is over this share of its size, is an oscillation. The step
+# then shrinks by the second number, down to the third.
+_OSCILLATION, _DAMPING, _LEAST_STEP = 0.7, 0.6, 0.02
+# How many times a site may shrink its marginal's variance in one sweep. Under a log link, the
+# curvature averaged over a vague marginal is astronomical.
+_MOST_NARROWING = 100.0
+
 
 class Marginals(NamedTuple):
     """Some observations' current marginals, and their sites' slope and precision."""
@@ -92,13 +100,15 @@ def match_moments(conditional: Conditional, tolerance: float) -> Approximation:
     model, theta = conditional.model, conditional.theta
     rule, family = RULES[model.latent], model.family_at(theta)
     share, last_change, last_move, change = 1.0, np.inf, np.zeros(len(model.offset)), np.inf
-    for _ in range(500):
+    for _ in range(_MOST_SWEEPS):
         updates = _updates(conditional, rule, family)
         if change < np.sqrt(tolerance) / 30 + 1e-6:
             break
         score = np.concatenate([update.score for _, update in updates])
         precision = np.concatenate([update.precision for _, update in updates])
         precision = np.maximum(precision, LEAST_PRECISION * model.weights)
+        most = conditional.sites.precision + _MOST_NARROWING / conditional.variances
+        score, precision = score * np.minimum(most / precision, 1), np.minimum(precision, most)
         precision = share * precision + (1 - share) * conditional.sites.precision
         score = share * score + (1 - share) * conditional.scores
         location = conditional.solution.latent[model.row_of] + score / precision
@@ -106,8 +116,8 @@ def match_moments(conditional: Conditional, tolerance: float) -> Approximation:
         move = (conditional.fitted - previous.fitted) / np.sqrt(previous.variances)
         widening = conditional.variances / previous.variances - 1
         change = max(np.abs(move).max(), np.abs(widening).max()) / share
-        if move @ last_move < 0 and change > 0.7 * last_change:
-            share = max(0.6 * share, 0.02)
+        if move @ last_move < 0 and change > _OSCILLATION * last_change:
+            share = max(_DAMPING * share, _LEAST_STEP)
         last_change, last_move = change, move
 
     def gradient() -> Array:

@@ -14,7 +14,8 @@ from polgp.solvers.prior import Prior
 from polgp.solvers.weights import Solver
 from polgp.terms.basis import Evaluation, Move, Rows, Shift
 
-SKETCH_SIZE = 128
+SKETCH_SIZE = 128  # directions; a variance is then off by about √(2/128), an eighth
+_AVERAGED_ROWS = 5_000  # enough for most of that error to cancel
 
 Piece = tuple[Indices | slice, Shift]  # with its columns among all the bases'
 
@@ -198,4 +199,4 @@ class Moved(Projection):
 
 def suits_a_sketch(conditional: Solved, n_rows: int) -> bool:
     prior = conditional.prior
-    return prior.block is None and prior.size > 3 * SKETCH_SIZE and n_rows > 5_000
+    return prior.block is None and prior.size > 3 * SKETCH_SIZE and n_rows > _AVERAGED_ROWS

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.latent.conditional import Conditional
+from polgp.latent.model import Model
 from polgp.linalg import chunks, is_nested, row_dot
 
 # On more rows than this, a kernel with few degrees of freedom beside the clusters or rows is
@@ -16,16 +17,24 @@ from polgp.linalg import chunks, is_nested, row_dot
 _MANY_ROWS, _SMALL_SHARE = 50_000, 0.02
 
 
+def effect_codes(model: Model) -> list[Indices]:
+    """Each absorbed effect's levels at the distinct rows."""
+    return [model.rows.points.x[:, column].astype(np.intp) for column in model.absorbed]
+
+
+def nested_effects(model: Model, clusters: Sequence[Indices]) -> list[Indices]:
+    """The codes of the absorbed effects whose every level lies in one cluster."""
+    effects = effect_codes(model)
+    return [own for own in effects if any(is_nested(own[model.row_of], c) for c in clusters)]
+
+
 class Allowance:
     """For a posterior whose solver has flat directions. `clusters` are none, one or two sets."""
 
     def __init__(self, mode: Conditional, clusters: Sequence[Indices]) -> None:
         model, self._mode = mode.model, mode
-        x, n = model.rows.points.x, model.n_observations
-        effects = [x[:, column].astype(np.intp) for column in model.absorbed]
-        self._nested = [
-            own for own in effects if any(is_nested(own[model.row_of], c) for c in clusters)
-        ]
+        effects, n = effect_codes(model), model.n_observations
+        self._nested = nested_effects(model, clusters)
         # Effects within clusters cost nothing, since the clusters' sums of residuals lose nothing.
         counted = 1 + sum(own.max() for own in effects) - sum(own.max() for own in self._nested)
         features = mode.solver.freedom - mode.solver.n_flat

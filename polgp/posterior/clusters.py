@@ -18,7 +18,7 @@ from scipy import sparse
 from polgp.arrays import Array, Indices, Matrix
 from polgp.budgets import KEPT_CELLS, SLAB_CELLS
 from polgp.latent.conditional import Conditional
-from polgp.linalg import chunks, members
+from polgp.linalg import by_size, chunks, members
 
 # Where the fit leaves less than this share of a residual, the model's own noise stands in.
 ABSORBED = 1e-3
@@ -74,10 +74,10 @@ class Clusters:
 
     def _batches(self, groups: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
         """Clusters of one size: their numbers, and their observations."""
-        for alike in members(np.array([len(group) for group in groups])):
-            step = max(SLAB_CELLS // len(groups[alike[0]]) // (len(self._middle) + 200), 1)
-            for some in np.split(alike, np.arange(step, len(alike), step)):
-                yield some, np.array([groups[index] for index in some])
+        for alike, batch in by_size(groups):
+            step = max(SLAB_CELLS // batch.shape[1] // (len(self._middle) + 200), 1)
+            for start in range(0, len(alike), step):
+                yield alike[start : start + step], batch[start : start + step]
 
     def _shared_root(self, observations: Indices) -> Array:
         rows = self._mode.model.row_of[observations]
@@ -118,9 +118,8 @@ class Clusters:
             if self._weighted:
                 own = factor[..., : mode.prior.size]
                 shared, excess = own @ own.mT, w * (w - 1)
-                blocks -= (shared + local) @ (excess * (shared + local)) - shared @ (
-                    excess * shared
-                )
+                whole = shared + local
+                blocks -= whole @ (excess * whole) - shared @ (excess * shared)
         return np.linalg.eigh(blocks)
 
     def tally(self, count: int) -> Tally:

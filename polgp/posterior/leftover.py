@@ -15,9 +15,9 @@ from scipy.linalg import block_diag
 from polgp.arrays import Array
 from polgp.kernels import Kernel, Points
 from polgp.latent.conditional import Conditional
-from polgp.linalg import chunks, row_dot
+from polgp.linalg import chunks, dense, row_dot, spans
 from polgp.posterior.sums import Sums, data_covariance
-from polgp.solvers.blocks import DenseBlock, GroupedBlock, GroupPattern, dense
+from polgp.solvers.blocks import DenseBlock, GroupedBlock, GroupPattern
 from polgp.solvers.exact import shared_group
 from polgp.terms.inducing import InducingBasis, InducingRows
 from polgp.terms.pivoting import pivoted_cholesky
@@ -25,7 +25,7 @@ from polgp.terms.pivoting import pivoted_cholesky
 _FEW_ROWS = 100  # up to here the full double sum is the cheaper
 _FEW_ROUGH_ROWS = 2_000  # spare rows see a Matérn kernel's slopes less well
 _MANY_ROWS = 8_000  # past this, and past the data's own size, exact terms use inducing rows too
-_SAMPLE = 1_000
+_SAMPLE = 1_000  # rows that spare inducing rows are chosen from; the choice's cost is linear in it
 
 
 def _more_inducing(basis: InducingBasis, x: Array, count: int) -> Array:
@@ -136,12 +136,10 @@ def _summed(kernel: Kernel, batch: Sequence[Sums], x: Array) -> Array:
 
 
 def _double_sums(kernels: Sequence[Kernel], batch: Sequence[Sums], joint: bool) -> Array:
-    edges = np.cumsum([0, *(sums.count for sums in batch)])
-    pieces = [
-        (slice(edges[i], edges[i + 1]), *piece) for i, s in enumerate(batch) for piece in s.pieces
-    ]
+    places = spans(sums.count for sums in batch)
+    pieces = [(at, *piece) for at, sums in zip(places, batch, strict=True) for piece in sums.pieces]
     group = shared_group(kernels)
-    total = np.zeros((edges[-1], edges[-1]))
+    total = np.zeros((places[-1].stop,) * 2)
     for position, (span, points, weights) in enumerate(pieces):
         block = (
             DenseBlock(kernels, points)

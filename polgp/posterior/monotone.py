@@ -9,16 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.families import LINKS
-from polgp.families.links import Sigmoid
+from polgp.families.links import Probit
 from polgp.latent.conditional import Conditional, WeightSites
 from polgp.latent.evidence import approximate
 from polgp.linalg import cholesky, invert_lower, row_dot
 from polgp.posterior.posterior import Posterior, State
 from polgp.terms.basis import Rows
 
-_MOST_SITES = 400
-_BATCH = 20
+_MOST_SITES = 400  # every batch sweeps over all of them, so the cost grows with their square
+_BATCH = 20  # sites added between sweeps
 # Posterior standard deviations by which a slope should be positive. Less leaves the constraint
 # slack; more piles up similar sites, which EP counts too often and so understates the variance.
 _CLEARANCE = 1.5
@@ -57,8 +56,6 @@ class _Constrained:
 
     def update(self, row: int) -> tuple[Array, float]:
         """One EP step. Returns u and c such that the covariance fell by c u uᵀ."""
-        link = LINKS["probit"]
-        assert isinstance(link, Sigmoid)
         pulled = self.covariance @ self.slopes[row]
         variance = self.slopes[row] @ pulled
         mean = self.slopes[row] @ self.mean + self.margin[row]
@@ -66,7 +63,7 @@ class _Constrained:
         cavity_variance = 1 / max(1 / variance - old_precision, 1e-12)
         cavity_mean = cavity_variance * (mean / variance - old_shift)
         width = np.sqrt(cavity_variance + _SOFTNESS**2)
-        first, second, _ = link.log_cdf_derivatives(np.array(cavity_mean / width))
+        first, second, _ = Probit().log_cdf_derivatives(np.array(cavity_mean / width))
         bend = float(np.clip(-second, 0, 1)) / width**2
         precision = bend / (1 - bend * cavity_variance)
         shift = precision * cavity_mean + float(first) / width / (1 - bend * cavity_variance)

@@ -16,10 +16,10 @@ from scipy import sparse
 from polgp.arrays import Array, Indices, Matrix
 from polgp.budgets import SLAB_CELLS
 from polgp.latent.conditional import Conditional
+from polgp.linalg import dense
 from polgp.posterior.absorbed import Allowance
 from polgp.posterior.clusters import ABSORBED, Clusters, summing
 from polgp.posterior.survey import Strata, Survey
-from polgp.solvers.blocks import dense
 
 Influences = Iterator[tuple[slice, Array]]
 
@@ -124,10 +124,8 @@ class _Total:
         self.known = np.zeros((0 if meat.known is None else meat.known.shape[0], count))
         if shares is not None:
             if np.any(meat.each):  # a row's copies are drawn one by one
-                shares = (
-                    shares
-                    / np.sqrt(np.broadcast_to(model.outcomes.copies, len(meat.scores)))[:, None]
-                )
+                copies = np.broadcast_to(model.outcomes.copies, len(meat.scores))
+                shares = shares / np.sqrt(copies)[:, None]
             self._summed += meat.stretch * dense(meat.sums @ shares)
             if np.any(meat.each):
                 weighted = shares.T * (meat.stretch * meat.each)

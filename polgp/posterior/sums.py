@@ -13,7 +13,7 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Points
 from polgp.latent.conditional import Conditional
 from polgp.latent.projection import Functionals, Moved, Projection
-from polgp.solvers.blocks import dense
+from polgp.linalg import dense
 
 Piece = tuple[Points, Matrix]
 

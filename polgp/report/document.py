@@ -14,7 +14,11 @@ _TEXT_FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".tex": "la
 
 
 class Report:
-    """A table or summary. Print it, show it in a notebook, or `save` it for a manuscript."""
+    """A table or summary. Print it, show it in a notebook, or `save` it for a manuscript.
+
+    Attributes:
+        notes: What is printed under it.
+    """
 
     def __init__(
         self,
@@ -25,7 +29,8 @@ class Report:
         key: str = "",
     ) -> None:
         self.title, self._caption, self._key = label(title), label(caption), key
-        self.blocks = (*blocks, Notes(tuple(map(label, notes)))) if notes else tuple(blocks)
+        self.notes = tuple(map(label, notes))
+        self.blocks = (*blocks, Notes(self.notes)) if notes else tuple(blocks)
 
     @property
     def _heading(self) -> str:
@@ -48,7 +53,7 @@ class Report:
 
         A wide table is set smaller, then wrapped, then split into panels, to fit the page.
         Greek, Latin letters with their accents, subscripts and common symbols compile with
-        pdflatex. Other scripts are left as they are, for XeLaTeX, LuaLaTeX or a package.
+        pdflatex. Other scripts need XeLaTeX, LuaLaTeX or a package, and the fragment says so.
         """
         return latex.render(self.title, self.blocks, self._caption, self._key)
 

@@ -23,7 +23,6 @@ class ModelColumn:
     effects: pd.DataFrame
     nobs: float
     averaged: float = math.nan  # the rows that its effects are averaged over
-    absorbed: Sequence[str] = ()
     elpd: float = math.nan
     elpd_se: float = math.nan
 
@@ -42,7 +41,7 @@ def side_by_side(
     latex_key: str = "",
 ) -> Report:
     """Effects share a row if their term, contrast and group agree. `stars` are p-value limits."""
-    effects = [_by_key(name, model.effects) for name, model in models.items()]
+    effects = [_by_key(name, model.effects, labels) for name, model in models.items()]
     keys = _ordered(effects, order)
     rows = []
     with_differences = {term for term, contrast, _ in keys if contrast != "dy/dx"}
@@ -57,7 +56,8 @@ def side_by_side(
 
     columns = models.values()
     facts: list[tuple[str, Iterable[str]]] = [
-        (name, map(_fact, values)) for name, values in (footing or {}).items()
+        (name, [_fact(value, digits) for value in values])
+        for name, values in (footing or {}).items()
     ]
     facts.append(("N", (cells.fixed(m.nobs, 0) for m in columns)))
     if any(pd.notna(m.averaged) and m.averaged != m.nobs for m in columns):
@@ -74,17 +74,24 @@ def side_by_side(
         notes = [*notes, ", ".join(f"{'*' * count} p < {limit:g}" for count, limit in limits) + "."]
     names = tuple(map(cells.label, models))
     table = Table("", ("", ""), names, tuple(rows), _long_form(models, labels))
-    return Report(title, [table.nested()], notes, caption, latex_key)
+    return Report(title, [table.nested()], list(dict.fromkeys(notes)), caption, latex_key)
 
 
-def _fact(value: Any) -> str:
+def _fact(value: Any, digits: int | None) -> str:
     if isinstance(value, bool | np.bool_):
         return "Yes" if value else "No"
-    return cells.number(value) if isinstance(value, float) else cells.label(value)
+    if not isinstance(value, float):
+        return cells.label(value)
+    return cells.number(value) if digits is None else _rounded(value, digits)
 
 
-def _by_key(name: str, frame: pd.DataFrame) -> dict[Key, pd.Series]:
-    names = zip(cells.effect_names(frame), cells.group_labels(frame), strict=True)
+def _by_key(name: str, frame: pd.DataFrame, labels: Mapping[str, str]) -> dict[Key, pd.Series]:
+    """Rows that are given one label as a whole share a key, whatever each model calls them."""
+    effects = [
+        (cells.label(labels[whole]), "") if (whole := ": ".join(own)) in labels else own
+        for own in cells.effect_names(frame)
+    ]
+    names = zip(effects, cells.group_labels(frame, labels), strict=True)
     rows = {(*effect, group): frame.iloc[i] for i, (effect, group) in enumerate(names)}
     if len(rows) < len(frame):
         raise OptionError(f"Two effects of {name!r} have the same labels. Ask for each once.")
@@ -93,9 +100,9 @@ def _by_key(name: str, frame: pd.DataFrame) -> dict[Key, pd.Series]:
 
 def _ordered(effects: Sequence[Mapping[Key, pd.Series]], order: Sequence[str]) -> list[Key]:
     """Keys by the `order` of terms and then by first appearance, with each term's rows together."""
-    keys = list(dict.fromkeys(key for model in effects for key in model))
-    terms = list(dict.fromkeys([*map(cells.label, order), *(key[0] for key in keys)]))
-    return sorted(keys, key=lambda key: terms.index(key[0]))
+    keys = {key: cells.label(row["term"]) for model in effects for key, row in model.items()}
+    terms = list(dict.fromkeys([*map(cells.label, order), *keys.values()]))
+    return sorted(keys, key=lambda key: terms.index(keys[key]))
 
 
 def _cells(row: pd.Series | None, stars: Sequence[float], digits: int | None) -> tuple[str, str]:

@@ -17,11 +17,17 @@ _NOT_AMES = (
 
 
 def effects_report(
-    frame: pd.DataFrame, *, title: str, notes: Sequence[str], alpha: float, statistic: str = "z"
+    frame: pd.DataFrame,
+    *,
+    title: str,
+    notes: Sequence[str],
+    alpha: float,
+    statistic: str = "z",
+    subgroups: bool = False,
 ) -> Report:
     """A regression table. N is a column where it varies between rows, and otherwise a note."""
     if "nobs" in frame and frame["nobs"].nunique() == 1:
-        notes = [f"N = {frame['nobs'].max():.0f}.", *notes]
+        notes = [f"N = {frame['nobs'].max():.0f}{' in each subgroup' * subgroups}.", *notes]
     return Report(title, [_effects_table(frame, "", alpha, statistic)], notes)
 
 

@@ -12,9 +12,17 @@ from scipy.linalg import lapack
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Kernel, Points
-from polgp.linalg import NotPositiveDefinite, cholesky, chunks, members, row_dot
+from polgp.linalg import (
+    batch_cholesky,
+    by_size,
+    cholesky,
+    cholesky_inverse,
+    chunks,
+    members,
+    row_dot,
+)
 
-_ROOT_JITTER = 1e-9
+_ROOT_JITTER = 1e-9  # of the variance; a smooth kernel's matrix is singular to rounding
 
 
 class DenseInverse:
@@ -34,9 +42,7 @@ class DenseInverse:
 
     @cached_property
     def matrix(self) -> Array:
-        lower = lapack.dpotri(self._factor, lower=1)[0]
-        A = np.add(lower, lower.T, order="C")
-        A[np.diag_indices_from(A)] /= 2
+        A = cholesky_inverse(self._factor)
         A *= self._root
         A *= self._root[:, None]
         return A
@@ -110,11 +116,10 @@ class GroupPattern:
     @cached_property
     def batches(self) -> list[tuple[Indices, Indices]]:
         """Groups of one size are factored together: their rows, and their entries' positions."""
-        batches = []
-        for alike in members(np.array([len(group) for group in self._groups])):
-            rows = np.array([self._groups[index] for index in alike])
-            batches.append((rows, self.pairs[0][rows][..., None] + np.arange(rows.shape[1])))
-        return batches
+        return [
+            (rows, self.pairs[0][rows][..., None] + np.arange(rows.shape[1]))
+            for _, rows in by_size(self._groups)
+        ]
 
     def partners(self, x: Array) -> tuple[Indices, Indices, Indices]:
         """Each row of x paired with the data's rows of its group, in compressed-row order."""
@@ -172,16 +177,5 @@ class GroupedBlock(DenseBlock):
         return sparse.csr_array((values, self.K.indices, self.K.indptr), shape=self.K.shape)
 
 
-def batch_cholesky(matrices: Array) -> Array:
-    try:
-        return np.asarray(np.linalg.cholesky(matrices), dtype=float)
-    except np.linalg.LinAlgError as error:
-        raise NotPositiveDefinite from error
-
-
 def matrix_row_dot(a: Matrix, b: Matrix) -> Array:
     return np.asarray((a * b).sum(axis=1)) if sparse.issparse(a) else row_dot(a, b)
-
-
-def dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -11,8 +11,8 @@ import numpy as np
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Kernel, Points
-from polgp.linalg import chunks
-from polgp.solvers.blocks import DenseBlock, GroupedBlock, GroupPattern, dense, matrix_row_dot
+from polgp.linalg import chunks, dense
+from polgp.solvers.blocks import DenseBlock, GroupedBlock, GroupPattern, matrix_row_dot
 from polgp.solvers.draws import Draws
 from polgp.solvers.prior import Block, Local, Prior
 from polgp.solvers.weights import Solution, Solver

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from polgp.arrays import Array, Matrix
 from polgp.budgets import CACHE_CELLS, KEPT_CELLS
+from polgp.linalg import equal_but_for_rounding
 from polgp.terms.basis import Basis, Rows, ScaledBasis
 
 _CHUNK_ROWS = 1_024  # at least, or products with a chunk run below full speed
@@ -74,7 +75,7 @@ class FixedFeatures:
         and is the same at every call.
         """
         shape = precision / precision.max()
-        if self._sums is None or np.abs(shape / self._sums[0] - 1).max() > 1e-13:
+        if self._sums is None or not equal_but_for_rounding(shape, self._sums[0]):
             self._sums = None  # its memory is wanted
             self._sums = shape, *self._sum(shape, groups)
         return float(precision.max()), self._sums[1], self._sums[2]

@@ -12,6 +12,7 @@ import numpy as np
 from polgp.arrays import Array, Matrix
 from polgp.budgets import COSTLY_CELLS
 from polgp.kernels import Points
+from polgp.linalg import spans
 from polgp.solvers.fixed import FixedFeatures
 from polgp.terms.basis import Basis, Rows, ScaledBasis
 
@@ -39,11 +40,10 @@ class MixedFeatures(FixedFeatures):
         self._plain.most_kept = COSTLY_CELLS  # conjugate gradients make many passes
         trend = np.hstack([basis.whiten(basis.raw(rows)) for basis in fixed])
         self._trend, self._first = trend.reshape(len(self._mix), width, -1), trend.shape[1]
-        edges = np.cumsum([0, *(basis.size for basis in scaled)])
         # Each basis's function, and its place among the plain features.
         self._spans = [
-            (int(basis.by or 0) - x.shape[1] + width, slice(*edges[b : b + 2]))
-            for b, basis in enumerate(scaled)
+            (int(basis.by or 0) - x.shape[1] + width, span)
+            for basis, span in zip(scaled, spans(basis.size for basis in scaled), strict=True)
         ]
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from polgp.arrays import Array, Indices
 
-_HALVINGS = 40
+_HALVINGS = 40  # of the grid, whose cells are then 1e-12 of the range
 _LOPSIDED = 0.6  # the neighbours' centre's distance, over their mean distance
 _CLUMPED = 0.25  # the neighbours' spacing, over what it would be if they were spread evenly
 _THINNING = 4  # from one scale to the next coarser

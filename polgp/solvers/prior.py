@@ -12,7 +12,7 @@ import numpy as np
 from polgp.arrays import Array, Matrix
 from polgp.budgets import COSTLY_CELLS
 from polgp.kernels import Kernel, PairwiseProducts
-from polgp.linalg import chunks, scale_rows
+from polgp.linalg import chunks, scale_rows, spans
 from polgp.solvers.fixed import FixedFeatures, add_by_group
 from polgp.solvers.mixed import fixed_features
 from polgp.terms.basis import Basis, Pairs, Rows, ScaledBasis, TermBasis, Trend
@@ -117,9 +117,8 @@ class Prior:
             if not isinstance(representation, Local)
         }
         self.bases = [*layout.fixed, *self.term_bases.values()]
-        edges = np.cumsum([0, *(basis.size for basis in self.bases)])
-        self.size = int(edges[-1])
-        self.spans = [slice(*edges[i : i + 2]) for i in range(len(self.bases))]
+        self.spans = spans(basis.size for basis in self.bases)
+        self.size = int(self.spans[-1].stop)
         self.term_spans = dict(zip(self.term_bases, self.spans[len(layout.fixed) :], strict=True))
         self.block = layout.block(kernels)
         self.outside = () if self.block is None else self.block.outside
@@ -152,8 +151,7 @@ class Prior:
     def every_basis(self) -> list[tuple[slice, Basis]]:
         """With its columns among the features, which the spares' follow."""
         bases = [*self.bases, *self.spares]
-        edges = np.cumsum([0, *(basis.size for basis in bases)])
-        return [(slice(*edges[i : i + 2]), basis) for i, basis in enumerate(bases)]
+        return list(zip(spans(basis.size for basis in bases), bases, strict=True))
 
     def raw(self, rows: Rows) -> Array:
         return np.hstack([basis.raw(rows) for basis in self.bases])

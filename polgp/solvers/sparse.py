@@ -82,11 +82,8 @@ class SparseBlock:
 class SparseSolver(Solver):
     def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
         assert isinstance(prior.block, SparseBlock)
-        self.block, self.design, self.n_local = (
-            prior.block,
-            prior.block.design,
-            prior.block.design.size,
-        )
+        self.block, self.design = prior.block, prior.block.design
+        self.n_local = self.design.size
         self.factor = self.block.factorise(precision, self.block.roots)
         self.n_flat = self.factor.n_flat
         # ZᵀWΦ is `_crossed` times `_scale`. It may be large, and serves every θ.

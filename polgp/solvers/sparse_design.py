@@ -16,6 +16,7 @@ from scipy.linalg import block_diag
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Points
+from polgp.linalg import equal_but_for_rounding, spans
 from polgp.terms.grouped import Grouped
 
 
@@ -27,20 +28,17 @@ class Grouping:
     def __init__(self, x: Array, column: int, terms: Sequence[Grouped]) -> None:
         self.column = column
         self._terms = {i: term for i, term in enumerate(terms) if term.group == column}
-        edges = np.cumsum([0, *(term.size for term in self._terms.values())]).tolist()
+        sizes = [term.size for term in self._terms.values()]
         # Where each term's coefficients lie among a level's.
-        self.places = {i: slice(*edges[at : at + 2]) for at, i in enumerate(self._terms)}
+        self.places = dict(zip(self._terms, spans(sizes), strict=True))
         seen = np.bincount(x[:, column].astype(np.intp)) > 0
-        self.count, self.width = int(seen.sum()), edges[-1]
+        self.count, self.width = int(seen.sum()), sum(sizes)
         self._level_of = np.append(np.where(seen, np.cumsum(seen) - 1, -1), -1)
 
     def levels(self, points: Points) -> Indices:
         """Of each functional, or −1 where the data lack its group."""
-        return self._level_of[points.x[:, self.column].astype(np.intp).clip(-1, self._end)]
-
-    @property
-    def _end(self) -> int:
-        return len(self._level_of) - 1
+        last = len(self._level_of) - 1
+        return self._level_of[points.x[:, self.column].astype(np.intp).clip(-1, last)]
 
     def design(self, points: Points) -> Array:
         return np.hstack([term.design(points) for term in self._terms.values()])
@@ -106,11 +104,9 @@ class GroupDesign:
         """A common factor, and the rest: that is formed again only when it changes."""
         factor, first = float(precision.max()), self.groupings[0]
         shape = precision / factor
-        if self._moments is None or np.abs(shape / self._moments[0] - 1).max() > 1e-13:
-            values, k = (
-                self.matrix.data.reshape(-1, self.width) * np.sqrt(shape)[:, None],
-                first.width,
-            )
+        if self._moments is None or not equal_but_for_rounding(shape, self._moments[0]):
+            values = self.matrix.data.reshape(-1, self.width) * np.sqrt(shape)[:, None]
+            k = first.width
             level, blocks = self.matrix.indices[:: self.width] // k, np.empty((first.count, k, k))
             for i, j in zip(*np.tril_indices(k), strict=True):
                 blocks[:, i, j] = blocks[:, j, i] = np.bincount(level, values[:, i] * values[:, j])

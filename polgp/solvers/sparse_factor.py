@@ -14,11 +14,17 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.csgraph import connected_components
 
 from polgp.arrays import Array, Indices, Matrix
-from polgp.linalg import cholesky, chunks, members
-from polgp.solvers.blocks import batch_cholesky, dense
+from polgp.linalg import (
+    batch_cholesky,
+    cholesky,
+    cholesky_inverse,
+    chunks,
+    dense,
+    linked_sets,
+    members,
+)
 from polgp.solvers.sparse_design import GroupDesign, multiply_levels
 
 _PANEL = 128  # small connected sets are factored together, about this many coordinates at a time
@@ -64,15 +70,11 @@ def connected_panels(design: GroupDesign) -> list[Panel]:
     n_first, n_rest = design.n_first, design.size - design.n_first
     if n_rest <= _PANEL:
         return [Panel(np.arange(n_first), np.arange(n_rest))] if n_rest else []
-    links = design.pattern
-    pointers = np.append(links.indptr, np.full(n_rest, links.nnz))
-    graph = sparse.csr_array((links.data, links.indices + n_first, pointers), (design.size,) * 2)
-    label = connected_components(graph, directed=False)[1]
-    sizes = np.bincount(label[n_first:])
+    of_first, of_rest = linked_sets(design.pattern)
+    sizes = np.bincount(of_rest)
     order, panel = np.argsort(sizes, kind="stable"), np.empty_like(sizes)
     panel[order] = (np.cumsum(sizes[order]) - 1) // _PANEL
-    own = panel[label]
-    return [*map(Panel, members(own[:n_first]), members(own[n_first:]))]
+    return [*map(Panel, members(panel[of_first]), members(panel[of_rest]))]
 
 
 class Elimination:
@@ -190,9 +192,7 @@ class _CrossedInverse(_Inverse):
         numbered.data = np.arange(pattern.nnz)
         for number, (panel, factor) in enumerate(zip(panels, factors, strict=True)):
             inverse = self._flat[done : done + factor.size].reshape(factor.shape)
-            lower = lapack.dpotri(factor, lower=1)[0]
-            np.add(lower, lower.T, out=inverse)
-            inverse[np.diag_indices_from(inverse)] /= 2
+            cholesky_inverse(factor, out=inverse)
             order = np.arange(len(factor))
             self._panel[panel.rest], self._column[panel.rest] = number, order
             self._row[panel.rest], done = done + len(factor) * order, done + factor.size
@@ -245,10 +245,8 @@ def _block_diagonal(*batches: Array) -> Matrix:
         count, k, _ = own.shape
         columns.append(np.repeat(start + np.arange(count * k).reshape(count, k), k, axis=0).ravel())
         start += count * k
-    values, pointers = (
-        np.concatenate([own.ravel() for own in batches]),
-        np.append(0, widths.cumsum()),
-    )
+    values = np.concatenate([own.ravel() for own in batches])
+    pointers = np.append(0, widths.cumsum())
     return sparse.csr_array((values, np.concatenate(columns), pointers), (start, start))
 
 

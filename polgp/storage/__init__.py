@@ -1,4 +1,4 @@
-"""Fits as files of arrays and JSON, without pickle. docs/saving.md describes the format."""
+"""Fits as files of arrays and JSON, without pickle. See docs/file-format.md."""
 
 from polgp.storage.fits import load, save
 

@@ -16,6 +16,8 @@ from polgp.errors import FileError
 
 FORMAT, VERSION = "polgp fit", 2
 _DOCUMENT = "fit.json"
+# An array is deflated if so many of its first numbers shrink to this share: size against time.
+_SAMPLE, _SHRUNK = 4096, 0.85
 
 
 class Document(NamedTuple):
@@ -30,8 +32,8 @@ def _member(index: int) -> str:
 
 def _is_worth_deflating(array: np.ndarray) -> bool:
     """Measurements at full precision barely shrink, and trying takes most of a save's time."""
-    sample = array.flat[:4096].tobytes()
-    return len(zlib.compress(sample, 1)) < 0.85 * len(sample)
+    sample = array.flat[:_SAMPLE].tobytes()
+    return len(zlib.compress(sample, 1)) < _SHRUNK * len(sample)
 
 
 def write_archive(path: Path, document: Document) -> None:

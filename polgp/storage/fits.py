@@ -1,4 +1,4 @@
-"""Saving and loading a fit.
+"""Saving and loading a fit, or any other result that brings its records.
 
 Every number that the data, a default, a search or a sampler chose is stored, so a later release
 with other defaults and checks gives the same results.

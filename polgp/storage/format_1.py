@@ -12,7 +12,7 @@ import numpy as np
 
 from polgp.design import Design
 from polgp.errors import PolgpError
-from polgp.fitting.assemble import value_rows
+from polgp.fitting.functionals import value_rows
 from polgp.fitting.models import build_designs
 from polgp.posterior.posterior import Draw
 from polgp.storage.archive import Document

@@ -62,6 +62,7 @@ _CONCERNS = {
     "approximation": errors.ApproximationWarning,
     "extrapolation": errors.ExtrapolationWarning,
 }
+_ROUNDING = 1e-8  # of a checksum's scale, since platforms differ in their last digits
 
 
 class DesignChanged(ValueError):
@@ -80,7 +81,7 @@ def checksums(encoded: Encoded) -> Array:
 
 def verified(encoded: Encoded, expected: Array) -> Encoded:
     (sums, sizes), found = expected, checksums(encoded)[0]
-    if found.shape != sums.shape or np.any(np.abs(found - sums) > 1e-8 * sizes):
+    if found.shape != sums.shape or np.any(np.abs(found - sums) > _ROUNDING * sizes):
         raise DesignChanged
     return encoded
 
@@ -104,7 +105,7 @@ _FIT = [
         "family link mean kernel ard interactions method latent approx rank hyperparameters "
         "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
         "seed progress subset panel weight_type strata fpc replicates replicate_scale "
-        "kernel_cause parallel zero parameters start warped rival_starts",
+        "kernel_cause parallel zero parameters start warped rival_starts may_interpolate",
     ),
     Record(
         "doubt",

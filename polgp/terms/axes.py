@@ -20,8 +20,10 @@ REFERENCE_LENGTH = 2.0  # of the Matérn 5/2 kernel whose eigenfunctions are tak
 _FEW_VALUES = 24  # up to here the values themselves are the knots
 _MARGIN = 1.0  # warped standard deviations past the data, beyond which the functions are flat
 _USUAL_SPAN = 4.0  # of a standardised input
-_SPECTRAL_PEAK = 2.385 * REFERENCE_LENGTH / _USUAL_SPAN  # the eigenvalue at frequency zero
-_WAVES_A_VALUE, _WAVE_BINS = 0.6, 8_192
+# The eigenvalue at frequency zero. Matérn 5/2's spectral density there is 16/(3√5) ≈ 2.385 times ℓ.
+_SPECTRAL_PEAK = 2.385 * REFERENCE_LENGTH / _USUAL_SPAN
+_WAVES_A_VALUE = 0.6  # at most; with one for each distinct value, even spacing would alias them
+_WAVE_BINS = 8_192  # of the histogram whose Fourier transform gives the waves' means
 _LEAST_EIGENVALUE = 1e-13  # below this, rounding decides the eigenvector
 _TEMPER = 0.5  # the power of the data's density under which the functions are orthonormal
 _BESIDE_A_HEAP = 0.04  # the most that a knot must have of the rows between it and a heap

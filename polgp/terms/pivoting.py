@@ -9,6 +9,8 @@ from polgp.arrays import Array, Indices
 from polgp.kernels import Kernel, Points
 from polgp.linalg import invert_lower, row_dot
 
+_EXPLAINED = 1e-9  # of a row's variance: a pivot with less left would mostly magnify rounding
+
 
 class Pivoted(NamedTuple):
     rows: Indices
@@ -23,7 +25,6 @@ def pivoted_cholesky(
     *,
     importance: Array | None = None,
     known: Array | None = None,
-    tolerance: float = 1e-9,
 ) -> Pivoted:
     """Add up to `rank` columns to the `known` features, until little variance is left.
 
@@ -44,7 +45,7 @@ def pivoted_cholesky(
     chosen: list[Indices] = [np.empty(0, np.intp)]
     filled = start
     while filled < stop:
-        live = np.flatnonzero(remainder > tolerance * variance + 1e-300)
+        live = np.flatnonzero(remainder > _EXPLAINED * variance + 1e-300)
         if not live.size:
             break
         mass = remainder[live] if importance is None else (remainder * importance)[live]

@@ -15,7 +15,7 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.terms.anova import Anova
 from polgp.terms.basis import Evaluation, Move, Rows, ScaledBasis, Shift
 
-_FEW_SUMS = 6
+_FEW_SUMS = 6  # past this, forming a shift's products once beats a grid for each sum
 _CACHED_PRODUCTS = 32  # multiplied at a time, so that they stay in the processor's cache
 
 
@@ -88,7 +88,6 @@ class ProductBasis(ScaledBasis):
 
     @cached_property
     def uses(self) -> list[Use]:
-
         owner, found = self.kernel.owner[self.members], []
         for axis in range(len(self.counts)):
             features, place = np.nonzero(owner == axis)

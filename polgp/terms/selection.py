@@ -16,9 +16,9 @@ from polgp.terms.axes import Curves
 from polgp.terms.products import Products
 
 _MAIN_BONUS = 10  # main effects are few, and a slope leans on its own input's finest ones
-_WORTH_A_SPARE = 1.0
+_WORTH_A_SPARE = 1.0  # a strength: the product then varies more than its estimate would
 _PAIRED, _TRIPLED = 120, 60  # the strongest functions, which alone are tried in products
-_MOST_LEVELS_HELD = 12
+_MOST_LEVELS_HELD = 12  # a larger factor's contrasts would crowd out the other pairs
 
 
 class Budget(NamedTuple):

@@ -88,6 +88,7 @@ class Sines:
         # A row is negatively correlated with its mirror image beyond the edge: keep that tiny.
         margins = np.arange(1.0, 8.0, 0.1)
         margin = margins[np.argmax(factor.profile((2 * margins) ** 2, 0)[0] < 1e-5)] * lengthscale
+        # Rows may lie a little past the data, and even there stay most of a margin from the edge.
         reach = 1.1 * half_range + 0.25 * margin
         half_width = reach + 0.85 * margin
         step = np.pi / 2 * lengthscale / half_width

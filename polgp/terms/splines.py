@@ -5,7 +5,7 @@ from scipy.interpolate import CubicSpline
 
 from polgp.arrays import Array, Indices
 
-_BUCKETS_A_KNOT = 16
+_BUCKETS_A_KNOT = 16  # so that few buckets hold two knots, which cost every row a further step
 
 
 class Splines:

@@ -8,15 +8,18 @@ import numpy as np
 
 from polgp.arrays import Array
 
-_ANCHORS = (np.arange(13) + 0.5) / 13
+_ANCHORS = (np.arange(13) + 0.5) / 13  # as quantiles
 # In interquartile ranges: as the longer tail grows from a normal's to this, the width narrows.
 _TAILS, _WIDTHS = (2.2, 4.0), (4.0, 0.25)
 _OUTLIER = 10.0  # the same, past which one row is a long tail
 # Logarithms and roots are steepest at a skewed variable's short end, so that end is stretched: the
 # share of the rows in it, the stretch's share of the warp, and the skews over which it sets in.
 _EDGE, _EDGE_SHARE, _SKEWS = 0.04, 0.15, (0.4, 0.8)
-_STRAIGHT = 4.0  # a width, in ranges
-_TABLE = 400
+_STRAIGHT = 4.0  # a width, in ranges: the slope then varies by 3% at most
+_TABLE = 400  # points of the quantile sample, and of the table that inverts the warp
+# The table's steps follow the widest term, up to this many times the quantiles' width. Past that,
+# one step could hold the bulk of the data.
+_COARSEST = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,9 @@ class Warp:
         if len(values) < 2:
             return warp
         side = 1 if skew > 0 else -1
-        edge, beside = values[::side][:2]
+        # The stretch is nearly straight up to its edge, so an outlier there would not be tamed.
+        outliers = np.sum(side * (middle - values) > _OUTLIER * max(sample.std(), spread))
+        edge, beside = values[::side][min(outliers, len(values) - 2) :][:2]
         reach = max(abs(quantiles(0.5 - side * (0.5 - _EDGE))[0] - edge), abs(beside - edge))
         end = Warp(np.array([edge]), np.array([reach]), np.ones(1))._standardised(sample)
         share = _EDGE_SHARE * np.interp(abs(skew), _SKEWS, (0, 1))
@@ -81,8 +86,9 @@ class Warp:
 
     def inverse(self, u: Array) -> Array:
         """Roughly: it serves to place knots."""
-        centre, width = np.median(self.anchors), self.widths.max()
+        centre, width = np.median(self.anchors), min(self.widths.max(), _COARSEST * self.widths[0])
         reach = np.abs(u).max() / self.weights.sum() + np.arcsinh(np.ptp(self.anchors) / width) + 1
+        reach += np.log(self.widths.max() / width)
         steps = np.linspace(-reach, reach, _TABLE)
         along = np.interp(u, self(centre + width * np.sinh(steps)), steps)
         return centre + width * np.sinh(along)

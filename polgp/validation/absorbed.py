@@ -3,7 +3,7 @@
 import numpy as np
 
 from polgp.arrays import Mask
-from polgp.design.absorbed import outcome_bounds, useless_rows
+from polgp.design.absorbed_rows import outcome_bounds, useless_rows
 from polgp.fitting import Fitted
 from polgp.indicators import Indicators
 from polgp.validation.folds import Fold
@@ -16,11 +16,14 @@ NO_ESTIMATE = (
 
 
 class AbsorbedLevels:
+    """A fit's absorbed effects, as codes for its rows."""
+
     def __init__(self, fitted: Fitted) -> None:
         assert fitted.design.absorbed is not None
         self._codes = fitted.design.absorbed.indicators.codes
         self._sizes = [np.bincount(own) for own in self._codes]
         self._bounds = outcome_bounds(fitted.response, fitted.model.family.outcome)
+        self._copies = np.broadcast_to(fitted.copies, len(self._codes[0]))
 
     def unseen(self, fold: Fold) -> Mask:
         """For each tested row, whether the training rows leave its effects without an estimate."""
@@ -48,5 +51,12 @@ class AbsorbedLevels:
         found = np.zeros(len(self._codes[0]), dtype=bool)
         for own in self._codes:
             for bound in self._bounds:
-                found |= ~bound & (np.bincount(own, ~bound) == 1)[own]
+                found |= ~bound & (np.bincount(own, ~bound * self._copies) == 1)[own]
+        return found
+
+    def only_links(self, among: Mask) -> Mask:
+        """Those of some rows whose levels no other observation links. Each costs a pass."""
+        found = np.zeros_like(among)
+        for row in np.flatnonzero(among & (self._copies == 1))[:, None]:
+            found[row] = self.unseen(Fold(row, row))
         return found

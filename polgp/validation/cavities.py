@@ -17,7 +17,7 @@ from polgp.posterior.arguments import family_of, joint_cavity
 from polgp.posterior.posterior import Posterior
 from polgp.runtime import blas_threads
 from polgp.validation.coupling import coupling
-from polgp.validation.omission import LEAST_FREEDOM
+from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT, LEAST_FREEDOM
 from polgp.validation.scores import (
     Forecast,
     Scores,
@@ -27,12 +27,12 @@ from polgp.validation.scores import (
 )
 from polgp.validation.subjects import Subjects
 
-_HIGHEST_PARETO_K = 0.7
+_HIGHEST_PARETO_K = 0.7  # the usual limit for Pareto-smoothed importance sampling
 _MILD_RATIOS = 3.0  # log importance ratios that span less than this have no tail to smooth
-_LEAST_EFFECTIVE_SHARE = 0.1
-_LARGEST_SHIFT, _LARGEST_PULL = 1.0, 0.4  # standard deviations
-_LARGEST_BEND = 0.3  # change in the log of the likelihood's curvature
-_HIGHEST_ROBUST_LEVERAGE = 0.25
+# The next three trade rows that are flagged needlessly against poor scores that go unflagged.
+_LEAST_EFFECTIVE_SHARE = 0.1  # of the integration's points, once they are reweighted
+_LARGEST_PULL = 0.4  # of a row on its neighbours, in standard deviations
+_HIGHEST_ROBUST_LEVERAGE = 0.25  # under a likelihood that is not log-concave
 
 
 class LeftOut(NamedTuple):
@@ -79,13 +79,17 @@ def _subjects_left_out(fitted: Fitted) -> LeftOut:
     return _mixed(fitted, inside, outside, posterior.weights @ np.array(shaky))
 
 
+def copy_weights(fitted: Fitted) -> Array:
+    """For each row, the power of one observation's likelihood in the posterior."""
+    return fitted.by_row(fitted.model.weights / fitted.model.outcomes.copies)
+
+
 def _mixed(
     fitted: Fitted, inside: Sequence[Scores], outside: Sequence[Scores], shaky: Array
 ) -> LeftOut:
     """From the scores under each component of the posterior."""
-    posterior, model = fitted.posterior, fitted.model
-    power = fitted.by_row(model.weights / model.outcomes.copies)
-    log_ratios = -power * np.array([scores.log_density for scores in outside])
+    posterior = fitted.posterior
+    log_ratios = -copy_weights(fitted) * np.array([scores.log_density for scores in outside])
     log_weights, unstable = _reweight(posterior, log_ratios)
     return LeftOut(
         mix(outside, log_weights),
@@ -102,7 +106,7 @@ def _shaky_rows(conditional: Conditional, further: list[Conditional]) -> Mask:
     shaky = leverage > 1 - LEAST_FREEDOM
     for other in further:  # the row moves its neighbours' residuals, and so their σ
         shaky |= _shifts(conditional) * np.sqrt(leverage) > _LARGEST_PULL
-        shaky |= _shifts(other) > _LARGEST_SHIFT
+        shaky |= _shifts(other) > LARGEST_SHIFT
     if family.gaussian:
         return shaky
     if not family.log_concave:  # without the row, its few neighbours may become the outliers
@@ -111,8 +115,8 @@ def _shaky_rows(conditional: Conditional, further: list[Conditional]) -> Mask:
         family.derivatives(conditional.model.outcomes, f)[1] + 1e-300
         for f in (conditional.fitted, conditional.cavity()[0])
     )
-    bends = np.abs(np.log(np.abs(after / before))) > _LARGEST_BEND
-    return shaky | (bends & (_shifts(conditional) > _LARGEST_SHIFT))
+    bends = np.abs(np.log(np.abs(after / before))) > LARGEST_BEND
+    return shaky | (bends & (_shifts(conditional) > LARGEST_SHIFT))
 
 
 def _shaky_jointly(inside: Forecast, outcomes: Outcomes, mean: Array, variance: Array) -> Mask:
@@ -123,7 +127,7 @@ def _shaky_jointly(inside: Forecast, outcomes: Outcomes, mean: Array, variance: 
     with np.errstate(all="ignore"):
         bend = np.log((after * variance).sum(axis=(1, 2)) / (before * variance).sum(axis=(1, 2)))
     shift = np.einsum("ni,nij,nj->n", score, variance, score)
-    return ~(np.abs(bend) <= _LARGEST_BEND) & (shift > _LARGEST_SHIFT**2)
+    return ~(np.abs(bend) <= LARGEST_BEND) & (shift > LARGEST_SHIFT**2)
 
 
 def _shifts(conditional: Conditional) -> Array:

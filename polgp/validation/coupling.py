@@ -17,6 +17,8 @@ from polgp.latent.predictor import Predictor
 from polgp.linalg import chunks
 
 _MOST_ROWS = 3_000  # the cost is quadratic, while the total correction falls as 1/rows
+_MOST_STRETCH = 10  # of a variance, which one step could otherwise make infinite or negative
+_LONGEST = 10.0  # step in log σ. Where f interpolates, a Newton step would overflow
 
 
 class Coupling(NamedTuple):
@@ -85,7 +87,7 @@ def _step(predictor: Predictor, rows: Indices) -> Array:
     for index, own in enumerate(further, start=1):
         view = family.view(index, model.outcomes, marginals)
         scores = own.surprise(view, model.weights, own.mean)[0]
-        marginals[index] = own.marginal(own.mean + own.step(scores))
+        marginals[index] = own.marginal(own.mean + own.step(scores).clip(-_LONGEST, _LONGEST))
     view = family.view(0, model.outcomes, marginals)
     # Only what the further functions change: a Fisher step would overshoot on the rest.
     scores, precisions = np.subtract(
@@ -93,6 +95,6 @@ def _step(predictor: Predictor, rows: Indices) -> Array:
         main.surprise(View(family, model.outcomes), model.weights, main.mean),
     )
     narrowing = (main.covariance**2 * precisions).sum(axis=1) / main.variance[main.own]
-    stretch = 1 / np.maximum(1 + narrowing, 0.1)
+    stretch = 1 / np.maximum(1 + narrowing, 1 / _MOST_STRETCH)
     shift = stretch * (main.covariance * scores).sum(axis=1)
     return np.array([shift, stretch, *(own.mean[main.own] for own in marginals[1:])])

@@ -20,7 +20,7 @@ from polgp.validation.scores import Scores, fitted_scores, leftover_variances
 from polgp.validation.screening import Remark, Screen
 from polgp.validation.subjects import Subjects
 
-MOST_REFITS = 1_000
+MOST_REFITS = 1_000  # more is likelier a column of the wrong kind than a wish
 
 
 def cross_validate(

@@ -21,6 +21,7 @@ from polgp.validation.scores import Scores
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# More bins show more of a pattern, and fewer rows in each make it noisier.
 _CALIBRATION_BINS, _RESIDUAL_BINS, _ROWS_PER_BIN = 10, 40, 25
 
 

@@ -10,7 +10,7 @@ from polgp.arrays import Array, Indices
 from polgp.design import Design
 from polgp.errors import DataError, PolgpError
 from polgp.fitting import Fitted, fit_formula
-from polgp.fitting.assemble import value_rows
+from polgp.fitting.functionals import value_rows
 from polgp.linalg import NotPositiveDefinite
 from polgp.posterior.arguments import family_of, moments_at
 from polgp.runtime import blas_threads
@@ -43,9 +43,9 @@ def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> HeldOut:
     rows = fold.omitted[tested]
     try:
         if fitted.design.spells:
-            return HeldOut(
-                [Scored(rows, Subjects(fitted).without(mode, fold.omitted, rows, leftover))]
-            )
+            subjects = Subjects(fitted)
+            rest = fitted.predictor(mode).without(subjects.of_rows(fold.omitted))
+            return HeldOut([Scored(rows, subjects.given(rest, rows, leftover))])
         mean, variance, outcomes = forecast_without(fitted.predictor(mode), fold.omitted)
     except NotPositiveDefinite:
         return HeldOut([Remark("The fold cannot be computed at these hyperparameters.", rows)])

@@ -13,9 +13,9 @@ from polgp.latent.conditional import Conditional
 from polgp.posterior.arguments import family_of
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.absorbed import AbsorbedLevels
-from polgp.validation.cavities import left_out
+from polgp.validation.cavities import copy_weights, left_out
 from polgp.validation.heldout import Scored
-from polgp.validation.omission import refitted_without
+from polgp.validation.omission import forecast_at, without_one_copy
 from polgp.validation.result import CrossValidation, collect
 from polgp.validation.scores import (
     Forecast,
@@ -27,7 +27,7 @@ from polgp.validation.scores import (
 from polgp.validation.screening import lone_level_notes
 from polgp.validation.subjects import Subjects
 
-_REFITTED_DRAWS = 16
+_REFITTED_DRAWS = 16  # of θ: each costs a refit for every doubtful row
 
 
 def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
@@ -41,6 +41,13 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
             f"The score is too high in {count_rows(lone.sum())} (see .doubtful), without which an "
             "absorbed group's outcome would never vary. cv() leaves such rows out."
         )
+    if refit and fitted.design.absorbed:
+        links = AbsorbedLevels(fitted).only_links(refittable)
+        refittable, lone = refittable & ~links, lone | links
+        notes += [
+            f"The score means nothing in {count_rows(links.sum())} (see .doubtful), without which "
+            "the absorbed effects have no estimate there. cv() leaves such rows out."
+        ] * bool(links.any())
     if refittable.any() and refit:
         rows = np.flatnonzero(refittable)
         _refit(fitted, rows).write_into(scores)
@@ -80,17 +87,18 @@ def _refit(fitted: Fitted, rows: Indices) -> Scored:
                 each.append(_score_without(fitted, component, row, leftover))
                 bar.update()
             scores.append(Scores(*np.hstack(each)))
-    log_ratios = -fitted.by_row(fitted.model.weights)[rows] * np.array(
-        [own.log_density for own in scores]
-    )
+    log_ratios = -copy_weights(fitted)[rows] * np.array([own.log_density for own in scores])
     return Scored(rows, mix(scores, log_weights + log_ratios))
 
 
 def _score_without(fitted: Fitted, component: Conditional, row: Indices, leftover: Array) -> Scores:
+    predictor = fitted.predictor(component)
     if spells := fitted.design.spells:
         rows = np.flatnonzero(spells.subject == spells.subject[row])  # `row` is their first
-        return Scores(*np.array(Subjects(fitted).without(component, rows, rows, leftover))[:, :1])
-    mean, variance, outcome = refitted_without(fitted.predictor(component), row)
+        subjects = Subjects(fitted)
+        rest = without_one_copy(predictor, subjects.of_rows(rows))
+        return Scores(*np.array(subjects.given(rest, rows, leftover))[:, :1])
+    mean, variance, outcome = forecast_at(without_one_copy(predictor, row), row)
     return Forecast(family_of(component), mean, variance + leftover[row]).score(outcome)
 
 

@@ -1,5 +1,7 @@
 """The posterior without some observations, at the same hyperparameters and features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from polgp.arrays import Array, Indices
@@ -9,9 +11,12 @@ from polgp.latent.predictor import Predictor
 from polgp.linalg import row_dot
 from polgp.posterior.arguments import fitted_moments, source_of
 
-_LARGEST_BLOCK = 300
+_LARGEST_BLOCK = 300  # rows divided out together, at a cost that is cubic in them
 _LARGEST_SHARE = 0.05  # of the rows, beyond which the other rows' sites must move too
 LEAST_FREEDOM = 1e-6  # 1 − leverage, below which dividing out a site loses its digits
+# Dividing out is doubtful where both are passed. Lower limits would flag, and refit, more rows.
+LARGEST_SHIFT = 1.0  # of f when its row leaves, in standard deviations
+LARGEST_BEND = 0.3  # change in the log of the likelihood's curvature; for durations, in f itself
 
 
 def divide_out(conditional: Conditional, omitted: Indices) -> tuple[Array, Array] | None:
@@ -38,10 +43,27 @@ def forecast_without(predictor: Predictor, omitted: Indices) -> tuple[Array, Arr
     small = sites_stay and len(omitted) <= _LARGEST_BLOCK and not (further or model.family.stacked)
     if small and (cavity := divide_out(main, omitted)):
         return *cavity, model.outcomes[omitted]
-    return refitted_without(predictor, omitted)
+    return forecast_at(predictor.without(_stacked(predictor, omitted)), omitted)
 
 
-def refitted_without(predictor: Predictor, omitted: Indices) -> tuple[Array, Array, Outcomes]:
+def without_one_copy(predictor: Predictor, omitted: Indices) -> Predictor:
+    """The posterior with each omitted observation's frequency lower by one."""
+    main, *further = predictor.latents
+    source = source_of(main.model)
+    copies = np.broadcast_to(source.outcomes.copies, len(source.offset))[omitted]
+    if (repeated := copies > 1).any():
+        weights, kept = main.model.weights.copy(), 1 - 1 / copies[repeated]
+        weights[_stacked(predictor, omitted[repeated])] *= kept.repeat(predictor.family.width)
+        predictor = Predictor([replace(main, model=replace(main.model, weights=weights)), *further])
+    return predictor.without(_stacked(predictor, omitted[~repeated]))
+
+
+def forecast_at(predictor: Predictor, rows: Indices) -> tuple[Array, Array, Outcomes]:
+    main = predictor.latents[0]
+    return *fitted_moments(main, rows), source_of(main.model).outcomes[rows]
+
+
+def _stacked(predictor: Predictor, observations: Indices) -> Indices:
+    """Their positions in the posterior's model, which has one for each latent function."""
     width = predictor.family.width
-    rest = predictor.without((omitted[:, None] * width + np.arange(width)).ravel()).latents[0]
-    return *fitted_moments(rest, omitted), source_of(rest.model).outcomes[omitted]
+    return (observations[:, None] * width + np.arange(width)).ravel()

@@ -14,7 +14,7 @@ from polgp.linalg import chunks, row_dot
 from polgp.posterior.arguments import drawn_values, family_of, fitted_moments, source_of
 from polgp.posterior.posterior import Posterior
 
-_QUADRATURE_NODES = 128
+_QUADRATURE_NODES = 128  # allowed for each row when a chunk is sized
 
 
 class Scores(NamedTuple):

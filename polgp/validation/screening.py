@@ -64,7 +64,11 @@ def _coded(fitted: Fitted, grouping: bool) -> Iterator[tuple[str, Levels]]:
 
 
 def lone_level_notes(fitted: Fitted) -> list[str]:
-    lone = {name: np.count_nonzero(own.counts == 1) for name, own in _coded(fitted, False)}
+    single = fitted.by_row(fitted.model.outcomes.copies) == 1
+    lone = {
+        name: np.count_nonzero((own.counts == 1)[own.codes] & single)
+        for name, own in _coded(fitted, False)
+    }
     return [
         f"In {count_rows(count)}, {name!r} has a level that no other row has. Its coefficient is "
         "then known only from the vague prior, which lowers elpd: merge rare levels."

@@ -12,17 +12,20 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.fitting import Fitted
-from polgp.fitting.assemble import value_rows
+from polgp.fitting.functionals import value_rows
 from polgp.latent.conditional import Conditional
+from polgp.latent.predictor import Predictor
 from polgp.latent.projection import Projection
 from polgp.linalg import members
 from polgp.posterior.leftover import posterior_covariance
 from polgp.posterior.sums import Adder, Sums
+from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT
 from polgp.validation.scores import Scores, leftover_variances, mix, state_log_weights
 
-_CELLS = 1_000_000
+_CELLS = 1_000_000  # of a batch's covariances and their roots
 _PIECES = 250  # of new subjects at a time, since their whole covariance is formed
-_LARGEST_SHIFT, _LARGEST_BEND = 1.0, 0.3  # in standard deviations, and in the log hazard
+_MOST_STEPS, _SETTLED = 100, 1e-5  # Newton's, each of at most 1 in f; and the last one's length
+_HIGHEST_F = 100  # so that exp f stays finite in products
 
 
 class Joint(NamedTuple):
@@ -36,13 +39,13 @@ class Joint(NamedTuple):
 def log_predictive(y: Array, mean: Array, covariance: Array) -> Array:
     """log ∫ Π exp(yf − exp f) N(f; mean, covariance) df for each subject, by Laplace's method."""
     pull, shift, identity = np.zeros_like(mean), np.zeros_like(mean), np.eye(y.shape[1])
-    for _ in range(100):
-        rate = np.exp(np.minimum(mean + shift, 100))
+    for _ in range(_MOST_STEPS):
+        rate = np.exp(np.minimum(mean + shift, _HIGHEST_F))
         curvature = identity + rate[..., None] * covariance
         step = np.linalg.solve(curvature, (y - rate - pull)[..., None])
         move = (covariance @ step)[..., 0]
         longest = np.abs(move).max(axis=1, keepdims=True)
-        if longest.max() < 1e-5:
+        if longest.max() < _SETTLED:
             break
         pull += step[..., 0] / np.maximum(longest, 1)
         shift += move / np.maximum(longest, 1)
@@ -92,7 +95,7 @@ class Subjects:
         density = log_predictive(self.pieces.event[pieces], mean, covariance)
         scores.log_density[leaders] = density + self._constant[pieces].sum(axis=1)
         # Not the mean of exp f: having lasted so long speaks against the higher hazards.
-        scores.predicted[leaders] = np.exp(np.minimum(mean, 100)).sum(axis=1)
+        scores.predicted[leaders] = np.exp(np.minimum(mean, _HIGHEST_F)).sum(axis=1)
 
     def _at_known(self, f: Array) -> Scores:
         rate, n = np.exp(f), len(self.spells.subject)
@@ -114,8 +117,8 @@ class Subjects:
             covariance = np.linalg.solve(kept, covariance)
             shift = (covariance @ scores[pieces][..., None])[..., 0]
             self._write(Joint(pieces, mean - shift, covariance), outside, leftover)
-            far = (shift * scores[pieces]).sum(axis=1) > _LARGEST_SHIFT**2
-            shaky[self._leader[pieces[:, 0]]] = far & (np.abs(shift).max(axis=1) > _LARGEST_BEND)
+            far = (shift * scores[pieces]).sum(axis=1) > LARGEST_SHIFT**2
+            shaky[self._leader[pieces[:, 0]]] = far & (np.abs(shift).max(axis=1) > LARGEST_BEND)
         return inside, outside, shaky
 
     def given_all(self) -> Scores:
@@ -123,11 +126,9 @@ class Subjects:
         each = [self.inside_and_out(fit)[0] for fit in posterior.components()]
         return mix(each, state_log_weights(posterior))
 
-    def without(
-        self, fit: Conditional, omitted: Indices, tested: Indices, leftover: Array
-    ) -> Scores:
-        """Of the tested rows, given all but the omitted ones, at the same hyperparameters."""
-        rest, scores = self.fitted.predictor(fit).without(self.of_rows(omitted)), self._blank()
+    def given(self, rest: Predictor, tested: Indices, leftover: Array) -> Scores:
+        """Of the tested rows, under the fit's posterior with some pieces left out."""
+        scores = self._blank()
         for joint in self.fitted_joints(rest.latents[0], self.of_rows(tested)):
             self._write(joint, scores, leftover)
         return Scores(*np.array(scores)[:, tested])

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy.linalg import orth
+from statsmodels.api import OLS
 
 from polgp import gp
 
@@ -26,7 +28,9 @@ POSTERIOR = {"cov_type": "posterior"}
 )
 def test_redundant_levels_cost_no_degrees_of_freedom(effects, dummies):
     fit = gp(f"y ~ x + d | {effects}", PANEL, kernel="none", **POSTERIOR)
-    ols = smf.ols(f"y ~ x + d + {dummies}", PANEL).fit()
+    # On a singular design, statsmodels' answer depends on how the zero singular values round.
+    independent = orth(smf.ols(f"y ~ {dummies}", PANEL).exog, 1e-10)
+    ols = OLS(PANEL.y, PANEL[["x", "d"]].join(pd.DataFrame(independent, PANEL.index))).fit()
     assert_allclose(fit.params[["x", "d"]], ols.params[["x", "d"]], rtol=1e-4)
     assert_allclose(fit.bse[["x", "d"]], ols.bse[["x", "d"]], rtol=2e-3)
     assert_allclose(fit.fittedvalues, ols.fittedvalues[fit.fittedvalues.index], atol=1e-4)

@@ -304,3 +304,13 @@ def test_any_name_serves_for_a_control_and_words_for_an_outcome():
     numbers = did(data.assign(y=1 * (data.y == "yes"), x=data["a b"]), "y ~ x")
     assert words.params.iloc[0] == pytest.approx(numbers.params.iloc[0])
     assert "P(y = yes)" in words.title
+
+
+@pytest.mark.parametrize("call", [{"kernel": "none"}, {"subset": "unit == 0"}])
+def test_a_bar_inside_a_control_is_no_term_of_its_own(call):
+    a, b = np.random.default_rng(0).random((2, 96)) < 0.3
+    data = study(4, 24, 1, starts=(20, 21)).assign(a=a, b=b, either=a | b)
+    written, stored = (headline(did(data, f"y ~ {x}", **call)) for x in ("I(a | b)", "either"))
+    assert [written.estimate, written.std_error] == pytest.approx(
+        [stored.estimate, stored.std_error]
+    )

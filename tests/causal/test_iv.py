@@ -94,6 +94,15 @@ def test_absorbed_effects_match_dummies(groups):
     assert result.bse.iloc[0] == pytest.approx(error, rel=0.05)
 
 
+def test_absorbed_effects_that_cross_the_clusters_cost_their_freedom():
+    data = study(300).assign(h=np.arange(300) // 5)
+    z, d, y = (smf.ols(f"{v} ~ x + C(g)", data).fit().resid for v in "zdy")
+    scores = (z * (y - z @ y / (z @ d) * d) / (z @ d)).groupby(data.h).sum()
+    result = iv(data, "y ~ x | g", kernel="none", groups="h")
+    stata = np.sqrt(60 / 59 * 299 / (300 - 102))
+    assert result.bse.iloc[0] == pytest.approx(stata * np.linalg.norm(scores), rel=0.03)
+
+
 def test_binary_columns_give_the_wald_ratio_and_levels_are_instruments():
     data = study().assign(d=lambda d: d.d > 0, offer=lambda d: np.where(d.z > 0, "yes", "no"))
     gaps = data.groupby("offer")[["y", "d"]].mean().diff().iloc[1]

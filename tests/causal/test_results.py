@@ -52,6 +52,7 @@ def test_it_comes_back_whole_from_a_file_or_a_pickle(design, tmp_path):
     own.save(tmp_path / "effect.polgp")
     for again in (polgp.load(tmp_path / "effect.polgp"), pickle.loads(pickle.dumps(own))):
         assert type(again) is type(own) and repr(again) == repr(own)
+        assert again.methods() == own.methods() and "The controls were x." in own.methods()
         for member in MEMBERS[design]:
             assert repr(getattr(again, member)()) == repr(getattr(own, member)())
     assert b"secret" not in pickle.dumps(own)

@@ -4,11 +4,12 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula
 import statsmodels.formula.api as smf
+from foreign_effects import effects_frame
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from polgp import table
-from polgp.comparison.foreign import effects_frame, pointwise_elpd
+from polgp.comparison.foreign import pointwise_elpd
 from polgp.errors import OptionError, PolgpWarning
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from foreign_effects import effects_frame
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from polgp import OptionError, datasets, gp, table
-from polgp.comparison.foreign import effects_frame
+from polgp import OptionError, PolgpWarning, datasets, gp, table
 from polgp.comparison.libraries import read_result
 
 STATES = datasets.load("fatalities").dropna().assign(rate=lambda d: 1e4 * d.fatal / d["pop"])
@@ -27,6 +27,21 @@ def test_multinomial_effects_are_statsmodels_own():
     found, expected = effects_frame(result), result.get_margeff()
     assert list(found.estimate) == pytest.approx(expected.margeff.ravel(), rel=1e-4)
     assert list(found.std_error) == pytest.approx(expected.margeff_se.ravel(), rel=1e-3)
+
+
+@pytest.mark.parametrize("pattern", ["{}", "vote[{}]"])
+def test_categories_keep_their_names(pattern):
+    names = ["Labour [UK]", "Pirates 2.0", "Tory"]
+    shares = pd.get_dummies(VOTERS.vote, dtype=float).set_axis(map(pattern.format, names), axis=1)
+    result = sm.MNLogit(shares, sm.add_constant(VOTERS.age)).fit(disp=0)
+    assert list(effects_frame(result).outcome) == names
+
+
+def test_binomial_counts_are_averaged_over_their_trials():
+    cells = pd.crosstab(VOTERS.age, VOTERS.vote == "Labour").set_axis(["no", "yes"], axis=1)
+    counts = smf.glm("yes + no ~ age", cells.reset_index(), family=sm.families.Binomial()).fit()
+    singly = smf.logit("I(1 * (vote == 'Labour')) ~ age", VOTERS).fit(disp=0).get_margeff()
+    assert effects_frame(counts).estimate[0] == pytest.approx(singly.margeff[0], rel=1e-5)
 
 
 def test_categories_share_their_rows_with_polgp_s():
@@ -90,6 +105,40 @@ def test_pyfixest_instruments_dummies_and_dropped_columns():
     assert found.contrast[0] == "1982 - 1984"
     with pytest.raises(OptionError, match="only one feols"):
         table({"Counts": pyfixest.fepois("fatal ~ beertax | state", data)})
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*multicollinearity")
+@pytest.mark.parametrize(
+    ("terms", "lost"), [("beertax * south", "south"), ("i(year, beertax)", "year")]
+)
+def test_pyfixest_shows_no_effect_that_the_fixed_effects_hold_part_of(terms, lost):
+    pyfixest = pytest.importorskip("pyfixest")
+    data = STATES.assign(south=1 * (STATES.state < "m"))
+    theirs = pyfixest.feols(f"rate ~ {terms} | state + year", data)
+    with pytest.warns(PolgpWarning, match=f"no effect to show for '{lost}'"):
+        found = effects_frame(theirs)
+    dummies = smf.ols(f"rate ~ beertax:C({lost}) + C(state) + C(year)", data).fit()
+    slope = dummies.predict(data.assign(beertax=data.beertax + 1)) - dummies.predict(data)
+    assert list(found.term) == ["beertax"]
+    assert found.estimate[0] == pytest.approx(slope.mean(), rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*multicollinearity")
+def test_pyfixest_shows_no_level_of_a_factor_that_lost_a_dummy():
+    pyfixest = pytest.importorskip("pyfixest")
+    # In the northern states, a shift of "b" and "c" together is a shift of their own effects.
+    north = np.where(STATES.year % 2, "b", "c")
+    data = STATES.assign(kind=np.where(STATES.state < "m", "a", north))
+    with pytest.warns(PolgpWarning, match="no effect to show for 'kind'"):
+        found = effects_frame(pyfixest.feols("rate ~ beertax + kind | state", data))
+    assert list(found.term) == ["beertax"]
+
+
+def test_pyfixest_formulas_keep_the_user_s_functions():
+    pyfixest = pytest.importorskip("pyfixest")
+    theirs = pyfixest.feols("rate ~ square(unemp) | state", STATES, context={"square": np.square})
+    slope = 2 * STATES.unemp.mean() * theirs.coef().iloc[0]
+    assert effects_frame(theirs).estimate[0] == pytest.approx(slope, rel=1e-5)
 
 
 def test_linearmodels_columns_are_its_coefficients():

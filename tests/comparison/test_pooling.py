@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +73,9 @@ def test_unlike_results_are_refused():
     ]:
         with pytest.raises(OptionError, match=message):
             pool(results)
+
+
+def test_a_note_that_not_all_have_names_its_imputations():
+    parts = [fit.ame() for fit in imputed_fits()]
+    parts[1::2] = [replace(part, notes=[*part.notes, "Doubtful."]) for part in parts[1::2]]
+    assert pool(parts).notes[1:] == [*parts[0].notes, "[Imputation 2, 4] Doubtful."]

@@ -62,7 +62,7 @@ def test_subgroups_get_their_own_rows(fit):
 def test_link_scale_effects_are_named_as_such(fit):
     text = words(table({"Logit": LOGIT, "Link": fit.ame(scale="link")}))
     assert "[Link] Average marginal effects on logit P(switch = 1)." in text
-    assert "[Logit] Average marginal effects on the outcome's scale." in text
+    assert "[Logit] Average marginal effects on switch." in text
 
 
 def test_margins_and_differences_are_not_called_marginal_effects(fit):

@@ -102,7 +102,6 @@ def test_new_data_of_other_dtypes(data):
     frame, complete = design.prepare(new)
     assert_array_equal(np.flatnonzero(~complete), [4])
     assert_same(design.encode(frame), design.encoded, complete)
-    assert design.unseen(new) == {}
     assert design.encode(design.prepare(new.assign(x=None))[0]).H.shape == (0, 6)
     with pytest.raises(DataError, match=r"'z' \(in newdata\)"):
         design.prepare(new.drop(columns="z"))
@@ -115,8 +114,6 @@ def test_new_levels(data):
     assert_array_equal(design.encode(frame).X[:, 4], [5, 1, 4, 5])
     assert_array_equal(design.encode(frame.iloc[:1]).X[:, 4], [5])
     new["party"] = ["Green", "Lab", None, "Con"]
-    unseen = design.unseen(new)
-    assert_array_equal([unseen["party"], unseen["state"]], [[1, 0, 0, 0], [1, 0, 1, 1]])
     with pytest.raises(DataError, match="'party' is 'Green' in 1 row"):
         design.prepare(new)
 
@@ -139,9 +136,9 @@ def test_a_fold_keeps_kinds_and_transforms(data):
     assert fold.variables["party"].levels == ("Lab", "Lib")
     assert fold.response.levels == ("no", "yes")
     assert fold.response.values.all()
-    unseen = fold.unseen(data)
-    assert_array_equal(unseen["party"], data.party == "Con")
-    rest = data[~(unseen["party"] | unseen["female"])]
+    with pytest.raises(DataError, match="'party' is 'Con'"):
+        fold.prepare(data.query("female == 1"))
+    rest = data.query("female == 1 and party != 'Con'")
     splines = [[j for j, name in enumerate(d.columns) if "bs" in name] for d in (fold, whole)]
     H = fold.encode(fold.prepare(rest)[0]).H
     assert_allclose(H[:, splines[0]], whole.encoded.H[rest.index][:, splines[1]])

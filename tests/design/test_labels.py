@@ -160,3 +160,15 @@ def test_a_respelt_group_is_not_a_new_one(data):
     assert fitted.predict({"x": 1, "party": "Green"}).notna().all()
     with pytest.raises(DataError, match=r"'lab\.' in the new data.*'Lab'"):
         fitted.predict({"x": 1, "party": "lab."})
+
+
+def test_numbers_that_stata_s_labels_made_categorical_warn(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.normal(size=200), "educ": rng.integers(6, 21, 200)})
+    table.to_stata(tmp_path / "a.dta", value_labels={"educ": {99: "No answer"}})
+    read = pd.read_stata(tmp_path / "a.dta")
+    with pytest.warns(PolgpWarning, match=r"'educ' is an ordered categorical of 15 numbers"):
+        polgp.gp("y ~ educ", read, kernel="none")
+    with warnings.catch_warnings(action="error"):
+        polgp.gp("y ~ C(educ)", read, kernel="none")
+        assert len(polgp.gp("y ~ educ", read.astype(float), kernel="none").ame()) == 1

@@ -146,3 +146,15 @@ def test_a_saturated_table_of_counts_with_an_empty_cell():
     margins = gp("yes ~ a * b", TABLE[:5], "poisson", kernel="none").margins(by=["a", "b"])
     assert_allclose(margins.params, TABLE.yes[:5], rtol=0.01)
     assert_allclose(margins.bse, np.sqrt(TABLE.yes[:5]), rtol=0.02)
+
+
+def test_an_empty_cell_of_the_counts_leaves_the_zeros_identified(cells):
+    rng = np.random.default_rng(0)
+    data = cells.assign(count=rng.poisson(3, len(cells)) * (rng.random(len(cells)) > 0.3))
+    fit = gp("count ~ g * h", data, family="poisson", zero="~ h", kernel="none")
+    assert fit.ame("h").params.isna().all() and fit.ame("h", scale="count").params.isna().all()
+    data = data.assign(cell=data.g + data.h)
+    full_rank = gp("count ~ cell", data, family="poisson", zero="~ h", kernel="none")
+    expected = full_rank.ame("h", scale="zero").params.item()
+    assert fit.ame("h", scale="zero").params.item() == pytest.approx(expected, abs=1e-3)
+    assert_allclose(fit.slopes("h", scale="zero").estimate, expected, atol=1e-3)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 from polgp import gp
 
@@ -77,3 +78,14 @@ def test_steps_alone_keep_the_first_difference(data):
     means = data.y.groupby(data.k // 3).mean()
     assert list(found.index) == ["8 - 0"]
     assert_allclose(found.estimate, means[2] - means[0], rtol=1e-3)
+
+
+def test_a_part_of_a_model_has_the_steps_of_its_own_formula_alone(data):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(1 + data.x / 200)) * (rng.random(len(data)) > 0.3)
+    options = {"family": "poisson", "zero": "~ I(x >= 0)", "kernel": "none"}
+    fit = gp("count ~ x", data.assign(count=counts), **options)
+    assert list(fit.ame().to_frame().contrast) == ["dy/dx", "jump at 0"]
+    assert list(fit.ame(scale="count").to_frame().contrast) == ["dy/dx"]
+    low, high = expit(fit.params[["zero.Intercept", "zero.I(x >= 0)"]].cumsum())
+    assert_allclose(fit.ame(scale="zero").params, [high - low], atol=1e-6)

@@ -64,6 +64,15 @@ def test_the_density_sums_to_one_and_gives_the_score_and_information(name, point
 
 
 @every_case
+def test_the_cdf_at_a_draw_of_f_is_the_sum_of_the_density(name):
+    family, _, width, support = CASES[name]
+    y = np.arange(min(support, 8.0))
+    f = np.tile(np.random.default_rng(0).normal(size=width), (len(y), 1))
+    expected = np.exp(family.log_density(Outcomes(y), f)).cumsum()
+    assert_allclose(family.predictive_cdf(Outcomes(y), f, family.no_variance(f)), expected, 1e-6)
+
+
+@every_case
 def test_each_quantity_has_true_slopes_and_bends(name):
     family, _, width, _ = CASES[name]
     f, direction = np.random.default_rng(0).normal(size=(2, 6, width))

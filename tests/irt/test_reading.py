@@ -138,6 +138,7 @@ def test_doubtful_data_are_refused(name):
         ({"codes": "icpsr"}, "codes cannot be"),
         ({"codes": {1: "yea"}}, "a number or None"),
         ({"codes": {"Yea": 1, "yea": 0}}, "two meanings"),
+        ({"codes": {1: 1, 0: 0, np.nan: 0}}, "fill it in first"),
         ({"anchor": "cruz"}, "Did you mean 'Cruz'"),
         ({"anchor": 0}, "not among the people"),
         ({"anchor": ["Ng", "Abe"]}, "one label"),
@@ -163,6 +164,19 @@ def test_a_category_that_an_item_lacks_is_not_taken_for_another():
     responses = read(ordered(answers, SCALE))
     categories, unscored = read_new(responses, answers.assign(r="Agree"))
     assert categories.tolist() == [[0, -1], [1, -1], [2, -1]] and unscored == 3
+
+
+def test_yes_is_another_word_for_one_only_beside_zero():
+    assert read(VOTES).category_of(0, "yes") == 1
+    assert read(VOTES.fillna(2)).category_of(0, "yes") == -1
+    with pytest.raises(DataError, match="no answer in the fitted data"):
+        read_new(read(VOTES + 1), words("Yes", "Yes"))
+
+
+def test_a_declared_order_keeps_words_of_like_meaning_apart():
+    levels = ["Oppose", "Disapprove", "Approve", "Support"]
+    responses = read(ordered(pd.DataFrame({"q": levels, "r": levels[::-1]}), levels))
+    assert responses.categories.T.tolist() == [[0, 1, 2, 3], [3, 2, 1, 0]]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)

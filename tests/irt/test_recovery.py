@@ -11,7 +11,9 @@ import polgp
 from polgp import irt
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")
-SHORT = {"draws": 80, "chains": 1}
+# Rounding sends a chain another way on another machine, so the bounds must hold for any seed.
+# Several items have p_nonmonotone near 0.5, and 80 draws flag up to three more of them than 1,000.
+SHORT = {"draws": 500, "chains": 1}
 
 
 def chamber(seed, bent, members=90, calls=90):

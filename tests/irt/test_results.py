@@ -165,6 +165,11 @@ def test_table_and_pool(fit, logistic):
         polgp.pool([fit, logistic])
 
 
+def test_groups_keep_their_declared_order(fit):
+    legend = fit.plot(PARTY.astype(pd.CategoricalDtype(["Left", "$Right$"]))).get_legend()
+    assert legend.get_texts()[0].get_text() == "Left"
+
+
 def test_plots(fit):
     ax, points = fit.plot("party", colors={"Left": "red"}), fit.ideal_points
     left = next(line for line in ax.lines if line.get_color() == "red")
@@ -216,3 +221,8 @@ def test_a_released_file_keeps_its_numbers():
     expected = pd.read_csv(Path(__file__).with_name("scale.csv"), index_col=0)
     found = fit.ideal_points.join(fit.predict())
     assert np.allclose(found[expected.columns], expected, atol=1e-6)
+
+
+def test_the_methods_paragraph_counts_what_was_scaled_and_cites_the_model(fit):
+    assert "24 people on 20 items" in fit.methods() and "stretched" in fit.methods()
+    assert "@article{duckmayr2020," in polgp.cite(fit)

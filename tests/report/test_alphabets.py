@@ -50,3 +50,27 @@ def test_pdflatex_draws_every_label(preamble, tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "tables.tex"]
     subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
     assert b"Missing character" not in (tmp_path / "tables.log").read_bytes()
+
+
+def test_only_a_table_in_another_script_names_an_engine():
+    plain = fit("CO₂ – “net” €", LABELS).summary().as_latex()
+    assert "xelatex" not in plain
+    comment = fit(labels=["Москва", "北京"]).summary().as_latex().splitlines()[1]
+    assert comment.startswith("% This table has М 京. Use xelatex or lualatex")
+
+
+def compiled(engine, preamble, table, folder):
+    start = rf"\documentclass{{article}}{preamble}\usepackage{{booktabs}}\begin{{document}}"
+    (folder / "paper.tex").write_text(start + table + r"\end{document}", encoding="utf-8")
+    command = [engine, "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    failed = subprocess.run(command, cwd=folder, capture_output=True).returncode
+    return failed, (folder / "paper.log").read_text("latin-1").replace("\n", "")
+
+
+@pytest.mark.skipif(not shutil.which("xelatex"), reason="needs pdflatex and xelatex")
+def test_each_engine_says_what_a_table_in_another_script_needs(tmp_path):
+    table = polgp.table({"GP": fit(labels=["Москва", "Київ"])}, caption="Города").as_latex()
+    failed, log = compiled("pdflatex", "", table, tmp_path)
+    assert failed and "polgp Error: Use xelatex or lualatex" in log
+    failed, log = compiled("xelatex", "", table, tmp_path)
+    assert not failed and "polgp Warning: The main font lacks U+0413" in log

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from several_cases import CALLS, fit, simulated
 
 import polgp
@@ -207,3 +208,26 @@ def test_a_bend_in_one_category_is_found():
     assert (
         np.abs(fit("multinomial", data, "vote ~ x").predict() - chances).to_numpy().mean() < 0.025
     )
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_mcmc_of_a_curve_that_bends_far_more_than_its_information_says():
+    # At k near zero the residuals, and not the slopes, make most of this curve's curvature.
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"dose": rng.uniform(-1, 1, 40)})
+    data["y"] = 1 - 6 * data.dose**2 + 0.2 * rng.normal(size=40)
+    fit = polgp.gp(
+        "y ~ a + 0.2 * exp(k * dose)",
+        data,
+        parameters={"a": "~ 1", "k": "~ 1"},
+        hyperparameters={"sigma_y": 0.5},
+        method="mcmc",
+        draws=400,
+        progress=False,
+    )
+    k = np.linspace(-3, 3, 2001)[:, None]
+    residuals = data.y.to_numpy() - 0.2 * np.exp(k * data.dose.to_numpy())
+    density = softmax(-40 * residuals.var(axis=1) / (2 * 0.5**2))  # with a integrated out
+    mean, sd = density @ k[:, 0], np.sqrt(density @ k[:, 0] ** 2 - (density @ k[:, 0]) ** 2)
+    assert fit.params["k.Intercept"] == pytest.approx(mean, abs=0.3 * sd)
+    assert fit.bse["k.Intercept"] == pytest.approx(sd, rel=0.25)

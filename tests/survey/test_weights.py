@@ -154,3 +154,12 @@ def test_binomial_counts_average_over_trials(link):
 def test_a_familys_own_link_may_not_be_contradicted(family, link):
     with pytest.raises(polgp.OptionError, match="Leave one out"):
         gp("binomial ~ x", DATA, family, link=link)
+
+
+def test_a_row_with_copies_is_not_alone_in_its_absorbed_group():
+    data = DATA.assign(unit=np.where(DATA.index < 20, DATA.index, 20 + DATA.index % 9))
+    formula, repeated = "poisson ~ x + z | unit", data.loc[data.index.repeat(data["count"])]
+    fit = gp(formula, data, "poisson", kernel="none", weights="count", weight_type="frequency")
+    expanded = gp(formula, repeated, "poisson", kernel="none")
+    assert fit.nobs == expanded.nobs < len(repeated)
+    assert_effects_agree(fit, expanded, shift=0.005, ratio=0.005)

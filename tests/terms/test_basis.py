@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from models import build_model, simulate
 from numpy.testing import assert_allclose
@@ -46,6 +46,7 @@ def test_a_warp_rises_tames_outliers_and_mirrors(shape, n, seed):
 
 @seeded
 @given(st.sampled_from(list(SHAPES)), st.integers(40, 2_000), st.integers(0, 99))
+@example("outlier", 901, 70)  # the outlier lies at the short end of the other rows' skew
 def test_curves_are_centred_and_their_slopes_are_their_derivatives(shape, n, seed):
     x = standardised(shape, n, seed)
     curves = Curves.of(0, x, 64, highest_wave=60)
@@ -55,6 +56,21 @@ def test_curves_are_centred_and_their_slopes_are_their_derivatives(shape, n, see
     assert_allclose((values[:3] ** 2).mean(axis=1), curves.moments[:3], rtol=0.1, atol=0.03)
     numeric = (curves(x + step, count) - curves(x - step, count)) / (2 * step)
     assert_allclose(curves.slopes(x, count), numeric, atol=1e-4 * np.abs(numeric).max())
+
+
+@pytest.mark.parametrize("skew", [0.01, 0.6])
+@pytest.mark.parametrize("codes", [[-9_999], [1e6], [-999] * 50 + [9_999] * 50], ids=len)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_missing_value_codes_leave_curves_room_to_bend(skew, codes, sign):
+    own = np.random.default_rng(0).lognormal(0, skew, 900)
+    own = sign * (own - own.mean()) / own.std()
+    x = np.append(own, codes)
+    x = (x - x.mean()) / x.std()
+    curves = Curves.of(0, x, 64)
+    assert np.histogram(x[:900], curves.knots)[0].max() < 900 / 4
+    basis = np.column_stack([np.ones(900), curves(x[:900], 24).T])
+    left = np.sin(2 * own) - basis @ np.linalg.lstsq(basis, np.sin(2 * own))[0]
+    assert left.std() < 0.1
 
 
 def test_curves_add_up_to_the_centred_matern_kernel():

@@ -201,3 +201,51 @@ def test_the_wells_logit_gives_the_published_score():
     ).loo()
     assert (round(loo.elpd), round(loo.se)) == (-1952, 16)
     assert "Brier" in str(loo) and "-1952." in str(loo)
+
+
+def repeated(data):
+    return data.loc[data.index.repeat(data.w)].reset_index(drop=True)
+
+
+FREQUENCIES = {"weights": "w", "weight_type": "frequency"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("count ~ x", {"family": "poisson"}),
+        ("count ~ x", {"family": "poisson", "zero": "~ 1"}),
+        ("Surv(time) ~ x", {}),
+    ],
+)
+def test_a_refit_leaves_out_one_of_a_rows_copies(formula, options):
+    data = pd.DataFrame({"x": [0, 1, 2, 3, 4, 5, 6, 14.0], "w": 2})
+    data = data.assign(count=[1, 0, 2, 1, 3, 2, 40, 1], time=[1, 2, 3, 4, 5, 6, 7, 3.5])
+    fit = quiet_fit(formula, data, kernel="none", **FREQUENCIES, **options)
+    long = quiet_fit(formula, repeated(data), kernel="none", **options)
+    assert fit.loo().doubtful.iloc[-1]
+    expected = long.loo(refit=True).pointwise.iloc[-1]
+    assert fit.loo(refit=True).pointwise.iloc[-1] == pytest.approx(expected, abs=0.01)
+
+
+def test_a_row_with_copies_is_not_alone():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.arange(80) // 20, "x": rng.normal(size=80), "kind": "usual"})
+    data = data.assign(vote=rng.integers(0, 2, 80) * (data.g > 0), w=1)
+    data.loc[0, ["vote", "w"]], data.loc[30, ["kind", "w"]] = (1, 3), ("rare", 3)
+    options = {"family": "binomial", "kernel": "none"}
+    notes = quiet_fit("vote ~ x + kind | g", data, **FREQUENCIES, **options).loo().notes
+    assert not any("never vary" in note or "no other row" in note for note in notes)
+    notes = quiet_fit("vote ~ x + kind | g", data, **options).loo().notes
+    assert sum("never vary" in note or "no other row" in note for note in notes) == 2
+
+
+def test_the_one_row_that_links_absorbed_levels_stays_doubtful():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"worker": np.arange(60) // 6, "x": rng.normal(size=60)})
+    data = data.assign(firm=np.arange(60) % 3 + 3 * (data.worker > 4), y=rng.normal(size=60))
+    data.loc[0, "firm"] = 4
+    fit = quiet_fit("y ~ x | worker + firm", data, kernel="none")
+    unscored = fit.cv(len(data), refit=False).pointwise.isna()
+    assert list(np.flatnonzero(unscored)) == [0]
+    assert fit.loo(refit=True).doubtful.equals(unscored.rename("doubtful"))

@@ -12,7 +12,7 @@ _PRECISION = 1e-3  # of the distance from the middle: a column printed to four d
 _FINE = 0.01  # of the spread: a smaller unit is taken for rounding without proof
 _LEEWAY = 0.75  # rounding moves a value by half a unit, and the fitted line is a little off too
 MOST_ERROR = 0.1  # of the spread, whatever rounding could explain
-_MOST_DIGITS = 9
+_MOST_DIGITS = 9  # tried for a constant; past these it keeps all that it has
 
 
 class Form(NamedTuple):

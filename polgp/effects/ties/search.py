@@ -17,7 +17,7 @@ from polgp.effects.ties.recodes import MOST_BINS, binned_tie, merged_tie, most_c
 from polgp.fitting import Fitted
 
 _FEWEST_ROWS = 10  # fewer fall into patterns by chance
-_SCREEN_ROWS = 100
+_SCREEN_ROWS = 100  # every pair of columns is tried on these, and few pairs on the rest
 _BEND = 0.2  # of the rise between its neighbours: a curve's point is nearer their chord than this
 _ROUGH = 0.5  # a function has under this share of the kinks that shuffled values would have
 _FLOOR = 1e-4  # of the spread: the least slack, for columns stored as float32

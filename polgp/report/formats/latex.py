@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from polgp.report.blocks import Block, Fields, Row, Table
+from polgp.report.cells import split_at_point
 from polgp.report.formats.latex_letters import definitions
 from polgp.report.formats.latex_text import (
     LONGEST_WORD,
@@ -22,6 +23,7 @@ _LINE, _PADDING = 71, 2.6
 _TIGHT_LINES, _TIGHT_PADDING = {r"\footnotesize": 77, r"\scriptsize": 84}, 1.55
 _SHORT_HEADING = 8
 _INDENT = 2
+_TRUE_WIDTH = 0.9  # of the estimated one, which is rounded up
 
 
 def render(title: str, blocks: Sequence[Block], caption: str = "", key: str = "") -> str:
@@ -29,7 +31,7 @@ def render(title: str, blocks: Sequence[Block], caption: str = "", key: str = ""
     lines += [rf"\textbf{{{breakable(title)}}}\par\nopagebreak\medskip"] if title else []
     for block in blocks:
         if isinstance(block, Table):
-            lines += _table(block)
+            lines += _table(block, floats=bool(caption))
         elif isinstance(block, Fields):
             lines += [r"\begin{tabular}{@{}lp{0.6\linewidth}@{}}", r"\toprule"]
             lines += [
@@ -75,7 +77,7 @@ def _column_widths(table: Table, wrapped: bool) -> list[float]:
     return widths
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: Table, floats: bool) -> list[str]:
     """The first layout that fits: as it is, nested, or small and wrapped, in panels if need be."""
     lines = [rf"\textbf{{{breakable(table.title)}}}\par\nopagebreak"] if table.title else []
     lines += [_note(table.caption) + r"\nopagebreak"] if table.caption else []
@@ -83,7 +85,7 @@ def _table(table: Table) -> list[str]:
     for layout in (table, table.nested()):
         widths = _stub_widths(layout) + _column_widths(layout, wrapped=False)
         if sum(widths) + _PADDING * len(widths) <= _LINE:
-            return lines + _tabular(layout, widths, "", _LINE - _PADDING)
+            return lines + _tabular(layout, widths, "", _LINE - _PADDING, floats)
 
     table = table.nested()
     (wanted,) = _stub_widths(table)
@@ -95,7 +97,9 @@ def _table(table: Table) -> list[str]:
     for panel in panels[size]:
         widths = _column_widths(panel, wrapped=True)
         stub = min(wanted, room - sum(widths) - _TIGHT_PADDING * len(widths))
-        lines += _tabular(panel, [stub, *widths], size + r"\setlength{\tabcolsep}{3pt}", room)
+        lines += _tabular(
+            panel, [stub, *widths], size + r"\setlength{\tabcolsep}{3pt}", room, floats
+        )
     return lines
 
 
@@ -106,7 +110,9 @@ def _box(text: str, room: float, alignment: str = r"\raggedright") -> str:
     return rf"\parbox[b]{{{room / 2:.2f}em}}{{{alignment}\strut {breakable(text)}\strut}}"
 
 
-def _tabular(table: Table, widths: Sequence[float], size: str, room: float) -> list[str]:
+def _tabular(
+    table: Table, widths: Sequence[float], size: str, room: float, floats: bool
+) -> list[str]:
     # A number fills two columns that meet at its decimal point.
     words, stubs = [j in table.word_columns for j in range(len(table.columns))], len(table.stubs)
     layout = "l" * stubs + "".join("l" if word else "r@{}l" for word in words)
@@ -119,8 +125,14 @@ def _tabular(table: Table, widths: Sequence[float], size: str, room: float) -> l
     span = stubs + 2 * len(words) - sum(words)
 
     lines, on_page, after_heading = [*top], 0, False
+    # A float is on one page anyway. Other tables are cut evenly, so that no row is stranded.
+    count = len(list(table.lines()))
+    most = math.inf if floats else _LINES_PER_PAGE
+    if not floats and count > _LINES_PER_PAGE:
+        most = count / math.ceil(count / _LINES_PER_PAGE)
+    pads = _centring(table, widths[stubs:])
     for row in table.lines():
-        if on_page >= _LINES_PER_PAGE and any(row.labels) and not after_heading:
+        if on_page >= most and any(row.labels) and not after_heading:
             lines += [*bottom, *top]
             on_page = 0
         lines += [r"\midrule"] if row.ruled else []
@@ -130,12 +142,27 @@ def _tabular(table: Table, widths: Sequence[float], size: str, room: float) -> l
             cells = [escape(c) if w else number(c) for c, w in zip(row.cells, words, strict=True)]
             if row.footing:  # on the decimal point, these long numbers would widen every column
                 cells = [rf"\multicolumn{{2}}{{c}}{{{_whole(c)}}}" for c in row.cells]
+            else:
+                for j in [j for j, (cell, _) in pads.items() if cell == row.cells[j]]:
+                    cells[j] = rf"\hspace*{{{pads.pop(j)[1] / 2:.2f}em}}" + cells[j]
             lines.append(_line([first, *map(escape, row.labels[1:]), *cells]))
         else:
             lines.append(_line([rf"\multicolumn{{{span}}}{{l}}{{{first}}}"]))
         on_page += 1 + (r"\parbox" in first) * math.ceil(width(row.labels[0]) / max(own, 1))
         after_heading = not row.cells
     return lines + bottom
+
+
+def _centring(table: Table, widths: Sequence[float]) -> dict[int, tuple[str, float]]:
+    """TeX gives a wide heading's spare room to the right of its numbers. For each such column,
+    the cell that reaches furthest left, and the room to put before it."""
+    pads = {}
+    for j, room in enumerate(widths):
+        aligned = [line.cells[j] for line in table.lines() if line.cells and not line.footing]
+        spare = _TRUE_WIDTH * room - number_width(aligned)
+        if aligned and j not in table.word_columns and spare > 1:
+            pads[j] = max(aligned, key=lambda cell: len(split_at_point(cell)[0])), spare / 2
+    return pads
 
 
 def _whole(cell: str) -> str:

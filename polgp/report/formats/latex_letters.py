@@ -1,7 +1,8 @@
 """Letters that pdflatex lacks, built from those that it has, with no package.
 
 The table's source keeps the user's letters. Definitions before it tell pdflatex how to draw them;
-XeLaTeX and LuaLaTeX ignore these, and a font package's own definitions come first.
+XeLaTeX and LuaLaTeX ignore these, and a font package's own definitions come first. A table with
+letters of another script says which engine it needs.
 """
 
 import unicodedata
@@ -32,6 +33,9 @@ _COMMANDS = (
     r"' '' \leftrightarrow \Rightarrow \Leftrightarrow \surd \Sigma \Pi \in \cap \cup \Delta "
     r"\equiv \sim \propto \ll \gg \ast \cdot \surd"
 )
+# Beyond Latin Extended-A, what LaTeX itself defines.
+_STANDARD_SIGNS = "ƒȷˆˇ฿ẞ‐‑‒–—―‖‘’“”†‡•‰‱※‽⁎⁒₡₤₦₩₫€₱℗℞℧℮←↑→↓␢␣◦◯♪⟨⟩\u3008\u3009\u200c\ufeff"
+_ENGINE = "Use xelatex or lualatex, with fontspec and a font that has this table's letters"
 _HOOK, _HORN = "\u0309", "\u031b"
 
 
@@ -69,23 +73,46 @@ _DRAWN = {
 
 def definitions(source: str) -> list[str]:
     """Lines that define the letters of `source` which pdflatex may lack, until the group ends."""
-    lines = []
+    lines, lacking = [], dict[str, str]()
     for letter in sorted({letter for letter in source if not letter.isascii()}):
-        # The name under which LaTeX looks a character up.
-        name = rf"u8:\detokenize{{{letter}}}\endcsname"
+        name = _macro(letter)
         if letter in _IN_T1:
             drawing = rf"{{\fontencoding{{T1}}\selectfont{_IN_T1[letter]}}}"
             lines.append(rf"\expandafter\def\csname {name}{{{drawing}}}%")
-        elif not _is_standard(letter) and (drawn := _drawing(letter)) is not None:
+        elif _is_standard(letter):
+            continue
+        elif (drawn := _drawing(letter)) is None:
+            lacking.setdefault(unicodedata.name(letter, "").partition(" ")[0], letter)  # its script
+        else:
             lines.append(
                 rf"\ifcsname {name}\else\expandafter\def\csname {name}"
                 rf"{{\leavevmode{_searchable(letter, drawn)}}}\fi"
             )
+    return _engine_checks(list(lacking.values())) + lines
+
+
+def _macro(letter: str) -> str:
+    r"""What follows \csname in the name under which pdflatex looks a character up."""
+    return rf"u8:\detokenize{{{letter}}}\endcsname"
+
+
+def _engine_checks(letters: list[str]) -> list[str]:
+    """Under pdflatex an error, unless a package has defined the letter. The other engines would
+    leave out in silence a letter that the font lacks, so they warn."""
+    lines = [f"% This table has {' '.join(letters)}. {_ENGINE}."] if letters else []
+    for letter in letters:
+        which = f"U+{ord(letter):04X} {unicodedata.name(letter, '')}".strip()
+        lines.append(
+            rf"\ifdefined\Umathcode\iffontchar\font{ord(letter)} \else"
+            rf"\PackageWarning{{polgp}}{{The main font lacks {which}}}\fi"
+            rf"\else\ifcsname {_macro(letter)}\else"
+            rf"\PackageError{{polgp}}{{{_ENGINE}: {which}}}{{}}\fi\fi"
+        )
     return lines
 
 
 def _is_standard(letter: str) -> bool:
-    return letter <= "ž" and letter not in "ħĦŧŦĿŀŉ"
+    return letter in _STANDARD_SIGNS or (letter <= "ž" and letter not in "ħĦŧŦĿŀŉ")
 
 
 def _searchable(letter: str, drawing: str) -> str:

@@ -47,6 +47,7 @@ LONGEST_WORD = 16  # in digits; a longer one may break, where text wraps
 def escape(text: str) -> str:
     text = unicodedata.normalize("NFC", text).translate(_ESCAPES)
     text = re.sub(r'(?<![^ (=])"(?=\w)', "``", text)  # TeX prints " as a closing quote
+    text = re.sub(r"(?<![^ (=])'(?=[^\W\d])", "`", text)
     return re.sub(r"-(?=-)", "-{}", text)  # two hyphens would become a dash
 
 

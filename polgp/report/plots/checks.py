@@ -12,6 +12,7 @@ from polgp.report.plots import style
 from polgp.report.plots.style import Axes, Figure
 
 _COLOUR = style.style(0).color
+_KOLMOGOROV = 1.358  # the 95th percentile of √n times the largest gap
 
 
 def pointwise(
@@ -23,9 +24,7 @@ def pointwise(
     ax = style.axes(ax, height=4.8, width=5)
     x, y = a.to_numpy(dtype=float), b.to_numpy(dtype=float)
     _scatter(ax, x, y, importance=np.abs(x - y))
-    limits = (*ax.get_xlim(), *ax.get_ylim())
-    span = min(limits), max(limits)
-    ax.plot(span, span, **style.GUIDE)
+    span = _diagonal(ax)
     ax.set(xlim=span, ylim=span, aspect="equal")
     for name, corner, side in [(names[1], (0.03, 0.95), "left"), (names[0], (0.97, 0.03), "right")]:
         text = style.literal(f"{name} predicts better")
@@ -102,6 +101,14 @@ def _scatter(ax: Axes, x: Array, y: Array, importance: Array) -> None:
     ax.scatter(x[rows], y[rows], color=_COLOUR, **style.dots(len(rows)))
 
 
+def _diagonal(ax: Axes) -> tuple[float, float]:
+    """Draw y = x across all that is shown, and return its ends."""
+    limits = (*ax.get_xlim(), *ax.get_ylim())
+    span = min(limits), max(limits)
+    ax.plot(span, span, **style.GUIDE)
+    return span
+
+
 def _binned(ax: Axes, bins: pd.DataFrame) -> None:
     x, limit = bins["predicted"], bins["limit"]
     ax.scatter(x, bins["residual"], color=_COLOUR, s=16, zorder=3)
@@ -115,7 +122,7 @@ def _pit(ax: Axes, pit: Array) -> None:
     pit = np.sort(pit[np.isfinite(pit)])
     grid = np.linspace(0, 1, 501)
     # Kolmogorov's band holds for the whole curve at once; a pointwise one is left too often.
-    limit = 1.358 / np.sqrt(len(pit))
+    limit = _KOLMOGOROV / np.sqrt(len(pit))
     ax.axhspan(-limit, limit, color="0.9", label="95% of calibrated curves stay inside")
     ax.axhline(0, **style.GUIDE)
     ax.plot(grid, np.searchsorted(pit, grid, side="right") / len(pit) - grid, color=_COLOUR)
@@ -127,7 +134,5 @@ def _pit(ax: Axes, pit: Array) -> None:
 def _calibration(ax: Axes, bins: pd.DataFrame, outcome: str) -> None:
     ax.vlines(bins["predicted"], bins["conf_low"], bins["conf_high"], color=_COLOUR)
     ax.plot(bins["predicted"], bins["observed"], "o-", color=_COLOUR, markersize=4, linewidth=0.8)
-    limits = (*ax.get_xlim(), *ax.get_ylim())
-    span = min(limits), max(limits)
-    ax.plot(span, span, **style.GUIDE)
+    _diagonal(ax)
     style.name_axes(ax, f"Predicted {outcome}", "Observed share", "Calibration")

@@ -58,6 +58,8 @@ def curve(
         handles = [_band(ax, rows, scale, i) for i, rows in enumerate(groups.values())]
         if "group" in band:
             place = style.BESIDE if len(groups) > _FEW_GROUPS else {}
+            if spread is not None and not place:  # anywhere above the histogram
+                place = {"loc": "best", "bbox_to_anchor": (0, _BAR_ROOM, 1, 1 - _BAR_ROOM)}
             style.legend(ax, handles, list(groups), legend_title, **place)
     if zero_line:
         ax.axhline(0, **style.GUIDE)
@@ -118,10 +120,8 @@ class _Scale:
         self.slot = min(0.7 / groups, 0.25)
 
     def place(self, x: pd.Series, group: int | None = None) -> Any:
-        if is_datetime64_any_dtype(x) and not self.levels:
-            return pd.DatetimeIndex(x).tz_localize(None).to_numpy()
         if not self.levels:
-            return x.to_numpy(dtype=float, na_value=np.nan)
+            return style.placed(x)
         positions = pd.Index(self.levels).get_indexer(list(map(label, x)))
         shift = 0 if group is None else (group - (self.groups - 1) / 2) * self.slot
         return np.where(positions < 0, np.nan, positions + shift)
@@ -181,10 +181,8 @@ def _histogram(ax: Axes, rows: pd.DataFrame, scale: _Scale) -> None:
     seen, weight = np.isfinite(x), rows["weight"].to_numpy()
     values, place = np.unique(x[seen], return_inverse=True)
     if scale.levels or len(values) <= _BARS:
-        heights, width = (
-            np.bincount(place, weight[seen]),
-            0.4 * np.diff(values).min(initial=np.ptp(values) or 1),
-        )
+        heights = np.bincount(place, weight[seen])
+        width = 0.4 * np.diff(values).min(initial=np.ptp(values) or 1)
         lefts = values - width / 2
     else:
         heights, edges = np.histogram(x, _BARS, ax.dataLim.intervalx, weights=weight)

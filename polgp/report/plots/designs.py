@@ -11,6 +11,7 @@ from polgp.report.plots.curves import curve
 from polgp.report.plots.style import Axes
 
 _MOST_WHISKERS = 40  # more periods are drawn as a band
+_FEW_UNITS = 5  # a period that rests on fewer, where others have far more, is drawn hollow
 
 
 def overlap(rows: pd.DataFrame, *, xlabel: str, ax: Axes | None = None) -> Axes:
@@ -48,17 +49,17 @@ def binned_curves(
     for band in bands:
         ax = curve(band, xlabel=xlabel, ylabel=ylabel, ax=ax)
     assert ax is not None
-    ax.scatter(_placed(bins["x"]), bins["y"], s=16, color="0.25", linewidths=0, zorder=4)
+    ax.scatter(style.placed(bins["x"]), bins["y"], s=16, color="0.25", linewidths=0, zorder=4)
     if cutoff is not None:
-        ax.axvline(_placed(pd.Series([cutoff]))[0], **style.GUIDE)
+        ax.axvline(style.placed(pd.Series([cutoff]))[0], **style.GUIDE)
     return ax
 
 
 def event_study(band: pd.DataFrame, *, xlabel: str, ylabel: str, ax: Axes | None = None) -> Axes:
-    """`x` counts periods from the first treated one."""
+    """`x` counts periods from the first treated one, and `nobs` the units seen in each."""
     from matplotlib.ticker import MaxNLocator
 
-    ax, handles, names = style.axes(ax), [], []
+    ax, handles, names, sparse = style.axes(ax), [], [], {}
     parts = {"before, held out": band[band["x"] < 0], "treated": band[band["x"] >= 0]}
     for (name, rows), look in zip(parts.items(), (1, 0), strict=True):
         x, estimate, low, high = rows[["x", "estimate", "conf_low", "conf_high"]].to_numpy(float).T
@@ -69,13 +70,21 @@ def event_study(band: pd.DataFrame, *, xlabel: str, ylabel: str, ax: Axes | None
             ax.vlines(x, low, high, color=color, linewidth=1.5)
         size = 2.5 if len(band) > _MOST_WHISKERS else 5.5
         handles += ax.plot(x, estimate, marker, color=color, markersize=size)[: len(x)]
+        thin = (rows["nobs"] < min(_FEW_UNITS, band["nobs"].max() / 2)).to_numpy()
+        if thin.any():
+            hollow = ax.plot(
+                x[thin], estimate[thin], marker, color=color, markersize=size, mfc="white"
+            )
+            sparse = {f"under {min(_FEW_UNITS, -(-band['nobs'].max() // 2))} units": hollow[0]}
         names += [name] * bool(len(x))
     ax.axhline(0, **style.GUIDE)
     ax.axvline(-0.5, **style.GUIDE)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + 0.12 * (high - low))  # room for the legend
-    style.legend(ax, handles, names, None, loc="upper left", ncols=2)
+    style.legend(
+        ax, [*handles, *sparse.values()], [*names, *sparse], None, loc="upper left", ncols=3
+    )
     style.name_axes(ax, xlabel, ylabel)
     return ax
 
@@ -88,15 +97,11 @@ def counterfactual(
     ax = curve(parting, xlabel=xlabel, ylabel=ylabel, title=title, ax=ax)
     imputed = ax.lines[-1]
     imputed.set_linestyle("--")
-    seen = ax.plot(_placed(band["x"]), band["observed"], color="black", linewidth=1.3, zorder=4)[0]
-    ax.axvline(_placed(pd.Series([start]))[0], **style.GUIDE)
+    seen = ax.plot(
+        style.placed(band["x"]), band["observed"], color="black", linewidth=1.3, zorder=4
+    )[0]
+    ax.axvline(style.placed(pd.Series([start]))[0], **style.GUIDE)
     if pd.api.types.is_integer_dtype(band["x"]):
         ax.locator_params(axis="x", integer=True)
     style.legend(ax, [seen, imputed], ["observed", "without treatment"], None)
     return ax
-
-
-def _placed(x: pd.Series) -> Any:
-    if pd.api.types.is_datetime64_any_dtype(x):
-        return pd.DatetimeIndex(x).tz_localize(None).to_numpy()
-    return x.to_numpy(dtype=float)

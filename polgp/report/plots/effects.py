@@ -50,5 +50,7 @@ def whiskers(
     ax.set_yticks(np.arange(len(lines)), [style.literal(name, 36) for name in lines])
     ax.set_ylim(len(lines) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=6)
-    style.name_axes(ax, xlabel, title=title)
+    style.name_axes(ax, title=title)
+    # Long names at the left leave the axis short.
+    ax.set_xlabel(style.literal(xlabel, 60 if max(map(len, lines)) < 24 else 36))
     return ax

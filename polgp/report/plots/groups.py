@@ -1,13 +1,11 @@
 """Groups' effects in order of size: a caterpillar plot."""
 
-import numpy as np
 import pandas as pd
 
 from polgp.report.plots import style
 from polgp.report.plots.style import Figure
 
 _MOST_NAMED = 60
-_MOST_DRAWN = 1_000
 
 
 def caterpillars(frame: pd.DataFrame, *, xlabel: str) -> Figure:
@@ -17,7 +15,7 @@ def caterpillars(frame: pd.DataFrame, *, xlabel: str) -> Figure:
     figure, axes = style.panels(len(parts), min(len(parts), 3), 3.8, max(1.2 + 0.17 * named, 3.4))
     color = style.style(0).color
     for ax, ((grouping, term), own) in zip(axes, parts, strict=True):
-        ranks = np.linspace(1, len(own), min(len(own), _MOST_DRAWN)).round().astype(int)
+        ranks = style.spaced_ranks(len(own))
         own, few = own.sort_values("estimate").iloc[ranks - 1], len(own) <= _MOST_NAMED
         lines = {"linewidth": 1.3} if few else {"linewidth": 0.6, "alpha": 0.35}
         ax.hlines(ranks, own["conf_low"], own["conf_high"], color=color, **lines)

@@ -12,8 +12,7 @@ from polgp.report.cells import label
 from polgp.report.plots import style
 from polgp.report.plots.style import Axes
 
-_MOST_NAMED = 120
-_MOST_DRAWN = 1_000
+_MOST_NAMED = 120  # the United States Senate fits
 _INCHES_PER_NAME = 0.115
 _SMALLEST_TYPE = 5.0  # points
 _JITTER = 0.025  # of the range of answers
@@ -30,16 +29,13 @@ def ideal_points(
     people: pd.DataFrame, groups: pd.Series | None, *, colors: Any = None, ax: Axes | None = None
 ) -> Axes:
     """`people` have an estimate, interval and rank. Of very many, evenly spaced ranks are drawn."""
-    count, ranks, parts = (
-        len(people),
-        people["rank"].to_numpy(),
-        _split(groups, colors, len(people)),
-    )
+    count, ranks = len(people), people["rank"].to_numpy()
+    parts = _split(groups, colors, count)
     height = max(0.9 + _INCHES_PER_NAME * count, 3.6) if count <= _MOST_NAMED else 5.5
     ax = style.axes(ax, height)
     room = 72 * ax.get_position().height * ax.figure.get_figheight() / count  # points for each
     is_named = count <= _MOST_NAMED and room >= _SMALLEST_TYPE
-    drawn = np.isin(ranks, np.linspace(1, count, min(count, _MOST_DRAWN)).round())
+    drawn = np.isin(ranks, style.spaced_ranks(count))
     lines = {"linewidth": 1.2} if count <= _MOST_NAMED else {"linewidth": 0.6, "alpha": 0.4}
     handles = []
     for _, members, color, marker in parts:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from polgp.arrays import Indices
 from polgp.errors import OptionError
@@ -14,7 +15,8 @@ from polgp.report.cells import label
 Axes = Any
 Figure = Any
 
-MOST_POINTS = 3000
+MOST_POINTS = 3000  # more only make a blot, and a large file
+_MOST_RANKS = 1_000  # more lines than this run together
 MOST_GROUPS = 10  # more than this cannot be told apart in a legend
 GUIDE: dict[str, Any] = {"color": "0.4", "linewidth": 0.8, "linestyle": ":", "zorder": 1}
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # for a legend
@@ -92,6 +94,13 @@ def legend(
         text.set_text(literal(name, 30))
 
 
+def placed(x: pd.Series) -> Any:
+    """Numbers or dates as matplotlib takes them. Dates keep their local time."""
+    if pd.api.types.is_datetime64_any_dtype(x):
+        return pd.DatetimeIndex(x).tz_localize(None).to_numpy()
+    return x.to_numpy(dtype=float, na_value=np.nan)
+
+
 def concise_dates(axis: Any) -> None:
     """Keep date ticks from running into each other. Other axes are left alone."""
     from matplotlib import dates
@@ -117,6 +126,11 @@ def spaced_numbers(ax: Axes) -> None:
 def thinned(count: int) -> Indices:
     """Positions of at most MOST_POINTS rows. A regular stride would alias with seasons."""
     return np.sort(np.random.default_rng(0).permutation(count)[:MOST_POINTS])
+
+
+def spaced_ranks(count: int) -> Indices:
+    """The ranks from 1 to `count`, or evenly spaced ones of very many."""
+    return np.linspace(1, count, min(count, _MOST_RANKS)).round().astype(np.intp)
 
 
 def dots(count: int) -> dict[str, Any]:

@@ -1,10 +1,7 @@
-"""What a fit of several latent functions constrains, and what it must warn of."""
-
-from dataclasses import replace
+"""What a fit of several latent functions must warn of, and say in its summary."""
 
 import numpy as np
 
-from polgp.arrays import Mask
 from polgp.design import Design
 from polgp.design.wording import listing
 from polgp.errors import ApproximationWarning, PolgpWarning
@@ -15,58 +12,20 @@ from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
 from polgp.fitting.joint_model import Latent
 from polgp.fitting.joint_search import JointSearch
 from polgp.fitting.learning import Search, search_notes
-from polgp.fitting.options import Options
-from polgp.fitting.probes import rising_rows, sample_positions
+from polgp.fitting.probes import sample_positions
 from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
-from polgp.latent.stacked import parts_of
 from polgp.posterior.arguments import family_of, fitted_means, fitted_moments, source_of
-from polgp.terms import Anova
-from polgp.terms.basis import Rows
 
-_FEW_CASES = 10
-_CHECKED_ROWS = 300
+_FEW_CASES = 10  # about what one coefficient of a logit needs
+_CHECKED_ROWS = 300  # enough to tell a tenth of the rows from a twentieth
 _UNLIKELY, _VAGUE, _SEPARATED = 0.02, 4.0, 0.1  # a chance; the variance of its log; a share of rows
-_FEW_ZEROS = 0.01
-
-
-def with_kernels(options: Options, latents: list[Latent]) -> Options:
-    """The kernel stays "auto" where it came to different ones."""
-    smooth = [own.options for own in latents if own.model.is_smooth] or [latents[0].options]
-    if len({own.kernel for own in smooth}) > 1:
-        return options
-    return replace(options, kernel=smooth[0].kernel, kernel_cause=smooth[0].kernel_cause)
+_FEW_ZEROS = 0.01  # of the rows: the log odds of so few are held by the prior alone
 
 
 def dependence_notes(own: list[Search], source: Model) -> list[str]:
     excess = 1.0 if source.is_quasi else source.overdispersion
     return [*dict.fromkeys(note for found in own for note in found.notes), *search_notes(0, excess)]
-
-
-def held_while_sampling(source: Model, options: Options) -> tuple[Mask, list[str]]:
-    """An ANOVA kernel's shape has too many coordinates to sample for every function. With groups=,
-    sampling any smooth term without the clusters' intercepts would turn them into roughness."""
-    space, held = source.space, np.zeros(len(source.space.names), dtype=bool)
-    for term, kernel in enumerate(source.kernels):
-        first, last = source.parameter_edges[term : term + 2]
-        if isinstance(kernel, Anova) or (kernel.factors and options.groups):
-            held[first + (not options.groups) : last] = True
-    held &= ~np.isin(space.names, list(options.priors)) & space.free
-    what = "sizes and shapes" if options.groups else "shapes, but not their sizes,"
-    return held, [f"The kernels' {what} are held at their mode."] * bool(held.any())
-
-
-def joint_rising_rows(design: Design, source: Model, latents: list[Latent]) -> Rows:
-    """The slopes that monotone= holds positive, as rows of the stacked model."""
-    family, stacking = parts_of(source)
-    shown = np.eye(stacking.size) - family.centred / stacking.size
-    return Rows.stack(
-        [
-            stacking.mixed(rising_rows(design, source, own.options.monotone), mix[None])
-            for own, mix in zip(latents, shown, strict=True)
-            if own.options.monotone
-        ]
-    )
 
 
 def joint_doubts(design: Design, latents: list[Latent], found: JointSearch) -> list[Doubt]:

@@ -1,0 +1,100 @@
+"""One column of a table, from whatever kind of result was given for it."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from polgp.comparison.foreign import effects_frame
+from polgp.comparison.libraries import library_of, read_result
+from polgp.comparison.members import effects_of
+from polgp.effects.captions import AVERAGE_EFFECTS, absorbed_note
+from polgp.effects.contrasts import SLOPE
+from polgp.effects.effects import Effects
+from polgp.errors import OptionError
+from polgp.report import ModelColumn
+from polgp.report.cells import effect_names
+
+
+class Column(NamedTuple):
+    cells: ModelColumn
+    outcome: str
+    titles: Sequence[str]  # what its cells are
+    holds_ames: bool  # on the outcome's scale, and nothing else
+    predictors: Mapping[str, str]  # the kind of each
+    absorbed: Sequence[str]
+    notes: Sequence[str]
+
+
+def read_column(model: Any, others: Iterable[Column]) -> Column:
+    """A model fitted from arrays learns the levels of factors from the `others`."""
+    if library_of(model):
+        return _of_library(model, _levels(other.cells for other in others))
+    stacked = isinstance(model, list | tuple) and model
+    return _of_effects([_effects(own) for own in (model if stacked else [model])])
+
+
+def _of_library(model: Any, levels: dict[str, list[str]]) -> Column:
+    read = read_result(model)
+    frame = effects_frame(read, levels)
+    notes = [f"Standard errors: {read.errors}.", *read.doubts]
+    notes += ["Averages have the fit's weights."] * bool(np.ptp(read.weights))
+    return Column(
+        ModelColumn(frame, read.nobs, read.nobs),
+        read.outcome,
+        [f"{AVERAGE_EFFECTS} {read.outcome}"],
+        True,
+        _kinds(frame),
+        read.absorbed,
+        notes,
+    )
+
+
+def _effects(model: Any) -> Effects:
+    if (found := effects_of(model)) is not None:
+        return found
+    remedy = " Call its fit() first." if hasattr(model, "fit") else ""
+    remedy = " For coefficients, pass fit.coefficients()." if hasattr(model, "loc") else remedy
+    raise OptionError(
+        f"expected a polgp fit, Effects or statsmodels results, not {type(model).__name__}.{remedy}"
+    )
+
+
+def _of_effects(parts: Sequence[Effects]) -> Column:
+    first = parts[0]
+    if len({(part.outcome, part.fit_nobs or part.nobs) for part in parts}) > 1:
+        raise OptionError("effects that share a column must have the same outcome and N.")
+    one_average = first.fit_nobs and all(part.nobs == first.nobs for part in parts)
+    frame = pd.concat([part.to_frame() for part in parts], ignore_index=True)
+    in_rows = absorbed_note(first.absorbed)
+    return Column(
+        ModelColumn(frame, first.fit_nobs or first.nobs, first.nobs if one_average else math.nan),
+        first.outcome,
+        [part.title for part in parts],
+        all(own.scale == "response" and own.title.startswith(AVERAGE_EFFECTS) for own in parts),
+        dict(first.predictors) or _kinds(frame),
+        first.absorbed,
+        [note for part in parts for note in (*part.notes, *part.doubts) if note != in_rows],
+    )
+
+
+def _kinds(effects: pd.DataFrame) -> dict[str, str]:
+    """As far as the rows show them."""
+    kinds = {}
+    for term, own in effects.groupby("term", sort=False)["contrast"]:
+        differences = len(set(own) - {SLOPE, ""})
+        kinds[term] = ("continuous", "binary", "categorical")[min(differences, 2)]
+    return kinds
+
+
+def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:
+    levels: dict[str, set[str]] = {}
+    for column in columns:
+        for term, contrast in effect_names(column.effects):
+            if contrast.count(" - ") == 1:
+                high, low = contrast.split(" - ")
+                low = low[1:-1] if low.startswith("(-") else low
+                levels.setdefault(term, set()).update((high, low))
+    return {term: sorted(found) for term, found in levels.items()}

@@ -1,0 +1,119 @@
+"""A paragraph that says what was fitted."""
+
+from polgp.effects.captions import quantity, uncertainty
+from polgp.effects.random_effects import random_groupings
+from polgp.fitting import Fitted
+from polgp.report.cells import label
+from polgp.report.references import software, with_references
+
+_KERNELS = {
+    "se": "squared exponential",
+    "auto": "squared exponential",
+    "matern52": "Matérn 5/2",
+    "matern32": "Matérn 3/2",
+}
+_FAMILIES = {
+    "gaussian": "Gaussian errors",
+    "student_t": "Student-t errors",
+    "negbinomial": "a negative binomial likelihood",
+    "poisson": "a Poisson likelihood",
+    "ordinal": "a cumulative ordinal likelihood",
+    "duration": "a piecewise-constant hazard",
+}
+_METHODS = {
+    "map": "set at their posterior mode",
+    "ml": "set by maximum marginal likelihood",
+    "integrate": "integrated over by importance sampling",
+}
+_APPROXIMATIONS = {
+    "laplace": "Laplace's method",
+    "ep": "expectation propagation",
+    "vi": "variational inference",
+}
+
+
+def methods_paragraph(fitted: Fitted, latex: bool) -> str:
+    return with_references(" ".join([*_model(fitted), *_estimation(fitted)]), latex)
+
+
+def _model(fitted: Fitted) -> list[str]:
+    design, options, model = fitted.design, fitted.options, fitted.model
+    kind = "a Gaussian process regression (Rasmussen and Williams 2006)"
+    groupings = random_groupings(fitted)
+    linear = "a multilevel regression" if groupings else "a regression"
+    kind = kind if model.is_smooth else f"{linear} under weak priors"
+    family = _FAMILIES.get(options.family, f"a {options.family} likelihood")
+    family = family.replace("likelihood", "quasi-likelihood") if model.is_quasi else family
+    link = f" and the {options.link} link" * (options.link != "identity" and not design.spells)
+    said = [
+        f"We fitted {design.formula} to {fitted.nobs:,} "
+        f"{'subjects' if design.spells else 'observations'} as {kind}, with {family}{link}, in "
+        f"{software()}."
+    ]
+    if design.n_dropped:
+        idle = ", or were fitted exactly by the fixed effects" * bool(design.absorbed)
+        said.append(
+            f"Of the rows supplied, {design.n_dropped:,} could not be used: they had missing "
+            f"values{idle}."
+        )
+    if design.spells:
+        varying = any(design.spells.time in own.variables for own in design.inputs)
+        said.append(
+            "The baseline hazard was that of a Cox model (Cox 1972) with Efron's handling of ties, "
+            f"and hazards were {'free to be non-proportional' if varying else 'proportional'}."
+        )
+    kernels = dict.fromkeys(s.kernel or options.kernel for t in design.terms for s in t.smooths)
+    if "anova" in kernels:
+        said.append(
+            "Beside a linear trend, an ANOVA kernel (Durrande et al. 2013) allowed smooth main "
+            "effects and interactions of up to three predictors."
+        )
+    elif kernels:
+        names = " and ".join(dict.fromkeys(_KERNELS.get(name, name) for name in kernels))
+        said.append(f"The mean function was {options.mean}, and the covariance {names}.")
+    curves = [f"{name} {own}" for name, own in options.parameters.items()]
+    shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
+    parts = {
+        "Fixed effects were absorbed for {}.": " and ".join(design.absorbed_labels),
+        "Random effects were normal, and varied by {}.": " and ".join(groupings),
+        "The curve's parameters were modelled as {}.": "; ".join(curves),
+        "The log of the errors' scale was modelled as {}.": options.noise,
+        "The log odds of a certain zero were modelled as {}.": options.zero,
+        "Effects could differ by {}.": "threshold" * (not options.parallel),
+        "The function was held {} (Riihimäki and Vehtari 2010).": " and ".join(shapes),
+        f"The {options.weight_type} weights were {{}}.": options.weights,
+    }
+    return said + [sentence.format(label(own)) for sentence, own in parts.items() if own]
+
+
+def _estimation(fitted: Fitted) -> list[str]:
+    options, model, said = fitted.options, fitted.model, []
+    if options.method == "mcmc":
+        said.append(
+            f"We sampled the posterior by MCMC, in {options.chains} chains of {options.draws:,} "
+            "draws."
+        )
+    else:
+        if model.space.free.any():
+            reml = options.method == "ml" and model.family.gaussian and not model.is_smooth
+            said.append(f"Hyperparameters were {_METHODS[options.method]}{' (REML)' * reml}.")
+        if not model.family.gaussian:
+            said.append(f"The posterior was approximated by {_APPROXIMATIONS[options.latent]}.")
+    if held := ", ".join(f"{name} = {own:g}" for name, own in options.hyperparameters.items()):
+        said.append(f"We fixed {held}.")
+    if options.priors or options.beta_prior is not None:
+        said.append("Some priors were our own, and not the package's defaults.")
+    what = quantity(fitted, "response")
+    if model.family.n_responses > 1:
+        what = f"the probability of each category of {fitted.response.name}"
+    wider = ", estimated under a widened prior to limit smoothing bias"
+    said.append(
+        f"We report average marginal effects on {what}"
+        f"{' (Duck-Mayr n.d.)' * model.is_smooth}{wider * bool(fitted.posterior.wider)}."
+    )
+    errors = uncertainty(fitted)
+    errors = f"from the {errors}" if fitted.sandwich is None else errors
+    source = ", following Bell and McCaffrey 2002" * ("CR2" in errors)
+    source = ", following Binder 1983" if fitted.survey is not None else source
+    whom = "population" if options.is_sampled or options.is_survey else "sample"
+    return [*said, f"Standard errors are {errors}{source}. They are for the {whom}'s average."]

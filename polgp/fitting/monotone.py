@@ -1,0 +1,66 @@
+"""The rows at which `monotone=` holds slopes to their sign."""
+
+import numpy as np
+import pandas as pd
+
+from polgp.design import Design
+from polgp.design.wording import suggest
+from polgp.errors import OptionError
+from polgp.fitting.functionals import has_slope, slope_rows
+from polgp.fitting.joint_model import Latent
+from polgp.fitting.probes import sample_frame
+from polgp.latent.model import Model
+from polgp.latent.stacked import parts_of
+from polgp.terms.basis import Rows
+
+# Rows whose curves are held, and the slopes on all of them. More close gaps, and slow every round.
+_MONOTONE_ROWS, _MONOTONE_SLOPES = 250, 6_000
+
+
+def monotone_terms(design: Design, model: Model, monotone: dict[str, str]) -> list[int]:
+    """The terms whose slopes are constrained."""
+    for name in monotone:
+        if name not in design.variables:
+            hint = suggest(name, design.variables, "variables")
+            raise OptionError(f"{name!r} (in monotone) is not a variable of the formula. {hint}")
+        if not has_slope(design, model, name) or design.variables[name].role != "predictor":
+            raise OptionError(
+                f"monotone= constrains a slope, and {name!r} has none. It needs a continuous "
+                "predictor with no steps, and a kernel other than 'exponential'."
+            )
+    touched = {j for j, i in enumerate(design.inputs) if set(i.variables) & set(monotone)}
+    return [term for term, kernel in enumerate(model.kernels) if touched & set(kernel.columns)]
+
+
+def rising_rows(design: Design, model: Model, monotone: dict[str, str]) -> Rows:
+    """Slopes that must be positive: at rows of the data, and across the range for each of them."""
+    parts = []
+    for name, direction in monotone.items():
+        own = design.frame[name].to_numpy()
+        others = design.assign(sample_frame(design, model, _MONOTONE_ROWS), name, own[:1])
+        others = others.drop_duplicates()
+        steps = min(_MONOTONE_SLOPES // len(others), 200)
+        # Staggered by the golden ratio, so that between them the rows visit the whole range.
+        shift = (np.arange(len(others)) * 0.618 % 1)[:, None]
+        grid = np.clip((np.arange(-1, steps + 1) + shift) / steps, 0, 1).ravel()
+        crossed = others.iloc[np.repeat(np.arange(len(others)), steps + 2)]
+        crossed = design.assign(crossed, name, own.min() + grid * np.ptp(own))
+        frame = pd.concat([crossed, sample_frame(design, model, 2_000)], ignore_index=True)
+        frame = frame.drop_duplicates().reset_index(drop=True)
+        slope, sign = design.derivative(frame, name), 1 if direction == "increasing" else -1
+        signed = type(slope)(sign * slope.X, sign * slope.H, slope.offset)
+        parts.append(slope_rows(design.encode(frame), signed))
+    return Rows.stack(parts)
+
+
+def joint_rising_rows(design: Design, source: Model, latents: list[Latent]) -> Rows:
+    """The slopes that monotone= holds positive, as rows of the stacked model."""
+    family, stacking = parts_of(source)
+    shown = np.eye(stacking.size) - family.centred / stacking.size
+    return Rows.stack(
+        [
+            stacking.mixed(rising_rows(design, source, own.options.monotone), mix[None])
+            for own, mix in zip(latents, shown, strict=True)
+            if own.options.monotone
+        ]
+    )
