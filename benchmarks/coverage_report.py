@@ -109,6 +109,7 @@ def coverage_ranges(cells: pd.DataFrame) -> list[dict]:
         for model, own in group.groupby("model", sort=False):
             row[model] = marked(range_text(own), own["outside"].any())
         slopes = group[(group["model"] == "polgp") & (group["estimand"] == SLOPE)]
+        slopes = slopes.dropna(subset="ratio")  # there is none without the baseline
         table.append(
             row | {f"RMSE ratio, n = {c.n:,}": f"{c.ratio:.2f}" for c in slopes.itertuples()}
         )

@@ -112,7 +112,7 @@ def sizes(draws: int) -> None:
 
 STUDIES = {
     study.__name__: (study, reps)
-    for study, reps in [(calibration, 240), (chambers, 8), (senate, 5), (sizes, 280)]
+    for study, reps in [(calibration, 240), (chambers, 8), (senate, 5), (sizes, 320)]
 }
 
 if __name__ == "__main__":

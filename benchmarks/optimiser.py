@@ -17,7 +17,7 @@ from recorded import FITS, simulated
 from scipy.optimize import Bounds, minimize
 
 from polgp import gp
-from polgp.hyper import anova_search, optimiser, search, starts
+from polgp.hyper import anova_search, mode, optimiser, search, starts
 from polgp.hyper.optimiser import Optimum
 from polgp.latent.evidence import TIGHT
 from polgp.linalg import NotPositiveDefinite
@@ -74,7 +74,7 @@ def measure(climb: Any, name: str, data: Any) -> np.ndarray:
 
     (formula, options), began = FITS[name], time.process_time()
     with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
-        for module in (anova_search, search, starts):
+        for module in (anova_search, mode, search, starts):
             stack.enter_context(patch.object(module, "maximise", counted))
         posterior = gp(formula, data, progress=False, **options)._fitted.posterior
     height = posterior.log_evidence + posterior.model.space.log_prior(posterior.mode.theta)[0]
