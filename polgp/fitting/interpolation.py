@@ -129,7 +129,9 @@ def _cause(model: Model, options: Options, shared: list[str]) -> str:
             "what they share with groups=."
         )
     if model.family.may_be_overdispersed(model.outcomes) and not model.is_quasi:
-        return "the counts are overdispersed. Use family='negbinomial', or kernel='none'."
+        # Counts out of a total have no family with a dispersion of its own.
+        other_family = "family='negbinomial', or " if options.family == "poisson" else ""
+        return f"the counts are overdispersed. Use {other_family}kernel='none'."
     return (
         "the outcome is computed from the predictors, some rows are near copies of others (name "
         "what they share with groups=), or the rows are too few for so flexible a model."

@@ -177,3 +177,17 @@ def test_near_copies_that_are_interpolated_warn(kernel):
     near = pd.concat([data + 1e-7 * r.normal(size=data.shape) for _ in range(4)])
     with pytest.warns(ApproximationWarning, match="interpolates.*near copies"):
         gp("y ~ x + z", near, kernel=kernel)
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "remedy"),
+    [
+        ("poisson", "y ~ x", "Use family='negbinomial', or kernel='none'"),
+        ("binomial", "cbind(y, 200 - y) ~ x", "Use kernel='none'"),
+    ],
+)
+def test_interpolated_counts_are_offered_only_a_family_that_takes_them(family, formula, remedy):
+    counts = np.random.default_rng(0).integers(20, 180, 30)
+    data = pd.DataFrame({"x": np.linspace(0, 1, 30), "y": counts})
+    with pytest.warns(ApproximationWarning, match=f"interpolates.*overdispersed. {remedy}"):
+        gp(formula, data, family, kernel="se", hyperparameters={"lengthscale[x]": 0.01})
