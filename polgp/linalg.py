@@ -66,6 +66,11 @@ def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
+def picking(rows: Indices | slice, count: int) -> Matrix:
+    """The matrix that takes these of `count` rows, in this order."""
+    return sparse.eye_array(count, format="csr")[rows]
+
+
 def equal_but_for_rounding(a: Array, b: Array) -> bool:
     """For positive weights, whose sums can then be used again."""
     return not np.abs(a / b - 1).max() > 1e-13

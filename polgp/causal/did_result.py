@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.special import fdtrc
 
@@ -27,6 +26,7 @@ from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments, Source
 from polgp.errors import DataError, OptionError
 from polgp.fitting import checks
+from polgp.linalg import picking
 from polgp.report import Report, cells, plots
 from polgp.runtime import progress_bar
 from polgp.storage.codec import Record
@@ -119,7 +119,7 @@ class PanelEffects(DesignEffects):
         source: Source = Known(moments)
         if window is not None:
             shown = _within(labels["event_time"], window)
-            source = source.combined(sparse.eye_array(len(labels), format="csr")[shown])
+            source = source.combined(picking(shown, len(labels)))
             labels = labels.iloc[shown]
         note = "Periods before 0 were held out of a second fit, and are its errors of forecast."
         return EventStudy(

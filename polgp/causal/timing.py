@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.causal.study import Study
@@ -16,6 +15,7 @@ from polgp.design.frames import complete_rows
 from polgp.design.panel import Panel, Step, learn_step, locate
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, SizeError
+from polgp.linalg import linked_sets
 
 # In a panel each period is a column of the trend, and one series is fitted exactly many times.
 _MOST_PERIODS, _MOST_IN_A_SERIES = 500, 2_000
@@ -48,11 +48,12 @@ class Timing(NamedTuple):
         """The rows whose unit's and period's effects can be compared through the `fitted` ones."""
         if self.is_series:
             return np.ones(len(fitted), dtype=bool)
-        period = np.unique(self.period, return_inverse=True)[1] + len(self.units)
+        period = np.unique(self.period, return_inverse=True)[1]
         edges = np.ones(fitted.sum()), (self.unit[fitted], period[fitted])
-        graph = sparse.coo_array(edges, (period.max() + 1,) * 2)
-        part = connected_components(graph, directed=False)[1]
-        return part[self.unit] == part[period]
+        of_unit, of_period = linked_sets(
+            sparse.csr_array(edges, (len(self.units), period.max() + 1))
+        )
+        return of_unit[self.unit] == of_period[period]
 
     def named(self, rows: Mask) -> str:
         return listing(self.units[code] for code in np.unique(self.unit[rows]))

@@ -189,9 +189,18 @@ def _pyfixest(result: Any) -> Foreign:
     fixed = [name.strip() for own in absorbed for name in own.split("^")]
     changes = partial(_identified_changes, design, len(names), fixed)
     params, df = result.coef().to_numpy(), float(result._df_t)
-    read = Foreign(params, result._vcov, df, weights, round(result._N), changes)
     errors = _errors(result._vcov_type_detail, result._clustervar if result._is_clustered else ())
-    return read._replace(absorbed=absorbed, outcome=result._depvar, errors=errors)
+    return Foreign(
+        params,
+        result._vcov,
+        df,
+        weights,
+        round(result._N),
+        changes,
+        absorbed=absorbed,
+        outcome=result._depvar,
+        errors=errors,
+    )
 
 
 def _identified_changes(
@@ -239,11 +248,18 @@ def _linearmodels(result: Any) -> Foreign:
     df = result.df_resid if result._debiased else np.inf
     changes = partial(column_changes, X, names)
     params, covariance = result.params.to_numpy(), result.cov.to_numpy()
-    # Each column is a variable with one slope, so weights could not move an average.
-    read = Foreign(params, covariance, df, np.ones(len(X)), result.nobs, changes)
     outcome = (model.dependent.vars if is_panel else model.dependent.cols)[0]
-    return read._replace(
-        absorbed=tuple(absorbed), outcome=outcome, errors=_errors(result._cov_type)
+    # Each column is a variable with one slope, so weights could not move an average.
+    return Foreign(
+        params,
+        covariance,
+        df,
+        np.ones(len(X)),
+        result.nobs,
+        changes,
+        absorbed=tuple(absorbed),
+        outcome=outcome,
+        errors=_errors(result._cov_type),
     )
 
 

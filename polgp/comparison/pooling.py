@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from polgp.arrays import Array, Matrix
 from polgp.comparison.members import effects_of, merged_notes
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Moments, Source
 from polgp.errors import OptionError
+from polgp.linalg import picking
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,4 +98,4 @@ def pool(results: Iterable[Any]) -> Effects:
 def _reordered(part: Effects, rows: Any) -> Source:
     if np.array_equal(rows, np.arange(len(rows))):
         return part.source
-    return part.source.combined(sparse.eye_array(len(rows), format="csr")[rows])
+    return part.source.combined(picking(rows, len(rows)))

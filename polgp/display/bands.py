@@ -77,6 +77,11 @@ def _layout(
     return population, np.linspace(own.min(), own.max(), int(count))
 
 
+def names_responses(fitted: Fitted, chosen: list[Any]) -> bool:
+    """Whether the legend must tell the `chosen` categories, or the times, apart."""
+    return len(chosen) > 1 or fitted.asked.several
+
+
 def posterior_band(
     fitted: Fitted,
     selection: Selection,
@@ -88,7 +93,7 @@ def posterior_band(
 ) -> pd.DataFrame:
     """One row for each value of the variable, contrast, subgroup and `chosen` outcome."""
     name, outcomes = variable.name, response_levels(fitted, scale)
-    named = len(chosen) > 1 or fitted.asked.several
+    named = names_responses(fitted, chosen)
     rows = _ROWS // 2 if len(fitted.posterior.states) > 20 else _ROWS
     population, grid = _layout(fitted, selection, variable, rows)
     names = contrast.labels if contrast and len(contrast.labels) > 1 else [""]
@@ -201,8 +206,8 @@ def subgroup_band(
     )[0]
     frame = effects.to_frame()
     others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
-    others += [response_key(fitted)] * (
-        len(chosen_levels(fitted, scale, outcome)) > 1 or fitted.asked.several
+    others += [response_key(fitted)] * names_responses(
+        fitted, chosen_levels(fitted, scale, outcome)
     )
     band = frame[["estimate", "conf_low", "conf_high"]].assign(
         x=frame[effects.by[0]], weight=frame["nobs"]

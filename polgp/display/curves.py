@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from polgp.display.bands import as_shown, posterior_band, prior_band, subgroup_band, subgroup_names
+from polgp.display.bands import (
+    as_shown,
+    names_responses,
+    posterior_band,
+    prior_band,
+    subgroup_band,
+    subgroup_names,
+)
 from polgp.display.survival import survival_curves
 from polgp.effects.averages import chosen_levels
 from polgp.effects.captions import quantity
@@ -32,12 +39,12 @@ def _across(fitted: Fitted, name: str) -> dict[str, Any]:
 def _responses(fitted: Fitted, chosen: list[Any]) -> list[str]:
     """What the legend calls them, if there are several."""
     name = fitted.design.spells.time if fitted.design.spells else fitted.response.name
-    return [name] * (len(chosen) > 1 or fitted.asked.several)
+    return [name] * names_responses(fitted, chosen)
 
 
 def _shown(fitted: Fitted, scale: str, chosen: list[Any]) -> str:
     """What the axis measures. One category is named there, and several in the legend."""
-    if len(chosen) != 1 or fitted.asked.several:
+    if not chosen or names_responses(fitted, chosen):
         return quantity(fitted, scale)
     return f"P({fitted.response.name} = {label(chosen[0])})"
 

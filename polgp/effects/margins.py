@@ -32,6 +32,7 @@ from polgp.effects.target import Draw, read_target
 from polgp.effects.ties import tied_columns
 from polgp.fitting import Fitted, checks
 from polgp.latent.stacked import parts_of
+from polgp.linalg import picking
 from polgp.report.cells import STATISTICS
 
 # A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
@@ -83,7 +84,7 @@ def average_predictions(
 def coefficients(fitted: Fitted) -> Effects:
     names, nobs = fitted.design.coefficients, fitted.nobs
     labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
-    shown = sparse.eye_array(len(fitted.design.columns), format="csr")[fitted.design.shown]
+    shown = picking(fitted.design.shown, len(fitted.design.columns))
     if (stacking := fitted.model.stacking) and parts_of(fitted.model)[0].centred:
         centring = np.eye(stacking.size) - 1 / stacking.size
         shown = sparse.kron(centring, sparse.eye_array(len(names) // stacking.size), "csr")
@@ -183,7 +184,7 @@ def _tabulate(
         far += unidentified_warning(blank if contrasts[0] else [*dict(grid[0])] or blank)
     if len(chosen) < len(outcomes):
         rows = np.flatnonzero(labels["outcome"].isin(chosen))
-        source = source.combined(sparse.eye_array(len(labels), format="csr")[rows])
+        source = source.combined(picking(rows, len(labels)))
         labels = labels.iloc[rows].reset_index(drop=True)
     nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
     effects = Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at)

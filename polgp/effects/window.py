@@ -18,6 +18,7 @@ from polgp.design.columns import DAY, plain
 from polgp.design.spells import Clock
 from polgp.design.wording import shown
 from polgp.errors import DataError, OptionError
+from polgp.families.hazard import hazard_at
 from polgp.fitting import Fitted, checks
 from polgp.fitting.fitted import Asked
 from polgp.posterior.clusters import summing
@@ -25,7 +26,6 @@ from polgp.report.cells import label
 
 _NODES_AN_INTERVAL = 8  # of the restricted mean: more follow survival closer, and cost in step
 _MOST_TIMES = 500  # each is a node, and the nodes' covariance is dense
-_HIGHEST_F = 100  # survival is long since 0 there, and exp f times a slope stays finite
 
 
 def asking(fitted: Fitted, time: Any, horizon: Any) -> Fitted:
@@ -182,7 +182,7 @@ class Window:
 
     def on_response_scale(self, f: Array, slopes: Array | None) -> Expansion:
         """Of survival or the restricted mean, or its slope."""
-        hazard = np.exp(np.minimum(f, _HIGHEST_F))
+        hazard = hazard_at(f)
         survival = np.exp(-self._exposures @ hazard)
         by_f = -hazard[:, None] * (self._weighted_exposures @ survival)
         own = hazard[self.interval]

@@ -1,7 +1,16 @@
 """Durations, as the events in pieces of time at risk."""
 
+import numpy as np
+
+from polgp.arrays import Array
 from polgp.families.base import Outcomes
 from polgp.families.counts import Poisson
+
+_HIGHEST_F = 100  # survival is long since 0 there, and exp f stays finite in products
+
+
+def hazard_at(f: Array) -> Array:
+    return np.exp(np.minimum(f, _HIGHEST_F))
 
 
 class Hazard(Poisson):

@@ -14,9 +14,8 @@ from polgp.latent.stacking import Stacking
 
 _SAMPLE = 5_000  # rows: the constants are only where the search starts
 _FLAT = 1e-7  # of η's spread: how little it may move when a parameter doubles
-_SINGULAR = (
-    1e-11  # an eigenvalue of the scaled information that numerical slopes cannot tell from 0
-)
+# An eigenvalue of the scaled information that numerical slopes cannot tell from 0.
+_SINGULAR = 1e-11
 
 
 def nonlinear_family(

@@ -110,10 +110,8 @@ def _fit(
     design: Design, further: dict[str, Design], model: Model, options: Options, tick: Tick
 ) -> Fitted:
     found, *others = search_jointly([design, *further.values()], model, options, tick)
-    posterior, doubts = (
-        posterior_over_theta(found, options, tick),
-        search_doubts(found.mode, options),
-    )
+    posterior = posterior_over_theta(found, options, tick)
+    doubts = search_doubts(found.mode, options)
     doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
     doubts += bound_doubts(design, model)
     warnings, notes = parallel_remarks(design, options, posterior.mode)

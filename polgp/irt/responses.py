@@ -15,6 +15,7 @@ from polgp.errors import DataError, OptionError
 from polgp.irt import coding, limits
 from polgp.irt.layout import Layout, Sheet, read_sheet
 from polgp.irt.likelihood import MISSING
+from polgp.linalg import linked_sets
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +113,8 @@ def read_responses(data: Any, layout: Layout, codes: coding.Codes | None) -> Res
 
 
 def _check_linked(responses: Responses) -> None:
-    from scipy.sparse.csgraph import connected_components
-
-    answered = sparse.csr_array(responses.categories != MISSING)
-    graph = sparse.block_array([[None, answered], [answered.T, None]])
-    count, part = connected_components(sparse.csr_matrix(graph), directed=False)
-    if count > 1:
+    part = np.concatenate(linked_sets(sparse.csr_array(responses.categories != MISSING)))
+    if (count := part.max() + 1) > 1:
         first, other = responses.people.index[[0, (part != part[0]).argmax()]].tolist()
         raise DataError(
             f"The people fall into {count:,} groups that have no contested item in common, such as "

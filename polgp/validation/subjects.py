@@ -11,12 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.families.hazard import hazard_at
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_rows
 from polgp.latent.conditional import Conditional
 from polgp.latent.predictor import Predictor
 from polgp.latent.projection import Projection
-from polgp.linalg import members
+from polgp.linalg import by_size, members
 from polgp.posterior.leftover import posterior_covariance
 from polgp.posterior.sums import Adder, Sums
 from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT
@@ -25,7 +26,6 @@ from polgp.validation.scores import Scores, leftover_variances, mix, state_log_w
 _CELLS = 1_000_000  # of a batch's covariances and their roots
 _PIECES = 250  # of new subjects at a time, since their whole covariance is formed
 _MOST_STEPS, _SETTLED = 100, 1e-5  # Newton's, each of at most 1 in f; and the last one's length
-_HIGHEST_F = 100  # so that exp f stays finite in products
 
 
 class Joint(NamedTuple):
@@ -40,7 +40,7 @@ def log_predictive(y: Array, mean: Array, covariance: Array) -> Array:
     """log ∫ Π exp(yf − exp f) N(f; mean, covariance) df for each subject, by Laplace's method."""
     pull, shift, identity = np.zeros_like(mean), np.zeros_like(mean), np.eye(y.shape[1])
     for _ in range(_MOST_STEPS):
-        rate = np.exp(np.minimum(mean + shift, _HIGHEST_F))
+        rate = hazard_at(mean + shift)
         curvature = identity + rate[..., None] * covariance
         step = np.linalg.solve(curvature, (y - rate - pull)[..., None])
         move = (covariance @ step)[..., 0]
@@ -68,9 +68,8 @@ class Subjects:
         return np.flatnonzero(np.isin(self.pieces.row, rows))
 
     def _batches(self, pieces: Indices, width: int) -> Iterator[Indices]:
-        groups = members(self._leader[pieces])
-        for alike in members(np.array([len(own) for own in groups])):
-            batch = pieces[np.array([groups[index] for index in alike])]
+        for _, places in by_size(members(self._leader[pieces])):
+            batch = pieces[places]
             parts = batch.size * (batch.shape[1] + width) // _CELLS + 1
             yield from np.array_split(batch, min(parts, len(batch)))
 
@@ -95,7 +94,7 @@ class Subjects:
         density = log_predictive(self.pieces.event[pieces], mean, covariance)
         scores.log_density[leaders] = density + self._constant[pieces].sum(axis=1)
         # Not the mean of exp f: having lasted so long speaks against the higher hazards.
-        scores.predicted[leaders] = np.exp(np.minimum(mean, _HIGHEST_F)).sum(axis=1)
+        scores.predicted[leaders] = hazard_at(mean).sum(axis=1)
 
     def _at_known(self, f: Array) -> Scores:
         rate, n = np.exp(f), len(self.spells.subject)

@@ -60,6 +60,7 @@ def event_study(band: pd.DataFrame, *, xlabel: str, ylabel: str, ax: Axes | None
     from matplotlib.ticker import MaxNLocator
 
     ax, handles, names, sparse = style.axes(ax), [], [], {}
+    few = min(_FEW_UNITS, -(-band["nobs"].max() // 2))
     parts = {"before, held out": band[band["x"] < 0], "treated": band[band["x"] >= 0]}
     for (name, rows), look in zip(parts.items(), (1, 0), strict=True):
         x, estimate, low, high = rows[["x", "estimate", "conf_low", "conf_high"]].to_numpy(float).T
@@ -70,12 +71,12 @@ def event_study(band: pd.DataFrame, *, xlabel: str, ylabel: str, ax: Axes | None
             ax.vlines(x, low, high, color=color, linewidth=1.5)
         size = 2.5 if len(band) > _MOST_WHISKERS else 5.5
         handles += ax.plot(x, estimate, marker, color=color, markersize=size)[: len(x)]
-        thin = (rows["nobs"] < min(_FEW_UNITS, band["nobs"].max() / 2)).to_numpy()
+        thin = (rows["nobs"] < few).to_numpy()
         if thin.any():
             hollow = ax.plot(
                 x[thin], estimate[thin], marker, color=color, markersize=size, mfc="white"
             )
-            sparse = {f"under {min(_FEW_UNITS, -(-band['nobs'].max() // 2))} units": hollow[0]}
+            sparse = {f"under {few} units": hollow[0]}
         names += [name] * bool(len(x))
     ax.axhline(0, **style.GUIDE)
     ax.axvline(-0.5, **style.GUIDE)
