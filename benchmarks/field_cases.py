@@ -1,6 +1,7 @@
 """Real regressions, with the controls that papers use.
 
-Choose defaults on the "tune" cases alone, and then run the "confirm" ones.
+Choose defaults on the "tune" cases alone, and then run the "confirm" ones. The "fresh" ones serve
+only the study of precision, and were first run after its defaults were fixed.
 """
 
 from dataclasses import dataclass
@@ -180,4 +181,65 @@ CASES = {
         "docvis",
         "hhninc age educ outwork female married kids self",
     ),
+}
+
+FRESH = {
+    name: Case("fresh", *own)
+    for name, own in {
+        "wage2": (
+            "wooldridge/wage2",
+            "gaussian",
+            "lwage",
+            "educ exper tenure IQ married black south urban sibs hours",
+        ),
+        "gpa2": (
+            "wooldridge/gpa2",
+            "gaussian",
+            "colgpa",
+            "sat hsperc hsize tothrs athlete female black",
+        ),
+        "CPS1988": (
+            "AER/CPS1988",
+            "gaussian",
+            "log(wage)",
+            "education experience ethnicity smsa region parttime",
+        ),
+        "smoke": ("wooldridge/smoke", "gaussian", "cigs", "educ cigpric white age income restaurn"),
+        "TeachingRatings": (
+            "AER/TeachingRatings",
+            "gaussian",
+            "`eval`",
+            "beauty age gender minority native tenure credits division allstudents",
+        ),
+        "SmokeBan": (
+            "AER/SmokeBan",
+            "binomial",
+            "smoker == 'yes'",
+            "ban age education afam hispanic gender",
+        ),
+        "SwissLabor": (
+            "AER/SwissLabor",
+            "binomial",
+            "participation == 'yes'",
+            "income age education youngkids oldkids foreign",
+        ),
+        "affairs": (
+            "wooldridge/affairs",
+            "binomial",
+            "affair",
+            "male age yrsmarr kids relig educ occup ratemarr",
+        ),
+        "fertil2": (
+            "wooldridge/fertil2",
+            "poisson",
+            "children",
+            "age educ evermarr urban electric tv catholic protest",
+        ),
+        "DoctorVisits": (
+            "AER/DoctorVisits",
+            "negbinomial",
+            "visits",
+            "gender age income illness reduced health private freepoor freerepat lchronic",
+        ),
+    }.items()
 }

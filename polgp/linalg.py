@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 from polgp.arrays import Array, Indices, Matrix
 from polgp.budgets import CACHE_CELLS
 
+_FEW_GROUPS = 4  # up to here, dense products beat sparse ones
+
 
 class NotPositiveDefinite(ArithmeticError):
     """Rounding broke a factorisation: the hyperparameters are too extreme for float64."""
@@ -69,6 +71,19 @@ def dense(matrix: Matrix) -> Array:
 def picking(rows: Indices | slice, count: int) -> Matrix:
     """The matrix that takes these of `count` rows, in this order."""
     return sparse.eye_array(count, format="csr")[rows]
+
+
+def in_columns(values: Array, group: Indices, n_groups: int) -> Matrix:
+    """Values (a, b, rows) as a matrix (rows, a × groups × b), in which a row has only the columns
+    of its own group. It is dense where the groups are few."""
+    first, second, n = values.shape
+    if n_groups == 1:
+        return values.reshape(-1, n).T
+    columns = (np.arange(first)[:, None] * n_groups + group[:, None, None]) * second
+    entries = values.transpose(2, 0, 1).ravel(), (columns + np.arange(second)).ravel()
+    pointers = np.arange(0, values.size + 1, first * second)
+    found = sparse.csr_array((*entries, pointers), (n, first * n_groups * second))
+    return found.toarray() if n_groups <= _FEW_GROUPS else found
 
 
 def equal_but_for_rounding(a: Array, b: Array) -> bool:

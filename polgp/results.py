@@ -76,7 +76,8 @@ class GPResults:
         at: Mapping[str, Any] | None = None,
         scale: str = "response",
         contrast: str = "reference",
-        values: Mapping[str, Any] | None = None,
+        values: Mapping[str, Any] | str | None = None,
+        estimand: str = "auto",
         weights: str | bool | None = None,
         newdata: Any = None,
         target: str = "auto",
@@ -90,19 +91,26 @@ class GPResults:
         Args:
             variables: Columns of the data. By default all predictors, but no grouping variable;
                 on the scale of a part of the model, those of its own formula.
-            by: Columns, in the formula or not. Each subgroup is averaged over its own rows.
+            by: Columns, in the formula or not. Each subgroup is averaged over its own rows,
+                and corrected by their residuals.
             at: Values to set for everybody first, such as `{"age": [30, 60]}`.
             scale: `"response"` or `"link"`. With `zero=` also `"count"` or `"zero"`, and with
                 `parameters=` the name of one.
             contrast: Compare levels with the `"reference"`, or `"pairwise"`.
             values: First differences in place of slopes: `{"age": (20, 60)}`, `{"age": "iqr"}`
-                or `{"age": "sd"}` (one standard deviation, centred on the mean).
+                or `{"age": "sd"}` (one standard deviation, centred on the mean). `"+1"`, `"+sd"`
+                and `"+10%"` shift each row from its own value. One of these words alone, as in
+                `values="iqr"`, is for every numeric variable.
+            estimand: Whether rows count `"equal"`ly, or by `"overlap"`: as far as the variable
+                varies among rows like them, as in OLS. `"auto"` is `"overlap"` for a kernel's
+                discrete numbers, such as years of school, unless `values` or `at` sets them.
             weights: A column to weight the averages by. By default the fit's sampling or
                 frequency weights, and for `cbind` outcomes the trials; `False` for none.
             newdata: Rows to average over in place of the fitted ones.
             target: The errors are for the average over these rows (`"sample"`), or also allow for
-                having drawn them from a `"population"`. `"auto"` is the population given sampling
-                weights or a survey's design, but the sample under `newdata`.
+                having drawn them from a `"population"`. `"auto"` is the population under the ANOVA
+                kernel, random slopes, sampling weights or a survey's design; but the sample under
+                `newdata`.
             outcome: For an ordinal or multinomial fit: one category to show, or a list.
             time: For durations: effects on the chance of lasting past this time, or these times.
             horizon: For durations without `time`: effects on the mean duration up to here. By
@@ -118,6 +126,7 @@ class GPResults:
                 scale=scale,
                 contrast=contrast,
                 values=values,
+                estimand=estimand,
                 weights=weights,
                 newdata=newdata,
                 target=target,
@@ -165,7 +174,7 @@ class GPResults:
         *,
         newdata: Any = None,
         scale: str = "response",
-        values: Mapping[str, Any] | None = None,
+        values: Mapping[str, Any] | str | None = None,
         time: Any = None,
         horizon: float | None = None,
         alpha: float = 0.05,

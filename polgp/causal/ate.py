@@ -36,9 +36,9 @@ from polgp.effects.margins import effect_labels
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.response import Cell
 from polgp.effects.target import Draw, shares
+from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import ApproximationWarning, DataError
 from polgp.fitting import Fitted, checks
-from polgp.hyper.widening import WiderPrior
 from polgp.posterior.clusters import summing
 from polgp.report import plots
 from polgp.report.cells import label
@@ -128,7 +128,6 @@ def ate(
     errors = "cluster" if study.options.groups else "robust"
     name = quoted(treatment)
     outcome = study.fit(f"{study.outcome} ~ {name} + {study.controls}", cov_type=errors)
-    outcome = outcome.widened(WiderPrior.without_caution)
     propensity, choice = fit_propensity(study, treatment, treated)
     selection = select(outcome, None, by, None)
     doubts = doubts_of("The outcome's model", outcome)
@@ -236,7 +235,7 @@ def _doubly_robust(
     With those weights γ that is γᵀy, plus the posterior mean of the effect less γᵀf. The second
     part is what the weights leave unbalanced, and its posterior widens as overlap fails.
     """
-    rows, model, lens = selection.population, fitted.model, fitted.effect_posterior.mode
+    rows, model, lens = selection.population, fitted.model, effect_mode(fitted)
     count, cell = rows.n_groups, _cells(rows, treated)
     weights = weights / np.bincount(cell, weights)[cell]
     weights = weights / np.maximum(1 - lens.leverage, LEAST_FREE)
@@ -250,14 +249,14 @@ def _doubly_robust(
     imbalance, influence = Estimand(averages, matrix).linearised()
 
     # A residual is its row's score times the response's slope over its precision.
-    slope = model.family_at(lens.theta).response(lens.fitted)[1][0]
+    slope = model.family_at(lens.theta).response(fitted.posterior.mode.fitted)[1][0]
     direct = summing(model.row_of) @ (signed * slope[:, None]) / lens.solver.precision[:, None]
     total, precision = influence + direct, lens.solver.precision
     covariance = imbalance.covariance + total.T * precision @ total
     covariance -= influence.T * precision @ influence
     effects = Averages(fitted, [both], "response")
     draw = Draw(averaged.overall, 1.0, selection.rows)
-    drawn = shares(effects, effects.row_values(effects.mode_lens()), draw) @ difference.T
+    drawn = shares(effects, effects.row_values(effects.mode_lens()), draw, difference)
     assert fitted.sandwich is not None
     covariance, df = fitted.sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)
     return Moments(imbalance.mean + model.outcomes.y @ signed, covariance, df)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +17,14 @@ from polgp.effects.population import Population
 from polgp.effects.response import Cell
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
-from polgp.hyper.widening import Adaptation
+from polgp.settings import Undersmoothing
 
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend
 _REACH = 5.0  # times a side's median distance from the cutoff
 _NEAR_ROWS, _NEAR_VALUES = 50, 10  # that are always in reach, even if most rows are heaped nearer
 # At an edge, a bend too faint to see still biases the estimate. So the widening is the same
 # whatever the evidence: 15 times the learned variances, and for errors about twice that.
-_AT_AN_EDGE = Adaptation((0.5, 0.5), 1.0, (2.2, 2.2))
+_AT_AN_EDGE = Undersmoothing(main_effects=15, caution=2.2)
 
 
 class Side(NamedTuple):
@@ -40,7 +38,7 @@ class Side(NamedTuple):
         places = Population(
             pd.DataFrame({name: distances}), np.arange(count), np.ones(count), count
         )
-        averages = Averages(self.fitted, [CellBatch(places, [Cell(())])], "link")
+        averages = Averages(self.fitted, [CellBatch(places, [Cell(())])], "link", _AT_AN_EDGE)
         return Estimand(averages, sparse.eye_array(count))
 
     def at(self, distances: Array) -> Moments:
@@ -86,7 +84,7 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
         if np.ptp(values[rows]) == 0:
             return Side(rows, None, values[rows][0])
         fitted = study.only(rows).fit(f"{y} ~ {x}", warped=False)
-        return Side(rows, fitted.widened(partial(replace, main_effects=_AT_AN_EDGE)), np.nan)
+        return Side(rows, fitted, np.nan)
 
     below, above = side(distance < 0), side(distance >= 0)
     low, high = below.at(np.zeros(1)), above.at(np.zeros(1))

@@ -39,7 +39,7 @@ def result_records(name: str, kind: type, fields: str) -> list[Record]:
     return [
         Record(name, kind, f"{shared} {fields}"),
         Record("known effects", Known, "joint"),
-        Record("moments", Moments, "estimate covariance df mixture"),
+        Record("moments", Moments, "estimate covariance df mixture own_variances"),
     ]
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from polgp.arrays import Array, Matrix
 from polgp.comparison.members import effects_of, merged_notes
@@ -34,6 +35,14 @@ class Pooled:
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return self.joint.draws(count, rng)
+
+    def row_weights(self) -> pd.DataFrame | None:
+        parts = [own for source in self.sources if (own := source.row_weights()) is not None]
+        if len(parts) < len(self.sources):
+            return None
+        if not all(own.index.equals(parts[0].index) for own in parts):
+            raise OptionError("row_weights() needs imputations with the same rows and index.")
+        return sum(parts) / len(parts)
 
 
 def _rubin(parts: Sequence[Moments]) -> Moments:

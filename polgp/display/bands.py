@@ -18,9 +18,10 @@ from polgp.effects.averages import Averages, CellBatch, chosen_levels, response_
 from polgp.effects.contrasts import Contrast, check_count
 from polgp.effects.durations import DurationAverages, averages_of
 from polgp.effects.estimand import Estimand, Moments
-from polgp.effects.margins import cells_of, marginal_effects
+from polgp.effects.margins import marginal_effects
 from polgp.effects.population import Population, Selection
 from polgp.effects.predictions import bounded_interval, check_single, latent_draws
+from polgp.effects.questions import cells_of
 from polgp.effects.response import is_linear
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks

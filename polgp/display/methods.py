@@ -2,6 +2,7 @@
 
 from polgp.effects.captions import quantity, uncertainty
 from polgp.effects.random_effects import random_groupings
+from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Fitted
 from polgp.report.cells import label
 from polgp.report.references import software, with_references
@@ -109,7 +110,7 @@ def _estimation(fitted: Fitted) -> list[str]:
     wider = ", estimated under a widened prior to limit smoothing bias"
     said.append(
         f"We report average marginal effects on {what}"
-        f"{' (Duck-Mayr n.d.)' * model.is_smooth}{wider * bool(fitted.posterior.wider)}."
+        f"{' (Duck-Mayr n.d.)' * model.is_smooth}{wider * is_undersmoothed(fitted)}."
     )
     errors = uncertainty(fitted)
     errors = f"from the {errors}" if fitted.sandwich is None else errors

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,9 @@ from scipy import sparse
 
 from polgp.arrays import Array, Matrix
 from polgp.budgets import KEPT_CELLS, SLAB_CELLS
+from polgp.effects.overlap import Tilt
 from polgp.effects.population import Population
+from polgp.effects.random_effects import random_groupings
 from polgp.effects.response import (
     Cell,
     Change,
@@ -29,15 +31,17 @@ from polgp.effects.response import (
     set_values,
 )
 from polgp.effects.several import SeveralAt
+from polgp.effects.undersmoothing import is_undersmoothed, step
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.latent.conditional import Conditional
-from polgp.latent.projection import suits_a_sketch
+from polgp.latent.projection import Projection, suits_a_sketch
 from polgp.linalg import members
 from polgp.posterior.paths import draw_paths
-from polgp.posterior.posterior import Posterior
 from polgp.posterior.sums import Adder, Sums
 from polgp.report.cells import label
+from polgp.settings import Undersmoothing
+from polgp.solvers.sparse import SparseSolver
 from polgp.terms.basis import Rows
 
 _SLAB_COLUMNS = 2_000  # that a slab's changes may hold between them
@@ -53,6 +57,13 @@ class CellBatch(NamedTuple):
 
     population: Population
     cells: Sequence[Cell]
+    tilt: Tilt | None = None
+
+    @property
+    def weights(self) -> Array:
+        """Of the population's rows."""
+        own = self.population.weights
+        return own if self.tilt is None else own * self.tilt.factors
 
 
 class Slab(NamedTuple):
@@ -62,6 +73,34 @@ class Slab(NamedTuple):
     start: int
     value: Functional
     uses: list[tuple[int, int, Change | None]]  # block, cell, and how it differs from the rows
+
+    def rows(self, part: slice) -> slice:
+        """Among the population's."""
+        return slice(self.start + part.start, self.start + part.stop)
+
+
+def draws_groups(fitted: Fitted) -> bool:
+    """Whether the groups of random effects are drawn apart from the rows. Under `groups=` or a
+    survey's design, the clusters' totals hold their error."""
+    return bool(random_groupings(fitted)) and not (
+        fitted.options.groups or fitted.options.is_survey
+    )
+
+
+def _of_random_effects(fitted: Fitted, parts: list[tuple[Projection, Array]]) -> Array | float:
+    """Their part in each row's value, where they are drawn apart: (responses, rows)."""
+    conditional = parts[0][0].conditional
+    if not (draws_groups(fitted) and isinstance(solver := conditional.solver, SparseSolver)):
+        return 0.0
+    effects = conditional.local_weights.copy()
+    for own in solver.design.groupings:
+        effects[own.span] *= own.column not in fitted.model.absorbed
+    total = sum(values * (own.cross @ effects) for own, values in parts)
+    return np.reshape(total, (len(parts[0][1]), -1, conditional.model.family.width)).sum(axis=2)
+
+
+def stepped(means: Sequence[Array], batch: Sequence[Sums]) -> Array:
+    return np.concatenate([mean + step(sums) for mean, sums in zip(means, batch, strict=True)])
 
 
 def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
@@ -107,24 +146,21 @@ class Averages:
     fitted: Fitted
     blocks: Sequence[CellBatch]
     scale: str
+    prior: Undersmoothing | None = None  # in place of the usual one
 
     def __post_init__(self) -> None:
         self.linear = is_linear(self.fitted, self.scale)
         self.responses = len(response_levels(self.fitted, self.scale)) or 1
         self.counts = [len(b.cells) * b.population.n_groups * self.responses for b in self.blocks]
         self.n_rows = sum(len(b.cells) * len(b.population) for b in self.blocks)
-        design = self.fitted.design
+        self._weights, design = [block.weights for block in self.blocks], self.fitted.design
         self._width = len(design.inputs) + len(design.columns) + 1
 
-    @property
-    def posterior(self) -> Posterior:
-        return self.fitted.effect_posterior
-
     def lenses(self) -> Iterator[Lens]:
-        return lenses(self.fitted)
+        return lenses(self.fitted, prior=self.prior)
 
     def mode_lens(self) -> Lens:
-        return next(lenses(self.fitted, at_mode=True))
+        return next(lenses(self.fitted, True, self.prior))
 
     def _width_of(self, cell: Cell) -> int:
         reach = cell.variable and self.fitted.design.reaches[cell.variable]
@@ -140,9 +176,9 @@ class Averages:
             widths = np.array([self._width_of(cell) for _, _, cell in every_use])
             for some in members(np.cumsum(widths) // _SLAB_COLUMNS):
                 uses = [every_use[index] for index in some]
-                step = max(SLAB_CELLS // (self._width + widths[some].sum()), _LEAST_ROWS)
-                for start in range(0, len(population), step):
-                    frame = population.frame.iloc[start : start + step]
+                length = max(SLAB_CELLS // (self._width + widths[some].sum()), _LEAST_ROWS)
+                for start in range(0, len(population), length):
+                    frame = population.frame.iloc[start : start + length]
                     frame = set_values(design, frame, settings)
                     served = [(b, c, encode_change(design, frame, cell)) for b, c, cell in uses]
                     yield Slab(population, start, encode(design, frame), served)
@@ -160,11 +196,16 @@ class Averages:
         """Where a cell's averages begin in its block."""
         return cell * slab.population.n_groups * self.responses
 
-    def _averaging(self, slab: Slab, part: slice, width: int = 1) -> Callable[[Array], Matrix]:
+    def _averaging(
+        self, slab: Slab, part: slice, block: int, width: int = 1
+    ) -> Callable[[Array], Matrix]:
         """From values (responses, rows) to the matrix that averages the rows, each times those.
         Each row comes `width` times."""
-        population, own = slab.population, slice(slab.start + part.start, slab.start + part.stop)
-        weights, group = population.weights[own].repeat(width), population.group[own].repeat(width)
+        population, own = slab.population, slab.rows(part)
+        weights, group = (
+            self._weights[block][own].repeat(width),
+            population.group[own].repeat(width),
+        )
         shape = (population.n_groups * self.responses, len(weights))
         if shape[0] <= _DENSE_SUMS:
             shares = (weights * (group == np.arange(population.n_groups)[:, None]))[:, None]
@@ -175,14 +216,18 @@ class Averages:
             ((values * weights).T.ravel(), where, pointers), shape
         )
 
-    def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
-        """The posterior means, and the linear functionals that carry the uncertainty."""
+    def sums(
+        self, lens: Lens, advance: Advance, kept: list[Array] | None = None
+    ) -> tuple[Array, list[Sums]]:
+        """The estimates, and the linear functionals that carry the uncertainty. `kept`, from
+        `blank_values`, gets the rows' own values on the way, as far as they are drawn one by one.
+        """
         conditional = lens.conditional
         width = conditional.model.family.width
         means = [np.zeros(count) for count in self.counts]
         batch = [Sums(conditional, count) for count in self.counts]
         # The mean of a sum of f follows from its summed features, so no row's own is needed.
-        late = self.linear and not self.fitted.model.stacking
+        late = self.linear and not self.fitted.model.stacking and kept is None
         for slab in self._slabs():
             # A sketch's errors cancel only in a long average, so the smallest group decides.
             sketched = suits_a_sketch(lens.spread or conditional, slab.population.smallest_group)
@@ -190,46 +235,52 @@ class Averages:
             respond = partial(OffsetAt, lens, None) if late else respond
             for part in conditional.chunks(len(slab.value.rows)):
                 response = respond(slab.value.part(part))
-                averaging, adder = self._averaging(slab, part), Adder(response.base)
-                summing = averaging if width == 1 else self._averaging(slab, part, width)
+                averager, adder = cache(partial(self._averaging, slab, part)), Adder(response.base)
                 for block, cell, change in slab.uses:
                     mean, parts = response(change and change.part(part))
-                    first, averages = self._first(slab, cell), averaging(mean).sum(axis=1)
+                    if kept is not None:
+                        kept[block][cell, :, slab.rows(part)] = mean - _of_random_effects(
+                            self.fitted, parts
+                        )
+                    first, averages = self._first(slab, cell), averager(block, 1)(mean).sum(axis=1)
                     means[block][first : first + len(averages)] += averages
                     for projection, values in parts:
-                        adder.add(batch[block], projection, summing(values), first)
+                        adder.add(batch[block], projection, averager(block, width)(values), first)
                     advance(mean.shape[1])
                 adder.finish()
         if late:
             means = [offsets + sums.mean for offsets, sums in zip(means, batch, strict=True)]
-        return np.concatenate(means), batch
+        return stepped(means, batch), batch
+
+    def blank_values(self) -> list[Array]:
+        return [np.empty((len(b.cells), self.responses, len(b.population))) for b in self.blocks]
 
     def row_values(self, lens: Lens) -> list[Array]:
         """For each block, what is averaged: (cells, responses, rows)."""
         respond = responder(self.fitted, lens, self.scale)
-        values = [np.empty((len(b.cells), self.responses, len(b.population))) for b in self.blocks]
+        values = self.blank_values()
         for slab in self._slabs():
             for part in lens.conditional.chunks(len(slab.value.rows)):
                 response = respond(slab.value.part(part))
-                own = slice(slab.start + part.start, slab.start + part.stop)
+                own = slab.rows(part)
                 for block, cell, change in slab.uses:
                     values[block][cell, :, own] = response(change and change.part(part)).mean
         return values
 
     def simulate(self, count: int, rng: np.random.Generator) -> Array | None:
         """Draws (count, averages) from joint draws of f and its slopes; None where normal ones
-        must do. Draws from a wider prior would be centred away from the estimates."""
+        must do. Draws from the learned prior would be centred away from the estimates."""
         posterior = self.fitted.posterior
         if self.n_rows > _MOST_SIMULATED_ROWS or (self.linear and not posterior.states):
             return None
-        if posterior.wider or self.fitted.model.stacking:
+        if is_undersmoothed(self.fitted) or self.fitted.model.stacking:
             return None
         slabs, draws = list(self._slabs()), []
-        step = max(2 * KEPT_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), _LEAST_DRAWS)
+        most = max(2 * KEPT_CELLS // (2 * self.n_rows + len(self.fitted.model.rows)), _LEAST_DRAWS)
         shares = zip(posterior.components(), posterior.allocate(count, rng), strict=True)
         for conditional, share in shares:
-            for done in range(0, share, step):
-                draws.append(self._draw(conditional, slabs, min(step, share - done), rng))
+            for done in range(0, share, most):
+                draws.append(self._draw(conditional, slabs, min(most, share - done), rng))
         return rng.permutation(np.vstack(draws))
 
     def _draw(
@@ -252,8 +303,8 @@ class Averages:
 
         for slab in slabs:
             value, rate = respond(next(pieces))
-            averaging = self._averaging(slab, slice(0, len(slab.value.rows)))
             for block, cell, change in slab.uses:
+                averaging = self._averaging(slab, slice(0, len(slab.value.rows)), block)
                 quantity, first = value, self._first(slab, cell)
                 if change is not None:
                     moved = next(pieces)

@@ -17,6 +17,33 @@ def absorbed_note(labels: Sequence[str]) -> str:
     return f"Absorbed effects: {' + '.join(labels)}."
 
 
+def target_note(population: bool) -> str:
+    if population:
+        return "Errors allow for having drawn these rows from a population."
+    return "Errors are for the average over these rows."
+
+
+def overlap_notes(terms: Sequence[str], every_row: bool) -> list[str]:
+    """One line that says which rows are not plain averages, if any are not."""
+    which, rest = ("all", "") if every_row else (", ".join(terms), " Elsewhere rows count equally.")
+    note = (
+        f"Overlap-weighted: {which}. As in OLS, a row counts as far as the variable varies among "
+        f"rows like it.{rest}"
+    )
+    return [note] * bool(terms)
+
+
+def unvaried_note(terms: Sequence[str]) -> str:
+    return f"Where {' or '.join(terms)} does not vary among alike rows, all rows count equally."
+
+
+def determined_warning(terms: Sequence[str]) -> str:
+    return (
+        f"The other predictors determine {', '.join(terms)}: no two alike rows differ in it, so it "
+        "has no overlap-weighted effect, and is left blank. Drop the predictors that determine it."
+    )
+
+
 def difference_label(high: Any, low: Any) -> str:
     subtracted = label(low)
     bracketed = subtracted.startswith("-") or " - " in subtracted

@@ -1,5 +1,6 @@
 """Which effect each variable gets, and the values that `at=` sets."""
 
+import re
 from dataclasses import replace
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polgp.arrays import Array
 from polgp.design import Variable
 from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
 from polgp.design.wording import shown, suggest
@@ -15,16 +17,30 @@ from polgp.effects.population import Population
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.functionals import kernels_are_differentiable
-from polgp.report.cells import label
+from polgp.report.cells import label, number
 
-SLOPE = "dy/dx"
+SLOPE, PER_UNIT = "dy/dx", "per unit"
+EQUAL, OVERLAP = "equal", "overlap"
+_SHIFT = re.compile(r"([+-])\s*(\d*\.?\d*(?:e[+-]?\d+)?)\s*(sd|%)?")
 MOST_EFFECTS = 5_000  # their covariance is dense: 200 MB
 
 Settings = tuple[tuple[str, Any], ...]
 
 
+class Shifted(NamedTuple):
+    """Each row's own value of a number, times `factor` and plus `step`."""
+
+    name: str
+    factor: float
+    step: float
+
+    def __call__(self, frame: pd.DataFrame) -> Array:
+        return frame[self.name].to_numpy() * self.factor + self.step
+
+
 class Contrast(NamedTuple):
-    """A slope if there are no `values`; else differences between pairs of them."""
+    """A slope if there are no `values`; else differences between pairs of them. A value may be a
+    function of the rows, or None for the rows as they are."""
 
     term: str
     values: tuple[Any, ...] = ()
@@ -32,6 +48,20 @@ class Contrast(NamedTuple):
     note: str = ""
     rounded: bool = False  # the values were computed, so their labels need only a few digits
     name: str = ""  # in place of the one pair's label
+    estimand: str = EQUAL
+    chosen: bool = False  # its values come from values=, or from a step in the formula
+    is_heap_jump: bool = False
+
+    @property
+    def is_per_unit(self) -> bool:
+        return self.estimand == OVERLAP and not self.values
+
+    def per_unit(self, fitted: Fitted) -> "Contrast":
+        in_days = fitted.design.variables[self.term].storage in ("date", "duration")
+        note = f"The effect of {self.term} is per day." * in_days
+        if find_jumps(fitted.design, self.term) != []:
+            note = f"The effect of {self.term} per unit includes its jumps. {note}".strip()
+        return Contrast(self.term, note=note, name=PER_UNIT, estimand=OVERLAP)
 
     @property
     def labels(self) -> list[str]:
@@ -100,8 +130,12 @@ def read_contrasts(
     """A part of the model, such as its zeros, has the predictors and steps of its own formula."""
     part = fitted.design_on(scale)
     checks.choice("contrast", contrast, ("reference", "pairwise"))
-    values = checks.mapping("values", values, "{'age': (20, 60)}")
     names = checks.names("variables", variables)
+    if isinstance(values, str):
+        asked = (variable_of(fitted, name, "variables") for name in names or predictors(fitted))
+        numeric = (own.name for own in asked if own.kind == "continuous")
+        values = {name: values for name in numeric if names or name in part.variables}
+    values = checks.mapping("values", values, "{'age': (20, 60)}")
     if variables is None:
         names = tuple(dict.fromkeys([*predictors(replace(fitted, design=part)), *values]))
     if not names:
@@ -114,13 +148,21 @@ def read_contrasts(
         design = part if variable.name in part.variables else fitted.design
         variable = replace(variable, stepped=design.variables[variable.name].stepped)
         if variable.name in values:
-            found.append(_given(fitted, population, variable, values[variable.name]))
+            given = _given(fitted, population, variable, values[variable.name])
+            found.append(given._replace(chosen=True))
         elif variable.kind == "continuous" and enters_smoothly(design, variable.name):
             jumps = find_jumps(design, variable.name)
             found += _slope_and_jumps(fitted, population, variable, jumps)
         else:
             found.append(_natural(fitted, population, variable, contrast))
     return found
+
+
+def equally_weighted(fitted: Fitted, population: Population, contrast: Contrast) -> Contrast:
+    """The same question, with all rows counting alike."""
+    if not contrast.is_per_unit:
+        return contrast._replace(estimand=EQUAL)
+    return read_contrasts(fitted, population, contrast.term, "reference", None, "response")[0]
 
 
 def _slope_and_jumps(
@@ -146,7 +188,7 @@ def _slope_and_jumps(
         where = "at" if not twice else "after" if below == at else "to"
         ends = variable.display(below), variable.display(above)
         title = f"jump {where} {label(variable.display(at))}"
-        found.append(Contrast(name, ends, ((0, 1),), name=title))
+        found.append(Contrast(name, ends, ((0, 1),), name=title, chosen=True))
     return found
 
 
@@ -181,21 +223,51 @@ def _quartiles(population: Population, name: str) -> tuple[float, float]:
     return tuple(np.quantile(own, [0.25, 0.75], weights=weights, method="inverted_cdf"))
 
 
+def _mean_and_sd(population: Population, name: str) -> tuple[float, float]:
+    own, weights = population.frame[name].to_numpy(), population.overall
+    sd = np.sqrt(np.cov(own, aweights=weights)) if len(own) > 1 else 0.0
+    return float(np.average(own, weights=weights)), float(sd)
+
+
+def _shift(population: Population, variable: Variable, given: re.Match[str]) -> Contrast:
+    name, (sign, size, unit) = variable.name, given.groups()
+    try:
+        amount = float(sign + (size or "1" * (unit == "sd")))
+    except ValueError:
+        amount = np.nan
+    note = ""
+    if unit == "sd":
+        sd = _mean_and_sd(population, name)[1]
+        amount, note = amount * sd, f"One standard deviation of {name} is {number(sd)}."
+    if not np.isfinite(amount) or not amount or (unit == "%" and variable.is_date):
+        raise OptionError(
+            f"values[{name!r}] = {given[0]!r} does not move the rows by a known amount. Give a "
+            "shift such as '+1', '-0.5sd' or, for a number, '+10%'."
+        )
+    moved = Shifted(name, 1 + amount / 100, 0.0) if unit == "%" else Shifted(name, 1.0, amount)
+    return Contrast(name, (None, moved), ((0, 1),), note, name=sign + size + (unit or ""))
+
+
 def _given(fitted: Fitted, population: Population, variable: Variable, given: Any) -> Contrast:
     name = variable.name
     if isinstance(given, str) and given in ("iqr", "sd") and variable.kind == "continuous":
         ends, span = _quartiles(population, name), "its interquartile range"
         if given == "sd":
-            own, weights = population.frame[name].to_numpy(), population.overall
-            mean = np.average(own, weights=weights)
-            sd = np.sqrt(np.cov(own, aweights=weights)) if len(own) > 1 else 0.0
+            mean, sd = _mean_and_sd(population, name)
             ends, span = (mean - sd / 2, mean + sd / 2), "one standard deviation about its mean"
         if ends[0] == ends[1]:
             raise OptionError(f"For {name!r}, {span} is empty. Give two values instead.")
         note = f"The effect of {name} is a first difference across {span}."
         return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note, rounded=True)
+    if (
+        isinstance(given, str)
+        and variable.kind == "continuous"
+        and (shift := _SHIFT.fullmatch(given.strip()))
+    ):
+        return _shift(population, variable, shift)
     if not pd.api.types.is_list_like(given, allow_sets=False) or len(pair := tuple(given)) != 2:
-        shortcuts = ", 'iqr' or 'sd'" if variable.kind == "continuous" else ""
+        shortcuts = ", 'iqr', 'sd', or a shift such as '+1', '+sd' or '+10%'"
+        shortcuts = shortcuts if variable.kind == "continuous" else ""
         raise OptionError(
             f"values[{name!r}] must be a pair (from, to){shortcuts}, not {shown(given)}."
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,21 +15,22 @@ from polgp.effects.averages import Advance, CellBatch
 from polgp.effects.contrasts import Contrast
 from polgp.effects.durations import DurationAverages
 from polgp.effects.joint_predictions import JointPrediction
-from polgp.effects.margins import cells_of
 from polgp.effects.population import Population
 from polgp.effects.predictions import Prediction
+from polgp.effects.questions import cells_of
 from polgp.effects.response import Cell, Lens
 from polgp.effects.window import Window
 from polgp.fitting import Fitted
+from polgp.latent.conditional import Conditional
 from polgp.posterior.leftover import posterior_covariance
-from polgp.posterior.posterior import Mixture, Posterior
+from polgp.posterior.posterior import Mixture
 
 _SUMS = 300  # at a time, since their whole covariance is formed
 
 
 def row_moments(
     fitted: Fitted,
-    posterior: Posterior,
+    components: Iterable[Conditional],
     frame: pd.DataFrame,
     contrast: Contrast | None,
     scale: str,
@@ -42,8 +44,8 @@ def row_moments(
         alone = Population(own, np.arange(len(own)), np.ones(len(own)), len(own))
         combining = sparse.kron(matrix, sparse.eye_array(len(own) * responses), "csr")
         batches.append((DurationAverages(fitted, [CellBatch(alone, cells)], scale), combining))
-    found = []
-    for conditional in posterior.components():
+    found, posterior = [], fitted.posterior
+    for conditional in components:
         parts = []
         for averages, combining in batches:
             mean, sums = averages.sums(Lens(conditional, None), lambda _: None)
@@ -81,7 +83,9 @@ class DurationPrediction(Prediction):
 
     def _summary(self, alpha: float) -> Array:
         fitted, z = self._fitted, -ndtri(alpha / 2)
-        moments = row_moments(fitted, fitted.posterior, self._frame, None, self._scale, lambda _: 0)
+        moments = row_moments(
+            fitted, fitted.posterior.components(), self._frame, None, self._scale, lambda _: 0
+        )
         mean, sd = moments[0, 0], np.sqrt(moments[1, 0])
         plain = mean - z * sd, mean + z * sd
         low, high = plain if self._linear else Window.of(fitted).band(mean, sd, z)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Array, Matrix
-from polgp.effects.averages import Advance, Averages, CellBatch, Slab
+from polgp.effects.averages import Advance, Averages, CellBatch, Slab, stepped
 from polgp.effects.response import Lens
 from polgp.effects.window import Expansion, Window, check_horizon
 from polgp.fitting import Fitted
@@ -71,21 +71,22 @@ class DurationAverages(Averages):
                 found = respond(f, None)
                 yield block, cell, found, [(own, found.by_f)]
 
-    def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
+    def sums(
+        self, lens: Lens, advance: Advance, kept: list[Array] | None = None
+    ) -> tuple[Array, list[Sums]]:
         window, nodes = self.window, len(self.window.interval)
         means = [np.zeros(count) for count in self.counts]
         batch = [Sums(lens.conditional, count) for count in self.counts]
         by_reading = [np.zeros((len(b.cells), b.population.n_groups, nodes)) for b in self.blocks]
         for slab, part, base in self._chunks(lens.conditional):
-            averaging, adder, population = self._averaging(slab, part), Adder(base), slab.population
-            own = slice(slab.start + part.start, slab.start + part.stop)
-            entries = (
-                population.weights[own],
-                population.group[own],
-                np.arange(own.stop - own.start + 1),
-            )
-            shares = sparse.csc_array(entries, (population.n_groups, own.stop - own.start))
+            adder, population, own = Adder(base), slab.population, slab.rows(part)
+            places = population.group[own], np.arange(own.stop - own.start + 1)
+            shape = population.n_groups, own.stop - own.start
             for block, cell, found, parts in self._responses(slab, part, base):
+                if kept is not None:
+                    kept[block][cell, :, own] = found.value
+                averaging = self._averaging(slab, part, block)
+                shares = sparse.csc_array((self._weights[block][own], *places), shape)
                 first, averages = self._first(slab, cell), (shares @ found.value.T).ravel()
                 means[block][first : first + len(averages)] += averages
                 by_reading[block][cell] += shares @ found.by_reading.T
@@ -98,15 +99,25 @@ class DurationAverages(Averages):
                 -1, nodes
             ) @ window.reading_root
             sums.unseen.append((-1 - np.arange(nodes), loadings))  # no group has a negative key
-        return np.concatenate(means), batch
+        return stepped(means, batch), batch
 
     def row_values(self, lens: Lens) -> list[Array]:
-        values = [np.empty((len(b.cells), self.responses, len(b.population))) for b in self.blocks]
+        values = self.blank_values()
         for slab, part, base in self._chunks(lens.conditional):
-            own = slice(slab.start + part.start, slab.start + part.stop)
+            own = slab.rows(part)
             for block, cell, found, _ in self._responses(slab, part, base):
                 values[block][cell, :, own] = found.value
         return values
+
+    def level_slopes(self, lens: Lens) -> tuple[Array, Array]:
+        """Of one cell's rows: the log hazard, and how the quantity (responses, rows) moves as
+        that rises in every interval."""
+        levels, slopes = [], []
+        for slab, part, base in self._chunks(lens.conditional):
+            f = base.mean.reshape(self.window.n_intervals, -1) + slab.value.offset[part]
+            levels.append(f.mean(axis=0))
+            slopes.append(next(self._responses(slab, part, base))[2].by_f.sum(axis=0))
+        return np.concatenate(levels), np.hstack(slopes)
 
     def simulate(self, count: int, rng: np.random.Generator) -> None:
         return None

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from polgp.arrays import Indices
 from polgp.effects.captions import difference_label
-from polgp.effects.contrasts import SLOPE, check_count
+from polgp.effects.contrasts import EQUAL, PER_UNIT, SLOPE, check_count
 from polgp.effects.estimand import Source
 from polgp.effects.predictions import MOST_DRAWN_VALUES
 from polgp.errors import OptionError
@@ -57,9 +57,21 @@ class Effects:
     doubts: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per effect: its labels, then estimate, error, test, interval and `nobs`."""
+        """One row per effect: its labels, then estimate, error, test, interval and `nobs`. An
+        average of a fit has its `estimand` too: `"equal"` or `"overlap"`."""
         numbers = self.source.by_term.statistics(self.alpha).set_axis(self.labels.index)
-        return self.labels.drop(columns="nobs").assign(**numbers, nobs=self.labels["nobs"])
+        last = self.labels.filter(["nobs", "estimand"])
+        return pd.concat([self.labels.drop(columns=last.columns), numbers, last], axis=1)
+
+    def row_weights(self) -> pd.DataFrame:
+        """How much each row counts in each effect: rows under the data's index, by effects.
+
+        Each column sums to 1, so it answers "whose effect is this?". A difference has the mean of
+        its two effects' weights, and a pooled result the mean over its imputations.
+        """
+        if (weights := self.source.row_weights()) is None:
+            raise OptionError("row_weights() is for the results of ame() and margins().")
+        return weights.set_axis(self._index, axis=1)
 
     def cov(self) -> pd.DataFrame:
         """The joint covariance of the rows."""
@@ -70,8 +82,8 @@ class Effects:
 
         With `cov_type="posterior"`, f and its slopes are drawn at every row and then averaged, so
         the draws can be skewed. They are normal or t with the covariance of `cov()` under any other
-        `cov_type`, the ANOVA kernel's wider prior or a population as target; for absorbed effects,
-        durations and several latent functions; and past 60,000 rows × effects.
+        `cov_type`, the ANOVA kernel or a population as target; for corrected subgroups, absorbed
+        effects, durations and several latent functions; and past 60,000 rows × effects.
         """
         rng = np.random.default_rng(checks.whole("seed", seed, 0))
         count = checks.whole("draws", draws, 1, MOST_DRAWN_VALUES // len(self.labels))
@@ -93,6 +105,9 @@ class Effects:
         for name in compared:
             ends = zip(map(cells.label, first[name]), map(cells.label, second[name]), strict=True)
             labels[name] = [a if a == b else difference_label(b, a) for a, b in ends]
+        if "estimand" in labels:  # it is a plain average only if both are
+            weighted = second["estimand"] != EQUAL
+            labels.loc[weighted, ["contrast", "estimand"]] = second[["contrast", "estimand"]]
         identity = sparse.eye_array(len(self.labels), format="csr")
         return replace(
             self,
@@ -123,8 +138,9 @@ class Effects:
         available = [*self.at, *self.by]
         compared = [checks.choice("over", n, available) for n in checks.names("over", over)]
         compared = compared or available
-        fixed = [name for name in self.labels if name not in (*compared, "nobs")]
-        codes = self.labels.groupby(fixed, sort=False, dropna=False).ngroup().to_numpy()
+        fixed = [name for name in self.labels if name not in (*compared, "nobs", "estimand")]
+        labels = self.labels.replace({"contrast": {PER_UNIT: SLOPE}})
+        codes = labels.groupby(fixed, sort=False, dropna=False).ngroup().to_numpy()
         families = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
         if max(map(len, families)) < 2:
             raise OptionError(
@@ -165,7 +181,7 @@ class Effects:
         names = zip(cells.effect_names(self.labels), cells.group_labels(self.labels), strict=True)
         index = []
         for (term, contrast), group in names:
-            name = term if contrast in ("", SLOPE) else f"{term} ({contrast})"
+            name = term if contrast in ("", SLOPE, PER_UNIT) else f"{term} ({contrast})"
             index.append(f"{name} | {group}" if group else name)
         return pd.Index(index)
 

@@ -12,20 +12,24 @@ from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.effects.averages import Advance, Averages
+from polgp.effects.correction import Correction
 from polgp.effects.linear import LinearSums
 from polgp.effects.response import Lens
 from polgp.effects.target import (
     Draw,
     by_observation,
+    group_covariances,
     refits_replicates,
     replicate_deviations,
     sampling_covariance,
     shares,
 )
+from polgp.effects.weighting import Weighting
 from polgp.linalg import dense, symmetric_root
+from polgp.posterior.clusters import summing
 from polgp.posterior.leftover import leftover_covariance, spare_covariance
 from polgp.posterior.posterior import Mixture
-from polgp.posterior.sums import data_covariance, stack
+from polgp.posterior.sums import Sums, data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
 
 _LEAST_VARIANCE = 1e-9  # of a difference, beside its two estimates' own: less is rounding
@@ -36,6 +40,7 @@ class Moments(NamedTuple):
     covariance: Array
     df: Array  # of each estimate's t distribution; infinite for a normal
     mixture: Mixture | None = None  # under integration and MCMC: intervals are its quantiles
+    own_variances: bool = False  # each subgroup's is measured from its rows alone
 
     @property
     def std_error(self) -> Array:
@@ -82,6 +87,9 @@ class Moments(NamedTuple):
         if not df:
             return statistic, df, 1.0
         residual_df = self.df[[*first, *second]].min()
+        if self.own_variances:  # their errors average out (Welch 1951)
+            with np.errstate(divide="ignore"):
+                residual_df = (df + 2) / 3 / np.mean(1 / self.df[np.union1d(first, second)])
         if np.isfinite(residual_df):
             return statistic, df, fdtrc(df, residual_df, statistic / df)
         return statistic, df, chdtrc(df, statistic)
@@ -108,6 +116,9 @@ class Source(Protocol):
 
     def draws(self, count: int, rng: np.random.Generator) -> Array: ...
 
+    def row_weights(self) -> pd.DataFrame | None:
+        """Rows by effects, if these are averages over rows."""
+
 
 @dataclass(frozen=True, eq=False)
 class Known:
@@ -120,12 +131,15 @@ class Known:
         return self.joint
 
     def combined(self, matrix: Matrix) -> Known:
-        estimate, covariance, df, _ = self.joint
+        estimate, covariance, df, *_ = self.joint
         least_df = np.where(dense(matrix) != 0, df, np.inf).min(axis=1)
         return Known(Moments(matrix @ estimate, matrix @ (matrix @ covariance).T, least_df))
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return self.joint.draws(count, rng)
+
+    def row_weights(self) -> None:
+        return None
 
 
 class Component(NamedTuple):
@@ -137,11 +151,23 @@ class Component(NamedTuple):
     cross: Array
 
 
+class Influence(NamedTuple):
+    """An estimate's error is the sum of its rows' terms, plus its smoothing bias."""
+
+    terms: Array  # (rows, effects)
+    smoothing: Array  # that bias's variance under the prior
+
+
 @dataclass(frozen=True, eq=False)
 class Estimand:
+    """The effect estimator. Effects are `matrix` times the averages. Each average is the fit's
+    own, plus its undersmoothing step, plus any `correction` by its subgroup's residuals."""
+
     averages: Averages | LinearSums
     matrix: Matrix  # (effects, averages)
     draw: Draw | None = None  # if the averages are to stand for a population's
+    correction: Correction | None = None
+    weighting: Weighting | None = None
 
     @cached_property
     def by_term(self) -> Moments:
@@ -152,11 +178,16 @@ class Estimand:
         return self._moments(joint=True)
 
     def combined(self, matrix: Matrix) -> Estimand:
-        return replace(self, matrix=matrix @ self.matrix)
+        weighting = self.weighting and self.weighting.combined(matrix)
+        return replace(self, matrix=matrix @ self.matrix, weighting=weighting)
+
+    def row_weights(self) -> pd.DataFrame | None:
+        return self.weighting and self.weighting.frame()
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         fitted = self.averages.fitted
-        if fitted.sandwich is None and self.draw is None and not fitted.design.absorbed:
+        plain = self.draw is None and self.correction is None and not fitted.design.absorbed
+        if fitted.sandwich is None and plain:
             simulated = self.averages.simulate(count, rng)
             if simulated is not None:
                 return (self.matrix @ simulated.T).T
@@ -167,88 +198,138 @@ class Estimand:
         with f at the data, (distinct rows, effects): how they move with each row's score."""
         lens = self.averages.mode_lens()
         with blas_threads(self.averages.fitted.model.threaded_rows):
-            own = self._component(lens, True, lambda _: None)
+            own = self._component(lens, *self.averages.sums(lens, lambda _: None), True)
             chunks = lens.conditional.solver.influence(own.loadings, own.cross)
             return own, np.vstack([influence for _, influence in chunks])
 
-    def _component(self, lens: Lens, joint: bool, advance: Advance) -> Component:
-        mean, batch = self.averages.sums(lens, advance)
-        covariance = leftover_covariance(batch, self.averages.posterior.spares, joint)
+    def influence(self) -> Influence:
+        """At the mode, for comparing effects across fits of the same rows."""
+        assert isinstance(self.averages, Averages) and self.correction is None
+        fitted, (own, influence) = self.averages.fitted, self.linearised()
+        mode = fitted.posterior.mode
+        row = np.arange(len(mode.model.offset)) // mode.model.family.width
+        row = fitted.design.pieces.row if fitted.design.spells else row
+        terms = summing(row) @ (influence[mode.model.row_of] * mode.scores[:, None])
+        if self.draw is not None:
+            values = self.averages.row_values(self.averages.mode_lens())
+            terms += dense(shares(self.averages, values, self.draw, self.matrix))
+        return Influence(terms, own.covariance.diagonal() - mode.solver.precision @ influence**2)
+
+    def _component(self, lens: Lens, mean: Array, batch: list[Sums], joint: bool) -> Component:
+        fitted = self.averages.fitted
+        covariance = leftover_covariance(batch, fitted.posterior.spares, joint)
         covariance = self.matrix @ (self.matrix @ (covariance + data_covariance(batch))).T
         loadings, cross = stack(batch)
         loadings, cross = self.matrix @ loadings, self.matrix @ cross
         spare = self.matrix @ np.vstack([sums.spare_features for sums in batch])
         covariance += spare_covariance(lens.conditional, spare, loadings, cross)
-        covariance *= self.averages.fitted.posterior_inflation
+        covariance *= fitted.posterior_inflation
         return Component(self.matrix @ mean, covariance, loadings, cross)
 
     def _moments(self, joint: bool) -> Moments:
         fitted = self.averages.fitted
         mixed = bool(fitted.posterior.states)
-        passes = len(fitted.posterior.weights) + (mixed and fitted.sandwich is not None)
-        total = passes * self.averages.n_rows
+        total = (len(fitted.posterior.weights) + mixed) * self.averages.n_rows
         with (
             blas_threads(fitted.model.threaded_rows),
             progress_bar(fitted.options.progress, "Averaging", total=total) as bar,
         ):
-            found = self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]
-            if self.draw is None or self._is_in_the_sandwich:
-                return found
-            covariance = found.covariance + sampling_covariance(self._shares, self.draw)
-            return Moments(found.estimate, covariance, found.df)
+            return self._mixed(joint, bar.update) if mixed else self._at_mode(joint, bar.update)[0]
 
-    @property
-    def _is_in_the_sandwich(self) -> bool:
-        """Whether the error of drawing the rows is measured with the residuals, by their design."""
-        own_rows = self.draw is not None and self.draw.observations is not None
-        return own_rows and self.averages.fitted.sandwich is not None
+    def _at_mode(self, joint: bool, advance: Advance) -> tuple[Moments, Component]:
+        """Returns also the posterior's own moments."""
+        averages, draw, fitted = self.averages, self.draw, self.averages.fitted
+        lens, drawn, between = averages.mode_lens(), None, 0.0
+        if draw is None:
+            mean, batch = averages.sums(lens, advance)
+        else:
+            assert isinstance(averages, Averages)
+            values = averages.blank_values()
+            mean, batch = averages.sums(lens, advance, values)
+            drawn = shares(averages, values, draw, self.matrix)
+            if fitted.sandwich is None or draw.observations is None:
+                drawn, between = None, sampling_covariance(drawn, draw)
+        own = self._component(lens, mean, batch, joint)
+        mean, covariance, df = own.mean, own.covariance, np.full(len(own.mean), np.inf)
+        if fitted.sandwich is not None:
+            covariance, df = self._sandwich(lens, own, drawn)
+        covariance = covariance + between
+        if (correction := self.correction) is not None:
+            onto = self.matrix @ correction.onto
+            mean = mean + onto @ correction.estimate
+            if fitted.sandwich is None:
+                covariance += onto @ (onto @ correction.posterior_covariance()).T
+            else:
+                covariance += dense(onto * correction.missed_variance() @ onto.T)
+            df = np.minimum(df, correction.degrees_of_freedom(onto, covariance.diagonal()))
+        if draw is not None and isinstance(averages, Averages):
+            for groups, count in group_covariances(averages, batch):
+                groups = self.matrix @ (self.matrix @ groups).T
+                covariance += groups
+                df = _satterthwaite(covariance.diagonal(), df, groups.diagonal(), count - 1)
+        apart = correction is not None and not (fitted.options.groups or fitted.survey)
+        return Moments(mean, (covariance + covariance.T) / 2, df, None, apart), own
 
-    @cached_property
-    def _shares(self) -> Matrix:
-        """(rows, effects): each averaged row's part in the error of having drawn them."""
-        averages = self.averages
-        assert isinstance(averages, Averages) and self.draw is not None
-        own = shares(averages, averages.row_values(averages.mode_lens()), self.draw)
-        return own @ self.matrix.T
-
-    def _at_mode(self, joint: bool, advance: Advance) -> tuple[Moments, Array]:
-        """Returns also the posterior's own variances."""
-        fitted, lens = self.averages.fitted, self.averages.mode_lens()
-        sandwich = fitted.sandwich
-        mean, covariance, loadings, cross = self._component(lens, joint, advance)
-        variances, df = covariance.diagonal(), np.full(len(mean), np.inf)
-        if sandwich is not None:
-            influences, drawn = lens.conditional.solver.influence(loadings, cross), None
-            if self.draw is not None and self._is_in_the_sandwich:
-                drawn = by_observation(self._shares, self.draw, len(fitted.model.offset))
-            covariance, df = sandwich(covariance, influences, drawn)
-            if refits_replicates(fitted):
-                deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T
-                covariance = deviations @ deviations.T
-        return Moments(mean, (covariance + covariance.T) / 2, df), variances
+    def _sandwich(self, lens: Lens, own: Component, drawn: Matrix | None) -> tuple[Array, Array]:
+        fitted, correction, direct = self.averages.fitted, self.correction, None
+        assert fitted.sandwich is not None
+        (_, covariance, loadings, cross), count = own, len(fitted.model.offset)
+        if drawn is not None:
+            assert self.draw is not None and self.draw.observations is not None
+            drawn = by_observation(drawn, self.draw.observations, count)
+        if correction is not None:
+            onto = self.matrix @ correction.onto
+            covariance = covariance + onto @ (onto @ correction.covariance).T
+            loadings = loadings - onto @ correction.sums.loadings
+            cross, direct = cross - onto @ correction.sums.cross, correction.direct @ onto.T
+            rest = by_observation(
+                correction.shares @ onto.T, fitted.by_row(np.arange(count)), count
+            )
+            drawn = rest if drawn is None else drawn + rest
+        influences = lens.conditional.solver.influence(loadings, cross)
+        covariance, df = fitted.sandwich(covariance, influences, drawn, direct)
+        if refits_replicates(self.averages) and (correction is None or correction.is_idle):
+            deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T
+            covariance = deviations @ deviations.T
+        return covariance, df
 
     def _mixed(self, joint: bool, advance: Advance) -> Moments:
         fitted = self.averages.fitted
         posterior, means, variances = fitted.posterior, [], []
         weights, within = posterior.weights, np.zeros((self.matrix.shape[0],) * 2)
         for lens, weight in zip(self.averages.lenses(), weights, strict=True):
-            mean, covariance, *_ = self._component(lens, joint, advance)
+            mean, covariance, *_ = self._component(lens, *self.averages.sums(lens, advance), joint)
             means.append(mean)
             variances.append(np.maximum(covariance.diagonal(), 0))
             within += weight * covariance
         mixture = Mixture(weights, np.array(means), np.array(variances))
         deviations = mixture.means - mixture.mean
         between = deviations.T * weights @ deviations
-        if fitted.sandwich is None:
-            df, sampled = (
-                np.full(len(within), np.inf),
-                fitted.options.method in ("integrate", "mcmc"),
-            )
+        df, sampled = np.full(len(within), np.inf), fitted.options.method in ("integrate", "mcmc")
+        if fitted.sandwich is None and self.draw is None and self.correction is None:
             return Moments(mixture.mean, within + between, df, mixture if sampled else None)
-        # The sandwich at the mode, stretched as the mixture stretches the posterior there.
+        # All that is not the posterior's own is taken at the mode.
+        found, own = self._at_mode(joint, advance)
+        shift = found.estimate - own.mean
+        found = found._replace(estimate=mixture.mean + shift)
+        if fitted.sandwich is None:
+            added = found.covariance - own.covariance
+            spread = mixture.variances + np.maximum(added.diagonal(), 0)
+            sampled &= bool(np.isinf(found.df).all())
+            mixture = Mixture(weights, mixture.means + shift, spread)
+            return found._replace(
+                covariance=within + between + added, mixture=mixture if sampled else None
+            )
+        # The sandwich is stretched as the mixture stretches the posterior.
         if posterior.has_draws:
             within, between = within + between, 0 * between
-        robust, own = self._at_mode(joint, advance)
-        stretch = np.sqrt(np.maximum(within.diagonal(), 0) / np.maximum(own, 1e-300))
-        covariance = robust.covariance * np.outer(stretch, stretch) + between
-        return Moments(mixture.mean, covariance, robust.df)
+        at_mode = np.maximum(own.covariance.diagonal(), 1e-300)
+        stretch = np.sqrt(np.maximum(within.diagonal(), 0) / at_mode)
+        return found._replace(covariance=found.covariance * np.outer(stretch, stretch) + between)
+
+
+def _satterthwaite(total: Array, df: Array, part: Array, part_df: float) -> Array:
+    """Of a variance, one `part` of which has degrees of freedom of its own."""
+    share = part / (total + 1e-300)
+    with np.errstate(divide="ignore"):
+        return 1 / ((1 - share) ** 2 / df + share**2 / max(part_df, 1))

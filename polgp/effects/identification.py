@@ -19,10 +19,10 @@ from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design import Design
 from polgp.design.factors import Cases
 from polgp.design.wording import listing
-from polgp.effects.averages import Averages
+from polgp.effects.averages import Averages, CellBatch
 from polgp.effects.contrasts import Contrast
 from polgp.effects.estimand import Moments, Source
-from polgp.effects.population import Population, frame_chunks
+from polgp.effects.population import frame_chunks
 from polgp.effects.response import Cell, is_linear, set_values
 from polgp.fitting import Fitted
 
@@ -45,6 +45,12 @@ class Gaps:
     sums: Matrix  # (averages, directions)
     sizes: Matrix  # the same sums of absolute values
     matrix: Matrix
+
+    @staticmethod
+    def at(blank: Mask) -> Gaps:
+        """Of effects that have no value for another reason."""
+        own = sparse.diags_array(1.0 * blank, format="csr")
+        return Gaps(own, own, sparse.eye_array(len(blank), format="csr"))
 
     def combined(self, matrix: Matrix) -> Gaps:
         return Gaps(self.sums, self.sizes, matrix @ self.matrix)
@@ -104,18 +110,21 @@ class PartlyIdentified:
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return np.where(self.gaps.remain, np.nan, self.source.draws(count, rng))
 
+    def row_weights(self) -> pd.DataFrame | None:
+        return self.source.row_weights()
+
 
 def average_gaps(averages: Averages, matrix: Matrix) -> Gaps | None:
     """None if every average is identified."""
     design, found = averages.fitted.design, []
     if averages.fitted.design_on(averages.scale).aliases is None:
         return None
-    for population, cells in averages.blocks:
+    for block in averages.blocks:
         known: dict[Cell, Array] = {}
-        for cell in cells:
+        for cell in block.cells:
             cell = _relevant(design, cell)
             if cell not in known:
-                known[cell] = _sums(design, population, cell, averages.linear)
+                known[cell] = _sums(design, block, cell, averages.linear)
             found.append(known[cell])
     sums, sizes = np.repeat(np.concatenate(found, axis=1), averages.responses, axis=1)
     if not sizes.any():
@@ -132,15 +141,14 @@ def _relevant(design: Design, cell: Cell) -> Cell:
     return Cell(settings, None if cell.value else cell.variable)
 
 
-def _sums(design: Design, population: Population, cell: Cell, linear: bool) -> Array:
+def _sums(design: Design, block: CellBatch, cell: Cell, linear: bool) -> Array:
     """The average gap and the average absolute gap, (2, groups, dropped columns)."""
     total: Any = 0.0
+    population, weights = block.population, block.weights
     for part, gaps in _row_gaps(design, population.frame, cell, linear):
         where = population.group[part], np.arange(len(gaps))
-        shares = sparse.csr_array(
-            (population.weights[part], where), (population.n_groups, len(gaps))
-        )
-        total = total + np.array([shares @ gaps, shares @ np.abs(gaps)])
+        shares = sparse.csr_array((weights[part], where), (population.n_groups, len(gaps)))
+        total = total + np.array([shares @ gaps, abs(shares) @ np.abs(gaps)])
     return total
 
 
@@ -167,7 +175,7 @@ def unidentified_rows(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, s
         return np.zeros((len(contrast.labels), len(frame)), dtype=bool)
 
     def gaps(*value: Any) -> Array:
-        cell = Cell((), contrast.term, value)
+        cell = Cell(()) if value == (None,) else Cell((), contrast.term, value)
         return np.vstack([own for _, own in _row_gaps(design, frame, cell, linear)])
 
     if not contrast.pairs:

@@ -14,7 +14,6 @@ from polgp.effects.response import Lens
 from polgp.fitting import Fitted
 from polgp.kernels import Points
 from polgp.latent.projection import Projection
-from polgp.posterior.posterior import Posterior
 from polgp.posterior.sums import Adder, Sums
 from polgp.terms.basis import Rows
 
@@ -37,15 +36,11 @@ class LinearSums:
     def n_rows(self) -> int:
         return len(self.rows)
 
-    @property
-    def posterior(self) -> Posterior:
-        return self.fitted.posterior
-
     def lenses(self) -> Iterator[Lens]:
-        return (Lens(own, own) for own in self.posterior.components())
+        return (Lens(own, own) for own in self.fitted.posterior.components())
 
     def mode_lens(self) -> Lens:
-        return Lens(self.posterior.mode, self.posterior.mode)
+        return Lens(self.fitted.posterior.mode, self.fitted.posterior.mode)
 
     def sums(self, lens: Lens, advance: Advance) -> tuple[Array, list[Sums]]:
         sums = Sums(lens.conditional, self.weights.shape[0])

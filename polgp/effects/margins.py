@@ -1,6 +1,6 @@
 """Average marginal effects, average predictions and trend coefficients, as `Effects`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,36 +8,44 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.effects.averages import CellBatch, chosen_levels, response_key, response_levels
-from polgp.effects.captions import AVERAGE_EFFECTS, absorbed_note, quantity, uncertainty
+from polgp.effects.averages import Averages, chosen_levels, response_key, response_levels
+from polgp.effects.captions import (
+    AVERAGE_EFFECTS,
+    absorbed_note,
+    determined_warning,
+    overlap_notes,
+    quantity,
+    target_note,
+    uncertainty,
+    unvaried_note,
+)
 from polgp.effects.contrasts import (
-    Contrast,
+    EQUAL,
+    OVERLAP,
+    PER_UNIT,
     Settings,
-    check_count,
+    equally_weighted,
     predictors,
     read_at,
     read_contrasts,
 )
-from polgp.effects.durations import averages_of
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand, Source
 from polgp.effects.heaps import unidentified_slopes
-from polgp.effects.identification import PartlyIdentified, average_gaps, unidentified_warning
+from polgp.effects.identification import Gaps, PartlyIdentified, average_gaps, unidentified_warning
 from polgp.effects.linear import LinearSums
-from polgp.effects.population import Population, Selection, select
-from polgp.effects.random_effects import own_group_notes, random_groupings
-from polgp.effects.response import Cell
+from polgp.effects.overlap import with_estimands
+from polgp.effects.population import Selection, select
+from polgp.effects.precision import precision_notes
+from polgp.effects.questions import Request
+from polgp.effects.random_effects import own_group_notes
 from polgp.effects.support import extrapolations
-from polgp.effects.target import Draw, read_target
+from polgp.effects.target import read_target
 from polgp.effects.ties import tied_columns
 from polgp.fitting import Fitted, checks
 from polgp.latent.stacked import parts_of
 from polgp.linalg import picking
 from polgp.report.cells import STATISTICS
-
-# A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
-_FEW_LEVELS = 12
-_LEAST_ROWS_BY_LEVELS = 50_000  # so little work is done in full, whatever the levels
 
 
 def marginal_effects(
@@ -49,18 +57,22 @@ def marginal_effects(
     scale: str = "response",
     contrast: str = "reference",
     values: Any = None,
+    estimand: str = "auto",
     weights: Any = None,
     newdata: Any = None,
     target: str = "auto",
     outcome: Any = None,
     alpha: float = 0.05,
+    discrete: Collection[str] | None = None,
 ) -> tuple[Effects, list[str]]:
-    """Returns also the warnings about extrapolation, which are among the notes too."""
+    """Returns also the warnings about extrapolation, which are among the notes too. For `discrete`,
+    see `with_estimands`."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values, scale)
+    contrasts = with_estimands(fitted, contrasts, estimand, grid, discrete)
+    request = Request(fitted, selection, grid, contrasts, scale, newdata, weights)
     title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
-    draw = read_target(fitted, selection, target, newdata)
-    return _tabulate(fitted, selection, draw, grid, contrasts, scale, outcome, alpha, title)
+    return _tabulate(request, target, outcome, alpha, title)
 
 
 def average_predictions(
@@ -77,8 +89,8 @@ def average_predictions(
 ) -> tuple[Effects, list[str]]:
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     title = f"Average predictions of {quantity(fitted, scale)}"
-    draw = read_target(fitted, selection, target, newdata)
-    return _tabulate(fitted, selection, draw, grid, [None], scale, outcome, alpha, title)
+    request = Request(fitted, selection, grid, [None], scale, newdata, weights)
+    return _tabulate(request, target, outcome, alpha, title)
 
 
 def coefficients(fitted: Fitted) -> Effects:
@@ -96,99 +108,87 @@ def coefficients(fitted: Fitted) -> Effects:
     return _of_fit(Effects(labels, source, title, outcome, "link", nobs, notes=notes), fitted)
 
 
-def cells_of(contrast: Contrast | None, grid: Sequence[Settings]) -> tuple[list[Cell], Any]:
-    """The cells, and the matrix that turns them into effects, both ordered by contrast first."""
-    if contrast is None or not contrast.values:
-        return [Cell(s, contrast and contrast.term) for s in grid], sparse.eye_array(len(grid))
-    cells = [Cell(s, contrast.term, (value,)) for value in contrast.values for s in grid]
-    levels = sparse.eye_array(len(contrast.values), format="csr")
-    low, high = np.array(contrast.pairs).T
-    return cells, sparse.kron(levels[high] - levels[low], sparse.eye_array(len(grid)))
-
-
-def _population_for(
-    fitted: Fitted, shared: Population, contrast: Contrast | None, grid: Sequence[Settings]
-) -> tuple[Population, list[str]]:
-    count = len(contrast.values) if contrast else len(grid)
-    if count <= _FEW_LEVELS:
-        return shared, []
-    set_here = [name for name, _ in grid[0]] + ([contrast.term] if contrast else [])
-    own = shared.collapsed(set_here)
-    thin = own.thinned(max(_FEW_LEVELS * len(shared), _LEAST_ROWS_BY_LEVELS) // count, fitted)
-    note = (
-        f"{', '.join(set_here)} takes {count:,} values, so each average is over a systematic "
-        f"sample of {len(thin):,} of the {len(own):,} distinct rows."
-    )
-    return thin, [note] * (len(thin) < len(own))
-
-
 def _tabulate(
-    fitted: Fitted,
-    selection: Selection,
-    draw: Draw | None,
-    grid: list[Settings],
-    contrasts: Sequence[Contrast | None],
-    scale: str,
-    categories: Any,
-    alpha: float,
-    title: str,
+    request: Request, target: Any, categories: Any, alpha: float, title: str
 ) -> tuple[Effects, list[str]]:
+    fitted, selection, scale = request.fitted, request.selection, request.scale
     alpha, outcomes = checks.significance(alpha), response_levels(fitted, scale)
-    chosen = chosen_levels(fitted, scale, categories)
-    each = len(selection.labels) * (len(outcomes) or 1)
-    sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in contrasts]
-    check_count(sum(sizes) * len(grid) * each)
-    shared = selection.population.collapsed([name for name, _ in grid[0]])
-    blocks, matrices, notes = [], [], [f"Standard errors: {uncertainty(fitted)}."]
-    if absorbed := fitted.design.absorbed_labels:
-        notes.append(absorbed_note(absorbed))
-    notes += selection.notes
-    for contrast in contrasts:
-        cells, matrix = cells_of(contrast, grid)
-        population, sampled = _population_for(fitted, shared, contrast, grid)
-        blocks.append(CellBatch(population, cells))
-        matrices.append(sparse.kron(matrix, sparse.eye_array(each)))
-        notes += sampled + ([contrast.note] if contrast and contrast.note else [])
-    if draw is not None and not all(len(block.population.kind_of) for block in blocks):
-        draw = None
-        notes.append("So errors leave out that of drawing the rows from a population.")
-    elif draw is not None:
-        same_groups = random_groupings(fitted) and not fitted.options.groups
-        within = ", but within these groups" if same_groups else ""
-        notes.append(f"Errors allow for having drawn these rows from a population{within}.")
-    if draw is None or not fitted.options.groups:
-        notes += own_group_notes(fitted, [c.term for c in contrasts if c])
-    averages = averages_of(fitted, blocks, scale)
-    combining = sparse.block_diag(matrices, format="csr")
-    source: Source = Estimand(averages, combining, draw)
-    source.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
-    own = fitted.design_on(scale)  # a part of the model extrapolates only in its own variables
-    tried = [
-        tuple(setting for setting in cell.settings if setting[0] in own.variables)
-        for block in blocks
-        for cell in block.cells
-    ]
-    far = tied_columns(fitted, selection.population, [c.term for c in contrasts if c], grid)
-    far += extrapolations(replace(fitted, design=own), selection.population, tried)
-    unset = [c for c in contrasts if c and c.term not in dict(grid[0])]
-    far += unidentified_slopes(fitted, selection.population, unset)
+    chosen, contrasts = chosen_levels(fitted, scale, categories), [*filter(None, request.contrasts)]
+    draw = read_target(fitted, selection, target, request.newdata)
+    estimand, overlap, remarks = request.plan(draw)
+    estimand.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
 
     outcome = fitted.response.name
-    names = [(c.term, label) for c in contrasts if c for label in c.labels] or [(outcome, "")]
-    labels, by, at = effect_labels(names, grid, selection, outcomes, response_key(fitted))
+    names = [(c.term, label) for c in contrasts for label in c.labels] or [(outcome, "")]
+    labels, by, at = effect_labels(names, request.grid, selection, outcomes, response_key(fitted))
     if fitted.asked.several:  # the times are compared as `at` values are
         at.append(response_key(fitted))
-    if gaps := average_gaps(averages, combining):
+    labels["estimand"] = np.where(overlap, OVERLAP, EQUAL)
+    notes = [f"Standard errors: {uncertainty(fitted)}."]
+    if absorbed := fitted.design.absorbed_labels:
+        notes.append(absorbed_note(absorbed))
+    notes += [target_note(draw is not None), *selection.notes, *remarks]
+    if draw is None:
+        notes += own_group_notes(fitted, [c.term for c in contrasts])
+
+    source: Source = estimand
+    far = _extrapolations(request, estimand)
+    asked = np.repeat(
+        [c.estimand == OVERLAP for c in contrasts for _ in c.labels] or [False],
+        len(labels) // len(names),
+    )
+    if gaps := average_gaps(estimand.averages, estimand.matrix):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
-        far += unidentified_warning(blank if contrasts[0] else [*dict(grid[0])] or blank)
+        far += unidentified_warning(blank if contrasts else [*dict(request.grid[0])] or blank)
+        asked &= ~gaps.remain | overlap
+    if (unvaried := asked & ~overlap).any():
+        terms = list(dict.fromkeys(labels["term"][unvaried]))
+        if by or request.newdata is not None:
+            notes.append(unvaried_note(terms))
+            for own in (c for c in contrasts if c.is_per_unit and c.term in terms):
+                rows = unvaried & (labels["term"] == own.term) & (labels["contrast"] == PER_UNIT)
+                labels.loc[rows, "contrast"] = equally_weighted(
+                    fitted, selection.population, own
+                ).labels[0]
+        else:
+            source, labels["estimand"] = (
+                PartlyIdentified(source, Gaps.at(unvaried)),
+                np.where(asked, OVERLAP, EQUAL),
+            )
+            far.append(determined_warning(terms))
+    weighted = labels["estimand"] == OVERLAP
+    notes += overlap_notes(list(dict.fromkeys(labels["term"][weighted])), weighted.all())
+    notes += precision_notes(request, labels, source.by_term.std_error)
     if len(chosen) < len(outcomes):
         rows = np.flatnonzero(labels["outcome"].isin(chosen))
         source = source.combined(picking(rows, len(labels)))
         labels = labels.iloc[rows].reset_index(drop=True)
     nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
     effects = Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at)
-    return _of_fit(effects, fitted, predictors(fitted) if contrasts[0] else ()), far
+    return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
+
+
+def _extrapolations(request: Request, estimand: Estimand) -> list[str]:
+    """Overlap weights keep to rows that have counterparts, so only `at=` can take those far."""
+    fitted, population, grid = request.fitted, request.selection.population, request.grid
+    own = fitted.design_on(request.scale)  # a part of the model extrapolates only in its variables
+    contrasts = [*filter(None, request.contrasts)]
+    weighted = {c.term for c in contrasts if c.estimand == OVERLAP and not c.chosen}
+    assert isinstance(estimand.averages, Averages)
+    tried = [
+        tuple(
+            setting
+            for setting in (cell.shared if cell.variable in weighted else cell.settings)
+            if setting[0] in own.variables and not callable(setting[1])
+        )
+        for block in estimand.averages.blocks
+        for cell in block.cells
+    ]
+    far = tied_columns(fitted, population, [c.term for c in contrasts], grid)
+    far += extrapolations(replace(fitted, design=own), population, tried)
+    unset = [c for c in contrasts if c.estimand == EQUAL and c.term not in dict(grid[0])]
+    return far + unidentified_slopes(fitted, population, unset)
 
 
 def _of_fit(effects: Effects, fitted: Fitted, controls: Sequence[str] = ()) -> Effects:
@@ -204,13 +204,13 @@ def _of_fit(effects: Effects, fitted: Fitted, controls: Sequence[str] = ()) -> E
 
 def effect_labels(
     names: list[tuple[str, str]],
-    grid: list[Settings],
+    grid: Sequence[Settings],
     selection: Selection,
     outcomes: Sequence[Any],
     key: str = "outcome",
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """One row for each effect, `at` value, subgroup and outcome; the `by` and `at` columns."""
-    taken = {"term", "contrast", *STATISTICS, *([key] if outcomes else [])}
+    taken = {"term", "contrast", "estimand", *STATISTICS, *([key] if outcomes else [])}
     at = _renamed(pd.DataFrame([dict(s) for s in grid], index=range(len(grid))), taken)
     by = _renamed(selection.labels, taken | set(at.columns))
     labels = pd.DataFrame(names, columns=["term", "contrast"])

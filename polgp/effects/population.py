@@ -133,6 +133,7 @@ class Selection(NamedTuple):
     nobs: Indices
     notes: list[str]
     rows: Indices  # positions in the user's data
+    index: pd.Index  # of those data
     copies: Array | float = 1.0  # how many observations each row stands for
 
 
@@ -176,7 +177,7 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
     copies = fitted.copies if newdata is None else 1.0
     copies = copies if isinstance(copies, float) else copies[rows]
     nobs = np.bincount(group, np.broadcast_to(copies, len(rows))).round().astype(np.intp)
-    return Selection(population, labels, nobs, notes, rows, copies)
+    return Selection(population, labels, nobs, notes, rows, data.index, copies)
 
 
 def _combinations(codes: Indices) -> tuple[Indices, Indices]:

@@ -49,8 +49,7 @@ def random_groupings(fitted: Fitted) -> list[str]:
 def own_group_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
     """An average in the groups at hand is far surer than lme4's fixed effect. Say so. With no
     `variables` it is an average of predictions."""
-    remedy = "ask for" if fitted.options.groups else "fit with groups= and ask for"
-    doubt = f"In a population of such groups it is less certain: {remedy} target='population'."
+    doubt = "In a population of such groups it is less certain: ask for target='population'."
     if not variables:
         groupings = ", ".join(random_groupings(fitted))
         return [f"Each average is in these rows' own groups of {groupings}. {doubt}"] * bool(

@@ -16,18 +16,26 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.design import Design
 from polgp.effects.contrasts import Settings
+from polgp.effects.undersmoothing import (
+    Undersmoothed,
+    effect_components,
+    effect_mode,
+    is_undersmoothed,
+)
 from polgp.families import Likelihood
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import slope_move, value_move, value_rows
 from polgp.latent.conditional import Conditional
 from polgp.latent.projection import Moved, Projection
 from polgp.linalg import row_dot
+from polgp.settings import Undersmoothing
 from polgp.terms.basis import Move, Rows
 
 
 class Cell(NamedTuple):
     """The response after the `shared` settings. With a `variable`, the response after setting
-    that too, to the one item of `value`; or if there is none, the slope in it."""
+    that too, to the one item of `value`; or if there is none, the slope in it. That item may
+    be a function that gives each row its own."""
 
     shared: Settings
     variable: str | None = None
@@ -61,7 +69,7 @@ class Change(NamedTuple):
 
 def set_values(design: Design, frame: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     for name, value in settings:
-        frame = design.assign(frame, name, value)
+        frame = design.assign(frame, name, value(frame) if callable(value) else value)
     return frame
 
 
@@ -75,7 +83,9 @@ def encode_change(design: Design, frame: pd.DataFrame, cell: Cell) -> Change | N
     if cell.variable is None:
         return None
     if cell.value:
-        return Change(*value_move(design, frame, cell.variable, *cell.value))
+        (value,) = cell.value
+        value = value(frame) if callable(value) else value
+        return Change(*value_move(design, frame, cell.variable, value))
     return Change(*slope_move(design, frame, cell.variable))
 
 
@@ -87,21 +97,21 @@ class Lens(NamedTuple):
     spread: Conditional | None
 
 
-def lenses(fitted: Fitted, at_mode: bool = False) -> Iterator[Lens]:
+def lenses(
+    fitted: Fitted, at_mode: bool = False, prior: Undersmoothing | None = None
+) -> Iterator[Lens]:
     """One for each component of the posterior.
 
-    A wider prior's variances are too large on purpose, so they must not enter an estimate. At
-    Laplace's mode the plain response already averages to the outcomes' mean, as a GLM's does.
-    Random intercepts, EP and VI need the variances, and get those of the learned prior. A survey's
-    GLM takes the plain response too, so that its mean is the weighted sample's, and so does a
-    fit with absorbed effects, whose flat prior leaves them too skewed for their variances.
+    At Laplace's mode an ANOVA fit's plain response already averages to the outcomes' mean, as a
+    GLM's does. Random intercepts, EP and VI need the variances, and get those of the learned
+    prior. A survey's GLM takes the plain response too, so that its mean is the weighted sample's,
+    and so does a fit with absorbed effects, whose flat prior leaves them too skewed.
     """
-    learned, wide, model = fitted.posterior, fitted.effect_posterior, fitted.model
-    plain = len(model.kernels) == 1 if wide is not learned else fitted.is_survey_glm
+    model = fitted.model
+    plain = len(model.kernels) == 1 if is_undersmoothed(fitted) else fitted.is_survey_glm
     plain = (plain or bool(model.absorbed or model.stacking)) and model.latent == "laplace"
-    both = zip(wide.components(), learned.components(), strict=True)
-    for conditional, own in [(wide.mode, learned.mode)] if at_mode else both:
-        yield Lens(conditional, None if plain else conditional if wide is learned else own)
+    for own in [effect_mode(fitted, prior)] if at_mode else effect_components(fitted, prior):
+        yield Lens(own, None if plain else own.learned if isinstance(own, Undersmoothed) else own)
 
 
 def is_linear(fitted: Fitted, scale: str) -> bool:

@@ -13,8 +13,8 @@ from polgp.effects.duration_rows import row_moments
 from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import unidentified_rows, unidentified_warning
 from polgp.effects.population import frame_chunks, read_rows, select
+from polgp.effects.questions import cells_of
 from polgp.effects.response import (
-    Cell,
     Change,
     Linearised,
     ResponseAt,
@@ -24,6 +24,7 @@ from polgp.effects.response import (
 )
 from polgp.effects.several import SeveralAt
 from polgp.effects.ties import tied_columns
+from polgp.effects.undersmoothing import effect_components, step
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
 from polgp.runtime import progress_bar
@@ -72,13 +73,12 @@ def _moments(
 ) -> Array:
     """Mean and variance by contrast, response and row."""
     if fitted.design.spells:
-        return row_moments(fitted, fitted.effect_posterior, frame, contrast, scale, advance)
+        return row_moments(fitted, effect_components(fitted), frame, contrast, scale, advance)
     design, posterior, found = fitted.design, fitted.posterior, []
     for slab in frame_chunks(len(frame), len(design.columns) * (len(contrast.values) or 1)):
         own = frame.iloc[slab]
-        cells = [Cell((), contrast.term, (value,)) for value in contrast.values]
         value = encode(design, own)
-        changes = [encode_change(design, own, cell) for cell in cells or [Cell((), contrast.term)]]
+        changes = [encode_change(design, own, cell) for cell in cells_of(contrast, [()])[0]]
         # Running sums about the first component's mean, so that no digits cancel.
         total, origin = np.zeros(1), None
         for weight, lens in zip(posterior.weights, lenses(fitted), strict=True):
@@ -102,6 +102,10 @@ def _chunk(
     others = (response(changes[high]) for _, high in contrast.pairs)
     effects = (Linearised(other.mean - base.mean, other.parts + negative) for other in others)
     moments = [
-        (mean, response.variance(parts)) for mean, parts in (effects if contrast.pairs else [base])
+        (
+            mean + sum((v * step(own)).reshape(*mean.shape, -1).sum(-1) for own, v in parts),
+            response.variance(parts),
+        )
+        for mean, parts in (effects if contrast.pairs else [base])
     ]
     return np.array(moments).swapaxes(0, 1)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from polgp.arrays import Array, Indices, Matrix
+from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design import read_groups
-from polgp.effects.averages import Averages
+from polgp.effects.averages import Averages, draws_groups
 from polgp.effects.linear import LinearSums
 from polgp.effects.population import Selection, read_rows
 from polgp.effects.response import Lens
@@ -19,10 +19,15 @@ from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.sample import cluster_codes
 from polgp.latent.laplace import laplace
-from polgp.linalg import dense
+from polgp.linalg import dense, in_columns, picking, spans
 from polgp.posterior.clusters import summing
+from polgp.posterior.leftover import double_sums
+from polgp.posterior.sums import Sums
 from polgp.posterior.survey import Replicates
+from polgp.solvers.sparse import SparseSolver
+from polgp.terms import Anova, Grouped
 
+_TARGETS = ("auto", "sample", "population")
 _NEGLIGIBLE = 1e-12  # the weight of a row that a replicate leaves out; solvers divide by it
 
 
@@ -35,14 +40,20 @@ class Draw(NamedTuple):
     units: Indices | None = None  # the clusters of new data
 
 
+def is_for_a_population(fitted: Fitted) -> bool:
+    """By default. Readers take a p value to be about the population, and where effects vary from
+    row to row, that is another question than the sample's."""
+    slopes = any(own.numeric or own.levels for t in fitted.design.terms for own in t.coefficients)
+    varying = slopes or any(isinstance(term, Anova) for term in fitted.model.kernels)
+    return varying or fitted.options.is_survey or fitted.options.is_sampled
+
+
 def read_target(fitted: Fitted, selection: Selection, target: Any, newdata: Any) -> Draw | None:
     """None for the sample."""
-    target, options = (
-        checks.choice("target", target, ("auto", "sample", "population")),
-        fitted.options,
-    )
-    surveyed = options.is_survey or (options.weights and options.weight_type == "sampling")
-    if target == "sample" or (target == "auto" and not (surveyed and newdata is None)):
+    target, options = checks.choice("target", target, _TARGETS), fitted.options
+    if target == "sample" or (
+        target == "auto" and not (newdata is None and is_for_a_population(fitted))
+    ):
         return None
     weights, copies = selection.population.overall, selection.copies
     if newdata is None:
@@ -62,21 +73,63 @@ def read_target(fitted: Fitted, selection: Selection, target: Any, newdata: Any)
     return Draw(weights, copies, None, units)
 
 
-def shares(averages: Averages, values: Sequence[Array], draw: Draw) -> Matrix:
-    """(rows, averages): each row's weight in an average, times its own value's distance from it."""
-    parts = []
-    for block, own in zip(averages.blocks, values, strict=True):
-        population = block.population
-        means = _means(averages, own, population.group, population.overall)
-        kind, group = population.kind_of, population.group[population.kind_of]
-        weights = draw.weights / population.totals[kind]
-        distances = (own[..., kind] - means.transpose(0, 2, 1)[..., group]) * weights
-        places = np.arange(means.size).reshape(means.shape).transpose(0, 2, 1)[..., group]
-        width = distances.size // len(kind)
-        entries = (part.reshape(width, -1).T.ravel() for part in (distances, places))
-        pointers = np.arange(0, distances.size + 1, width)
-        parts.append(sparse.csr_array((*entries, pointers), (len(kind), means.size)))
-    return sparse.hstack(parts, "csr")
+def shares(averages: Averages, values: Sequence[Array], draw: Draw, matrix: Matrix) -> Matrix:
+    """(rows, effects): each row's weight in an average, times its own value's distance from it.
+    The effects are `matrix` times the averages. One over a sample of the rows has none."""
+    parts, n = [], len(draw.weights)
+    for block, own, span in zip(averages.blocks, values, spans(averages.counts), strict=True):
+        population, kind = block.population, block.population.kind_of
+        if not len(kind):
+            continue
+        means = summing(population.group) * block.weights @ own.reshape(-1, len(population)).T
+        means = means.T.reshape(*own.shape[:2], -1)
+        means = means[..., population.group] if population.n_groups > 1 else means
+        distances = (
+            own - means if block.tilt is None else block.tilt.distances(population, own, means)
+        )
+        distances = distances.take(kind, axis=2) * (draw.weights / population.totals[kind])
+        combining = sparse.csr_array(sparse.csc_array(matrix)[:, span])
+        used = np.flatnonzero(np.diff(combining.indptr))
+        each = in_columns(distances, population.group[kind], population.n_groups)
+        parts.append((used, (combining[used] @ each.T).T))
+    if any(sparse.issparse(own) for _, own in parts) or not parts:
+        placed = (sparse.csr_array(own) @ picking(used, matrix.shape[0]) for used, own in parts)
+        return sum(placed, sparse.csr_array((n, matrix.shape[0])))
+    found = np.zeros((matrix.shape[0], n))
+    for used, own in parts:
+        found[used] += own.T
+    return found.T
+
+
+def group_covariances(averages: Averages, batch: Sequence[Sums]) -> Iterator[tuple[Array, int]]:
+    """For each grouping with random effects, the averages' covariance from having drawn its groups,
+    and their number. It is those effects' part under the prior. An average within one group is
+    about that group.
+    """
+    mode, design = batch[0].conditional, averages.fitted.design
+    if not draws_groups(averages.fitted):
+        return
+    for column in dict.fromkeys(t.group for t in design.learned_terms if t.coefficients):
+        assert column is not None
+        if isinstance(mode.solver, SparseSolver):
+            (span,) = (own.span for own in mode.solver.design.groupings if own.column == column)
+            loadings = np.vstack([sums.cross[:, span] for sums in batch])
+            own = loadings @ loadings.T
+        else:
+            terms = [t for t in mode.prior.kernels if isinstance(t, Grouped) and t.group == column]
+            own = double_sums(terms, batch, True)
+        several = _spans_groups(averages, design.inputs[column].variables)
+        yield own * np.outer(several, several), design.inputs[column].n_levels
+
+
+def _spans_groups(averages: Averages, names: Sequence[str]) -> Mask:
+    found = []
+    for population, cells, _ in averages.blocks:
+        groups = population.frame[list(names)].groupby(population.group).nunique()
+        for cell in cells:
+            free = groups.drop(columns=[name for name in names if name in dict(cell.settings)])
+            found.append((free.to_numpy() > 1).any(axis=1).repeat(averages.responses))
+    return np.concatenate(found)
 
 
 def _means(averages: Averages, values: Array, group: Indices, weights: Array) -> Array:
@@ -88,11 +141,11 @@ def _means(averages: Averages, values: Array, group: Indices, weights: Array) ->
     return sums.reshape(len(sums), -1, averages.responses).transpose(1, 0, 2)
 
 
-def by_observation(own: Matrix, draw: Draw, n_observations: int) -> Matrix:
+def by_observation(own: Matrix, observations: Indices, n_observations: int) -> Matrix:
     """Shares for each of the fit's observations, zero where it is not averaged over."""
-    assert draw.observations is not None
-    entries = np.ones(len(draw.weights)), draw.observations, np.arange(len(draw.weights) + 1)
-    return sparse.csc_array(entries, (n_observations, len(draw.weights))) @ own
+    if len(observations) == n_observations:
+        return own
+    return picking(observations, n_observations).T @ own
 
 
 def sampling_covariance(own: Matrix, draw: Draw) -> Array:
@@ -105,10 +158,11 @@ def sampling_covariance(own: Matrix, draw: Draw) -> Array:
     return dense(own.T @ own) * count / max(count - 1, 1)
 
 
-def refits_replicates(fitted: Fitted) -> bool:
+def refits_replicates(averages: Averages | LinearSums) -> bool:
     """A linear model is fitted again to each replicate, as survey software does."""
-    survey = fitted.survey
-    plain = fitted.is_survey_glm and not fitted.model.stacking
+    fitted, survey = averages.fitted, averages.fitted.survey
+    tilted = isinstance(averages, Averages) and any(block.tilt for block in averages.blocks)
+    plain = fitted.is_survey_glm and not (fitted.model.stacking or tilted)
     return isinstance(survey, Replicates) and plain and survey.ratios.min() >= 0
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,7 +19,6 @@ from polgp.fitting import checks
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
-from polgp.hyper.widening import WiderPrior
 from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
 from polgp.latent.predictor import Predictor
@@ -88,14 +86,8 @@ class Fitted:
 
     def asked_for(self, asked: Asked) -> Fitted:
         other = replace(self, asked=asked)
-        vars(other).update(sandwich=self.sandwich, effect_posterior=self.effect_posterior)
+        vars(other).update(sandwich=self.sandwich)
         return other
-
-    def widened(self, change: Callable[[WiderPrior], WiderPrior]) -> Fitted:
-        """With another prior for its effects, if they have one of their own."""
-        if not isinstance(wider := self.posterior.wider, WiderPrior):
-            return self
-        return replace(self, posterior=replace(self.posterior, wider=change(wider)))
 
     def by_row(self, values: Any) -> Any:
         """From a value for each of the model's observations, or one for all, to those of the
@@ -116,12 +108,13 @@ class Fitted:
     def nobs(self) -> int:
         return round(np.broadcast_to(self.copies, len(self.design.frame)).sum())
 
-    def _clusters(self, of_errors: bool) -> list[Indices]:
+    @property
+    def clusters(self) -> list[Indices]:
         """Each observation's codes. A subject's pieces are never independent in their errors."""
         clusters, spells = cluster_codes(self.design.data, self.options), self.design.spells
         if spells is None:
             return clusters
-        return [codes[self.design.pieces.row] for codes in clusters or [spells.subject] * of_errors]
+        return [codes[self.design.pieces.row] for codes in clusters or [spells.subject]]
 
     @property
     def is_survey_glm(self) -> bool:
@@ -135,9 +128,8 @@ class Fitted:
         model, options = self.model, self.options
         weighted = options.is_sampled and np.ptp(model.weights) > 0
         sampling = model.weights * model.overdispersion if weighted else None
-        clusters = self._clusters(of_errors=True)
         with blas_threads(model.threaded_rows):
-            return Sandwich(self.posterior.mode, clusters, sampling, self.survey)
+            return Sandwich(self.posterior.mode, self.clusters, sampling, self.survey)
 
     @property
     def posterior_inflation(self) -> float:
@@ -147,12 +139,6 @@ class Fitted:
             return 1.0
         n = model.n_observations
         return (n - 1) / max(n - self.posterior.mode.solver.freedom, 1)
-
-    @cached_property
-    def effect_posterior(self) -> Posterior:
-        """What average effects, margins and slopes are read from."""
-        with blas_threads(self.model.threaded_rows):
-            return self.posterior.for_effects(self._clusters(of_errors=False))
 
     def hyperparameter_draws(self) -> tuple[Array, Array]:
         """Weights, and the hyperparameters at each point in the data's units."""

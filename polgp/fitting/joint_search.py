@@ -26,7 +26,6 @@ from polgp.hyper.dispersion import FEW_RESIDUALS
 from polgp.hyper.joint_layout import joint_representations
 from polgp.hyper.mode import Mode
 from polgp.hyper.optimiser import Optimum, Tick, maximise
-from polgp.hyper.widening import WiderPrior
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
 from polgp.latent.model import Model
@@ -45,7 +44,7 @@ _SHRINKAGES = 2.0 ** -np.arange(5)  # of the prior sd of slopes that depart from
 
 class JointSearch(NamedTuple):
     mode: Mode
-    wider: WiderPrior | None
+    unshrunk_trend: Trend | None
     own: list[Search]  # of each function by itself
 
 
@@ -69,7 +68,6 @@ def search_joint(
         moving[slice(*source.parameter_edges[term : term + 2])] |= kernel.group is not None
     found: list[Search] = []
     learned: list[Representation] = []
-    wide: list[Representation] = []
     smooth = any(latent.model.is_smooth for latent in latents)
     for turn in range(_MOST_TURNS if smooth else 1):
         before, start = fit, latent_of(fit)
@@ -79,16 +77,15 @@ def search_joint(
         found = _learned(source, theta, start, latents, found, tick)
         modes = [own.mode.fit.conditional for own in found]
         theta[~of_family] = np.concatenate([mode.theta for mode in modes])
-        learned, wide = joint_representations(modes, held, options.approx, options.rank)
+        learned = joint_representations(modes, held, options.approx, options.rank)
         fit, converged = _polished(source, learned, theta, start, moving, _FINE, tick)
         theta = fit.theta.copy()
         if not smooth or _distance(before, fit) < _SETTLED_TURN * (5 + fit.solver.freedom):
             break
     final = Evidence(fit.model, fit.layout, fit.solution.latent)(theta, 1e-8)
     converged = converged and final.converged and all(own.mode.converged for own in found)
-    widens = wide_trend is not None or any(latent.model.is_anova for latent in latents)
     mode = Mode(final, converged, any(own.mode.unsettled for own in found))
-    return JointSearch(mode, WiderPrior(wide, trend=wide_trend) if widens else None, found)
+    return JointSearch(mode, wide_trend, found)
 
 
 def _learned(

@@ -35,7 +35,6 @@ from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
 from polgp.hyper.optimiser import Tick
 from polgp.hyper.representation import check_group_sizes
-from polgp.hyper.widening import WiderPrior
 from polgp.latent.model import Model
 from polgp.linalg import NotPositiveDefinite
 from polgp.posterior.arguments import source_of
@@ -121,10 +120,8 @@ def _fit(
         for doubt in search_doubts(other.mode, fits[name].options):
             doubts.append(doubt._replace(message=f"{name.title()} model: {doubt.message}"))
     rising = rising_rows(design, model, options.monotone) if options.monotone else None
-    widens = model.is_anova and rising is None and options.method != "mcmc"
-    wider = WiderPrior.about(posterior.mode) if widens else None
     fitted = Fitted(design, options, posterior, fits, tuple(doubts), (*found.notes, *notes))
-    return _finished(fitted, rising, wider, tick)
+    return _finished(fitted, rising, tick)
 
 
 def _fit_jointly(
@@ -132,15 +129,16 @@ def _fit_jointly(
 ) -> Fitted:
     design, found = designs.joined.whole, search_joint(model, latents, options, tick)
     posterior, held = joint_posterior_over_theta(found.mode, model, options, tick)
+    posterior = replace(posterior, unshrunk_trend=found.unshrunk_trend)
     notes = dependence_notes(found.own, source_of(posterior.model)) + held
     doubts = search_doubts(found.mode, options) + joint_doubts(design, latents, found)
     rising = joint_rising_rows(design, model, latents) if options.monotone else None
     fitted = Fitted(design, options, posterior, {}, tuple(doubts), (*notes,), None, designs.written)
-    return _finished(fitted, rising, found.wider, tick)
+    return _finished(fitted, rising, tick)
 
 
-def _finished(fitted: Fitted, rising: Rows | None, wider: WiderPrior | None, tick: Tick) -> Fitted:
-    """With its constraint or its wider prior, its kind of errors, and what is said of any fit."""
+def _finished(fitted: Fitted, rising: Rows | None, tick: Tick) -> Fitted:
+    """With its constraint, its kind of errors, and what is said of any fit."""
     design, options, posterior, model = (
         fitted.design,
         fitted.options,
@@ -154,8 +152,6 @@ def _finished(fitted: Fitted, rising: Rows | None, wider: WiderPrior | None, tic
     if rising is not None:
         posterior, verdict = constrain_posterior(posterior, rising, tick)
         doubts += monotone_doubts(verdict)
-    elif options.method != "mcmc":
-        posterior = replace(posterior, wider=wider)
     options, notes = with_cov_type(options, posterior)
     if model.is_quasi and model.family.outcome == "count":
         notes.append(

@@ -10,23 +10,18 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.latent.laplace import sites_at
 from polgp.latent.model import Model
+from polgp.settings import SETTINGS, Undersmoothing
 from polgp.solvers.prior import Layout
 from polgp.solvers.sparse import Sparse
-from polgp.terms import Products
+from polgp.terms import Anova, Products
 from polgp.terms.selection import Budget, Widening, choose, straight_functions
 
 # In the search's first stage, and in the later ones. A Gram matrix costs their square, and each
-# step their cube. The wider prior is not searched over, so it can afford more.
+# step their cube.
 FEW_PRODUCTS, MOST_PRODUCTS = 150, 350
-_MOST_WIDE_PRODUCTS, _MOST_SPARES = 600, 1_000
-_NEGLIGIBLE, _NEGLIGIBLE_WIDE = 0.05, 0.2  # strengths: leaving one out costs 0.0006 or 0.01 nats
-_ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what multiplies them
-_SHARED = 1.3  # where the wider prior needs no more products than this times as many, both use them
-
-# The wider prior's starting variances over the learned. More gives less bias and wider intervals.
-MAIN_INFLATION, INTERACTION_INFLATION = 30.0, 3.0
-_PAIR_SCALE = 0.14  # times the spread of f
-_ROWS_A_PAIR, _FLOORED_PAIRS = 10, (66, 200)  # each costs up to a degree of freedom
+_NEGLIGIBLE = 0.05  # a strength: leaving one out costs 0.0006 nats
+_ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what multiplies it
+_SHARED = 1.3  # where effects need no more products than this times as many, the fit uses theirs
 
 _COARSE_ROWS = 2_000  # with fewer, a Gram matrix is cheap in any precision
 _COARSE_STRENGTH = 5e3  # times √rows: the greatest strength that single precision is trusted with
@@ -34,9 +29,13 @@ _COARSE_STRENGTH = 5e3  # times √rows: the greatest strength that single preci
 
 def budget(model: Model, theta: Array, most: int) -> Budget:
     precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
+    return budget_of(model, float(precision.sum()), most)
+
+
+def budget_of(model: Model, information: float, most: int) -> Budget:
     # A weak product gains the same however many rows there are, but costs more.
     cost = np.interp(np.log(len(model.rows)), np.log(_ROWS), _COSTS)
-    return Budget(float(precision.sum()), _NEGLIGIBLE * cost, most)
+    return Budget(information, _NEGLIGIBLE * cost, most)
 
 
 def coarsened(model: Model, theta: Array, products: Products, information: float) -> Products:
@@ -49,28 +48,39 @@ def coarsened(model: Model, theta: Array, products: Products, information: float
     )
 
 
-def _widening(model: Model) -> Widening:
-    """A learned prior can switch a moderate interaction off. So each product of two straight lines
-    gets a fixed variance besides, which is smaller where there are more of them."""
-    kernel = model.kernels[0]
+def share_of_products(n_functions: int) -> float:
+    """Fewer for each of several functions, so that the cost grows with their square."""
+    return min(np.sqrt(2 / n_functions), 1.0)
+
+
+def undersmoothed_products(
+    kernel: Anova,
+    own: Budget,
+    spread: float,
+    model: Model,
+    prior: Undersmoothing,
+    learned: Products | None = None,
+    share: float = 1.0,
+) -> Products:
+    """Those that effects are corrected with, beginning with any `learned` ones.
+
+    A learned prior can switch a moderate interaction off. So each product of two straight lines
+    gets a fixed variance besides, which is smaller where there are more of them.
+    """
     inputs = len(np.unique(kernel.owner[straight_functions(kernel)]))
-    pairs = max(inputs * (inputs - 1) / 2, 3)
-    floor = (_PAIR_SCALE * model.spread) ** 2 * np.sqrt(3 / pairs)
-    floored = int(np.clip(len(model.offset) / _ROWS_A_PAIR, *_FLOORED_PAIRS))
-    return Widening(MAIN_INFLATION, INTERACTION_INFLATION, floor, floored)
+    floor = (prior.pair_sd * spread) ** 2 * np.sqrt(3 / max(inputs * (inputs - 1) / 2, 3))
+    floored = int(np.clip(len(model.offset) / SETTINGS.rows_a_pair, *SETTINGS.pairs))
+    most = int(share * SETTINGS.most_products), int(share * SETTINGS.most_spares)
+    larger = Budget(own.information, own.negligible * SETTINGS.negligible_product, *most)
+    widening = Widening(prior.main_effects, prior.interactions, floor, floored)
+    return replace(choose(kernel, larger, widening, learned), caution=prior.caution)
 
 
-def anova_layouts(model: Model, theta: Array, share: float = 1.0) -> tuple[Layout, Layout]:
-    """Of the learned prior, and of the wider one that effects start from. Each may have a `share`
-    of the usual number of products."""
+def anova_layout(model: Model, theta: Array, share: float = 1.0) -> Layout:
+    """With a `share` of the usual number of products."""
     kernel, own = model.anova_at(theta), budget(model, theta, int(share * MOST_PRODUCTS))
-    negligible = own.negligible * _NEGLIGIBLE_WIDE / _NEGLIGIBLE
-    most = int(share * _MOST_WIDE_PRODUCTS), int(share * _MOST_SPARES)
-    larger = Budget(own.information, negligible, *most)
-    learned, wide = choose(kernel, own), choose(kernel, larger, _widening(model))
-    if len(wide.members) <= _SHARED * len(learned.members):
+    learned, prior = choose(kernel, own), SETTINGS.undersmoothing
+    wide = undersmoothed_products(kernel, own, model.spread, model, prior, share=share)
+    if len(wide.members) <= _SHARED * len(learned.members):  # one Gram matrix then serves both
         learned = Products(wide.members)
-    else:
-        wide = coarsened(model, theta, wide, own.information)
-    grouped = [Sparse()] * (len(model.kernels) - 1)
-    return model.layout([learned, *grouped]), model.layout([wide, *grouped])
+    return model.layout([learned, *[Sparse()] * (len(model.kernels) - 1)])

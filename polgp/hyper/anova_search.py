@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.hyper.anova_basis import FEW_PRODUCTS, MOST_PRODUCTS, anova_layouts, budget, coarsened
+from polgp.hyper.anova_basis import FEW_PRODUCTS, MOST_PRODUCTS, anova_layout, budget, coarsened
 from polgp.hyper.dependence import weighted_by_noise
 from polgp.hyper.dispersion import pearson
 from polgp.hyper.mode import Lesson, Mode
@@ -191,7 +191,7 @@ def anova_mode(model: Model, lesson: Lesson, polish: bool, tick: Tick) -> Mode:
 
     def evidence(own: Model) -> Evidence:
         start = None if model.family.gaussian or not lesson.surface else lesson.surface(own.rows)
-        return Evidence(own, anova_layouts(own, theta)[0], start)
+        return Evidence(own, anova_layout(own, theta), start)
 
     moving = model.space.has_role("family")
     moving[model.parameter_edges[1] :] |= not model.family.gaussian

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from polgp.hyper.anova_basis import anova_layouts
+from polgp.hyper.anova_basis import anova_layout, share_of_products
 from polgp.hyper.representation import check_block_size
 from polgp.latent.conditional import Conditional
 from polgp.solvers.exact import Exact, shared_group
@@ -25,8 +25,8 @@ def joint_representations(
     constrained: Sequence[Collection[int]],
     approx: str,
     rank: int | None,
-) -> tuple[list[Representation], list[Representation]]:
-    """For the learned prior, and for the wider one. `constrained` terms must be features."""
+) -> list[Representation]:
+    """`constrained` terms must be features."""
     size = len(fits)
     terms = [(fit, term) for fit in fits for term in range(len(fit.model.kernels))]
     exact = [
@@ -40,23 +40,20 @@ def joint_representations(
         kernels += [term for fit in fits for term in fit.model.grouped]
         check_block_size(fits[0].model, shared_group(kernels), size)
 
-    def represent(fit: Conditional, term: int) -> tuple[Representation, Representation]:
+    def represent(fit: Conditional, term: int) -> Representation:
         kernel, own = fit.prior.kernels[term], fit.layout.representations[term]
         if isinstance(kernel, Anova):
-            # Fewer products each, so that the cost grows with the square of the functions.
-            layouts = anova_layouts(fit.model, fit.theta, min(np.sqrt(2 / size), 1))
-            learned, wide = (_in_double_precision(one.representations[0]) for one in layouts)
-            return learned, wide
+            layout = anova_layout(fit.model, fit.theta, share_of_products(size))
+            return _in_double_precision(layout.representations[0])
         if (fit, term) in exact or not kernel.factors:
-            return (Exact(),) * 2 if exact else (Sparse(),) * 2
+            return Exact() if exact else Sparse()
         if not isinstance(own, InducingRows):
             sample = fit.model.subset(_CANDIDATES)
             x, importance = sample.rows.points.x, sample.collapse(sample.weights)
             own = InducingRows.choose(kernel.shortened(2), x, importance, rank or _RANK)
-        return (InducingRows(np.pad(own.x, [(0, 0), (0, size)], constant_values=1)),) * 2
+        return InducingRows(np.pad(own.x, [(0, 0), (0, size)], constant_values=1))
 
-    both = [represent(*own) for own in terms]
-    return [learned for learned, _ in both], [wide for _, wide in both]
+    return [represent(*own) for own in terms]
 
 
 def _in_double_precision(products: Representation) -> Products:

@@ -56,17 +56,17 @@ class Stacked(Likelihood):
         return replace(parts_of(self.source)[0], values=self.values)
 
     @cached_property
-    def _unmixing(self) -> Array:
+    def unmixing(self) -> Array:
         """(observations, K, K): how the functions move with each mix."""
         return (self.rotation * parts_of(self.source)[1].units)[self.source.row_of]
 
     def unmixed(self, f: Array) -> Array:
         """From the stacked observations' values to the functions', (observations, K)."""
-        return (f.reshape(-1, 1, self.width) @ self._unmixing)[:, 0]
+        return (f.reshape(-1, 1, self.width) @ self.unmixing)[:, 0]
 
     def mixed(self, latent: Array) -> Array:
         units = parts_of(self.source)[1].units
-        return (self._unmixing @ (latent / units**2)[..., None]).ravel()
+        return (self.unmixing @ (latent / units**2)[..., None]).ravel()
 
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
         return LatentScale(0.0, 1.0)
@@ -80,13 +80,13 @@ class Stacked(Likelihood):
     def _precision(self) -> Array:
         arguments = arguments_of(self.source, self.anchor)
         information = self._own.curvature(self.source.outcomes, arguments)[1]
-        diagonal = (self._unmixing @ information * self._unmixing).sum(axis=2)
+        diagonal = (self.unmixing @ information * self.unmixing).sum(axis=2)
         return diagonal.ravel().clip(LEAST_PRECISION)
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
         arguments = arguments_of(self.source, self.unmixed(f))
         score = self._own.curvature(self.source.outcomes, arguments)[0]
-        return (self._unmixing @ score[..., None]).ravel(), self._precision, np.zeros_like(f)
+        return (self.unmixing @ score[..., None]).ravel(), self._precision, np.zeros_like(f)
 
 
 def stack(source: Model, theta: Array, anchor: Array) -> Model:

@@ -51,7 +51,7 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
     for (basis, span), spare in zip(prior.incomplete, spares, strict=True):
         if most_rows <= (_FEW_ROWS if basis.kernel.is_squared_exponential else _FEW_ROUGH_ROWS):
             kept = np.vstack([sums.features[:, span] for sums in batch])
-            total += _double_sums([basis.kernel], batch, joint) - kept @ kept.T
+            total += double_sums([basis.kernel], batch, joint) - kept @ kept.T
             continue
         wide = InducingBasis(basis.kernel, np.vstack([basis.inducing.x, spare]))
         if len(strays := _sample(batch, conditional.model.box)):
@@ -66,7 +66,7 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
         return total
     grouped = shared_group(prior.outside) is not None
     if grouped or most_rows <= max(_MANY_ROWS, 4 * len(prior.rows)):
-        return total + _double_sums(prior.outside, batch, joint)
+        return total + double_sums(prior.outside, batch, joint)
     x = prior.rows.points.x
     for kernel in prior.outside:
         basis = InducingRows.choose(kernel, x, np.ones(len(x)), len(x)).basis(kernel)
@@ -135,7 +135,7 @@ def _summed(kernel: Kernel, batch: Sequence[Sums], x: Array) -> Array:
     return np.vstack([sum(w @ kernel(p, inducing) for p, w in sums.chunks) for sums in batch])
 
 
-def _double_sums(kernels: Sequence[Kernel], batch: Sequence[Sums], joint: bool) -> Array:
+def double_sums(kernels: Sequence[Kernel], batch: Sequence[Sums], joint: bool) -> Array:
     places = spans(sums.count for sums in batch)
     pieces = [(at, *piece) for at, sums in zip(places, batch, strict=True) for piece in sums.pieces]
     group = shared_group(kernels)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array
 from polgp.kernels import Points
 from polgp.latent.conditional import Conditional, Sites, WeightSites
 from polgp.latent.model import Model
 from polgp.posterior.leftover import spare_inducing_rows
 from polgp.posterior.paths import Paths, draw_paths
-from polgp.terms.basis import Rows
+from polgp.terms.basis import Rows, Trend
 
 
 class State(NamedTuple):
@@ -82,8 +82,7 @@ class Posterior:
     states: Sequence[State | Draw] = ()
     chains: Array | None = None  # θ by chain and draw
     diagnostics: dict[str, float] = field(default_factory=dict)
-    # From the mode and sets of cluster codes, the posterior that effects are estimated with.
-    wider: Callable[[Conditional, Sequence[Indices]], Conditional] | None = None
+    unshrunk_trend: Trend | None = None  # for effects, where predictions have a narrower one
 
     @property
     def model(self) -> Model:
@@ -105,11 +104,6 @@ class Posterior:
     @cached_property
     def spares(self) -> list[Array]:
         return spare_inducing_rows(self.mode)
-
-    def for_effects(self, clusters: Sequence[Indices]) -> Posterior:
-        if self.wider is None:
-            return self
-        return replace(self, mode=self.wider(self.mode, clusters), wider=None)
 
     def components(self) -> Iterator[Conditional]:
         """Made one at a time, since each holds a factorisation."""

@@ -8,7 +8,7 @@ noise. The sandwich keeps the first, and measures the second from the residuals.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -83,28 +83,43 @@ class Sandwich:
             self._meats = [meat._replace(scores=root * meat.scores) for meat in self._meats]
 
     def __call__(
-        self, posterior: Array, influences: Influences, shares: Matrix | None = None
+        self,
+        posterior: Array,
+        influences: Influences,
+        shares: Matrix | None = None,
+        direct: Matrix | None = None,
     ) -> tuple[Array, Array]:
         """Turn a posterior covariance into the sandwich's, with t degrees of freedom.
 
         The posterior may have another prior than the one that gave the residuals. `shares` is
-        (observations, functionals), for averages that are to stand for the population's.
+        (observations, functionals), for averages that are to stand for the population's. So is
+        `direct`, for estimates that hold weighted scores besides a posterior mean.
         """
         mode, count = self._mode, len(posterior)
-        smoothing = posterior.copy()
+        smoothing, merged = posterior.copy(), None
         if shares is not None and (width := mode.model.family.width) > 1:
             shares = sparse.kron(shares, sparse.eye_array(width, 1), "csr")
-        totals = [_Total(meat, mode, count, shares) for meat in self._meats]
+        if direct is not None:  # alike rows share one influence, but not their direct weights
+            weighted = direct * mode.sites.precision[:, None]
+            merged = summing(mode.model.row_of) @ weighted
+            smoothing -= dense(direct.T @ weighted)
+            merged = sparse.csr_array(merged) if sparse.issparse(merged) else merged
+        totals = [_Total(meat, mode, count, shares, direct) for meat in self._meats]
         tallies = [clusters.tally(count) for clusters in self._clusters]
         known = np.zeros((0 if self._known is None else self._known.shape[0], count))
         for part, influence in _tall(influences, count, len(mode.model.rows)):
-            smoothing -= influence.T @ (mode.solver.precision[part, None] * influence)
+            precision, whole = mode.solver.precision[part, None], influence
+            smoothing -= influence.T @ (precision * influence)
+            if merged is not None:
+                cross = merged[part].T @ influence
+                smoothing -= cross + cross.T
+                whole = influence + dense(merged[part]) / precision
             if self._known is not None:
-                known += self._known[:, part] @ influence
+                known += self._known[:, part] @ whole
             for total in totals:
-                total.add(part, influence)
+                total.add(part, influence, whole)
             for tally in tallies:
-                tally.add(part, influence)
+                tally.add(part, whole)
         df, smoothing = [np.full(count, self._df)], smoothing + known.T @ known
         for tally, total in zip(tallies, totals, strict=False):
             df.append(tally.degrees_of_freedom(smoothing.diagonal(), total.known))
@@ -115,24 +130,37 @@ class Sandwich:
 class _Total:
     """A meat's value for some functionals, gathered chunk by chunk of the distinct rows."""
 
-    def __init__(self, meat: _Meat, mode: Conditional, count: int, shares: Matrix | None) -> None:
+    def __init__(
+        self,
+        meat: _Meat,
+        mode: Conditional,
+        count: int,
+        shares: Matrix | None,
+        direct: Matrix | None,
+    ) -> None:
         model, self._meat = mode.model, meat
         scores = summing(model.row_of).T * meat.scores[:, None]  # (observations, distinct rows)
         self._squares = model.collapse(meat.each * meat.scores**2)
         self._summing, self._crossing = sparse.csc_array(meat.sums @ scores), None
         self._summed, self._rows = np.zeros((len(meat.multiples), count)), np.zeros((count, count))
         self.known = np.zeros((0 if meat.known is None else meat.known.shape[0], count))
-        if shares is not None:
-            if np.any(meat.each):  # a row's copies are drawn one by one
-                copies = np.broadcast_to(model.outcomes.copies, len(meat.scores))
-                shares = shares / np.sqrt(copies)[:, None]
-            self._summed += meat.stretch * dense(meat.sums @ shares)
+        own: Any = None  # the part of each observation's term that is not through the fit
+        if shares is not None:  # a row's copies are drawn one by one
+            copies = model.outcomes.copies if np.any(meat.each) else 1.0
+            own = (
+                shares * np.broadcast_to(meat.stretch / np.sqrt(copies), len(meat.scores))[:, None]
+            )
+        if direct is not None:
+            own = direct * meat.scores[:, None] + (0 if own is None else own)
+        if own is not None:
+            self._summed += dense(meat.sums @ own)
             if np.any(meat.each):
-                weighted = shares.T * (meat.stretch * meat.each)
-                self._rows += meat.stretch * dense(weighted @ shares)
-                self._crossing = sparse.csc_array(weighted @ scores)
+                weighted = own.T * meat.each
+                self._rows += dense(weighted @ own)
+                crossing = weighted @ scores
+                self._crossing = sparse.csc_array(crossing) if sparse.issparse(own) else crossing
 
-    def add(self, part: slice, influence: Array) -> None:
+    def add(self, part: slice, influence: Array, with_direct: Array) -> None:
         if self._squares.any():
             self._rows += influence.T @ (self._squares[part, None] * influence)
         if self._crossing is not None:
@@ -140,7 +168,7 @@ class _Total:
             self._rows += cross + cross.T
         self._summed += self._summing[:, part] @ influence
         if self._meat.known is not None:
-            self.known += self._meat.known[:, part] @ influence
+            self.known += self._meat.known[:, part] @ with_direct
 
     def covariance(self) -> Array:
         between = self._summed.T * self._meat.multiples @ self._summed

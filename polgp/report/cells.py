@@ -67,7 +67,7 @@ def split_at_point(cell: str) -> tuple[str, str]:
 
 def label_columns(effects: pd.DataFrame) -> list[Any]:
     """The columns of an effects frame that say which effect a row holds."""
-    return [name for name in effects.columns if name not in STATISTICS]
+    return [name for name in effects.columns if name not in (*STATISTICS, "estimand")]
 
 
 def group_labels(effects: pd.DataFrame, labels: Mapping[str, str] | None = None) -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from polgp.errors import FileError
 
-FORMAT, VERSION = "polgp fit", 2
+FORMAT, VERSION = "polgp fit", 3
 _DOCUMENT = "fit.json"
 # An array is deflated if so many of its first numbers shrink to this share: size against time.
 _SAMPLE, _SHRUNK = 4096, 0.85

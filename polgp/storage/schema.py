@@ -36,7 +36,6 @@ from polgp.families.zeros import ZeroInflated
 from polgp.fitting import Doubt, Fitted, Options
 from polgp.fitting.fitted import Asked
 from polgp.hyper.priors import HalfNormal, Normal, UserPrior
-from polgp.hyper.widening import Adaptation, WiderPrior
 from polgp.indicators import Indicators
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sphere, Stationary
 from polgp.latent.conditional import Conditional, Sites, WeightSites
@@ -230,7 +229,11 @@ _REPRESENTATIONS = [
 ]
 
 _POSTERIOR = [
-    Record("posterior", Posterior, "mode log_evidence converged states chains diagnostics wider"),
+    Record(
+        "posterior",
+        Posterior,
+        "mode log_evidence converged states chains diagnostics unshrunk_trend",
+    ),
     Record(
         "conditional",
         Conditional,
@@ -242,8 +245,6 @@ _POSTERIOR = [
     Record("draw", Draw, "weight theta latent jitter"),
     Record("sites", Sites, "precision location"),
     Record("constraint", WeightSites, "precision shift"),
-    Record("wider prior", WiderPrior, "representations main_effects interactions trend"),
-    Record("adaptation", Adaptation, "bounds feared caution"),
 ]
 
 

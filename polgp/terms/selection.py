@@ -81,9 +81,17 @@ def _candidates(kernel: Anova, least: float, most: int) -> Indices:
     return np.vstack(found)
 
 
-def choose(kernel: Anova, budget: Budget, widening: Widening = UNWIDENED) -> Products:
+def choose(
+    kernel: Anova, budget: Budget, widening: Widening = UNWIDENED, first: Products | None = None
+) -> Products:
+    """The products in `first` are kept whatever their strength, and stay in front."""
     least = np.log(budget.negligible / budget.information / widening.interactions)
     members = _candidates(kernel, least, budget.most + budget.spares)
+    n_first = 0 if first is None else len(first.members)
+    if first is not None:
+        digits = len(kernel.owner) ** np.arange(3)
+        others = members[~np.isin(members @ digits, first.members @ digits)]
+        members = np.vstack([first.members, others])
     order = kernel.order_of(members)
     exposure = budget.information * kernel.moments[members].prod(axis=1)
     learned = np.exp(kernel.log_variances(members))
@@ -94,6 +102,7 @@ def choose(kernel: Anova, budget: Budget, widening: Widening = UNWIDENED) -> Pro
     strength = exposure * (inflation * learned + floor) * np.where(order == 1, _MAIN_BONUS, 1)
     ranked = _strongest_first(strength)
     kept = np.sort(ranked[strength[ranked] > budget.negligible][: budget.most])
+    kept = np.union1d(np.arange(n_first), kept)
     # Spares have their learned variance alone: a wider one would count as noise in every average.
     left_out = by_learned[~np.isin(by_learned, kept)][: budget.spares]
     left_out = np.sort(left_out[(learned * exposure)[left_out] > _WORTH_A_SPARE])

@@ -1,0 +1,148 @@
+"""Overlap weights: rows count as far as the variable varies among rows like them, as in OLS."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array
+from polgp.effects.contrasts import EQUAL, OVERLAP, Contrast, Settings
+from polgp.effects.controls import Variation
+from polgp.effects.population import Population
+from polgp.fitting import Fitted, checks
+from polgp.posterior.clusters import summing
+from polgp.settings import SETTINGS
+
+
+def kernel_variables(fitted: Fitted) -> set[str]:
+    design = fitted.design
+    inputs = (j for term in design.terms for smooth in term.smooths for j in smooth.inputs)
+    return {name for j in inputs for name in design.inputs[j].variables}
+
+
+def tied_share(fitted: Fitted, name: str) -> float:
+    """Of the pairs of rows, those that have the same value of a number."""
+    values = fitted.design.frame[name].to_numpy()
+    copies = np.broadcast_to(fitted.copies, len(values))
+    counts = np.bincount(pd.factorize(values)[0], copies)
+    alone = np.minimum(copies, 1) @ copies  # a row is no pair with itself
+    return float((counts @ counts - alone) / (counts.sum() ** 2 - alone))
+
+
+def discrete_variables(fitted: Fitted) -> set[str]:
+    """The kernel's numbers for which a derivative means nothing."""
+    variables = fitted.design.variables
+    return {
+        name
+        for name in kernel_variables(fitted)
+        if variables[name].kind == "continuous" and tied_share(fitted, name) >= SETTINGS.tied_pairs
+    }
+
+
+def with_estimands(
+    fitted: Fitted,
+    contrasts: Sequence[Contrast],
+    estimand: Any,
+    grid: Sequence[Settings],
+    discrete: Collection[str] | None = None,
+) -> list[Contrast]:
+    """`discrete` overrules the fit's own data, where several fits must agree."""
+    if checks.choice("estimand", estimand, ("auto", EQUAL, OVERLAP)) == EQUAL:
+        return list(contrasts)
+    design, found = fitted.design, []
+    groupings = (design.inputs[term.group] for term in design.terms if term.group is not None)
+    # Between its values, a number that also names groups has none.
+    fixed = {
+        name for own in groupings for name in own.variables if not design.variables[name].levels
+    }
+    if estimand == "auto":
+        discrete = discrete_variables(fitted) if discrete is None else discrete
+        fixed |= {
+            *dict(grid[0]),
+            *(set(design.variables) - (kernel_variables(fitted) & {*discrete})),
+        }
+    for own in contrasts:
+        if own.term in fixed or (estimand == "auto" and own.chosen):
+            found.append(own)
+        elif own.is_heap_jump:
+            continue
+        elif own.chosen or design.variables[own.term].levels:
+            found.append(own._replace(estimand=OVERLAP))
+        else:
+            found.append(own.per_unit(fitted))
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """E[x | controls] at each row of a population, as the value that a cell sets."""
+
+    values: Array
+
+    def __call__(self, frame: pd.DataFrame) -> Array:
+        return self.values[frame.index]
+
+
+class Tilt(NamedTuple):
+    """What multiplies the weights of a population's rows."""
+
+    mass: Array  # how much each row counts; it averages 1 in a subgroup
+    # For a number: r / mean r², on μ(x) − μ(m), which is r times the secant; then r, and m.
+    secants: tuple[Array, Array, Expected] | None = None
+
+    @property
+    def factors(self) -> Array:
+        return self.mass if self.secants is None else self.secants[0]
+
+    def distances(self, population: Population, values: Array, means: Array) -> Array:
+        """Each row's part in the error of having drawn it. Rows are along the last axis.
+
+        A curve leaves μ(x) − μ(m) with a mean that depends on m. Estimating m takes that out of
+        the effect, so it is taken out here.
+        """
+        if self.secants is None:
+            return self.mass * (values - means)
+        factors, residuals, expected = self.secants
+        left, totals = values - means * residuals, summing(population.group) * population.weights
+
+        def mean(own: Array) -> Array:
+            sums = totals @ own.reshape(-1, len(population)).T
+            return sums.T.reshape(*own.shape[:-1], -1)[..., population.group]
+
+        line = (expected.values - mean(expected.values)) / (residuals.std() + 1e-300)
+        square = line**2 - mean(line**2) - line * mean(line**3) / (mean(line**2) + 1e-9)
+        left -= mean(left)
+        for own in (line, square):
+            left -= own * mean(own * left) / (mean(own**2) + 1e-9)
+        return factors * left
+
+
+def overlap_tilt(
+    population: Population, variation: Variation, is_number: bool, secants: bool
+) -> Tilt:
+    """`secants`: the effect is per unit, and no difference between given values."""
+    values, residuals, varies = variation
+    if is_number:
+        x = values[:, 0]
+        expected = np.clip(x - residuals[:, 0], x.min(), x.max())  # where log(x) exists
+        root = x - expected
+    else:
+        root = _against_harmonic_mean(population, values, values - residuals)
+    root = root * varies[population.group]
+    squares = np.bincount(population.group, population.weights * root**2)
+    factors = root / (squares + 1e-300)[population.group]
+    return Tilt(root * factors, (factors, root, Expected(expected)) if secants else None)
+
+
+def _against_harmonic_mean(population: Population, indicators: Array, chances: Array) -> Array:
+    """h / p of each row's own level, with h = 1 / Σ 1/pₖ (Li and Li 2019). Its square averages
+    to h, and is not moved by small errors in p. With two levels it is |x − p|."""
+    if indicators.shape[1] == 1:
+        return np.abs(indicators - chances.clip(0, 1))[:, 0]
+    shares = (summing(population.group) * population.weights @ indicators)[population.group]
+    inverse = (shares > 0) / np.maximum(chances, SETTINGS.least_propensity * shares + 1e-300)
+    return (inverse * indicators).sum(axis=1) / inverse.sum(axis=1)

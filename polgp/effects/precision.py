@@ -1,0 +1,2 @@
+def precision_notes(*a):
+    return []

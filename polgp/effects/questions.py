@@ -1,0 +1,180 @@
+"""From what was asked to the estimator's parts: averages, their weights, and their correction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Mask, Matrix
+from polgp.effects.averages import CellBatch, response_levels
+from polgp.effects.contrasts import (
+    EQUAL,
+    OVERLAP,
+    Contrast,
+    Settings,
+    check_count,
+    equally_weighted,
+)
+from polgp.effects.controls import Controls, Regressors, Variation
+from polgp.effects.correction import Correction
+from polgp.effects.durations import averages_of
+from polgp.effects.estimand import Estimand
+from polgp.effects.overlap import overlap_tilt
+from polgp.effects.population import Population, Selection
+from polgp.effects.response import Cell
+from polgp.effects.subgroups import Question, correction_of, fitted_subgroups, regressions_for
+from polgp.effects.target import Draw
+from polgp.effects.weighting import Weighting
+from polgp.fitting import Fitted
+from polgp.runtime import blas_threads
+
+# A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
+_FEW_LEVELS = 12
+_LEAST_ROWS_BY_LEVELS = 50_000  # so little work is done in full, whatever the levels
+
+
+def cells_of(contrast: Contrast | None, grid: Sequence[Settings]) -> tuple[list[Cell], Any]:
+    """The cells, and the matrix that turns them into effects, both ordered by contrast first."""
+    if contrast is None or not contrast.values:
+        return [Cell(s, contrast and contrast.term) for s in grid], sparse.eye_array(len(grid))
+    cells = [
+        Cell(s) if value is None else Cell(s, contrast.term, (value,))
+        for value in contrast.values
+        for s in grid
+    ]
+    levels = sparse.eye_array(len(contrast.values), format="csr")
+    low, high = np.array(contrast.pairs).T
+    return cells, sparse.kron(levels[high] - levels[low], sparse.eye_array(len(grid)))
+
+
+class Plan(NamedTuple):
+    estimand: Estimand
+    overlap: Mask  # for each effect, whether it is overlap-weighted
+    notes: list[str]
+
+
+@dataclass(eq=False)
+class Request:
+    """Effects run by contrast, `at` value, subgroup and response. None is a prediction."""
+
+    fitted: Fitted
+    selection: Selection
+    grid: Sequence[Settings]
+    contrasts: Sequence[Contrast | None]
+    scale: str
+    newdata: Any = None
+    weights: Any = None
+
+    @cached_property
+    def _set_by_at(self) -> list[str]:
+        return [name for name, _ in self.grid[0]]
+
+    @cached_property
+    def _shared(self) -> Population:
+        return self.selection.population.collapsed(self._set_by_at)
+
+    @cached_property
+    def controls(self) -> Controls:
+        rows = self.selection.population.collapsed() if self._set_by_at else self._shared
+        return Controls(self.fitted, rows)
+
+    @cached_property
+    def _responses(self) -> int:
+        return len(response_levels(self.fitted, self.scale)) or 1
+
+    def _regressions(self, contrast: Contrast | None) -> list[Regressors | None]:
+        by = list(self.selection.labels)
+        if self.newdata is not None and not (by and set(by) <= set(self.fitted.design.data)):
+            return []
+        return regressions_for(self.fitted, by, contrast, self._set_by_at, self.scale)
+
+    @cached_property
+    def _variations(self) -> dict[Regressors, Variation]:
+        asked = [Regressors(own.term) for own in self.contrasts if own and own.estimand == OVERLAP]
+        if self.newdata is None:
+            asked += [one for own in self.contrasts for one in self._regressions(own) if one]
+        return self.controls.variation(asked)
+
+    def plan(self, draw: Draw | None) -> Plan:
+        each = len(self.selection.labels) * self._responses
+        sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in self.contrasts]
+        check_count(sum(sizes) * len(self.grid) * each)
+        questions, matrices, overlap, notes = [], [], [], list[str]()
+        with blas_threads(self.fitted.model.threaded_rows):
+            for contrast in self.contrasts:
+                blocks, matrix, weighted = self._blocks(contrast, notes)
+                questions += [Question(block, self._regressions(contrast)) for block in blocks]
+                matrices.append(matrix)
+                overlap.append(weighted)
+                notes += [contrast.note] if contrast and contrast.note else []
+            correction = self._correction(questions)
+        blocks, matrix = [own.block for own in questions], sparse.block_diag(matrices, "csr")
+        weighting = Weighting.of(self.selection, blocks, matrix)
+        averages = averages_of(self.fitted, blocks, self.scale)
+        estimand = Estimand(averages, matrix, draw, correction, weighting)
+        return Plan(estimand, np.concatenate(overlap), notes)
+
+    def _spread(self, matrix: Matrix) -> Matrix:
+        return sparse.kron(
+            matrix, sparse.eye_array(len(self.selection.labels) * self._responses), "csr"
+        )
+
+    def _blocks(
+        self, contrast: Contrast | None, notes: list[str]
+    ) -> tuple[list[CellBatch], Matrix, Mask]:
+        """Where a variable does not vary in a subgroup, its rows count equally."""
+        if contrast is None or contrast.estimand == EQUAL:
+            cells, matrix = cells_of(contrast, self.grid)
+            block, matrix = (
+                CellBatch(self._population(contrast, notes), cells),
+                self._spread(matrix),
+            )
+            return [block], matrix, np.zeros(matrix.shape[0], bool)
+        variation, population = (
+            self._variations[Regressors(contrast.term)],
+            self.controls.population,
+        )
+        is_number = not self.fitted.design.variables[contrast.term].levels
+        tilt, own = overlap_tilt(population, variation, is_number, contrast.is_per_unit), contrast
+        if tilt.secants is not None:
+            own = contrast._replace(values=(tilt.secants[2], None), pairs=((0, 1),))
+        cells, matrix = cells_of(own, self.grid)
+        block, matrix = CellBatch(population, cells, tilt), self._spread(matrix)
+        weighted = np.resize(variation.varies.repeat(self._responses), matrix.shape[0])
+        if weighted.all():
+            return [block], matrix, weighted
+        equal = equally_weighted(self.fitted, self.selection.population, contrast)
+        others, instead, _ = self._blocks(equal, notes)
+        both = [matrix * weighted[:, None], instead * ~weighted[:, None]]
+        return [block, *others], sparse.hstack(both, "csr"), weighted
+
+    def _population(self, contrast: Contrast | None, notes: list[str]) -> Population:
+        shared, count = self._shared, len(contrast.values) if contrast else len(self.grid)
+        if count <= _FEW_LEVELS:
+            return shared
+        set_here = self._set_by_at + ([contrast.term] if contrast else [])
+        own = shared.collapsed(set_here)
+        size = max(_FEW_LEVELS * len(shared), _LEAST_ROWS_BY_LEVELS) // count
+        if len(thin := own.thinned(size, self.fitted)) < len(own):
+            notes.append(
+                f"{', '.join(set_here)} takes {count:,} values, so each average is over a "
+                f"systematic sample of {len(thin):,} of the {len(own):,} distinct rows, and its "
+                "error is for these rows."
+            )
+        return thin
+
+    def _correction(self, questions: Sequence[Question]) -> Correction | None:
+        if not any(question.regressions for question in questions):
+            return None
+        selection, controls, variations = self.selection, self.controls, self._variations
+        source = np.arange(len(selection.labels))
+        if self.newdata is not None:  # its subgroups have their residuals among the fitted rows
+            selection, source = fitted_subgroups(self.fitted, selection, self.weights)
+            controls = Controls(self.fitted, selection.population.collapsed())
+            variations = controls.variation([r for own in questions for r in own.regressions if r])
+        return correction_of(questions, selection, controls, variations, source, self.scale)

@@ -1,0 +1,187 @@
+"""Which averages are corrected by their subgroup's residuals, and the regressions that do it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.design.jumps import enters_smoothly, find_jumps
+from polgp.effects.averages import CellBatch
+from polgp.effects.contrasts import EQUAL, Contrast
+from polgp.effects.controls import Controls, Regressors, Variation
+from polgp.effects.correction import Coefficients, Correction
+from polgp.effects.population import Selection, select
+from polgp.effects.residuals import has_residuals, residuals_on
+from polgp.effects.response import Cell, set_values
+from polgp.fitting import Fitted
+from polgp.linalg import members
+from polgp.posterior.clusters import summing
+from polgp.settings import SETTINGS
+from polgp.terms import Anova
+
+
+def needs_residuals(fitted: Fitted, by: Sequence[str], contrast: Contrast | None) -> bool:
+    """A linear model's effects keep to the formula, and a stationary kernel's to its posterior
+    wherever that is free to differ between the subgroups."""
+    design, model = fitted.design, fitted.model
+    if not by:
+        return (
+            SETTINGS.correct_overall
+            and contrast is not None
+            and contrast.estimand != EQUAL
+            and model.is_smooth
+        )
+    if not model.is_smooth:
+        return contrast is None
+    if any(isinstance(term, Anova) for term in model.kernels):
+        return True
+    if contrast is not None and contrast.estimand != EQUAL:
+        return True
+    free: set[str] = set()
+    for term in (term for term in design.terms if term.smooths):
+        inputs = [*(j for own in term.smooths for j in own.inputs), term.group]
+        names = {name for j in inputs if j is not None for name in design.inputs[j].variables}
+        free |= names if contrast is None or contrast.term in names else set()
+    return not set(by) <= free
+
+
+def regressors_of(fitted: Fitted, name: str, per_unit: bool = False) -> Regressors:
+    """With a column for each of the formula's steps, unless the effect includes them."""
+    design = fitted.design
+    if per_unit or design.variables[name].levels:
+        return Regressors(name)
+    steps = tuple(jump.above for jump in find_jumps(design, name) or ())
+    return Regressors(name, steps, enters_smoothly(design, name) or not steps)
+
+
+class Question(NamedTuple):
+    """A block of averages, and the regressions that correct them. None is a subgroup's mean."""
+
+    block: CellBatch
+    regressions: Sequence[Regressors | None]
+
+
+def regressions_for(
+    fitted: Fitted,
+    by: Sequence[str],
+    contrast: Contrast | None,
+    set_by_at: Sequence[str],
+    scale: str,
+) -> list[Regressors | None]:
+    if not (has_residuals(fitted, scale) and needs_residuals(fitted, by, contrast)):
+        return []
+    if contrast is not None:
+        return [regressors_of(fitted, contrast.term, contrast.is_per_unit)]
+    moved = [name for name in set_by_at if fitted.design.variables[name].role == "predictor"]
+    return [None, *(regressors_of(fitted, name) for name in moved)]
+
+
+def fitted_subgroups(fitted: Fitted, asked: Selection, weights: Any) -> tuple[Selection, Indices]:
+    """For subgroups of new data: the fit's own rows in such subgroups, and which of those each
+    asked one is; or −1."""
+    data = fitted.design.data
+    weights = None if isinstance(weights, str) and weights not in data else weights
+    own = select(fitted, None, list(asked.labels), weights)
+    place = {key: code for code, key in enumerate(map(tuple, own.labels.to_numpy(object)))}
+    return own, np.array([place.get(tuple(key), -1) for key in asked.labels.to_numpy(object)])
+
+
+def correction_of(
+    questions: Sequence[Question],
+    selection: Selection,
+    controls: Controls,
+    variations: dict[Regressors, Variation],
+    source: Indices,
+    scale: str,
+) -> Correction:
+    """`selection` and `controls` are of the fit's own rows. `source` has, for each subgroup of the
+    questions, its number among theirs."""
+    fitted, n_groups = controls.fitted, controls.population.n_groups
+    residuals = residuals_on(fitted, scale)
+    errors = residuals.scored + residuals.remainder
+    asked = list(dict.fromkeys(own for question in questions for own in question.regressions))
+    regressions = [
+        _regression(selection, controls, own, own and variations[own], errors) for own in asked
+    ]
+    widths = [len(own.weights) for own in regressions]
+    known = np.flatnonzero(source >= 0)
+    same = sparse.csr_array((np.ones(len(known)), (known, source[known])), (len(source), n_groups))
+    onto = []
+    for block, used in questions:
+        row = []
+        for own, width in zip(asked, widths, strict=True):
+            if own in used:
+                gains = np.array([_gains(fitted, block, cell, own) for cell in block.cells])
+                row.append(_by_subgroup(gains) @ sparse.kron(sparse.eye_array(width), same))
+            else:
+                row.append(sparse.csr_array((len(block.cells) * len(source), width * n_groups)))
+        onto.append(sparse.hstack(row))
+    group = np.zeros(len(fitted.design.frame), np.intp)
+    group[selection.rows] = selection.population.group
+    each = sparse.kron(sparse.vstack(onto), sparse.eye_array(len(errors)), "csr")
+    return Correction(fitted, residuals, group, n_groups, regressions, each)
+
+
+def _by_subgroup(gains: Array) -> Matrix:
+    """From (cells, subgroups, coefficients) to (cells × subgroups, coefficients × subgroups)."""
+    (cells, groups, width), (cell, group, j) = gains.shape, np.nonzero(gains)
+    where = cell * groups + group, j * groups + group
+    return sparse.csr_array((gains[cell, group, j], where), (cells * groups, width * groups))
+
+
+def _gains(fitted: Fitted, block: CellBatch, cell: Cell, regressors: Regressors | None) -> Array:
+    """(subgroups, coefficients): how a cell's average moves with each coefficient."""
+    design, population = fitted.design, block.population
+    if regressors is None:
+        return np.ones((population.n_groups, 1))
+    averaging = summing(population.group) * block.weights
+    if cell.variable is not None and not cell.value:
+        gains = np.zeros((population.n_groups, regressors.line + len(regressors.steps)))
+        gains[:, 0] = regressors.line
+        return gains
+    frame = population.frame
+    if any(callable(value) for _, value in cell.settings) or cell.variable is None:
+        moved = averaging @ regressors(design, set_values(design, frame, cell.settings))
+    else:
+        moved = regressors(design, set_values(design, frame.iloc[:1], cell.settings))
+        moved = moved * averaging.sum(axis=1)[:, None]
+    # A mean is moved from where its subgroup's rows are. In a difference that cancels.
+    is_mean = all(own.variable is None for own in block.cells)
+    return moved - averaging @ regressors(design, frame) if is_mean else moved
+
+
+def _regression(
+    selection: Selection,
+    controls: Controls,
+    regressors: Regressors | None,
+    variation: Variation | None,
+    errors: Array,
+) -> Coefficients:
+    population, rows = controls.population, selection.rows
+    kind_of, weights = population.kind_of, selection.population.weights
+    # Alike rows are merged, so the regression is on their mean residual.
+    merged = summing(kind_of) @ (errors[:, rows] * weights).T / population.weights[:, None]
+    if regressors is None or variation is None:
+        pull = np.ones((len(population), 1))
+        explained = (summing(population.group) * population.weights @ merged)[population.group]
+    else:
+        expected, pull = variation.values - variation.residuals, np.empty_like(variation.values)
+        explained = merged - controls.left_in_subgroups(regressors.name, expected, merged)
+        scale = variation.values.std(axis=0) + 1e-300
+        for own in members(population.group):
+            residuals, shares = variation.residuals[own] / scale, population.weights[own]
+            sizes, directions = np.linalg.eigh(residuals.T * shares @ residuals)
+            seen = sizes > SETTINGS.least_variation
+            inverse = directions[:, seen] / sizes[seen] @ directions[:, seen].T
+            pull[own] = residuals @ inverse / scale
+            explained[own] += variation.residuals[own] @ (pull[own].T * shares @ merged[own])
+    found = Coefficients(np.zeros((pull.shape[1], errors.shape[1])), np.zeros_like(errors))
+    found.weights[:, rows], found.explained[:, rows] = (
+        pull[kind_of].T * weights,
+        explained[kind_of].T,
+    )
+    return found

@@ -1,0 +1,57 @@
+"""How much each row counts in each effect."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polgp.arrays import Array, Matrix
+from polgp.effects.averages import CellBatch
+from polgp.effects.population import Selection
+from polgp.errors import SizeError
+from polgp.linalg import dense, in_columns
+
+MOST_WEIGHTS = 100_000_000  # the frame then takes 800 MB
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    selection: Selection
+    blocks: Sequence[CellBatch]
+    matrix: Matrix  # (effects, blocks × subgroups): which of them each effect is over
+
+    @staticmethod
+    def of(selection: Selection, blocks: Sequence[CellBatch], matrix: Matrix) -> Weighting:
+        """`matrix` is (effects, averages)."""
+        groups = selection.population.n_groups
+        responses = matrix.shape[1] // groups // sum(len(block.cells) for block in blocks)
+        each = sparse.kron(sparse.eye_array(groups), np.ones((responses, 1)))
+        owners = sparse.block_diag([sparse.vstack([each] * len(own.cells)) for own in blocks])
+        return Weighting(selection, blocks, abs(matrix) @ owners)
+
+    def combined(self, matrix: Matrix) -> Weighting:
+        return replace(self, matrix=abs(matrix) @ self.matrix)
+
+    def _mass(self, block: CellBatch) -> Array:
+        weights = self.selection.population.weights
+        return (
+            weights if block.tilt is None else weights * block.tilt.mass[block.population.kind_of]
+        )
+
+    def frame(self) -> pd.DataFrame:
+        if (count := len(self.selection.index) * self.matrix.shape[0]) > MOST_WEIGHTS:
+            raise SizeError(
+                f"That is {count:,} weights; the limit is {MOST_WEIGHTS:,}. Ask for fewer "
+                "variables or subgroups at a time."
+            )
+        population = self.selection.population
+        mass = np.array([self._mass(block) for block in self.blocks])[:, None]
+        own = dense(in_columns(mass, population.group, population.n_groups) @ self.matrix.T)
+        weights = np.zeros((len(self.selection.index), own.shape[1]))
+        with np.errstate(invalid="ignore"):
+            weights[self.selection.rows] = own / own.sum(axis=0)
+        return pd.DataFrame(weights, self.selection.index)

@@ -1,0 +1,48 @@
+"""The constants of the effect estimator, each with its source or its ablation.
+
+"Ablation" is `benchmarks/ablation.py`, whose results are in docs/calibration.md.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Undersmoothing:
+    """The prior under which an ANOVA fit's residuals are weighted, beside the learned one."""
+
+    main_effects: float = 30.0  # times the learned variances: ablation
+    interactions: float = 3.0  # the same
+    pair_sd: float = 0.14
+    caution: float = 1.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    undersmoothing: Undersmoothing = Undersmoothing()
+
+    # Which products the undersmoothed prior holds. These bound its cost.
+    most_products: int = 600  # its Gram matrix costs their square
+    most_spares: int = 1_000  # the next strongest, whose variance is only added to errors
+    negligible_product: float = 4.0  # times the fit's own bound: leaving one out costs 0.01 nats
+    rows_a_pair: int = 10  # each pair of lines with a fixed variance costs up to one df
+    pairs: tuple[int, int] = (66, 200)  # the fewest such pairs, those of 12 inputs, and the most
+
+    # Overlap weights.
+    tied_pairs: float = 0.05  # the share from which a number is discrete: 20 even values have it
+    control_products: int = 200  # the fit's strongest, on which a variable is regressed
+    control_variances: tuple[float, ...] = (0.1, 1.0, 10.0, 100.0, 1e3)  # times the outcome's own
+    least_variation: float = 1e-6  # of a variable's variance, that its controls must leave
+    least_propensity: float = 0.1  # of a level's share, since linear probabilities can be negative
+
+    # Subgroups.
+    rows_a_control: int = 10  # in a subgroup's own regression (Harrell 2015, section 4.4)
+    fewest_rows: float = 5.0  # effective ones: below this, a subgroup is pooled partly
+    prior_rows: float = 4.0  # weight of the model's variance beside a subgroup's (Agresti, Coull)
+
+    correct_overall: bool = True
+
+    # Reporting.
+    far_less_precise: float = 3.0  # a ratio of errors: nine times the rows would be needed
+
+
+SETTINGS = Settings()
