@@ -31,15 +31,15 @@ class Population:
     group: str | None = None
     cluster_mean: str | None = None  # this predictor is replaced by its mean in each group
     selection: Callable[[pd.DataFrame], pd.Series] | None = None  # relative chance to be drawn
+    replacing: bool = False
 
     def __call__(self, rng: Generator, n: int) -> Columns:
-        """Draw n rows, without replacement."""
         rows = load(self)
         if self.selection is None:
-            sample = rows.sample(n, random_state=rng)
+            sample = rows.sample(n, replace=self.replacing, random_state=rng)
         else:
             chance = self.selection(rows).to_numpy()
-            drawn = rng.choice(len(rows), n, replace=False, p=chance / chance.sum())
+            drawn = rng.choice(len(rows), n, replace=self.replacing, p=chance / chance.sum())
             sample = rows.assign(weight=1 / chance).iloc[drawn]
         return {name: column.to_numpy() for name, column in sample.items()}
 

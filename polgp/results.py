@@ -17,6 +17,8 @@ from polgp.display.methods import methods_paragraph
 from polgp.effects import components, margins, predictions, random_effects, rowwise
 from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
+from polgp.effects.variable_tests import variable_tests
+from polgp.effects.versus_linear import versus_linear
 from polgp.effects.window import asking
 from polgp.errors import ExtrapolationWarning, OptionError
 from polgp.families.categories import Multinomial
@@ -32,7 +34,7 @@ Names = str | Sequence[str] | None
 Table = TypeVar("Table", Effects, pd.DataFrame)
 
 
-def _warned(effects: Table, extrapolations: list[str]) -> Table:
+def warned(effects: Table, extrapolations: list[str]) -> Table:
     for message in extrapolations:
         warnings.warn(message, ExtrapolationWarning, stacklevel=3)
     return effects
@@ -56,8 +58,12 @@ class GPResults:
         return self
 
     def summary(self, alpha: float = 0.05) -> Report:
-        """What was fitted, the average marginal effects, the trend and the hyperparameters."""
-        return summary.summarise(self._fitted, self._trend, alpha)
+        """What was fitted, the average marginal effects and the hyperparameters.
+
+        Under the ANOVA kernel, the overlap-weighted effects and `tests()` come first. Other fits
+        have the trend's coefficients.
+        """
+        return summary.summarise(self._fitted, alpha)
 
     def methods(self, *, latex: bool = False) -> str:
         """A paragraph that says what was fitted, with its references, to edit into a paper.
@@ -117,7 +123,7 @@ class GPResults:
                 default it is the 90th percentile of the observed times.
             alpha: 0.05 gives 95% intervals.
         """
-        return _warned(
+        return warned(
             *margins.marginal_effects(
                 asking(self._fitted, time, horizon),
                 variables,
@@ -154,7 +160,7 @@ class GPResults:
         `at={"party": [...]}` sets everybody's party, as Stata's `margins party` does.
         `by="party"` averages over each party's own members, as its `over(party)` does.
         """
-        return _warned(
+        return warned(
             *margins.average_predictions(
                 asking(self._fitted, time, horizon),
                 at=at,
@@ -184,7 +190,26 @@ class GPResults:
         The arguments are those of `ame`. Levels are compared with the reference.
         """
         fitted = asking(self._fitted, time, horizon)
-        return _warned(*rowwise.row_effects(fitted, variables, newdata, scale, values, alpha))
+        return warned(*rowwise.row_effects(fitted, variables, newdata, scale, values, alpha))
+
+    def tests(self) -> pd.DataFrame:
+        """Whether each variable matters, bends or interacts: robust score tests on the link scale.
+
+        The columns are `p_effect`; `p_nonlinear`, against a line in the variable as the formula has
+        it, such as `log(x)`; `p_interacts`; and `with`, its strongest partner. A p-value is missing
+        where the question has no meaning. Past 100,000 rows, a sample of that many is tested.
+        """
+        return variable_tests(self._fitted)
+
+    def versus_linear(self) -> pd.DataFrame:
+        """Why each effect differs from that of the same formula under `kernel="none"`.
+
+        The columns are the `linear`, the `overlap`-weighted and the `equal`-weighted effect; then
+        `controls_gap`, the second less the first, which is due to the form of the controls; and
+        `weighting_gap`, the third less the second, which is due to whom one averages over. Each has
+        its standard error, as in `linear_se`, for the population.
+        """
+        return versus_linear(self._fitted)
 
     # Predictions
 

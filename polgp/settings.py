@@ -41,6 +41,13 @@ class Settings:
 
     correct_overall: bool = True
 
+    # Tests by variable.
+    tested_functions: int = 8  # of one input: a curve's eighth has four whole waves
+    tested_pairs: int = 600  # as `most_products`
+    tested_parts: tuple[float, ...] = (2.0, 1.0, 1.0)  # the line counts as the curve and products
+    tested_rows: int = 100_000  # their features then take 400 MB
+    tested_groups: int = 200  # a sample is of whole groups if it keeps so many of them
+
     # Reporting.
     far_less_precise: float = 3.0  # a ratio of errors: nine times the rows would be needed
 

@@ -35,7 +35,7 @@ class DesignEffects(Effects):
 def result_records(name: str, kind: type, fields: str) -> list[Record]:
     """How a design's result is saved, given its own fields."""
     shared = "labels source title outcome scale nobs alpha notes by at fit_nobs absorbed"
-    shared += " predictors doubts estimator"
+    shared += " predictors doubts by_overlap estimator"
     return [
         Record(name, kind, f"{shared} {fields}"),
         Record("known effects", Known, "joint"),

@@ -9,9 +9,9 @@ import pandas as pd
 
 from polgp.comparison.foreign import effects_frame
 from polgp.comparison.libraries import library_of, read_result
-from polgp.comparison.members import effects_of
+from polgp.comparison.members import Averaging, effects_of
 from polgp.effects.captions import AVERAGE_EFFECTS, absorbed_note
-from polgp.effects.contrasts import SLOPE
+from polgp.effects.contrasts import PER_UNIT, SLOPE
 from polgp.effects.effects import Effects
 from polgp.errors import OptionError
 from polgp.report import ModelColumn
@@ -28,12 +28,12 @@ class Column(NamedTuple):
     notes: Sequence[str]
 
 
-def read_column(model: Any, others: Iterable[Column]) -> Column:
+def read_column(model: Any, others: Iterable[Column], averaging: Averaging) -> Column:
     """A model fitted from arrays learns the levels of factors from the `others`."""
     if library_of(model):
         return _of_library(model, _levels(other.cells for other in others))
     stacked = isinstance(model, list | tuple) and model
-    return _of_effects([_effects(own) for own in (model if stacked else [model])])
+    return _of_effects([_effects(own, averaging) for own in (model if stacked else [model])])
 
 
 def _of_library(model: Any, levels: dict[str, list[str]]) -> Column:
@@ -52,8 +52,8 @@ def _of_library(model: Any, levels: dict[str, list[str]]) -> Column:
     )
 
 
-def _effects(model: Any) -> Effects:
-    if (found := effects_of(model)) is not None:
+def _effects(model: Any, averaging: Averaging) -> Effects:
+    if (found := effects_of(model, averaging)) is not None:
         return found
     remedy = " Call its fit() first." if hasattr(model, "fit") else ""
     remedy = " For coefficients, pass fit.coefficients()." if hasattr(model, "loc") else remedy
@@ -84,7 +84,7 @@ def _kinds(effects: pd.DataFrame) -> dict[str, str]:
     """As far as the rows show them."""
     kinds = {}
     for term, own in effects.groupby("term", sort=False)["contrast"]:
-        differences = len(set(own) - {SLOPE, ""})
+        differences = len(set(own) - {SLOPE, PER_UNIT, ""})
         kinds[term] = ("continuous", "binary", "categorical")[min(differences, 2)]
     return kinds
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Matrix
-from polgp.comparison.members import effects_of, merged_notes
+from polgp.comparison.members import Averaging, effects_of, merged_notes
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Moments, Source
 from polgp.errors import OptionError
@@ -74,7 +74,8 @@ def pool(results: Iterable[Any]) -> Effects:
     if isinstance(results, Mapping):
         results = results.values()
     listed = list(results) if isinstance(results, Iterable) else []
-    parts = [part for part in map(effects_of, listed) if part is not None]
+    averaging = Averaging.of(listed)
+    parts = [part for own in listed if (part := effects_of(own, averaging)) is not None]
     if len(parts) < max(len(listed), 2):
         raise OptionError("pool takes a list of two or more polgp fits or Effects.")
     first = parts[0]
@@ -85,6 +86,11 @@ def pool(results: Iterable[Any]) -> Effects:
             raise OptionError(
                 f"Imputations 1 and {number} do not both have the effect {min(differing)!r}. Use "
                 "the same formula, levels and by= for all, and give values= as numbers."
+            )
+        if _estimands(first) != _estimands(part):
+            raise OptionError(
+                f"Imputations 1 and {number} weight their rows differently, since a variable is "
+                "discrete in only one. Pool the fits themselves, or give each ame() an estimand=."
             )
         if first.scale == "latent" and first.params @ part.params < 0:
             raise OptionError(
@@ -100,8 +106,13 @@ def pool(results: Iterable[Any]) -> Effects:
         Effects(**{field.name: getattr(first, field.name) for field in fields(Effects)}),
         labels=first.labels.assign(nobs=np.round(np.mean(counts, axis=0)).astype(int)),
         source=Pooled(sources),
+        by_overlap=None,
         notes=[f"Pooled over {len(parts)} imputations by Rubin's rules.", *notes],
     )
+
+
+def _estimands(part: Effects) -> dict[str, str]:
+    return dict(zip(part.params.index, part.labels.get("estimand", ()), strict=False))
 
 
 def _reordered(part: Effects, rows: Any) -> Source:

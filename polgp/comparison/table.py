@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 from polgp.comparison import foreign
 from polgp.comparison.columns import Column, read_column
 from polgp.comparison.libraries import is_from_arrays, library_of
-from polgp.comparison.members import merged_notes
+from polgp.comparison.members import Averaging, merged_notes
 from polgp.design.surv import is_surv
 from polgp.design.wording import count_rows, shown
+from polgp.effects.contrasts import ESTIMANDS, OVERLAP, PER_UNIT, SLOPE
 from polgp.errors import OptionError, PolgpError
 from polgp.fitting import checks
 from polgp.report import ModelColumn, Report, side_by_side
@@ -26,6 +28,7 @@ def table(
     models: Mapping[str, Any],
     *,
     variables: str | Sequence[str] | None = None,
+    estimand: str = "auto",
     labels: Mapping[str, str] | None = None,
     stars: bool | Sequence[float] = False,
     digits: int | None = None,
@@ -55,6 +58,8 @@ def table(
             linearmodels panel or IV fit. A list of `Effects` shares one column.
         variables: The variables to show, in order, as when fixed effects are of no interest.
             A note names the others.
+        estimand: As in `ame`, for the fits of `gp`. Under `"auto"`, a variable that is discrete in
+            one of them is so in all. A variable's `per unit` and `dy/dx` share a line.
         labels: Names to print in place of the data's variable names. A key may also be a
             whole row, as `"law: yes - no"`, or a subgroup, as `"sex = F"`.
         stars: `True` marks p < 0.05, 0.01 and 0.001. Or give the limits: `(0.1, 0.05, 0.01)`.
@@ -92,9 +97,11 @@ def table(
     # Models fitted from arrays go last, to learn the levels of factors from the others.
     from_arrays = [name for name, model in models.items() if is_from_arrays(model)]
     read: dict[str, Column] = {}
+    stacked = (own if isinstance(own, list | tuple) else [own] for own in models.values())
+    averaging = Averaging.of(chain(*stacked), checks.choice("estimand", estimand, ESTIMANDS))
     for name in sorted(models, key=from_arrays.__contains__):
         try:
-            read[name] = read_column(models[name], read.values())
+            read[name] = read_column(models[name], read.values(), averaging)
         except PolgpError as error:
             raise type(error)(f"Model {name!r}: {error}") from error
     read = {name: read[name] for name in models}
@@ -212,9 +219,13 @@ def _cell_notes(
     """What the cells hold, and then each column's own notes."""
     usual = all(column.holds_ames for column in columns.values())
     held = "average marginal effects" if usual else "estimates"
+    if usual and any(OVERLAP in set(own.effects.get("estimand", ())) for own in printed.values()):
+        held += ", or overlap-weighted effects where noted"
     notes = [f"Cells are {held}, with standard errors in parentheses."]
     rows = {pair for column in printed.values() for pair in effect_names(column.effects)}
-    if any(own not in ("dy/dx", "") and f"{term}: {own}" not in labels for term, own in rows):
+    if any(
+        own not in (SLOPE, PER_UNIT, "") and f"{term}: {own}" not in labels for term, own in rows
+    ):
         notes[0] += ' A row "a - b" is the difference between two values'
         notes[0] += "; the others are slopes." if usual else "."
     each: dict[str, list[str]] = {}

@@ -1,7 +1,10 @@
 """A paragraph that says what was fitted."""
 
 from polgp.effects.captions import quantity, uncertainty
+from polgp.effects.contrasts import predictors
+from polgp.effects.overlap import discrete_variables
 from polgp.effects.random_effects import random_groupings
+from polgp.effects.target import is_for_a_population
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Fitted
 from polgp.report.cells import label
@@ -107,14 +110,20 @@ def _estimation(fitted: Fitted) -> list[str]:
     what = quantity(fitted, "response")
     if model.family.n_responses > 1:
         what = f"the probability of each category of {fitted.response.name}"
-    wider = ", estimated under a widened prior to limit smoothing bias"
+    corrected = ", corrected for smoothing bias by weighted residuals (Hirshberg and Wager 2021)"
     said.append(
         f"We report average marginal effects on {what}"
-        f"{' (Duck-Mayr n.d.)' * model.is_smooth}{wider * is_undersmoothed(fitted)}."
+        f"{' (Duck-Mayr n.d.)' * model.is_smooth}{corrected * is_undersmoothed(fitted)}."
     )
+    if discrete := [name for name in predictors(fitted) if name in discrete_variables(fitted)]:
+        said.append(
+            f"For {', '.join(discrete)}, which take{'s' * (len(discrete) == 1)} discrete values, "
+            "the effect is per unit, and rows are weighted by the variable's squared residual "
+            "given the other predictors, as least squares weights them (Robinson 1988)."
+        )
     errors = uncertainty(fitted)
     errors = f"from the {errors}" if fitted.sandwich is None else errors
     source = ", following Bell and McCaffrey 2002" * ("CR2" in errors)
     source = ", following Binder 1983" if fitted.survey is not None else source
-    whom = "population" if options.is_sampled or options.is_survey else "sample"
+    whom = "population" if is_for_a_population(fitted) else "sample"
     return [*said, f"Standard errors are {errors}{source}. They are for the {whom}'s average."]

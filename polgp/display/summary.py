@@ -1,14 +1,18 @@
 """What `GPResults.summary` shows."""
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from polgp.effects.captions import uncertainty
-from polgp.effects.contrasts import predictors
+from polgp.effects.captions import precision_notes, quantity, uncertainty
+from polgp.effects.contrasts import OVERLAP, predictors
 from polgp.effects.effects import Effects
-from polgp.effects.margins import marginal_effects
+from polgp.effects.margins import coefficients, marginal_effects
+from polgp.effects.variable_tests import can_be_tested, tested_rows, variable_tests
+from polgp.effects.versus_linear import has_linear_model, versus_linear
 from polgp.errors import DataError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted, checks
@@ -31,23 +35,24 @@ def approximation(fitted: Fitted) -> str:
     return "exact" if set(names) <= {"exact"} else " + ".join(names)
 
 
-def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Report:
+def summarise(fitted: Fitted, alpha: float) -> Report:
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
     notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes, *design.notes]
     effects = _effects(fitted, [n for n in predictors(fitted) if n not in long], alpha, notes)
-    trend = None
-    if coefficients is not None:
+    trend, overlap = None, None
+    if effects and fitted.model.is_smooth and can_be_tested(fitted):
+        overlap = _overlap_with_tests(fitted, effects, notes)
+    elif design.coefficients:
         hidden = {column for name in long for column in design.variables[name].columns}
-        trend = coefficients.to_frame()
-        trend[["conf_low", "conf_high"]] = coefficients.conf_int(alpha).to_numpy()
+        trend = replace(coefficients(fitted), alpha=alpha).to_frame()
         trend = trend[~trend["term"].isin(hidden)]
     if long:
         notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
     if rows := fitted.posterior.diagnostics.get("searched_rows"):
         unit = "pieces of spells" if design.spells else "rows"
         notes.append(f"Hyperparameters were fitted on {rows:,.0f} {unit}; the posterior uses all.")
-    if design.spells and design.coefficients:
+    if design.spells and trend is not None:
         notes.append("The trend's coefficients are log hazard ratios: a positive one ends sooner.")
     unnamed = any(not smooth.kernel for term in design.terms for smooth in term.smooths)
     if fitted.options.kernel_cause and unnamed:
@@ -64,11 +69,40 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
         header=_header(fitted),
         effects=effects.to_frame() if effects else None,
         effects_title=effects.title if effects else "",
+        overlap=overlap,
+        overlap_title=f"Overlap-weighted effects on {quantity(fitted, 'response')}, and tests",
         coefficients=trend,
         hyperparameters=_hyperparameters(fitted, alpha),
         notes=notes,
         alpha=alpha,
         statistic="t" if fitted.options.groups or fitted.options.is_survey else "z",
+    )
+
+
+def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> pd.DataFrame:
+    names = list(dict.fromkeys(effects.labels["term"]))
+    frame = marginal_effects(fitted, names, estimand=OVERLAP, alpha=effects.alpha)[0].to_frame()
+    notes += precision_notes(effects.to_frame(), frame)
+    if has_linear_model(fitted):
+        notes += _gap_notes(versus_linear(fitted, names))
+    if len(fitted.model.offset) > (most := tested_rows(fitted)):
+        notes.append(f"The tests are on a sample of {most:,} rows.")
+    return frame.join(variable_tests(fitted, names), on="term")
+
+
+def _gap_notes(gaps: pd.DataFrame) -> list[str]:
+    """One line on where and why the effects differ from the linear model's, at the 1% level."""
+    causes = {
+        "controls_gap": "by the controls' form",
+        "weighting_gap": "by whom it is averaged over",
+    }
+    found = [
+        f"{', '.join(gaps.index[clear])} {cause}"
+        for gap, cause in causes.items()
+        if (clear := gaps[gap].abs() > -ndtri(0.005) * gaps[f"{gap}_se"]).any()
+    ]
+    return [f"Unlike the linear model's effect: {'; '.join(found)}. See versus_linear()."] * bool(
+        found
     )
 
 

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from polgp.effects.window import describe
 from polgp.fitting import Fitted
 from polgp.posterior.survey import Strata
 from polgp.report.cells import label
+from polgp.settings import SETTINGS
 
 AVERAGE_EFFECTS = "Average marginal effects on"
 
@@ -31,6 +33,16 @@ def overlap_notes(terms: Sequence[str], every_row: bool) -> list[str]:
         f"rows like it.{rest}"
     )
     return [note] * bool(terms)
+
+
+def precision_notes(equal: pd.DataFrame, overlap: pd.DataFrame) -> list[str]:
+    """One line on the variables whose errors are far larger in the first frame of effects."""
+    errors = [own.groupby("term", sort=False)["std_error"].mean() for own in (equal, overlap)]
+    ratios = (errors[0] / errors[1].astype(float)).reindex(errors[0].index)
+    ratios = ratios[ratios > SETTINGS.far_less_precise]
+    which = ", ".join(f"{name} ({ratio:.0f} times)" for name, ratio in ratios.items())
+    note = f"Equal weights give far larger errors than estimand='overlap' for {which}."
+    return [note] * len(ratios[:1])
 
 
 def unvaried_note(terms: Sequence[str]) -> str:

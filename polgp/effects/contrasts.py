@@ -21,6 +21,7 @@ from polgp.report.cells import label, number
 
 SLOPE, PER_UNIT = "dy/dx", "per unit"
 EQUAL, OVERLAP = "equal", "overlap"
+ESTIMANDS = ("auto", EQUAL, OVERLAP)
 _SHIFT = re.compile(r"([+-])\s*(\d*\.?\d*(?:e[+-]?\d+)?)\s*(sd|%)?")
 MOST_EFFECTS = 5_000  # their covariance is dense: 200 MB
 
@@ -55,6 +56,11 @@ class Contrast(NamedTuple):
     @property
     def is_per_unit(self) -> bool:
         return self.estimand == OVERLAP and not self.values
+
+    def has_overlap_twin(self, fitted: Fitted) -> bool:
+        """Whether it is equal-weighted, and `estimand="overlap"` has it in the same units."""
+        natural = not self.values or bool(fitted.design.variables[self.term].levels)
+        return self.estimand == EQUAL and natural and not self.chosen
 
     def per_unit(self, fitted: Fitted) -> "Contrast":
         in_days = fitted.design.variables[self.term].storage in ("date", "duration")

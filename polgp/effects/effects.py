@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Indices
-from polgp.effects.captions import difference_label
+from polgp.effects.captions import difference_label, precision_notes
 from polgp.effects.contrasts import EQUAL, PER_UNIT, SLOPE, check_count
 from polgp.effects.estimand import Source
 from polgp.effects.predictions import MOST_DRAWN_VALUES
@@ -23,6 +24,16 @@ from polgp.report import Report, cells, effects_report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def effect_index(labels: pd.DataFrame) -> pd.Index:
+    index = []
+    for (term, contrast), group in zip(
+        cells.effect_names(labels), cells.group_labels(labels), strict=True
+    ):
+        name = term if contrast in ("", SLOPE, PER_UNIT) else f"{term} ({contrast})"
+        index.append(f"{name} | {group}" if group else name)
+    return pd.Index(index)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +66,8 @@ class Effects:
     absorbed: Sequence[str] = ()
     predictors: Mapping[str, str] = field(default_factory=dict)
     doubts: Sequence[str] = ()
+    # Its equal-weighted effects under overlap weights. Only a printed table needs them.
+    by_overlap: Callable[[], pd.DataFrame] | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """One row per effect: its labels, then estimate, error, test, interval and `nobs`. An
@@ -116,6 +129,7 @@ class Effects:
             title=f"Differences in {self.title[0].lower()}{self.title[1:]}",
             by=[name for name in self.by if name not in compared],
             at=[name for name in self.at if name not in compared],
+            by_overlap=None,
         )
 
     def heterogeneity(self, over: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -161,10 +175,16 @@ class Effects:
         return effects_report(
             self.to_frame(),
             title=self.title,
-            notes=self.notes,
+            notes=[*self.notes, *self._precision_notes],
             subgroups=bool(self.by),
             alpha=self.alpha,
             statistic="t" if self.use_t else "z",
+        )
+
+    @cached_property
+    def _precision_notes(self) -> list[str]:
+        return (
+            [] if self.by_overlap is None else precision_notes(self.to_frame(), self.by_overlap())
         )
 
     def __repr__(self) -> str:
@@ -178,12 +198,7 @@ class Effects:
 
     @property
     def _index(self) -> pd.Index:
-        names = zip(cells.effect_names(self.labels), cells.group_labels(self.labels), strict=True)
-        index = []
-        for (term, contrast), group in names:
-            name = term if contrast in ("", SLOPE, PER_UNIT) else f"{term} ({contrast})"
-            index.append(f"{name} | {group}" if group else name)
-        return pd.Index(index)
+        return effect_index(self.labels)
 
     @property
     def params(self) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,14 +35,14 @@ from polgp.effects.estimand import Estimand, Source
 from polgp.effects.heaps import unidentified_slopes
 from polgp.effects.identification import Gaps, PartlyIdentified, average_gaps, unidentified_warning
 from polgp.effects.linear import LinearSums
-from polgp.effects.overlap import with_estimands
+from polgp.effects.overlap import kernel_variables, with_estimands
 from polgp.effects.population import Selection, select
-from polgp.effects.precision import precision_notes
 from polgp.effects.questions import Request
 from polgp.effects.random_effects import own_group_notes
 from polgp.effects.support import extrapolations
 from polgp.effects.target import read_target
 from polgp.effects.ties import tied_columns
+from polgp.errors import PolgpError
 from polgp.fitting import Fitted, checks
 from polgp.latent.stacked import parts_of
 from polgp.linalg import picking
@@ -72,7 +73,26 @@ def marginal_effects(
     contrasts = with_estimands(fitted, contrasts, estimand, grid, discrete)
     request = Request(fitted, selection, grid, contrasts, scale, newdata, weights)
     title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
-    return _tabulate(request, target, outcome, alpha, title)
+    effects, far = _tabulate(request, target, outcome, alpha, title)
+    if estimand != OVERLAP and newdata is None and not selection.labels.size and at is None:
+        slopes = [c.term for c in contrasts if c.has_overlap_twin(fitted)]
+        if names := [name for name in slopes if name in kernel_variables(fitted)]:
+            asked = {
+                "scale": scale,
+                "contrast": contrast,
+                "weights": weights,
+                "target": target,
+                "outcome": outcome,
+            }
+            effects = replace(effects, by_overlap=partial(_by_overlap, fitted, names, asked))
+    return effects, far
+
+
+def _by_overlap(fitted: Fitted, names: list[str], asked: dict[str, Any]) -> pd.DataFrame:
+    try:
+        return marginal_effects(fitted, names, estimand=OVERLAP, **asked)[0].to_frame()
+    except PolgpError:  # the remark that needs them is only advice
+        return pd.DataFrame(columns=["term", "std_error"])
 
 
 def average_predictions(
@@ -133,10 +153,7 @@ def _tabulate(
 
     source: Source = estimand
     far = _extrapolations(request, estimand)
-    asked = np.repeat(
-        [c.estimand == OVERLAP for c in contrasts for _ in c.labels] or [False],
-        len(labels) // len(names),
-    )
+    asked = request.asks_overlap
     if gaps := average_gaps(estimand.averages, estimand.matrix):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
@@ -159,7 +176,6 @@ def _tabulate(
             far.append(determined_warning(terms))
     weighted = labels["estimand"] == OVERLAP
     notes += overlap_notes(list(dict.fromkeys(labels["term"][weighted])), weighted.all())
-    notes += precision_notes(request, labels, source.by_term.std_error)
     if len(chosen) < len(outcomes):
         rows = np.flatnonzero(labels["outcome"].isin(chosen))
         source = source.combined(picking(rows, len(labels)))

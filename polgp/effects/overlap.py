@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.effects.contrasts import EQUAL, OVERLAP, Contrast, Settings
+from polgp.effects.contrasts import EQUAL, ESTIMANDS, OVERLAP, Contrast, Settings
 from polgp.effects.controls import Variation
 from polgp.effects.population import Population
 from polgp.fitting import Fitted, checks
@@ -51,7 +51,7 @@ def with_estimands(
     discrete: Collection[str] | None = None,
 ) -> list[Contrast]:
     """`discrete` overrules the fit's own data, where several fits must agree."""
-    if checks.choice("estimand", estimand, ("auto", EQUAL, OVERLAP)) == EQUAL:
+    if checks.choice("estimand", estimand, ESTIMANDS) == EQUAL:
         return list(contrasts)
     design, found = fitted.design, []
     groupings = (design.inputs[term.group] for term in design.terms if term.group is not None)

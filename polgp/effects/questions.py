@@ -87,6 +87,13 @@ class Request:
     def _responses(self) -> int:
         return len(response_levels(self.fitted, self.scale)) or 1
 
+    @property
+    def asks_overlap(self) -> Mask:
+        """For each effect."""
+        each = len(self.grid) * len(self.selection.labels) * self._responses
+        asked = [c.estimand == OVERLAP for c in self.contrasts if c for _ in c.labels]
+        return np.repeat(asked or [False], each)
+
     def _regressions(self, contrast: Contrast | None) -> list[Regressors | None]:
         by = list(self.selection.labels)
         if self.newdata is not None and not (by and set(by) <= set(self.fitted.design.data)):

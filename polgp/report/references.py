@@ -59,6 +59,24 @@ PAPER = Work(
 _WORKS = [
     Work(
         "article",
+        "Hirshberg, D. A.; Wager, S.",
+        "2021",
+        "Augmented minimax linear estimation",
+        "Annals of Statistics",
+        "49",
+        "3206-3227",
+    ),
+    Work(
+        "article",
+        "Robinson, P. M.",
+        "1988",
+        "Root-N-consistent semiparametric regression",
+        "Econometrica",
+        "56",
+        "931-954",
+    ),
+    Work(
+        "article",
         "Bell, R. M.; McCaffrey, D. F.",
         "2002",
         "Bias reduction in standard errors for linear regression with multi-stage samples",

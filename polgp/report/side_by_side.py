@@ -91,6 +91,7 @@ def _by_key(name: str, frame: pd.DataFrame, labels: Mapping[str, str]) -> dict[K
         (cells.label(labels[whole]), "") if (whole := ": ".join(own)) in labels else own
         for own in cells.effect_names(frame)
     ]
+    effects = [(term, "dy/dx" if own == "per unit" else own) for term, own in effects]
     names = zip(effects, cells.group_labels(frame, labels), strict=True)
     rows = {(*effect, group): frame.iloc[i] for i, (effect, group) in enumerate(names)}
     if len(rows) < len(frame):
@@ -135,5 +136,6 @@ def _long_form(models: Mapping[str, ModelColumn], labels: Mapping[str, str]) -> 
         frame["group"] = cells.group_labels(model.effects)
         for column in cells.STATISTICS:
             frame[column] = model.effects[column].to_numpy()
-        frames.append(frame.assign(elpd=model.elpd, elpd_se=model.elpd_se))
+        estimand = np.asarray(model.effects.get("estimand", ""))
+        frames.append(frame.assign(elpd=model.elpd, elpd_se=model.elpd_se, estimand=estimand))
     return pd.concat(frames, ignore_index=True)

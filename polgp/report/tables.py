@@ -1,6 +1,7 @@
 """Reports of one set of effects, one fit, or any small frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ from polgp.report import cells
 from polgp.report.blocks import Block, Fields, Row, Table
 from polgp.report.document import Report
 
+_TESTS = (
+    "As in OLS, a row counts as far as the variable varies among rows like it. On the right are "
+    "p-values: whether it has any effect, bends, or interacts."
+)
 _NOT_AMES = (
     "These coefficients describe the linear trend alone, on the link scale. "
     "They are not the average marginal effects."
@@ -43,12 +48,17 @@ def fit_summary(
     notes: Sequence[str],
     alpha: float,
     statistic: str = "z",
+    overlap: pd.DataFrame | None = None,
+    overlap_title: str = "",
 ) -> Report:
-    """What was fitted, then effects, trend coefficients, hyperparameters and notes."""
+    """What was fitted, then `overlap`-weighted effects with their tests, the other effects,
+    trend coefficients, hyperparameters and notes."""
     pairs = [("Formula", formula), *header]
     blocks: list[Block] = [
         Fields(tuple((cells.label(key).rstrip(":"), cells.label(value)) for key, value in pairs))
     ]
+    if overlap is not None:
+        blocks.append(_tests_table(overlap, overlap_title, alpha, statistic))
     if effects is not None and len(effects):
         blocks.append(_effects_table(effects, effects_title, alpha, statistic))
     if coefficients is not None and len(coefficients):
@@ -95,6 +105,23 @@ def _effects_table(
     stubs = tuple("" if name in ("term", "contrast") else cells.label(name) for name in labels)
     rows = map(Row, zip(*labels.values(), strict=True), zip(*columns.values(), strict=True))
     return Table(cells.label(title), stubs, tuple(columns), tuple(rows), frame.copy(), caption)
+
+
+def _tests_table(frame: pd.DataFrame, title: str, alpha: float, statistic: str) -> Table:
+    """Effects, with their variables' tests where the intervals would stand."""
+    tests = {"p_effect": "any", "p_nonlinear": "bends", "p_interacts": "interacts"}
+    table = _effects_table(frame.drop(columns=[*tests, "with"]), title, alpha, statistic, _TESTS)
+    first = frame.where(~frame["term"].duplicated())
+    partners = first["with"].where(first["p_interacts"] < alpha)
+    rows = tuple(
+        replace(
+            row, cells=(*row.cells[:2], row.cells[3], *map(cells.p_value, own), cells.label(other))
+        )
+        for row, own, other in zip(table.rows, first[list(tests)].to_numpy(), partners, strict=True)
+    )
+    columns = (*table.columns[:2], table.columns[3], *tests.values(), "with")
+    words = frozenset({len(columns) - 1})
+    return replace(table, columns=columns, rows=rows, values=frame.copy(), word_columns=words)
 
 
 def _hyperparameter_table(frame: pd.DataFrame, alpha: float) -> Table:

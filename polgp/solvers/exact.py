@@ -57,7 +57,7 @@ class ExactSolver(Solver):
         super().__init__(prior, precision, extra)
         self.log_det += self.inverse.log_det
 
-    def _gram(self) -> Array:
+    def gram(self) -> Array:
         return self.prior.data_features.T @ self.solved_features
 
     def weights(self, z: Array, shift: Array | float = 0.0) -> Array:
@@ -70,7 +70,7 @@ class ExactSolver(Solver):
         local = self.block.K @ alpha
         return Solution(weights, alpha, alpha, local, shared + local)
 
-    def _loadings(self) -> Iterator[tuple[slice, Array]]:
+    def loadings(self) -> Iterator[tuple[slice, Array]]:
         # Φ − KAΦ = W⁻¹AΦ, and the right side has no cancellation.
         yield slice(None), self.solved_features / self.precision[:, None]
 

@@ -92,7 +92,7 @@ class SparseSolver(Solver):
         super().__init__(prior, precision, extra)
         self.log_det += self.factor.log_det
 
-    def _gram(self) -> Array:
+    def gram(self) -> Array:
         return self._net_gram
 
     def _pulled_features(self) -> Array:
@@ -127,7 +127,7 @@ class SparseSolver(Solver):
         alpha = scale_rows(self.precision, z - shared - local)
         return Solution(weights, u, alpha, local, shared + local)
 
-    def _loadings(self) -> Iterator[tuple[slice, Array]]:
+    def loadings(self) -> Iterator[tuple[slice, Array]]:
         for part, features in self.prior.data_chunks():
             yield part, features - self._data_cross(part) @ self._adaptation
 

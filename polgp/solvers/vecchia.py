@@ -76,7 +76,7 @@ class VecchiaSolver(Solver):
     def _smooth(self, z: Array) -> Array:
         return self.factor.solve(self._pull(z))
 
-    def _gram(self) -> Array:
+    def gram(self) -> Array:
         # ΦᵀAΦ as a sum of squares, which has no cancellation.
         left = scale_rows(np.sqrt(self.precision), self.left)
         rough = scale_rows(self.block.variance**-0.5, self.block.B @ self.absorbed)
@@ -93,7 +93,7 @@ class VecchiaSolver(Solver):
         alpha = scale_rows(self.precision, z - shared - local)
         return Solution(weights, values, alpha, local, shared + local)
 
-    def _loadings(self) -> Iterator[tuple[slice, Array]]:
+    def loadings(self) -> Iterator[tuple[slice, Array]]:
         yield slice(None), self.left
 
     def local_variances(self) -> Array:

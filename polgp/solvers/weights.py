@@ -62,12 +62,12 @@ class Solver:
 
     def __init__(self, prior: Prior, precision: Array, extra: Array | None = None) -> None:
         self.prior, self.precision = prior, precision
-        P = self._gram() + np.eye(prior.size)
+        P = self.gram() + np.eye(prior.size)
         factor = cholesky(P if extra is None else P + extra)
         self.log_det = 2 * float(np.log(factor.diagonal()).sum())  # of I + WK
         self.root = invert_lower(factor).T  # root rootᵀ is the weights' covariance
 
-    def _gram(self) -> Array:
+    def gram(self) -> Array:
         gram, root = np.zeros((self.prior.size,) * 2), np.sqrt(self.precision)
         for part, features in self.prior.data_chunks():
             scaled = root[part, None] * features
@@ -90,7 +90,7 @@ class Solver:
         alpha = scale_rows(self.precision, z - latent)
         return Solution(weights, weights[:0], alpha, 0 * latent, latent)
 
-    def _loadings(self) -> Iterator[tuple[slice, Array]]:
+    def loadings(self) -> Iterator[tuple[slice, Array]]:
         """How f at the data's rows moves with the weights, once the block has adapted."""
         return self.prior.data_chunks()
 
@@ -98,11 +98,11 @@ class Solver:
         """Loadings, and loadings times the weights' covariance."""
         if self.prior.cached:
             return iter(self._kept_moved)
-        return ((part, R, R @ self.covariance) for part, R in self._loadings())
+        return ((part, R, R @ self.covariance) for part, R in self.loadings())
 
     @cached_property
     def _kept_moved(self) -> list[tuple[slice, Array, Array]]:
-        return [(part, R, R @ self.covariance) for part, R in self._loadings()]
+        return [(part, R, R @ self.covariance) for part, R in self.loadings()]
 
     @cached_property
     def variances(self) -> Array:
@@ -116,7 +116,7 @@ class Solver:
 
     def onto_weights(self, slope: Array) -> Array:
         """A slope in f at the data's rows as one in the weights, once the block has adapted."""
-        return np.sum([slope[part] @ loadings for part, loadings in self._loadings()], axis=0)
+        return np.sum([slope[part] @ loadings for part, loadings in self.loadings()], axis=0)
 
     @property
     def freedom(self) -> float:
@@ -198,7 +198,7 @@ class Solver:
     def influence(self, loadings: Array, cross: Matrix) -> Iterator[tuple[slice, Array]]:
         """Covariance of f at chunks of the data's rows with some functionals."""
         pulled = self.covariance @ loadings.T
-        return ((part, R @ pulled) for part, R in self._loadings())
+        return ((part, R @ pulled) for part, R in self.loadings())
 
     def gradient(self, solution: Solution, implicit: Solution | None) -> list[Array]:
         """Each term's gradient of ½ tr((ααᵀ − (K + W⁻¹)⁻¹) dK) + uᵀ dK α.
@@ -233,7 +233,7 @@ class GramSolver(Solver):
 
     prior: ScaledPrior
 
-    def _gram(self) -> Array:
+    def gram(self) -> Array:
         return self.prior.moments(self.precision, None)[0]
 
     @cached_property
@@ -244,7 +244,7 @@ class GramSolver(Solver):
 
     @property
     def freedom(self) -> float:
-        return float(np.vdot(self._gram(), self.covariance))
+        return float(np.vdot(self.gram(), self.covariance))
 
     def data_root(self, rows: Indices) -> Array:
         features = self.prior.unscaled.of(self.prior.rows[rows])

@@ -8,13 +8,13 @@ from agreement import assert_effects_agree
 from models import build_model, simulate
 from numpy.testing import assert_allclose
 from oracle import DenseGP, average, difference, slope
+from polgp.hyper.widening import _log_bayes_factors
 from scipy import stats
 from scipy.optimize import minimize
 
 from polgp import gp
 from polgp.hyper import anova_basis, anova_search
 from polgp.hyper.anova_basis import anova_layouts
-from polgp.hyper.widening import _log_bayes_factors
 from polgp.hyper.working import WorkingDesign, WorkingEvidence
 from polgp.latent.conditional import Sites
 from polgp.latent.evidence import Evidence

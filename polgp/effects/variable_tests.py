@@ -1,0 +1,263 @@
+"""Whether each variable matters, bends or interacts: score tests on the link scale.
+
+Each test fits the working model without one part of f, and asks whether its residuals follow that
+part's simplest features. Those are chosen and weighted without the outcome, so nothing that was
+learned about the part enters its test.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag, cho_solve, null_space, orth
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.effects.contrasts import predictors
+from polgp.effects.score_tests import combined, score_test
+from polgp.effects.undersmoothing import effect_mode
+from polgp.errors import OptionError
+from polgp.fitting import Fitted
+from polgp.latent.conditional import Conditional, Sites
+from polgp.linalg import cholesky, chunks
+from polgp.posterior.clusters import summing
+from polgp.runtime import blas_threads
+from polgp.settings import SETTINGS
+from polgp.terms import Anova, Curves, Products
+
+COLUMNS = ("p_effect", "p_nonlinear", "p_interacts", "with")
+_SPANNED = 1e-7  # of a feature's sum of squares: with less left, the null model holds it
+
+
+def can_be_tested(fitted: Fitted) -> bool:
+    return not any(term.factors for term in fitted.model.kernels)
+
+
+def variable_tests(fitted: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
+    if not can_be_tested(fitted):
+        raise OptionError(
+            "tests() takes the parts of the ANOVA kernel, and a stationary kernel has none. Fit "
+            "the same variables as plain terms, with the default kernel."
+        )
+    names = predictors(fitted) if names is None else names
+    with blas_threads(fitted.model.threaded_rows):
+        model = _WorkingModel(fitted)
+        rows = [model.tests(name) for name in names]
+    frame = pd.DataFrame(rows, pd.Index(names, name="variable"), list(COLUMNS))
+    return frame.astype(dict.fromkeys(COLUMNS[:3], float))
+
+
+def _tested_products(kernel: Anova, most: int) -> tuple[Indices, Array]:
+    """Each input's first functions, and the first pairs of them; and their weights."""
+    constant, rank = kernel.edges[-1], np.arange(kernel.edges[-1]) - kernel.edges[kernel.owner[:-1]]
+    is_curve = np.array([isinstance(axis, Curves) for axis in kernel.axes])[kernel.owner[:-1]]
+    weight = np.where(is_curve, 1 / (rank + 1), 1.0)
+    mains = np.flatnonzero(is_curve & (rank < SETTINGS.tested_functions))
+    paired = np.flatnonzero(np.where(is_curve, rank < 2, rank < SETTINGS.tested_functions))
+    column = np.array(kernel.columns)[kernel.owner[:-1]]
+    pairs = np.array([p for p in combinations(paired, 2) if column[p[0]] != column[p[1]]], np.intp)
+    pairs = pairs.reshape(-1, 2)
+    # Whole ranks are kept or left out, so that the order of the terms does not matter.
+    ranks = (rank[pairs] + 1).prod(axis=1)
+    pairs = pairs[ranks < max(np.append(np.sort(ranks)[most : most + 1], np.inf).min(), 2)]
+    members = np.full((len(mains) + len(pairs), 3), constant)
+    members[: len(mains), 0], members[len(mains) :, :2] = mains, pairs
+    return members, np.append(weight[mains], weight[pairs].prod(axis=1) ** 2)
+
+
+class _Part(NamedTuple):
+    """Of f: rows that give its coefficients in the trend, and which products it has."""
+
+    trend: Array  # (coefficients, trend's columns)
+    products: Mask
+
+
+class _WorkingModel:
+    """The fit's sites, under its own products and the tested ones. Features are whitened."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, wide, mode = fitted, effect_mode(fitted), fitted.posterior.mode
+        representations, weights, learned, inputs = list(wide.layout.representations), [], [], []
+        for term, own in enumerate(mode.layout.representations):
+            if not isinstance(own, Products):
+                continue
+            kernel, count = mode.prior.kernels[term], len(own.members)
+            tested, weight = _tested_products(
+                kernel, SETTINGS.tested_pairs // mode.model.family.width
+            )
+            every = np.vstack([own.members, tested])
+            # The null's products keep the variances that effects have. The tested ones get a unit.
+            scale = np.append(wide.prior.term_bases[term].scale[:count], 0 * weight)  # type: ignore[attr-defined]
+            scale[count:] = 1 / np.sqrt(
+                kernel.moments[tested].prod(axis=1) * mode.solver.precision.sum()
+            )
+            representations[term] = Products(every, 0.0, scale**2)
+            weights.append(np.append(np.zeros(count), weight))
+            learned.append(np.arange(len(every)) < count)
+            inputs.append(np.append(kernel.columns, -1)[kernel.owner[every]])
+        self._weights, self._learned = (
+            np.concatenate([[], *weights]),
+            np.concatenate([np.zeros(0, bool), *learned]),
+        )
+        self._inputs = np.vstack([np.empty((0, 3), np.intp), *inputs])
+
+        kept, self._units = _sample(fitted)
+        model = wide.model.take(kept)
+        sites = Sites(*(own[kept] for own in mode.sites))
+        fit = Conditional(model, model.layout(representations), mode.theta, sites)
+        self._fit, self._gram, self._root = fit, fit.solver.gram(), model.trend.root
+        self._features = np.empty((fit.prior.size, len(model.rows)), np.float32)
+        for part, loadings in fit.solver.loadings():
+            self._features[:, part] = loadings.T
+        # About zero, and not the prior's mean, since that is what a null model holds.
+        self._total = fit.weights.copy()
+        self._total[: model.trend.size] += np.linalg.lstsq(self._root, model.trend.mean)[0]
+        self._pull = self._gram @ self._total + fit.weights
+
+    def _holding(self, name: str) -> tuple[Mask, Mask]:
+        """The trend's columns and the products that move with a variable."""
+        reach = self.fitted.design.reaches[name]
+        columns = np.isin(np.arange(len(self._root)), reach.columns)
+        return columns, np.isin(self._inputs, reach.inputs).any(axis=1)
+
+    def tests(self, name: str) -> tuple[float, float, float, str | None]:
+        design, (columns, products) = self.fitted.design, self._holding(name)
+        picking, own = np.eye(len(columns)), design.ties.moving_with(name)
+        shared = {}
+        for other in design.variables:
+            if other not in own and name not in design.ties.moving_with(other):
+                their_columns, their_products = self._holding(other)
+                shared[other] = columns & their_columns, products & their_products
+        joint_columns = np.any([0 * columns, *(one for one, _ in shared.values())], axis=0)
+        joint_products = np.any([0 * products, *(one for _, one in shared.values())], axis=0)
+        main_columns, curve = columns & ~joint_columns, products & ~joint_products
+        nothing = _Part(picking[:0], products & False)
+
+        whole = _Part(picking[columns], products)
+        parts = [nothing._replace(trend=whole.trend), nothing._replace(products=curve)]
+        parts.append(nothing._replace(products=joint_products))
+        effect = combined(self._p_values(whole, parts), SETTINGS.tested_parts)
+
+        nonlinear = np.nan
+        if not design.variables[name].levels:
+            bend = _Part(self._beyond_a_line(name, main_columns), curve)
+            parts = [nothing._replace(trend=bend.trend), nothing._replace(products=curve)]
+            nonlinear = combined(self._p_values(bend, parts))
+
+        partners = [_Part(picking[one], other) for one, other in shared.values()]
+        each = self._p_values(_Part(picking[joint_columns], joint_products), partners)
+        strongest = list(shared)[np.nanargmin(each)] if np.isfinite(each).any() else None
+        return effect, nonlinear, combined(each), strongest
+
+    def _beyond_a_line(self, name: str, columns: Mask) -> Array:
+        """The trend's coefficients that bend a variable, as in x + I(x**2). One column is a line."""
+        design, stacking, found = self.fitted.design, self.fitted.model.stacking, []
+        owner = np.zeros(len(columns), np.intp) if stacking is None else stacking.of_column
+        for own in (columns & (owner == k) for k in np.unique(owner)):
+            if own.sum() > 1:
+                H, x = design.encoded.H[:, own], design.frame[name].to_numpy()
+                sd = H.std(axis=0)
+                line = np.linalg.lstsq((H - H.mean(axis=0)) / sd, x - x.mean())[0]
+                found.append(null_space(line[None]).T * sd @ np.eye(len(own))[own])
+        return np.vstack([np.empty((0, len(columns))), *found])
+
+    def _directions(self, coefficients: Array) -> Array:
+        """Among the trend's whitened weights, orthonormal."""
+        rows = coefficients @ self._root
+        return orth((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T) if len(rows) else rows.T
+
+    def _p_values(self, absent: _Part, parts: Sequence[_Part]) -> list[float]:
+        """Of each part, under the null model that lacks `absent`."""
+        tested = [part.products & (self._weights > 0) for part in parts]
+        if not any(len(part.trend) or own.any() for part, own in zip(parts, tested, strict=True)):
+            return [np.nan] * len(parts)
+        p, gram, fit = self._root.shape[1], self._gram, self._fit
+        gone = self._directions(absent.trend)
+        trend = null_space(gone.T) if gone.size else np.eye(p)
+        used = np.append(np.arange(p), p + np.flatnonzero(self._learned & ~absent.products))
+        basis = block_diag(trend, np.eye(len(used) - p))
+        factor = cholesky(basis.T @ gram[np.ix_(used, used)] @ basis + np.eye(basis.shape[1]))
+        inverse = cho_solve((factor, True), np.eye(len(factor)), check_finite=False)
+        freedom, inverse = len(factor) - inverse.trace(), basis @ inverse @ basis.T
+
+        def net(columns: Array) -> Array:
+            """Less what the null model makes of them."""
+            columns[used] -= inverse @ (gram[used] @ columns)
+            return columns
+
+        left = net(self._total[:, None].copy())[:, 0]
+        left[used] -= inverse @ (self._pull - gram @ self._total)[used]
+        row_of, precision = fit.model.row_of, fit.sites.precision
+        scores = fit.scores + precision * (left.astype("f4") @ self._features)[row_of]
+        total = self._pull - gram @ (self._total - left)
+
+        blocks = []
+        for part, own in zip(parts, tested, strict=True):
+            lines = self._directions(part.trend)
+            lines = net(np.pad(lines, [(0, len(gram) - p), (0, 0)]))
+            sizes, rotation = np.linalg.eigh(lines.T @ gram @ lines)
+            seen = sizes > _SPANNED
+            chosen = np.zeros((len(gram), own.sum()))
+            chosen[p + np.flatnonzero(own), np.arange(own.sum())] = 1
+            chosen = net(chosen)
+            free = np.einsum("ij,ij->j", chosen, gram @ chosen) > _SPANNED
+            chosen = (chosen * np.sqrt(self._weights[own]))[:, free]
+            blocks.append(np.hstack([lines @ rotation[:, seen] / np.sqrt(sizes[seen]), chosen]))
+        every = np.hstack(blocks)
+        rows = np.flatnonzero(every.any(axis=1))
+        values = np.empty((every.shape[1], len(fit.model.rows)), np.float32)
+        for part in chunks(values.shape[1], len(rows)):
+            values[:, part] = every[rows].T.astype("f4") @ self._features[rows, part]
+        found, edges = [], np.cumsum([block.shape[1] for block in blocks])[:-1]
+        for block, own in zip(blocks, np.split(values, edges), strict=True):
+            found.append(self._p_value(block, own.T.astype(float), scores, total, freedom))
+        return found
+
+    def _p_value(
+        self, block: Array, values: Array, scores: Array, total: Array, freedom: float
+    ) -> float:
+        fit, known = self._fit, np.zeros((block.shape[1],) * 2)
+        if not block.size:
+            return np.nan
+        if fit.solver.n_local and not fit.solver.n_flat:  # random effects have their own variance
+            known = block.T @ self._gram @ block - values.T * fit.solver.precision @ values
+        n, found = fit.model.n_observations, []
+        each = values[fit.model.row_of] * scores[:, None]
+        for codes in self._units:
+            are_rows = codes.max() + 1 == len(codes) // fit.model.family.width
+            parts = (
+                each / np.sqrt(np.broadcast_to(fit.model.outcomes.copies, len(codes)))[:, None]
+                if are_rows
+                else each
+            )
+            parts = parts if codes.max() + 1 == len(codes) else summing(codes) @ parts
+            stretch = np.sqrt(n / max(n - freedom - fit.solver.n_flat * are_rows, 1))
+            found.append(score_test(block.T @ total, stretch * parts, known))
+        return float(np.max(found))
+
+
+def tested_rows(fitted: Fitted) -> int:
+    """At most: their features are held at once."""
+    return SETTINGS.tested_rows // fitted.posterior.model.family.width
+
+
+def _sample(fitted: Fitted) -> tuple[Indices, list[Indices]]:
+    """The observations that are tested, and their independent units under each grouping."""
+    model, n = fitted.model, len(fitted.model.offset)
+    units, width = fitted.clusters or [np.arange(n)], fitted.posterior.model.family.width
+    kept = np.arange(n)
+    if n > (most := tested_rows(fitted)):
+        # Whole small groups, or their effects would absorb what is left of them.
+        groups = [
+            model.rows.points.x[model.row_of, term.group].astype(np.intp) for term in model.grouped
+        ]
+        codes = max([*groups, *fitted.clusters, np.zeros(1, np.intp)], key=np.max)
+        if codes.max() * most < SETTINGS.tested_groups * n:
+            codes = np.argsort(model.order)
+        lots = np.random.default_rng(0).random(codes.max() + 1)[codes]
+        kept = np.flatnonzero(lots <= np.partition(lots, most)[most])
+    units = [np.unique(codes[kept], return_inverse=True)[1].repeat(width) for codes in units]
+    return (kept[:, None] * width + np.arange(width)).ravel(), units

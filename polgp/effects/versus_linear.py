@@ -1,0 +1,102 @@
+"""Why an effect differs from the linear model's: the controls' form, or whom it averages over."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polgp.arrays import Array, Mask
+from polgp.effects.averages import response_key, response_levels
+from polgp.effects.contrasts import OVERLAP, Contrast, read_contrasts
+from polgp.effects.effects import effect_index
+from polgp.effects.estimand import Estimand
+from polgp.effects.identification import average_gaps
+from polgp.effects.margins import effect_labels
+from polgp.effects.population import select
+from polgp.effects.questions import Request
+from polgp.effects.target import read_target
+from polgp.errors import OptionError
+from polgp.fitting import Fitted, fit_formula
+from polgp.posterior.clusters import summing
+
+
+def has_linear_model(fitted: Fitted) -> bool:
+    return fitted.model.is_smooth and not any(t.label and t.smooths for t in fitted.design.terms)
+
+
+def _linear_fit(fitted: Fitted) -> Fitted:
+    if not has_linear_model(fitted):
+        cause = "has gp() terms" if fitted.model.is_smooth else "is linear already"
+        raise OptionError(
+            f"versus_linear() sets a fit beside its own formula under kernel='none', but this one "
+            f"{cause}. Fit plain terms with a kernel."
+        )
+    plain = {
+        "kernel": "none",
+        "mean": "linear",
+        "interactions": "auto",
+        "approx": "auto",
+        "rank": None,
+    }
+    plain |= {"method": "map", "latent": "laplace", "noise": None, "progress": False}
+    options = replace(fitted.options, **plain, hyperparameters={}, priors={}, monotone={})  # type: ignore[arg-type]
+    linear = fit_formula(fitted.design.formula, fitted.design.data, options, like=fitted)
+    return replace(linear, survey=fitted.survey)
+
+
+def _estimand(fitted: Fitted, contrasts: Sequence[Contrast], target: str) -> tuple[Estimand, Mask]:
+    """Returns also which of the effects exist."""
+    selection = select(fitted, None, None, None)
+    request = Request(fitted, selection, [()], contrasts, "response")
+    estimand, overlap, _ = request.plan(read_target(fitted, selection, target, None))
+    gaps = average_gaps(estimand.averages, estimand.matrix)  # type: ignore[arg-type]
+    return estimand, (overlap == request.asks_overlap) & (True if gaps is None else ~gaps.remain)
+
+
+def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
+    linear, selection = _linear_fit(fitted), select(fitted, None, None, None)
+    equal = read_contrasts(fitted, selection.population, names, "reference", None, "response")
+    equal = [own for own in equal if not (own.chosen or own.is_heap_jump)]
+    overlap = [c._replace(estimand=OVERLAP) if c.values else c.per_unit(fitted) for c in equal]
+    both, exists = _estimand(fitted, [*overlap, *equal], "population")
+    straight, has_line = _estimand(linear, equal, "population")
+    half, line = sparse.eye_array(len(has_line), format="csr"), straight.by_term
+    # The overlap-weighted effects, the equal-weighted ones, and their gaps.
+    own = both.combined(
+        sparse.block_array([[half, None], [None, half], [-half, half]], format="csr")
+    ).by_term
+    estimates, errors = own.estimate.reshape(3, -1), own.std_error.reshape(3, -1)
+    has_overlap, has_equal = exists.reshape(2, -1)
+    weighted = both.combined(sparse.hstack([half, 0 * half], "csr"))
+    columns = {
+        "linear": (line.estimate, line.std_error, has_line),
+        "overlap": (estimates[0], errors[0], has_overlap),
+        "equal": (estimates[1], errors[1], has_equal),
+        "controls_gap": (
+            estimates[0] - line.estimate,
+            _gap_errors(weighted, straight),
+            has_line & has_overlap,
+        ),
+        "weighting_gap": (estimates[2], errors[2], has_overlap & has_equal),
+    }
+    rows = [(own.term, label) for own in equal for label in own.labels]
+    outcomes, key = response_levels(fitted, "response"), response_key(fitted)
+    frame = pd.DataFrame(index=effect_index(effect_labels(rows, [()], selection, outcomes, key)[0]))
+    for name, (estimate, error, known) in columns.items():
+        frame[name], frame[f"{name}_se"] = np.where(known, [estimate, error], np.nan)
+    return frame
+
+
+def _gap_errors(first: Estimand, second: Estimand) -> Array:
+    """Two fits to the same rows share most of their noise, which cancels row by row."""
+    fitted, one, other = first.averages.fitted, first.influence(), second.influence()
+    terms, copies = one.terms - other.terms, fitted.by_row(fitted.model.outcomes.copies)
+    variances = [np.ones(len(terms)) / copies @ terms**2]
+    if clusters := [fitted.by_row(codes) for codes in fitted.clusters]:
+        totals = (summing(codes) @ terms for codes in clusters)
+        variances = [(own**2).sum(axis=0) * len(own) / max(len(own) - 1, 1) for own in totals]
+    return np.sqrt(np.max(variances, axis=0) + np.maximum(one.smoothing - other.smoothing, 0))
