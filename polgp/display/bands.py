@@ -24,6 +24,7 @@ from polgp.effects.predictions import bounded_interval, check_single, latent_dra
 from polgp.effects.response import is_linear
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
+from polgp.fitting.heaps import with_heaps
 from polgp.kernels import Circle
 from polgp.report.cells import label, number
 from polgp.terms import ProductBasis
@@ -74,7 +75,9 @@ def _layout(
     count = max(np.clip(_GRID_ROWS // len(population), *_GRID), needed)
     curves = population.n_groups * (len(response_levels(fitted, "response")) or 1)
     count = min(count, max(_MOST_POINTS // curves, 10))
-    return population, np.linspace(own.min(), own.max(), int(count))
+    grid = np.linspace(own.min(), own.max(), int(count))
+    jumps = with_heaps(fitted.design, fitted.model, name, []) or []  # to be drawn upright
+    return population, np.union1d(grid, [end for jump in jumps for end in jump[1:]])
 
 
 def names_responses(fitted: Fitted, chosen: list[Any]) -> bool:
@@ -125,7 +128,7 @@ def posterior_band(
     if variable.kind == "continuous":
         # Each subgroup is drawn only where it has data, give or take one step.
         own_x = selection.population.frame[name].groupby(selection.population.group)
-        reach = grid[1] - grid[0]
+        reach = np.diff(grid).max()
         low, high = own_x.min()[band["code"]].to_numpy(), own_x.max()[band["code"]].to_numpy()
         band = band.assign(order=pd.factorize(band["group"])[0])
         band = band[(band["x"] > low - reach) & (band["x"] < high + reach)]

@@ -15,6 +15,7 @@ from polgp.effects.population import Population
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.functionals import kernels_are_differentiable
+from polgp.fitting.heaps import with_heaps
 from polgp.report.cells import label
 
 SLOPE = "dy/dx"
@@ -116,7 +117,7 @@ def read_contrasts(
         if variable.name in values:
             found.append(_given(fitted, population, variable, values[variable.name]))
         elif variable.kind == "continuous" and enters_smoothly(design, variable.name):
-            jumps = find_jumps(design, variable.name)
+            jumps = with_heaps(fitted.design, fitted.model, variable.name, find_jumps(design, variable.name))
             found += _slope_and_jumps(fitted, population, variable, jumps)
         else:
             found.append(_natural(fitted, population, variable, contrast))

@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from polgp.design import Design
+from polgp.fitting.heaps import find_steps
+from polgp.fitting.options import Options
 from polgp.hyper.priors import Normal
 from polgp.hyper.screening import FINE_INPUTS
 from polgp.latent.space import Parameter
@@ -19,6 +21,7 @@ _SMOOTHNESS = 3.5, 0.8
 _ORDERS = (0.6, 1.0), (0.2, 1.0)
 _CURVE_LENGTH = 2.0, 0.75  # warped standard deviations
 _LEVEL_LENGTH = 1.0, 0.6
+_JUMP = 1.0, 1.0  # times a binary input's effect; wide, since no trend stands behind it
 _HIGHEST_WAVE = 400  # half waves across the data
 _KNOTS, _ALL_KNOTS = (48, 256), 700  # the least and most for one curve; for all together
 
@@ -44,7 +47,7 @@ def _log_normal(
 
 
 def read_anova(
-    design: Design, inputs: Sequence[int], spread: float, linear: Collection[int], warped: bool
+    design: Design, inputs: Sequence[int], spread: float, linear: Collection[int], options: Options
 ) -> tuple[Anova, list[Parameter]]:
     """`spread` is the size that f is expected to have. The `linear` inputs get no functions."""
     X = design.encoded.X
@@ -65,7 +68,7 @@ def read_anova(
         own = design.inputs[j]
         name = f"lengthscale[{own.name}]"
         if own.kind == "continuous":
-            axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave, warped))
+            axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave, options.warped))
             unit = own.scale * curve.unit
             parameters.append(_log_normal(name, "lengthscale", length, (2e-3, 1e4), unit))
             continue
@@ -73,5 +76,8 @@ def read_anova(
         nothing = Levels(j, np.empty((0, n_levels)), np.empty(0))
         axes.append(nothing if j in linear else Levels.of(j, X[:, j], n_levels))
         parameters.append(_log_normal(name, "lengthscale", _LEVEL_LENGTH, (1e-3, 1e4)))
+    steps = find_steps(design, inputs, options) if options.warped else {}
+    parameters += [_log_normal(name, "shape", _JUMP, (1e-4, 1e4)) for name in steps]
+    in_trend = [is_in_trend(design, j) for j in inputs] + [False] * len(steps)
     values = np.exp([parameter.start for parameter in parameters])
-    return Anova(tuple(axes), tuple(is_in_trend(design, j) for j in inputs), values), parameters
+    return Anova((*axes, *steps.values()), tuple(in_trend), values), parameters

@@ -5,6 +5,7 @@ from dataclasses import replace
 from polgp.design import Design
 from polgp.errors import OptionError
 from polgp.fitting.anova import OWN_KEYS
+from polgp.fitting.heaps import JUMP_KEY
 from polgp.fitting.options import Options
 from polgp.hyper.dispersion import FEW_RESIDUALS
 from polgp.posterior.arguments import source_of
@@ -36,7 +37,8 @@ def with_kernel(options: Options, design: Design) -> Options:
             )
         return options
     named = [str(name) for name in (*options.hyperparameters, *options.priors)]
-    if any(not term.label for term in design.terms) and not set(named) & set(OWN_KEYS):
+    is_anova = any(name in OWN_KEYS or name.startswith(JUMP_KEY) for name in named)
+    if any(not term.label for term in design.terms) and not is_anova:
         causes += [
             f"a value or prior for {name}"
             for name in named

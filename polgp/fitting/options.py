@@ -44,7 +44,7 @@ class Options:
     zero: str | None = None
     parameters: dict[str, str] = field(default_factory=dict)
     start: dict[str, float] = field(default_factory=dict)
-    warped: bool = True  # the ANOVA kernel's inputs; not so where their edge is only a cutoff
+    warped: bool = True  # the ANOVA kernel's inputs, with steps at heaps; not so at a mere cutoff
     rival_starts: bool = True  # whether a stationary kernel's search looks for other modes
     may_interpolate: bool = False  # whether a kernel that runs through every row is no fault
 

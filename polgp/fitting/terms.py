@@ -56,7 +56,7 @@ def read_terms(
     parameters, amplitude = [], amplitude_parameter(spread)
     for term in design.learned_terms:
         if options.kernel == "anova" and not term.label:
-            anova, own = read_anova(design, term.smooths[0].inputs, spread, linear, options.warped)
+            anova, own = read_anova(design, term.smooths[0].inputs, spread, linear, options)
             kernels.append(anova)
             parameters += own
             continue

@@ -53,7 +53,7 @@ def _widening(model: Model) -> Widening:
     """A learned prior can switch a moderate interaction off. So each product of two straight lines
     gets a fixed variance besides, which is smaller where there are more of them."""
     kernel = model.kernels[0]
-    inputs = len(np.unique(kernel.owner[straight_functions(kernel)]))
+    inputs = len(np.unique(kernel.input_of[straight_functions(kernel)]))
     pairs = max(inputs * (inputs - 1) / 2, 3)
     floor = (_PAIR_SCALE * model.spread) ** 2 * np.sqrt(3 / pairs)
     floored = int(np.clip(len(model.offset) / _ROWS_A_PAIR, *_FLOORED_PAIRS))

@@ -51,7 +51,7 @@ from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia
 from polgp.storage.codec import Record, Reduced, Rule, Schema, Unsupported
 from polgp.storage.frames import FRAME_RULES
-from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Waves
+from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Step, Waves
 from polgp.terms.basis import Rows, Trend
 from polgp.terms.inducing import InducingRows
 from polgp.terms.spectral import Harmonics, Sines
@@ -215,6 +215,7 @@ _TERMS = [
     Record("numeric axis", Curves, "column knots values moments frequencies unit waves"),
     Record("waves", Waves, "phase orders means amplitude"),
     Record("categorical axis", Levels, "column values moments"),
+    Record("step axis", Step, "column cut at_top share"),
     Record("grouped term", Grouped, "group values covariates standardiser learned by"),
     Record("covariate", Covariate, "numeric levels"),
 ]

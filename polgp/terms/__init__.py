@@ -4,6 +4,7 @@ from polgp.terms.anova import Anova
 from polgp.terms.axes import Axis, Curves, Levels, Waves
 from polgp.terms.grouped import Covariate, Grouped
 from polgp.terms.products import ProductBasis, Products
+from polgp.terms.steps import Step
 
 __all__ = [
     "Anova",
@@ -14,5 +15,6 @@ __all__ = [
     "Levels",
     "ProductBasis",
     "Products",
+    "Step",
     "Waves",
 ]

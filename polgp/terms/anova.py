@@ -14,6 +14,7 @@ import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.terms.axes import REFERENCE_LENGTH, Axis, Curves
+from polgp.terms.steps import Step
 
 # The squared frequency of a typical input's first function, which has variance 1 at the
 # reference length-scale whatever the smoothness.
@@ -30,7 +31,7 @@ class LogVariances(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Anova:
     """Its parameters are σ, the smoothness, the size of each higher order of interaction beside
-    the main effects', and then each input's length-scale.
+    the main effects', and then one for each axis: an input's length-scale, or a step's size.
 
     Functions are numbered through all the axes in turn. The number after the last is the constant.
     """
@@ -43,9 +44,14 @@ class Anova:
     group: ClassVar[None] = None
     factors: ClassVar[tuple[()]] = ()  # it has no stationary ones
 
+    @cached_property
+    def n_inputs(self) -> int:
+        """A step is a further axis of its curve's input."""
+        return len(set(self.columns))
+
     @property
     def highest_order(self) -> int:
-        return min(len(self.axes), 3)
+        return min(self.n_inputs, 3)
 
     @property
     def n_parameters(self) -> int:
@@ -72,17 +78,24 @@ class Anova:
         return np.append(np.repeat(np.arange(len(self.axes)), np.diff(self.edges)), -1)
 
     @cached_property
+    def input_of(self) -> Indices:
+        """Each function's column. No product has two functions of the same one."""
+        return np.array([*self.columns, -1])[self.owner]
+
+    @cached_property
     def moments(self) -> Array:
         """Each function's mean square over the data."""
         return np.concatenate([*(axis.moments for axis in self.axes), [1.0]])
 
     @cached_property
     def functions(self) -> LogVariances:
-        """A curve has Matérn's spectral density at its frequency; a contrast has 1/ℓ²."""
+        """A curve has Matérn's spectral density at its frequency; a contrast has 1/ℓ², and a step
+        its size squared."""
         owner, smoothness = self.owner[:-1], self.values[1]
         at = self.lengthscale_index(0) + owner
         own = [axis.frequencies if isinstance(axis, Curves) else None for axis in self.axes]
         is_curve = np.array([frequencies is not None for frequencies in own])[owner]
+        power = np.array([2 if isinstance(axis, Step) else -2 for axis in self.axes])[owner]
         frequencies = np.zeros(len(owner))
         frequencies[is_curve] = np.concatenate([[], *(f for f in own if f is not None)])
         length = self.values[at] / REFERENCE_LENGTH
@@ -91,10 +104,10 @@ class Anova:
         density = np.log(length) - (smoothness + 0.5) * (decay[:-1] - decay[-1])
         by_smoothness = (smoothness + 0.5) * share - smoothness * decay
         gradient = np.zeros((len(owner) + 1, self.n_parameters))
-        by_length = np.where(is_curve, 1 - (2 * smoothness + 1) * share[:-1], -2)
+        by_length = np.where(is_curve, 1 - (2 * smoothness + 1) * share[:-1], power)
         gradient[np.arange(len(owner)), at] = by_length
         gradient[:-1, 1] = is_curve * (by_smoothness[:-1] - by_smoothness[-1])
-        values = np.where(is_curve, density, -2 * np.log(self.values[at]))
+        values = np.where(is_curve, density, power * np.log(self.values[at]))
         return LogVariances(np.append(values, 0.0), gradient)
 
     @cached_property
@@ -104,7 +117,7 @@ class Anova:
         gradient[:, 0] = 2
         for order in range(1, self.highest_order + 1):
             size = self.values[0] * (self.values[order] if order > 1 else 1)
-            values[order - 1] = np.log(size**2 / comb(len(self.axes), order))
+            values[order - 1] = np.log(size**2 / comb(self.n_inputs, order))
             gradient[order - 1, order] += 2 * (order > 1)
         return LogVariances(values, gradient)
 

@@ -14,6 +14,7 @@ from scipy.interpolate import CubicSpline
 from polgp.arrays import Array, Mask
 from polgp.kernels import PROFILES
 from polgp.terms.splines import Splines
+from polgp.terms.steps import Step, without_heaps
 from polgp.terms.warp import Warp
 
 REFERENCE_LENGTH = 2.0  # of the Matérn 5/2 kernel whose eigenfunctions are taken
@@ -88,7 +89,9 @@ class Curves:
     ) -> Curves:
         # Rounded, so that a change of units, which moves the last digits, keeps the ties.
         distinct, rows = np.unique(x.round(12), return_counts=True)
-        warp = (Warp.of if warped else Warp.straight)(distinct, counts := rows.astype(float))
+        counts = rows.astype(float)
+        # A heap is no skew: stretching the values beside it would let the curve mimic its step.
+        warp = Warp.of(distinct, without_heaps(counts)) if warped else Warp.straight(distinct, counts)
         low, high, median = warp(np.array([distinct[0], distinct[-1], np.median(warp.anchors)]))
         knots = warp.inverse(np.linspace(low - _MARGIN, high + _MARGIN, n_knots))
         grid = warp(knots)
@@ -156,7 +159,7 @@ class Curves:
         return self.values @ _binned(position, weights, len(self.knots))
 
 
-Axis = Levels | Curves
+Axis = Levels | Curves | Step
 
 
 def _eigenfunctions(u: Array, shares: Array, measure: Array, most: int) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Indices, Mask
 from polgp.terms.anova import Anova
 from polgp.terms.axes import Curves
 from polgp.terms.products import Products
@@ -51,10 +51,15 @@ def straight_functions(kernel: Anova) -> Indices:
     return np.concatenate([e + np.arange(c) for e, c in zip(kernel.edges, counts, strict=False)])
 
 
+def _may_precede(kernel: Anova, functions: Indices) -> Mask:
+    """For each two of these sorted functions, whether a product may have them in that order."""
+    inputs = kernel.input_of[functions]
+    return np.triu(inputs[:, None] != inputs)
+
+
 def pairs_among(kernel: Anova, functions: Indices) -> Indices:
     """Every product of two of these sorted functions that belong to different inputs."""
-    owner = kernel.owner[functions]
-    first, second = np.nonzero(owner[:, None] < owner)
+    first, second = np.nonzero(_may_precede(kernel, functions))
     constant = np.full_like(first, kernel.edges[-1])
     return np.column_stack([functions[first], functions[second], constant])
 
@@ -72,9 +77,9 @@ def _candidates(kernel: Anova, least: float, most: int) -> Indices:
         found.append(pairs_among(kernel, paired))
     if kernel.highest_order > 2:
         functions = np.sort(strongest[:_TRIPLED])
-        own, before = sizes[functions], owner[functions, None] < owner[functions]
+        own, before = sizes[functions], _may_precede(kernel, functions)
         total = own[:, None, None] + own[:, None] + own + kernel.orders.values[2]
-        allowed = before[:, :, None] & before & (total > least)
+        allowed = before[:, :, None] & before & before[:, None] & (total > least)
         if allowed.sum() > most:
             allowed &= total >= np.partition(total[allowed], -most)[-most] - 1e-6
         found.append(functions[np.argwhere(allowed)])
