@@ -117,7 +117,9 @@ def read_contrasts(
         if variable.name in values:
             found.append(_given(fitted, population, variable, values[variable.name]))
         elif variable.kind == "continuous" and enters_smoothly(design, variable.name):
-            jumps = with_heaps(fitted.design, fitted.model, variable.name, find_jumps(design, variable.name))
+            jumps = with_heaps(
+                fitted.design, fitted.model, variable.name, find_jumps(design, variable.name)
+            )
             found += _slope_and_jumps(fitted, population, variable, jumps)
         else:
             found.append(_natural(fitted, population, variable, contrast))

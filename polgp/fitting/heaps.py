@@ -33,7 +33,10 @@ def find_steps(design: Design, inputs: Sequence[int], options: Options) -> dict[
             step = Step.at_end(j, X[:, j], at_top)
             heap = step.holds(X[:, j])
             values = design.frame[own.variables[0]].to_numpy()
-            at_an_end = np.ptp(values[heap]) == 0 and values[heap][0] in (values.min(), values.max())
+            at_an_end = np.ptp(values[heap]) == 0 and values[heap][0] in (
+                values.min(),
+                values.max(),
+            )
             # As with I(x > 0), or a dummy for smokers beside cigarettes.
             has_level = any(np.array_equal(X[:, k] == X[heap.argmax(), k], heap) for k in discrete)
             if at_an_end and not has_level:
@@ -41,7 +44,9 @@ def find_steps(design: Design, inputs: Sequence[int], options: Options) -> dict[
     return found
 
 
-def with_heaps(design: Design, model: Model, name: str, jumps: list[Jump] | None) -> list[Jump] | None:
+def with_heaps(
+    design: Design, model: Model, name: str, jumps: list[Jump] | None
+) -> list[Jump] | None:
     """A formula's jumps in a variable, and the kernels' own at its ends."""
     if jumps is None:
         return None

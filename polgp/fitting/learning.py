@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ import numpy as np
 from polgp.arrays import Array, Mask
 from polgp.design import Design
 from polgp.design.wording import count_rows
+from polgp.errors import ApproximationWarning
 from polgp.fitting.assemble import assemble
-from polgp.fitting.fitted import OVERDISPERSION
+from polgp.fitting.fitted import OVERDISPERSION, Doubt
 from polgp.fitting.models import further_options, mean_model
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
@@ -20,7 +22,7 @@ from polgp.fitting.probes import effect_probes
 from polgp.fitting.sample import cluster_codes
 from polgp.fitting.terms import amplitude_parameter
 from polgp.hyper.anova_search import anova_mode, learn_anova
-from polgp.hyper.dependence import counted_once, distinct_observations, with_intercepts
+from polgp.hyper.dependence import counted_once, distinct_observations, with_intercepts, with_ties
 from polgp.hyper.dispersion import pearson_of
 from polgp.hyper.mode import Lesson, Mode
 from polgp.hyper.optimiser import Tick
@@ -58,6 +60,7 @@ class Search(NamedTuple):
     mode: Mode
     teacher: Teacher | None = None
     notes: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 def search(
@@ -71,16 +74,16 @@ def search(
 
     kept = distinct_observations(model)
     teacher = model if len(kept) == len(model.offset) else model.take(kept)
-    teacher = counted_once(teacher)
+    teacher, amplitude = counted_once(teacher), amplitude_parameter(model.spread)
     if options.groups:
         clusters = [codes[kept] for codes in cluster_codes(design.data, options)]
-        teacher = with_intercepts(teacher, clusters, amplitude_parameter(model.spread))
-    shared = np.ones(len(teacher.space.names), dtype=bool)
-    shared[model.parameter_edges[-1] : teacher.parameter_edges[-1]] = False
-    if start is not None:
-        start, given = teacher.space.start.copy(), start
-        start[shared] = given
-    taught, lesson = searcher.learn_with_dispersion(teacher, start)
+        teacher = with_intercepts(teacher, clusters, amplitude)
+    taught, lesson, shared = searcher.learn_on(teacher, start)
+    ties = lesson.ties or {}
+    if (tied := with_ties(teacher, [*chain(*ties.values())], amplitude)) is not teacher:
+        taught, lesson, shared = searcher.learn_on(teacher := tied, start)
+    mended = [j for j in ties if ties[j] and j not in (lesson.ties or {})]  # others are truly rough
+    doubts = () if options.groups else tuple(_tie_doubt(design.inputs[j].name) for j in mended)
     if lesson.mode is not None and taught is model:
         return Search(lesson.mode)
 
@@ -95,7 +98,18 @@ def search(
         )
     excess = 1.0 if model.is_quasi else final.overdispersion / model.overdispersion
     notes = search_notes(len(model.offset) - len(kept), excess)
-    return Search(mode, None if teacher is model else Teacher(taught, lesson, shared), notes)
+    return Search(
+        mode, None if teacher is model else Teacher(taught, lesson, shared), notes, doubts
+    )
+
+
+def _tie_doubt(name: str) -> Doubt:
+    return Doubt(
+        ApproximationWarning,
+        f"The rows at each value of {name} share an error. It is kept out of the curve, but the "
+        "standard errors take the rows as independent. Name their clusters with groups=, or "
+        f"write C({name}) if each value has an effect of its own.",
+    )
 
 
 def search_jointly(
@@ -171,7 +185,16 @@ class _Searcher:
         fit, rows = mode.fit.conditional, mode.searched_rows or len(model.offset)
         return Lesson(fit.theta, mode.converged, pearson_of(fit), rows, mode=mode)
 
-    def learn_with_dispersion(self, model: Model, start: Array | None) -> tuple[Model, Lesson]:
+    def learn_on(self, teacher: Model, start: Array | None) -> Teacher:
+        """`start` is in the coordinates of the model itself."""
+        shared = np.ones(len(teacher.space.names), dtype=bool)
+        shared[self.model.parameter_edges[-1] : teacher.parameter_edges[-1]] = False
+        if start is not None:
+            start, given = teacher.space.start.copy(), start
+            start[shared] = given
+        return Teacher(*self._learn_with_dispersion(teacher, start), shared)
+
+    def _learn_with_dispersion(self, model: Model, start: Array | None) -> tuple[Model, Lesson]:
         """It comes down from the linear fit's, since a kernel that fits noise would hide it."""
         given = OVERDISPERSION in self.options.hyperparameters
         if given or not model.family.may_be_overdispersed(model.outcomes):

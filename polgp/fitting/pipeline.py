@@ -111,7 +111,7 @@ def _fit(
 ) -> Fitted:
     found, *others = search_jointly([design, *further.values()], model, options, tick)
     posterior = posterior_over_theta(found, options, tick)
-    doubts = search_doubts(found.mode, options)
+    doubts = [*search_doubts(found.mode, options), *found.doubts]
     doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
     doubts += bound_doubts(design, model)
     warnings, notes = parallel_remarks(design, options, posterior.mode)

@@ -16,6 +16,7 @@ from polgp.hyper.mode import Lesson, Mode
 from polgp.hyper.optimiser import Optimum, Tick, maximise
 from polgp.hyper.screening import fine_starts, screen
 from polgp.hyper.starts import linear_fit
+from polgp.hyper.ties import find_ties
 from polgp.hyper.working import WorkingDesign, WorkingEvidence, WorkingFit
 from polgp.latent.conditional import Sites
 from polgp.latent.evidence import Evidence
@@ -69,13 +70,13 @@ def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -
             latent = fit.surface(sample.rows)
         if reweight and model.family.gaussian and (of_family & model.space.free).any():
             weighted = weighted_by_noise(sample, _errors(sample, latent))
-    fitted = _fitted(sample, latent)
+    fitted, ties = _fitted(sample, latent), find_ties(fit, latent)
     if weighted is not sample:  # σ is that of all rows alike again
         variance = np.average(_errors(sample, latent) ** 2, weights=sample.weights)
         variance /= max(1 - fit.freedom / sample.weights.sum(), 0.1)
         theta = model.space.clip(np.where(of_family, np.log(variance) / 2, theta))
     excess = pearson(sample, theta, fitted, fit.freedom)
-    return Lesson(theta, converged, excess, len(sample.offset), fit.surface)
+    return Lesson(theta, converged, excess, len(sample.offset), fit.surface, ties=ties)
 
 
 def _residuals(model: Model, theta: Array, latent: Array) -> tuple[Array, Array]:

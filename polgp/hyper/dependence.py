@@ -2,6 +2,7 @@
 
 Whatever variation the likelihood cannot explain, a kernel will: as roughness. So while its
 hyperparameters are fitted, copies of a row count once, and each cluster has a random intercept.
+So has each value of an input whose tied rows share errors.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from polgp.arrays import Array, Indices
+from polgp.hyper.ties import tie_codes
 from polgp.kernels import Points
 from polgp.latent.model import Model, distinct_rows
 from polgp.latent.space import Parameter, Space
@@ -105,6 +107,15 @@ def with_intercepts(model: Model, clusters: Sequence[Indices], amplitude: Parame
         space=Space(parameters, model.space.use_prior),
         box=np.hstack([model.box, [[0] * len(clusters), [codes.max() for codes in clusters]]]),
     )
+
+
+def with_ties(model: Model, ties: Sequence[Sequence[int]], amplitude: Parameter) -> Model:
+    """With a random intercept for the rows that agree in each set of inputs."""
+    x = model.rows.points.x
+    clusters = [tie_codes(x[:, columns])[model.row_of] for columns in ties]
+    if any(model.box[1, term.group] > _FEW_LEVELS for term in model.grouped):
+        clusters = [codes for codes in clusters if codes.max() < _FEW_LEVELS]
+    return with_intercepts(model, clusters, amplitude) if clusters else model
 
 
 def _sample(model: Model, codes: Indices) -> Indices:

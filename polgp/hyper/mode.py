@@ -30,6 +30,9 @@ _CHEAP_LINEAR_ROWS = 10_000  # as cheap, for a model with no smooth
 # Nats left to gain. The finest is for where steps are cheap.
 CLOSE, _FINE, _FINEST = 1e-2, 3e-3, 1e-6
 
+# For the column of each rough curve: the sets of columns, if any, whose tied rows may share errors.
+Ties = dict[int, list[tuple[int, ...]]]
+
 
 class Mode(NamedTuple):
     fit: Approximation
@@ -47,6 +50,7 @@ class Lesson(NamedTuple):
     rows: int = 0  # the observations that it was learned on
     surface: Callable[[Rows], Array] | None = None  # a guess at f, less its prior mean
     mode: Mode | None = None  # the fit itself, if the search made one
+    ties: Ties | None = None
 
 
 def polish(

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Mask
 from polgp.latent.conditional import Sites
 from polgp.latent.model import Model
 from polgp.linalg import cholesky, invert_lower, row_dot
@@ -147,6 +147,14 @@ class WorkingFit:
     def freedom(self) -> float:
         of_groups = sum(np.einsum("gii->", own) for own in self._groups[1])
         return float(self._shrinkage.sum() + of_groups + self.sums.n_flat)
+
+    def freedom_of(self, products: Mask) -> float:
+        return float(self._shrinkage[self.sums.model.trend.size :] @ products)
+
+    def part(self, products: Mask) -> Array:
+        """What some of the products add to f, at the model's rows."""
+        chosen = np.append(np.zeros(self.sums.model.trend.size), products)
+        return self.sums.design.features.times(self._scale * self._weights * chosen)
 
     @cached_property
     def _jacobian(self) -> Array:

@@ -91,7 +91,9 @@ class Curves:
         distinct, rows = np.unique(x.round(12), return_counts=True)
         counts = rows.astype(float)
         # A heap is no skew: stretching the values beside it would let the curve mimic its step.
-        warp = Warp.of(distinct, without_heaps(counts)) if warped else Warp.straight(distinct, counts)
+        warp = (
+            Warp.of(distinct, without_heaps(counts)) if warped else Warp.straight(distinct, counts)
+        )
         low, high, median = warp(np.array([distinct[0], distinct[-1], np.median(warp.anchors)]))
         knots = warp.inverse(np.linspace(low - _MARGIN, high + _MARGIN, n_knots))
         grid = warp(knots)

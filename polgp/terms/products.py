@@ -163,7 +163,9 @@ class ProductsAt(Evaluation):
         ]
         if move.is_slope:
             return [self._along(*own) for own in moved]
-        if len({basis.kernel.columns[index] for index, _ in moved}) > 1:  # as in x + I(x * z): a feature may have both
+        if (
+            len({basis.kernel.columns[index] for index, _ in moved}) > 1
+        ):  # as in x + I(x * z): a feature may have both
             return super().shifts(move)
         return [self._to(*own) for own in moved]
 
