@@ -17,6 +17,7 @@ from polgp.effects.population import Population
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.functionals import kernels_are_differentiable
+from polgp.fitting.heaps import with_heaps
 from polgp.report.cells import label, number
 
 SLOPE, PER_UNIT = "dy/dx", "per unit"
@@ -157,7 +158,9 @@ def read_contrasts(
             given = _given(fitted, population, variable, values[variable.name])
             found.append(given._replace(chosen=True))
         elif variable.kind == "continuous" and enters_smoothly(design, variable.name):
-            jumps = find_jumps(design, variable.name)
+            jumps = with_heaps(
+                fitted.design, fitted.model, variable.name, find_jumps(design, variable.name)
+            )
             found += _slope_and_jumps(fitted, population, variable, jumps)
         else:
             found.append(_natural(fitted, population, variable, contrast))

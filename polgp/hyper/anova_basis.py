@@ -67,7 +67,7 @@ def undersmoothed_products(
     A learned prior can switch a moderate interaction off. So each product of two straight lines
     gets a fixed variance besides, which is smaller where there are more of them.
     """
-    inputs = len(np.unique(kernel.owner[straight_functions(kernel)]))
+    inputs = len(np.unique(kernel.input_of[straight_functions(kernel)]))
     floor = (prior.pair_sd * spread) ** 2 * np.sqrt(3 / max(inputs * (inputs - 1) / 2, 3))
     floored = int(np.clip(len(model.offset) / SETTINGS.rows_a_pair, *SETTINGS.pairs))
     most = int(share * SETTINGS.most_products), int(share * SETTINGS.most_spares)
