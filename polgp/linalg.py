@@ -111,3 +111,14 @@ def is_nested(inner: Array | Indices, outer: Indices) -> bool:
     home = np.zeros(codes.max() + 1, dtype=outer.dtype)
     home[codes] = outer
     return bool((home[codes] == outer).all())
+
+
+def column_order(matrix: Array) -> Indices:
+    """An order of the columns that their content decides, whatever their places, their units and
+    the order of the rows. Only columns that could be swapped unseen keep their places."""
+    sizes = np.sqrt(np.einsum("ij,ij->j", matrix, matrix) / max(len(matrix), 1))
+    scales = 1 / np.where(sizes > 0, sizes, 1)
+    # Any bent function of a sum that treats the columns alike would do.
+    total = matrix @ scales
+    marks = (total + 1) / (1 + total**2) @ matrix * scales / max(len(matrix), 1)
+    return np.argsort(marks.round(10), kind="stable")

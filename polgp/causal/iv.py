@@ -28,12 +28,12 @@ from polgp.causal.study import (
 from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
 from polgp.design.columns import as_levels, check_text
+from polgp.design.samples import numbers
 from polgp.design.variables import learn_variable
 from polgp.design.wording import listing, quoted
 from polgp.effects.captions import uncertainty
 from polgp.effects.estimand import Known, Moments
 from polgp.effects.margins import coefficients
-from polgp.effects.population import numbers
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.sample import cluster_codes

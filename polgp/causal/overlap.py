@@ -7,7 +7,7 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.design import Design
-from polgp.effects.population import numbers
+from polgp.design.samples import numbers
 from polgp.errors import DataError, ExtrapolationWarning
 from polgp.fitting import Doubt
 from polgp.report.cells import label

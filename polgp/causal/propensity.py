@@ -5,8 +5,8 @@ from scipy.special import expit
 
 from polgp.arrays import Array, Mask
 from polgp.causal.study import Study
+from polgp.design.samples import numbers
 from polgp.design.wording import quoted
-from polgp.effects.population import numbers
 from polgp.fitting import Fitted
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.functionals import value_rows

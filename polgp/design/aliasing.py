@@ -5,7 +5,7 @@ A row's *gap* is how far it breaks that equality. A linear function of the trend
 its rows' gaps cancel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.design.collinearity import Spanned
-from polgp.design.factors import Cases, Factor
+from polgp.design.factors import Cases, Factor, factor_slopes
 from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.wording import listing
 
@@ -35,15 +35,12 @@ class Aliases:
         factors += [effect for effect, _ in self.levels]
         return frozenset(name for factor in factors for name in factor.variables)
 
-    def gaps(self, rows: Cases, slope_in: str | None = None) -> Array:
-        """(rows, dropped columns); or their slopes, per standard deviation of a variable."""
-        slopes = None
-        if slope_in is not None:
-            factors = {part.factor for block in self.blocks for part in block.parts}
-            spread = rows.variables[slope_in].spread
-            slopes = {f: s * spread for f in factors if (s := f.slope(rows, slope_in)) is not None}
+    def gaps(self, rows: Cases, rates: Mapping[str, Array] | None = None) -> Array:
+        """(rows, dropped columns); or their slopes, when variables move at these rates."""
+        factors = (part.factor for block in self.blocks for part in block.parts)
+        slopes = None if rates is None else factor_slopes(factors, rows, rates)
         gaps = fill_trend(self.blocks, rows, slopes) @ self.null
-        for effect, values in self.levels if slope_in is None else ():
+        for effect, values in self.levels if rates is None else ():
             gaps += values[rows[effect]]
         return np.where(np.abs(gaps) > _ROUNDING * self.spreads, gaps, 0.0)
 

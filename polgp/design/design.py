@@ -1,7 +1,7 @@
 """A formula bound to data: its arrays, and the same arrays for any other rows."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,11 +13,14 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.design.absorbed import Absorbed
 from polgp.design.aliasing import Aliases
 from polgp.design.derived import Derived
-from polgp.design.factors import Cases, Factor
+from polgp.design.factors import Cases, Factor, factor_slopes
 from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
+from polgp.design.samples import Sample, sample_rows
 from polgp.design.spells import Pieces, Spells
 from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
+from polgp.design.ties import Ties, find_ties
+from polgp.design.ties.units import Evidence
 from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.variables import Variable
 from polgp.design.wording import count_rows, suggest
@@ -50,14 +53,10 @@ class Recipe:
         offset = sum((rows[factor][:, 0] for factor in self.offsets), np.zeros(len(rows)))
         return Encoded(X, fill_trend(self.blocks, rows) if H is None else H, offset)
 
-    def derivative(self, rows: Cases, variable: str) -> Encoded:
+    def derivative(self, rows: Cases, rates: Mapping[str, Array]) -> Encoded:
         used = [source.factor for source in self.sources] + list(self.offsets)
         used += [part.factor for block in self.blocks for part in block.parts]
-        slopes = {
-            factor: slope
-            for factor in dict.fromkeys(used)
-            if (slope := factor.slope(rows, variable)) is not None
-        }
+        slopes = factor_slopes(used, rows, rates)
         X = np.zeros((len(rows), len(self.sources)))
         for index, source in enumerate(self.sources):
             if source.factor in slopes:
@@ -67,16 +66,16 @@ class Recipe:
 
 
 class Reach(NamedTuple):
-    """The columns of X and of H that depend on one variable, and the recipe for those alone."""
+    """The columns of X and of H that move with one variable, and the recipe for those alone."""
 
     inputs: Indices
     columns: Indices
     recipe: Recipe
 
     @staticmethod
-    def of(recipe: Recipe, name: str) -> "Reach":
-        inputs = [j for j, source in enumerate(recipe.sources) if name in source.factor.variables]
-        uses = [any(name in p.factor.variables for p in block.parts) for block in recipe.blocks]
+    def of(recipe: Recipe, moving: frozenset[str]) -> "Reach":
+        inputs = [j for j, own in enumerate(recipe.sources) if moving & {*own.factor.variables}]
+        uses = [any(moving & {*p.factor.variables} for p in own.parts) for own in recipe.blocks]
         columns = np.repeat(uses, [len(block.columns) for block in recipe.blocks])
         own = replace(
             recipe,
@@ -107,6 +106,10 @@ class Design:
     n_excluded: int = 0  # rows passed in that `keep` ruled out
     absorbed: Absorbed | None = None
     spells: Spells | None = None  # of durations
+    clusters: tuple[str, ...] = ()  # columns of `data`. A tie must hold across them, not by chance
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def __repr__(self) -> str:
         return f"<Design {self.formula!r} on {len(self.frame):,} rows>"
@@ -146,6 +149,16 @@ class Design:
         assert self.spells and self.response and self.response.times is not None
         return self.spells.clock.pieces(self.response.times, self.response.values)
 
+    @cached_property
+    def sample(self) -> Sample:
+        return sample_rows(self.frame, self.variables)
+
+    @cached_property
+    def ties(self) -> Ties:
+        """Among the fitted rows. `assign` and `derivative` follow them, and `encode` does not."""
+        data = Evidence(self.frame, self.variables, [self.data[name] for name in self.clusters])
+        return find_ties(data, self.sample, self.aliases.variables if self.aliases else ())
+
     def encode(self, frame: pd.DataFrame) -> Encoded:
         rows = Cases(frame, self.variables)
         check_coordinates(self.terms, self.recipe.sources, rows)
@@ -153,26 +166,31 @@ class Design:
 
     def derivative(self, frame: pd.DataFrame, variable: str) -> Encoded:
         """Each row's derivative of X, H and the offset, per unit of a continuous variable."""
-        self._continuous(variable)
-        return self.recipe.derivative(Cases(frame, self.variables), variable)
+        rates = self.ties.rates(frame, self._continuous(variable).name)
+        return self.recipe.derivative(Cases(frame, self.variables), rates)
 
     @cached_property
     def reaches(self) -> dict[str, Reach]:
-        return {name: Reach.of(self.recipe, name) for name in self.variables}
+        return {name: Reach.of(self.recipe, self.ties.moving_with(name)) for name in self.variables}
 
     def encode_within_reach(self, frame: pd.DataFrame, variable: str, slope: bool) -> Encoded:
         """What `encode` or `derivative` gives, in the columns that the variable reaches."""
         rows, recipe = Cases(frame, self.variables), self.reaches[variable].recipe
         if slope:
-            return recipe.derivative(rows, self._continuous(variable).name)
+            return recipe.derivative(rows, self.ties.rates(frame, self._continuous(variable).name))
         check_coordinates(self.terms, self.recipe.sources, rows)
         return recipe.encode(rows)
 
     def assign(self, frame: pd.DataFrame, variable: str, value: Any) -> pd.DataFrame:
-        """A copy with the variable set to a user's scalar, or to an array in internal units."""
+        """A copy with the variable set to a user's scalar, or to an array in internal units.
+
+        Columns that were made from it follow, and the other dummies of its factor are turned off.
+        """
         values = self._variable(variable).repeat(value, len(frame))
         frame = frame.copy(deep=False)
         frame[variable] = values
+        if self.variables[variable].role == "predictor":
+            self.ties.follow(frame, variable)
         return frame
 
     def number(self, variable: str, value: Any) -> float:

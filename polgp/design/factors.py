@@ -1,6 +1,6 @@
 """A formula's factors, fitted to the data: fixed functions from rows to numbers or level codes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -116,6 +116,18 @@ class Factor:
         if "log" in self.label:
             return "A logarithm needs positive values: drop those rows, or use log1p or asinh."
         return "Drop the rows where it is undefined, or use another transform."
+
+
+def factor_slopes(
+    factors: Iterable[Factor], rows: Cases, rates: Mapping[str, Array]
+) -> dict[Factor, Array]:
+    """The derivatives that are not all zero, when these variables move at these rates."""
+    found: dict[Factor, Array] = {}
+    for factor in dict.fromkeys(factors):
+        for name, rate in rates.items():
+            if (slope := factor.slope(rows, name)) is not None:
+                found[factor] = found.get(factor, 0) + slope * rate[:, None]
+    return found
 
 
 def variable_factor(variable: Variable, *, categorical: bool, label: str | None = None) -> Factor:

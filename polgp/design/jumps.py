@@ -35,12 +35,13 @@ def enters_smoothly(design: Design, name: str) -> bool:
     recipe = design.recipe
     used = {p.factor for b in recipe.blocks for p in b.parts} | {s.factor for s in recipe.sources}
     written = used & set(recipe.factors.values())
-    return any(name in f.variables and name not in f.steps for f in written)
+    moving = design.ties.rates(design.frame.iloc[:0], name)
+    return any(own in f.variables and own not in f.steps for f in written for own in moving)
 
 
 def find_jumps(design: Design, name: str) -> list[Jump] | None:
     """Those within the data's range, in order; None if they are too many to list."""
-    found: dict[tuple[float, bool], Jump] = {}
+    found = {(jump.at, False): jump for jump in _tied_jumps(design, name)}
     for step, factor in _steps(design, name):
         points, profiles = np.unique(design.frame[name]), design.frame.iloc[:1]
         if others := [other for other in factor.variables if other != name]:
@@ -59,7 +60,19 @@ def find_jumps(design: Design, name: str) -> list[Jump] | None:
                 found[key] = Jump(jump.at, min(jump.below, same.below), max(jump.above, same.above))
             if jumps is None or len(found) > MOST_JUMPS:
                 return None
-    return sorted(found.values())
+    return sorted(found.values()) if len(found) <= MOST_JUMPS else None
+
+
+def _tied_jumps(design: Design, name: str) -> Iterator[Jump]:
+    """Those of thresholds and bins that were made beforehand."""
+    variable = design.variables[name]
+    width = 1 / MILLISECONDS_A_DAY if variable.is_date else _WIDTH * variable.spread
+    for tie in design.ties.followers(name):
+        for at, low, _ in tie.cuts if tie.sources == (name,) else ():
+            if at == low:
+                yield Jump(low, low, low + width)
+            else:
+                yield Jump(at, min(at - width, np.nextafter(at, low)), at)
 
 
 def _steps(design: Design, name: str) -> Iterator[tuple[Factor, Factor]]:

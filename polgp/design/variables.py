@@ -13,6 +13,7 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices
 from polgp.design import columns
+from polgp.design.rounding import nearest_level, without_noise
 from polgp.design.spelling import check_spelling, fold_typing
 from polgp.design.wording import count_rows, listing, quoted, suggest
 from polgp.errors import DataError, OptionError
@@ -64,6 +65,12 @@ class Variable:
         return dict(zip([*map(str, self.levels), *self.levels], [*codes, *codes], strict=True))
 
     @cached_property
+    def _numeric_levels(self) -> Array:
+        """Those that may stand for values which differ from them by rounding."""
+        merged = self.storage == "number" and self.role == "predictor"
+        return np.array(self.levels if merged and columns.all_numbers(self.levels) else (), float)
+
+    @cached_property
     def _spellings(self) -> dict[str, str]:
         return {fold_typing(level): level for level in self.levels if isinstance(level, str)}
 
@@ -83,7 +90,10 @@ class Variable:
             with contextlib.suppress(ValueError):
                 value = pd.Timestamp(value)
                 value = value if value.tz else value.tz_localize(self.timezone)
-        return self._positions.get(value, self._positions.get(str(value), -1))
+        code = self._positions.get(value, self._positions.get(str(value), -1))
+        if code < 0 and isinstance(value, float) and len(self._numeric_levels) > 1:
+            return nearest_level(self._numeric_levels, value)
+        return code
 
     def match(self, series: pd.Series) -> tuple[Indices, list[Any]]:
         """Codes, and the new levels, which are coded from len(levels) on. Missing is -1."""
@@ -195,7 +205,7 @@ def learn_variable(series: pd.Series, role: str, wrapped: bool) -> tuple[Variabl
     name, storage = str(series.name), columns.storage_of(series)
     timezone = columns.as_dates(series.iloc[:1]).tz if storage == "date" else None
     variable = Variable(name, "continuous", role=role, storage=storage, timezone=timezone)
-    declared = wrapped or role == "group"
+    declared, series = wrapped or role == "group", _denoised(series, variable)
     if storage not in ("label", "boolean") and not declared:
         values = columns.as_numbers(series)
         if role == "offset" or ((values != values.min()) & (values != values.max())).any():
@@ -232,7 +242,16 @@ def narrow_variable(series: pd.Series, like: Variable) -> tuple[Variable, Any]:
         )
         reference = like.reference if like.reference in levels else levels[0]
         like = replace(like, levels=levels, reference=reference)
-    return like, like.clean(series)
+    return like, like.clean(_denoised(series, like))
+
+
+def _denoised(series: pd.Series, variable: Variable) -> pd.Series:
+    """A predictor's values, with those that differ only by rounding made equal."""
+    if variable.role != "predictor" or variable.storage != "number" or series.dtype.kind != "f":
+        return series
+    values = columns.as_numbers(series)
+    merged = without_noise(values, spread_of(values))
+    return series if merged is values else pd.Series(merged, series.index, name=series.name)
 
 
 def spread_of(values: Array) -> float:

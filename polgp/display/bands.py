@@ -47,14 +47,14 @@ def _points_needed(fitted: Fitted, name: str) -> float:
     for kernel in fitted.posterior.mode.prior.kernels:
         for factor in kernel.factors:
             for j, length in zip(factor.numeric, cycle(factor.lengthscale)):
-                if name in design.inputs[j].variables:
+                if j in design.reaches[name].inputs:
                     if isinstance(factor.geometry, Circle):
                         length = min(length, 1.0) * factor.geometry.period / (2 * np.pi)
                     needed.append(3 * np.ptp(fitted.model.box[:, j]) / length)
     for basis in fitted.posterior.mode.prior.term_bases.values():
         if isinstance(basis, ProductBasis):  # its kth function has k half waves
             counts = zip(basis.kernel.columns, basis.counts, strict=True)
-            needed += [4.0 * count for j, count in counts if name in design.inputs[j].variables]
+            needed += [4.0 * count for j, count in counts if j in design.reaches[name].inputs]
     return max(needed)
 
 
@@ -62,7 +62,8 @@ def _layout(
     fitted: Fitted, selection: Selection, variable: Variable, rows: int
 ) -> tuple[Population, Any]:
     """About `rows` rows to average over, and the values of the variable to set for them."""
-    name, population = variable.name, selection.population.collapsed([variable.name])
+    name = variable.name
+    population = selection.population.collapsed(fitted.design.ties.moving_with(name))
     own = fitted.design.frame[name]
     # Thinning spreads rows by their fitted values, which must not reflect the variable itself.
     common = variable.levels[0] if variable.levels else np.array(own.median())

@@ -124,7 +124,11 @@ def slope_curve(
     if over == name and contrast.values:
         raise OptionError(f"{name!r} has no slope to draw across itself. Use plot({name!r}).")
     target = _shown(fitted, scale, chosen)
-    if isinstance(over, str) and over in fitted.design.variables:
+    if (
+        isinstance(over, str)
+        and over in fitted.design.variables
+        and fitted.design.ties.can_set(over)
+    ):
         if fitted.design.aliases:
             at = _across(fitted, over)
             _check_identified(marginal_effects(fitted, name, by=by, at=at, scale=scale)[0], name)

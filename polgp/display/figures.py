@@ -25,7 +25,7 @@ from polgp.effects.duration_rows import row_moments
 from polgp.effects.joint_predictions import joint_moments
 from polgp.effects.predictions import check_single
 from polgp.effects.random_effects import random_effects
-from polgp.effects.response import Functional, encode, is_linear
+from polgp.effects.response import Functional, encode, is_linear, set_values
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.report import plots
@@ -53,11 +53,12 @@ def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axe
             "outcome give scale='link'."
         )
     frame = design.frame.iloc[np.zeros(_SIDE**2, dtype=np.intp)].reset_index(drop=True)
-    for other, variable in design.variables.items():
-        own = design.frame[other]
-        frame = design.assign(
-            frame, other, own.mode()[0] if variable.levels else np.array(own.median())
-        )
+    typical = [
+        (other, own.mode()[0] if design.variables[other].levels else np.array(own.median()))
+        for other, own in design.frame.items()
+        if other not in design.ties.made
+    ]
+    frame = set_values(design, frame, design.ties.in_order(typical))
     sides = [np.linspace(design.frame[v].min(), design.frame[v].max(), _SIDE) for v in (x, y)]
     for variable_name, values in zip((x, y), np.meshgrid(*sides), strict=True):
         frame = design.assign(frame, variable_name, values.ravel())

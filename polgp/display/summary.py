@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from polgp.effects.captions import uncertainty
-from polgp.effects.contrasts import predictors
+from polgp.effects.contrasts import movable, predictors
 from polgp.effects.effects import Effects
 from polgp.effects.margins import marginal_effects
+from polgp.effects.ties import tie_notes
 from polgp.errors import DataError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted, checks
@@ -35,7 +36,8 @@ def summarise(fitted: Fitted, coefficients: Effects | None, alpha: float) -> Rep
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
     notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes, *design.notes]
-    effects = _effects(fitted, [n for n in predictors(fitted) if n not in long], alpha, notes)
+    effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
+    notes += [] if effects else tie_notes(design.ties, ())
     trend = None
     if coefficients is not None:
         hidden = {column for name in long for column in design.variables[name].columns}

@@ -12,6 +12,7 @@ from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
 from polgp.design.wording import shown, suggest
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
+from polgp.effects.ties import check_settable, consistent
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.functionals import kernels_are_differentiable
@@ -65,11 +66,17 @@ def variable_of(fitted: Fitted, name: Any, argument: str) -> Variable:
         raise OptionError(f"{shown(name)} (in {argument}) is not a variable of the formula. {hint}")
     if variables[name].role == "time":
         raise OptionError(f"{name!r} (in {argument}) is the duration. Choose a time with time=.")
+    check_settable(fitted.design.ties, name)
     return variables[name]
 
 
 def predictors(fitted: Fitted) -> list[str]:
     return [name for name, v in fitted.design.variables.items() if v.role == "predictor"]
+
+
+def movable(fitted: Fitted) -> list[str]:
+    """The predictors that have an effect of their own."""
+    return list(filter(fitted.design.ties.has_effect, predictors(fitted)))
 
 
 def read_at(fitted: Fitted, at: Any) -> list[Settings]:
@@ -85,7 +92,7 @@ def read_at(fitted: Fitted, at: Any) -> list[Settings]:
             _check_value(fitted, name, value)
         axes.append([(name, value) for value in dict.fromkeys(values)])
     check_count(int(np.prod([float(len(axis)) for axis in axes])))
-    return list(product(*axes))
+    return [consistent(fitted.design.ties, settings) for settings in product(*axes)]
 
 
 def _check_value(fitted: Fitted, name: str, value: Any) -> None:
@@ -103,7 +110,9 @@ def read_contrasts(
     values = checks.mapping("values", values, "{'age': (20, 60)}")
     names = checks.names("variables", variables)
     if variables is None:
-        names = tuple(dict.fromkeys([*predictors(replace(fitted, design=part)), *values]))
+        own = predictors(replace(fitted, design=part))
+        free = [n for n in movable(fitted) if fitted.design.ties.moving_with(n) & {*own}]
+        names = tuple(dict.fromkeys([*(free or own), *values]))  # with none, the refusal says why
     if not names:
         raise OptionError("There is no predictor to take an effect of. Use margins() for the mean.")
     for name in values:

@@ -128,7 +128,8 @@ def average_gaps(averages: Averages, matrix: Matrix) -> Gaps | None:
 def _relevant(design: Design, cell: Cell) -> Cell:
     """Without the settings that no gap depends on, so that like cells are computed once."""
     assert design.aliases is not None
-    settings = tuple(own for own in cell.settings if own[0] in design.aliases.variables)
+    moving, aliased = design.ties.moving_with, design.aliases.variables
+    settings = tuple(own for own in cell.settings if moving(own[0]) & aliased)
     return Cell(settings, None if cell.value else cell.variable)
 
 
@@ -151,8 +152,11 @@ def _row_gaps(
     assert aliases is not None
     for part in frame_chunks(len(frame), len(aliases.null)):
         rows = Cases(set_values(design, frame.iloc[part], cell.settings), design.variables)
-        if slope_in is None or slope_in in aliases.variables:
-            gaps = aliases.gaps(rows, slope_in)
+        if slope_in is None:
+            gaps = aliases.gaps(rows)
+        elif design.ties.moving_with(slope_in) & aliases.variables:
+            rates, spread = design.ties.rates(rows.frame, slope_in), rows.variables[slope_in].spread
+            gaps = aliases.gaps(rows, {name: spread * rate for name, rate in rates.items()})
         else:
             gaps = np.zeros((len(rows), len(aliases.spreads)))
         if slope_in is not None and not linear:  # The link's slope depends on the row's level.

@@ -29,7 +29,7 @@ from polgp.effects.random_effects import own_group_notes, random_groupings
 from polgp.effects.response import Cell
 from polgp.effects.support import extrapolations
 from polgp.effects.target import Draw, read_target
-from polgp.effects.ties import tied_columns
+from polgp.effects.ties import tie_notes
 from polgp.fitting import Fitted, checks
 from polgp.latent.stacked import parts_of
 from polgp.linalg import picking
@@ -168,8 +168,8 @@ def _tabulate(
         for block in blocks
         for cell in block.cells
     ]
-    far = tied_columns(fitted, selection.population, [c.term for c in contrasts if c], grid)
-    far += extrapolations(replace(fitted, design=own), selection.population, tried)
+    notes += tie_notes(fitted.design.ties, [*(c.term for c in contrasts if c), *dict(grid[0])])
+    far = extrapolations(replace(fitted, design=own), selection.population, tried)
     unset = [c for c in contrasts if c and c.term not in dict(grid[0])]
     far += unidentified_slopes(fitted, selection.population, unset)
 

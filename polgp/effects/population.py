@@ -13,6 +13,7 @@ import pandas as pd
 from polgp.arrays import Array, Indices
 from polgp.design import column, read_groups, read_weights
 from polgp.design.frames import as_rows
+from polgp.design.samples import numbers
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
@@ -120,11 +121,6 @@ def distinct(x: Array) -> tuple[Indices, Indices]:
     examples = np.empty(kind_of.max() + 1, dtype=np.intp)
     examples[kind_of] = np.arange(len(x))
     return examples, kind_of
-
-
-def numbers(column: pd.Series) -> Array:
-    """A column of a design's frame: its values, or its levels' codes."""
-    return np.asarray(getattr(column.array, "codes", column), dtype=float)
 
 
 class Selection(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
+from polgp.design.samples import numbers
 from polgp.effects.contrasts import predictors
-from polgp.effects.population import numbers
 from polgp.effects.samples import data_sample, small_factors
 from polgp.fitting import Fitted
 
@@ -61,7 +61,7 @@ class _Regression(NamedTuple):
 class Propensity:
     def __init__(self, fitted: Fitted) -> None:
         variables = fitted.design.variables
-        _, self.weights, values = data_sample(fitted)
+        self.rows, self.weights, values = data_sample(fitted)
         self.continuous = [name for name in predictors(fitted) if not variables[name].levels]
         self.factors = {name: len(variables[name].levels) for name in small_factors(fitted)}
         self.centre = np.array([values[name].mean() for name in self.continuous])[:, None]

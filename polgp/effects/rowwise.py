@@ -23,7 +23,6 @@ from polgp.effects.response import (
     lenses,
 )
 from polgp.effects.several import SeveralAt
-from polgp.effects.ties import tied_columns
 from polgp.errors import SizeError
 from polgp.fitting import Fitted, checks
 from polgp.runtime import progress_bar
@@ -63,8 +62,7 @@ def row_effects(
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
     heaped = unidentified_slopes(fitted, selection.population, contrasts)
-    tied = tied_columns(fitted, selection.population, [c.term for c in contrasts])
-    return pd.concat(tables), tied + heaped + unidentified_warning(blank)
+    return pd.concat(tables), heaped + unidentified_warning(blank)
 
 
 def _moments(

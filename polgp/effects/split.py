@@ -34,7 +34,9 @@ def split_kernel(fitted: Fitted, rows: Rows, reference: slice, paths: Paths) -> 
     weights = np.vstack([paths.beta, paths.raw_weights[0]])
     columns: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for j in (j for own in design.plain_terms.values() for j in own):
-        columns[tuple(n for n in names if j in design.reaches[n].columns)].append(j)
+        columns[tuple(n for n in names if design.columns[j] in design.variables[n].columns)].append(
+            j
+        )
     axes, part = mode.layout.representations[0].parts(basis.kernel)  # type: ignore[union-attr]
     for own, products in zip(axes, members(part), strict=False):
         if not paths.raw_weights[0][products].any():  # absorbed effects have taken it

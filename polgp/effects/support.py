@@ -9,14 +9,13 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from polgp.arrays import Array
+from polgp.design.samples import MOST_LEVELS, numbers
 from polgp.effects.contrasts import Settings, predictors
-from polgp.effects.population import Population, numbers
+from polgp.effects.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
+from polgp.effects.population import Population
 from polgp.effects.propensity import FEWEST_ROWS, Points, Propensity
 from polgp.effects.response import set_values
-from polgp.effects.samples import data_sample, population_sample, small_factors
-from polgp.effects.ties import find_ties
-from polgp.effects.ties.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
-from polgp.effects.ties.recodes import cutoff_between
+from polgp.effects.samples import population_sample, small_factors
 from polgp.fitting import Fitted
 from polgp.report.cells import label
 
@@ -80,13 +79,11 @@ def _lacking_levels(
         for name, level in (setting for setting in settings if setting[0] in factors):
             rest = tuple(setting for setting in settings if setting[0] != name)
             contexts.setdefault((name, level), []).append(rest)
-    ties = find_ties(fitted) if contexts else {}
-    # The warning about tied columns says what is wrong with these.
-    tied = {*ties, *(source for tie in ties.values() for source in tie.sources)}
+    ties = fitted.design.ties
     for (name, level), others in contexts.items():
-        if name in ties and ties[name].cutoffs:
+        if ties.cutoffs(name):
             yield from overlap.across_cutoff(name, level, others)
-        elif name not in tied:
+        elif len(ties.moving_with(name)) == 1:  # else its followers would give its level away
             found = (f for s in _some(others, _SCORED_SETTINGS) for f in overlap.at(name, level, s))
             yield from sorted(found)[-1:]
 
@@ -114,8 +111,8 @@ class _Overlap:
     def _rows_after(self, others: Settings) -> tuple[Points, Array]:
         """The rows that are averaged over, with their weights, once the `others` are set."""
         if not others and self.population.frame is self.design.frame:
-            sample = data_sample(self.fitted)
-            return self._propensity.data, sample.weights * self.population.overall[sample.rows]
+            sample = self._propensity
+            return sample.data, sample.weights * self.population.overall[sample.rows]
         frame, weights = self._sample
         if others not in self._points:
             self._points[others] = self._propensity.points(set_values(self.design, frame, others))
@@ -142,14 +139,14 @@ class _Overlap:
         yield _Finding(share, f"{setting}, whose rows differ in {differences}", remedy)
 
     def across_cutoff(self, name: str, level: Any, others: list[Settings]) -> Iterator[_Finding]:
-        tie, code = find_ties(self.fitted)[name], self.design.variables[name].find(level)
+        tie, code = self.design.ties.made[name], self.design.variables[name].find(level)
         (running,) = tie.sources
         if running not in dict(others[0]) and (numbers(self.population.frame[name]) == code).all():
             return
-        share = share_far_from_cutoff(self.design, tie, self.population, others)
+        share = share_far_from_cutoff(self.design, name, self.population, others)
         if share > MANY_FAR:
             variable = self.design.variables[running]
-            cutoff = label(variable.display(cutoff_between(*tie.cutoffs[0])))
+            cutoff = label(variable.display(tie.cuts[0].at))
             remedy = (
                 f"The data show the effect of {name} only at its cutoff: ask for it with "
                 f"at={{{running!r}: {repr(cutoff) if variable.is_date else cutoff}}}."
@@ -165,8 +162,11 @@ class _Distances:
     def __init__(self, fitted: Fitted, population: Population) -> None:
         self.fitted, self.design, self.population = fitted, fitted.design, population
         variables = [self.design.variables[name] for name in predictors(fitted)]
+        variables = [v for v in variables if v.name not in self.design.ties.made]
         self.continuous = {v.name: v.spread for v in variables if not v.levels}
-        self.factors = {n: len(self.design.variables[n].levels) for n in small_factors(fitted)}
+        self.factors = {
+            v.name: len(v.levels) for v in variables if 0 < len(v.levels) <= MOST_LEVELS
+        }
 
     def _standardised(self, frame: pd.DataFrame) -> Array:
         return frame[list(self.continuous)].to_numpy() / list(self.continuous.values())
@@ -177,7 +177,7 @@ class _Distances:
 
     @cached_property
     def _data(self) -> Array:
-        return self._coordinates(self.design.frame.iloc[data_sample(self.fitted).rows])
+        return self._coordinates(self.design.frame.iloc[self.design.sample.rows])
 
     @cached_property
     def _far(self) -> float:
@@ -200,8 +200,7 @@ class _Distances:
         frame = set_values(design, frame, settings)
         here, (low, high) = self._standardised(frame), self._range
         far = ((here < low) | (here > high)).any(axis=1)
-        ties = find_ties(self.fitted)
         # Setting everybody to a cutoff is what a discontinuity design asks for.
-        if not all(is_at_jump(design, ties, n, design.number(n, value)) for n, value in settings):
+        if not all(is_at_jump(design, n, design.number(n, value)) for n, value in settings):
             far |= cdist(self._coordinates(frame), self._data).min(axis=1) > self._far
         return float(np.average(far, weights=weights))

@@ -65,6 +65,11 @@ class Fitted:
     written: dict[str, Design] = field(default_factory=dict)
     asked: Asked = _BY_DEFAULT  # other than the default only for the length of one call
 
+    def __post_init__(self) -> None:
+        # Here, so that the design of a loaded fit knows them too.
+        if self.design.clusters != self.options.groups:
+            object.__setattr__(self, "design", replace(self.design, clusters=self.options.groups))
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 

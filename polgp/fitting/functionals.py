@@ -45,9 +45,10 @@ def has_slope(design: Design, model: Model, name: str) -> bool:
 
 
 def kernels_are_differentiable(design: Design, model: Model, name: str) -> bool:
+    moving = design.ties.moving_with(name)
     return all(
         factor.profile.differentiable
         for kernel in model.kernels
         for factor in kernel.factors
-        if any(name in design.inputs[j].variables for j in factor.columns)
+        if any(moving & {*design.inputs[j].variables} for j in factor.columns)
     )

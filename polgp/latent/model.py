@@ -14,6 +14,7 @@ from polgp.families import Likelihood, Outcomes
 from polgp.kernels import PairwiseProducts, Points
 from polgp.latent.space import Space
 from polgp.latent.stacking import Stacking
+from polgp.linalg import column_order
 from polgp.solvers.prior import Layout, Prior, Representation
 from polgp.terms import Anova, Grouped
 from polgp.terms.basis import Rows, Trend
@@ -28,10 +29,10 @@ def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
     keys = np.zeros((2, len(rows)))
     # Column by column, because a matrix product may round equal rows differently. The inputs
     # are rounded so that a change of units, which moves their last digits, keeps the order.
-    for column in x.T:
-        keys[1] += rng.uniform(1, 2) * np.round(column, 9)
-    for column in H.T:
-        keys[0] += rng.uniform(1, 2) * column
+    for j in column_order(x):
+        keys[1] += rng.uniform(1, 2) * np.round(x[:, j], 9)
+    for j in column_order(H):
+        keys[0] += rng.uniform(1, 2) * H[:, j]
     order = np.argsort(keys[1])
     tied = np.diff(keys[1, order]) == 0
     if (np.diff(keys[0, order])[tied] != 0).any():  # as `lexsort` would, but far faster

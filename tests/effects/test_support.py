@@ -33,7 +33,6 @@ def test_values_inside_their_ranges_that_never_occur_together():
     assert not extrapolations(fit.margins(at={"x": 4.5, "twin": 4.5}))
 
 
-@pytest.mark.filterwarnings("ignore:Tied columns")
 def test_a_treatment_without_overlap():
     fit = gp("y ~ treated + x + z", DATA.assign(treated=DATA.x > 3), kernel="none")
     with pytest.warns(ExtrapolationWarning, match="treated = True, whose rows differ in x"):

@@ -1,15 +1,15 @@
-"""The warning about predictors that are functions of one another, and the formula that it gives."""
+"""Columns that were made from one another give what the formula with the transform gives."""
 
 import pickle
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from polgp import PolgpWarning, gp
-
-pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
+import polgp
+from polgp import DataError, ExtrapolationWarning, OptionError, gp
 
 
 def people(n=400, seed=0):
@@ -34,35 +34,104 @@ DATA = people()
 EVERYTHING = "y ~ x + w + age + scale + income + d + e + sex + party"
 
 
-def warning(effects):
-    return "".join(note for note in effects.notes if note.startswith("Tied columns"))
+def note(effects):
+    return "".join(own for own in effects.notes if own.startswith("Tied columns"))
 
 
-def ols(formula, data):
-    return gp(formula, data, kernel="none")
-
-
-def obey(message, data):
-    """The fit that a warning asks for."""
-    names = {"data": data.copy()}
-    for code in re.findall(r"Run \[ (.*) \] and fit", message):
-        exec(code, names)
-    return ols(message.split("this instead: ")[1], names["data"])
+def ols(formula, data, **options):
+    return gp(formula, data, kernel="none", **options)
 
 
 def standardised(column):
     return (column - column.mean()) / column.std()
 
 
-def test_a_square_made_beforehand():
-    data = DATA.assign(exper=DATA.age - 18, expersq=(DATA.age - 18) ** 2)
-    data["lwage"] = 0.09 * data.exper - 0.001 * data.expersq + 0.05 * data.y
-    with pytest.warns(PolgpWarning, match="expersq is a function of exper") as caught:
-        effects = ols("lwage ~ exper + expersq + d", data).ame("exper")
-    assert caught[0].filename == __file__
-    assert warning(effects).endswith("lwage ~ exper + I(exper**2) + d")
-    right = obey(warning(effects), data).ame("exper").to_frame().estimate.item()
-    assert right == pytest.approx(0.09 - 0.002 * data.exper.mean(), abs=5e-4)
+def assert_same(found, right, errors=1e-4):
+    """Estimates and their errors, to within so many standard errors."""
+    found, right = (
+        own if isinstance(own, pd.DataFrame) else own.to_frame() for own in (found, right)
+    )
+    assert len(found) == len(right)
+    for column in ("estimate", "std_error"):
+        gaps = (found[column].to_numpy() - right[column].to_numpy()) / right["std_error"].to_numpy()
+        assert np.abs(gaps).max() < errors
+
+
+WAGES = DATA.assign(exper=DATA.age - 18, expersq=(DATA.age - 18) ** 2)
+WAGES["lwage"] = 0.09 * WAGES.exper - 0.001 * WAGES.expersq + 0.2 * WAGES.d + 0.4 * WAGES.y
+WAGES = WAGES.assign(high=WAGES.lwage > 1.8, count=np.floor(np.exp(WAGES.lwage)), event=WAGES.e)
+WAGES = WAGES.assign(band=np.digitize(WAGES.lwage, [1.4, 2]), time=np.exp(WAGES.lwage))
+
+
+def both(outcome="lwage", **options):
+    squares = ("expersq", "I(exper**2)")
+    return [gp(f"{outcome} ~ exper + {own} + d", WAGES, **options) for own in squares]
+
+
+QUESTIONS = {
+    "ame": lambda fit: fit.ame(),
+    "by": lambda fit: fit.ame("exper", by="d"),
+    "at": lambda fit: fit.ame(at={"exper": [10.5, 40]}),
+    "values": lambda fit: fit.ame("exper", values={"exper": (10, 20.25)}),
+    "margins": lambda fit: fit.margins(at={"exper": [5, 33.3]}),
+    "slopes": lambda fit: fit.slopes("exper"),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("outcome", "family"),
+    [
+        ("lwage", "gaussian"),
+        ("high", "binomial"),
+        ("count", "poisson"),
+        ("band", "ordinal"),
+        ("band", "multinomial"),
+        ("Surv(time, event)", None),
+    ],
+)
+def test_a_square_in_a_linear_model(outcome, family):
+    made, written = both(outcome, kernel="none", **({"family": family} if family else {}))
+    for ask in QUESTIONS.values():
+        assert_same(ask(made), ask(written))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kernel", ["auto", "se"])
+def test_a_square_under_a_kernel(kernel):
+    made, written = both(kernel=kernel)
+    for name in ("ame", "values", "margins"):
+        assert_same(QUESTIONS[name](made), QUESTIONS[name](written), errors=0.5)
+
+
+def test_the_curves_follow():
+    for draw in (lambda f: f.plot("exper"), lambda f: f.plot_slopes("exper", over="exper")):
+        made, written = (draw(fit).lines[0].get_xydata() for fit in both(kernel="none"))
+        assert made == pytest.approx(written, abs=1e-6)
+
+
+def test_the_note_and_the_refusals():
+    fit = both(kernel="none")[0]
+    assert note(fit.ame()) == "Tied columns: expersq moves with exper."
+    assert note(fit.ame("d", at={"exper": 5})) and "Tied columns" in str(fit.summary())
+    assert not note(fit.ame("d")) and not note(fit.margins(by="d"))
+    for ask in (fit.ame, fit.slopes, fit.plot, lambda name: fit.margins(at={name: 100})):
+        with pytest.raises(OptionError, match="'expersq' is made from exper"):
+            ask("expersq")
+
+
+def test_predictions_take_the_columns_as_given():
+    fit = both(kernel="none")[0]
+    rows = pd.DataFrame({"exper": 10, "expersq": [100, 101], "d": 0})
+    assert np.diff(np.asarray(fit.predict(rows))) == pytest.approx(fit.params["expersq"])
+
+
+def test_saved_and_pickled_fits_follow(tmp_path):
+    made, written = both(kernel="none")
+    made.ame()
+    made.save(tmp_path / "fit.polgp")
+    for again in (polgp.load(tmp_path / "fit.polgp"), pickle.loads(pickle.dumps(made))):
+        assert_same(again.ame(), written.ame())
 
 
 MADE = {
@@ -72,11 +141,12 @@ MADE = {
     "I((scale - 4)**2)": lambda d: (d.scale - 4) ** 2,
     "I((age - 45)**2)": lambda d: (d.age - 45) ** 2,
     "I((w - 5.1)**2)": lambda d: ((d.w - 5.1) ** 2).round(2),
+    "I((w - mean(w))**2)": lambda d: (d.w - d.w.mean()) ** 2,
     "I(income**2)": lambda d: (d.income**2).astype("float32"),
     "I(x**3)": lambda d: d.x**3,
     "I((x - 4)**3)": lambda d: (d.x - 4) ** 3,
     "I((x - 4) * ((x - 4)**2 - 9))": lambda d: (d.x - 4) ** 3 - 9 * d.x,
-    "log(income)": lambda d: np.log10(d.income / 1000).round(2),
+    "log(income)": lambda d: np.log10(d.income / 1000).round(3),
     "log(age - 17)": lambda d: np.log1p(d.age - 18),
     "sqrt(x)": lambda d: standardised(np.sqrt(d.x)),
     "I(1 / x)": lambda d: 1 / d.x,
@@ -89,6 +159,7 @@ MADE = {
     "I(income * d)": lambda d: d.income * d.d,
     "I(d * e)": lambda d: d.d * d.e,
     "I(age * (sex == 'm'))": lambda d: d.age * (d.sex == "m"),
+    "I(age * (sex == 'f'))": lambda d: d.age * (d.sex == "f"),
     "I(x * (party == 'a'))": lambda d: d.x * (d.party == "a"),
     "I(income / scale)": lambda d: (d.income / d.scale).astype("float32"),
     "I(x / w)": lambda d: (100 * d.x / d.w).round(1),
@@ -101,120 +172,171 @@ MADE = {
         [1, 2, 5], np.digitize(d.age, [30, 60])
     ),
 }
+ROUNDED = ("I((w - 5.1)**2)", "log(income)", "I(x * w)", "I(x / w)")
 
 
+@pytest.mark.filterwarnings("ignore::polgp.ExtrapolationWarning")
 @pytest.mark.parametrize("rows", [120, 4_000])
 @pytest.mark.parametrize("term", MADE)
-def test_the_formula_names_the_transform(term, rows):
-    data = people(rows).assign(made=MADE[term])
-    data["y"] += pd.factorize(data.made, sort=True)[0] / data.made.nunique()
-    fit = ols(f"{EVERYTHING} + made", data)
-    message = warning(fit.ame("made"))
+def test_each_transform_is_followed(term, rows):
+    # The name tells which of two columns that decide each other was made.
+    name = "made" if "income" not in term and "x" not in term else "x_by_income"
+    data = people(rows).assign(**{name: MADE[term]})
+    data["y"] += pd.factorize(data[name], sort=True)[0] / data[name].nunique()
+    found, right = (ols(f"{EVERYTHING} + {own}", data).ame() for own in (name, term))
+    assert name in note(found)
     if rows > 1_000 or "age" not in term:  # a small sample may lack the age at a cut
-        assert message.endswith(f" + {term}")
-    mended = obey(message, data)
-    assert not warning(mended.ame("x"))
-    assert np.asarray(mended.predict()) == pytest.approx(np.asarray(fit.predict()), abs=0.03)
+        assert list(found.params.index) == list(right.params.index)
+    assert_same(found, right, errors=0.1 if term in ROUNDED else 1e-3)
 
 
 @pytest.mark.parametrize(
-    ("formula", "mended"),
+    ("made", "written"),
     [
-        ("y ~ xsq + x", "y ~ I(x**2) + x"),
-        ("y ~ (x + xsq) * d", "y ~ (x + I(0.01 * (x**2))) * d"),
-        ("y ~ x + xsq + xcube + d + xsq_d", None),
-        ("y ~ log(x) + xsq", "y ~ log(x) + I(x**2)"),
-        ("y ~ . - xcube - xsq_d", "y ~ . - xcube - xsq_d - xsq + I(x**2)"),
+        ("xsq + x", "I(x**2) + x"),
+        ("(x + xsq) * d", "(x + I(x**2)) * d"),
+        ("x + xsq + xcube + d + xsq_d", "x + I(x**2) + I(x**3) + d + I(x**2):d"),
+        ("log(x) + xsq", "log(x) + I(x**2)"),
+        ("x + xsq + w + I(x - w)", "x + I(x**2) + w + I(x - w)"),
+        ("x + left:w + party", "x + I(1 * party.isin(['a', 'd'])):w + party"),
     ],
 )
-def test_formulas_of_other_shapes(formula, mended):
-    data = DATA[["y", "x", "d"]].assign(xsq=DATA.x**2 / 100, xcube=DATA.x**3)
+@pytest.mark.filterwarnings("ignore:Not identified")
+def test_formulas_of_other_shapes(made, written):
+    data = DATA.assign(xsq=DATA.x**2 / 100, xcube=DATA.x**3, left=1 * DATA.party.isin(["a", "d"]))
     data["xsq_d"] = data.xsq * data.d
-    fit = ols(formula, data)
-    message = warning(fit.ame("x"))
-    assert message.endswith(mended or "")
-    again = obey(message, data)
-    assert not warning(again.ame())
-    assert np.asarray(again.predict()) == pytest.approx(np.asarray(fit.predict()), abs=0.01)
+    found, right = (ols(f"y ~ {own}", data).ame().params for own in (made, written))
+    assert dict(found) == pytest.approx(dict(right), rel=1e-4, nan_ok=True)
 
 
-def test_odd_names_are_quoted():
-    data = pd.DataFrame({"y": DATA.y, "GDP per head": DATA.x, "GDP per head²": DATA.x**2})
-    message = warning(ols("y ~ `GDP per head` + Q('GDP per head²')", data).ame())
-    assert message.endswith("y ~ `GDP per head` + I(`GDP per head`**2)")
-    obey(message, data)
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(
+    centre=st.floats(-5, 12),
+    unit=st.sampled_from([1e-4, 1, -3, 1e5]),
+    power=st.sampled_from([2, 3]),
+    terms=st.permutations(["x", "made", "d"]),
+)
+def test_any_power_about_any_centre_in_any_order(centre, unit, power, terms):
+    data = DATA.assign(made=unit * (DATA.x - centre) ** power)
+    found = ols(f"y ~ {' + '.join(terms)}", data).ame("x")
+    assert_same(found, ols(f"y ~ x + I((x - {centre:.17f})**{power}) + d", data).ame("x"), 1e-3)
 
 
-def test_a_centred_column_beside_its_raw_square():
-    data = DATA.assign(c=(DATA.age - 40) / 10, square=DATA.age**2)
-    assert warning(ols("y ~ c + square", data).ame()).endswith("I((c + 4)**2)")
+@pytest.mark.parametrize("terms", ["population + lpop", "lpop + population"])
+def test_a_logarithm_is_the_made_one_whatever_its_place(terms):
+    data = DATA.assign(population=DATA.income, lpop=np.log(DATA.income))
+    assert "lpop moves with population" in note(ols(f"y ~ {terms}", data).ame())
+
+
+def test_a_value_at_which_a_follower_is_undefined():
+    with pytest.raises(DataError, match="'logx' is made from 'x', and is undefined"):
+        ols("y ~ x + logx", DATA.assign(logx=np.log(DATA.x))).margins(at={"x": -1})
 
 
 def test_both_columns_rounded():
     data = DATA.assign(w=DATA.w.round(2), wsq=(DATA.w**2).round(2))
-    assert warning(ols("y ~ w + wsq", data).ame()).endswith("I(w**2)")
+    assert_same(ols("y ~ w + wsq", data).ame(), ols("y ~ w + I(w**2)", data).ame(), 0.1)
 
 
-@pytest.mark.parametrize("made", [np.sin, lambda x: x.round(1)])
-def test_a_copy_or_a_curve_of_no_known_form_is_dropped(made):
-    message = warning(ols("y ~ x + made + d", DATA.assign(made=made(DATA.x))).ame())
-    assert message.endswith("y ~ x + d")
+def test_a_rounded_copy_moves_with_the_original():
+    fit = ols("y ~ x + made", DATA.assign(made=DATA.x.round(1)))
+    assert_same(fit.ame(), ols("y ~ x", DATA).ame(), 0.1)
 
 
-def test_a_factor_that_merges_levels():
-    data = DATA.assign(left=DATA.party.isin(["a", "d"]))
-    message = warning(ols("y ~ party + x + left:x", data).ame("party"))
-    assert "left is a function of party" in message
-    assert not warning(obey(message, data).ame())
+def test_a_curve_of_no_known_form_gives_no_number():
+    data = DATA.assign(made=np.sin(DATA.x))
+    fit = ols("y ~ x + made + d", data)
+    assert list(fit.ame().to_frame().term) == ["d"]
+    assert "made is an unknown function of x" in note(fit.ame())
+    for name in ("x", "made"):
+        with pytest.raises(OptionError, match="not recognised"):
+            fit.ame(name)
+    assert "unknown function" in str(ols("y ~ x + made", data).summary())
 
 
-@pytest.mark.parametrize("coding", [(0, 1), (False, True), ("no", "yes"), (2, 1)])
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("running", "step"), [(DATA.x - 5, "m >= 0"), (DATA.x.sub(3).clip(lower=0), "m > 0")]
+)
+def test_a_threshold_acts_as_a_step(running, step):
+    data = DATA.assign(m=running).eval(f"above = {step}")
+    data["y"] += data.above
+    made, written = (ols(f"y ~ m + {own} + d", data) for own in ("above", f"I({step})"))
+    assert list(made.ame().params.index) == list(written.ame().params.index)
+    assert_same(made.ame(), written.ame())
+    assert_same(made.ame("above", at={"m": 0}), written.ame("m").to_frame()[1:])
+
+
+def test_a_threshold_far_from_its_cutoff_warns():
+    with pytest.warns(ExtrapolationWarning, match="only at its cutoff"):
+        ols("y ~ x + above", DATA.assign(above=DATA.x >= 5)).ame("above")
+
+
+def test_a_threshold_of_a_date():
+    data = DATA.assign(day=pd.date_range("2020-01-01", periods=len(DATA)))
+    fit = ols("y ~ day + after", data.assign(after=data.day >= "2020-06-01"))
+    assert_same(fit.ame().to_frame()[1:], fit.ame("after", at={"day": "2020-06-01"}))
+
+
+VOTES = [f"vote_{level}" for level in "bcde"]
+VOTERS = DATA.assign(v=DATA.y + (DATA.party > "b") > 0.5).join(
+    pd.get_dummies(DATA.party, prefix="vote", dtype=int)
+)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("coding", [(0, 1), (False, True), ("no", "yes")])
 def test_dummies_split_from_one_factor(coding):
-    names = [f"vote_{level}" for level in "bcde"]
-    data = DATA.assign(**{n: np.take(coding, 1 * (DATA.party == n[-1])) for n in names})
+    data = VOTERS.assign(**{name: np.take(coding, VOTERS[name]) for name in VOTES})
+    made, written = (
+        ols(f"v ~ x + {own} + d", data, family="binomial") for own in (" + ".join(VOTES), "party")
+    )
+    assert list(made.ame().to_frame().term) == ["x", *VOTES, "d"]
+    assert "vote_b, vote_c, vote_d and vote_e are one factor" in note(made.ame())
+    assert_same(made.ame(), written.ame())
+    off, on = coding
+    assert_same(made.margins(at={"vote_c": on, "vote_d": off}), written.margins(at={"party": "c"}))
+    with pytest.raises(OptionError, match="dummies of one factor"):
+        made.margins(at={"vote_c": on, "vote_d": on})
 
-    message = warning(ols(f"y ~ x + {' + '.join(names)} + d", data).ame("vote_c"))
-    assert "vote_b, vote_c, vote_d and vote_e are dummies of one factor" in message
-    assert message.endswith("y ~ x + vote + d")
-    found, right = obey(message, data).ame("vote"), ols("y ~ x + party + d", data).ame("party")
-    assert list(found.to_frame().estimate) == pytest.approx(list(right.to_frame().estimate))
+
+def test_with_every_dummy_the_first_is_the_base():
+    made, written = (
+        ols(f"y ~ x + {own}", VOTERS) for own in (" + ".join([*VOTES, "vote_a"]), "party")
+    )
+    assert_same(made.ame(), written.ame())
 
 
 def test_many_small_dummies():
     states = pd.get_dummies(np.arange(len(DATA)) % 40, prefix="state", drop_first=True, dtype=int)
-    message = warning(ols("y ~ .", DATA[["y", "x", "d"]].join(states)).ame("state_7"))
-    assert message.split(". Moving")[0].count("state_") == 39
+    assert "37 more" in note(ols("y ~ .", DATA[["y", "x", "d"]].join(states)).ame("state_7"))
 
 
-def test_only_calls_that_move_a_tied_column_warn():
-    fit = ols("y ~ x + xsq + d", DATA.assign(xsq=DATA.x**2))
-    assert not warning(fit.ame("d")) and not warning(fit.margins(by="d"))
-    assert warning(fit.ame("d", at={"x": 5})) and warning(fit.margins(at={"xsq": 20}))
-    assert warning(fit.ame("x", values={"x": (3, 5)}))
-    assert warning(pickle.loads(pickle.dumps(fit)).ame("x"))
-
-
-@pytest.mark.parametrize("kernel", ["none", "auto", "se"])
-def test_the_summary_repeats_it_under_any_kernel(kernel):
-    fit = gp("y ~ x + xsq", DATA.assign(xsq=DATA.x**2).head(60), kernel=kernel)
-    assert "Tied columns" in str(fit.summary())
-
-
-def test_slopes_warn():
-    with pytest.warns(PolgpWarning, match="Tied columns"):
-        ols("y ~ x + xsq", DATA.assign(xsq=DATA.x**2)).slopes("x")
-
-
-def test_order_and_units_do_not_matter():
+def test_the_order_of_rows_and_their_units_do_not_matter():
     data = people(3_000).assign(made=lambda d: d.x * d.w, sq=lambda d: d.age**2)
     other = data.sample(frac=1, random_state=1).assign(x=data.x * 1e-7, age=data.age * 365.25)
-    first, second = (warning(ols(f"{EVERYTHING} + made + sq", d).ame()) for d in (data, other))
+    first, second = (note(ols(f"{EVERYTHING} + made + sq", d).ame()) for d in (data, other))
     assert first == second != ""
+
+
+@pytest.mark.filterwarnings("ignore:Not identified")
+@pytest.mark.parametrize("terms", ["age + scale + exper", "party + left", "x + twice"])
+def test_collinear_columns_are_left_to_aliasing(terms):
+    data = DATA.assign(exper=DATA.age - DATA.scale - 6, left=DATA.party < "c", twice=2 * DATA.x)
+    effects = ols(f"y ~ {terms}", data).ame()
+    assert not note(effects) and effects.params.isna().any()
+
+
+def test_dummies_of_a_few_clusters_that_never_coincide_are_silent(tmp_path):
+    unit = np.arange(len(DATA)) % 20
+    fit = ols("y ~ a + b", DATA.assign(unit=unit, a=unit < 4, b=unit > 15), groups="unit")
+    fit.save(tmp_path / "fit.polgp")
+    assert not note(fit.ame()) and not note(polgp.load(tmp_path / "fit.polgp").ame())
 
 
 def test_transforms_in_the_formula_are_silent():
     formula = "y ~ x * d + I(x**2) + income + log(income) + age + I(age >= 65) + I(x / w)"
-    assert not warning(ols(formula, DATA).ame())
+    assert not note(ols(formula, DATA).ame())
 
 
 @pytest.mark.parametrize("rows", [30, 400])
@@ -222,7 +344,7 @@ def test_transforms_in_the_formula_are_silent():
 def test_correlated_columns_are_silent(rows, noise):
     data, e = people(rows), noise * np.random.default_rng(1).normal(size=(3, rows))
     data = data.assign(a=data.x + e[0], b=data.x**2 + 10 * e[1], c=data.x * data.w + 10 * e[2])
-    assert not warning(ols("y ~ x + w + a + b + c", data).ame())
+    assert not note(ols("y ~ x + w + a + b + c", data).ame())
 
 
 @pytest.mark.parametrize("units", [6, 40])
@@ -231,64 +353,47 @@ def test_covariates_of_units_are_silent(units, term):
     rng, unit = np.random.default_rng(units), np.arange(len(DATA)) % units
     data = DATA.assign(unit=unit, gdp=rng.normal(size=units)[unit], big=unit % 3 == 0)
     data["pop"] = rng.lognormal(size=units)[unit]
-    assert not warning(ols(f"y ~ gdp + pop + big + x + {term}", data).ame())
+    assert not note(ols(f"y ~ gdp + pop + big + x + {term}", data).ame())
 
 
 def test_covariates_beside_fixed_effects_are_silent():
     unit, year = np.divmod(np.arange(len(DATA)), 20)
     data = DATA.assign(unit=unit, year=year, gdp=np.sin(unit), south=unit < 6)
     data["law"] = (year > unit) & (unit > 5)
-    assert not warning(ols("y ~ x + gdp:x + south:x + law + C(unit) + C(year)", data).ame())
+    assert not note(ols("y ~ x + gdp:x + south:x + law + C(unit) + C(year)", data).ame())
 
 
 def test_groups_that_lie_far_apart_are_not_bins():
     data = DATA.assign(size=100 * pd.factorize(DATA.party)[0] + DATA.x)
-    assert not warning(ols("y ~ size + party", data).ame())
+    assert not note(ols("y ~ size + party", data).ame())
 
 
 def test_a_steady_trend_is_not_a_function_of_the_year():
     data = DATA.head(50).assign(year=np.arange(1950, 2000))
     data["people"] = np.cumsum(2 + 0.2 * data.w)
-    assert not warning(ols("y ~ year + people", data).ame())
+    assert not note(ols("y ~ year + people", data).ame())
 
 
 def test_rare_dummies_that_never_coincide_are_silent():
     rows = np.arange(len(DATA))
-    assert not warning(ols("y ~ a + b", DATA.assign(a=rows < 20, b=rows >= 375)).ame())
+    assert not note(ols("y ~ a + b", DATA.assign(a=rows < 20, b=rows >= 375)).ame())
 
 
 def test_dummies_of_a_few_units_that_never_coincide_are_silent():
     unit = np.arange(len(DATA)) % 20
     data = DATA.assign(unit=unit, a=unit < 4, b=unit > 15)
-    assert not warning(ols("y ~ a + b + (1 | unit)", data).ame())
+    assert not note(ols("y ~ a + b + (1 | unit)", data).ame())
 
 
 @pytest.mark.parametrize("rows", [9, 12, 20])
 def test_tiny_samples_are_silent(rows):
     for seed in range(10):
         data = people(rows, seed).assign(d=np.arange(rows) % 2, e=np.arange(rows) < 3)
-        assert not warning(ols("y ~ x + scale + age + d + e", data).ame())
+        assert not note(ols("y ~ x + scale + age + d + e", data).ame())
 
 
 def test_recodes_that_a_few_units_share_by_chance_are_silent():
     unit = np.arange(len(DATA)) % 6
     data = DATA.assign(unit=unit, rating=unit // 2, region=np.take(list("aabbcc"), unit))
     data["big"] = unit > 3
-    assert not warning(ols("y ~ rating + big:x + region:w + (1 | unit)", data).ame())
-
-
-def test_levels_that_are_intervals():
-    data = DATA.assign(band=pd.cut(DATA.w, [0, 4, 6, 10]))
-    data["made"] = data.x * (data.band.cat.codes == 1)
-    fit = ols("y ~ x + band + made", data)
-    again = obey(warning(fit.ame()), data)
-    assert np.asarray(again.predict()) == pytest.approx(np.asarray(fit.predict()), abs=0.01)
-
-
-def test_a_threshold_of_a_date():
-    data = DATA.assign(day=pd.date_range("2020-01-01", periods=len(DATA)))
-    data["after"] = data.day >= "2020-06-01"
-    fit = ols("y ~ day + after", data)
-    assert not warning(fit.ame("after", at={"day": "2020-06-01"}))
-    again = obey(warning(fit.ame()), data)
-    assert np.asarray(again.predict()) == pytest.approx(np.asarray(fit.predict()), abs=0.01)
+    assert not note(ols("y ~ rating + big:x + region:w + (1 | unit)", data).ame())

@@ -1,30 +1,31 @@
 """A column that is the product or the ratio of two others, about any centres."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.effects.ties.columns import Column, Tie
-from polgp.effects.ties.matching import Form, Matcher, centred
+from polgp.design.ties.columns import Column
+from polgp.design.ties.following import Tie
+from polgp.design.ties.matching import Form, Matcher
 
 _SCREEN_ROWS = 400  # beyond one for each column
 _DIRECTIONS = 8  # of the residuals, which measure their size within a factor of a few
 _LEFT_OVER = 0.05  # of a product's own variance: rounding leaves less, and chance leaves nearly all
 _FEWEST_ROWS = 5  # that tell a product from a sum
 
-_PRODUCT = Form(
-    lambda x, w, a=0, b=0: (x - a) * (w - b),
-    lambda x, w, a=0, b=0: f"{centred(x, a)} * {centred(w, b)}",
-)
-_RATIO = Form(
-    lambda x, w, a=0, b=0: (x - a) / (w - b),
-    lambda x, w, a=0, b=0: f"{centred(x, a)} / {centred(w, b)}",
-)
+
+def _product(x: Array, w: Array, a: float = 0, b: float = 0) -> Array:
+    return (x - a) * (w - b)
 
 
-def product_ties(columns: Sequence[Column]) -> Iterator[list[Tie]]:
-    """For each product, the ways to write it, best first. Later columns are likelier made."""
+def _ratio(x: Array, w: Array, a: float = 0, b: float = 0) -> Array:
+    return (x - a) / (w - b)
+
+
+def product_ties(columns: Sequence[Column], madeness: Mapping[str, Any]) -> Iterator[list[Tie]]:
+    """For each product, the ways to read it, best first. Later columns are likelier made."""
     numeric = [own for column in columns for own in _as_numbers(column)]
     if len(numeric) < 3:
         return
@@ -39,10 +40,11 @@ def product_ties(columns: Sequence[Column]) -> Iterator[list[Tie]]:
         level, by_x, by_w, both = np.linalg.lstsq(terms, z.values)[0]
         x_centre = x.values.mean() - x.values.std() * by_w / both
         w_centre = w.values.mean() - w.values.std() * by_x / both
-        ways = [_tie(_PRODUCT, z, (x, w), (x_centre, w_centre))]
+        ways = [_tie(_product, z, (x, w), (x_centre, w_centre))]
         one_sided = not x.distinct[0] <= x_centre <= x.distinct[-1]
-        if j > k and one_sided and not (x.variable.levels or w.variable.levels):
-            ways.insert(0, _tie(_RATIO, w, (z, x), (level - by_x * by_w / both, x_centre)))
+        is_ratio = madeness[w.name] > madeness[z.name]
+        if is_ratio and one_sided and not (x.variable.levels or w.variable.levels):
+            ways.insert(0, _tie(_ratio, w, (z, x), (level - by_x * by_w / both, x_centre)))
         yield [tie for tie in ways if tie]
 
 

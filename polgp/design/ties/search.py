@@ -1,20 +1,20 @@
-"""Find every tie among a fit's predictors: screen all pairs on a few rows, and check the rest."""
+"""Find the ties among predictors: screen all pairs on a few rows, and check the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from polgp.arrays import Array, Mask
-from polgp.effects.contrasts import predictors
-from polgp.effects.samples import MOST_LEVELS, data_sample, once_a_design
-from polgp.effects.ties.columns import Column, Tie
-from polgp.effects.ties.curves import curve_tie
-from polgp.effects.ties.dummies import dummy_ties
-from polgp.effects.ties.matching import MOST_ERROR
-from polgp.effects.ties.products import product_ties
-from polgp.effects.ties.recodes import MOST_BINS, binned_tie, merged_tie, most_cuts
-from polgp.fitting import Fitted
+from polgp.design.samples import MOST_LEVELS, Sample
+from polgp.design.ties.columns import Column, madeness
+from polgp.design.ties.curves import common_tie, copy_tie, curve_tie
+from polgp.design.ties.dummies import split_factors
+from polgp.design.ties.following import Tie, Ties
+from polgp.design.ties.matching import MOST_ERROR
+from polgp.design.ties.products import product_ties
+from polgp.design.ties.recodes import MOST_BINS, binned_tie, merged_tie, most_cuts
+from polgp.design.ties.units import Evidence
 
 _FEWEST_ROWS = 10  # fewer fall into patterns by chance
 _SCREEN_ROWS = 100  # every pair of columns is tried on these, and few pairs on the rest
@@ -32,54 +32,74 @@ class _Pair(NamedTuple):
     smooth_share: float  # of the source's distinct values
 
 
-def origins(name: str, ties: dict[str, Tie]) -> set[str]:
+def _origins(name: str, made: dict[str, Tie]) -> set[str]:
     """A column, and all that it is made from."""
-    return {name}.union(*(origins(s, ties) for s in (ties[name].sources if name in ties else ())))
+    return {name}.union(*(_origins(s, made) for s in (made[name].sources if name in made else ())))
 
 
-@once_a_design
-def find_ties(fitted: Fitted) -> dict[str, Tie]:
-    """By the name of the column that others decide. No column depends on itself."""
-    design, names, ties = fitted.design, predictors(fitted), dict[str, Tie]()
-    if len(names) < 2 or len(design.frame) < _FEWEST_ROWS:
-        return ties
-    # Of two columns that decide each other, the made one is named after the other, or comes later.
-    names = sorted(names, key=lambda name: sum(_named_after(name, other) for other in names))
-    values = data_sample(fitted).values
-    columns = [Column(design.variables[n], values[n]) for n in names]
+def find_ties(data: Evidence, sample: Sample, aliased: Collection[str]) -> Ties:
+    """Copies and nested factors among the `aliased` variables are no ties: nothing says which of
+    them carries the effect, so they stay unidentified."""
+    if len(sample.values) < 2 or len(data.frame) < _FEWEST_ROWS:
+        return Ties(data.variables, {}, ())
+    columns = [Column(data.variables[name], values) for name, values in sample.values.items()]
     columns = [c for c in columns if len(c.variable.levels) <= MOST_BINS and len(c.distinct) > 1]
+    made, factors = _made_columns(data, columns, aliased), []
+    free = [n for n in sample.values if len(data.variables[n].levels) == 2 and n not in made]
+    for dummies, base in split_factors(data, free):
+        if base and len(dummies) == 1 and {base.name, *base.sources} <= {*aliased}:
+            continue
+        factors += [dummies] * (len(dummies) > 1)
+        made |= {base.name: base} if base else {}
+    in_order = sorted(made, key=lambda name: len(_origins(name, made)))
+    return Ties(data.variables, {name: made[name] for name in in_order}, factors)
+
+
+def _made_columns(
+    data: Evidence, columns: list[Column], aliased: Collection[str]
+) -> dict[str, Tie]:
+    """No column depends on itself, and the order of the formula's terms has no say."""
+    names, made = [column.name for column in columns], dict[str, Tie]()
+    rank = {column.name: madeness(column, names) for column in columns}
+    columns = sorted(columns, key=lambda own: (rank[own.name], len(own.name), own.name))
     small = [column for column in columns if len(column.variable.levels) <= MOST_LEVELS]
 
     def is_open(name: str, *sources: str) -> bool:
-        return name not in ties and all(name not in origins(source, ties) for source in sources)
+        return name not in made and all(name not in _origins(source, made) for source in sources)
 
     def is_new(pair: _Pair) -> bool:
-        return pair.source.name not in ties and is_open(pair.target.name, pair.source.name)
+        return pair.source.name not in made and is_open(pair.target.name, pair.source.name)
+
+    def are_aliased(*pair: Column) -> bool:
+        return all(column.name in aliased for column in pair)
 
     def record(tie: Tie | None) -> None:
         if tie:
-            ties[tie.name] = tie
+            made[tie.name] = tie
 
-    pairs, misses = list(_followers(columns)), 0
+    pairs, misses = [], 0
+    for pair in _followers(columns):
+        copy = copy_tie(pair.source, pair.target) if pair.is_curve and is_new(pair) else None
+        if copy and are_aliased(pair.source, pair.target):
+            continue
+        record(copy)
+        pairs.append(pair)
+        if pair.is_curve and is_new(pair) and rank[pair.source.name] <= rank[pair.target.name]:
+            record(common_tie(pair.source, pair.target))
     for pair in pairs:
         if pair.is_curve and misses < _MOST_MISSES and is_new(pair):
             record(tie := curve_tie(pair.source, pair.target, pair.smooth_share))
             misses += tie is None and not pair.is_binned
-    for ways in product_ties(small):
-        if not any(tie.name in ties for tie in ways):
+    for ways in product_ties(small, rank):
+        if not any(tie.name in made for tie in ways):
             record(next((tie for tie in ways if is_open(tie.name, *tie.sources)), None))
     for pair in pairs:
         if pair.is_binned and is_new(pair):
-            record(binned_tie(fitted, pair.source, pair.target))
+            record(binned_tie(data, pair.source, pair.target))
     for source, target in _nested_factors(small):
-        if is_open(target.name, source.name):
-            record(merged_tie(fitted, source, target))
-    free = [n for n in predictors(fitted) if len(design.variables[n].levels) == 2 and n not in ties]
-    return ties | {tie.name: tie for tie in dummy_ties(fitted, free)}
-
-
-def _named_after(name: str, other: str) -> bool:
-    return other in name if len(other) > 1 else other in (name[0], name.split("_")[-1])
+        if is_open(target.name, source.name) and not are_aliased(source, target):
+            record(merged_tie(data, source, target))
+    return made
 
 
 def _nested_factors(columns: list[Column]) -> Iterator[tuple[Column, Column]]:

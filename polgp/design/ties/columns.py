@@ -1,33 +1,20 @@
-"""A sample of each predictor, and the record of a tie between predictors."""
+"""A sample of each predictor."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.design import Variable
-from polgp.design.wording import quoted
+from polgp.design.rounding import FLOAT32
+from polgp.design.variables import Variable
 
 # Chance must explain a pattern less often than this. There can be thousands of pairs to try.
 LOG_CHANCE = np.log(1e-6)
-FLOAT32 = 2.5e-7  # two units in its last place
 _ROUNDING = 0.3  # standard deviations. Values further apart are a scale's points, not rounded ones
 _SPARSEST_SCALE = 3  # points for each one in use, as with 8, 12 and 16 years of school
-
-
-@dataclass(frozen=True)
-class Tie:
-    """A column that other columns decide, and what a formula should say in its place."""
-
-    name: str
-    sources: tuple[str, ...]
-    term: str  # where it is a term of its own, so that its scale is free; empty to drop it
-    exact: str  # anywhere else
-    cutoffs: tuple[tuple[float, float], ...] = ()  # the source's values on each side of a jump
-    preparation: str = ""  # Python that makes a column which `term` needs
-    advice: str = ""
+_SOUNDS_MADE = re.compile(r"(?i)sq|^log|^ln|root|ratio$|share|(^|_)(per|inv)(_|$)|pc$|_x_")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +27,9 @@ class Column:
     def name(self) -> str:
         return self.variable.name
 
-    @property
-    def text(self) -> str:
-        """The values, as an expression inside a formula."""
-        text, levels = quoted(self.name), self.variable.levels
-        if not all(isinstance(level, str | int | float) for level in levels):
-            text += ".astype('str')"  # as for the intervals of pd.cut
-        if self.level is None or (self.level == 1 and levels == (0, 1)):
-            return text
-        return f"({text} == {literal(levels[self.level])})"
+    def read(self, stored: Array) -> Array:
+        """From any rows' numbers or codes to values such as these."""
+        return stored if self.level is None else 1.0 * (stored == self.level)
 
     @cached_property
     def distinct(self) -> Array:
@@ -85,10 +66,12 @@ class Column:
         return bool(whole and steps.sum() <= _SPARSEST_SCALE * len(steps))
 
 
-def literal(level: Any) -> str:
-    """A level as Python source."""
-    return repr(level if isinstance(level, int | float) else str(level))
-
-
-def numeral(value: float, digits: int = 15) -> str:
-    return f"{value + 0.0:.{digits}g}"
+def madeness(column: Column, names: list[str]) -> tuple[int, bool, bool]:
+    """Of columns that decide each other, the one with the most of this is taken for the made one.
+    It is named after the others or after a transform, or it is off an evenly spaced scale."""
+    name = column.name
+    named_after = sum(
+        other in name if len(other) > 1 else other in (name[0], name.split("_")[-1])
+        for other in names
+    )
+    return named_after, bool(_SOUNDS_MADE.search(name)), not column.is_scale

@@ -1,38 +1,49 @@
 """Dummies that were split from one factor: no row has two of them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
-from polgp.arrays import Indices, Mask
-from polgp.effects.ties.columns import Tie, literal
-from polgp.effects.ties.units import groupings
-from polgp.fitting import Fitted
+from polgp.arrays import Array, Indices, Mask
+from polgp.design.ties.following import Dummies, Tie
+from polgp.design.ties.units import Evidence
 
 _LOG_CHANCE_OF_SET = np.log(1e-4)  # that any set of its size is exclusive by accident
 _LOG_CHANCE_OF_ONE = np.log(0.01)  # that a dummy joins a true set by accident
+_STEM = 3  # letters that the names of a factor's dummies share, at the least
 
 
-def dummy_ties(fitted: Fitted, names: Sequence[str]) -> list[Tie]:
-    """Checked on every row, eight to a byte."""
-    design = fitted.design
-    variables, ties = [design.variables[name] for name in names], list[Tie]()
-    codes = {name: design.frame[name].array.codes for name in names}
+def split_factors(data: Evidence, names: Sequence[str]) -> Iterator[tuple[Dummies, Tie | None]]:
+    """Checked on every row, eight to a byte. If no level was omitted, the first serves as the base,
+    and comes as a column made from the others."""
+    variables = [data.variables[name] for name in sorted(names)]
+    codes = {name: data.frame[name].array.codes for name in names}
     for level in dict.fromkeys(v.levels[position] for position in (1, 0) for v in variables):
-        marks = {
-            v.name: codes[v.name] == v.levels.index(level)
-            for v in variables
-            if level in v.levels and all(v.name != tie.name for tie in ties)
-        }
+        on = {v.name: v.levels.index(level) for v in variables if level in v.levels}
+        marks = {name: codes[name] == code for name, code in on.items() if name in codes}
         for exclusive in _exclusive_sets(marks):
             own = {name: marks[name] for name in exclusive}
-            if members := _beyond_chance(own, groupings(fitted), len(names)):
-                taken = {*design.data.columns, *(tie.sources[0] for tie in ties)}
-                ties += _ties(members, level, taken)
-    return ties
+            if not (members := _beyond_chance(own, data.groupings, len(names))):
+                continue
+            # A level may be too rare to prove itself, but then its name speaks for it.
+            if len(stem := commonprefix(members)) >= _STEM:  # noqa: RUF071 - they are not paths
+                members = [name for name in own if name.startswith(stem)]
+            codes = {name: values for name, values in codes.items() if name not in members}
+            base = None
+            if sum(np.count_nonzero(own[name]) for name in members) == len(data.frame):
+                base = _base_tie(members[0], members := members[1:], on)
+            yield tuple((name, level) for name in members), base
+
+
+def _base_tie(name: str, others: list[str], on: dict[str, int]) -> Tie:
+    def function(*codes: Array) -> Array:
+        taken = np.any([own == on[other] for other, own in zip(others, codes, strict=True)], axis=0)
+        return np.where(taken, 1.0 - on[name], on[name])
+
+    return Tie(name, tuple(others), function)
 
 
 def _exclusive_sets(marks: dict[str, Mask]) -> Iterator[list[str]]:
@@ -77,19 +88,3 @@ def _log_chance_apart(n: int, size: Any, others: Any) -> Any:
     """That `size` of n rows, drawn at random, miss all of `others` rows."""
     free = gammaln(n - others + 1) - gammaln(n - others - size + 1)
     return free - gammaln(n + 1) + gammaln(n - size + 1)
-
-
-def _ties(members: list[str], level: Any, taken: set[Any]) -> list[Tie]:
-    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*members, strict=False))
-    stem = "".join(letters[0] for letters in shared).rstrip("_. ")
-    factor = stem if len(stem) > 2 and stem.isidentifier() else "category"
-    while factor in taken:
-        factor += "_"
-    preparation = (
-        f"dummies = data[{members!r}]; data[{factor!r}] = dummies.eq({literal(level)})"
-        ".assign(**{'(none)': True}).idxmax(axis=1).mask(dummies.isna().any(axis=1))"
-    )
-    return [
-        Tie(name, (factor,), factor, f"I({factor} == {name!r})", preparation=preparation)
-        for name in members
-    ]

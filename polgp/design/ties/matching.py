@@ -6,35 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.effects.ties.columns import FLOAT32, LOG_CHANCE, Column, Tie, numeral
+from polgp.design.rounding import FLOAT32
+from polgp.design.ties.columns import LOG_CHANCE, Column
+from polgp.design.ties.following import Tie
 
 _PRECISION = 1e-3  # of the distance from the middle: a column printed to four digits passes
 _FINE = 0.01  # of the spread: a smaller unit is taken for rounding without proof
 _LEEWAY = 0.75  # rounding moves a value by half a unit, and the fitted line is a little off too
 MOST_ERROR = 0.1  # of the spread, whatever rounding could explain
+_EXACT = 1e-12  # of the spread: an error that double precision explains
 _MOST_DIGITS = 9  # tried for a constant; past these it keeps all that it has
 
-
-class Form(NamedTuple):
-    """An expression in some columns and constants."""
-
-    function: Callable[..., Array]  # of the columns' values, and then the constants
-    text: Callable[..., str]  # of the columns' names, and then the constants
+Form = Callable[..., Array]  # of some columns' values, and then of any constants
 
 
 class _Line(NamedTuple):
     origin: float
     scale: float
     error: float  # typical, as a share of the target's spread
-
-
-def less(text: str, constant: float) -> str:
-    """An expression less a constant, without brackets."""
-    return f"{text} {'-' if constant > 0 else '+'} {numeral(abs(constant))}" if constant else text
-
-
-def centred(text: str, constant: float) -> str:
-    return f"({less(text, constant)})" if constant else text
 
 
 def _count_distinct(columns: Sequence[Column]) -> int:
@@ -64,7 +53,8 @@ class Matcher:
     def tie(
         self, form: Form, constants: Sequence[float] = (), units: Sequence[float] = ()
     ) -> Tie | None:
-        """Each constant keeps as few digits as fit, counted from the size of its unit."""
+        """Each constant keeps as few digits as fit, counted from the size of its unit, so that a
+        hinge at 40 bends at 40 exactly."""
         line = self._line(form, constants)
         spare = self.points - 2 - len(constants)
         if line is None or spare * np.log(line.error + FLOAT32) > LOG_CHANCE:
@@ -73,29 +63,27 @@ class Matcher:
             places = [digits - int(np.floor(np.log10(unit))) for unit in units]
             short = [round(float(c), p) for c, p in zip(constants, places, strict=True)]
             other = self._line(form, short)
-            if other and other.error < 1.5 * line.error + _PRECISION / 100:
+            if other and other.error < 1.5 * line.error + _EXACT:
                 line, constants = other, short
                 break
-        text = form.text(*(source.text for source in self.sources), *constants)
-        scale = numeral(line.scale, 6)
-        exact = text if scale == "1" else f"{scale} * ({text})"
-        if abs(line.origin) > (line.error + _PRECISION / 100) * self.target.spread:
-            exact = less(exact, -float(numeral(line.origin, 8)))
-        is_call = text[0] != "(" and text.endswith(")") and text.split("(")[0].isidentifier()
-        term = text if is_call else f"I({text})"
-        names = tuple(source.name for source in self.sources)
-        return Tie(self.target.name, names, term, term if exact == text else f"I({exact})")
+        sources, origin, scale = self.sources, line.origin, line.scale
+
+        def function(*stored: Array) -> Array:
+            values = (source.read(own) for source, own in zip(sources, stored, strict=True))
+            return origin + scale * form(*values, *constants)
+
+        return Tie(self.target.name, tuple(source.name for source in sources), function)
 
     def _line(self, form: Form, constants: Sequence[float]) -> _Line | None:
         z, inputs = self.target.values, [source.values for source in self.sources]
         with np.errstate(all="ignore"):
-            shape = form.function(*inputs, *constants)
+            shape = form(*inputs, *constants)
             if not np.isfinite(shape).all() or shape.min() == shape.max():
                 return None
             blur = np.zeros(len(z))
             for j, unit in enumerate(self.roundings):
                 moved = [*inputs[:j], inputs[j] + unit + FLOAT32 * np.abs(inputs[j])]
-                blur += np.abs(form.function(*moved, *inputs[j + 1 :], *constants) - shape)
+                blur += np.abs(form(*moved, *inputs[j + 1 :], *constants) - shape)
             tolerance = self.tolerance + _LEEWAY * blur * z.std() / shape.std()
             weights = (self.target.spread / tolerance) ** 2
             weights /= weights.sum()

@@ -8,8 +8,9 @@ from numpy.polynomial import Polynomial
 from scipy.optimize import minimize_scalar
 
 from polgp.arrays import Array
-from polgp.effects.ties.columns import Column, Tie, numeral
-from polgp.effects.ties.matching import Form, Matcher, centred, less
+from polgp.design.ties.columns import Column
+from polgp.design.ties.following import Tie
+from polgp.design.ties.matching import Form, Matcher
 
 _SEARCH_POINTS = 60  # plenty for one constant; every sampled row then checks it
 _GRID = np.linspace(0.005, 0.995, 45)  # brackets the best constant
@@ -37,62 +38,56 @@ def _below(t: Any, low: float, high: float) -> Any:
 
 
 def _power(k: int) -> _Family:
-    form = Form(lambda x, c=0: np.prod([x - c] * k, 0), lambda x, c=0: f"{centred(x, c)}**{k}")
-    return _Family(form, _anywhere)
+    return _Family(lambda x, c=0: np.prod([x - c] * k, 0), _anywhere)
 
 
-def _call(name: str, function: Callable[[Array], Array], constant: Any) -> _Family:
-    form = Form(lambda x, c=0: function(x - c), lambda x, c=0: f"{name}({less(x, c)})")
-    return _Family(form, constant)
+def _call(function: Callable[[Array], Array], constant: Any) -> _Family:
+    return _Family(lambda x, c=0: function(x - c), constant)
 
 
-def _bound(name: str, function: Callable[[Array, float], Array]) -> _Family:
-    form = Form(lambda x, c=0: function(x, c), lambda x, c=0: f"{name}({x}, {numeral(c)})")
-    return _Family(form, _within)
-
-
+_COMMONEST = (_power(2), _call(np.log, _below), _power(3))
 _FAMILIES = (
-    _power(2),
-    _call("log", np.log, _below),
-    _call("sqrt", np.sqrt, _below),
-    _power(3),
+    *_COMMONEST,
+    _call(np.sqrt, _below),
     _power(4),
-    _Family(Form(lambda x, c=0: 1 / (x - c), lambda x, c=0: f"1 / {centred(x, c)}"), _below),
-    _call("asinh", np.arcsinh, _within),
-    _call("abs", np.abs, _within),
-    _bound("pmax", np.maximum),
-    _bound("pmin", np.minimum),
+    _call(np.reciprocal, _below),
+    _call(np.arcsinh, _within),
+    _call(np.abs, _within),
+    _Family(lambda x, c=0: np.maximum(x, c), _within),
+    _Family(lambda x, c=0: np.minimum(x, c), _within),
+    _Family(lambda x, k: x**k, lambda t, low, high: 12 * t - 4, shifts=False),
     _Family(
-        Form(lambda x, k: x**k, lambda x, k: f"{x}**{numeral(k)}"),
-        lambda t, low, high: 12 * t - 4,
-        shifts=False,
-    ),
-    _Family(
-        Form(lambda x, k: np.exp(k * x), lambda x, k: f"exp({numeral(k)} * {x})"),
+        lambda x, k: np.exp(k * x),
         lambda t, low, high: 40 * (t - 0.49) / (high - low),
         shifts=False,
     ),
 )
-_LINE = Form(lambda x: x, lambda x: x)
-# As orthogonal polynomials are: a cube about its point of symmetry, and a multiple of the line.
-_CUBIC = Form(
-    lambda x, c, b: (x - c) * ((x - c) ** 2 - b),
-    lambda x, c, b: f"{centred(x, c)} * {centred(centred(x, c) + '**2', b)}",
-)
+
+
+def _cubic(x: Array, centre: float, line: float) -> Array:
+    """As orthogonal polynomials are: a cube about its point of symmetry, and a line."""
+    return (x - centre) * ((x - centre) ** 2 - line)
+
+
+def copy_tie(source: Column, target: Column) -> Tie | None:
+    return Matcher(target, [source]).tie(lambda x: x)
+
+
+def common_tie(source: Column, target: Column) -> Tie | None:
+    """A square, logarithm or cube. These are made far more often than their inverses."""
+    matcher = Matcher(target, [source])
+    return next(filter(None, (matcher.tie(family.form) for family in _COMMONEST)), None)
 
 
 def curve_tie(source: Column, target: Column, smooth_share: float) -> Tie | None:
     """`smooth_share` of the source's distinct values lie in line with their neighbours."""
     x, first = np.unique(source.values, return_index=True)
     z, matcher = target.values[first], Matcher(target, [source])
-    if copy := matcher.tie(_LINE):
-        return Tie(copy.name, copy.sources, "", copy.exact)
     for form, constants, units in _guesses(source, x, z):
         if tie := matcher.tie(form, constants, units):
             return tie
     if len(x) >= _MANY_POINTS and smooth_share > _SMOOTH_SHARE and not source.is_scale:
-        advice = f"The kernel finds the curve in {source.name}; or write its transform there."
-        return Tie(target.name, (source.name,), "", source.text, advice=advice)
+        return Tie(target.name, (source.name,), None)
     return None
 
 
@@ -109,14 +104,14 @@ def _guesses(source: Column, x: Array, z: Array) -> Iterator[tuple[Form, list[fl
     if cubic.coef[3]:
         centre = cubic.deriv(2).roots()[0]
         line = -6 * cubic.deriv()(centre) / cubic.deriv(3)(centre)
-        yield _CUBIC, [centre, line], [source.spread, source.spread**2]
+        yield _cubic, [centre, line], [source.spread, source.spread**2]
 
 
 def _best_constant(family: _Family, x: Array, z: Array) -> float | None:
     direction = (z - z.mean()) / (np.linalg.norm(z - z.mean()) or 1)
 
     def unexplained(t: Any) -> Any:
-        shape = family.form.function(x, np.asarray(family.constant(t, x[0], x[-1]))[..., None])
+        shape = family.form(x, np.asarray(family.constant(t, x[0], x[-1]))[..., None])
         shape = shape - shape.mean(axis=-1, keepdims=True)
         return np.fmin(1 - (shape @ direction) ** 2 / (shape**2).sum(axis=-1), 1)
 
