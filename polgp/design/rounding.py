@@ -14,6 +14,7 @@ _NARROW = 0.01  # a cluster's width, over the gaps beside it
 # In continuous data, a gap is under r times both of its neighbours with chance 2r. This allows ten
 # times as much, and the clusters together must still be as unlikely as the second number.
 _RATE, _LOG_CHANCE = 20, np.log(1e-4)
+_FEWEST_ROWS = 10  # in all the clusters: fewer are no pattern, and too few ties to matter
 _SCREEN_ROWS = 50_000  # ties that so many rows do not show are too rare to matter
 
 
@@ -31,6 +32,8 @@ def without_noise(values: Array, spread: float) -> Array:
         return values
     cluster = np.searchsorted(low, values, side="right") - 1
     inside = (cluster >= 0) & (values <= high[cluster])
+    if np.count_nonzero(inside) < _FEWEST_ROWS:
+        return values
     return np.where(inside, _representatives(low, high)[cluster], values)
 
 

@@ -106,20 +106,24 @@ def read_contrasts(
 ) -> list[Contrast]:
     """A part of the model, such as its zeros, has the predictors and steps of its own formula."""
     part = fitted.design_on(scale)
+    own = replace(fitted, design=part)
     checks.choice("contrast", contrast, ("reference", "pairwise"))
     values = checks.mapping("values", values, "{'age': (20, 60)}")
     names = checks.names("variables", variables)
+
+    def read(name: Any, argument: str) -> Variable:
+        return variable_of(own if name in [*part.variables] else fitted, name, argument)
+
     if variables is None:
-        own = predictors(replace(fitted, design=part))
-        free = [n for n in movable(fitted) if fitted.design.ties.moving_with(n) & {*own}]
-        names = tuple(dict.fromkeys([*(free or own), *values]))  # with none, the refusal says why
+        # If none can move, the first one's refusal says why.
+        names = tuple(dict.fromkeys([*(movable(own) or predictors(own)), *values]))
     if not names:
         raise OptionError("There is no predictor to take an effect of. Use margins() for the mean.")
     for name in values:
-        if variable_of(fitted, name, "values").name not in names:
+        if read(name, "values").name not in names:
             raise OptionError(f"{name!r} is in values, but not among the variables asked for.")
     found = []
-    for variable in (variable_of(fitted, name, "variables") for name in names):
+    for variable in (read(name, "variables") for name in names):
         design = part if variable.name in part.variables else fitted.design
         variable = replace(variable, stepped=design.variables[variable.name].stepped)
         if variable.name in values:

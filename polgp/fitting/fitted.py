@@ -66,7 +66,7 @@ class Fitted:
     asked: Asked = _BY_DEFAULT  # other than the default only for the length of one call
 
     def __post_init__(self) -> None:
-        # Here, so that the design of a loaded fit knows them too.
+        # Here, so that a fit from a file that lacks them has them too.
         if self.design.clusters != self.options.groups:
             object.__setattr__(self, "design", replace(self.design, clusters=self.options.groups))
 

@@ -123,7 +123,7 @@ _DESIGN = [
         "design",
         Design,
         "formula data kept n_excluded frame variables inputs terms columns plain_terms response "
-        "recipe aliases notes absorbed spells",
+        "recipe aliases notes absorbed spells clusters",
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),

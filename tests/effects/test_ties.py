@@ -97,11 +97,21 @@ def test_a_square_in_a_linear_model(outcome, family):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kernel", ["auto", "se"])
-def test_a_square_under_a_kernel(kernel):
-    made, written = both(kernel=kernel)
+def test_a_square_under_the_default_kernel():
+    """The fits differ a little, since only one has the square among the kernel's inputs."""
+    made, written = both()
     for name in ("ame", "values", "margins"):
         assert_same(QUESTIONS[name](made), QUESTIONS[name](written), errors=0.5)
+
+
+@pytest.mark.parametrize("kernel", ["se", "matern32"])
+def test_the_slope_is_that_of_the_predictions(kernel):
+    fit = both(kernel=kernel)[0]
+    moved = (
+        WAGES.assign(exper=WAGES.exper + h, expersq=(WAGES.exper + h) ** 2) for h in (1e-4, -1e-4)
+    )
+    high, low = (np.mean(np.asarray(fit.predict(rows))) for rows in moved)
+    assert fit.ame("exper").params.item() == pytest.approx((high - low) / 2e-4, rel=1e-4)
 
 
 def test_the_curves_follow():
@@ -228,6 +238,13 @@ def test_a_logarithm_is_the_made_one_whatever_its_place(terms):
     assert "lpop moves with population" in note(ols(f"y ~ {terms}", data).ame())
 
 
+def test_columns_made_from_made_ones():
+    data = DATA.assign(logx=np.log(DATA.x), logxsq=np.log(DATA.x) ** 2, above=DATA.x >= 5)
+    made = ols("y ~ x + logx + logxsq + above_logx + above", data.eval("above_logx = above * logx"))
+    written = ols("y ~ x + log(x) * I(x >= 5) + I(log(x)**2)", data)
+    assert_same(made.margins(at={"x": [2, 7]}), written.margins(at={"x": [2, 7]}), 1e-2)
+
+
 def test_a_value_at_which_a_follower_is_undefined():
     with pytest.raises(DataError, match="'logx' is made from 'x', and is undefined"):
         ols("y ~ x + logx", DATA.assign(logx=np.log(DATA.x))).margins(at={"x": -1})
@@ -288,9 +305,7 @@ VOTERS = DATA.assign(v=DATA.y + (DATA.party > "b") > 0.5).join(
 @pytest.mark.parametrize("coding", [(0, 1), (False, True), ("no", "yes")])
 def test_dummies_split_from_one_factor(coding):
     data = VOTERS.assign(**{name: np.take(coding, VOTERS[name]) for name in VOTES})
-    made, written = (
-        ols(f"v ~ x + {own} + d", data, family="binomial") for own in (" + ".join(VOTES), "party")
-    )
+    made, written = (ols(f"y ~ x + {own} + d", data) for own in (" + ".join(VOTES), "party"))
     assert list(made.ame().to_frame().term) == ["x", *VOTES, "d"]
     assert "vote_b, vote_c, vote_d and vote_e are one factor" in note(made.ame())
     assert_same(made.ame(), written.ame())
@@ -298,6 +313,13 @@ def test_dummies_split_from_one_factor(coding):
     assert_same(made.margins(at={"vote_c": on, "vote_d": off}), written.margins(at={"party": "c"}))
     with pytest.raises(OptionError, match="dummies of one factor"):
         made.margins(at={"vote_c": on, "vote_d": on})
+
+
+def test_a_dummy_compares_its_level_with_the_base_in_a_logit():
+    fit = ols(f"v ~ x + {' + '.join(VOTES)}", VOTERS, family="binomial")
+    base = VOTERS.assign(**dict.fromkeys(VOTES, 0))
+    high, low = (np.mean(np.asarray(fit.predict(rows))) for rows in (base.assign(vote_d=1), base))
+    assert fit.ame("vote_d").params.item() == pytest.approx(high - low, rel=1e-6)
 
 
 def test_with_every_dummy_the_first_is_the_base():

@@ -66,12 +66,13 @@ class Column:
         return bool(whole and steps.sum() <= _SPARSEST_SCALE * len(steps))
 
 
-def madeness(column: Column, names: list[str]) -> tuple[int, bool, bool]:
+def madeness(column: Column, names: list[str]) -> tuple[int, bool, bool, bool]:
     """Of columns that decide each other, the one with the most of this is taken for the made one.
-    It is named after the others or after a transform, or it is off an evenly spaced scale."""
+    It is named after the others or after a transform, or else it is the less round."""
     name = column.name
     named_after = sum(
         other in name if len(other) > 1 else other in (name[0], name.split("_")[-1])
         for other in names
     )
-    return named_after, bool(_SOUNDS_MADE.search(name)), not column.is_scale
+    has_fractions = bool((column.distinct % 1).any())
+    return named_after, bool(_SOUNDS_MADE.search(name)), not column.is_scale, has_fractions

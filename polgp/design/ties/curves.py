@@ -79,16 +79,19 @@ def common_tie(source: Column, target: Column) -> Tie | None:
     return next(filter(None, (matcher.tie(family.form) for family in _COMMONEST)), None)
 
 
-def curve_tie(source: Column, target: Column, smooth_share: float) -> Tie | None:
-    """`smooth_share` of the source's distinct values lie in line with their neighbours."""
+def curve_tie(source: Column, target: Column) -> Tie | None:
     x, first = np.unique(source.values, return_index=True)
     z, matcher = target.values[first], Matcher(target, [source])
     for form, constants, units in _guesses(source, x, z):
         if tie := matcher.tie(form, constants, units):
             return tie
-    if len(x) >= _MANY_POINTS and smooth_share > _SMOOTH_SHARE and not source.is_scale:
-        return Tie(target.name, (source.name,), None)
     return None
+
+
+def unknown_tie(source: Column, target: Column, smooth_share: float) -> Tie | None:
+    """`smooth_share` of the source's distinct values lie in line with their neighbours."""
+    is_sure = len(source.distinct) >= _MANY_POINTS and smooth_share > _SMOOTH_SHARE
+    return Tie(target.name, (source.name,), None) if is_sure and not source.is_scale else None
 
 
 def _guesses(source: Column, x: Array, z: Array) -> Iterator[tuple[Form, list[float], list[float]]]:

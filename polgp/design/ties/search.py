@@ -8,7 +8,7 @@ import numpy as np
 from polgp.arrays import Array, Mask
 from polgp.design.samples import MOST_LEVELS, Sample
 from polgp.design.ties.columns import Column, madeness
-from polgp.design.ties.curves import common_tie, copy_tie, curve_tie
+from polgp.design.ties.curves import common_tie, copy_tie, curve_tie, unknown_tie
 from polgp.design.ties.dummies import split_factors
 from polgp.design.ties.following import Tie, Ties
 from polgp.design.ties.matching import MOST_ERROR
@@ -84,11 +84,12 @@ def _made_columns(
             continue
         record(copy)
         pairs.append(pair)
-        if pair.is_curve and is_new(pair) and rank[pair.source.name] <= rank[pair.target.name]:
+        source, target = pair.source.name, pair.target.name
+        if pair.is_curve and is_open(target, source) and rank[source] <= rank[target]:
             record(common_tie(pair.source, pair.target))
     for pair in pairs:
         if pair.is_curve and misses < _MOST_MISSES and is_new(pair):
-            record(tie := curve_tie(pair.source, pair.target, pair.smooth_share))
+            record(tie := curve_tie(pair.source, pair.target))
             misses += tie is None and not pair.is_binned
     for ways in product_ties(small, rank):
         if not any(tie.name in made for tie in ways):
@@ -96,9 +97,12 @@ def _made_columns(
     for pair in pairs:
         if pair.is_binned and is_new(pair):
             record(binned_tie(data, pair.source, pair.target))
-    for source, target in _nested_factors(small):
-        if is_open(target.name, source.name) and not are_aliased(source, target):
-            record(merged_tie(data, source, target))
+    for fine, coarse in _nested_factors(small):
+        if is_open(coarse.name, fine.name) and not are_aliased(fine, coarse):
+            record(merged_tie(data, fine, coarse))
+    for pair in pairs:
+        if pair.is_curve and is_new(pair):
+            record(unknown_tie(pair.source, pair.target, pair.smooth_share))
     return made
 
 
