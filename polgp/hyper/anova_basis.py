@@ -36,7 +36,8 @@ def budget(model: Model, theta: Array, most: int) -> Budget:
     precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
     # A weak product gains the same however many rows there are, but costs more.
     cost = np.interp(np.log(len(model.rows)), np.log(_ROWS), _COSTS)
-    return Budget(float(precision.sum()), _NEGLIGIBLE * cost, most)
+    precedence = np.argsort(model.input_places[list(model.kernels[0].columns)], kind="stable")
+    return Budget(float(precision.sum()), _NEGLIGIBLE * cost, most, precedence=precedence)
 
 
 def coarsened(model: Model, theta: Array, products: Products, information: float) -> Products:
@@ -66,7 +67,7 @@ def anova_layouts(model: Model, theta: Array, share: float = 1.0) -> tuple[Layou
     kernel, own = model.anova_at(theta), budget(model, theta, int(share * MOST_PRODUCTS))
     negligible = own.negligible * _NEGLIGIBLE_WIDE / _NEGLIGIBLE
     most = int(share * _MOST_WIDE_PRODUCTS), int(share * _MOST_SPARES)
-    larger = Budget(own.information, negligible, *most)
+    larger = Budget(own.information, negligible, *most, own.precedence)
     learned, wide = choose(kernel, own), choose(kernel, larger, _widening(model))
     if len(wide.members) <= _SHARED * len(learned.members):
         learned = Products(wide.members)

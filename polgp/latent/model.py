@@ -79,6 +79,11 @@ class Model:
         return np.lexsort([self.weights, self.offset, self.outcomes.y, self.row_of])
 
     @cached_property
+    def input_places(self) -> Indices:
+        """Each input's place in an order that their values alone decide."""
+        return np.argsort(column_order(self.rows.points.x))
+
+    @cached_property
     def prior_mean(self) -> Array:
         """Of each observation's f, offset included."""
         return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset

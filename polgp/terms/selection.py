@@ -26,6 +26,7 @@ class Budget(NamedTuple):
     negligible: float  # a strength
     most: int
     spares: int = 0  # how many of the next strongest to keep account of
+    precedence: Indices | None = None  # an order of the axes, to settle equal strengths
 
 
 class Widening(NamedTuple):
@@ -59,14 +60,23 @@ def pairs_among(kernel: Anova, functions: Indices) -> Indices:
     return np.column_stack([functions[first], functions[second], constant])
 
 
-def _candidates(kernel: Anova, least: float, most: int) -> Indices:
+def _lots(kernel: Anova, precedence: Indices | None) -> Array:
+    """A number for each function. Inputs with one distribution, such as balanced treatments, have
+    equal strengths, and their places in the formula must not decide between them."""
+    draws = np.random.default_rng(0).random(len(kernel.axes))
+    draws = draws if precedence is None else draws[np.argsort(precedence)]
+    owner = kernel.owner[:-1]
+    return np.append(draws[owner] * np.sqrt(1 + np.arange(len(owner)) - kernel.edges[owner]), 0)
+
+
+def _candidates(kernel: Anova, least: float, most: int, lots: Array) -> Indices:
     """Products whose log prior variance over the data may pass `least`, low orders first."""
     constant, owner = kernel.edges[-1], kernel.owner[:-1]
     sizes = (kernel.functions.values + np.log(kernel.moments))[:-1]
     mains = np.flatnonzero(~np.array(kernel.in_trend)[owner])
     found = [np.column_stack([mains, np.full((len(mains), 2), constant)])]
     # Rounded, here and below, so that the last digits do not break ties.
-    strongest = np.argsort(-sizes.round(6), kind="stable")
+    strongest = np.lexsort([lots[:-1], -sizes.round(6)])
     if kernel.highest_order > 1:
         paired = np.union1d(strongest[:_PAIRED], straight_functions(kernel))
         found.append(pairs_among(kernel, paired))
@@ -83,16 +93,17 @@ def _candidates(kernel: Anova, least: float, most: int) -> Indices:
 
 def choose(kernel: Anova, budget: Budget, widening: Widening = UNWIDENED) -> Products:
     least = np.log(budget.negligible / budget.information / widening.interactions)
-    members = _candidates(kernel, least, budget.most + budget.spares)
-    order = kernel.order_of(members)
+    lots = _lots(kernel, budget.precedence)
+    members = _candidates(kernel, least, budget.most + budget.spares, lots)
+    order, lots = kernel.order_of(members), lots[members].sum(axis=1)
     exposure = budget.information * kernel.moments[members].prod(axis=1)
     learned = np.exp(kernel.log_variances(members))
     straight = np.isin(members[:, :2], straight_functions(kernel)).all(axis=1) & (order == 2)
-    floor, by_learned = np.zeros(len(members)), _strongest_first(learned * exposure)
+    floor, by_learned = np.zeros(len(members)), _strongest_first(learned * exposure, lots)
     floor[by_learned[straight[by_learned]][: widening.floored]] = widening.floor
     inflation = np.where(order == 1, widening.main_effects, widening.interactions)
     strength = exposure * (inflation * learned + floor) * np.where(order == 1, _MAIN_BONUS, 1)
-    ranked = _strongest_first(strength)
+    ranked = _strongest_first(strength, lots)
     kept = np.sort(ranked[strength[ranked] > budget.negligible][: budget.most])
     # Spares have their learned variance alone: a wider one would count as noise in every average.
     left_out = by_learned[~np.isin(by_learned, kept)][: budget.spares]
@@ -101,5 +112,5 @@ def choose(kernel: Anova, budget: Budget, widening: Widening = UNWIDENED) -> Pro
     return Products(members[kept], inflation[kept], floor[kept], spare)
 
 
-def _strongest_first(strength: Array) -> Indices:
-    return np.argsort(-np.log(strength + 1e-300).round(6), kind="stable")
+def _strongest_first(strength: Array, lots: Array) -> Indices:
+    return np.lexsort([lots, -np.log(strength + 1e-300).round(6)])
