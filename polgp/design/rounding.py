@@ -15,6 +15,7 @@ _NARROW = 0.01  # a cluster's width, over the gaps beside it
 # times as much, and the clusters together must still be as unlikely as the second number.
 _RATE, _LOG_CHANCE = 20, np.log(1e-4)
 _FEWEST_ROWS = 10  # in all the clusters: fewer are no pattern, and too few ties to matter
+_WILD = 0.05  # of the distinct values: so few may be errors, or codes for missing ones
 _SCREEN_ROWS = 50_000  # ties that so many rows do not show are too rare to matter
 
 
@@ -50,6 +51,10 @@ def _clusters(distinct: Array, spread: float) -> tuple[Array, Array]:
     tiny = ((low >= 0) | (high <= 0)) & (high - low > _NARROW * np.abs(high + low))
     kept &= (kept & ~tiny).any()
     merged = (last - first)[kept]
+    if len(merged) == 1:  # it may be all the real values, beside a few wild ones
+        is_pair = merged == 1 and (high - low)[kept] <= FLOAT32 * np.abs(high[kept])
+        if not is_pair and len(distinct) - merged < max(_FEWEST_ROWS, _WILD * len(distinct)):
+            return low[:0], high[:0]
     total = merged.sum()
     placings = gammaln(len(distinct)) - gammaln(total + 1) - gammaln(len(distinct) - total)
     kept &= placings + merged @ np.log(_RATE * ratio[kept]) < _LOG_CHANCE

@@ -74,6 +74,12 @@ def test_doses_on_a_log_scale_are_not_merged():
     assert_array_equal(read(values), values)
 
 
+@pytest.mark.parametrize("origin", [0, 2_000])
+def test_a_wild_code_does_not_make_noise_of_the_real_values(origin):
+    values = np.append(origin + np.random.default_rng(0).normal(size=200), [1e12] * 20)
+    assert_array_equal(read(values), values)
+
+
 def test_many_rows_are_merged_too():
     values = np.arange(150_000) % 9
     assert_array_equal(read(values + np.random.default_rng(0).normal(0, 1e-9, len(values))), values)
