@@ -1,7 +1,7 @@
 """A paragraph that says what was fitted."""
 
 from polgp.effects.captions import quantity, uncertainty
-from polgp.effects.contrasts import predictors
+from polgp.effects.contrasts import movable
 from polgp.effects.overlap import discrete_variables
 from polgp.effects.random_effects import random_groupings
 from polgp.effects.target import is_for_a_population
@@ -115,7 +115,7 @@ def _estimation(fitted: Fitted) -> list[str]:
         f"We report average marginal effects on {what}"
         f"{' (Duck-Mayr n.d.)' * model.is_smooth}{corrected * is_undersmoothed(fitted)}."
     )
-    if discrete := [name for name in predictors(fitted) if name in discrete_variables(fitted)]:
+    if discrete := [name for name in movable(fitted) if name in discrete_variables(fitted)]:
         said.append(
             f"For {', '.join(discrete)}, which take{'s' * (len(discrete) == 1)} discrete values, "
             "the effect is per unit, and rows are weighted by the variable's squared residual "

@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polgp.effects.captions import precision_notes, quantity, uncertainty
-from polgp.effects.contrasts import OVERLAP, predictors
+from polgp.effects.contrasts import OVERLAP, movable, predictors
 from polgp.effects.effects import Effects
 from polgp.effects.margins import coefficients, marginal_effects
+from polgp.effects.ties import tie_notes
 from polgp.effects.variable_tests import can_be_tested, tested_rows, variable_tests
 from polgp.effects.versus_linear import has_linear_model, versus_linear
 from polgp.errors import DataError
@@ -39,7 +40,8 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
     notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes, *design.notes]
-    effects = _effects(fitted, [n for n in predictors(fitted) if n not in long], alpha, notes)
+    effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
+    notes += [] if effects else tie_notes(design.ties, ())
     trend, overlap = None, None
     if effects and fitted.model.is_smooth and can_be_tested(fitted):
         overlap = _overlap_with_tests(fitted, effects, notes)

@@ -14,6 +14,7 @@ from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
 from polgp.design.wording import shown, suggest
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
+from polgp.effects.ties import check_settable, consistent
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.functionals import kernels_are_differentiable
@@ -102,11 +103,17 @@ def variable_of(fitted: Fitted, name: Any, argument: str) -> Variable:
         raise OptionError(f"{shown(name)} (in {argument}) is not a variable of the formula. {hint}")
     if variables[name].role == "time":
         raise OptionError(f"{name!r} (in {argument}) is the duration. Choose a time with time=.")
+    check_settable(fitted.design.ties, name)
     return variables[name]
 
 
 def predictors(fitted: Fitted) -> list[str]:
     return [name for name, v in fitted.design.variables.items() if v.role == "predictor"]
+
+
+def movable(fitted: Fitted) -> list[str]:
+    """The predictors that have an effect of their own."""
+    return list(filter(fitted.design.ties.has_effect, predictors(fitted)))
 
 
 def read_at(fitted: Fitted, at: Any) -> list[Settings]:
@@ -122,7 +129,7 @@ def read_at(fitted: Fitted, at: Any) -> list[Settings]:
             _check_value(fitted, name, value)
         axes.append([(name, value) for value in dict.fromkeys(values)])
     check_count(int(np.prod([float(len(axis)) for axis in axes])))
-    return list(product(*axes))
+    return [consistent(fitted.design.ties, settings) for settings in product(*axes)]
 
 
 def _check_value(fitted: Fitted, name: str, value: Any) -> None:
@@ -136,32 +143,36 @@ def read_contrasts(
 ) -> list[Contrast]:
     """A part of the model, such as its zeros, has the predictors and steps of its own formula."""
     part = fitted.design_on(scale)
+    own = replace(fitted, design=part)
     checks.choice("contrast", contrast, ("reference", "pairwise"))
     names = checks.names("variables", variables)
+
+    def read(name: Any, argument: str) -> Variable:
+        return variable_of(own if name in [*part.variables] else fitted, name, argument)
+
     if isinstance(values, str):
-        asked = (variable_of(fitted, name, "variables") for name in names or predictors(fitted))
-        numeric = (own.name for own in asked if own.kind == "continuous")
-        values = {name: values for name in numeric if names or name in part.variables}
+        asked = (read(name, "variables") for name in names or movable(own))
+        values = {variable.name: values for variable in asked if variable.kind == "continuous"}
     values = checks.mapping("values", values, "{'age': (20, 60)}")
     if variables is None:
-        names = tuple(dict.fromkeys([*predictors(replace(fitted, design=part)), *values]))
+        # If none can move, the first one's refusal says why.
+        names = tuple(dict.fromkeys([*(movable(own) or predictors(own)), *values]))
     if not names:
         raise OptionError("There is no predictor to take an effect of. Use margins() for the mean.")
     for name in values:
-        if variable_of(fitted, name, "values").name not in names:
+        if read(name, "values").name not in names:
             raise OptionError(f"{name!r} is in values, but not among the variables asked for.")
     found = []
-    for variable in (variable_of(fitted, name, "variables") for name in names):
+    for variable in (read(name, "variables") for name in names):
         design = part if variable.name in part.variables else fitted.design
         variable = replace(variable, stepped=design.variables[variable.name].stepped)
         if variable.name in values:
             given = _given(fitted, population, variable, values[variable.name])
             found.append(given._replace(chosen=True))
         elif variable.kind == "continuous" and enters_smoothly(design, variable.name):
-            jumps = with_heaps(
-                fitted.design, fitted.model, variable.name, find_jumps(design, variable.name)
+            found += _slope_and_jumps(
+                fitted, population, variable, find_jumps(design, variable.name)
             )
-            found += _slope_and_jumps(fitted, population, variable, jumps)
         else:
             found.append(_natural(fitted, population, variable, contrast))
     return found
@@ -175,9 +186,9 @@ def equally_weighted(fitted: Fitted, population: Population, contrast: Contrast)
 
 
 def _slope_and_jumps(
-    fitted: Fitted, population: Population, variable: Variable, jumps: list[Jump] | None
+    fitted: Fitted, population: Population, variable: Variable, written: list[Jump] | None
 ) -> list[Contrast]:
-    name = variable.name
+    name, jumps = variable.name, with_heaps(fitted.design, fitted.model, variable.name, written)
     between = _natural(fitted, population, replace(variable, stepped=False), "reference")
     if jumps == []:
         return [between]
@@ -197,7 +208,12 @@ def _slope_and_jumps(
         where = "at" if not twice else "after" if below == at else "to"
         ends = variable.display(below), variable.display(above)
         title = f"jump {where} {label(variable.display(at))}"
-        found.append(Contrast(name, ends, ((0, 1),), name=title, chosen=True))
+        is_written = any(other.at == at for other in written or [])
+        found.append(
+            Contrast(
+                name, ends, ((0, 1),), name=title, chosen=is_written, is_heap_jump=not is_written
+            )
+        )
     return found
 
 

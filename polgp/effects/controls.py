@@ -58,7 +58,11 @@ class Regressors(NamedTuple):
 
 
 def level_codes(design: Design, frame: pd.DataFrame, name: str) -> tuple[int, Array]:
-    """The number of levels and each row's; or for a number, 0 and its values."""
+    """The number of levels and each row's; or for a number, 0 and its values. Dummies of
+    one factor count as that factor."""
+    if dummies := design.ties.dummies(name):
+        on = [numbers(frame[own]) == design.variables[own].find(level) for own, level in dummies]
+        return len(dummies) + 1, np.arange(1.0, len(dummies) + 1) @ on
     return len(design.variables[name].levels), numbers(frame[name])
 
 
@@ -217,9 +221,14 @@ def _strongest_products(fitted: Fitted) -> list[ProductBasis]:
     found = [(kernel, products) for kernel, products in own if isinstance(kernel, Anova)]
     inputs = {j for kernel in model.kernels for factor in kernel.factors for j in factor.columns}
     if not found and len(inputs) > 1:
-        kernel = read_anova(fitted.design, sorted(inputs), model.spread, (), True)[0]
+        kernel = read_anova(fitted.design, sorted(inputs), model.spread, (), fitted.options)[0]
         information = float(mode.solver.precision.sum())
-        found = [(kernel, choose(kernel, budget_of(model, information, SETTINGS.control_products)))]
+        found = [
+            (
+                kernel,
+                choose(kernel, budget_of(model, kernel, information, SETTINGS.control_products)),
+            )
+        ]
     bases = []
     for kernel, products in found:
         size = kernel.log_variances(products.members)

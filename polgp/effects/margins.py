@@ -41,7 +41,7 @@ from polgp.effects.questions import Request
 from polgp.effects.random_effects import own_group_notes
 from polgp.effects.support import extrapolations
 from polgp.effects.target import read_target
-from polgp.effects.ties import tied_columns
+from polgp.effects.ties import tie_notes
 from polgp.errors import PolgpError
 from polgp.fitting import Fitted, checks
 from polgp.latent.stacked import parts_of
@@ -148,6 +148,7 @@ def _tabulate(
     if absorbed := fitted.design.absorbed_labels:
         notes.append(absorbed_note(absorbed))
     notes += [target_note(draw is not None), *selection.notes, *remarks]
+    notes += tie_notes(fitted.design.ties, [*(c.term for c in contrasts), *dict(request.grid[0])])
     if draw is None:
         notes += own_group_notes(fitted, [c.term for c in contrasts])
 
@@ -201,8 +202,7 @@ def _extrapolations(request: Request, estimand: Estimand) -> list[str]:
         for block in estimand.averages.blocks
         for cell in block.cells
     ]
-    far = tied_columns(fitted, population, [c.term for c in contrasts], grid)
-    far += extrapolations(replace(fitted, design=own), population, tried)
+    far = extrapolations(replace(fitted, design=own), population, tried)
     unset = [c for c in contrasts if c.estimand == EQUAL and c.term not in dict(grid[0])]
     return far + unidentified_slopes(fitted, population, unset)
 

@@ -18,6 +18,7 @@ from polgp.effects.population import Selection, select
 from polgp.effects.residuals import has_residuals, residuals_on
 from polgp.effects.response import Cell, set_values
 from polgp.fitting import Fitted
+from polgp.fitting.heaps import with_heaps
 from polgp.linalg import members
 from polgp.posterior.clusters import summing
 from polgp.settings import SETTINGS
@@ -54,7 +55,8 @@ def regressors_of(fitted: Fitted, name: str, per_unit: bool = False) -> Regresso
     design = fitted.design
     if per_unit or design.variables[name].levels:
         return Regressors(name)
-    steps = tuple(jump.above for jump in find_jumps(design, name) or ())
+    jumps = with_heaps(design, fitted.model, name, find_jumps(design, name))
+    steps = tuple(jump.above for jump in jumps or ())
     return Regressors(name, steps, enters_smoothly(design, name) or not steps)
 
 

@@ -123,6 +123,6 @@ def _products(fitted: Fitted, term: int, prior: Undersmoothing) -> Products:
     # Some mixes of several functions are known from the prior alone, so these stay in double
     # precision.
     information = mode.solver.precision @ mode.model.rows.points.x[:, kernel.by] ** 2
-    own = budget_of(source, float(information), 0)
+    own = budget_of(source, kernel, float(information), 0)
     spread, share = stacking.units[stacking.of_term[term]], share_of_products(stacking.size)
     return undersmoothed_products(kernel, own, spread, source, prior, learned, share)

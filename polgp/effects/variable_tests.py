@@ -16,7 +16,7 @@ import pandas as pd
 from scipy.linalg import block_diag, cho_solve, null_space, orth
 
 from polgp.arrays import Array, Indices, Mask
-from polgp.effects.contrasts import predictors
+from polgp.effects.contrasts import movable
 from polgp.effects.score_tests import combined, score_test
 from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import OptionError
@@ -42,7 +42,7 @@ def variable_tests(fitted: Fitted, names: Sequence[str] | None = None) -> pd.Dat
             "tests() takes the parts of the ANOVA kernel, and a stationary kernel has none. Fit "
             "the same variables as plain terms, with the default kernel."
         )
-    names = predictors(fitted) if names is None else names
+    names = movable(fitted) if names is None else names
     with blas_threads(fitted.model.threaded_rows):
         model = _WorkingModel(fitted)
         rows = [model.tests(name) for name in names]

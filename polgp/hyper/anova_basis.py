@@ -29,13 +29,14 @@ _COARSE_STRENGTH = 5e3  # times √rows: the greatest strength that single preci
 
 def budget(model: Model, theta: Array, most: int) -> Budget:
     precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
-    return budget_of(model, float(precision.sum()), most)
+    return budget_of(model, model.kernels[0], float(precision.sum()), most)
 
 
-def budget_of(model: Model, information: float, most: int) -> Budget:
+def budget_of(model: Model, kernel: Anova, information: float, most: int) -> Budget:
     # A weak product gains the same however many rows there are, but costs more.
     cost = np.interp(np.log(len(model.rows)), np.log(_ROWS), _COSTS)
-    return Budget(information, _NEGLIGIBLE * cost, most)
+    precedence = np.argsort(model.input_places[list(kernel.columns)], kind="stable")
+    return Budget(information, _NEGLIGIBLE * cost, most, precedence=precedence)
 
 
 def coarsened(model: Model, theta: Array, products: Products, information: float) -> Products:
@@ -71,7 +72,9 @@ def undersmoothed_products(
     floor = (prior.pair_sd * spread) ** 2 * np.sqrt(3 / max(inputs * (inputs - 1) / 2, 3))
     floored = int(np.clip(len(model.offset) / SETTINGS.rows_a_pair, *SETTINGS.pairs))
     most = int(share * SETTINGS.most_products), int(share * SETTINGS.most_spares)
-    larger = Budget(own.information, own.negligible * SETTINGS.negligible_product, *most)
+    larger = Budget(
+        own.information, own.negligible * SETTINGS.negligible_product, *most, own.precedence
+    )
     widening = Widening(prior.main_effects, prior.interactions, floor, floored)
     return replace(choose(kernel, larger, widening, learned), caution=prior.caution)
 
