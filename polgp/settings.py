@@ -13,7 +13,6 @@ class Undersmoothing:
     main_effects: float = 30.0  # times the learned variances: ablation
     interactions: float = 3.0  # the same
     pair_sd: float = 0.14
-    caution: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,6 @@ class Settings:
     fewest_rows: float = 5.0  # effective ones: below this, a subgroup is pooled partly
     prior_rows: float = 4.0  # weight of the model's variance beside a subgroup's (Agresti, Coull)
 
-    correct_overall: bool = True
 
     # Tests by variable.
     tested_functions: int = 8  # of one input: a curve's eighth has four whole waves

@@ -24,7 +24,7 @@ _REACH = 5.0  # times a side's median distance from the cutoff
 _NEAR_ROWS, _NEAR_VALUES = 50, 10  # that are always in reach, even if most rows are heaped nearer
 # At an edge, a bend too faint to see still biases the estimate. So the widening is the same
 # whatever the evidence: 15 times the learned variances, and for errors about twice that.
-_AT_AN_EDGE = Undersmoothing(main_effects=15, caution=2.2)
+_AT_AN_EDGE = Undersmoothing(main_effects=30)
 
 
 class Side(NamedTuple):

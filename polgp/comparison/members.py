@@ -1,0 +1,42 @@
+"""What `table` and `pool` both need of the results that they are given."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from polgp.effects.effects import Effects
+from polgp.effects.margins import marginal_effects
+from polgp.effects.overlap import discrete_variables
+from polgp.results import GPResults, warned
+
+
+class Averaging(NamedTuple):
+    """Which average several fits give. A variable that is discrete in one is so in all."""
+
+    estimand: str
+    discrete: frozenset[str]
+
+    @staticmethod
+    def of(results: Iterable[Any], estimand: str = "auto") -> "Averaging":
+        fits = (own._fitted for own in results if isinstance(own, GPResults))
+        return Averaging(estimand, frozenset().union(*map(discrete_variables, fits)))
+
+
+def effects_of(result: Any, averaging: Averaging) -> Effects | None:
+    """What stands for one of polgp's results; None for anything else."""
+    if isinstance(result, GPResults):
+        return warned(*marginal_effects(result._fitted, **averaging._asdict()))
+    if hasattr(result, "as_effects"):
+        return result.as_effects()
+    return result if isinstance(result, Effects) else None
+
+
+def merged_notes(notes: Mapping[Any, Iterable[str]], noun: str = "") -> list[str]:
+    """Each note once, after the names of those that have it, unless all do."""
+    owners: dict[str, list[str]] = {}
+    for name, own in notes.items():
+        for note in dict.fromkeys(own):
+            owners.setdefault(note, []).append(str(name))
+    return [
+        note if len(names) == len(notes) else f"[{noun}{', '.join(names)}] {note}"
+        for note, names in owners.items()
+    ]

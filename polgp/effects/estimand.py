@@ -14,6 +14,7 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.effects.averages import Advance, Averages
 from polgp.effects.correction import Correction
 from polgp.effects.linear import LinearSums
+from polgp.effects.residuals import row_of_observations
 from polgp.effects.response import Lens
 from polgp.effects.target import (
     Draw,
@@ -204,16 +205,33 @@ class Estimand:
 
     def influence(self) -> Influence:
         """At the mode, for comparing effects across fits of the same rows."""
-        assert isinstance(self.averages, Averages) and self.correction is None
-        fitted, (own, influence) = self.averages.fitted, self.linearised()
-        mode = fitted.posterior.mode
-        row = np.arange(len(mode.model.offset)) // mode.model.family.width
-        row = fitted.design.pieces.row if fitted.design.spells else row
-        terms = summing(row) @ (influence[mode.model.row_of] * mode.scores[:, None])
+        averages, fitted, correction = self.averages, self.averages.fitted, self.correction
+        assert isinstance(averages, Averages)
+        mode, lens, values = fitted.posterior.mode, averages.mode_lens(), averages.blank_values()
+        own = self._component(lens, *averages.sums(lens, lambda _: None, values), False)
+        _, covariance, loadings, cross = self._corrected(own)
+        chunks = lens.conditional.solver.influence(loadings, cross)
+        weights = np.vstack([influence for _, influence in chunks])[mode.model.row_of]
+        terms = np.zeros((len(fitted.design.frame), len(covariance)))
+        if correction is not None:
+            onto = self.matrix @ correction.onto
+            weights += dense(correction.direct @ onto.T)
+            terms += dense(correction.shares @ onto.T)
+        terms += summing(row_of_observations(fitted)) @ (weights * mode.scores[:, None])
         if self.draw is not None:
-            values = self.averages.row_values(self.averages.mode_lens())
-            terms += dense(shares(self.averages, values, self.draw, self.matrix))
-        return Influence(terms, own.covariance.diagonal() - mode.solver.precision @ influence**2)
+            terms += dense(shares(averages, values, self.draw, self.matrix))
+        return Influence(terms, covariance.diagonal() - mode.sites.precision @ weights**2)
+
+    def _corrected(self, own: Component) -> Component:
+        """With the correction's variance, and the loadings of what it leaves to the fit."""
+        if (correction := self.correction) is None:
+            return own
+        onto = self.matrix @ correction.onto
+        return own._replace(
+            covariance=own.covariance + onto @ (onto @ correction.covariance).T,
+            loadings=own.loadings - onto @ correction.sums.loadings,
+            cross=own.cross - onto @ correction.sums.cross,
+        )
 
     def _component(self, lens: Lens, mean: Array, batch: list[Sums], joint: bool) -> Component:
         fitted = self.averages.fitted
@@ -273,15 +291,13 @@ class Estimand:
     def _sandwich(self, lens: Lens, own: Component, drawn: Matrix | None) -> tuple[Array, Array]:
         fitted, correction, direct = self.averages.fitted, self.correction, None
         assert fitted.sandwich is not None
-        (_, covariance, loadings, cross), count = own, len(fitted.model.offset)
+        (_, covariance, loadings, cross), count = self._corrected(own), len(fitted.model.offset)
         if drawn is not None:
             assert self.draw is not None and self.draw.observations is not None
             drawn = by_observation(drawn, self.draw.observations, count)
         if correction is not None:
             onto = self.matrix @ correction.onto
-            covariance = covariance + onto @ (onto @ correction.covariance).T
-            loadings = loadings - onto @ correction.sums.loadings
-            cross, direct = cross - onto @ correction.sums.cross, correction.direct @ onto.T
+            direct = correction.direct @ onto.T
             rest = by_observation(
                 correction.shares @ onto.T, fitted.by_row(np.arange(count)), count
             )

@@ -24,7 +24,7 @@ class Residuals(NamedTuple):
     """A row's residual is its observations' scores times `per_score`, plus a `remainder` that
     does not move with f, such as what one category of an ordinal outcome has of its own."""
 
-    row: Indices  # of each of the posterior's observations, among the design's
+    row: Indices  # see `row_of_observations`
     per_score: Array  # (responses, observations)
     scored: Array  # (responses, rows)
     remainder: Array
@@ -35,11 +35,18 @@ def has_residuals(fitted: Fitted, scale: str) -> bool:
     return scale == "response" or not fitted.model.stacking
 
 
-def residuals_on(fitted: Fitted, scale: str) -> Residuals:
-    mode, errors = fitted.posterior.mode, None
-    row = np.arange(len(mode.model.offset)) // mode.model.family.width
+def row_of_observations(fitted: Fitted) -> Indices:
+    """For each of the posterior's observations, its row among the design's."""
     if fitted.design.spells:
-        row, per_score = fitted.design.pieces.row, _of_durations(fitted, scale)
+        return fitted.design.pieces.row
+    model = fitted.posterior.model
+    return np.arange(len(model.offset)) // model.family.width
+
+
+def residuals_on(fitted: Fitted, scale: str) -> Residuals:
+    mode, errors, row = fitted.posterior.mode, None, row_of_observations(fitted)
+    if fitted.design.spells:
+        per_score = _of_durations(fitted, scale)
     elif fitted.model.stacking:
         per_score, errors = _of_several(fitted)
     else:

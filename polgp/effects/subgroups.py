@@ -17,11 +17,11 @@ from polgp.effects.correction import Coefficients, Correction
 from polgp.effects.population import Selection, select
 from polgp.effects.residuals import has_residuals, residuals_on
 from polgp.effects.response import Cell, set_values
+from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Fitted
 from polgp.fitting.heaps import with_heaps
 from polgp.linalg import members
 from polgp.posterior.clusters import summing
-from polgp.settings import SETTINGS
 from polgp.terms import Anova
 
 
@@ -29,13 +29,9 @@ def needs_residuals(fitted: Fitted, by: Sequence[str], contrast: Contrast | None
     """A linear model's effects keep to the formula, and a stationary kernel's to its posterior
     wherever that is free to differ between the subgroups."""
     design, model = fitted.design, fitted.model
-    if not by:
-        return (
-            SETTINGS.correct_overall
-            and contrast is not None
-            and contrast.estimand != EQUAL
-            and model.is_smooth
-        )
+    if not by:  # undersmoothing weights the residuals already, and a constraint must hold
+        weighted = contrast is not None and contrast.estimand != EQUAL and model.is_smooth
+        return weighted and not (is_undersmoothed(fitted) or fitted.options.monotone)
     if not model.is_smooth:
         return contrast is None
     if any(isinstance(term, Anova) for term in model.kernels):

@@ -153,7 +153,7 @@ class _WorkingModel:
         return effect, nonlinear, combined(each), strongest
 
     def _beyond_a_line(self, name: str, columns: Mask) -> Array:
-        """The trend's coefficients that bend a variable, as in x + I(x**2). One column is a line."""
+        """The trend's coefficients that bend it, as in x + I(x**2). One alone is a line."""
         design, stacking, found = self.fitted.design, self.fitted.model.stacking, []
         owner = np.zeros(len(columns), np.intp) if stacking is None else stacking.of_column
         for own in (columns & (owner == k) for k in np.unique(owner)):

@@ -76,7 +76,7 @@ def undersmoothed_products(
         own.information, own.negligible * SETTINGS.negligible_product, *most, own.precedence
     )
     widening = Widening(prior.main_effects, prior.interactions, floor, floored)
-    return replace(choose(kernel, larger, widening, learned), caution=prior.caution)
+    return choose(kernel, larger, widening, learned)
 
 
 def anova_layout(model: Model, theta: Array, share: float = 1.0) -> Layout:

@@ -138,8 +138,6 @@ class Projection(Functionals):
         else:  # which spares whitening the other's features
             total = row_dot(self._raw_net, other.raw)
         total += row_dot(self.spare_features, other.spare_features)
-        if prior.excess_variance.any():
-            total += row_dot(self._moved * prior.excess_variance, other._moved)
         for basis, _ in prior.incomplete:
             total += basis.kernel(*pair, paired=True)
         if self.conditional.solver.n_local:

@@ -115,8 +115,4 @@ def data_covariance(batch: Sequence[Sums]) -> Array:
     solver = batch[0].conditional.solver
     loadings, cross = stack(batch)
     spread = loadings @ solver.root
-    covariance = spread @ spread.T
-    if (excess := solver.prior.excess_variance).any():
-        bias = spread @ solver.root.T  # for each unit of a true weight
-        covariance += bias * excess @ bias.T
-    return covariance + solver.local_covariance(cross) + _unseen_covariance(batch)
+    return spread @ spread.T + solver.local_covariance(cross) + _unseen_covariance(batch)

@@ -143,11 +143,6 @@ class Prior:
         return np.concatenate([np.empty(0), *(basis.scale for basis in self.spares)])
 
     @cached_property
-    def excess_variance(self) -> Array:
-        """Of each standard weight, that errors allow for beyond the prior's."""
-        return np.concatenate([np.broadcast_to(b.caution - 1, b.size) for b in self.bases])
-
-    @cached_property
     def every_basis(self) -> list[tuple[slice, Basis]]:
         """With its columns among the features, which the spares' follow."""
         bases = [*self.bases, *self.spares]

@@ -226,7 +226,7 @@ _REPRESENTATIONS = [
     Record("inducing rows", InducingRows, "x"),
     Record("harmonics", Harmonics, "count"),
     Record("sines", Sines, "centre half_width reach orders"),
-    Record("anova features", Products, "members inflation floor spare caution coarse"),
+    Record("anova features", Products, "members inflation floor spare coarse"),
 ]
 
 _POSTERIOR = [

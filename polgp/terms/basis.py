@@ -94,8 +94,6 @@ class Basis:
 
     size: int
     spare: ScaledBasis | None = None  # features that the fit leaves out; their variance counts
-    # Errors allow for true weights with this many times the variance that estimates assume.
-    caution: Array | float = 1.0
 
     def raw(self, rows: Rows) -> Array:
         raise NotImplementedError

@@ -27,7 +27,6 @@ class Products:
     inflation: Array | float = 1.0
     floor: Array | float = 0.0
     spare: Products | None = None  # what is left out, though it is not negligible
-    caution: Array | float = 1.0  # see `Basis`
     coarse: bool = False  # see `ScaledBasis`
 
     def basis(self, kernel: Anova) -> ProductBasis:
@@ -59,7 +58,7 @@ class ProductBasis(ScaledBasis):
         own = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
         variances = own + products.floor
         self.scale, self._learned_share = np.sqrt(variances), own / variances
-        self.coarse, self.caution, self.by = products.coarse, products.caution, kernel.by
+        self.coarse, self.by = products.coarse, kernel.by
         self.spare = None if products.spare is None else products.spare.basis(kernel)
 
     @cached_property
