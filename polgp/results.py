@@ -209,7 +209,7 @@ class GPResults:
         `weighting_gap`, the third less the second, which is due to whom one averages over. Each has
         its standard error, as in `linear_se`, for the population.
         """
-        return versus_linear(self._fitted)
+        return versus_linear(self._fitted)[0]
 
     # Predictions
 

@@ -38,7 +38,6 @@ class Settings:
     fewest_rows: float = 5.0  # effective ones: below this, a subgroup is pooled partly
     prior_rows: float = 4.0  # weight of the model's variance beside a subgroup's (Agresti, Coull)
 
-
     # Tests by variable.
     tested_functions: int = 8  # of one input: a curve's eighth has four whole waves
     tested_pairs: int = 600  # as `most_products`

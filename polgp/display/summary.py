@@ -13,7 +13,7 @@ from polgp.effects.effects import Effects
 from polgp.effects.margins import coefficients, marginal_effects
 from polgp.effects.ties import tie_notes
 from polgp.effects.variable_tests import can_be_tested, tested_rows, variable_tests
-from polgp.effects.versus_linear import has_linear_model, versus_linear
+from polgp.effects.versus_linear import has_linear_model, is_straight, versus_linear
 from polgp.errors import DataError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted, checks
@@ -86,26 +86,27 @@ def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> p
     frame = marginal_effects(fitted, names, estimand=OVERLAP, alpha=effects.alpha)[0].to_frame()
     notes += precision_notes(effects.to_frame(), frame)
     if has_linear_model(fitted):
-        notes += _gap_notes(versus_linear(fitted, names))
+        notes += _gap_notes(fitted, names)
     if len(fitted.model.offset) > (most := tested_rows(fitted)):
         notes.append(f"The tests are on a sample of {most:,} rows.")
     return frame.join(variable_tests(fitted, names), on="term")
 
 
-def _gap_notes(gaps: pd.DataFrame) -> list[str]:
-    """One line on where and why the effects differ from the linear model's, at the 1% level."""
-    causes = {
-        "controls_gap": "by the controls' form",
-        "weighting_gap": "by whom it is averaged over",
-    }
-    found = [
-        f"{', '.join(gaps.index[clear])} {cause}"
-        for gap, cause in causes.items()
-        if (clear := gaps[gap].abs() > -ndtri(0.005) * gaps[f"{gap}_se"]).any()
-    ]
-    return [f"Unlike the linear model's effect: {'; '.join(found)}. See versus_linear()."] * bool(
-        found
+def _gap_notes(fitted: Fitted, names: list[str]) -> list[str]:
+    """Where and why the effects differ from the linear model's, at the 1% level."""
+    gaps, terms = versus_linear(fitted, names)
+    controls, weighting = (
+        dict.fromkeys(terms[gaps[gap].abs().to_numpy() > -ndtri(0.005) * gaps[f"{gap}_se"]])
+        for gap in ("controls_gap", "weighting_gap")
     )
+    # With a transform or a product, the linear model's own average has other weights than OLS's.
+    straight = {name for name in names if is_straight(fitted.design, name)}
+    found = {
+        "The controls' form changes the effect of": [name for name in controls if name in straight],
+        "It matters whom one averages over for": list(weighting),
+    }
+    said = [f"{cause} {', '.join(own)}." for cause, own in found.items() if own]
+    return [f"{' '.join(said)} So OLS would differ: see versus_linear()."] * bool(said)
 
 
 def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -> Effects | None:

@@ -22,6 +22,7 @@ from polgp.fitting import Fitted
 from polgp.fitting.heaps import with_heaps
 from polgp.linalg import members
 from polgp.posterior.clusters import summing
+from polgp.settings import SETTINGS
 from polgp.terms import Anova
 
 

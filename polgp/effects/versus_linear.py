@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Mask
+from polgp.design import Design
 from polgp.effects.averages import response_key, response_levels
 from polgp.effects.contrasts import OVERLAP, Contrast, read_contrasts
 from polgp.effects.effects import effect_index
@@ -26,6 +27,14 @@ from polgp.posterior.clusters import summing
 
 def has_linear_model(fitted: Fitted) -> bool:
     return fitted.model.is_smooth and not any(t.label and t.smooths for t in fitted.design.terms)
+
+
+def is_straight(design: Design, name: str) -> bool:
+    """Whether the trend has the variable only as it is, with no transform or product."""
+    blocks = design.reaches[name].recipe.blocks
+    return all(
+        len(own.parts) == 1 and own.parts[0].factor.expression.is_variable for own in blocks
+    ) and (len(blocks) == 1 or bool(design.ties.dummies(name)))
 
 
 def _linear_fit(fitted: Fitted) -> Fitted:
@@ -57,7 +66,8 @@ def _estimand(fitted: Fitted, contrasts: Sequence[Contrast], target: str) -> tup
     return estimand, (overlap == request.asks_overlap) & (True if gaps is None else ~gaps.remain)
 
 
-def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
+def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[pd.DataFrame, Array]:
+    """Returns also each row's variable."""
     linear, selection = _linear_fit(fitted), select(fitted, None, None, None)
     equal = read_contrasts(fitted, selection.population, names, "reference", None, "response")
     equal = [own for own in equal if not (own.chosen or own.is_heap_jump)]
@@ -85,10 +95,11 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> pd.Data
     }
     rows = [(own.term, label) for own in equal for label in own.labels]
     outcomes, key = response_levels(fitted, "response"), response_key(fitted)
-    frame = pd.DataFrame(index=effect_index(effect_labels(rows, [()], selection, outcomes, key)[0]))
+    labels = effect_labels(rows, [()], selection, outcomes, key)[0]
+    frame = pd.DataFrame(index=effect_index(labels))
     for name, (estimate, error, known) in columns.items():
         frame[name], frame[f"{name}_se"] = np.where(known, [estimate, error], np.nan)
-    return frame
+    return frame, labels["term"].to_numpy()
 
 
 def _gap_errors(first: Estimand, second: Estimand) -> Array:

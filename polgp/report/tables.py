@@ -110,18 +110,18 @@ def _effects_table(
 def _tests_table(frame: pd.DataFrame, title: str, alpha: float, statistic: str) -> Table:
     """Effects, with their variables' tests where the intervals would stand."""
     tests = {"p_effect": "any", "p_nonlinear": "bends", "p_interacts": "interacts"}
-    table = _effects_table(frame.drop(columns=[*tests, "with"]), title, alpha, statistic, _TESTS)
+    table = _effects_table(frame.drop(columns=[*tests, "with"]), title, alpha, statistic)
     first = frame.where(~frame["term"].duplicated())
-    partners = first["with"].where(first["p_interacts"] < alpha)
     rows = tuple(
-        replace(
-            row, cells=(*row.cells[:2], row.cells[3], *map(cells.p_value, own), cells.label(other))
-        )
-        for row, own, other in zip(table.rows, first[list(tests)].to_numpy(), partners, strict=True)
+        replace(row, cells=(*row.cells[:2], row.cells[3], *map(cells.p_value, own)))
+        for row, own in zip(table.rows, first[list(tests)].to_numpy(), strict=True)
     )
-    columns = (*table.columns[:2], table.columns[3], *tests.values(), "with")
-    words = frozenset({len(columns) - 1})
-    return replace(table, columns=columns, rows=rows, values=frame.copy(), word_columns=words)
+    pairs = first.loc[first["p_interacts"] < alpha, ["term", "with"]].map(cells.label).to_numpy()
+    partners = f" Strongest partners: {', '.join(map(' with '.join, pairs))}." * bool(len(pairs))
+    columns = (*table.columns[:2], table.columns[3], *tests.values())
+    return replace(
+        table, columns=columns, rows=rows, values=frame.copy(), caption=_TESTS + partners
+    )
 
 
 def _hyperparameter_table(frame: pd.DataFrame, alpha: float) -> Table:
