@@ -29,7 +29,7 @@ def numbers(column: pd.Series) -> Array:
 
 
 def _predictors(frame: pd.DataFrame, variables: Mapping[str, Variable]) -> list[Variable]:
-    return [variables[name] for name in sorted(frame) if variables[name].role == "predictor"]
+    return [v for name, v in sorted(variables.items()) if v.role == "predictor" and name in frame]
 
 
 def sample_rows(

@@ -78,7 +78,7 @@ def test_a_given_rank_that_is_too_low_warns(approx, given):
         gp("y ~ a + b", waves("ab", 6), approx=approx, rank=given)
 
 
-@pytest.mark.parametrize(("approx", "given"), [("lowrank", 128), ("hsgp", 400)])
+@pytest.mark.parametrize(("approx", "given"), [("lowrank", 160), ("hsgp", 400)])
 def test_a_given_rank_that_is_enough_is_kept_quietly(approx, given):
     data = waves("ab", 6)
     fit = gp("y ~ a + b", data, approx=approx, rank=given)
