@@ -23,6 +23,8 @@ from polgp.effects.population import Population, Selection
 from polgp.effects.predictions import bounded_interval, check_single, latent_draws
 from polgp.effects.questions import cells_of
 from polgp.effects.response import is_linear
+from polgp.effects.subgroups import corrected_blocks
+from polgp.effects.target import read_target
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
 from polgp.fitting.heaps import with_heaps
@@ -36,6 +38,7 @@ _MOST_POINTS = 1_500  # over all curves
 _BLOCK_ROWS = 400
 _PRIOR_ROWS, _PRIOR_POINTS = 25, 2_000
 _PRIOR_DRAWS, _SHOWN_DRAWS = 2_000, 5
+_OVERLAP_POINTS, _OVERLAP_ROWS = 20, 20_000  # each point takes two passes over the rows
 _BINS = 8
 
 
@@ -121,7 +124,10 @@ def posterior_band(
             for outcome in outcomes or [""]
         ]
     averages = averages_of(fitted, blocks, scale)
-    moments = Estimand(averages, sparse.block_diag(matrices, format="csr")).by_term
+    draw = read_target(fitted, selection, "auto", None)
+    correction = corrected_blocks(fitted, selection, blocks, contrast, [name], scale)
+    moments = Estimand(averages, sparse.block_diag(matrices, "csr"), draw, correction).by_term
+    moments = moments if contrast else within_range(averages, moments)
     low, high = moments.interval(alpha) if contrast else average_band(averages, moments, alpha)
     band = pd.DataFrame(keys, columns=["x", "group", "code"])
     band = band.assign(estimate=moments.estimate, conf_low=low, conf_high=high)
@@ -136,6 +142,16 @@ def posterior_band(
         band = band[(band["x"] > low - reach) & (band["x"] < high + reach)]
         band = band.sort_values("order", kind="stable").drop(columns="order")
     return as_shown(band.drop(columns="code"), variable)
+
+
+def within_range(averages: Averages, moments: Moments) -> Moments:
+    """A correction by residuals can take an average prediction just past its bounds."""
+    if averages.linear:
+        return moments
+    kind = averages.fitted.model.family.range_on(averages.scale)
+    most = np.inf if kind == "count" else 1.0
+    most = averages.window.weights[0].sum() if isinstance(averages, DurationAverages) else most
+    return moments._replace(estimate=moments.estimate.clip(1e-12, most))
 
 
 def average_band(averages: Averages, moments: Moments, alpha: float) -> tuple[Array, Array]:
@@ -191,6 +207,24 @@ def prior_band(
     return as_shown(band, variable), as_shown(paths, variable)
 
 
+def overlap_band(
+    fitted: Fitted, name: str, over: Variable, by: Any, scale: str, outcome: Any, alpha: float
+) -> pd.DataFrame:
+    """A discrete number's effect per unit, as a moderator is set."""
+    own, data = fitted.design.frame[over.name], fitted.design.data
+    values = over.levels or over.display(np.linspace(own.min(), own.max(), _OVERLAP_POINTS))
+    newdata = data.iloc[:: -(-len(data) // _OVERLAP_ROWS)] if len(data) > _OVERLAP_ROWS else None
+    asked = {"by": by, "scale": scale, "newdata": newdata, "outcome": outcome, "alpha": alpha}
+    effects = marginal_effects(fitted, name, at={over.name: list(values)}, **asked)[0]
+    frame, others = effects.to_frame(), list(effects.by)
+    others += [response_key(fitted)] * names_responses(
+        fitted, chosen_levels(fitted, scale, outcome)
+    )
+    x = frame[effects.at[0]]
+    band = frame[["estimate", "conf_low", "conf_high"]].assign(x=x.map(label) if over.levels else x)
+    return band.assign(group=subgroup_names(frame[others])) if others else band
+
+
 def subgroup_band(
     fitted: Fitted, name: str, over: str, by: Any, scale: str, outcome: Any, alpha: float
 ) -> pd.DataFrame:
@@ -204,11 +238,11 @@ def subgroup_band(
         values[known] = bins = pd.qcut(numbers, _BINS, duplicates="drop", labels=False)
         ends = numbers.groupby(bins).agg(["min", "max"])
         ranges = {code: f"{number(low)} to {number(high)}" for code, low, high in ends.itertuples()}
-        data = data.assign(**{over: values})
+        fitted = replace(fitted, design=replace(fitted.design, data=data.assign(**{over: values})))
     groups = [over, *checks.names("by", by)]
-    effects = marginal_effects(
-        fitted, name, by=groups, scale=scale, newdata=data, outcome=outcome, alpha=alpha
-    )[0]
+    effects = marginal_effects(fitted, name, by=groups, scale=scale, outcome=outcome, alpha=alpha)[
+        0
+    ]
     frame = effects.to_frame()
     others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
     others += [response_key(fitted)] * names_responses(

@@ -10,6 +10,7 @@ import pandas as pd
 from polgp.display.bands import (
     as_shown,
     names_responses,
+    overlap_band,
     posterior_band,
     prior_band,
     subgroup_band,
@@ -21,6 +22,7 @@ from polgp.effects.captions import quantity
 from polgp.effects.contrasts import SLOPE, read_contrasts, variable_of
 from polgp.effects.effects import Effects
 from polgp.effects.margins import average_predictions, marginal_effects
+from polgp.effects.overlap import with_estimands
 from polgp.effects.population import select
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
@@ -133,7 +135,10 @@ def slope_curve(
             at = _across(fitted, over)
             _check_identified(marginal_effects(fitted, name, by=by, at=at, scale=scale)[0], name)
         variable, rows = fitted.design.variables[over], selection.population
-        band = posterior_band(fitted, selection, variable, contrast, scale, chosen, alpha)
+        if over != name and with_estimands(fitted, [contrast], "auto", [()])[0].is_per_unit:
+            band = overlap_band(fitted, name, variable, by, scale, outcome, alpha)
+        else:
+            band = posterior_band(fitted, selection, variable, contrast, scale, chosen, alpha)
         spread = as_shown(pd.DataFrame({"x": rows.frame[over], "weight": rows.overall}), variable)
     else:
         band = subgroup_band(fitted, name, over, by, scale, outcome, alpha)

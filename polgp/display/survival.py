@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.display.bands import average_band, subgroup_names
+from polgp.display.bands import average_band, subgroup_names, within_range
 from polgp.effects.averages import CellBatch
 from polgp.effects.contrasts import check_count
 from polgp.effects.durations import DurationAverages
 from polgp.effects.estimand import Estimand
 from polgp.effects.population import select
 from polgp.effects.response import Cell
+from polgp.effects.subgroups import MOST_RESIDUAL_WEIGHTS, corrected_blocks
 from polgp.effects.target import read_target
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
@@ -40,15 +41,19 @@ def survival_curves(fitted: Fitted, by: Any, scale: str, alpha: float, ax: Any) 
     clock, selection = spells.clock, select(fitted, None, by, None)
     population = selection.population.collapsed().thinned(_MOST_ROWS, fitted)
     count = int(np.clip(_MOST_POINTS // population.n_groups, *_POINTS_A_CURVE))
+    if selection.labels.size:  # each time has its own weights for the subgroups' residuals
+        count = max(min(count, MOST_RESIDUAL_WEIGHTS // 10 // len(fitted.model.offset)), 10)
     grid = clock.times
     if len(grid) > count:  # where the curve is steep, and also across the long tail
         even = clock.steps_by(np.linspace(grid[0], grid[-1], count // 2)) - 1
         grid = grid[np.union1d(even, np.linspace(0, len(grid) - 1, count // 2).astype(int))]
     check_count(len(grid) * population.n_groups)
-    draw = read_target(fitted, selection, "auto", None) if len(population.kind_of) else None
+    draw = read_target(fitted, selection, "auto", None)
     asked = fitted.asked_for(Asked(tuple(grid), several=True))
     averages = DurationAverages(asked, [CellBatch(population, [Cell(())])], scale)
-    moments = Estimand(averages, sparse.eye_array(averages.counts[0], format="csr"), draw).by_term
+    correction = corrected_blocks(asked, selection, averages.blocks, None, (), scale)
+    every = sparse.eye_array(averages.counts[0], format="csr")
+    moments = within_range(averages, Estimand(averages, every, draw, correction).by_term)
     values = np.column_stack([moments.estimate, *average_band(averages, moments, alpha)])
     ends = pd.Series(times[1, selection.rows]).groupby(selection.population.group).max()
     curves = []

@@ -227,7 +227,7 @@ class Averages:
         means = [np.zeros(count) for count in self.counts]
         batch = [Sums(conditional, count) for count in self.counts]
         # The mean of a sum of f follows from its summed features, so no row's own is needed.
-        late = self.linear and not self.fitted.model.stacking and kept is None
+        late = self.linear and not self.fitted.model.stacking
         for slab in self._slabs():
             # A sketch's errors cancel only in a long average, so the smallest group decides.
             sketched = suits_a_sketch(lens.spread or conditional, slab.population.smallest_group)
@@ -239,7 +239,8 @@ class Averages:
                 for block, cell, change in slab.uses:
                     mean, parts = response(change and change.part(part))
                     if kept is not None:
-                        kept[block][cell, :, slab.rows(part)] = mean - _of_random_effects(
+                        own = mean + parts[0][0].mean if late else mean
+                        kept[block][cell, :, slab.rows(part)] = own - _of_random_effects(
                             self.fitted, parts
                         )
                     first, averages = self._first(slab, cell), averager(block, 1)(mean).sum(axis=1)

@@ -45,6 +45,13 @@ def precision_notes(equal: pd.DataFrame, overlap: pd.DataFrame) -> list[str]:
     return [note] * len(ratios[:1])
 
 
+def new_subgroups_note(by: Sequence[str]) -> str:
+    return (
+        f"New rows have no residuals, so the subgroups of {', '.join(by)} differ only as far as "
+        "their predictors do."
+    )
+
+
 def unvaried_note(terms: Sequence[str]) -> str:
     return f"Where {' or '.join(terms)} does not vary among alike rows, all rows count equally."
 

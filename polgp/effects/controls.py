@@ -7,7 +7,7 @@ hold the variable. A poor regression changes an effect's weights and precision, 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +17,8 @@ from scipy.linalg import solve_triangular
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.design import Design
-from polgp.effects.population import Population, numbers
+from polgp.design.samples import numbers
+from polgp.effects.population import Population
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
 from polgp.fitting.anova import read_anova
@@ -78,6 +79,7 @@ class Variation(NamedTuple):
 class Controls:
     fitted: Fitted
     population: Population
+    _known: dict[Regressors, Variation] = field(default_factory=dict, init=False)
 
     @cached_property
     def _weights(self) -> Array:
@@ -159,8 +161,11 @@ class Controls:
 
     def variation(self, asked: Sequence[Regressors]) -> dict[Regressors, Variation]:
         """Two passes over the rows serve them all."""
-        if not (asked := list(dict.fromkeys(asked))):
-            return {}
+        if new := [own for own in dict.fromkeys(asked) if own not in self._known]:
+            self._known |= self._regressed(new)
+        return self._known
+
+    def _regressed(self, asked: Sequence[Regressors]) -> dict[Regressors, Variation]:
         values = [own(self.fitted.design, self.population.frame) for own in asked]
         places, within = spans(own.shape[1] for own in values), self._within(np.hstack(values))
         pull = self._features.transposed_times(self._weights[:, None] * within)

@@ -24,6 +24,7 @@ from polgp.effects.target import (
     replicate_deviations,
     sampling_covariance,
     shares,
+    thinned_covariance,
 )
 from polgp.effects.weighting import Weighting
 from polgp.linalg import dense, symmetric_root
@@ -257,7 +258,7 @@ class Estimand:
     def _at_mode(self, joint: bool, advance: Advance) -> tuple[Moments, Component]:
         """Returns also the posterior's own moments."""
         averages, draw, fitted = self.averages, self.draw, self.averages.fitted
-        lens, drawn, between = averages.mode_lens(), None, 0.0
+        lens, drawn, between = averages.mode_lens(), None, np.zeros(1)
         if draw is None:
             mean, batch = averages.sums(lens, advance)
         else:
@@ -265,8 +266,9 @@ class Estimand:
             values = averages.blank_values()
             mean, batch = averages.sums(lens, advance, values)
             drawn = shares(averages, values, draw, self.matrix)
+            between = thinned_covariance(averages, values, self.matrix)
             if fitted.sandwich is None or draw.observations is None:
-                drawn, between = None, sampling_covariance(drawn, draw)
+                drawn, between = None, between + sampling_covariance(drawn, draw)
         own = self._component(lens, mean, batch, joint)
         mean, covariance, df = own.mean, own.covariance, np.full(len(own.mean), np.inf)
         if fitted.sandwich is not None:

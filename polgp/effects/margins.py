@@ -14,6 +14,7 @@ from polgp.effects.captions import (
     AVERAGE_EFFECTS,
     absorbed_note,
     determined_warning,
+    new_subgroups_note,
     overlap_notes,
     quantity,
     target_note,
@@ -149,6 +150,9 @@ def _tabulate(
         notes.append(absorbed_note(absorbed))
     notes += [target_note(draw is not None), *selection.notes, *remarks]
     notes += tie_notes(fitted.design.ties, [*(c.term for c in contrasts), *dict(request.grid[0])])
+    if request.newdata is not None and not contrasts:
+        outside = [name for name in selection.labels if name not in fitted.design.variables]
+        notes += [new_subgroups_note(outside)] * bool(outside)
     if draw is None:
         notes += own_group_notes(fitted, [c.term for c in contrasts])
 

@@ -113,11 +113,13 @@ class Tilt(NamedTuple):
             sums = totals @ own.reshape(-1, len(population)).T
             return sums.T.reshape(*own.shape[:-1], -1)[..., population.group]
 
-        line = (expected.values - mean(expected.values)) / (residuals.std() + 1e-300)
-        square = line**2 - mean(line**2) - line * mean(line**3) / (mean(line**2) + 1e-9)
+        line = (expected.values - mean(expected.values)) / (
+            np.ptp(expected.values) + np.ptp(residuals) or 1
+        )
+        square = line**2 - mean(line**2) - line * mean(line**3) / (mean(line**2) + 1e-12)
         left -= mean(left)
         for own in (line, square):
-            left -= own * mean(own * left) / (mean(own**2) + 1e-9)
+            left -= own * mean(own * left) / (mean(own**2) + 1e-12)
         return factors * left
 
 

@@ -37,6 +37,8 @@ class Population:
     n_groups: int
     # For each row that was selected, the row that stands for it. Empty once rows are sampled.
     kind_of: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    # For each group: one over the effective number of the rows that were selected.
+    concentration: Array = field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -57,7 +59,9 @@ class Population:
 
     def _take(self, rows: Indices, weights: Array) -> Population:
         frame = self.frame.iloc[rows].reset_index(drop=True)
-        return Population(frame, self.group[rows], weights, self.n_groups)
+        return Population(
+            frame, self.group[rows], weights, self.n_groups, concentration=self.concentration
+        )
 
     def collapsed(self, ignoring: Collection[str] = ()) -> Population:
         """Merge rows that are alike, apart from variables that will be set for everybody."""
@@ -107,6 +111,7 @@ class Population:
             frame=fitted.design.assign(many.frame, name, values[copy]),
             group=copy * self.n_groups + many.group,
             n_groups=len(values) * self.n_groups,
+            concentration=np.tile(self.concentration, len(values)),
         )
 
 
@@ -169,9 +174,10 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         },
         index=range(len(first)),
     )
-    population = Population(frame, group, overall, len(first), np.arange(len(rows)))
     copies = fitted.copies if newdata is None else 1.0
     copies = copies if isinstance(copies, float) else copies[rows]
+    concentration = np.bincount(group, overall**2 / copies) / np.bincount(group, overall) ** 2
+    population = Population(frame, group, overall, len(first), np.arange(len(rows)), concentration)
     nobs = np.bincount(group, np.broadcast_to(copies, len(rows))).round().astype(np.intp)
     return Selection(population, labels, nobs, notes, rows, data.index, copies)
 

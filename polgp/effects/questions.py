@@ -96,7 +96,9 @@ class Request:
 
     def _regressions(self, contrast: Contrast | None) -> list[Regressors | None]:
         by = list(self.selection.labels)
-        if self.newdata is not None and not (by and set(by) <= set(self.fitted.design.data)):
+        # Means of new data are the model's own, as in poststratification.
+        shared = contrast is not None and by and set(by) <= set(self.fitted.design.data)
+        if self.newdata is not None and not shared:
             return []
         return regressions_for(self.fitted, by, contrast, self._set_by_at, self.scale)
 
@@ -170,18 +172,14 @@ class Request:
         if len(thin := own.thinned(size, self.fitted)) < len(own):
             notes.append(
                 f"{', '.join(set_here)} takes {count:,} values, so each average is over a "
-                f"systematic sample of {len(thin):,} of the {len(own):,} distinct rows, and its "
-                "error is for these rows."
+                f"systematic sample of {len(thin):,} of the {len(own):,} distinct rows."
             )
         return thin
 
     def _correction(self, questions: Sequence[Question]) -> Correction | None:
-        if not any(question.regressions for question in questions):
-            return None
-        selection, controls, variations = self.selection, self.controls, self._variations
-        source = np.arange(len(selection.labels))
-        if self.newdata is not None:  # its subgroups have their residuals among the fitted rows
-            selection, source = fitted_subgroups(self.fitted, selection, self.weights)
-            controls = Controls(self.fitted, selection.population.collapsed())
-            variations = controls.variation([r for own in questions for r in own.regressions if r])
-        return correction_of(questions, selection, controls, variations, source, self.scale)
+        if self.newdata is None or not any(question.regressions for question in questions):
+            return correction_of(questions, self.selection, self.controls, self.scale)
+        # Its subgroups have their residuals among the fitted rows.
+        selection, source = fitted_subgroups(self.fitted, self.selection, self.weights)
+        controls = Controls(self.fitted, selection.population.collapsed())
+        return correction_of(questions, selection, controls, self.scale, source)

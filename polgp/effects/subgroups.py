@@ -12,18 +12,21 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.design.jumps import enters_smoothly, find_jumps
 from polgp.effects.averages import CellBatch
 from polgp.effects.contrasts import EQUAL, Contrast
-from polgp.effects.controls import Controls, Regressors, Variation
+from polgp.effects.controls import Controls, Regressors
 from polgp.effects.correction import Coefficients, Correction
 from polgp.effects.population import Selection, select
 from polgp.effects.residuals import has_residuals, residuals_on
 from polgp.effects.response import Cell, set_values
 from polgp.effects.undersmoothing import is_undersmoothed
+from polgp.errors import SizeError
 from polgp.fitting import Fitted
 from polgp.fitting.heaps import with_heaps
 from polgp.linalg import members
 from polgp.posterior.clusters import summing
 from polgp.settings import SETTINGS
 from polgp.terms import Anova
+
+MOST_RESIDUAL_WEIGHTS = 100_000_000  # a few arrays of this size are held
 
 
 def needs_residuals(fitted: Fitted, by: Sequence[str], contrast: Contrast | None) -> bool:
@@ -89,38 +92,64 @@ def fitted_subgroups(fitted: Fitted, asked: Selection, weights: Any) -> tuple[Se
     return own, np.array([place.get(tuple(key), -1) for key in asked.labels.to_numpy(object)])
 
 
+def corrected_blocks(
+    fitted: Fitted,
+    selection: Selection,
+    blocks: Sequence[CellBatch],
+    contrast: Contrast | None,
+    set_by_at: Sequence[str],
+    scale: str,
+) -> Correction | None:
+    """For a plot's averages, whose subgroups repeat the selection's."""
+    if not (used := regressions_for(fitted, list(selection.labels), contrast, set_by_at, scale)):
+        return None
+    controls = Controls(fitted, selection.population.collapsed())
+    return correction_of([Question(own, used) for own in blocks], selection, controls, scale)
+
+
 def correction_of(
     questions: Sequence[Question],
     selection: Selection,
     controls: Controls,
-    variations: dict[Regressors, Variation],
-    source: Indices,
     scale: str,
-) -> Correction:
+    source: Indices | None = None,
+) -> Correction | None:
     """`selection` and `controls` are of the fit's own rows. `source` has, for each subgroup of the
-    questions, its number among theirs."""
-    fitted, n_groups = controls.fitted, controls.population.n_groups
-    residuals = residuals_on(fitted, scale)
-    errors = residuals.scored + residuals.remainder
+    questions, its number among theirs or −1. By default they repeat those in turn."""
     asked = list(dict.fromkeys(own for question in questions for own in question.regressions))
-    regressions = [
-        _regression(selection, controls, own, own and variations[own], errors) for own in asked
-    ]
-    widths = [len(own.weights) for own in regressions]
-    known = np.flatnonzero(source >= 0)
-    same = sparse.csr_array((np.ones(len(known)), (known, source[known])), (len(source), n_groups))
-    onto = []
+    if not asked:
+        return None
+    fitted, population, n_groups = (
+        controls.fitted,
+        controls.population,
+        controls.population.n_groups,
+    )
+    residuals, variations = residuals_on(fitted, scale), controls.variation([*filter(None, asked)])
+    errors = residuals.scored + residuals.remainder
+    widths = [1 if own is None else variations[own].values.shape[1] for own in asked]
+    if (size := sum(widths) * residuals.per_score.size) > MOST_RESIDUAL_WEIGHTS:
+        raise SizeError(
+            f"These subgroups' residuals would take {size:,} weights; the limit is "
+            f"{MOST_RESIDUAL_WEIGHTS:,}. Ask for fewer variables or times at once."
+        )
+    onto, averaging = [], summing(population.group) * population.weights
     for block, used in questions:
-        row = []
+        count = block.population.n_groups
+        place = np.arange(count) % n_groups if source is None else source
+        known, row = np.flatnonzero(place >= 0), []
+        same = sparse.csr_array((np.ones(len(known)), (known, place[known])), (count, n_groups))
         for own, width in zip(asked, widths, strict=True):
+            gains = np.zeros((len(block.cells), count, width))
             if own in used:
-                gains = np.array([_gains(fitted, block, cell, own) for cell in block.cells])
-                row.append(_by_subgroup(gains) @ sparse.kron(sparse.eye_array(width), same))
-            else:
-                row.append(sparse.csr_array((len(block.cells) * len(source), width * n_groups)))
+                gains += [_gains(fitted, block, cell, own) for cell in block.cells]
+                # A mean is moved from where its subgroup's rows are. In an effect that cancels.
+                if own is not None and None in used:
+                    gains -= same @ (averaging @ variations[own].values)
+            row.append(_by_subgroup(gains) @ sparse.kron(sparse.eye_array(width), same))
         onto.append(sparse.hstack(row))
     group = np.zeros(len(fitted.design.frame), np.intp)
-    group[selection.rows] = selection.population.group
+    group[selection.rows] = population.group[population.kind_of]
+    regressions = [_regression(selection, controls, own, errors) for own in asked]
     each = sparse.kron(sparse.vstack(onto), sparse.eye_array(len(errors)), "csr")
     return Correction(fitted, residuals, group, n_groups, regressions, each)
 
@@ -142,32 +171,28 @@ def _gains(fitted: Fitted, block: CellBatch, cell: Cell, regressors: Regressors 
         gains = np.zeros((population.n_groups, regressors.line + len(regressors.steps)))
         gains[:, 0] = regressors.line
         return gains
-    frame = population.frame
-    if any(callable(value) for _, value in cell.settings) or cell.variable is None:
-        moved = averaging @ regressors(design, set_values(design, frame, cell.settings))
-    else:
-        moved = regressors(design, set_values(design, frame.iloc[:1], cell.settings))
-        moved = moved * averaging.sum(axis=1)[:, None]
-    # A mean is moved from where its subgroup's rows are. In a difference that cancels.
-    is_mean = all(own.variable is None for own in block.cells)
-    return moved - averaging @ regressors(design, frame) if is_mean else moved
+    value = dict(cell.settings).get(regressors.name)
+    if value is None or callable(value):
+        return averaging @ regressors(design, set_values(design, population.frame, cell.settings))
+    moved = regressors(design, set_values(design, population.frame.iloc[:1], cell.settings))
+    return moved * averaging.sum(axis=1)[:, None]
 
 
 def _regression(
     selection: Selection,
     controls: Controls,
     regressors: Regressors | None,
-    variation: Variation | None,
     errors: Array,
 ) -> Coefficients:
     population, rows = controls.population, selection.rows
     kind_of, weights = population.kind_of, selection.population.weights
     # Alike rows are merged, so the regression is on their mean residual.
     merged = summing(kind_of) @ (errors[:, rows] * weights).T / population.weights[:, None]
-    if regressors is None or variation is None:
+    if regressors is None:
         pull = np.ones((len(population), 1))
         explained = (summing(population.group) * population.weights @ merged)[population.group]
     else:
+        variation = controls.variation([regressors])[regressors]
         expected, pull = variation.values - variation.residuals, np.empty_like(variation.values)
         explained = merged - controls.left_in_subgroups(regressors.name, expected, merged)
         scale = variation.values.std(axis=0) + 1e-300

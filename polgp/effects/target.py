@@ -11,7 +11,7 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design import read_groups
-from polgp.effects.averages import Averages, draws_groups
+from polgp.effects.averages import Averages, CellBatch, draws_groups
 from polgp.effects.linear import LinearSums
 from polgp.effects.population import Selection, read_rows
 from polgp.effects.response import Lens
@@ -73,6 +73,28 @@ def read_target(fitted: Fitted, selection: Selection, target: Any, newdata: Any)
     return Draw(weights, copies, None, units)
 
 
+def _distances(block: CellBatch, values: Array) -> Array:
+    """Of each row's value from its average: (cells, responses, rows)."""
+    population = block.population
+    means = summing(population.group) * block.weights @ values.reshape(-1, len(population)).T
+    means = means.T.reshape(*values.shape[:2], -1)
+    means = means[..., population.group] if population.n_groups > 1 else means
+    return values - means if block.tilt is None else block.tilt.distances(population, values, means)
+
+
+def thinned_covariance(averages: Averages, values: Sequence[Array], matrix: Matrix) -> Array:
+    """Of effects over a sample of the rows, from having drawn all those rows one by one. The
+    sample gives their values' variance."""
+    found = np.zeros((matrix.shape[0],) * 2)
+    for block, own, span in zip(averages.blocks, values, spans(averages.counts), strict=True):
+        if not len((population := block.population).kind_of):
+            root = np.sqrt(population.weights * population.concentration[population.group])
+            each = in_columns(_distances(block, own) * root, population.group, population.n_groups)
+            combining = sparse.csc_array(matrix)[:, span]
+            found += combining @ (combining @ dense(each.T @ each)).T
+    return found
+
+
 def shares(averages: Averages, values: Sequence[Array], draw: Draw, matrix: Matrix) -> Matrix:
     """(rows, effects): each row's weight in an average, times its own value's distance from it.
     The effects are `matrix` times the averages. One over a sample of the rows has none."""
@@ -81,13 +103,8 @@ def shares(averages: Averages, values: Sequence[Array], draw: Draw, matrix: Matr
         population, kind = block.population, block.population.kind_of
         if not len(kind):
             continue
-        means = summing(population.group) * block.weights @ own.reshape(-1, len(population)).T
-        means = means.T.reshape(*own.shape[:2], -1)
-        means = means[..., population.group] if population.n_groups > 1 else means
-        distances = (
-            own - means if block.tilt is None else block.tilt.distances(population, own, means)
-        )
-        distances = distances.take(kind, axis=2) * (draw.weights / population.totals[kind])
+        weights = draw.weights / population.totals[kind]
+        distances = _distances(block, own).take(kind, axis=2) * weights
         combining = sparse.csr_array(sparse.csc_array(matrix)[:, span])
         used = np.flatnonzero(np.diff(combining.indptr))
         each = in_columns(distances, population.group[kind], population.n_groups)
@@ -161,8 +178,10 @@ def sampling_covariance(own: Matrix, draw: Draw) -> Array:
 def refits_replicates(averages: Averages | LinearSums) -> bool:
     """A linear model is fitted again to each replicate, as survey software does."""
     fitted, survey = averages.fitted, averages.fitted.survey
-    tilted = isinstance(averages, Averages) and any(block.tilt for block in averages.blocks)
-    plain = fitted.is_survey_glm and not (fitted.model.stacking or tilted)
+    unusual = isinstance(averages, Averages) and any(
+        block.tilt or not len(block.population.kind_of) for block in averages.blocks
+    )
+    plain = fitted.is_survey_glm and not (fitted.model.stacking or unusual)
     return isinstance(survey, Replicates) and plain and survey.ratios.min() >= 0
 
 
