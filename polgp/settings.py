@@ -13,6 +13,7 @@ class Undersmoothing:
     main_effects: float = 30.0  # times the learned variances: ablation
     interactions: float = 3.0  # the same
     pair_sd: float = 0.14
+    adaptive: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Settings:
     # Subgroups.
     rows_a_control: int = 10  # in a subgroup's own regression (Harrell 2015, section 4.4)
     fewest_rows: float = 5.0  # effective ones: below this, a subgroup is pooled partly
+    least_unmodelled: float = 0.01  # of a correction's variance; less moves it under 0.1 errors
     prior_rows: float = 4.0  # weight of the model's variance beside a subgroup's (Agresti, Coull)
 
     # Tests by variable.

@@ -148,7 +148,7 @@ class PanelEffects(DesignEffects):
                 "No earlier period can be held out. That needs a treated unit with two untreated "
                 "periods, and other untreated units in the later one."
             )
-        estimate, covariance, df, _ = self._by_event_time(self._held_out)[1]
+        estimate, covariance, df, *_ = self._by_event_time(self._held_out)[1]
         statistic = estimate @ np.linalg.pinv(covariance, hermitian=True) @ estimate
         count = np.linalg.matrix_rank(covariance, hermitian=True)
         p_value = fdtrc(count, df.min(), statistic / count)

@@ -248,7 +248,7 @@ def _reduced_form(
         fitted = own.fit(formula, kernel="none")
         if len(fitted.design.columns) <= len(z):
             raise DataError(f"The instruments {listing(z)} are collinear. Leave one out.")
-        estimate, covariance, df, _ = coefficients(fitted).source.joint
+        estimate, covariance, df, *_ = coefficients(fitted).source.joint
         found.append(Moments(estimate[1:], inflation * covariance[1:, 1:], df[1:]))
     first, second, both = found
     cross = (both.covariance - second.covariance - unit**2 * first.covariance) / (2 * unit)

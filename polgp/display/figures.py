@@ -78,7 +78,9 @@ def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axe
 
 def _moments(fitted: Fitted, frame: pd.DataFrame, scale: str) -> tuple[Array, Array]:
     if fitted.design.spells:
-        moments = row_moments(fitted, fitted.posterior, frame, None, scale, lambda _: None)
+        moments = row_moments(
+            fitted, fitted.posterior.components(), frame, None, scale, lambda _: None
+        )
         return moments[0, 0, 0], moments[1, 0, 0]
     rows, offset = encode(fitted.design, frame)
     if fitted.model.stacking:

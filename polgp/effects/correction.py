@@ -8,14 +8,14 @@ the average. The result holds whatever the model knew, and has the error of the 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from polgp.arrays import Array, Indices, Matrix
+from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.effects.linear import LinearSums
 from polgp.effects.residuals import Residuals
 from polgp.effects.response import Lens
@@ -27,7 +27,6 @@ from polgp.posterior.leftover import leftover_covariance
 from polgp.posterior.sums import Sums, data_covariance
 from polgp.settings import SETTINGS
 
-_IDLE = 0.01  # of a coefficient's variance: a weak prior leaves less
 _LARGE_DF = 200  # from here a t is printed as a normal
 
 
@@ -55,6 +54,14 @@ class Correction:
     n_groups: int
     regressions: Sequence[Coefficients]
     onto: Matrix  # (averages, columns)
+    pools: bool = False  # small subgroups are drawn towards the fit
+
+    def if_needed(self) -> Correction | None:
+        """None where the model was free to find every one of these differences. A survey's
+        subgroups are not pooled, as in survey software."""
+        if self._unmodelled.max() < SETTINGS.least_unmodelled:
+            return None
+        return replace(self, pools=True) if self._small.any() and not self.fitted.survey else self
 
     def _by_column(self, values: Array) -> Array:
         """Sums within subgroups, from (coefficients, responses, rows)."""
@@ -80,10 +87,14 @@ class Correction:
         return self._by_column(squares) ** 2 / np.where(fourths > 0, fourths, np.inf)
 
     @cached_property
+    def _small(self) -> Mask:
+        return (self._effective_rows < SETTINGS.fewest_rows) & (self.n_groups > 1)
+
+    @cached_property
     def _pooling(self) -> Pooling:
         own = self._by_column(self._unpooled * self._errors)
         noise = self._by_column(self._unpooled**2 / self._copies) * (self._errors**2).mean(axis=1)
-        small = (self._effective_rows < SETTINGS.fewest_rows) & (self.n_groups > 1)
+        small = self._small & self.pools
         between = np.zeros_like(own)
         for j, response in np.ndindex(len(own), own.shape[2]) if small.any() else ():
             between[j, :, response] = _between(own[j, :, response], noise[j, :, response])
@@ -147,11 +158,6 @@ class Correction:
     @cached_property
     def _unmodelled(self) -> Array:
         return self.covariance.diagonal() / (self._noise.diagonal() + 1e-300)
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether the model had every one of these differences already."""
-        return bool(self._unmodelled.max() < _IDLE)
 
     def posterior_covariance(self) -> Array:
         """Where errors are not a sandwich's. The model's variance is that at its own mean, which

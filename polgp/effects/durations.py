@@ -110,12 +110,12 @@ class DurationAverages(Averages):
         return values
 
     def level_slopes(self, lens: Lens) -> tuple[Array, Array]:
-        """Of one cell's rows: the log hazard, and how the quantity (responses, rows) moves as
-        that rises in every interval."""
+        """Of one cell's rows: the first log hazard, and how the quantity (responses, rows) moves
+        as that rises in every interval."""
         levels, slopes = [], []
         for slab, part, base in self._chunks(lens.conditional):
             f = base.mean.reshape(self.window.n_intervals, -1) + slab.value.offset[part]
-            levels.append(f.mean(axis=0))
+            levels.append(f[0])
             slopes.append(next(self._responses(slab, part, base))[2].by_f.sum(axis=0))
         return np.concatenate(levels), np.hstack(slopes)
 

@@ -306,7 +306,7 @@ class Estimand:
             drawn = rest if drawn is None else drawn + rest
         influences = lens.conditional.solver.influence(loadings, cross)
         covariance, df = fitted.sandwich(covariance, influences, drawn, direct)
-        if refits_replicates(self.averages) and (correction is None or correction.is_idle):
+        if refits_replicates(self.averages) and correction is None:
             deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T
             covariance = deviations @ deviations.T
         return covariance, df

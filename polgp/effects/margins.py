@@ -150,7 +150,7 @@ def _tabulate(
         notes.append(absorbed_note(absorbed))
     notes += [target_note(draw is not None), *selection.notes, *remarks]
     notes += tie_notes(fitted.design.ties, [*(c.term for c in contrasts), *dict(request.grid[0])])
-    if request.newdata is not None and not contrasts:
+    if request.own_rows is None and not contrasts:
         outside = [name for name in selection.labels if name not in fitted.design.variables]
         notes += [new_subgroups_note(outside)] * bool(outside)
     if draw is None:
@@ -159,6 +159,7 @@ def _tabulate(
     source: Source = estimand
     far = _extrapolations(request, estimand)
     asked = request.asks_overlap
+    assert isinstance(estimand.averages, Averages)
     if gaps := average_gaps(estimand.averages, estimand.matrix):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()

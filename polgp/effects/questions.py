@@ -27,7 +27,13 @@ from polgp.effects.estimand import Estimand
 from polgp.effects.overlap import overlap_tilt
 from polgp.effects.population import Population, Selection
 from polgp.effects.response import Cell
-from polgp.effects.subgroups import Question, correction_of, fitted_subgroups, regressions_for
+from polgp.effects.subgroups import (
+    Question,
+    among_fitted_rows,
+    correction_of,
+    fitted_subgroups,
+    regressions_for,
+)
 from polgp.effects.target import Draw
 from polgp.effects.weighting import Weighting
 from polgp.fitting import Fitted
@@ -94,18 +100,28 @@ class Request:
         asked = [c.estimand == OVERLAP for c in self.contrasts if c for _ in c.labels]
         return np.repeat(asked or [False], each)
 
+    @cached_property
+    def own_rows(self) -> Selection | None:
+        """The averaged rows, if they have residuals."""
+        if self.newdata is None:
+            return self.selection
+        own = among_fitted_rows(self.fitted, self.selection)
+        # Means over a few chosen rows are asked for as predictions.
+        partial = own is not None and len(own.rows) < len(self.fitted.design.frame)
+        return None if partial and self.contrasts[0] is None else own
+
     def _regressions(self, contrast: Contrast | None) -> list[Regressors | None]:
         by = list(self.selection.labels)
         # Means of new data are the model's own, as in poststratification.
         shared = contrast is not None and by and set(by) <= set(self.fitted.design.data)
-        if self.newdata is not None and not shared:
+        if self.own_rows is None and not shared:
             return []
         return regressions_for(self.fitted, by, contrast, self._set_by_at, self.scale)
 
     @cached_property
     def _variations(self) -> dict[Regressors, Variation]:
         asked = [Regressors(own.term) for own in self.contrasts if own and own.estimand == OVERLAP]
-        if self.newdata is None:
+        if self.own_rows is not None:
             asked += [one for own in self.contrasts for one in self._regressions(own) if one]
         return self.controls.variation(asked)
 
@@ -177,8 +193,10 @@ class Request:
         return thin
 
     def _correction(self, questions: Sequence[Question]) -> Correction | None:
-        if self.newdata is None or not any(question.regressions for question in questions):
-            return correction_of(questions, self.selection, self.controls, self.scale)
+        if self.own_rows is not None or not any(own.regressions for own in questions):
+            return correction_of(
+                questions, self.own_rows or self.selection, self.controls, self.scale
+            )
         # Its subgroups have their residuals among the fitted rows.
         selection, source = fitted_subgroups(self.fitted, self.selection, self.weights)
         controls = Controls(self.fitted, selection.population.collapsed())

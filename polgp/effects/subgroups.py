@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.design.jumps import enters_smoothly, find_jumps
+from polgp.design.samples import numbers
 from polgp.effects.averages import CellBatch
 from polgp.effects.contrasts import EQUAL, Contrast
 from polgp.effects.controls import Controls, Regressors
@@ -82,6 +84,19 @@ def regressions_for(
     return [None, *(regressors_of(fitted, name) for name in moved)]
 
 
+def among_fitted_rows(fitted: Fitted, asked: Selection) -> Selection | None:
+    """New data may be the fit's own rows again, as when a column of subgroups was added since."""
+    design = fitted.design
+    if not design.data.index.is_unique or design.data.index.nlevels != asked.index.nlevels:
+        return None
+    rows = design.data.index.get_indexer(asked.index[asked.rows])
+    if (rows < 0).any() or not pd.Index(rows).is_unique:
+        return None
+    own, new = design.frame.iloc[rows], asked.population.frame
+    same = all(np.array_equal(numbers(own[name]), numbers(new[name])) for name in new)
+    return asked._replace(rows=rows) if same else None
+
+
 def fitted_subgroups(fitted: Fitted, asked: Selection, weights: Any) -> tuple[Selection, Indices]:
     """For subgroups of new data: the fit's own rows in such subgroups, and which of those each
     asked one is; or −1."""
@@ -151,7 +166,7 @@ def correction_of(
     group[selection.rows] = population.group[population.kind_of]
     regressions = [_regression(selection, controls, own, errors) for own in asked]
     each = sparse.kron(sparse.vstack(onto), sparse.eye_array(len(errors)), "csr")
-    return Correction(fitted, residuals, group, n_groups, regressions, each)
+    return Correction(fitted, residuals, group, n_groups, regressions, each).if_needed()
 
 
 def _by_subgroup(gains: Array) -> Matrix:

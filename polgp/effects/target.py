@@ -133,7 +133,9 @@ def group_covariances(averages: Averages, batch: Sequence[Sums]) -> Iterator[tup
             loadings = np.vstack([sums.cross[:, span] for sums in batch])
             own = loadings @ loadings.T
         else:
-            terms = [t for t in mode.prior.kernels if isinstance(t, Grouped) and t.group == column]
+            terms: list[Any] = [
+                t for t in mode.prior.kernels if isinstance(t, Grouped) and t.group == column
+            ]
             own = double_sums(terms, batch, True)
         several = _spans_groups(averages, design.inputs[column].variables)
         yield own * np.outer(several, several), design.inputs[column].n_levels

@@ -38,7 +38,7 @@ class Undersmoothed(Conditional):
     learned: Conditional
 
     @staticmethod
-    def of(learned: Conditional, like: Conditional) -> Undersmoothed:
+    def about(learned: Conditional, like: Conditional) -> Undersmoothed:
         own = Undersmoothed(like.model, like.layout, learned.theta, learned.sites)
         own.learned = learned
         return own
@@ -97,7 +97,9 @@ def effect_components(fitted: Fitted, prior: Undersmoothing | None = None) -> It
     if not fitted.posterior.states:
         return iter([mode])
     own = fitted.posterior.components()
-    return (Undersmoothed.of(one, mode) for one in own) if isinstance(mode, Undersmoothed) else own
+    return (
+        (Undersmoothed.about(one, mode) for one in own) if isinstance(mode, Undersmoothed) else own
+    )
 
 
 def _undersmoothed(fitted: Fitted, prior: Undersmoothing) -> Undersmoothed:
@@ -107,9 +109,14 @@ def _undersmoothed(fitted: Fitted, prior: Undersmoothing) -> Undersmoothed:
     for term, learned in enumerate(mode.layout.representations):
         if isinstance(learned, Products):
             representations[term] = wide = _products(fitted, term, prior)
+            if prior.adaptive:
+                w = mode.raw_weights[mode.prior.term_spans[term]]
+                floor = np.array(wide.floor)
+                floor[: len(w)] = np.maximum(floor[: len(w)], prior.adaptive * w**2)
+                representations[term] = replace(wide, floor=floor)
             shared &= len(wide.members) == len(learned.members)
     layout = (mode.layout.rescaled if shared else model.layout)(representations)
-    return Undersmoothed.of(mode, replace(mode, model=model, layout=layout))
+    return Undersmoothed.about(mode, replace(mode, model=model, layout=layout))
 
 
 def _products(fitted: Fitted, term: int, prior: Undersmoothing) -> Products:

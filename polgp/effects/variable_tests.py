@@ -121,7 +121,7 @@ class _WorkingModel:
         """The trend's columns and the products that move with a variable."""
         reach = self.fitted.design.reaches[name]
         columns = np.isin(np.arange(len(self._root)), reach.columns)
-        return columns, np.isin(self._inputs, reach.inputs).any(axis=1)
+        return columns, np.isin(self._inputs, reach.inputs).sum(axis=1) > 0
 
     def tests(self, name: str) -> tuple[float, float, float, str | None]:
         design, (columns, products) = self.fitted.design, self._holding(name)
@@ -209,11 +209,11 @@ class _WorkingModel:
         every = np.hstack(blocks)
         rows = np.flatnonzero(every.any(axis=1))
         values = np.empty((every.shape[1], len(fit.model.rows)), np.float32)
-        for part in chunks(values.shape[1], len(rows)):
-            values[:, part] = every[rows].T.astype("f4") @ self._features[rows, part]
+        for some in chunks(values.shape[1], len(rows)):
+            values[:, some] = every[rows].T.astype("f4") @ self._features[rows, some]
         found, edges = [], np.cumsum([block.shape[1] for block in blocks])[:-1]
-        for block, own in zip(blocks, np.split(values, edges), strict=True):
-            found.append(self._p_value(block, own.T.astype(float), scores, total, freedom))
+        for block, each in zip(blocks, np.split(values, edges), strict=True):
+            found.append(self._p_value(block, each.T.astype(float), scores, total, freedom))
         return found
 
     def _p_value(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -44,7 +46,7 @@ def _linear_fit(fitted: Fitted) -> Fitted:
             f"versus_linear() sets a fit beside its own formula under kernel='none', but this one "
             f"{cause}. Fit plain terms with a kernel."
         )
-    plain = {
+    plain: dict[str, Any] = {
         "kernel": "none",
         "mean": "linear",
         "interactions": "auto",
@@ -52,7 +54,7 @@ def _linear_fit(fitted: Fitted) -> Fitted:
         "rank": None,
     }
     plain |= {"method": "map", "latent": "laplace", "noise": None, "progress": False}
-    options = replace(fitted.options, **plain, hyperparameters={}, priors={}, monotone={})  # type: ignore[arg-type]
+    options = replace(fitted.options, **plain, hyperparameters={}, priors={}, monotone={})
     linear = fit_formula(fitted.design.formula, fitted.design.data, options, like=fitted)
     return replace(linear, survey=fitted.survey)
 

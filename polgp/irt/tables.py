@@ -104,6 +104,9 @@ class _Drawn:
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return rng.choice(self.values, count, replace=count > len(self.values))
 
+    def row_weights(self) -> None:
+        return None
+
 
 def as_effects(scaling: Scaling) -> Effects:
     responses = scaling.responses

@@ -5,6 +5,7 @@ It held no design, so that is built from the formula and the data, and must matc
 A "node" is a value as JSON; `decode` and `encode` turn one into a Python value and back.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -96,17 +97,23 @@ class _Migration:
     def designs(self, parts: Nodes) -> tuple[Design, dict[str, Design]]:
         data, options = self.decode([parts["data"], _entries(parts["fitted"])["options"]])
 
-        def read(as_r: bool) -> tuple[Design, dict[str, Design]]:
-            design, further = build_designs(parts["formula"], data, options, as_r=as_r)
+        def read(rows: Any, as_r: bool) -> tuple[Design, dict[str, Design]]:
+            design, further = build_designs(parts["formula"], rows, options, as_r=as_r)
             self._check(design, parts)
             for name, own in further.items():
                 self._check(own, _entries(parts[name]))
+            if rows is not data:
+                design = replace(design, data=data)
+                further = {name: replace(own, data=data) for name, own in further.items()}
             return replace(design, kept=self.decode(parts["kept"])), further
 
-        try:
-            return read(as_r=True)
-        except (PolgpError, DesignChanged):  # The first release read some formulas unlike R.
-            return read(as_r=False)
+        # The first release read some formulas unlike R. And it kept values apart that differ only
+        # by rounding, as they still are in a column of objects.
+        exact = data.astype(dict.fromkeys(data.select_dtypes("floating"), object))
+        for rows, as_r in ((data, True), (data, False), (exact, True)):
+            with suppress(PolgpError, DesignChanged):
+                return read(rows, as_r)
+        return read(exact, False)
 
     def _check(self, design: Design, parts: Nodes) -> None:
         if list(design.columns) != self.decode(parts["columns"]):

@@ -118,8 +118,8 @@ def test_one_category_of_an_outcome():
 def test_averages_in_random_groups_say_whose_they_are():
     sleep = polgp.datasets.load("sleepstudy")
     fit = gp("Reaction ~ Days + (Days | Subject)", sleep, kernel="none", method="ml")
-    assert "own groups of Subject" in fit.margins().notes[-1]
-    assert "but within these groups" in " ".join(fit.ame(target="population").notes)
+    assert "own groups of Subject" in fit.margins(target="sample").notes[-1]
+    assert "from a population" in " ".join(fit.ame().notes)
     assert "multilevel" in fit.methods() and "REML" in fit.methods()
 
 

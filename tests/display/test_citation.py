@@ -14,12 +14,17 @@ STATES = polgp.datasets.load("fatalities")
 @pytest.mark.parametrize(
     ("formula", "options", "said", "unsaid"),
     [
-        ("spirits ~ beertax", {}, ["336 observations", "ANOVA", "widened", "HC3"], ["Laplace"]),
+        (
+            "spirits ~ beertax",
+            {},
+            ["336 observations", "ANOVA", "weighted residuals", "HC3"],
+            ["Laplace"],
+        ),
         (
             "jail ~ unemp",
             {"family": "binomial", "kernel": "none", "link": "probit"},
             ["probit link", "1 could not", "Laplace", "P(jail = yes)"],
-            ["Gaussian process", "widened"],
+            ["Gaussian process", "weighted residuals"],
         ),
         (
             "spirits ~ beertax | year",
@@ -31,7 +36,7 @@ STATES = polgp.datasets.load("fatalities")
             "spirits ~ unemp",
             {"monotone": {"unemp": "decreasing"}},
             ["decreasing in unemp"],
-            ["widened"],
+            ["weighted residuals"],
         ),
     ],
 )

@@ -42,7 +42,7 @@ def test_difference_in_differences(panel, ols, kernel):
     fit = gp(TWO_WAY, panel, kernel=kernel)
     with pytest.warns(ExtrapolationWarning, match="Not identified.*'treated', 'post'"):
         effects = fit.ame(["treated", "post", "x"]).to_frame()
-    assert effects.iloc[:2, 2:-1].isna().all(axis=None)
+    assert effects.loc[:1, "estimate":"conf_high"].isna().all(axis=None)
     assert_allclose(effects.estimate[2], ols.params["x"], atol=ols.bse["x"])
     change = fit.ame("post", by="treated").differences()
     assert_allclose(change.params, ols.params["treated:post"], atol=0.1)

@@ -162,13 +162,13 @@ class TestArguments:
 
     def test_by_at_and_weights_together(self, link):
         fit, dense = joint_model(link)
-        effects = fit.ame(["x", "d"], by=["region", "d"], at={"z": [-1, 0.5]}, weights="w")
+        effects = fit.ame(["x", "d"], by=["party", "d"], at={"z": [-1, 0.5]}, weights="w")
         quantities = []
         for row in effects.to_frame().itertuples():
-            rows = DATA[(DATA.region == row.region) & (DATA.d == row.d)].assign(z=row.z)
+            rows = DATA[(DATA.party == row.party) & (DATA.d == row.d)].assign(z=row.z)
             assert row.nobs == len(rows)
             quantities.append(all_effects(average(rows, "w"))[0 if row.term == "x" else 2])
-        assert len(quantities) == 16
+        assert len(quantities) == 24
         assert_effects(effects, dense, quantities)
 
     def test_slope_at_values_of_the_variable_itself(self, link):

@@ -8,16 +8,16 @@ from agreement import assert_effects_agree
 from models import build_model, simulate
 from numpy.testing import assert_allclose
 from oracle import DenseGP, average, difference, slope
-from polgp.hyper.widening import _log_bayes_factors
-from scipy import stats
 from scipy.optimize import minimize
 
 from polgp import gp
+from polgp.effects.undersmoothing import effect_mode
 from polgp.hyper import anova_basis, anova_search
-from polgp.hyper.anova_basis import anova_layouts
+from polgp.hyper.anova_basis import anova_layout
 from polgp.hyper.working import WorkingDesign, WorkingEvidence
 from polgp.latent.conditional import Sites
 from polgp.latent.evidence import Evidence
+from polgp.settings import SETTINGS
 from polgp.solvers import fixed
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -71,30 +71,28 @@ def test_predictions_and_evidence_are_the_dense_gps(family, link):
 
 
 @pytest.mark.parametrize("most", [600, 25])
-def test_effects_are_the_wider_gps_and_their_errors_its_risk_under_the_feared_prior(
-    monkeypatch, most
-):
-    monkeypatch.setattr(anova_basis, "_MOST_WIDE_PRODUCTS", most)
+def test_effects_are_the_undersmoothed_gps_and_their_errors_its_risk(monkeypatch, most):
+    monkeypatch.setattr(anova_basis, "SETTINGS", replace(SETTINGS, most_products=most))
     monkeypatch.setattr("polgp.terms.selection._WORTH_A_SPARE", 1e-3 if most == 25 else 1)
     fit = fit_of("gaussian")
-    wide = fit._fitted.effect_posterior.mode.layout.representations[0]
+    wide = effect_mode(fit._fitted).layout.representations[0]
     assert (wide.spare is not None) == (most == 25)
-    assert (wide.inflation >= 1 - 1e-9).all() and wide.inflation.max() > 50
+    assert (wide.inflation > 1).all()
     oracle, everybody = dense(fit, wide, "gaussian", "identity"), average(DATA)
     quantities = [slope(everybody, "x"), slope(everybody, "z")]
     quantities += [difference(everybody, "party", "a", level) for level in "bc"]
 
-    def feared(rows):
-        parts = [3 * trend(rows), features(fit, wide, rows) * np.sqrt(wide.caution)]
+    def possible(rows):
+        parts = [3 * trend(rows), features(fit, wide, rows)]
         return np.hstack(parts + ([features(fit, wide.spare, rows)] if wide.spare else []))
 
     cross = np.array([sum(w @ oracle.prior_cov(rows, DATA) for w, rows in q) for q in quantities])
     smoother = cross @ oracle.A  # each estimate is this times y
-    bias = np.array([sum(w @ feared(rows) for w, rows in q) for q in quantities])
-    bias -= smoother @ feared(DATA)
+    bias = np.array([sum(w @ possible(rows) for w, rows in q) for q in quantities])
+    bias -= smoother @ possible(DATA)
     risk = bias @ bias.T + fit.hyperparameters["sigma_y"] ** 2 * smoother @ smoother.T
     assert_allclose(fit.ame().params, smoother @ DATA.gaussian, atol=1e-5)
-    assert_allclose(fit.ame().cov(), risk, rtol=1e-3, atol=1e-7)
+    assert_allclose(fit.ame(target="sample").cov(), risk, rtol=1e-3, atol=1e-7)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "ordinal"])
@@ -114,25 +112,13 @@ def test_effects_margins_and_slopes_agree(family, extra):
         assert_allclose(fit.slopes("x", newdata=row).std_error, fit.ame("x", newdata=row).bse)
 
 
-def test_bayes_factors_are_ratios_of_marginal_likelihoods():
-    rng = np.random.default_rng(0)
-    X, part = rng.normal(size=(30, 6)), np.array([0, 1, 0, 2, 1, 0])
-    y, covariance = X[:, 0] + rng.normal(size=30), np.linalg.inv(np.eye(6) + X.T @ X)
-
-    def evidence(columns):
-        return stats.multivariate_normal(cov=np.eye(30) + columns @ columns.T).logpdf(y)
-
-    found = _log_bayes_factors(covariance @ X.T @ y, np.linalg.cholesky(covariance), part)
-    assert_allclose(found, [evidence(X) - evidence(X[:, part != own]) for own in part])
-
-
 @pytest.mark.parametrize("random", ["", " + (1 | g)", " + (1 | h) + (1 | g)"])
 def test_the_working_evidence_is_the_gaussian_evidence(random):
     model = build_model("gaussian ~ x + z + party" + random, DATA, kernel="anova", weights="w")
     thetas = model.space.start + np.random.default_rng(0).normal(
         0, 0.4, (2, len(model.space.start))
     )
-    layout = anova_layouts(model, thetas[0])[0]
+    layout = anova_layout(model, thetas[0])
     sites = Sites(model.weights, model.outcomes.y - model.prior_mean)
     design = WorkingDesign(model, layout.representations[0])
     working, full = (
@@ -187,7 +173,7 @@ def test_savings_on_large_data_leave_the_effects_as_they_were(monkeypatch, famil
         patch.setattr(anova_basis, "_COARSE_ROWS", 0)
         patch.setattr(fixed, "KEPT_CELLS", 0)
         coarse = gp(formula, data, family, hyperparameters=whole.hyperparameters)
-        assert coarse._fitted.posterior.wider.representations[0].coarse
+        assert effect_mode(coarse._fitted).layout.representations[0].coarse
         assert_effects_agree(coarse, whole, shift=0.01, ratio=0.002)
     monkeypatch.setattr(anova_search, "_PILOT_ROWS", 1_000)
     monkeypatch.setattr(anova_search, "_MOST_ROWS", 4_000)

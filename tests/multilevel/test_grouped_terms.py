@@ -88,14 +88,14 @@ def test_effects_include_each_groups_own_slope(data, fixed):
     slopes = data.assign(one=0.0, x=1.0)
     mean, joint = posterior(data, covariance(slopes, data), covariance(slopes, slopes))
     assert_allclose(fixed.slopes("x").estimate, mean, rtol=1e-6)
-    found = fixed.ame("x")
+    found = fixed.ame("x", target="sample")
     assert_allclose(
         [found.params.iloc[0], found.bse.iloc[0] ** 2], [mean.mean(), joint.mean()], 1e-6
     )
 
 
 def test_an_effect_with_random_slopes_says_which_groups_it_is_for(data, fixed):
-    assert "these rows' own groups of g" in " ".join(str(fixed.summary()).split())
+    assert "these rows' own groups of g" in " ".join(fixed.ame(target="sample").notes)
     clustered = gp("y ~ x + z + (x | g)", data, kernel="none", groups="g")
     for effects in (clustered.ame("z"), clustered.ame("x", target="population")):
         assert "own groups" not in " ".join(effects.notes)

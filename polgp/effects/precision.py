@@ -1,2 +1,0 @@
-def precision_notes(*a):
-    return []
