@@ -44,13 +44,15 @@ def gaussian_process(
 
     def table(effects: Any, index: str) -> pd.DataFrame:
         frame = effects.to_frame()
+        frame = frame[~frame["contrast"].str.startswith("jump")]
         if family in ("ordinal", "multinomial"):
             frame = frame[frame["outcome"] == TOP_CATEGORY]
         return frame.set_index(index)[["estimate", "conf_low", "conf_high"]]
 
     variables = ["x", "d"] if DIFFERENCE in process.estimands else ["x"]
-    overall = table(fit.ame(variables, target="sample", **process.asked), "term")
-    subgroups = table(fit.ame("x", by="d", target="sample", **process.asked), "d")
+    asked = {"estimand": "equal", "target": "sample"} | process.asked
+    overall = table(fit.ame(variables, **asked), "term")
+    subgroups = table(fit.ame("x", by="d", **asked), "d")
     intervals = {SLOPE: overall.loc["x"], SLOPE_D0: subgroups.loc[0], SLOPE_D1: subgroups.loc[1]}
     if DIFFERENCE in process.estimands:
         intervals[DIFFERENCE] = overall.loc["d"]

@@ -155,6 +155,14 @@ def discrete_cutoff(rng: Generator, n: int = 2000) -> Drawn:
     return pd.DataFrame({"y": y, "score": score}), 0.4
 
 
+def tied_cutoff(rng: Generator, scores: int = 600) -> Drawn:
+    """As where each election's margin is repeated for several of its winner's votes."""
+    which = np.repeat(np.arange(scores), rng.integers(1, 8, scores))
+    score, shared = rng.uniform(-1, 1, scores)[which], rng.normal(0, 0.4, scores)[which]
+    y = np.sin(2 * score) + 0.4 * (score >= 0) + shared + rng.normal(0, 0.3, len(which))
+    return pd.DataFrame({"y": y, "score": score}), 0.4
+
+
 def fuzzy_cutoff(rng: Generator, n: int = 2000) -> Drawn:
     score, keenness = rng.normal(size=(2, n))
     d = (keenness + 0.4 * score + 1.6 * (score >= 0) > 0.8).astype(int)
@@ -359,6 +367,8 @@ PROCESSES = {
     "rd_lee_bent": _rd("confirm", published_cutoff, LEE_BENT),
     "rd_quadratic": _rd("confirm", published_cutoff, QUADRATIC),
     "rd_lee_large": _rd("confirm", published_cutoff, LEE, n=5000),
+    "rd_sharp_bend": _rd("confirm", own_cutoff, lambda s: np.tanh(10 * s)),
+    "rd_shared_errors": _rd("confirm", tied_cutoff),
     "rd_discrete": _rd("confirm", discrete_cutoff),
     "rd_fuzzy": Process("rd", "confirm", fuzzy_cutoff, {"treatment": "d"}),
     "rd_clustered": Process("rd", "confirm", clustered_cutoff, {"groups": "group"}),

@@ -45,6 +45,10 @@ def replicate(name: str, tool: str, seed: int, rep: int) -> dict[str, Any]:
         "error": estimate - truth,
         "covered": float(any(a <= truth <= b for a, b in intervals)) if has_interval else np.nan,
         "width": sum(high - low for low, high in intervals) if has_interval else np.nan,
+        # Gneiting and Raftery's interval score: the width, and 2/α times any miss.
+        "score": min(
+            (b - a + 40 * max(a - truth, truth - b, 0) for a, b in intervals), default=np.nan
+        ),
         "warned": any(issubclass(own.category, polgp.PolgpWarning) for own in caught),
         "seconds": time.process_time() - start,
     }
@@ -77,6 +81,7 @@ def report(folder: Path, names: list[str]) -> None:
                     "error": f"{error:.3f}",
                     "over peer's": f"{ratios[-1]:.2f}",
                     "width over peer's": f"{own.width.median() / peer.width.median():.2f}",
+                    "interval score over peer's": f"{own.score.mean() / peer.score.mean():.2f}",
                     "warned": f"{own.warned.mean():.2f}",
                     "seconds": f"{own.seconds.median():.2f}",
                 }

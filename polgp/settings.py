@@ -1,4 +1,4 @@
-"""The constants of the effect estimator, each with its source or its ablation.
+"""The constants of the default estimator, each with its source or its ablation.
 
 "Ablation" is `benchmarks/ablation.py`, whose results are in docs/calibration.md.
 """
@@ -12,13 +12,32 @@ class Undersmoothing:
 
     main_effects: float = 30.0  # times the learned variances: ablation
     interactions: float = 3.0  # the same
-    pair_sd: float = 0.14
+    pair_sd: float = 0.14  # of a product of two lines, times the spread of f: ablation
     adaptive: float = 0.0
 
 
 @dataclass(frozen=True)
 class Settings:
     undersmoothing: Undersmoothing = Undersmoothing()
+    # A side's whole curve sets its variances, but a bend too short to show there still biases the
+    # value at its edge. Of 10, 30 and 100, only the last left no process with errors too small.
+    at_a_cutoff: Undersmoothing = Undersmoothing(main_effects=100.0)
+
+    # The warp of a continuous input, in interquartile ranges. As its longer tail grows from a
+    # normal's, the width narrows from a nearly straight map's to a logarithm's: ablation.
+    tails: tuple[float, float] = (2.2, 4.0)
+    warp_widths: tuple[float, float] = (4.0, 0.25)
+    outlier: float = 10.0  # past this, one row is a long tail
+    # Logarithms and roots are steepest at a skewed input's short end, so it is stretched: ablation.
+    edge_rows: float = 0.04  # the share of the rows in that end
+    edge_share: float = 0.15  # the stretch's share of the warp
+    edge_skews: tuple[float, float] = (0.4, 0.8)  # over which it sets in
+
+    # Heaps and ties.
+    short_scale: int = 24  # values: up to here each is a knot, and has a height of its own
+    heap_times: float = 5.0  # its neighbours' rows: the zeros of a plain count seldom have so many
+    least_heap: tuple[int, float] = (10, 0.02)  # rows and share: fewer could not show a jump
+    suspect_ties: float = 2.0  # standard errors of lack of fit: a false alarm costs little
 
     # Which products the undersmoothed prior holds. These bound its cost.
     most_products: int = 600  # its Gram matrix costs their square

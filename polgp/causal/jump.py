@@ -17,14 +17,12 @@ from polgp.effects.population import Population
 from polgp.effects.response import Cell
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
-from polgp.settings import Undersmoothing
+from polgp.hyper.ties import may_share_errors
+from polgp.settings import SETTINGS
 
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend
 _REACH = 5.0  # times a side's median distance from the cutoff
 _NEAR_ROWS, _NEAR_VALUES = 50, 10  # that are always in reach, even if most rows are heaped nearer
-# At an edge, a bend too faint to see still biases the estimate. So the widening is the same
-# whatever the evidence: 15 times the learned variances, and for errors about twice that.
-_AT_AN_EDGE = Undersmoothing(main_effects=30)
 
 
 class Side(NamedTuple):
@@ -38,7 +36,8 @@ class Side(NamedTuple):
         places = Population(
             pd.DataFrame({name: distances}), np.arange(count), np.ones(count), count
         )
-        averages = Averages(self.fitted, [CellBatch(places, [Cell(())])], "link", _AT_AN_EDGE)
+        cells = [CellBatch(places, [Cell(())])]
+        averages = Averages(self.fitted, cells, "link", SETTINGS.at_a_cutoff)
         return Estimand(averages, sparse.eye_array(count))
 
     def at(self, distances: Array) -> Moments:
@@ -72,6 +71,16 @@ def has_room(distance: Array) -> bool:
     """Whether both sides have enough rows, and enough values, to draw a curve through."""
     sides = distance[distance < 0], distance[distance >= 0]
     return all(len(s) >= FEWEST_ROWS and len(np.unique(s)) >= FEWEST_VALUES for s in sides)
+
+
+def ties_share_errors(distance: Array, values: Array) -> bool:
+    """Whether rows with the same running value seem to be clusters, on either side."""
+    sides = (_near(distance, side) for side in (distance < 0, distance >= 0))
+    # Scaled, since values count as tied to a fixed number of decimals.
+    return any(
+        may_share_errors(distance[s] / np.ptp(distance[s]), values[s], np.ones(s.sum()))
+        for s in sides
+    )
 
 
 def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -> Jump:

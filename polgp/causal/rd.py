@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from polgp.arrays import Array
 from polgp.causal.cutoff import Cutoff, discreteness_notes, read_cutoff
-from polgp.causal.jump import jump
+from polgp.causal.jump import jump, ties_share_errors
 from polgp.causal.overlap import numeric_controls
 from polgp.causal.rd_result import DiscontinuityEffects
 from polgp.causal.reduced_form import WEAK
@@ -60,6 +61,10 @@ def rd(
     others = [name for name in design.variables if name != running]
 
     y, inflation, doubts = design.response.values, 1.0, list[Doubt]()
+    if not study.options.groups and ties_share_errors(distance, y):
+        clustered = replace(study.options, groups=(running,), cov_type="cluster")
+        study = replace(study, options=clustered)
+        notes.append(f"Rows with the same {running} share errors, so each value is a cluster.")
     if others:
         y, inflation, doubts = _net_of_controls(study, place, y)
     curves = jump(study, distance, y, inflation)

@@ -8,10 +8,10 @@ from polgp.effects.contrasts import Contrast
 from polgp.effects.population import Population
 from polgp.fitting import Fitted
 from polgp.report.cells import label
-from polgp.terms.steps import SHORT_SCALE
 
 # Shares of the rows at one value. Lower ones would warn of slopes that the other rows do show.
 _HEAP, _HEAP_ON_A_SCALE = 0.5, 0.7
+_SCALE = 12  # other distinct values, enough for a scale from 0 to 10
 
 
 def unidentified_slopes(
@@ -29,7 +29,7 @@ def unidentified_slopes(
             continue
         others = own[own != heap]
         # On a short scale the next points are near, and have rows enough.
-        if share > _HEAP_ON_A_SCALE or len(np.unique(others)) > SHORT_SCALE:
+        if share > _HEAP_ON_A_SCALE or len(np.unique(others)) > _SCALE:
             ends = (heap, np.quantile(others, 0.5, method="lower"))
             low, high = (label(design.variables[name].display(end)) for end in sorted(ends))
             low, high = (

@@ -11,10 +11,10 @@ from polgp.arrays import Array, Indices
 from polgp.hyper.mode import Ties
 from polgp.hyper.working import WorkingFit
 from polgp.latent.laplace import sites_at
+from polgp.settings import SETTINGS
 from polgp.terms import Curves
-from polgp.terms.steps import SHORT_SCALE
 
-_SUSPECT = 2.0  # standard errors. A false alarm costs only time, since the evidence then decides.
+_FEWEST_VALUES = 12  # fewer cannot tell shared errors from a curve
 _OVERLAP = 35 / 18  # second differences share values, which multiplies their mean square's variance
 _SMOOTH = 3  # of a curve's first functions: a line and two bends cannot follow single values
 _ROUGH = 3.0  # degrees of freedom in the others; fewer are not worth a second search
@@ -29,20 +29,20 @@ def tie_codes(x: Array) -> Indices:
     return codes
 
 
-def lack_of_fit(x: Array, y: Array, precision: Array) -> float:
-    """By how many standard errors the values' means of y lie further from the line through their
-    neighbours' than the spread within values explains. A smooth curve hardly moves them from it."""
+def may_share_errors(x: Array, y: Array, precision: Array) -> bool:
+    """Whether the values' means of y lie further from the line through their neighbours' than the
+    spread within values explains. A smooth curve hardly moves them from it."""
     codes = tie_codes(x[:, None])
     rows, totals = np.bincount(codes), np.bincount(codes, precision)
-    if len(rows) <= SHORT_SCALE or len(rows) == len(x):
-        return 0.0
+    if len(rows) <= _FEWEST_VALUES or len(rows) == len(x):
+        return False
     values, means = np.bincount(codes, x) / rows, np.bincount(codes, precision * y) / totals
     within = precision @ (y - means[codes]) ** 2 / (len(x) - len(rows))
     left = np.diff(values)[1:] / (values[2:] - values[:-2])
     gaps = means[1:-1] - left * means[:-2] - (1 - left) * means[2:]
     variances = 1 / totals[1:-1] + left**2 / totals[:-2] + (1 - left) ** 2 / totals[2:]
     error = np.sqrt(2 * _OVERLAP / len(gaps) + 2 / (len(x) - len(rows)))  # of the ratio's logarithm
-    return float(np.log((np.mean(gaps**2 / variances) + 1e-300) / (within + 1e-150)) / error)
+    return bool(np.mean(gaps**2 / variances) > within * np.exp(SETTINGS.suspect_ties * error))
 
 
 def find_ties(fit: WorkingFit, latent: Array) -> Ties:
@@ -61,8 +61,8 @@ def find_ties(fit: WorkingFit, latent: Array) -> Ties:
         errors = sites.location - (latent - fit.part(rough))[model.row_of]
         own = x[model.row_of, axis.column]
         # Errors that differ by subgroup may cancel in a value's mean, and show only in products.
-        follows_values = SHORT_SCALE < len(np.unique(own)) < min(2 * freedom, len(own) / 2)
-        if follows_values or lack_of_fit(own, errors, precision) > _SUSPECT:
+        follows_values = _FEWEST_VALUES < len(np.unique(own)) < min(2 * freedom, len(own) / 2)
+        if follows_values or may_share_errors(own, errors, precision):
             inputs = {j: tie_codes(x[:, [j]])[model.row_of] for j in kernel.columns}
             narrowed = _narrowed(axis.column, inputs, errors * np.sqrt(precision))
             found[axis.column] = sorted({(axis.column,), narrowed})

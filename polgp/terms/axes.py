@@ -13,12 +13,12 @@ from scipy.interpolate import CubicSpline
 
 from polgp.arrays import Array, Mask
 from polgp.kernels import PROFILES
+from polgp.settings import SETTINGS
 from polgp.terms.splines import Splines
 from polgp.terms.steps import Step, without_heaps
 from polgp.terms.warp import Warp
 
 REFERENCE_LENGTH = 2.0  # of the Matérn 5/2 kernel whose eigenfunctions are taken
-_FEW_VALUES = 24  # up to here the values themselves are the knots
 _MARGIN = 1.0  # warped standard deviations past the data, beyond which the functions are flat
 _USUAL_SPAN = 4.0  # of a standardised input
 # The eigenvalue at frequency zero. Matérn 5/2's spectral density there is 16/(3√5) ≈ 2.385 times ℓ.
@@ -97,7 +97,7 @@ class Curves:
         low, high, median = warp(np.array([distinct[0], distinct[-1], np.median(warp.anchors)]))
         knots = warp.inverse(np.linspace(low - _MARGIN, high + _MARGIN, n_knots))
         grid = warp(knots)
-        if len(distinct) <= _FEW_VALUES:
+        if len(distinct) <= SETTINGS.short_scale:
             eigenvalues, values, moments = _between_values(warp(distinct), counts, grid)
         else:
             position = np.interp(distinct, knots, np.arange(n_knots))
@@ -105,7 +105,7 @@ class Curves:
         frequencies = np.maximum(np.cbrt(_SPECTRAL_PEAK / eigenvalues) - 1, 0.1)
         unit = float(np.ptp(warp.inverse(median + np.array([-0.5, 0.5]))))
         curves = Curves(column, knots, values, moments, frequencies, unit)
-        if len(distinct) <= _FEW_VALUES or not highest_wave:
+        if len(distinct) <= SETTINGS.short_scale or not highest_wave:
             return curves
         phase = np.pi * (grid - low) / (high - low)
         highest = min(highest_wave, int(_WAVES_A_VALUE * len(distinct)))

@@ -10,11 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from polgp.arrays import Array, Mask
+from polgp.settings import SETTINGS
 
-SHORT_SCALE = 12  # other distinct values, enough for a scale from 0 to 10
 _BESIDE = 3  # values that a heap is compared with; the nearest alone may be rare by chance
-_TIMES = 5  # as many rows as any of them: the zeros of a plain count seldom have so many
-_FEWEST_ROWS, _LEAST_SHARE = 10, 0.02  # a smaller heap could neither show a jump nor bend a slope
 _ROUNDING = 1e-6  # standard deviations: single precision may move a new row this far off a heap
 
 
@@ -51,11 +49,12 @@ class Step:
 
 def heaped_ends(counts: Array) -> tuple[bool, bool]:
     """Whether the least value is a heap, and the greatest, given each sorted value's rows."""
-    if len(counts) - 1 <= SHORT_SCALE:  # the curve has a height for each value already
+    if len(counts) <= SETTINGS.short_scale:
         return False, False
-    least = max(_FEWEST_ROWS, _LEAST_SHARE * counts.sum())
+    rows, share = SETTINGS.least_heap
+    least = max(rows, share * counts.sum())
     low, high = (
-        bool(own[0] >= max(least, _TIMES * own[1 : 1 + _BESIDE].max()))
+        bool(own[0] >= max(least, SETTINGS.heap_times * own[1 : 1 + _BESIDE].max()))
         for own in (counts, counts[::-1])
     )
     return low, high

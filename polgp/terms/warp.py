@@ -7,14 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polgp.arrays import Array
+from polgp.settings import SETTINGS
 
 _ANCHORS = (np.arange(13) + 0.5) / 13  # as quantiles
-# In interquartile ranges: as the longer tail grows from a normal's to this, the width narrows.
-_TAILS, _WIDTHS = (2.2, 4.0), (4.0, 0.25)
-_OUTLIER = 10.0  # the same, past which one row is a long tail
-# Logarithms and roots are steepest at a skewed variable's short end, so that end is stretched: the
-# share of the rows in it, the stretch's share of the warp, and the skews over which it sets in.
-_EDGE, _EDGE_SHARE, _SKEWS = 0.04, 0.15, (0.4, 0.8)
 _STRAIGHT = 4.0  # a width, in ranges: the slope then varies by 3% at most
 _TABLE = 400  # points of the quantile sample, and of the table that inverts the warp
 # The table's steps follow the widest term, up to this many times the quantiles' width. Past that,
@@ -47,10 +42,11 @@ class Warp:
         of_values = 0.1 * np.ptp(np.quantile(values, [0.25, 0.75]))
         spread = float(max(np.ptp(quantiles(0.25, 0.75)), of_values)) or 1.0
         low, middle, high = quantiles(0.005, 0.5, 0.995)
-        tail = max(
-            high - middle, middle - low, np.abs(values - middle).max() * _TAILS[1] / _OUTLIER
+        furthest = np.abs(values - middle).max() * SETTINGS.tails[1] / SETTINGS.outlier
+        tail = max(high - middle, middle - low, furthest)
+        width = spread * np.exp(
+            np.interp(tail / spread, SETTINGS.tails, np.log(SETTINGS.warp_widths))
         )
-        width = spread * np.exp(np.interp(tail / spread, _TAILS, np.log(_WIDTHS)))
         sample = quantiles(*(np.arange(_TABLE) + 0.5) / _TABLE)
         ones = np.ones(len(_ANCHORS))
         warp = Warp(quantiles(*_ANCHORS), width * ones, ones)._standardised(sample)
@@ -59,11 +55,12 @@ class Warp:
             return warp
         side = 1 if skew > 0 else -1
         # The stretch is nearly straight up to its edge, so an outlier there would not be tamed.
-        outliers = np.sum(side * (middle - values) > _OUTLIER * max(sample.std(), spread))
+        outliers = np.sum(side * (middle - values) > SETTINGS.outlier * max(sample.std(), spread))
         edge, beside = values[::side][min(outliers, len(values) - 2) :][:2]
-        reach = max(abs(quantiles(0.5 - side * (0.5 - _EDGE))[0] - edge), abs(beside - edge))
+        inner = quantiles(0.5 - side * (0.5 - SETTINGS.edge_rows))[0]
+        reach = max(abs(inner - edge), abs(beside - edge))
         end = Warp(np.array([edge]), np.array([reach]), np.ones(1))._standardised(sample)
-        share = _EDGE_SHARE * np.interp(abs(skew), _SKEWS, (0, 1))
+        share = SETTINGS.edge_share * np.interp(abs(skew), SETTINGS.edge_skews, (0, 1))
         return Warp(
             np.append(warp.anchors, end.anchors),
             np.append(warp.widths, end.widths),
