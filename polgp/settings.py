@@ -13,7 +13,6 @@ class Undersmoothing:
     main_effects: float = 30.0  # times the learned variances: ablation
     interactions: float = 3.0  # the same
     pair_sd: float = 0.14  # of a product of two lines, times the spread of f: ablation
-    adaptive: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from saved.kinds import KINDS, fit_of, quiet_fit, simulated
-from saved.write import FOLDER, numbers
+from saved.write import FOLDER, numbers, sample_fit
 from scipy import stats
 
 import polgp
 from polgp import ConvergenceWarning, FileError, OptionError, PolgpWarning, storage
 from polgp.design import expressions, limits
+from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Doubt
 from polgp.hyper.priors import Normal
 from polgp.loading import RECORDS
@@ -97,9 +98,8 @@ def step_has_a_slope_and_a_jump(fit, found, saved):
 
 
 def weights_stand_for_a_population(fit, found, saved):
-    """The errors were for the sample's rows, and still are on request."""
-    assert found[::2] == pytest.approx(saved[::2], abs=1e-5)
-    return np.ravel(fit.ame(target="sample").to_frame()[["estimate", "std_error"]]), saved
+    """Those errors were for the population already."""
+    return np.ravel(fit.ame().to_frame()[["estimate", "std_error"]]), saved
 
 
 def a_row_leaves_both_functions_at_once(fit, found, saved):
@@ -113,7 +113,7 @@ def a_row_leaves_both_functions_at_once(fit, found, saved):
 
 CORRECTED = {
     ("version1", "linear"): ("ame", step_has_a_slope_and_a_jump),
-    ("version1", "weighted"): ("ame", weights_stand_for_a_population),
+    ("version2", "weighted"): ("ame", weights_stand_for_a_population),
     ("version1", "noise"): ("elpd", a_row_leaves_both_functions_at_once),
 }
 
@@ -126,6 +126,12 @@ def test_files_of_every_format_keep_their_numbers(sample):
     if (sample.parent.name, sample.stem) in CORRECTED:
         name, correction = CORRECTED[sample.parent.name, sample.stem]
         found[name], expected[name] = correction(fit, found[name], expected[name])
+    if is_undersmoothed(fit._fitted):
+        del expected["ame"]
+        (kind,) = (own for own in KINDS if own.replace(" ", "_") == sample.stem)
+        ours, new = fit.ame(), sample_fit(kind).ame()
+        np.testing.assert_allclose((ours.params - new.params) / new.bse, 0, atol=0.02)
+        np.testing.assert_allclose(ours.bse, new.bse, rtol=0.02)
     assert_same(found, expected, 1e-5)
 
 
@@ -427,7 +433,7 @@ def test_damage_anywhere_is_reported_or_harmless(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 2', b'"version": 3', "version 3.*Upgrade"),
+        (b'"version": 3', b'"version": 4', "version 4.*Upgrade"),
         (b'"polgp fit"', b'"other"', "not a file that"),
         (b'"trend"', b'"system"', "damaged"),
         (b'"root"', b'"rooted"', "damaged"),

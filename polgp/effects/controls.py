@@ -7,7 +7,7 @@ hold the variable. A poor regression changes an effect's weights and precision, 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -86,9 +86,16 @@ class Controls:
         return self.population.overall / self.population.overall.sum()
 
     @cached_property
+    def _design(self) -> Design:
+        """With the columns that were dropped as collinear, since they are controls all the same."""
+        design = self.fitted.design
+        blocks = tuple(replace(block, dropped=()) for block in design.recipe.blocks)
+        return replace(design, recipe=replace(design.recipe, blocks=blocks))
+
+    @cached_property
     def _rows(self) -> Rows:
         """With the trend's columns standardised, and a constant after them."""
-        encoded = self.fitted.design.encode(self.population.frame)
+        encoded = self._design.encode(self.population.frame)
         H = np.ones((len(encoded.H), encoded.H.shape[1] + 1))
         varying = np.ptp(encoded.H, axis=0) > 0
         own = np.multiply(encoded.H - self._weights @ encoded.H, varying, out=H[:, :-1])
@@ -128,7 +135,7 @@ class Controls:
         return common * gram
 
     def _trend_controls(self, name: str) -> Indices:
-        own = self.fitted.design.reaches[name].columns
+        own = self._design.reaches[name].columns
         return np.delete(np.arange(self._rows.H.shape[1]), own)
 
     def _coefficients(self, name: str, pull: Array, total: float) -> Array:

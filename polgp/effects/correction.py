@@ -57,10 +57,11 @@ class Correction:
     pools: bool = False  # small subgroups are drawn towards the fit
 
     def if_needed(self) -> Correction | None:
-        """None where the model was free to find every one of these differences. A survey's
-        subgroups are not pooled, as in survey software."""
-        if self._unmodelled.max() < SETTINGS.least_unmodelled:
+        """Without the differences that the model was free to find; None if that is all of them.
+        A survey's subgroups are not pooled, as in survey software."""
+        if not (needed := self._unmodelled >= SETTINGS.least_unmodelled).any():
             return None
+        self.onto = self.onto @ sparse.diags_array(1.0 * needed)
         return replace(self, pools=True) if self._small.any() and not self.fitted.survey else self
 
     def _by_column(self, values: Array) -> Array:

@@ -109,11 +109,6 @@ def _undersmoothed(fitted: Fitted, prior: Undersmoothing) -> Undersmoothed:
     for term, learned in enumerate(mode.layout.representations):
         if isinstance(learned, Products):
             representations[term] = wide = _products(fitted, term, prior)
-            if prior.adaptive:
-                w = mode.raw_weights[mode.prior.term_spans[term]]
-                floor = np.array(wide.floor)
-                floor[: len(w)] = np.maximum(floor[: len(w)], prior.adaptive * w**2)
-                representations[term] = replace(wide, floor=floor)
             shared &= len(wide.members) == len(learned.members)
     layout = (mode.layout.rescaled if shared else model.layout)(representations)
     return Undersmoothed.about(mode, replace(mode, model=model, layout=layout))

@@ -51,7 +51,8 @@ def test_curve_equals_margins_and_slope_curve_equals_ame(people, formula, option
         assert_allclose(estimate[::13], expected["estimate"], rtol=1e-5, atol=1e-7)
         if formula.startswith("y") or table == fit.ame:
             ends = expected[["conf_low", "conf_high"]].to_numpy()
-            assert_allclose([limits(ax, own) for own in x[::13]], ends, rtol=0.01, atol=0.01)
+            widths = np.diff(ends)
+            assert_allclose([limits(ax, own) for own in x[::13]] / widths, ends / widths, atol=0.01)
 
 
 def test_subgroups_keep_their_order_and_stay_within_their_data(people):

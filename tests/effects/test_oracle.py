@@ -349,7 +349,8 @@ def test_every_kind_of_term(link, approx, right):
     fit, dense = fit_both(right, *model, link, inner=inner, approx=approx, rank=rank)
     new = NEW.assign(state=NEW.state.replace({"A": "unseen", "B": "also unseen"}))
     assert_fit(fit, dense, new, tolerance)
-    for rows in (DATA, new):
+    # Under other labels the rows are new ones, whose means are the posterior's alone.
+    for rows in (DATA.set_axis(DATA.index + len(DATA)), new):
         slopes = [slope(average(rows), name) for name in sloped]
         assert_effects(fit.ame(sloped, newdata=rows), dense, slopes, max(2e-3, 10 * tolerance))
         groups = [average(own) for _, own in rows.groupby("state")]

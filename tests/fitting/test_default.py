@@ -129,10 +129,10 @@ def test_a_slope_at_a_heap_is_said_not_to_be_identified(kernel, heap, sign):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"gift": heap + sign * rng.lognormal(size=300) * (rng.random(300) < 0.1)})
     fit = gp("y ~ gift", data.assign(y=data.gift + rng.normal(size=300)), kernel=kernel)
-    for method in (fit.ame, fit.slopes):
+    for method in (lambda: fit.ame(estimand="equal"), fit.slopes):
         with pytest.warns(ExtrapolationWarning, match=f"not identified.*at {heap},.*values="):
             method()
-    assert "not identified" in str(fit.summary())
+    assert abs(fit.ame().params.item() - 1) < 3 * fit.ame().bse.item() < 0.5
     fit.ame(values={"gift": (heap, heap + sign)})
-    fit.ame(newdata=data[data.gift != heap])
+    fit.ame(newdata=data[data.gift != heap], estimand="equal")
     gp("y ~ gift", data.assign(y=rng.normal(size=300)), kernel="none").ame()

@@ -171,11 +171,18 @@ def test_the_noisiest_rows_do_not_pass_for_fine_structure():
     assert_allclose(fit.hyperparameters["sigma_y"], fit.resid.std(), rtol=0.02)
 
 
-@pytest.mark.parametrize("kernel", ["auto", "se"])
-def test_near_copies_that_are_interpolated_warn(kernel):
+@pytest.mark.parametrize(
+    ("kernel", "jitter", "message"),
+    [
+        ("auto", 1e-7, "share an error.*groups="),  # they count as tied
+        ("auto", 1e-4, "interpolates.*near copies"),
+        ("se", 1e-7, "interpolates.*near copies"),
+    ],
+)
+def test_near_copies_warn(kernel, jitter, message):
     data, r = independent(25)
-    near = pd.concat([data + 1e-7 * r.normal(size=data.shape) for _ in range(4)])
-    with pytest.warns(ApproximationWarning, match="interpolates.*near copies"):
+    near = pd.concat([data + jitter * r.normal(size=data.shape) for _ in range(4)])
+    with pytest.warns(ApproximationWarning, match=message):
         gp("y ~ x + z", near, kernel=kernel)
 
 

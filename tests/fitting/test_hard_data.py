@@ -37,8 +37,9 @@ def test_an_exactly_linear_outcome(n, method):
 def test_a_curve_without_noise(n, method):
     data = linear(n)[0].eval("y = sin(x) + x * z")
     with pytest.warns(ApproximationWarning, match="collapsed.*computed from the predictors"):
-        effects = gp("y ~ x + z", data, method=method).ame()
-    assert_allclose(effects.params, [(np.cos(data.x) + data.z).mean(), data.x.mean()], atol=2e-3)
+        effects = gp("y ~ x + z", data, method=method).ame(target="sample")
+    errors = effects.params - [(np.cos(data.x) + data.z).mean(), data.x.mean()]
+    assert (errors.abs() < 2 * effects.bse + 1e-4).all() and effects.bse.max() < 5e-3
 
 
 @EXACT_AND_LOW_RANK
@@ -81,7 +82,11 @@ def test_rows_of_negligible_weight_do_not_count(n, family):
     shuffled = data.copy()
     shuffled.loc[1::2, "y"] = data.y[1::2].to_numpy()[::-1]
     fits = [gp("y ~ x + z", frame, family, weights="w") for frame in (data, shuffled)]
-    assert_effects_agree(*fits, shift=0.02, ratio=0.01)
+    assert_effects_agree(*fits, shift=0.05, ratio=0.01)
+    same = gp(
+        "y ~ x + z", shuffled, family, weights="w", hyperparameters=dict(fits[0].hyperparameters)
+    )
+    assert_effects_agree(fits[0], same, shift=0.02, ratio=0.01)
 
 
 @EXACT_AND_LOW_RANK

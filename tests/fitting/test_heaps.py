@@ -22,7 +22,7 @@ def heaped(share=0.3, at=0.0, jump=1.0, n=1000, seed=0):
 
 
 def effects(fit, name="x", **options):
-    return fit.ame(name, **options).to_frame().set_index("contrast")
+    return fit.ame(name, estimand="equal", **options).to_frame().set_index("contrast")
 
 
 def assert_near(found, truth):
@@ -44,6 +44,13 @@ def test_the_slope_leaves_out_the_jump(share, at, jump):
         own = pd.DataFrame([each.iloc[row] for each in found])
         assert own.estimate.mean() == pytest.approx(truth, abs=bias)
         assert ((own.conf_low < truth) & (truth < own.conf_high)).mean() >= 0.9
+
+
+def test_the_overlap_weighted_effect_includes_the_jump(fit):
+    data, found = heaped(), fit.ame("x").to_frame()
+    assert list(found.contrast) == ["per unit"]
+    assert_near(found, np.polyfit(data.x, data.f, 1)[0])
+    assert found.std_error.item() < 1.1 * gp("y ~ x + z", data, kernel="none").ame("x").bse.item()
 
 
 def test_the_coefficients_are_the_formulas(fit):

@@ -23,20 +23,24 @@ def numbers(fit):
             "llf": fit.llf,
             "params": fit.params,
             "bse": fit.bse,
-            "ame": fit.ame().to_frame()[["estimate", "std_error"]],
+            "ame": fit.ame(estimand="equal", target="sample").to_frame()[["estimate", "std_error"]],
             "predictions": fit.get_prediction().summary_frame().select_dtypes("float")[:3],
             "elpd": fit.loo().elpd,
         }
     return {name: np.ravel(values).tolist() for name, values in found.items()}
 
 
+def sample_fit(kind):
+    formula, options = KINDS[kind]
+    brief = {"draws": 20, "chains": 1} if "draws" in options else {}
+    return quiet_fit(formula, simulated(30), **options | brief)
+
+
 def write_samples():
     folder, expected = FOLDER / f"version{VERSION}", {}
     folder.mkdir()
-    for kind, (formula, options) in KINDS.items():
-        brief = {"draws": 20, "chains": 1} if "draws" in options else {}
-        fit = quiet_fit(formula, simulated(30), **options | brief)
-        name = f"{kind.replace(' ', '_')}.polgp"
+    for kind in KINDS:
+        fit, name = sample_fit(kind), f"{kind.replace(' ', '_')}.polgp"
         fit.save(folder / name)
         expected[name] = numbers(fit)
     (folder / "numbers.json").write_text(json.dumps(expected, sort_keys=True) + "\n")

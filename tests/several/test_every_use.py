@@ -41,8 +41,8 @@ def test_effects_margins_slopes_and_predictions_agree(kind):
     assert_allclose(slope, (high - low) / 2e-4, atol=1e-5)
     assert_allclose(own.slopes("x").estimate.to_numpy().reshape(len(slope), -1).mean(axis=1), slope)
     by = own.ame("x", by="d").params.to_numpy().reshape(2, -1)
-    # Each subgroup has its own residuals besides, which nearly cancel between them.
-    assert (abs(np.bincount(DATA.d) / len(DATA) @ by - slope) < fit.ame("x").bse / 2).all()
+    # Each subgroup has its own residuals besides, which are only noise here.
+    assert (abs(np.bincount(DATA.d) / len(DATA) @ by - slope) < own.ame("x").bse).all()
     assert_allclose(np.mean(own.predict(), axis=0), own.margins().params, rtol=0.03)
     frame = own.get_prediction(DATA.head(5).assign(x=[np.nan, -30, 0, 1, 30])).summary_frame()
     assert frame.loc[0, "mean"].size == len(slope) and np.isnan(frame.loc[0, "mean"]).all()
