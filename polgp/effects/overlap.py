@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import BSpline
 
 from polgp.arrays import Array
 from polgp.effects.contrasts import EQUAL, ESTIMANDS, OVERLAP, Contrast, Settings
 from polgp.effects.controls import Variation
 from polgp.effects.population import Population
 from polgp.fitting import Fitted, checks
+from polgp.linalg import dense, members
 from polgp.posterior.clusters import summing
 from polgp.settings import SETTINGS
 
@@ -124,13 +126,17 @@ class Tilt(NamedTuple):
 
 
 def overlap_tilt(
-    population: Population, variation: Variation, is_number: bool, secants: bool
+    population: Population, copies: Array, variation: Variation, is_number: bool, secants: bool
 ) -> Tilt:
-    """`secants`: the effect is per unit, and no difference between given values."""
+    """`copies`: how many observations each averaged row stands for. `secants`: the effect is per
+    unit, and no difference between given values."""
     values, residuals, varies = variation
     if is_number:
-        x = values[:, 0]
-        expected = np.clip(x - residuals[:, 0], x.min(), x.max())  # where log(x) exists
+        x, expected = values[:, 0], values[:, 0] - residuals[:, 0]
+        sizes = np.bincount(population.group[population.kind_of], copies)
+        for rows, size in zip(members(population.group), sizes, strict=True):
+            expected[rows] = _calibrated(expected[rows], x[rows], population.weights[rows], size)
+        expected = expected.clip(x.min(), x.max())  # where log(x) exists
         root = x - expected
     else:
         root = _against_harmonic_mean(population, values, values - residuals)
@@ -138,6 +144,22 @@ def overlap_tilt(
     squares = np.bincount(population.group, population.weights * root**2)
     factors = root / (squares + 1e-300)[population.group]
     return Tilt(root * factors, (factors, root, Expected(expected)) if secants else None)
+
+
+def _calibrated(expected: Array, x: Array, weights: Array, size: float) -> Array:
+    """After regressing x on a broken line in them, with as many knots as a histogram has bins.
+
+    A linear regression gives most zeros of a heaped variable a mean well above zero. Their secants
+    would then all cross whatever happens just above the heap, and outweigh the other rows'.
+    """
+    place = ((expected - x.min()) / (np.ptp(x) or 1)).round(6)  # so that rounding makes no knot
+    shares = np.sin(np.linspace(0, np.pi / 2, int(np.cbrt(size)))) ** 2  # closer in the tails
+    knots = np.unique(np.quantile(place, shares, weights=weights, method="inverted_cdf"))
+    if len(knots) < 3:
+        return expected
+    hats = BSpline.design_matrix(place.clip(*knots[[0, -1]]), np.pad(knots, 1, "edge"), 1)
+    weighted = hats.T * weights
+    return expected + hats @ np.linalg.lstsq(dense(weighted @ hats), weighted @ (x - expected))[0]
 
 
 def _against_harmonic_mean(population: Population, indicators: Array, chances: Array) -> Array:

@@ -165,7 +165,8 @@ class Request:
             self.controls.population,
         )
         is_number = not self.fitted.design.variables[contrast.term].levels
-        tilt, own = overlap_tilt(population, variation, is_number, contrast.is_per_unit), contrast
+        copies, own = np.broadcast_to(self.selection.copies, len(self.selection.rows)), contrast
+        tilt = overlap_tilt(population, copies, variation, is_number, contrast.is_per_unit)
         if tilt.secants is not None:
             own = contrast._replace(values=(tilt.secants[2], None), pairs=((0, 1),))
         cells, matrix = cells_of(own, self.grid)
