@@ -88,7 +88,8 @@ class Controls:
     @cached_property
     def _design(self) -> Design:
         """With the columns that were dropped as collinear, since they are controls all the same."""
-        design = self.fitted.design
+        if (design := self.fitted.design).aliases is None:
+            return design
         blocks = tuple(replace(block, dropped=()) for block in design.recipe.blocks)
         return replace(design, recipe=replace(design.recipe, blocks=blocks))
 

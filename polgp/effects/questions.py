@@ -47,15 +47,21 @@ _LEAST_ROWS_BY_LEVELS = 50_000  # so little work is done in full, whatever the l
 def cells_of(contrast: Contrast | None, grid: Sequence[Settings]) -> tuple[list[Cell], Any]:
     """The cells, and the matrix that turns them into effects, both ordered by contrast first."""
     if contrast is None or not contrast.values:
-        return [Cell(s, contrast and contrast.term) for s in grid], sparse.eye_array(len(grid))
+        every = sparse.eye_array(len(grid), format="csr")
+        return [Cell(s, contrast and contrast.term) for s in grid], every
     cells = [
         Cell(s) if value is None else Cell(s, contrast.term, (value,))
         for value in contrast.values
         for s in grid
     ]
-    levels = sparse.eye_array(len(contrast.values), format="csr")
-    low, high = np.array(contrast.pairs).T
-    return cells, sparse.kron(levels[high] - levels[low], sparse.eye_array(len(grid)))
+    pairs = np.array(contrast.pairs)
+    rows = np.tile([-1.0, 1.0], len(pairs)), pairs.ravel(), 2 * np.arange(len(pairs) + 1)
+    return cells, _for_each(sparse.csr_array(rows, (len(pairs), len(contrast.values))), len(grid))
+
+
+def _for_each(matrix: Matrix, count: int) -> Matrix:
+    """The same matrix for each of `count` cases, which run fastest."""
+    return matrix if count == 1 else sparse.kron(matrix, sparse.eye_array(count), "csr")
 
 
 class Plan(NamedTuple):
@@ -145,9 +151,7 @@ class Request:
         return Plan(estimand, np.concatenate(overlap), notes)
 
     def _spread(self, matrix: Matrix) -> Matrix:
-        return sparse.kron(
-            matrix, sparse.eye_array(len(self.selection.labels) * self._responses), "csr"
-        )
+        return _for_each(matrix, len(self.selection.labels) * self._responses)
 
     def _blocks(
         self, contrast: Contrast | None, notes: list[str]

@@ -13,7 +13,7 @@ from polgp.arrays import Array, Matrix
 from polgp.effects.averages import CellBatch
 from polgp.effects.population import Selection
 from polgp.errors import SizeError
-from polgp.linalg import dense, in_columns
+from polgp.linalg import dense, in_columns, picking
 
 MOST_WEIGHTS = 100_000_000  # the frame then takes 800 MB
 
@@ -29,8 +29,11 @@ class Weighting:
         """`matrix` is (effects, averages)."""
         groups = selection.population.n_groups
         responses = matrix.shape[1] // groups // sum(len(block.cells) for block in blocks)
-        each = sparse.kron(sparse.eye_array(groups), np.ones((responses, 1)))
-        owners = sparse.block_diag([sparse.vstack([each] * len(own.cells)) for own in blocks])
+        each, cells = np.arange(groups).repeat(responses), [len(own.cells) for own in blocks]
+        owners = picking(
+            (np.arange(len(blocks)).repeat(cells)[:, None] * groups + each).ravel(),
+            len(blocks) * groups,
+        )
         return Weighting(selection, blocks, abs(matrix) @ owners)
 
     def combined(self, matrix: Matrix) -> Weighting:

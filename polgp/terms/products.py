@@ -162,28 +162,34 @@ class ProductsAt(Evaluation):
         ]
         if move.is_slope:
             return [self._along(*own) for own in moved]
-        if (
-            len({basis.kernel.columns[index] for index, _ in moved}) > 1
-        ):  # as in x + I(x * z): a feature may have both
-            return super().shifts(move)
-        return [self._to(*own) for own in moved]
+        if len({basis.kernel.columns[index] for index, _ in moved}) < 2:
+            return [self._to(*own) for own in moved]
+        # As in x + I(x * z), a feature may have both inputs. So they are moved one after another.
+        shifts, rest = [], ProductsAt(basis, self.rows)
+        rest.table = self.table.copy()
+        for index, x in moved:
+            shifts.append(shift := rest._to(index, x))
+            rest.table[basis.starts[index] :][: basis.counts[index]] += shift.change
+        return shifts
 
     def _along(self, index: int, direction: Array) -> Shift:
         axis = self.basis.kernel.axes[index]
         slopes = axis.slopes(self.rows.points.x[:, axis.column], self.basis.counts[index])
         return self._times_partners(index, slopes * direction)
 
-    def _to(self, index: int, x: Array) -> Shift:
+    def _to(self, index: int, x: Array) -> _FactoredShift:
         start, count = self.basis.starts[index], self.basis.counts[index]
         change = self.basis.kernel.axes[index](x, count) - self.table[start : start + count]
         return self._times_partners(index, change)
 
-    def _times_partners(self, index: int, change: Array) -> Shift:
+    def _times_partners(self, index: int, change: Array) -> _FactoredShift:
         use = self.basis.uses[index]
         if self._partners[0] != index:  # a factor's levels come one after another
             self._partners = index, _multiply(self.table, use.partners)
-        change = change if self._multiplier is None else change * self._multiplier
-        return _FactoredShift(use, change, self._partners[1])
+        partners = self._partners[1]
+        return _FactoredShift(
+            use, change, partners if self._multiplier is None else partners * self._multiplier
+        )
 
 
 class _FactoredShift(Shift):
@@ -191,21 +197,21 @@ class _FactoredShift(Shift):
     the products."""
 
     def __init__(self, use: Use, change: Array, partners: Array) -> None:
-        self.columns, self._use, self._change, self._partners = use.features, use, change, partners
+        self.columns, self._use, self.change, self._partners = use.features, use, change, partners
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
-        return (self._change[self._use.own] * self._partners[self._use.partner]).T
+        return (self.change[self._use.own] * self._partners[self._use.partner]).T
 
     def times(self, weights: Array) -> Array:
-        grid = np.zeros((len(self._change), len(self._partners)))
+        grid = np.zeros((len(self.change), len(self._partners)))
         grid[self._use.own, self._use.partner] = weights
-        return np.einsum("ki,ki->i", grid @ self._partners, self._change)
+        return np.einsum("ki,ki->i", grid @ self._partners, self.change)
 
     def summed(self, weights: Matrix) -> Array:
         if not isinstance(weights, np.ndarray) or len(weights) > _FEW_SUMS:
             return super().summed(weights)
-        grids = (weights[:, None] * self._change) @ self._partners.T
+        grids = (weights[:, None] * self.change) @ self._partners.T
         return grids[:, self._use.own, self._use.partner]
 
 
