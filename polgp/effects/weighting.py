@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from polgp.arrays import Array, Matrix
 from polgp.effects.averages import CellBatch
