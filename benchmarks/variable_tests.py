@@ -59,12 +59,13 @@ def replicate(case: str, seed: int, rep: int) -> dict[str, float]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--reps", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     options, rows = parser.parse_args(), []
     with parallel_config("loky", inner_max_num_threads=1):
-        for case in CASES:
+        for case in options.cases:
             runs = (delayed(replicate)(case, options.seed, rep) for rep in range(options.reps))
             rates = pd.DataFrame(Parallel(options.jobs)(runs)).mean()
             rows.append({"case": case} | {name: f"{rate:.3f}" for name, rate in rates.items()})

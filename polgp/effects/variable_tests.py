@@ -8,11 +8,13 @@ learned about the part enters its test.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.linalg import block_diag, cho_solve, null_space, orth
 
 from polgp.arrays import Array, Indices, Mask
@@ -212,30 +214,60 @@ class _WorkingModel:
         for some in chunks(values.shape[1], len(rows)):
             values[:, some] = every[rows].T.astype("f4") @ self._features[rows, some]
         found, edges = [], np.cumsum([block.shape[1] for block in blocks])[:-1]
+        shrinkage = self._shrinkage(used, inverse, freedom)
         for block, each in zip(blocks, np.split(values, edges), strict=True):
-            found.append(self._p_value(block, each.T.astype(float), scores, total, freedom))
+            found.append(self._p_value(block, each.T.astype(float), scores, total, shrinkage))
         return found
 
+    @cached_property
+    def _cluster_grams(self) -> list[Array | None]:
+        """Of the features' means, for each grouping whose units are not the rows."""
+        fit, found = self._fit, list[Array | None]()
+        precision, row_of = fit.sites.precision, fit.model.row_of
+        for codes in self._units:
+            if codes.max() + 1 == len(codes) // fit.model.family.width:
+                found.append(None)
+                continue
+            weights = precision / np.sqrt(np.bincount(codes, precision) + 1e-300)[codes]
+            sums = sparse.csr_array((weights.astype("f4"), (codes, row_of))) @ self._features.T
+            found.append(sums.T @ sums)
+        return found
+
+    @cached_property
+    def _freedom_of_groups(self) -> float:
+        """The degrees of freedom of the random and absorbed effects."""
+        mode, solver = self.fitted.posterior.mode, self._fit.solver
+        if solver.n_local == solver.n_flat:
+            return solver.n_flat
+        sizes = np.linalg.eigvalsh(mode.solver.gram())
+        own = mode.leverage.sum() - (sizes / (1 + sizes)).sum()
+        return float(own * self._fit.model.n_observations / mode.model.n_observations)
+
+    def _shrinkage(self, used: Indices, inverse: Array, freedom: float) -> list[float]:
+        """For each grouping, the share of its scores' variance that the null model absorbs."""
+        n, found = self._fit.model.n_observations, []
+        for codes, gram in zip(self._units, self._cluster_grams, strict=True):
+            if gram is None:
+                found.append((freedom + self._freedom_of_groups) / n)
+            else:  # a cluster's errors are mostly in its mean
+                between = np.vdot(inverse, gram[np.ix_(used, used)]) / (codes.max() + 1)
+                found.append(max(freedom / n, between))
+        return [min(own, 1 - 1 / n) for own in found]
+
     def _p_value(
-        self, block: Array, values: Array, scores: Array, total: Array, freedom: float
+        self, block: Array, values: Array, scores: Array, total: Array, shrinkage: list[float]
     ) -> float:
         fit, known = self._fit, np.zeros((block.shape[1],) * 2)
         if not block.size:
             return np.nan
         if fit.solver.n_local and not fit.solver.n_flat:  # random effects have their own variance
             known = block.T @ self._gram @ block - values.T * fit.solver.precision @ values
-        n, found = fit.model.n_observations, []
-        each = values[fit.model.row_of] * scores[:, None]
-        for codes in self._units:
-            are_rows = codes.max() + 1 == len(codes) // fit.model.family.width
-            parts = (
-                each / np.sqrt(np.broadcast_to(fit.model.outcomes.copies, len(codes)))[:, None]
-                if are_rows
-                else each
-            )
+        each, found = values[fit.model.row_of] * scores[:, None], []
+        copies = np.broadcast_to(fit.model.outcomes.copies, len(each))[:, None]
+        for codes, gram, lost in zip(self._units, self._cluster_grams, shrinkage, strict=True):
+            parts = each / np.sqrt(copies) if gram is None else each
             parts = parts if codes.max() + 1 == len(codes) else summing(codes) @ parts
-            stretch = np.sqrt(n / max(n - freedom - fit.solver.n_flat * are_rows, 1))
-            found.append(score_test(block.T @ total, stretch * parts, known))
+            found.append(score_test(block.T @ total, parts / np.sqrt(1 - lost), known))
         return float(np.max(found))
 
 
