@@ -27,6 +27,7 @@ DEFAULT = "the default"
 OF_EFFECTS: dict[str, dict[str, Any]] = {
     DEFAULT: {},
     "main effects as learned": {"undersmoothing": replace(PRIOR, main_effects=1.0)},
+    "no limit for rough curves": {"undersmoothing": replace(PRIOR, narrowing=np.inf)},
     "interactions as learned": {"undersmoothing": replace(PRIOR, interactions=1.0)},
     "no fixed variance for pairs": {"undersmoothing": replace(PRIOR, pair_sd=0.0)},
 }

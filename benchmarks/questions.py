@@ -26,7 +26,9 @@ def with_x(draw: Callable[[Generator, Columns], np.ndarray]) -> Callable[..., Co
 
 
 def heaped(share: float) -> Callable[..., Columns]:
-    return with_x(lambda rng, c: rng.uniform(0, 4, len(c["z"])) * (rng.random(len(c["z"])) > share))
+    return with_x(
+        lambda rng, c: rng.uniform(0.01, 4, len(c["z"])) * (rng.random(len(c["z"])) > share)
+    )
 
 
 STRAINS = {

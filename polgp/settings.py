@@ -12,6 +12,7 @@ class Undersmoothing:
 
     main_effects: float = 30.0  # times the learned variances: ablation
     interactions: float = 3.0  # the same
+    narrowing: float = 2.0  # of a bandwidth, at most: a rough curve would otherwise follow the noise
     pair_sd: float = 0.14  # of a product of two lines, times the spread of f: ablation
 
 
@@ -20,7 +21,7 @@ class Settings:
     undersmoothing: Undersmoothing = Undersmoothing()
     # A side's whole curve sets its variances, but a bend too short to show there still biases the
     # value at its edge. Of 10, 30 and 100, only the last left no process with errors too small.
-    at_a_cutoff: Undersmoothing = Undersmoothing(main_effects=100.0)
+    at_a_cutoff: Undersmoothing = Undersmoothing(main_effects=100.0, narrowing=5.0)
 
     # The warp of a continuous input, in interquartile ranges. As its longer tail grows from a
     # normal's, the width narrows from a nearly straight map's to a logarithm's: ablation.

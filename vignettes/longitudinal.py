@@ -22,7 +22,7 @@ fits = {"free": free, "increasing": gp(formula, blood, monotone={"Dose": "increa
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
 for ax, (name, fit) in zip(axes, fits.items(), strict=True):
     fit.plot_slopes("Dose", ax=ax).set_title(name)
-    effect = fit.ame("Dose").to_frame().iloc[0]
+    effect = fit.ame("Dose", estimand="equal").to_frame().iloc[0]
     print(f"AME of Dose, {name}: {effect.estimate:.2f} (SE {effect.std_error:.2f})")
 figure.savefig("longitudinal_monotone.png", dpi=110)
 print(polgp.compare(fits).round(1), end="\n\n")
@@ -39,7 +39,8 @@ fits = {
     "increasing": gp(formula, sleep, monotone={"Days": "increasing"}),
 }
 for name, fit in fits.items():
-    print(f"AME of Days, {name}: {fit.ame().params.iloc[0]:.1f} ms")
+    slope = fit.ame(estimand="equal").params.item()
+    print(f"AME of Days, {name}: {slope:.1f} ms")
 scores = polgp.compare(fits)
 print(scores.round(1))
 assert scores.index[0] == "free"

@@ -75,7 +75,9 @@ def undersmoothed_products(
     larger = Budget(
         own.information, own.negligible * SETTINGS.negligible_product, *most, own.precedence
     )
-    widening = Widening(prior.main_effects, prior.interactions, floor, floored)
+    # Variances k times as large narrow a curve's bandwidth by the (2ν + 1)th root of k.
+    main_effects = min(prior.main_effects, prior.narrowing ** (2 * kernel.smoothness + 1))
+    widening = Widening(main_effects, prior.interactions, floor, floored)
     return choose(kernel, larger, widening, learned)
 
 

@@ -44,6 +44,10 @@ class Anova:
     group: ClassVar[None] = None
     factors: ClassVar[tuple[()]] = ()  # it has no stationary ones
 
+    @property
+    def smoothness(self) -> float:
+        return float(self.values[1])
+
     @cached_property
     def n_inputs(self) -> int:
         """A step is a further axis of its curve's input."""
@@ -91,7 +95,7 @@ class Anova:
     def functions(self) -> LogVariances:
         """A curve has Matérn's spectral density at its frequency; a contrast has 1/ℓ², and a step
         its size squared."""
-        owner, smoothness = self.owner[:-1], self.values[1]
+        owner, smoothness = self.owner[:-1], self.smoothness
         at = self.lengthscale_index(0) + owner
         own = [axis.frequencies if isinstance(axis, Curves) else None for axis in self.axes]
         is_curve = np.array([frequencies is not None for frequencies in own])[owner]
