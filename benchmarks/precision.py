@@ -49,10 +49,9 @@ def row(name: str, effects: pd.DataFrame) -> dict[str, object]:
 def report(title: str, effects: pd.DataFrame) -> None:
     rows = [row(f'estimand="{name}"', effects[effects["asked"] == name]) for name in ESTIMANDS]
     discrete = effects[(effects["asked"] == "auto") & (effects["estimand"] == "overlap")]
-    print_table(
-        f"{title}: {effects['case'].nunique()} regressions",
-        [*rows, row("discrete numbers, by default", discrete)],
-    )
+    slopes = effects[(effects["asked"] == "auto") & (effects["contrast"] == "dy/dx")]
+    rows += [row("discrete numbers, by default", discrete), row("other slopes, by default", slopes)]
+    print_table(f"{title}: {effects['case'].nunique()} regressions", rows)
 
 
 if __name__ == "__main__":

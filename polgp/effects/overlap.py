@@ -61,12 +61,12 @@ def with_estimands(
     fixed = {
         name for own in groupings for name in own.variables if not design.variables[name].levels
     }
+    # Nor does a number vary once it is set for everybody.
+    fixed |= {own.term for own in contrasts if not own.values} & {*dict(grid[0])}
     if estimand == "auto":
         discrete = discrete_variables(fitted) if discrete is None else discrete
-        fixed |= {
-            *dict(grid[0]),
-            *(set(design.variables) - (kernel_variables(fitted) & {*discrete})),
-        }
+        fixed |= set(design.variables) - (kernel_variables(fitted) & {*discrete})
+        fixed |= {*dict(grid[0])}
     for own in contrasts:
         if own.term in fixed or (estimand == "auto" and own.chosen):
             found.append(own)

@@ -50,6 +50,8 @@ def test_only_discrete_numbers_are_weighted_by_default(fit):
     assert "Overlap-weighted: kids." in str(fit.ame())
     assert kinds(fit.ame("kids", estimand="equal"))["kids"] == ("dy/dx", "equal")
     assert kinds(fit.ame("kids", at={"kids": 1}))["kids"] == ("dy/dx", "equal")
+    at_itself = fit.ame(["kids", "x"], at={"kids": 1}, estimand="overlap")
+    assert kinds(at_itself) == {"kids": ("dy/dx", "equal"), "x": ("per unit", "overlap")}
     assert kinds(fit.ame("kids", values={"kids": (0, 2)}))["kids"] == ("2 - 0", "equal")
     assert kinds(gp(FORMULA, DATA, kernel="none").ame("kids"))["kids"] == ("dy/dx", "equal")
     with pytest.raises(OptionError, match="estimand.*'overlap'"):
