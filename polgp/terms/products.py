@@ -165,7 +165,7 @@ class ProductsAt(Evaluation):
         if len({basis.kernel.columns[index] for index, _ in moved}) < 2:
             return [self._to(*own) for own in moved]
         # As in x + I(x * z), a feature may have both inputs. So they are moved one after another.
-        shifts, rest = [], ProductsAt(basis, self.rows)
+        shifts, rest = list[Shift](), ProductsAt(basis, self.rows)
         rest.table = self.table.copy()
         for index, x in moved:
             shifts.append(shift := rest._to(index, x))

@@ -39,7 +39,7 @@ def test_a_curve_without_noise(n, method):
     with pytest.warns(ApproximationWarning, match="collapsed.*computed from the predictors"):
         effects = gp("y ~ x + z", data, method=method).ame(target="sample")
     errors = effects.params - [(np.cos(data.x) + data.z).mean(), data.x.mean()]
-    assert (errors.abs() < 2 * effects.bse + 1e-4).all() and effects.bse.max() < 5e-3
+    assert (errors.abs() < np.minimum(2 * effects.bse + 1e-4, 2.5e-3)).all()
 
 
 @EXACT_AND_LOW_RANK
