@@ -33,10 +33,10 @@ def gp(
     subset: Any = None,
     panel: tuple[str | None, str] | None = None,
     weights: str | None = None,
-    weight_type: str = "sampling",
+    weight_type: str = "auto",
     cov_type: str = "auto",
     groups: str | Sequence[str] | None = None,
-    strata: str | None = None,
+    strata: str | Sequence[str] | None = None,
     fpc: str | None = None,
     replicates: Sequence[str] | None = None,
     replicate_scale: float | Sequence[float] | None = None,
@@ -87,16 +87,17 @@ def gp(
         panel: The columns of unit and time, for `lag(x)`, `lag(x, 2)`, `lead(x)` and `diff(x)`.
             `(None, "month")` is one series.
         weights: A column of weights. Rows with a weight of zero are left out.
-        weight_type: `"sampling"` weights, for the fit and for the averages; `"frequency"`, how
-            many identical rows each stands for; or `"precision"`, which divides a Gaussian row's
-            variance and does not weight averages.
+        weight_type: `"sampling"`; `"frequency"`, how many identical rows each stands for; or
+            `"precision"`, which divides a Gaussian row's variance. Each weights the averages too.
+            `"auto"` is `"sampling"`, but refuses whole weights on the cells of a table.
         cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
             robust for Gaussian, Poisson, fractional and `cbind` outcomes or given `weights`, and
             otherwise the posterior. It is not robust with `noise` or `monotone` and no weights,
             nor under MCMC, except for shares and amounts that are not whole.
         groups: One or two columns that name clusters. They also keep the kernel from fitting the
             clusters' own errors.
-        strata: A survey's column of strata. `groups` are then its primary units, nested in them.
+        strata: A survey's column of strata, or several whose combinations are the strata.
+            `groups` are then its primary units, nested in them.
         fpc: A column of each stratum's population, in primary units, or of its sampling fraction.
         replicates: Columns of replicate weights, each on the scale of `weights`.
         replicate_scale: What multiplies each replicate's squared deviation, such as 4/80.
@@ -112,7 +113,7 @@ def gp(
         n_jobs: joblib workers for the chains.
         missing: `"drop"` incomplete rows and count them in the summary, or `"raise"`.
         seed: For integration and MCMC.
-        progress: `"auto"` shows a bar on stderr once the work has proved long.
+        progress: `"auto"` shows a bar in a terminal or notebook once the work has proved long.
 
     Raises:
         PolgpError: A `ValueError` that names the column or argument, and the remedy.

@@ -110,8 +110,8 @@ class GPResults:
             estimand: Whether rows count `"equal"`ly, or by `"overlap"`: as far as the variable
                 varies among rows like them, as in OLS. `"auto"` is `"overlap"` for a kernel's
                 discrete numbers, such as years of school, unless `values` or `at` sets them.
-            weights: A column to weight the averages by. By default the fit's sampling or
-                frequency weights, and for `cbind` outcomes the trials; `False` for none.
+            weights: A column to weight the averages by. By default the fit's weights,
+                and for `cbind` outcomes the trials; `False` for none.
             newdata: Rows to average over in place of the fitted ones.
             target: The errors are for the average over these rows (`"sample"`), or also allow for
                 having drawn them from a `"population"`. `"auto"` is the population under the ANOVA

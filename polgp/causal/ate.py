@@ -58,6 +58,11 @@ _ESTIMANDS = {  # the title, and for whom
         "those who could as well have had either treatment, weighted by p(1 − p) for propensity p,",
     ),
 }
+_ESTIMATORS = (
+    "was doubly robust (Robins et al. 1994)",
+    "was augmented by weighted residuals (Robins et al. 1994). The propensity defines whom it "
+    "averages over, so it needs that model to be right, unless the effect is the same for all",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -99,7 +104,7 @@ def ate(
     alpha: float = 0.05,
     **options: Any,
 ) -> TreatmentEffects:
-    """The doubly robust effect of a binary treatment, if the controls hold all that confounds it.
+    """The effect of a binary treatment, if the controls hold all that confounds it.
 
         polgp.ate("earnings ~ age + educ + race", data, treatment="trained", estimand="att")
 
@@ -108,7 +113,7 @@ def ate(
         data: As in `gp`.
         treatment: A column of two values, such as 0 and 1, or no and yes.
         estimand: The average over everybody (`"ate"`), the treated (`"att"`), or the rows that
-            could have had either treatment (`"overlap"`).
+            could have had either treatment (`"overlap"`). The first two are doubly robust.
         by: Columns of subgroups, which each get a row. They join the controls.
         alpha: 0.05 gives 95% intervals.
         **options: `gp`'s `link`, `kernel`, `groups`, `weights`, `subset`, `missing`, `panel`,
@@ -166,7 +171,7 @@ def ate(
         notes,
         by_columns,
         predictors=design.kinds(design.variables),
-        estimator="The estimator was doubly robust (Robins et al. 1994). The outcome and the "
+        estimator=f"The estimator {_ESTIMATORS[estimand == 'overlap']}. The outcome and the "
         f"propensity each had {fitted_by(study.options.kernel)}, and leave-one-out residuals took "
         "the place of sample splitting.",
         rows=pd.DataFrame(columns, study.used.index),

@@ -7,24 +7,40 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.causal.jump import FEWEST_ROWS, FEWEST_VALUES, has_room
+from polgp.causal.jump import FEWEST_ROWS, FEWEST_VALUES, JUST_BELOW, has_room
 from polgp.causal.study import Study
 from polgp.design import Variable
 from polgp.design.variables import learn_variable
 from polgp.design.wording import count_rows, shown
+from polgp.effects.estimand import Moments
 from polgp.errors import DataError, OptionError
 from polgp.fitting import checks
 from polgp.report import cells
 
 _FEW_VALUES = 30  # on a side, with which the cutoff is a visible step from the nearest
 
+TREATED = {">=": "at or above", ">": "above", "<=": "at or below", "<": "below"}
+
 
 class Cutoff(NamedTuple):
-    """Where the rows in use lie."""
+    """Where the rows in use lie. Those above the cutoff have a `distance` of 0 or more."""
 
     running: Variable
     value: float  # in the variable's own numbers, which for dates are days
     distance: Array
+    treated: str = ">="
+
+    @property
+    def sign(self) -> int:
+        """What turns a jump from below to above into that from untreated to treated."""
+        return 1 if self.treated.startswith(">") else -1
+
+    def sided(self, distance: Array) -> Array:
+        """With the rows on a cutoff just below it, if they count there."""
+        return np.where(distance == 0, JUST_BELOW * (self.treated in (">", "<=")), distance)
+
+    def oriented(self, jump: Moments) -> Moments:
+        return jump._replace(estimate=self.sign * jump.estimate)
 
     def shown(self, distance: Any) -> Any:
         return self.running.display(np.asarray(distance) + self.value)
@@ -36,7 +52,8 @@ def cutoff_number(running: Variable, cutoff: Any) -> float:
     return running.number(cutoff)
 
 
-def read_cutoff(study: Study, running: str, cutoff: Any) -> Cutoff:
+def read_cutoff(study: Study, running: str, cutoff: Any, treated: Any) -> Cutoff:
+    treated = checks.choice("treated", treated, TREATED)
     variable, values = learn_variable(study.used[running], "predictor", False)
     if variable.kind != "continuous":
         raise DataError(
@@ -49,7 +66,8 @@ def read_cutoff(study: Study, running: str, cutoff: Any) -> Cutoff:
     dtype = study.data[running].dtype
     precision = np.finfo(np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else float).eps
     distance[np.abs(distance) <= precision * abs(value)] = 0
-    place = Cutoff(variable, value, distance)
+    place = Cutoff(variable, value, distance, treated)
+    place = place._replace(distance=(distance := place.sided(distance)))
     low, high, given = map(cells.label, place.shown([distance.min(), distance.max(), 0.0]))
     if distance.min() >= 0 or distance.max() < 0:
         raise OptionError(
@@ -64,6 +82,19 @@ def read_cutoff(study: Study, running: str, cutoff: Any) -> Cutoff:
             f"{FEWEST_ROWS} rows and {FEWEST_VALUES} values on each side."
         )
     return place
+
+
+def sides_note(place: Cutoff) -> str:
+    on = np.isin(place.distance, (0, JUST_BELOW))
+    below, above = (
+        count_rows((side & ~on).sum()) for side in (place.distance < 0, place.distance > 0)
+    )
+    side = "above" if place.treated in (">=", "<") else "below"
+    counted = f", counted {side}, as {'treated' if '=' in place.treated else 'untreated'}"
+    return (
+        f"Below the cutoff: {below}. Above it: {above}. "
+        f"On it: {count_rows(on.sum())}{counted * bool(on.any())}."
+    )
 
 
 def discreteness_notes(place: Cutoff) -> list[str]:

@@ -21,6 +21,7 @@ from polgp.hyper.ties import may_share_errors
 from polgp.settings import SETTINGS
 
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend
+JUST_BELOW = -float(np.finfo(float).tiny)  # the distance of a row on the cutoff that counts below
 _REACH = 5.0  # times a side's median distance from the cutoff
 _NEAR_ROWS, _NEAR_VALUES = 50, 10  # that are always in reach, even if most rows are heaped nearer
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.causal.cutoff import Cutoff, discreteness_notes, read_cutoff
-from polgp.causal.jump import jump, ties_share_errors
+from polgp.causal.cutoff import TREATED, Cutoff, discreteness_notes, read_cutoff, sides_note
+from polgp.causal.jump import Jump, jump, ties_share_errors
 from polgp.causal.overlap import numeric_controls
 from polgp.causal.rd_result import DiscontinuityEffects
 from polgp.causal.reduced_form import WEAK
@@ -31,6 +31,7 @@ def rd(
     *,
     running: str,
     cutoff: Any,
+    treated: str = ">=",
     treatment: str | None = None,
     alpha: float = 0.05,
     **options: Any,
@@ -44,10 +45,12 @@ def rd(
             must have been fixed before the treatment. The running variable is no control.
         data: As in `gp`.
         running: A column of numbers or dates.
-        cutoff: Rows at it count as above it. The estimate is above less below.
+        cutoff: A value of it.
+        treated: Which rows the cutoff assigns to treatment: those whose running value is `">="`,
+            `">"`, `"<="` or `"<"` it. The estimate is that side less the other.
         treatment: A binary or numeric column, which makes the design fuzzy.
         alpha: 0.05 gives 95% intervals.
-        **options: `gp`'s `kernel`, `groups`, `weights`, `subset`, `missing`, `seed` and
+        **options: `gp`'s `kernel`, `groups`, sampling `weights`, `subset`, `missing`, `seed` and
             `progress`; and `family="binomial"`, for the jump in a chance.
     """
     alpha, roles = checks.significance(alpha), [("running variable", running)]
@@ -55,7 +58,7 @@ def rd(
     accepted, data = ("family", *SHARED_OPTIONS), as_frame(data)
     study, design, notes = read_study("rd", formula, data, roles, options, accepted, [running])
     assert design.response is not None
-    place, study = read_cutoff(study, running, cutoff), study.under("gaussian")
+    place, study = read_cutoff(study, running, cutoff, treated), study.under("gaussian")
     outcome, distance = outcome_label(design), place.distance
     controls = numeric_controls(design, leaving=running)
     others = [name for name in design.variables if name != running]
@@ -68,17 +71,19 @@ def rd(
     if others:
         y, inflation, doubts = _net_of_controls(study, place, y)
     curves = jump(study, distance, y, inflation)
-    moments, first, doubts = curves.moments, None, outcome_doubts(design) + doubts + curves.doubts
+    moments, first = place.oriented(curves.moments), None
+    doubts = outcome_doubts(design) + doubts + curves.doubts
     at = f"{running} = {cells.label(place.shown([0.0])[0])}"
-    term, contrast = running, "above - below"
+    term, contrast = running, "above - below" if place.sign > 0 else "below - above"
     statement = (
-        f"This is the effect on {outcome} of being at or above the cutoff, for those at {at}, if "
-        "nothing else jumps there and nobody can choose their side."
+        f"This is the effect on {outcome} of being {TREATED[treated]} the cutoff, for those at "
+        f"{at}, if nothing else jumps there and nobody can choose their side."
     )
     if treatment is not None:
         term, (dose, contrast) = treatment, any_treatment(study.used[treatment], "rd")
         first = jump(study, distance, dose).moments
         moments, weak = _fuzzy(study, distance, y, dose, curves.moments, first, inflation)
+        first = place.oriented(first)
         statement = (
             f"This is the effect of {treatment} on {outcome}, for those at {at} whose {treatment} "
             "the cutoff moves, if it moves them all one way, nothing else jumps there and nobody "
@@ -90,12 +95,11 @@ def rd(
 
     far = len(y) - curves.below.rows.sum() - curves.above.rows.sum()
     groups = " and ".join(study.options.groups)
+    smoothing = ", allowing for the curves' smoothing" * (study.options.kernel != "none")
     notes = [
         statement,
-        f"Below the cutoff: {count_rows((distance < 0).sum())}. "
-        f"At or above it: {count_rows((distance >= 0).sum())}.",
-        f"Standard errors: {f'clustered by {groups}' if groups else 'robust'}, allowing for the "
-        "curves' smoothing.",
+        sides_note(place),
+        f"Standard errors: {f'clustered by {groups}' if groups else 'robust'}{smoothing}.",
         *discreteness_notes(place),
         *[f"Too far from the cutoff to bear on it: {count_rows(far)}."] * bool(far),
         *notes,
@@ -112,9 +116,7 @@ def rd(
         notes,
         absorbed=design.absorbed_labels,
         predictors=design.kinds(others),
-        estimator=f"The design was a {'sharp' if treatment is None else 'fuzzy'} regression "
-        f"discontinuity. Each side of the cutoff had {fitted_by(study.options.kernel)}, with no "
-        "bandwidth.",
+        estimator=_estimator(study, curves, distance, treatment, bool(others)),
         study=study,
         cutoff=place,
         plotted=y,
@@ -122,6 +124,24 @@ def rd(
         controls=controls,
         first=first,
     )
+
+
+def _estimator(
+    study: Study, curves: Jump, distance: Array, treatment: str | None, controlled: bool
+) -> str:
+    used, model = curves.below.rows | curves.above.rows, fitted_by(study.options.kernel)
+    reach = " below the cutoff to ".join(
+        cells.number(abs(end(distance[used]))) for end in (np.min, np.max)
+    )
+    said = [
+        f"The design was a {'sharp' if treatment is None else 'fuzzy'} regression discontinuity.",
+        f"The controls' part, from {model} of both sides, was first taken out of the outcome."
+        * controlled,
+        f"Each side of the cutoff had {model} of the running variable, fitted to "
+        + ("all its rows." if used.all() else f"the rows from {reach} above it."),
+        f"The estimate is the outcome's jump over that of {treatment}." * bool(treatment),
+    ]
+    return " ".join(filter(None, said))
 
 
 def _net_of_controls(study: Study, place: Cutoff, y: Array) -> tuple[Array, float, list[Doubt]]:

@@ -64,7 +64,7 @@ class DiscontinuityEffects(DesignEffects):
         return self._density.statistics(self.alpha).iloc[0].rename("sorting")
 
     def first_stage(self) -> pd.Series:
-        """A fuzzy design's jump in the treatment."""
+        """A fuzzy design's jump in the treatment, towards the treated side."""
         if self.first is None:
             raise OptionError("A sharp design has no first stage. Name a treatment= to get one.")
         return self.first.statistics(self.alpha).iloc[0].rename("first stage")
@@ -86,8 +86,8 @@ class DiscontinuityEffects(DesignEffects):
             offsets = [cutoff_number(self.cutoff.running, own) - self.cutoff.value for own in given]
         for offset in offsets:
             rows, name = sides[int(offset >= 0)], self.cutoff.shown([offset])[0]
-            if has_room(distance[rows] - offset):
-                own = jump(self.study.only(rows), distance[rows] - offset, self.plotted[rows])
+            if has_room(moved := self.cutoff.sided(distance[rows] - offset)):
+                own = jump(self.study.only(rows), moved, self.plotted[rows])
                 found.append(("cutoff", name, own.moments))
             elif cutoffs is not None:
                 raise OptionError(
@@ -96,7 +96,8 @@ class DiscontinuityEffects(DesignEffects):
                 )
         for name, values in self.controls.items():
             found.append(("control", name, jump(self.study, distance, values.to_numpy()).moments))
-        return placebo_table(found, self.alpha)
+        oriented = [(kind, name, self.cutoff.oriented(own)) for kind, name, own in found]
+        return placebo_table(oriented, self.alpha)
 
     def plot(self, ax: Axes | None = None, *, bins: int = 20) -> Axes:
         """The outcome's means in up to `bins` bins a side, under both curves and their bands."""
@@ -127,7 +128,7 @@ RECORDS = [
         "discontinuity effects", DiscontinuityEffects, "study cutoff plotted curves controls first"
     ),
     STUDY_RECORD,
-    Record("cutoff", Cutoff, "running value distance"),
+    Record("cutoff", Cutoff, "running value distance treated"),
     Record("jump", Jump, "below above moments"),
     Record("side", Side, "rows fitted level"),
 ]

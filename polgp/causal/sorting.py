@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.causal.jump import jump
+from polgp.causal.jump import JUST_BELOW, jump
 from polgp.causal.result import scalar
 from polgp.causal.study import Study
 from polgp.effects.estimand import Moments
@@ -35,7 +35,9 @@ def _counts(distance: Array) -> tuple[Array, Array]:
     low, high = np.minimum(reach // width, _MOST_BINS).astype(int)
     edges = origin + width * np.arange(-low, high + 1)
     middles = edges[:-1] + width / 2
-    return np.where(np.abs(middles) < 1e-6 * width, 0, middles), np.histogram(distance, edges)[0]
+    middles[np.abs(middles) < 1e-6 * width] = 0
+    middles[:low] = np.minimum(middles[:low], JUST_BELOW)
+    return middles, np.histogram(distance, edges)[0]
 
 
 def density_jump(study: Study, distance: Array) -> Moments:

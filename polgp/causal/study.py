@@ -20,12 +20,17 @@ from polgp.design.wording import count_rows, listing
 from polgp.errors import FormulaError, OptionError, PolgpWarning
 from polgp.families import FAMILIES
 from polgp.fitting import Doubt, Fitted, Options, checks, fit_formula, read_options
+from polgp.fitting.counted import with_weight_type
 from polgp.fitting.sample import allowed_rows, cluster_codes, evaluated_subset
 from polgp.posterior.absorbed import nested_effects
 from polgp.storage.codec import Record
 
-SHARED_OPTIONS = ("kernel", "groups", "weights", "subset", "missing", "seed", "progress")
+SHARED_OPTIONS = (
+    *("kernel", "groups", "weights", "weight_type"),
+    *("subset", "missing", "seed", "progress"),
+)
 SURVEY_OPTIONS = ("strata", "fpc", "replicates", "replicate_scale")
+_REPEAT = "repeat the rows: data.loc[data.index.repeat(counts)]"
 # The floor on 1 − leverage in a leave-one-out residual, or a lone row would outweigh the others.
 LEAST_FREE = 0.5
 
@@ -110,6 +115,8 @@ def read_study(
     }
     options = read_options(**(defaults | dict(given)))
     checks.choice(f"In {name}(), family", options.family, families)
+    if options.weight_type not in ("auto", "sampling"):
+        raise OptionError(f"{name}() takes sampling weights alone. For counts, {_REPEAT}.")
     caller = sys._getframe(2)  # for the @names in a subset
     subset = evaluated_subset(options.subset, data, caller.f_globals | dict(caller.f_locals))
     allowed, notes = allowed_rows(data, replace(options, subset=subset))
@@ -119,7 +126,7 @@ def read_study(
         arguments = " and ".join(argument for argument, own in roles if own == repeated[0])
         raise OptionError(f"{repeated[0]!r} is named twice, in {arguments}. Each needs its own.")
     also = [*columns, *options.row_columns]
-    reserved = [*also, *options.replicates, *filter(None, [options.strata, options.fpc])]
+    reserved = [*also, *options.replicates, *options.strata_columns, *filter(None, [options.fpc])]
     outcome, controls = formula_sides(formula, data, options.panel, reserved)
     parsed = parse_formula(f"{outcome} ~ {controls}", data, options.panel)
     for argument, own in roles:
@@ -144,6 +151,7 @@ def read_study(
         panel=options.panel,
         keep=allowed,
     )
+    options = with_weight_type(options, design, _REPEAT)
     if design.n_dropped:
         notes.append(f"Left out for missing values: {count_rows(design.n_dropped)}.")
     needed = {*parsed.derived.sources(parsed.columns), *parsed.columns, *reserved}

@@ -1,7 +1,8 @@
 """One column of a table, from whatever kind of result was given for it."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from polgp.comparison.foreign import effects_frame
 from polgp.comparison.libraries import library_of, read_result
 from polgp.comparison.members import Averaging, effects_of
+from polgp.comparison.products import respellings
 from polgp.effects.captions import AVERAGE_EFFECTS, absorbed_note
 from polgp.effects.contrasts import PER_UNIT, SLOPE
 from polgp.effects.effects import Effects
@@ -28,12 +30,30 @@ class Column(NamedTuple):
     notes: Sequence[str]
 
 
-def read_column(model: Any, others: Iterable[Column], averaging: Averaging) -> Column:
+def read_column(model: Any, others: Collection[Column], averaging: Averaging) -> Column:
     """A model fitted from arrays learns the levels of factors from the `others`."""
     if library_of(model):
-        return _of_library(model, _levels(other.cells for other in others))
-    stacked = isinstance(model, list | tuple) and model
-    return _of_effects([_effects(own, averaging) for own in (model if stacked else [model])])
+        column = _of_library(model, _levels(other.cells for other in others))
+    else:
+        stacked = isinstance(model, list | tuple) and model
+        column = _of_effects([_effects(own, averaging) for own in (model if stacked else [model])])
+    return _spelt_like(column, others)
+
+
+def _spelt_like(column: Column, others: Collection[Column]) -> Column:
+    """With b:a as a:b, if one of the others has that."""
+
+    def names(own: Column) -> list[str]:
+        return list(dict.fromkeys([*own.cells.effects["term"], *own.absorbed]))
+
+    spelt = respellings(names(column), (name for other in others for name in names(other)))
+    effects = column.cells.effects
+    effects = effects.assign(term=[spelt.get(term, term) for term in effects["term"]])
+    return column._replace(
+        cells=replace(column.cells, effects=effects),
+        predictors={spelt.get(name, name): kind for name, kind in column.predictors.items()},
+        absorbed=[spelt.get(name, name) for name in column.absorbed],
+    )
 
 
 def _of_library(model: Any, levels: dict[str, list[str]]) -> Column:

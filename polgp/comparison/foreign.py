@@ -11,7 +11,7 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.comparison.foreign_design import Change
-from polgp.comparison.libraries import Foreign, Levels, glm_family, leverage, offset
+from polgp.comparison.libraries import Foreign, Levels, glm_family, leverage, offset, unconstrained
 from polgp.effects.estimand import Moments
 from polgp.linalg import symmetric_root
 
@@ -65,6 +65,7 @@ def pointwise_elpd(result: Any) -> Array | None:
     """
     import statsmodels.api as sm
 
+    result = unconstrained(result)
     model = result.model
     if type(model).__name__ in ("MNLogit", "OrderedModel"):
         return None

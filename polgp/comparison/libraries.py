@@ -15,10 +15,24 @@ from scipy.special import softmax
 
 from polgp.arrays import Array
 from polgp.comparison.foreign_design import Change, FormulaDesign, column_changes
+from polgp.design.outcome_columns import no_and_yes
 from polgp.design.wording import listing
 from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning
 
 Levels = Mapping[str, Sequence[str]]
+
+_KINDS_OF_ERRORS = {  # with the libraries' words for each. Any other is shown as it is
+    "classical": "nonrobust, iid, unadjusted, conventional, homoskedastic, homo, eim, oim",
+    "classical, at a fixed scale": "fixed scale, fixed_scale",
+    "robust": "robust, hetero, heteroskedastic, hccm",
+    "clustered": "cluster, clustered, one-way, onewayclustered",
+    "clustered (CR3)": "cluster-crv3",
+    "clustered (jackknife)": "cluster-jk",
+    "robust to serial correlation (HAC)": "hac, nw, kernel",
+    "robust to serial correlation within units (HAC)": "hac-panel, nw-panel",
+    "Driscoll-Kraay": "dk, driscoll-kraay, hac-groupsum, nw-groupsum",
+    "homoskedastic, with serial correlation": "autocorrelation rob. cov.",
+}
 
 
 class Foreign(NamedTuple):
@@ -33,7 +47,7 @@ class Foreign(NamedTuple):
     outcomes: tuple[Any, ...] = ()  # the categories, if each has a prediction
     absorbed: tuple[str, ...] = ()
     outcome: str = ""
-    errors: str = ""  # their kind, in the library's own words
+    errors: str = ""  # their kind
     doubts: tuple[str, ...] = ()
 
 
@@ -41,7 +55,7 @@ def library_of(result: Any) -> str | None:
     package = type(result).__module__.partition(".")[0]
     if package == "pyfixest" or (package == "linearmodels" and hasattr(result, "params")):
         return package
-    is_statsmodels = hasattr(result, "cov_params") and hasattr(getattr(result, "model", 0), "exog")
+    is_statsmodels = hasattr(result, "params") and hasattr(getattr(result, "model", 0), "exog")
     return "statsmodels" if is_statsmodels else None
 
 
@@ -71,13 +85,19 @@ def is_from_arrays(result: Any) -> bool:
 
 
 def _statsmodels(result: Any) -> Foreign:
-    model = result.model
-    params, predict, outcomes = _predictions(result)
-    if model.exog is None:
+    model, name = result.model, type(getattr(result, "_results", result)).__name__
+    if name.startswith(("L1", "Regularized")) or getattr(result, "regularized", False):
+        raise OptionError(
+            "it comes from fit_regularized(), and a penalised or selected fit has no valid "
+            "standard errors. Use fit()."
+        )
+    if model.endog is None:
         raise OptionError(
             "its data were removed, by remove_data() or save(remove_data=True), and effects are "
             "averages over the data. Fit it again, and keep them."
         )
+    params, predict, outcomes = _predictions(result)
+    free = unconstrained(result)
     X = np.asarray(model.exog, dtype=float)
     if leverage(X).sum() < X.shape[1] - 0.5:
         warnings.warn(
@@ -106,9 +126,25 @@ def _statsmodels(result: Any) -> Foreign:
         predict,
         outcomes,
         outcome=_outcome_name(model.endog_names),
-        errors=_errors(result.cov_type),
-        doubts=_unconverged(result),
+        errors=_errors(free.cov_type),
+        doubts=_unconverged(free) + ("Fitted under linear constraints.",) * (free is not result),
     )
+
+
+def unconstrained(result: Any) -> Any:
+    """The fit in the free parameters alone that `fit_constrained` made; or else the result."""
+    return getattr(result, "results_constrained", None) or result
+
+
+def _models_failure(model: Any) -> bool:
+    """A formula makes two columns of a text or boolean outcome, and a binomial GLM takes the first
+    for its successes. polgp's success is yes, or else the second level."""
+    names = model.endog_names
+    if isinstance(names, str) or len(names) != 2 or not all(own.endswith("]") for own in names):
+        return False
+    if (levels := _categories(names)) == tuple(names):
+        return False
+    return (no_and_yes(levels) or levels)[1] != levels[0]
 
 
 def _outcome_name(names: str | list[str]) -> str:
@@ -117,13 +153,11 @@ def _outcome_name(names: str | list[str]) -> str:
 
 
 def _errors(kind: str, clusters: Sequence[str] = ()) -> str:
-    if kind.lower() in ("nonrobust", "iid", "unadjusted"):
-        return "classical"
     if clusters:
         return f"clustered ({kind}) by {' and '.join(clusters)}"
-    if kind.lower().startswith("cluster"):
-        return "clustered"
-    return "robust" if kind.lower() in ("robust", "hetero") else f"robust ({kind})"
+    word = kind.lower().removesuffix("covariance")
+    named = (name for name, words in _KINDS_OF_ERRORS.items() if word in words.split(", "))
+    return next(named, f"robust ({kind.upper()})" if re.fullmatch(r"hc\d", word) else kind)
 
 
 def _unconverged(result: Any) -> tuple[str, ...]:
@@ -156,6 +190,8 @@ def _predictions(result: Any) -> tuple[Array, Any, tuple[Any, ...]]:
     link = glm_family(model).link
     # The negative binomial's dispersion comes after the coefficients.
     beta = params[:-1] if type(model) is sm.NegativeBinomial and model.k_extra else params
+    if _models_failure(model):
+        return beta, lambda X, own: 1 - link.inverse(X @ own + offset(model))[:, None], ()
     if type(link) is sm.families.links.Identity:
         return beta, None, ()
     return beta, lambda X, own: link.inverse(X @ own + offset(model))[:, None], ()

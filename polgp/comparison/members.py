@@ -24,7 +24,8 @@ class Averaging(NamedTuple):
 def effects_of(result: Any, averaging: Averaging) -> Effects | None:
     """What stands for one of polgp's results; None for anything else."""
     if isinstance(result, GPResults):
-        return warned(*marginal_effects(result._fitted, **averaging._asdict()))
+        fitted = result._fitted
+        return warned(*marginal_effects(fitted, scale=fitted.usual_scale, **averaging._asdict()))
     if hasattr(result, "as_effects"):
         return result.as_effects()
     return result if isinstance(result, Effects) else None

@@ -13,6 +13,7 @@ from polgp.comparison import foreign
 from polgp.comparison.columns import Column, read_column
 from polgp.comparison.libraries import is_from_arrays, library_of
 from polgp.comparison.members import Averaging, merged_notes
+from polgp.comparison.products import respellings
 from polgp.design.surv import is_surv
 from polgp.design.wording import count_rows, shown
 from polgp.effects.contrasts import ESTIMANDS, OVERLAP, PER_UNIT, SLOPE
@@ -108,7 +109,9 @@ def table(
 
     labels = labels or {}
     terms = list(dict.fromkeys(t for column in read.values() for t in column.cells.effects["term"]))
-    order = [checks.choice("variables", name, terms) for name in wanted]
+    spelt = respellings(wanted, terms) | respellings(labels, terms)
+    labels = {spelt.get(name, name): text for name, text in labels.items()}
+    order = [checks.choice("variables", spelt.get(name, name), terms) for name in wanted]
     columns = {name: _only(column.cells, order or terms) for name, column in read.items()}
     every = dict.fromkeys(own for column in read.values() for own in column.predictors)
     unshown = {

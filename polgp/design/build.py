@@ -20,7 +20,7 @@ from polgp.design.formula import Formula, parse_formula
 from polgp.design.frames import as_frame, column, read_weights
 from polgp.design.missing import refuse_missing, usable_rows
 from polgp.design.predictors import learn_factors, read_variables
-from polgp.design.response import KINDS, Response, ResponseReader
+from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
 from polgp.design.surv import is_surv
 from polgp.design.terms import (
     TermBuilder,
@@ -47,6 +47,7 @@ def build_design(
     like: Design | None = None,
     panel: Any = None,
     keep: Mask | None = None,
+    whole: pd.DataFrame | None = None,
     as_r: bool = True,
 ) -> Design:
     """Turn a formula and data into arrays.
@@ -57,7 +58,8 @@ def build_design(
     `like` is the design of the same formula on more rows: its kinds, outcome coding
     and fitted transforms are kept, and what a subset of rows can cause is not refused.
     `panel` names the unit and time. `keep` marks the rows that may be used, once lags have been
-    taken from all. `as_r=False` reads the formula as formulaic does, which early saved fits need.
+    taken from all. `whole` has the rows that `data` were taken from, if others are gone already.
+    `as_r=False` reads the formula as formulaic does, which early saved fits need.
     """
     _check_choice("outcome", outcome, (*KINDS, None))
     _check_choice("mean", mean, ("linear", "constant", "zero"))
@@ -66,6 +68,7 @@ def build_design(
     parsed = parse_formula(formula, data, panel, like.recipe.as_r if like else as_r)
     _check_model(parsed, outcome, mean, joint_kernel)
     data = parsed.derived.add_to(data)
+    whole = data if whole is None else whole
     for name in also:
         column(data, name, "weights, groups or noise")
     if outcome == "duration":  # the baseline hazard has a level, whatever the formula says
@@ -80,7 +83,7 @@ def build_design(
     if not kept.all():
         data = data[kept]
 
-    reader, response = _read_response(parsed, outcome, data, like)
+    reader, response = _read_response(parsed, outcome, data, whole, like)
     notes = list[str]()
     if response is not None and mean == "linear":
         parsed, large = absorbed.with_large_factors(
@@ -92,13 +95,14 @@ def build_design(
         # A fold keeps its singletons, to predict their groups from.
         single = np.full(len(data), like is None)
         single &= read_weights(data, frequency) == 1 if frequency else True
+        single &= True if response.trials is None else response.trials == 1
         useful, dropped = useful_rows(parsed.absorbed, data, response, outcome, single)
         notes += dropped
         if not useful.all():
             data, kept[kept] = data[useful], useful
-            reader, response = _read_response(parsed, outcome, data, like)
+            reader, response = _read_response(parsed, outcome, data, whole, like)
     rows = read_variables(parsed, data, like)
-    factors = learn_factors(parsed, rows, like)
+    factors = learn_factors(parsed, rows, whole, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
     builder = TermBuilder(rows, factors, like_inputs)
     joint = joint_labels(parsed, like.recipe.factors if like else factors, mean == "linear")
@@ -199,16 +203,15 @@ def _check_model(formula: Formula, outcome: str | None, mean: str, joint_kernel:
 
 
 def _read_response(
-    formula: Formula, kind: str | None, data: pd.DataFrame, like: Design | None
+    formula: Formula, kind: str | None, data: pd.DataFrame, whole: pd.DataFrame, like: Design | None
 ) -> tuple[ResponseReader | None, Response | None]:
     if kind is None:
         return None, None
     if like is not None:
         return like.recipe.response, like.read_response(data)
-    reader = ResponseReader(
-        formula.outcome_name, kind, formula.outcome, tuple({} for _ in formula.outcome)
-    )
-    return reader, reader.learn(data)
+    states = tuple(outcome_state(part, data, whole) for part in formula.outcome)
+    reader = ResponseReader(formula.outcome_name, kind, formula.outcome, states)
+    return reader, reader.learn(data, whole)
 
 
 def _joining_blocks(

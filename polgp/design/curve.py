@@ -11,6 +11,7 @@ from polgp.arrays import Array
 from polgp.design import columns
 from polgp.design.design import Design, Encoded
 from polgp.design.expressions import Expression, as_table
+from polgp.design.factors import Cases, Factor, with_steps
 from polgp.design.formula import parse_formula
 from polgp.design.terms import Input, InputRecipe
 from polgp.design.wording import listing
@@ -36,6 +37,17 @@ class Curve:
         if value.shape != (len(arguments), 1) or value.dtype.kind not in "biuf":
             raise FormulaError(f"{self.expression.label} must give one number for each row.")
         return value[:, 0].astype(float, copy=False)
+
+    def factor_at(self, values: Array, design: Design) -> Factor | None:
+        """The curve as a function of its columns alone, at these values of its parameters."""
+        if not self.known:
+            return None
+        aliases = dict(zip(self.expression.variables, self.expression.aliases, strict=True))
+        code = self.expression.code
+        for name, value in zip(self.parameters, values, strict=True):
+            code = code.replace(aliases.pop(name), f"({float(value)!r})")
+        own = Expression(self.expression.label, code, (*aliases,), (*aliases.values(),))
+        return with_steps(Factor(own.label, own), Cases(design.frame, design.variables))
 
     def check_row_wise(self, arguments: Array) -> None:
         half = len(arguments) // 2

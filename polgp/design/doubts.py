@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp.design.non_answers import non_answers
 from polgp.design.spelling import fold_typing
 from polgp.design.wording import listing, quoted
 
@@ -16,11 +17,6 @@ _NEGATIVE = re.compile(
     r"|abstain\w*|nonvoter\w*|cannot|\w+n't)\b"
 )
 _PREFIXES = ("un", "dis", "non", "in", "im", "il", "ir")
-_NO_ANSWER = re.compile(
-    r"((don'?t|do not|doesn't) know|refus(ed|al)|no (answer|response)|missing|inap|skipped"
-    r"|not (applicable|asked|ascertained)|can't choose|dk|n/a)\b|na$"
-)
-_LEADING_CODE = re.compile(r"^[-(\[\d]+[.):\]]* *")
 _FEWEST_ADDENDS, _LEAST_WHOLE_TOTAL = 8, 100  # below these, a match is often chance
 _ROUNDING = 1e-5  # of the total, which a file may give to only six digits
 
@@ -45,15 +41,15 @@ def binary_doubts(name: str, levels: Sequence[Any], labels: Mapping[Any, str]) -
 
 
 def unanswered_doubts(name: str, levels: Sequence[Any]) -> tuple[str, ...]:
-    """If an end of the outcome's scale reads as no answer at all."""
-    ends = [level for level in (levels[0], levels[-1]) if isinstance(level, str)]
-    odd = [end for end in ends if _NO_ANSWER.match(_LEADING_CODE.sub("", fold_typing(end)))]
-    if not odd:
+    """If one of a binary outcome's levels reads as no answer at all."""
+    if not (odd := non_answers(levels)):
         return ()
-    return (
-        f"The outcome {name!r} has {listing(odd)} at an end of its scale. If that means no answer, "
-        f"set it to missing: data[{name!r}].mask(data[{name!r}].isin({odd!r})).",
-    )
+    return (f"The outcome {name!r} has {listing(odd)} as a level. {masking(name, odd)}",)
+
+
+def masking(name: str, levels: list[Any]) -> str:
+    column = f"data[{name!r}]"
+    return f"If that means no answer, set it to missing: {column}.mask({column}.isin({levels!r}))."
 
 
 def total_doubts(series: pd.Series) -> tuple[str, ...]:

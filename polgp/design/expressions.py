@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_transform
 from scipy import special
 
 from polgp.design.r_functions import R_FUNCTIONS, as_logical, is_in
@@ -24,30 +23,17 @@ State = dict[int, Any]
 
 _ROWS_TRIED = 200  # about so many, in reverse order, show whether a value depends on other rows
 
-
-@stateful_transform
-def _b_spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
-    # NaN beyond the bounds, so that such rows can be counted and a slope can step around them.
-    if options.get("extrapolation", "raise") == "raise":
-        options["extrapolation"] = "na"
-    return TRANSFORMS["bs"](x, *args, _state=_state, **options)
-
-
 _CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Poly", "Sum", "Helmert", "Diff")}
-_FROM_FORMULAIC = ("I", "center", "scale", "standardize", "poly", "cr", "cs", "cc")
+_FROM_FORMULAIC = ("I", "center", "scale", "standardize", "cr", "cs", "cc")
 _FROM_NUMPY = (
     *("log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "abs", "sign"),
-    *("sin", "cos", "tan", "tanh", "asinh", "floor", "ceil", "mean", "median"),
+    *("sin", "cos", "tan", "tanh", "asinh", "floor", "ceil"),
 )
 FUNCTIONS: dict[str, Any] = {
     **{name: TRANSFORMS[name] for name in _FROM_FORMULAIC},
     **{name: getattr(np, name) for name in _FROM_NUMPY},
     **_CONTRASTS,
-    "bs": _b_spline,
     "logit": special.logit,
-    "min": lambda x: np.min(x),
-    "max": lambda x: np.max(x),
-    "sd": lambda x: np.std(x, ddof=1),
     "pmin": lambda *values: reduce(np.minimum, values),
     "pmax": lambda *values: reduce(np.maximum, values),
     "ifelse": np.where,

@@ -16,6 +16,7 @@ from polgp.design.expressions import Expression, State, as_table, check_row_wise
 from polgp.design.limits import MAX_JOINT_LEVELS
 from polgp.design.r_functions import as_text
 from polgp.design.variables import Variable
+from polgp.design.whole_columns import state_from
 from polgp.design.wording import count_rows, listing, suggest
 from polgp.errors import DataError, FormulaError
 
@@ -152,8 +153,11 @@ def group_factor(name: str, rows: Cases) -> Factor:
     return variable_factor(variable, categorical=True)
 
 
-def learn_factor(atom: FactorAtom, rows: Cases, like: Factor | None = None) -> Factor:
-    """Fit a factor to the rows. With `like`, a transform stays the function that it was."""
+def learn_factor(
+    atom: FactorAtom, rows: Cases, whole: pd.DataFrame | None = None, like: Factor | None = None
+) -> Factor:
+    """Fit a factor to the rows. A transform learns from `whole`, the data that they were taken
+    from; with `like`, it stays the function that it was."""
     expression = atom.expression
     if expression.is_variable:
         variable = rows.variables[expression.variables[0]]
@@ -162,8 +166,9 @@ def learn_factor(atom: FactorAtom, rows: Cases, like: Factor | None = None) -> F
     if like is not None and not _has_other_levels(like, rows):
         return like
 
-    factor = Factor(atom.label, expression)
     operands = rows.operands(expression)
+    state = {} if whole is None else state_from(whole, expression, operands)
+    factor = Factor(atom.label, expression, state)
     value = expression.evaluate(operands, factor.state)
     table = check_row_wise(expression, value, operands, factor.state)
     continuous = [name for name in factor.variables if rows.variables[name].kind == "continuous"]
@@ -190,10 +195,17 @@ def learn_factor(atom: FactorAtom, rows: Cases, like: Factor | None = None) -> F
         spans_intercept=bool(metadata and metadata.spans_intercept),
         logical=table.dtype.kind == "b" and table.shape[1] == 1,
     )
+    return with_steps(factor, rows)
+
+
+def with_steps(factor: Factor, rows: Cases) -> Factor:
+    """Knowing the variables of which it is a step function."""
+    operands = rows.operands(factor.expression)
     steps = [
         name
-        for name in continuous
-        if slopes.is_step_function(
+        for name in factor.variables
+        if rows.variables[name].kind == "continuous"
+        and slopes.is_step_function(
             factor._varying(operands, name), operands[name], rows.variables[name].spread
         )
     ]

@@ -11,6 +11,7 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.design.columns import MILLISECONDS_A_DAY
 from polgp.design.design import Design
+from polgp.design.expressions import special_operator
 from polgp.design.factors import Cases, Factor
 
 MOST_JUMPS = 12  # each is a row of the table of effects
@@ -20,6 +21,7 @@ _WIDTH = 1e-10  # in standard deviations: across so little, nothing but a step c
 _PROFILES, _POINTS = 40, 2_000
 _PARTS = 64  # that a bracket is cut into at once, since each evaluation has a high fixed cost
 _LEAST_BREAK = 1e-6  # of the factor's range: a bend moves it far less across `_WIDTH`
+_STEPWISE = ("floor", "ceil", "ceiling", "trunc", "round", "sign", "heaviside", "as_integer")
 
 
 class Jump(NamedTuple):
@@ -30,19 +32,23 @@ class Jump(NamedTuple):
     above: float
 
 
-def enters_smoothly(design: Design, name: str) -> bool:
-    """Whether the formula has the variable in some term that is not a step function of it."""
+def enters_smoothly(design: Design, name: str, curve: Factor | None = None) -> bool:
+    """Whether the formula has the variable in some term that is not a step function of it.
+
+    A user's `curve` is one more term. Its columns are the design's first inputs.
+    """
     recipe = design.recipe
-    used = {p.factor for b in recipe.blocks for p in b.parts} | {s.factor for s in recipe.sources}
-    written = used & set(recipe.factors.values())
+    sources = recipe.sources[len(curve.variables) if curve else 0 :]
+    used = {p.factor for b in recipe.blocks for p in b.parts} | {s.factor for s in sources}
+    written = [*(used & set(recipe.factors.values())), *filter(None, [curve])]
     moving = design.ties.rates(design.frame.iloc[:0], name)
     return any(own in f.variables and own not in f.steps for f in written for own in moving)
 
 
-def find_jumps(design: Design, name: str) -> list[Jump] | None:
+def find_jumps(design: Design, name: str, curve: Factor | None = None) -> list[Jump] | None:
     """Those within the data's range, in order; None if they are too many to list."""
     found = {(jump.at, False): jump for jump in _tied_jumps(design, name)}
-    for step, factor in _steps(design, name):
+    for step, factor in _steps(design, name, curve):
         points, profiles = np.unique(design.frame[name]), design.frame.iloc[:1]
         if others := [other for other in factor.variables if other != name]:
             profiles = design.frame.drop_duplicates(others).sort_values(others)
@@ -75,19 +81,26 @@ def _tied_jumps(design: Design, name: str) -> Iterator[Jump]:
                 yield Jump(at, min(at - width, np.nextafter(at, low)), at)
 
 
-def _steps(design: Design, name: str) -> Iterator[tuple[Factor, Factor]]:
-    """Each step function of the variable, with the factor that it is, or is a comparison in."""
-    for factor in design.recipe.factors.values():
+def _steps(design: Design, name: str, curve: Factor | None) -> Iterator[tuple[Factor, Factor]]:
+    """Each step function of the variable, with the factor that it is, or is a part of."""
+    for factor in (*design.recipe.factors.values(), *filter(None, [curve])):
         if name in factor.steps:
             yield factor, factor
         elif name in factor.variables and not factor.expression.is_variable:
             whole = factor.expression
             alias = whole.aliases[whole.variables.index(name)]
             for node in ast.walk(ast.parse(whole.code)):
-                if isinstance(node, ast.Compare) and alias in (code := ast.unparse(node)):
+                if _is_stepwise(node) and alias in (code := ast.unparse(node)):
                     step = Factor(factor.label, replace(whole, code=code))
                     step.raw(Cases(design.frame, design.variables))  # to learn any median(x) in it
                     yield step, factor
+
+
+def _is_stepwise(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func).removeprefix("np.") in _STEPWISE
+    quotient = isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv)
+    return quotient or isinstance(node, ast.Compare) or special_operator(node) == "_quotient_"
 
 
 def _spaced(count: int, most: int) -> list[int]:

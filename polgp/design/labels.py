@@ -3,19 +3,25 @@
 They stand apart from `build_design`, which also rebuilds saved fits and must take their data.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
+from typing import Any
 
-from polgp.design.columns import storage_of
+from polgp.design.columns import as_levels, storage_of
 from polgp.design.design import Design
+from polgp.design.doubts import masking
+from polgp.design.non_answers import non_answers
 from polgp.design.spelling import check_typing
-from polgp.design.wording import quoted
+from polgp.design.wording import listing, quoted
+from polgp.errors import DataError
 
 _MOST_SCALE_POINTS = 11  # a rating from 0 to 10 may well be meant as categories
 
 
 def check_labels(design: Design, also: Iterable[str] = ()) -> None:
-    """Refuse a label typed in two ways, in the formula's columns or in those named in `also`."""
+    """Refuse a label typed in two ways, in the formula's columns or in those named in `also`;
+    and one for no answer that would be scored as an answer."""
     for name, variable in design.variables.items():
         check_typing(name, variable.levels)
     reader = design.recipe.response
@@ -24,6 +30,28 @@ def check_labels(design: Design, also: Iterable[str] = ()) -> None:
         series = design.data[name]
         if name not in design.variables and storage_of(series) == "label":
             check_typing(name, series.unique().tolist())
+    for name, levels in _scored(design):
+        odd = non_answers(levels)
+        if odd and (levels[0] in odd or levels[-1] in odd):
+            raise DataError(
+                f"{name!r} has {listing(odd)} at an end of its scale, which would count as the "
+                f"lowest or highest answer. {masking(name, odd)} If not, rename it."
+            )
+
+
+def _scored(design: Design) -> Iterator[tuple[str, Sequence[Any]]]:
+    """The columns whose labels count by their order, with those in use."""
+    reader, expressions = (
+        design.recipe.response,
+        [f.expression for f in design.recipe.factors.values()],
+    )
+    if reader and design.response and reader.kind == "ordinal":
+        yield reader.name, design.response.levels
+    for own in [*expressions, *(reader.parts if reader else ())]:
+        for name, alias in zip(own.variables, own.aliases, strict=True):
+            scored = re.search(rf"as_(numeric|double|integer)\((factor\()?{alias}", own.code)
+            if scored and storage_of(design.data[name]) == "label":
+                yield name, as_levels(design.data[name])[1]
 
 
 def numbers_as_levels(design: Design) -> list[str]:

@@ -42,7 +42,9 @@ def read_variables(formula: Formula, data: pd.DataFrame, like: Design | None) ->
     return Cases(pd.DataFrame(cleaned, index=pd.RangeIndex(len(data))), variables)
 
 
-def learn_factors(formula: Formula, rows: Cases, like: Design | None) -> dict[str, Factor]:
+def learn_factors(
+    formula: Formula, rows: Cases, whole: pd.DataFrame, like: Design | None
+) -> dict[str, Factor]:
     factors: dict[str, Factor] = {}
     plain = {atom.label for term in formula.plain for atom in term}
     for atom, role in formula.uses:
@@ -50,7 +52,7 @@ def learn_factors(formula: Formula, rows: Cases, like: Design | None) -> dict[st
             continue
         if atom.label not in factors:
             earlier = like.recipe.factors[atom.label] if like else None
-            factors[atom.label] = learn_factor(atom, rows, earlier)
+            factors[atom.label] = learn_factor(atom, rows, whole, earlier)
         factor = factors[atom.label]
         if role == "offset" and (factor.coder or factor.fields):
             raise FormulaError(

@@ -1,18 +1,21 @@
 """R's functions for use inside a formula, with R's arguments. Dots in names become underscores.
 
-Those with a `_state` learn from the fitted rows once.
+Those with a `_state` learn from the data once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, product
+from math import comb
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_transform
 
 from polgp.arrays import Array, Mask
 from polgp.design.columns import as_levels, in_days, plain
+from polgp.design.limits import MAX_LEVELS
 
 
 def as_text(level: Any) -> str:
@@ -102,7 +105,9 @@ def as_date(text: Any) -> Any:
 
 
 @stateful_transform
-def quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), _state: Any = None) -> Any:
+def quantile(
+    x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True, _state: Any = None
+) -> Any:
     if not _state:
         # R's own arithmetic, since the last bit decides how cut() rounds a break's name.
         low, high = (np.quantile(x, probs, method=way) for way in ("lower", "higher"))
@@ -148,6 +153,7 @@ def cut(
     include_lowest: bool = False,
     right: bool = True,
     dig_lab: int = 3,
+    ordered_result: bool = False,
     _state: Any = None,
 ) -> Any:
     x = np.asarray(x, dtype=float)
@@ -163,9 +169,9 @@ def cut(
     if labels is False:
         return pd.Series(np.where(codes < 0, np.nan, codes + 1.0))
     names = _interval_names(ends, right, include_lowest, dig_lab) if labels is None else labels
-    return factor(
-        pd.Categorical.from_codes(codes, range(len(ends) - 1)), range(len(ends) - 1), names
-    )
+    bins = range(len(ends) - 1)
+    result = factor(pd.Categorical.from_codes(codes, bins), bins, names)
+    return result.as_ordered() if ordered_result else result
 
 
 def _even_breaks(x: Array, count: Any) -> Array:
@@ -228,6 +234,60 @@ def _inner_knots(x: Array, count: int, low: float, high: float) -> Array:
     return knots
 
 
+@stateful_transform
+def b_spline(
+    x: Any,
+    df: int | None = None,
+    knots: Any = None,
+    degree: int = 3,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
+    _state: Any = None,
+    **options: Any,
+) -> Any:
+    """It takes formulaic's arguments too."""
+    intercept = options.pop("include_intercept", intercept)
+    if knots is not None:
+        df, knots = None, sorted(_listed(knots))
+    if Boundary_knots is not None:  # R places knots by the rows within, and goes on beyond
+        low, high = sorted(Boundary_knots)
+        options = {"extrapolation": "extend", "lower_bound": low, "upper_bound": high} | options
+        if df and not _state:
+            inside = np.asarray(x)[(x >= low) & (x <= high)]
+            knots = _inner_knots(inside, df - degree - intercept, low, high).tolist()
+            df = None
+    # NaN beyond the bounds, so that such rows can be counted and a slope can step around them.
+    if options.get("extrapolation", "raise") == "raise":
+        options["extrapolation"] = "na"
+    return TRANSFORMS["bs"](x, df, knots, degree, intercept, _state=_state, **options)
+
+
+@stateful_transform
+def poly(x: Any, *more: Any, degree: int = 1, raw: bool = False, _state: Any = None) -> Any:
+    """Of several variables: the products of their polynomials, up to that degree in all."""
+    if not more or np.isscalar(more[0]):
+        return TRANSFORMS["poly"](x, *more, *[degree, raw][len(more) :], _state=_state)
+    if any(map(np.isscalar, more)):
+        raise ValueError("with several variables, name the degree, as in poly(x, z, degree=2)")
+    if comb(len(more) + 1 + degree, degree) > MAX_LEVELS:
+        raise ValueError(f"it has over {MAX_LEVELS:,} columns")
+    columns: dict[tuple[int, ...], Any] = {(): 1.0}
+    for index, own in enumerate((x, *more)):
+        basis = TRANSFORMS["poly"](own, degree, raw, _state=_state.setdefault(index, {}))
+        columns = {
+            (*powers, power): so_far * values
+            for power, values in enumerate([np.ones(len(own)), *np.asarray(basis).T])
+            for powers, so_far in columns.items()
+            if sum(powers) + power <= degree
+        }
+    return {".".join(map(str, powers)): own for powers, own in columns.items() if any(powers)}
+
+
+def _summary(function: Callable[..., Any], **fixed: Any) -> Callable[..., Any]:
+    """Missing values never reach it, whatever na.rm says."""
+    return lambda x, na_rm=True: function(x, **fixed)
+
+
 R_FUNCTIONS: dict[str, Any] = {
     "c": combine,
     "seq": seq,
@@ -235,11 +295,16 @@ R_FUNCTIONS: dict[str, Any] = {
     "round": round_as_r,
     "ceiling": np.ceil,
     "trunc": np.trunc,
-    "var": lambda x: np.var(x, ddof=1),
+    **{name: _summary(getattr(np, name)) for name in ("mean", "median", "min", "max")},
+    "sd": _summary(np.std, ddof=1),
+    "var": _summary(np.var, ddof=1),
     "xor": lambda a, b: as_logical(a) != as_logical(b),
     "quantile": quantile,
     "cut": cut,
     "ns": natural_spline,
+    "bs": b_spline,
+    "poly": poly,
+    "polym": poly,
     "interaction": interaction,
     "factor": factor,
     "as_factor": factor,

@@ -26,6 +26,7 @@ from polgp.design.outcome_columns import (
     respelt_as,
 )
 from polgp.design.variables import Variable
+from polgp.design.whole_columns import state_from
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, FormulaError
 
@@ -50,11 +51,14 @@ class ResponseReader:
     parts: tuple[Expression, ...]
     states: tuple[State, ...]  # one for each part
 
-    def learn(self, data: pd.DataFrame) -> Response:
-        """Check the outcome against its kind, and choose its coding."""
+    def learn(self, data: pd.DataFrame, whole: pd.DataFrame) -> Response:
+        """Check the outcome against its kind, and choose its coding. `data` are the rows of
+        `whole` that are in use."""
         parts = self._evaluate(data, learning=True)
         if self.kind == "duration":
-            response = self._code(parts, surv.event_coding(parts))
+            event = self.parts[-1]
+            every = whole[event.label] if event.is_variable else parts[-1]
+            response = self._code(parts, surv.event_coding(parts, every))
             assert response.times is not None
             surv.check_events(self.name, response.values, response.times)
             return response
@@ -84,11 +88,10 @@ class ResponseReader:
         if len(self.parts) > 1 or not levels:
             names = (name for part in self.parts for name in part.variables)
             return next(filter(None, (total_doubts(data[name]) for name in names)), ())
-        doubts = unanswered_doubts(self.name, levels)
-        if self.kind == "binary" and not doubts:
-            labels = data.attrs.get(VALUE_LABELS, {}).get(self.name, {})
-            doubts = binary_doubts(self.name, levels, labels)
-        return doubts
+        if self.kind != "binary":
+            return ()
+        labels = data.attrs.get(VALUE_LABELS, {}).get(self.name, {})
+        return unanswered_doubts(self.name, levels) or binary_doubts(self.name, levels, labels)
 
     def read(self, data: pd.DataFrame, levels: tuple[Any, ...]) -> Response:
         return self._code(self._evaluate(data, learning=False), levels)
@@ -156,6 +159,12 @@ class ResponseReader:
             coder = Variable(self.name, "categorical", levels, storage=storage)
             values = coder.codes(series).astype(float)
         return Response(self.name, values, None, levels)
+
+
+def outcome_state(part: Expression, data: pd.DataFrame, whole: pd.DataFrame) -> State:
+    if part.is_variable:
+        return {}
+    return state_from(whole, part, {name: _operand(data[name]) for name in part.variables})
 
 
 def _complete(series: pd.Series) -> pd.Series:

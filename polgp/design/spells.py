@@ -84,6 +84,7 @@ class Spells:
     time: str  # the variable that numbers the intervals. It is named after the duration
     subject: Indices  # of each row
     subject_column: str | None = None  # if a subject may have several rows
+    competing: str = ""  # in words, the several ways in which rows end without the event
 
     @cached_property
     def leaders(self) -> Indices:

@@ -10,11 +10,14 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.design import columns
+from polgp.design.expressions import Expression
 from polgp.design.wording import count_rows, listing, quoted
 from polgp.errors import DataError, FormulaError
 
 _ARGUMENTS = ("time", "time2", "event")
 _CODINGS = ((0, 1), (1, 2), ("no", "yes"), ("false", "true"))  # censored, then the event
+# A column with more numbers is a measurement: when some are picked, and when it is cut at a point.
+_MOST_CAUSES, _MOST_RANKED_CAUSES = 12, 4
 
 
 def is_surv(formula: Any) -> bool:
@@ -23,14 +26,18 @@ def is_surv(formula: Any) -> bool:
 
 def surv_arguments(call: ast.Call, name: str) -> list[ast.expr]:
     named = {option.arg: option.value for option in call.keywords}
+    kind = named.pop("type", None)
     positional = iter(call.args)
     given = [named[key] if key in named else next(positional, None) for key in _ARGUMENTS]
-    if given[0] is None or set(named) - set(_ARGUMENTS) or next(positional, None):
+    parts = [part for part in given if part is not None]
+    implied = "counting" if len(parts) == 3 else "right"
+    agrees = kind is None or (isinstance(kind, ast.Constant) and kind.value == implied)
+    if given[0] is None or set(named) - set(_ARGUMENTS) or next(positional, None) or not agrees:
         raise FormulaError(
             f"{name} must have the form Surv(time, event) or Surv(start, stop, event). Only "
             "censoring on the right, and late entry, can be fitted."
         )
-    return [part for part in given if part is not None]
+    return parts
 
 
 def stop_position(n_parts: int) -> int:
@@ -70,19 +77,22 @@ def _folded(series: pd.Series) -> tuple[Any, list[Any]]:
     return codes, [own.strip().casefold() if isinstance(own, str) else own for own in levels]
 
 
-def event_coding(parts: Sequence[pd.Series]) -> tuple[Any, ...]:
-    """The values that mean censoring and an event. A label's meaning is never guessed."""
+def event_coding(parts: Sequence[pd.Series], whole: pd.Series) -> tuple[Any, ...]:
+    """The values that mean censoring and an event. A label's meaning is never guessed.
+
+    `whole` is the event's column before rows were left out: only it can tell what a 1 means.
+    """
     if len(parts) == 1:
         return _CODINGS[0]
-    seen = set(_folded(parts[-1])[1])
+    seen = set(_folded(parts[-1])[1]) | (set(_folded(whole)[1]) & {0, 1, 2})
     for coding in _CODINGS:
         if seen <= set(coding):
             return coding
-    name, levels = str(parts[-1].name), columns.as_levels(parts[-1])[1]
+    name, levels = str(parts[-1].name), columns.as_levels(whole)[1]
     raise DataError(
         f"The event {name!r} must be 0 and 1, False and True, or 1 and 2, but it holds "
         f"{listing(levels)}. Say which value is the event, as in Surv(..., {quoted(name)} == "
-        f"{levels[-1]!r}). The others then count as censored."
+        f"{levels[-1]!r}). That models its hazard alone."
     )
 
 
@@ -92,6 +102,21 @@ def read_events(parts: Sequence[pd.Series], coding: tuple[Any, ...]) -> Array:
         return np.ones(len(parts[0]))
     codes, levels = _folded(parts[-1])
     return np.array([level == coding[1] for level in levels], dtype=float)[codes]
+
+
+def competing_ends(parts: Sequence[Expression], data: pd.DataFrame, events: Array) -> str:
+    """What the rows without the event end in, if that is several things, as it is in
+    Surv(time, cause == "war"). All but one of them may then be events that rule this one out."""
+    timing = {name for part in parts[:-1] for name in part.variables}
+    if len(parts) == 1 or len(names := parts[-1].variables) != 1 or names[0] in timing:
+        return ""
+    series = data[names[0]]
+    storage, ends = columns.storage_of(series), columns.as_levels(series[events == 0])[1]
+    most = _MOST_RANKED_CAUSES if re.search("[<>]", parts[-1].code) else _MOST_CAUSES
+    are_codes = storage == "number" and series.nunique() <= most
+    if parts[-1].is_variable or len(ends) < 2 or not (storage == "label" or are_codes):
+        return ""
+    return f"{names[0]!r} is {listing(ends)}"
 
 
 def check_events(name: str, events: Array, times: Array) -> None:

@@ -1,10 +1,11 @@
 """A paragraph that says what was fitted."""
 
-from polgp.effects.captions import quantity, uncertainty
+from polgp.display.summary import approximation
+from polgp.effects.captions import holds_prior_variance, quantity, uncertainty
 from polgp.effects.contrasts import movable
 from polgp.effects.overlap import discrete_variables
 from polgp.effects.random_effects import random_groupings
-from polgp.effects.target import is_for_a_population
+from polgp.effects.target import is_for_a_population, refits_each_replicate
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Fitted
 from polgp.report.cells import label
@@ -54,6 +55,9 @@ def _model(fitted: Fitted) -> list[str]:
         f"{'subjects' if design.spells else 'observations'} as {kind}, with {family}{link}, in "
         f"{software()}."
     ]
+    if design.n_excluded:
+        why = "outside the chosen subset" + " or had a weight of zero" * bool(options.weights)
+        said.append(f"We left out {design.n_excluded:,} rows that were {why}.")
     if design.n_dropped:
         idle = ", or were fitted exactly by the fixed effects" * bool(design.absorbed)
         said.append(
@@ -75,6 +79,8 @@ def _model(fitted: Fitted) -> list[str]:
     elif kernels:
         names = " and ".join(dict.fromkeys(_KERNELS.get(name, name) for name in kernels))
         said.append(f"The mean function was {options.mean}, and the covariance {names}.")
+    if "anova" not in kernels and (basis := approximation(fitted)) not in ("exact", ""):
+        said.append(f"The covariance was approximated ({basis}).")
     curves = [f"{name} {own}" for name, own in options.parameters.items()]
     shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
     parts = {
@@ -107,7 +113,7 @@ def _estimation(fitted: Fitted) -> list[str]:
         said.append(f"We fixed {held}.")
     if options.priors or options.beta_prior is not None:
         said.append("Some priors were our own, and not the package's defaults.")
-    what = quantity(fitted, "response")
+    what = quantity(fitted, fitted.usual_scale)
     if model.family.n_responses > 1:
         what = f"the probability of each category of {fitted.response.name}"
     corrected = ", corrected for smoothing bias by weighted residuals (Hirshberg and Wager 2021)"
@@ -125,5 +131,11 @@ def _estimation(fitted: Fitted) -> list[str]:
     errors = f"from the {errors}" if fitted.sandwich is None else errors
     source = ", following Bell and McCaffrey 2002" * ("CR2" in errors)
     source = ", following Binder 1983" if fitted.survey is not None else source
+    if options.replicates:
+        how = "The model was fitted again to each replicate"
+        how = how if refits_each_replicate(fitted) else "Each replicate's estimate was linearised"
+        source = f". {how}, and deviations were taken from the full sample's estimate"
+    if fitted.sandwich is not None and holds_prior_variance(fitted):
+        source += ". They add to the sampling variance that which the prior leaves"
     whom = "population" if is_for_a_population(fitted) else "sample"
     return [*said, f"Standard errors are {errors}{source}. They are for the {whom}'s average."]

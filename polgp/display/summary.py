@@ -1,6 +1,7 @@
 """What `GPResults.summary` shows."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -43,7 +44,7 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
     effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
     notes += [] if effects else tie_notes(design.ties, ())
     trend, overlap = None, None
-    if effects and fitted.model.is_smooth and can_be_tested(fitted):
+    if effects and effects.scale == "response" and fitted.model.is_smooth and can_be_tested(fitted):
         overlap = _overlap_with_tests(fitted, effects, notes)
     elif design.coefficients:
         hidden = {column for name in long for column in design.variables[name].columns}
@@ -110,19 +111,21 @@ def _gap_notes(fitted: Fitted, names: list[str]) -> list[str]:
 
 
 def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -> Effects | None:
+    effects_of = partial(marginal_effects, fitted, scale=fitted.usual_scale, alpha=alpha)
+
     def exists(name: str) -> bool:
         try:
-            marginal_effects(fitted, name)
+            effects_of(name)
         except DataError as error:
             notes.append(f"No effect is shown for {name}. {error}")
             return False
         return True
 
     try:
-        effects = marginal_effects(fitted, names, alpha=alpha)[0] if names else None
+        effects = effects_of(names)[0] if names else None
     except DataError:
         names = list(filter(exists, names))
-        effects = marginal_effects(fitted, names, alpha=alpha)[0] if names else None
+        effects = effects_of(names)[0] if names else None
     in_header = 1 + bool(fitted.design.absorbed)  # the notes that name the errors and those effects
     notes += effects.notes[in_header:] if effects else []
     return effects

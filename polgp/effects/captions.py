@@ -91,6 +91,11 @@ def quantity(fitted: Fitted, scale: str) -> str:
     return name if family.link.name == "identity" else f"{family.link.name} {name}"
 
 
+def holds_prior_variance(fitted: Fitted) -> bool:
+    """Whether a sandwich has, beside the textbook's part, the variance that the prior leaves."""
+    return bool(fitted.design.learned_terms) or fitted.options.beta_prior is not None
+
+
 def uncertainty(fitted: Fitted) -> str:
     options = fitted.options
     if fitted.sandwich is None:
@@ -102,9 +107,10 @@ def uncertainty(fitted: Fitted) -> str:
         parts += [f"{count:,} primary units" for count in fitted.sandwich.n_clusters]
         parts += ["finite population"] * (options.fpc is not None)
         return f"design-based ({', '.join(parts)})"
+    name = fitted.sandwich.name + " + prior" * holds_prior_variance(fitted)
     if not options.groups:
-        return f"{'design-based' if options.is_sampled else 'robust'} ({fitted.sandwich.name})"
+        return f"{'design-based' if options.is_sampled else 'robust'} ({name})"
     counts = zip(options.groups, fitted.sandwich.n_clusters, strict=True)
-    return f"clustered ({fitted.sandwich.name}) by " + " and ".join(
-        f"{name} ({count:,})" for name, count in counts
+    return f"clustered ({name}) by " + " and ".join(
+        f"{column} ({count:,})" for column, count in counts
     )

@@ -67,7 +67,7 @@ class Contrast(NamedTuple):
     def per_unit(self, fitted: Fitted) -> "Contrast":
         in_days = fitted.design.variables[self.term].storage in ("date", "duration")
         note = f"The effect of {self.term} is per day." * in_days
-        if find_jumps(fitted.design, self.term) != []:
+        if find_jumps(fitted.design, self.term, fitted.curve) != []:
             note = f"The effect of {self.term} per unit includes its jumps. {note}".strip()
         return Contrast(self.term, note=note, name=PER_UNIT, estimand=OVERLAP)
 
@@ -165,13 +165,17 @@ def read_contrasts(
     found = []
     for variable in (read(name, "variables") for name in names):
         design = part if variable.name in part.variables else fitted.design
-        variable = replace(variable, stepped=design.variables[variable.name].stepped)
+        curve = fitted.curve if design is fitted.design else None
+        stepped = design.variables[variable.name].stepped
+        variable = replace(
+            variable, stepped=stepped or bool(curve and variable.name in curve.steps)
+        )
         if variable.name in values:
             given = _given(fitted, population, variable, values[variable.name])
             found.append(given._replace(chosen=True))
-        elif variable.kind == "continuous" and enters_smoothly(design, variable.name):
+        elif variable.kind == "continuous" and enters_smoothly(design, variable.name, curve):
             found += _slope_and_jumps(
-                fitted, population, variable, find_jumps(design, variable.name)
+                fitted, population, variable, find_jumps(design, variable.name, curve)
             )
         else:
             found.append(_natural(fitted, population, variable, contrast))

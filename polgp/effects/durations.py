@@ -11,7 +11,7 @@ from scipy import sparse
 from polgp.arrays import Array, Matrix
 from polgp.effects.averages import Advance, Averages, CellBatch, Slab, stepped
 from polgp.effects.response import Lens
-from polgp.effects.window import Expansion, Window, check_horizon
+from polgp.effects.window import Expansion, Window, check_survival
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_move
 from polgp.latent.conditional import Conditional
@@ -30,7 +30,7 @@ class DurationAverages(Averages):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.linear:
-            check_horizon(self.fitted)
+            check_survival(self.fitted)
         design, self.window = self.fitted.design, Window.of(self.fitted)
         assert design.spells is not None
         intervals = np.arange(self.window.n_intervals)

@@ -199,8 +199,7 @@ def _weights(
         raise OptionError("weights must be the name of a column, or False for equal weights.")
     values = np.ones(len(rows))
     if weights is None:
-        values, options = _trials(fitted, data, rows, notes), fitted.options
-        weights = options.weights if options.weight_type != "precision" else None
+        values, weights = _trials(fitted, data, rows, notes), fitted.options.weights
         if weights is not None and weights not in data:
             notes.append(f"Rows are not weighted: newdata has no column {weights!r}.")
             weights = None

@@ -57,9 +57,9 @@ def regressors_of(fitted: Fitted, name: str, per_unit: bool = False) -> Regresso
     design = fitted.design
     if per_unit or design.variables[name].levels:
         return Regressors(name)
-    jumps = with_heaps(design, fitted.model, name, find_jumps(design, name))
+    jumps = with_heaps(design, fitted.model, name, find_jumps(design, name, fitted.curve))
     steps = tuple(jump.above for jump in jumps or ())
-    return Regressors(name, steps, enters_smoothly(design, name) or not steps)
+    return Regressors(name, steps, enters_smoothly(design, name, fitted.curve) or not steps)
 
 
 class Question(NamedTuple):

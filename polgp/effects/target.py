@@ -177,14 +177,17 @@ def sampling_covariance(own: Matrix, draw: Draw) -> Array:
     return dense(own.T @ own) * count / max(count - 1, 1)
 
 
-def refits_replicates(averages: Averages | LinearSums) -> bool:
+def refits_each_replicate(fitted: Fitted) -> bool:
     """A linear model is fitted again to each replicate, as survey software does."""
-    fitted, survey = averages.fitted, averages.fitted.survey
+    plain, survey = fitted.is_survey_glm and not fitted.model.stacking, fitted.survey
+    return isinstance(survey, Replicates) and plain and survey.ratios.min() >= 0
+
+
+def refits_replicates(averages: Averages | LinearSums) -> bool:
     unusual = isinstance(averages, Averages) and any(
         block.tilt or not len(block.population.kind_of) for block in averages.blocks
     )
-    plain = fitted.is_survey_glm and not (fitted.model.stacking or unusual)
-    return isinstance(survey, Replicates) and plain and survey.ratios.min() >= 0
+    return refits_each_replicate(averages.fitted) and not unusual
 
 
 def replicate_deviations(averages: Averages | LinearSums, draw: Draw | None) -> Array:

@@ -60,7 +60,18 @@ def _clock_and_horizon(fitted: Fitted) -> tuple[Clock, float]:
     return clock, clock.horizon if asked is None else asked
 
 
-def check_horizon(fitted: Fitted) -> None:
+def check_survival(fitted: Fitted) -> None:
+    """That the fit has survival curves, and that what is asked of them can vary."""
+    assert fitted.design.spells is not None
+    if ends := fitted.design.spells.competing:
+        raise DataError(
+            f"In the rows without the event, {ends}. If one of those is a competing event, this "
+            "cause's hazard gives neither survival nor incidence. Ask for effects on the hazard, "
+            "with scale='link'; or, for incidence by a time to which all were followed, fit "
+            "family='multinomial' to each subject's state then. "
+            "If they are all censoring, give Surv() a column of True and "
+            "False."
+        )
     (clock, horizon), asked = _clock_and_horizon(fitted), fitted.asked
     if not asked.times and horizon <= max(clock.times[0], clock.origin):
         raise DataError(

@@ -12,6 +12,8 @@ from polgp.families.base import LatentScale, Likelihood, Nuisance, Outcomes
 from polgp.families.several import Quantity, Several, argument, through_link
 
 _STEP = 1e-5  # of an argument's size
+_LOPSIDED = 2.0  # the ratio of the changes on a point's two sides, past which one may be a step
+_LEAP = 1e-2  # of the slopes: a smooth curve's change by a hundredth of that over `bend`'s step
 _VAGUE = 10.0  # times a parameter's spread: the prior sd of its level and of its slopes
 
 
@@ -24,12 +26,20 @@ class Curve(Protocol):
 
 
 def curve_slopes(curve: Curve, f: Array, sizes: Array, count: int) -> Array:
-    """In the first `count` arguments, (rows, count). One-sided at the edge of the curve's range."""
+    """In the first `count` arguments, (rows, count). One-sided at the edge of the curve's range,
+    and on a step."""
     steps = _STEP * sizes * np.eye(f.shape[1])[:count, None]
     points = np.concatenate([f[None], f + steps, f - steps]).reshape(-1, f.shape[1])
     values = curve(points).reshape(-1, len(f))
     with np.errstate(invalid="ignore"):
         up, down = values[1 : count + 1] - values[0], values[0] - values[count + 1 :]
+        # Halving the distance halves a smooth change, and leaves a step as it is.
+        for change, other, sign in ((up, down, 1), (down, up, -1)):
+            which, row = np.nonzero(np.abs(change) > _LOPSIDED * np.abs(other))
+            if len(row):
+                half = sign * (curve(f[row] + sign * steps[which, row] / 2) - values[0, row])
+                on_step = half / change[which, row] > 0.9
+                change[which[on_step], row[on_step]] = np.nan
         up, down = np.where(np.isfinite(up), up, down), np.where(np.isfinite(down), down, up)
         return (up + down).T / (2 * _STEP * sizes[:, :count])
 
@@ -114,6 +124,18 @@ class Nonlinear(Several):
         slopes = curve_slopes(self.curve, f, self.sizes(f), f.shape[1])
         linear = Quantity(self.curve(f)[None], slopes[None])
         return linear if scale == "link" else through_link(self._own, linear)
+
+    def bend(self, scale: str, f: Array, direction: Array) -> Array:
+        """One-sided on a step, across which slopes change by far more than the distance."""
+        up, down, step = self._slopes_beside(scale, f, direction)
+        here, sizes, count = self.quantity(scale, f).slopes, self.sizes(f), len(self.centres)
+        ahead, behind, whole = (
+            np.abs(own * sizes)[..., :count].max(axis=-1, keepdims=True)
+            for own in (up - here, here - down, here)
+        )
+        leap = np.maximum(_LEAP * whole, np.minimum(ahead, behind) / _LEAP)
+        one_sided = np.where(ahead > behind, here - down, up - here)
+        return np.where(np.maximum(ahead, behind) > leap, one_sided, (up - down) / 2) / step
 
     # In a prediction, η is taken as normal.
 

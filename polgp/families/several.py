@@ -74,9 +74,14 @@ class Several(Likelihood):
 
     def bend(self, scale: str, f: Array, direction: Array) -> Array:
         """The derivative of a quantity's slopes along a direction (rows, arguments)."""
+        up, down, step = self._slopes_beside(scale, f, direction)
+        return (up - down) / (2 * step)
+
+    def _slopes_beside(self, scale: str, f: Array, direction: Array) -> tuple[Array, Array, Array]:
+        """A short step ahead and behind, and that step."""
         step = _STEP / np.abs(direction / self.sizes(f)).max(axis=1, keepdims=True).clip(1e-100)
         up, down = (self.quantity(scale, f + sign * step * direction).slopes for sign in (1, -1))
-        return (up - down) / (2 * step)
+        return up, down, step
 
     def moments(self, scale: str, mean: Array, variance: Array) -> tuple[Array, Array]:
         """A quantity's mean and variance over f, each (responses, rows)."""

@@ -33,7 +33,7 @@ def read_options(**given: Any) -> Options:
         "latent": ("laplace", "ep", "vi"),
         "approx": ("auto", "exact", "lowrank", "hsgp", "vecchia"),
         "cov_type": ("auto", "posterior", "robust", "cluster"),
-        "weight_type": ("sampling", "frequency", "precision"),
+        "weight_type": ("auto", "sampling", "frequency", "precision"),
         "missing": ("drop", "raise"),
         "progress": ("auto", True, False),
     }.items():
@@ -44,6 +44,8 @@ def read_options(**given: Any) -> Options:
         given["rank"] = checks.whole("rank", given["rank"], 1, MOST_RANK)
     given["n_jobs"] = checks.job_count(given["n_jobs"])
     given["groups"] = checks.names("groups", given["groups"])
+    strata = checks.names("strata", given["strata"])
+    given["strata"] = strata if len(strata) > 1 else next(iter(strata), None)
     given["replicates"] = checks.names("replicates", given["replicates"])
     given["replicate_scale"] = _read_scale(given["replicate_scale"], len(given["replicates"]))
     given["priors"] = checks.mapping("priors", given["priors"], "{'sigma_f': stats.halfnorm()}")
@@ -52,6 +54,8 @@ def read_options(**given: Any) -> Options:
     given["start"] = checks.mapping("start", given["start"], "{'k': -1}")
     options = Options(**given)
     _check_values(options)
+    if options.weight_type == "auto" and (options.weights is None or options.is_survey):
+        options = replace(options, weight_type="sampling")
     if options.cov_type == "auto" and (options.groups or options.is_survey):
         options = replace(options, cov_type="cluster" if options.groups else "robust")
     _check_combinations(options)
@@ -98,8 +102,8 @@ def _check_values(options: Options) -> None:
         raise OptionError(
             f"interactions must be 'auto' or a number of 0 or more, not {shown(scale)}."
         )
-    for argument in ("weights", "strata", "fpc"):
-        name = getattr(options, argument)
+    strata = (("strata", name) for name in options.strata_columns)
+    for argument, name in (("weights", options.weights), ("fpc", options.fpc), *strata):
         if not isinstance(name, str | None) or (argument != "weights" and name == ""):
             raise OptionError(f"{argument} must be the name of a column. Put it in the data.")
     if not isinstance(options.noise, str | None):

@@ -7,7 +7,7 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design import Design, read_groups
 from polgp.design.spells import Spells
-from polgp.design.surv import stop_position
+from polgp.design.surv import competing_ends, stop_position
 from polgp.design.timed import in_pieces, with_time
 from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, OptionError, PolgpWarning
@@ -46,6 +46,7 @@ def _subjects(design: Design, times: Array, options: Options) -> tuple[Indices, 
     alone, panel = (np.arange(times.shape[1]), None), design.recipe.derived.panel
     if not np.isfinite(times[0]).all():
         return alone
+    copies = read_row_weights(design.data, options, "frequency")
     if panel is not None and panel.unit is not None:
         codes = read_groups(design.data, panel.unit, "panel")[0]
         if bad := np.count_nonzero(codes < 0) or _overlaps(codes, times):
@@ -53,9 +54,16 @@ def _subjects(design: Design, times: Array, options: Options) -> tuple[Indices, 
                 f"{panel.unit!r} (in panel) names the subjects, but in {count_rows(bad)} it is "
                 "missing or a spell starts before the last has stopped. Correct those rows."
             )
+        if copies is not None and len(np.unique([codes, copies], axis=1).T) > len(np.unique(codes)):
+            raise DataError(
+                f"The frequencies {options.weights!r} differ between the rows of one "
+                f"{panel.unit!r}. Each must count the subjects who share that whole history."
+            )
         if options.is_survey and not options.groups:
             raise OptionError(f"A survey's design needs its units: add groups={panel.unit!r}.")
         return codes, panel.unit
+    if copies is not None and copies.max() > 1:  # a row's copies are at risk at once
+        return alone
     for name, codes in zip(options.groups, cluster_codes(design.data, options), strict=True):
         if not _overlaps(codes, times):
             return codes, name
@@ -95,9 +103,11 @@ def timed(design: Design, options: Options, like: Design | None) -> tuple[Design
     if len(reader.parts) == 3 and column is None:
         notes.append(
             "Each row counts as a subject. If a subject has several rows, name its column with "
-            "groups= or panel=."
+            f"{'groups= or ' * (frequency is None)}panel=."
         )
-    spells = Spells(clock, reader.parts[stop_position(len(reader.parts))].label, subject, column)
+    name = reader.parts[stop_position(len(reader.parts))].label
+    competing = competing_ends(reader.parts, design.data, events)
+    spells = Spells(clock, name, subject, column, competing)
     messages = _few_events(design, float(events @ copies)) + _separations(design, events, f)
     doubts = [Doubt(PolgpWarning, message) for message in messages]
     return with_time(replace(design, notes=tuple(notes)), spells), doubts
@@ -136,7 +146,7 @@ def observations(design: Design, options: Options) -> Design:
     """The design whose rows are the model's observations."""
     if design.spells is None:
         return design
-    return in_pieces(design, [*options.groups, *filter(None, [options.weights, options.strata])])
+    return in_pieces(design, [*options.row_columns, *options.strata_columns])
 
 
 def survey_by_piece(survey: Survey | None, design: Design) -> Survey | None:

@@ -12,9 +12,12 @@ import pandas as pd
 from polgp.arrays import Array, Indices
 from polgp.design import Design, Response, read_weights
 from polgp.design.columns import is_missing
+from polgp.design.curve import Curve
+from polgp.design.factors import Factor
 from polgp.design.frames import complete_rows
 from polgp.errors import PolgpWarning
 from polgp.families import Outcomes
+from polgp.families.nonlinear import Nonlinear
 from polgp.fitting import checks
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
@@ -78,6 +81,20 @@ class Fitted:
 
     def check_scale(self, scale: Any) -> str:
         return checks.choice("scale", scale, self.model.family.scales)
+
+    @property
+    def usual_scale(self) -> str:
+        """That of the summary and of tables. One cause among several has only its hazard."""
+        return "link" if self.design.spells and self.design.spells.competing else "response"
+
+    @cached_property
+    def curve(self) -> Factor | None:
+        """A user's own curve at typical values of its parameters, to show where it jumps."""
+        family = self.model.family
+        if not isinstance(family, Nonlinear):
+            return None
+        assert isinstance(family.curve, Curve)
+        return family.curve.factor_at(family.centres, self.design)
 
     def design_on(self, scale: str) -> Design:
         """That of the quantity on a scale: a part's own formula, if it has one."""

@@ -47,6 +47,7 @@ def joint_designs(
             joint_kernel=smooth,
             like=earlier.get(name),
             panel=options.panel,
+            whole=data,
         )
         for name, text in others.items()
     }

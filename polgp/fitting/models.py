@@ -65,7 +65,7 @@ def build_designs(
     for name, own in options.further.items():
         earlier = like.further[name].design if like else None
         further[name] = build_design(
-            own, design.data, outcome=None, like=earlier, panel=options.panel, as_r=as_r
+            own, design.data, outcome=None, like=earlier, panel=options.panel, whole=data, as_r=as_r
         )
     return design, further
 

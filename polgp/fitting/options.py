@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """A fit's `kernel` and `cov_type` are never "auto": `fitting.defaults` resolves them."""
+    """A fit's `kernel`, `cov_type` and `weight_type` are never "auto": fitting resolves them."""
 
     family: str
     link: str
@@ -35,7 +35,7 @@ class Options:
     subset: Any = None  # a mask over the rows passed in, until the fit has applied it
     panel: Any = None
     weight_type: str = "sampling"
-    strata: str | None = None
+    strata: str | tuple[str, ...] | None = None
     fpc: str | None = None
     replicates: tuple[str, ...] = ()
     replicate_scale: Any = None
@@ -62,6 +62,10 @@ class Options:
     @property
     def is_survey(self) -> bool:
         return bool(self.strata or self.fpc or self.replicates)
+
+    @property
+    def strata_columns(self) -> tuple[str, ...]:
+        return (self.strata,) if isinstance(self.strata, str) else self.strata or ()
 
     @property
     def is_sampled(self) -> bool:

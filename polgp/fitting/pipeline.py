@@ -15,6 +15,7 @@ from polgp.errors import (
     SizeError,
 )
 from polgp.fitting.absorbed import check_absorbed, short_panel_remarks
+from polgp.fitting.counted import with_weight_type
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import bound_doubts, monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.durations import observations, survey_by_piece, timed
@@ -56,6 +57,7 @@ def fit_formula(
         design, further = build_designs(formula, data, options, like, allowed)
     else:
         design, further = joint.joined.whole, {}
+    options = with_weight_type(options, design, "give weight_type='frequency'")
     survey, doubts = None, list[Doubt]()
     if options.family == "duration":
         design, doubts = timed(design, options, like.design if like else None)
@@ -64,7 +66,7 @@ def fit_formula(
         survey, lone_units = read_survey(data, design.kept, options)
         survey, doubts = survey_by_piece(survey, design), doubts + lone_units
         check_clusters(design.data, options)
-        check_labels(design, [*options.groups, *filter(None, [options.strata])])
+        check_labels(design, [*options.groups, *options.strata_columns])
         doubts += [Doubt(PolgpWarning, message) for message in numbers_as_levels(design)]
         for own in further.values():
             check_labels(own)

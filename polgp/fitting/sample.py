@@ -75,11 +75,26 @@ def nested(codes: Indices, strata: Indices) -> Indices:
     return np.unique(strata * (codes.max() + 1) + codes, return_inverse=True)[1]
 
 
+def read_strata(data: pd.DataFrame, options: Options) -> tuple[Indices, list[Any]]:
+    """Each row's stratum (-1 where a column is missing), and the strata's labels."""
+    read = [read_groups(data, name, "strata") for name in options.strata_columns]
+    if len(read) == 1:
+        return read[0]
+    codes, stratum = np.column_stack([own for own, _ in read]), np.full(len(data), -1)
+    known = (codes >= 0).all(axis=1)
+    cells, inverse = np.unique(codes[known], axis=0, return_inverse=True)
+    stratum[known] = inverse.ravel()
+    labels = zip(
+        *([own[code] for code in cells[:, j]] for j, (_, own) in enumerate(read)), strict=True
+    )
+    return stratum, list(labels)
+
+
 def cluster_codes(data: pd.DataFrame, options: Options) -> list[Indices]:
     codes = [read_groups(data, name, "groups")[0] for name in options.groups]
     if options.strata is None or not codes:
         return codes
-    return [nested(codes[0], read_groups(data, options.strata, "strata")[0])]
+    return [nested(codes[0], read_strata(data, options)[0])]
 
 
 def check_clusters(data: pd.DataFrame, options: Options) -> None:

@@ -10,7 +10,7 @@ from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.fitting.sample import nested
+from polgp.fitting.sample import nested, read_strata
 from polgp.posterior.survey import Replicates, Strata, Survey
 
 
@@ -23,8 +23,9 @@ def read_survey(
         return None, []
     stratum, names = np.zeros(len(data), dtype=np.intp), ["the sample"]
     if options.strata is not None:
-        stratum, names = read_groups(data, options.strata, "strata")
-        _check_known(options.strata, "strata", (stratum < 0)[used])
+        stratum, names = read_strata(data, options)
+        for name in options.strata_columns:
+            _check_known(name, "strata", is_missing(data[name])[used])
     unit = read_groups(data, options.groups[0], "groups")[0] if options.groups else None
     placed = (stratum >= 0) & (True if unit is None else unit >= 0)
     counted = stratum[placed]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.design.columns import plain
+from polgp.design.non_answers import non_answers, without_code
 from polgp.design.spelling import fold_typing
 from polgp.design.wording import listing, shown
 from polgp.errors import DataError, OptionError
@@ -25,9 +26,7 @@ _NO = "nay", "no", "n", "false", "against", "disagree", "oppose", "disapprove"
 _WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 # Stata and SPSS files put these in the declared order, as if they were the highest answers.
 _NO_OPINION = (
-    "don't know", "dont know", "do not know", "dk", "not sure", "no opinion", "can't choose",
-    "refus", "no answer", "not applicable", "inapplicable", "not asked", "skipped", "missing",
-    "n/a", "not voting", "absent", "absten", "abstain", "present",
+    "not sure", "no opinion", "refus", "not voting", "absent", "absten", "abstain", "present",
 )  # fmt: skip
 _VOTEVIEW = dict(enumerate([np.nan, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, np.nan, np.nan, np.nan]))
 # Among so many answers to an item, two unused numbers in a row may be chance, but hardly more.
@@ -121,7 +120,9 @@ def _score(entry: Entry, codes: Codes | None) -> float | None:
             if isinstance(answer, int) and abs(answer) < _LARGEST_WHOLE
             else _WORDS.get(answer)
         )
-    return None if str(answer).startswith(_NO_OPINION) else entry.order.index(entry.value)
+    if without_code(answer).startswith(_NO_OPINION) or entry.value in non_answers(entry.order):
+        return None
+    return entry.order.index(entry.value)
 
 
 def _speaks_for_itself(entry: Entry) -> bool:

@@ -163,7 +163,7 @@ _DESIGN = [
     ),
     Record("indicators", Indicators, "codes"),
     Record("response", Response, "name values trials levels doubts counts times"),
-    Record("spells", Spells, "clock time subject subject_column"),
+    Record("spells", Spells, "clock time subject subject_column competing"),
     Record("clock", Clock, "times events steps spared cuts origin end horizon"),
     Record("response source", ResponseReader, "name kind parts states"),
     Record("derived columns", Derived, "recipes panel"),

@@ -227,3 +227,11 @@ def test_a_trial_of_whole_clusters_does_not_learn_their_luck(seed):
     found = ate("y ~ x + x2", data, treatment="d", groups="c").rows.propensity
     once = ate("y ~ x + x2", clusters, treatment="d").rows.propensity
     assert found.std() < 1.25 * once.std()
+
+
+def test_only_estimands_that_the_propensity_does_not_define_are_called_doubly_robust():
+    wells = polgp.datasets.load("wells").head(200)
+    for estimand in ("ate", "att", "overlap"):
+        call = {"treatment": "association", "estimand": estimand, "kernel": "none"}
+        text = polgp.ate("arsenic ~ distance", wells, **call).methods()
+        assert ("doubly robust" in text) == (estimand != "overlap")

@@ -143,7 +143,9 @@ def test_sorting_is_found_and_measured(grid):
 def test_a_row_at_the_cutoff_is_above_it_even_in_single_precision():
     data = study().assign(s=lambda d: np.floor(10 * d.s) / 10 + 0.7)
     results = [rd(own, cutoff=0.7) for own in (data, data.astype({"s": "float32"}))]
-    assert all(f"At or above it: {data.above.sum():.0f} rows" in own.notes[1] for own in results)
+    on = np.isclose(data.s, 0.7).sum()
+    said = f"Above it: {data.above.sum() - on:.0f} rows. On it: {on} rows, counted above"
+    assert all(said in own.notes[1] for own in results)
     assert "extrapolated" in " ".join(results[0].notes)
 
 
@@ -199,3 +201,51 @@ def test_large_whole_numbers_keep_their_side():
     data = study().assign(s=lambda d: 20_000_000 + np.floor(20 * d.s))
     wide, narrow = (rd(data.astype({"s": kind}), cutoff=2e7) for kind in ("int64", "int32"))
     assert wide.params.equals(narrow.params)
+
+
+@pytest.mark.parametrize(
+    ("treated", "counted"),
+    [
+        (">=", "above, as treated"),
+        (">", "below, as untreated"),
+        ("<=", "below, as treated"),
+        ("<", "above, as untreated"),
+    ],
+)
+def test_either_side_may_be_treated_with_or_without_the_cutoff(treated, counted, tmp_path):
+    data = study(1500).assign(s=lambda d: np.round(12 * d.s))
+    data["side"] = 1.0 * data.eval(f"s {treated} 0")
+    data["dose"] = 2 * data.side + data.x / 5
+    data["y"] += 3 * data.side
+    sharp = rd(data, kernel="none", treated=treated)
+    ols = smf.ols("y ~ side * s", data).fit(cov_type="HC3")
+    assert [sharp.params.iloc[0], sharp.bse.iloc[0]] == pytest.approx(
+        [ols.params["side"], ols.bse["side"]], rel=1e-3
+    )
+    assert f"On it: {(data.s == 0).sum()} rows, counted {counted}." in sharp.notes[1]
+    assert sharp.sorting_test().p_value > 0.01
+
+    fuzzy = rd(data, kernel="none", treated=treated, treatment="dose")
+    first = smf.ols("dose ~ side * s", data).fit().params["side"]
+    assert fuzzy.first_stage().estimate == pytest.approx(first, rel=1e-3)
+    assert fuzzy.params.iloc[0] == pytest.approx(ols.params["side"] / first, rel=1e-3)
+    assert "over that of dose" in fuzzy.methods()
+
+    sharp.save(tmp_path / "rd.polgp")
+    upper = data[data.side == treated.startswith(">")].eval(f"fake = 1.0 * (s {treated} 6)")
+    placebo = smf.ols("y ~ fake * I(s - 6)", upper).fit().params["fake"]
+    found = polgp.load(tmp_path / "rd.polgp").placebos([6]).estimate.item()
+    assert found == pytest.approx(placebo, rel=1e-2)
+
+
+def test_an_unknown_side_is_refused():
+    with pytest.raises(OptionError, match="treated"):
+        rd(study(), treated="above")
+
+
+def test_methods_give_the_range_of_the_rows_that_were_fitted():
+    data = study(200)
+    assert "all its rows" in rd(data, kernel="none").methods()
+    far = pd.concat([data, data.head(3).assign(s=50.0)])
+    said = f"from {-data.s.min():.3f} below the cutoff to {data.s.max():.3f} above"
+    assert said in rd(far, kernel="none").methods()

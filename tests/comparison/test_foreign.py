@@ -1,3 +1,6 @@
+from functools import partial
+from io import StringIO
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +11,9 @@ from foreign_effects import effects_frame
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from polgp import table
+from polgp import gp, table
 from polgp.comparison.foreign import pointwise_elpd
+from polgp.comparison.products import respellings
 from polgp.errors import OptionError, PolgpWarning
 
 
@@ -180,3 +184,88 @@ def test_results_without_their_data(data, tmp_path):
     for result in (from_formula, sm.load(tmp_path / "logit")):
         with pytest.raises(OptionError, match=r"Model 'Old': .*remove_data"):
             table({"Old": result})
+
+
+@pytest.mark.parametrize("link", [sm.families.links.Logit(), sm.families.links.CLogLog()])
+@pytest.mark.parametrize("levels", [[False, True], ["no", "yes"], ["No", "Yes", "reversed"]])
+def test_a_binomial_glm_of_labels_is_about_the_second_level(data, engine, levels, link):
+    said = pd.Series(np.array(levels[:2])[data.vote])
+    data["said"] = pd.Categorical(said, levels[1::-1]) if len(levels) == 3 else said
+    result = smf.glm("said ~ x + d", data, family=sm.families.Binomial(link)).fit()
+    change = (result.predict(data.assign(d=1)) - result.predict(data.assign(d=0))).mean()
+    assert effects_frame(result).estimate[1] == pytest.approx(-abs(change))
+    assert abs(change) > 0.2  # d lowers the chance of a vote
+
+
+def test_a_product_has_one_line_in_either_order(data):
+    first, second = (
+        gp(f"y ~ {right}", data, kernel="none").coefficients()
+        for right in ("x * party", "party * x")
+    )
+    labels = {"party[T.Lab]:x": "Labour's slope"}
+    found = pd.read_csv(StringIO(table({"A": first, "B": second}, labels=labels).as_csv()))
+    found = found.pivot(index="term", columns="model", values="estimate")
+    assert len(found) == 6 and "Labour's slope" in found.index
+    assert_allclose(found.A, found.B, rtol=1e-6)
+
+
+def test_which_names_are_one_product():
+    known = ["a:b", "zero.a:b", "I(a[1:2]):b", "state^year"]
+    names = ["b:a", "zero.b:a", "b:I(a[2:1])", "year^state", "other.b:a"]
+    assert respellings(names, known) == {
+        "b:a": "a:b",
+        "zero.b:a": "zero.a:b",
+        "year^state": known[3],
+    }
+    assert not respellings(["a:b", "b:a"], known)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"cov_type": "fixed scale"}, "classical, at a fixed scale"),
+        ({"cov_type": "hc2"}, "robust (HC2)"),
+        ({"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}, "robust to serial correlation (HAC)"),
+    ],
+)
+def test_errors_are_named_for_what_they_are(data, options, said):
+    notes = table({"A": smf.ols("y ~ x", data).fit(**options)}).notes
+    assert f"Standard errors: {said}." in notes
+
+
+def test_linearmodels_errors_are_named_for_what_they_are(data):
+    linearmodels = pytest.importorskip("linearmodels")
+    panel = data.set_index([data.index // 10, data.index % 10])
+    iv = linearmodels.IV2SLS.from_formula("y ~ 1 + x", data)
+    within = linearmodels.PanelOLS.from_formula("y ~ x + EntityEffects", panel)
+    for model, kind, said in [
+        (iv, "homoskedastic", "classical"),
+        (iv, "heteroskedastic", "robust"),
+        (iv, "kernel", "robust to serial correlation (HAC)"),
+        (within, "conventional", "classical"),
+        (within, "kernel", "Driscoll-Kraay"),
+        (within, "autocorrelated", "homoskedastic, with serial correlation"),
+    ]:
+        assert f"Standard errors: {said}." in table({"A": model.fit(cov_type=kind)}).notes
+
+
+@pytest.mark.filterwarnings("error::polgp.PolgpWarning")
+@pytest.mark.parametrize("model", [smf.poisson, partial(smf.glm, family=sm.families.Poisson())])
+def test_a_constrained_fit_is_the_smaller_model(data, model):
+    tied = model("count ~ x + d + w", data).fit_constrained("w = 0")
+    smaller = model("count ~ x + d", data).fit()
+    columns = ["estimate", "std_error"]
+    assert_allclose(effects_frame(tied)[columns][:2], effects_frame(smaller)[columns], rtol=1e-4)
+    assert_allclose(pointwise_elpd(tied), pointwise_elpd(smaller), rtol=1e-5)
+    assert "Fitted under linear constraints." in table({"A": tied}).notes
+
+
+def test_a_penalised_fit_is_refused(data):
+    ols = smf.ols("y ~ x + d", data)
+    for result in (
+        smf.logit("vote ~ x + d", data).fit_regularized(alpha=1, disp=0),
+        ols.fit_regularized(alpha=0.01),
+        ols.fit_regularized(alpha=0.01, refit=True),
+    ):
+        with pytest.raises(OptionError, match="fit_regularized"):
+            table({"A": result})

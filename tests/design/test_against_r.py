@@ -78,3 +78,24 @@ def test_early_saved_fits_keep_their_reading(data, right, columns):
     design = build(right, data, as_r=False)
     assert design.columns == columns
     assert build(right, data[:100], like=design).columns == columns
+
+
+@pytest.mark.parametrize(
+    "case",
+    list(pd.read_csv(FOLDER / "subsets.tsv", sep="\t").itertuples()),
+    ids=lambda case: case.formula,
+)
+def test_transforms_learn_before_rows_are_left_out(data, case):
+    data = data.assign(z=data.z.mask((data.x < 3) | (data.z == 0)), y=data.y.mask(data.x > 8))
+    keep = ((data.k != 4) & (data.z > 0)).to_numpy()
+    design = build_design(case.formula, data, outcome="continuous", joint_kernel=False, keep=keep)
+    found = np.linalg.lstsq(design.encoded.H, design.response.values)[0]
+    assert_allclose(found, np.array(case.coefficients.split(), dtype=float), rtol=1e-6)
+
+
+@pytest.mark.parametrize("junk", [np.inf, "refused"])
+def test_rows_left_out_may_hold_anything(data, junk):
+    spoilt = data.assign(x=[junk, *data.x[1:]])
+    design = build("scale(x)", spoilt, keep=(spoilt.index > 50))
+    expected = (data.x[51:] - data.x[1:].mean()) / data.x[1:].std()
+    assert_allclose(design.encoded.H[:, 1], expected)

@@ -29,7 +29,7 @@ def test_missing_rows_by_position(data):
     assert design.n_dropped == 2
     assert_array_equal(np.flatnonzero(~design.kept), [0, 1])
     pd.testing.assert_frame_equal(design.data, data.iloc[2:])
-    assert_same(design.encoded, build(FORMULA, data.iloc[2:].reset_index()).encoded)
+    assert_same(design.encoded, build(FORMULA, data.iloc[2:].reset_index(), whole=data).encoded)
     with pytest.raises(DataError, match="'z' in 1 row"):
         build(FORMULA, data, missing="raise")
     with pytest.raises(DataError, match="'z' in 120 rows"):
@@ -42,7 +42,7 @@ def test_rows_that_are_ruled_out_do_not_count_as_dropped(data):
     design = build(FORMULA, data, keep=keep)
     assert design.n_dropped == 1
     assert_array_equal(np.flatnonzero(design.kept), range(1, 60))
-    assert_same(design.encoded, build(FORMULA, data[1:60]).encoded)
+    assert_same(design.encoded, build(FORMULA, data[1:60], whole=data).encoded)
     assert build(FORMULA, data, keep=design.kept, missing="raise").n_dropped == 0
     with pytest.raises(DataError, match="subset= allows 2 rows"):
         build(FORMULA, data, keep=np.arange(len(data)) < 2)

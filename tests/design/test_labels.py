@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import polgp
 from polgp.design import as_frame, build_design
 from polgp.design.labels import check_labels
+from polgp.design.non_answers import non_answers
 from polgp.errors import DataError, PolgpWarning
 
 LABELS = {
@@ -110,11 +111,40 @@ def test_the_doubt_is_a_warning_whose_remedy_works(data, tmp_path):
     assert "2 ('Oppose' in the file) as 1" in response(codes, "vote").doubts[0]
 
 
-def test_a_refusal_at_the_top_of_a_scale():
-    for top, doubted in (("8. Don't know", True), ("Refused", True), ("National", False)):
-        levels = ["Low", "High", top]
-        table = {"y": pd.Categorical(levels, levels, ordered=True)}
-        assert bool(response(table, kind="ordinal").doubts) == doubted
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ x", "ordinal"), ("as.numeric(y) ~ x", "gaussian"), ("x ~ as.numeric(y)", "gaussian")],
+)
+@pytest.mark.parametrize("top", ["8. Don't know", "Refused", "National"])
+def test_no_answer_is_not_the_top_of_a_scale(formula, family, top):
+    levels = ["Low", "Middle", "High", top]
+    table = {"y": pd.Categorical(levels * 9, levels, ordered=True), "x": np.sin(np.arange(36))}
+    if top != "National":
+        with pytest.raises(DataError, match=f"{top}.*at an end"):
+            fit(formula, table, family)
+    assert fit(formula, table, family, subset=(table["y"] != top) | (top == "National")).nobs >= 27
+
+
+@pytest.mark.parametrize(
+    ("levels", "expected"),
+    [
+        (
+            "-9. Refused|-5. Interview breakoff|-1. Inapplicable|1. Agree|3. Neither|5. Not",
+            [0, 1, 2],
+        ),
+        ("1. Nunca|2. A veces|3. Siempre|98. No sabe|99. No contesta", [3, 4]),
+        ("(1) Low|(2) High|(9) Other", [2]),
+        ("-9 Refused|1 Low|2 High|Respondent doesn’t know", [0, 3]),
+        ("-2. Far left|-1. Left|0. Centre|1. Right|2. Far right", []),
+        ("1. Liberal|4. Moderate|7. Conservative", []),
+        ("0 times|1 time|2 times|6 or more", []),
+        ("-1.5|0.5|1.5", []),
+        ("-5 to 0|0 to 5|5 to 10|10 to 20", []),
+    ],
+)
+def test_which_labels_are_no_answer(levels, expected):
+    levels = levels.split("|")
+    assert non_answers(levels) == [levels[index] for index in expected]
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,14 @@ STATES = polgp.datasets.load("fatalities")
         (
             "spirits ~ beertax",
             {},
-            ["336 observations", "ANOVA", "weighted residuals", "HC3"],
-            ["Laplace"],
+            ["336 observations", "ANOVA", "weighted residuals", "HC3 + prior"],
+            ["Laplace", "approximated", "subset"],
+        ),
+        (
+            "spirits ~ gp(unemp)",
+            {"approx": "hsgp", "subset": "year > 1982"},
+            ["288 observations", "left out 48 rows", "approximated (HSGP"],
+            ["missing"],
         ),
         (
             "jail ~ unemp",

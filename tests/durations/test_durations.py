@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
+from statsmodels.duration.hazard_regression import PHReg
 
 import polgp
 from polgp import gp
@@ -311,3 +312,48 @@ def test_the_pieces_expect_as_many_events_as_there_are_in_each_interval(spells):
     pieces = clock.pieces(times, events)
     assert_allclose(np.bincount(pieces.row, pieces.event), events)
     assert_allclose(*(np.bincount(pieces.interval, own) for own in pieces[2:]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "outcome", ["Surv(t, e, type='right')", "Surv(0 * t, t, e, type='counting')"]
+)
+def test_the_type_may_be_stated(outcome):
+    assert_allclose(gp(f"{outcome} ~ x + d", DATA, kernel="none").params, fit_of("none").params)
+
+
+def test_the_event_s_coding_is_that_of_the_whole_column():
+    with pytest.raises(polgp.DataError, match="no events"):  # and not 1 for an event
+        gp("Surv(t, status) ~ x", DATA.assign(status=DATA.e + 1), subset="status == 1")
+    causes = DATA.assign(status=DATA.e * (1 + DATA.d))
+    for data, subset in ((causes, "status > 0"), (causes.assign(x=DATA.x.where(DATA.e)), None)):
+        with pytest.raises(polgp.DataError, match="holds 0, 1"):
+            gp("Surv(t, status) ~ x", data, subset=subset)
+
+
+def test_one_cause_among_several_has_a_hazard_but_no_survival_curve(tmp_path):
+    data = DATA.assign(cause=np.where(DATA.e, np.where(DATA.k == 1, "vote", "war"), "none"))
+    gp("Surv(t, cause == 'war') ~ x + d", data, kernel="none").save(tmp_path / "fit.polgp")
+    fit = polgp.load(tmp_path / "fit.polgp")
+    cox = PHReg(data.t, data[["x", "d"]], data.cause == "war", ties="efron").fit()
+    assert_allclose(fit.ame(scale="link").params, cox.params, atol=0.01)
+    for call in (fit.ame, fit.predict, lambda: fit.margins(time=1), lambda: fit.plot("t")):
+        with pytest.raises(polgp.DataError, match=r"'none', 'vote'.*competing"):
+            call()
+    for text in (fit.summary(), polgp.table({"Cox": fit}), fit.methods()):
+        assert "log relative hazard" in " ".join(str(text).split())
+    any_cause = gp("Surv(t, cause != 'none') ~ x + d", data, kernel="none")
+    assert_allclose(any_cause.ame().params, fit_of("none").ame().params)
+
+
+def test_frequencies_of_spells_are_copies():
+    spells, options = split(DATA), {"kernel": "none", "weights": "k", "weight_type": "frequency"}
+    copies = spells.reset_index(drop=True).loc[lambda d: d.index.repeat(d.k)]
+    apart = copies.assign(id=10 * copies.id + copies.groupby(level=0).cumcount())
+    for rows, subjects in ((copies, {"groups": "id"}), (apart, {"panel": ("id", "start")})):
+        ours = gp(SPELLS, spells, **options, **subjects)
+        theirs = gp(SPELLS, rows, kernel="none", **subjects)
+        assert ours.nobs == theirs.nobs
+        ours, theirs = ours.ame(), theirs.ame()
+        assert_allclose([ours.params, ours.bse], [theirs.params, theirs.bse], rtol=2e-3)
+    with pytest.raises(polgp.DataError, match="differ between the rows of one 'id'"):
+        gp(SPELLS, spells.assign(k=1 + (spells.start > 0)), **options, panel=("id", "start"))

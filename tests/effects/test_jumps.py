@@ -89,3 +89,28 @@ def test_a_part_of_a_model_has_the_steps_of_its_own_formula_alone(data):
     assert list(fit.ame(scale="count").to_frame().contrast) == ["dy/dx"]
     low, high = expit(fit.params[["zero.Intercept", "zero.I(x >= 0)"]].cumsum())
     assert_allclose(fit.ame(scale="zero").params, [high - low], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("curve", "right", "contrasts"),
+    [
+        ("a + b * k + c * (k > 4)", "k + I(1 * (k > 4))", ["dy/dx", "jump at 4"]),
+        ("a + b * k + ifelse(k >= 4, c, 0)", "k + I(1 * (k >= 4))", ["dy/dx", "jump at 4"]),
+        ("a + b * k + c * floor(k / 5)", "k + I(k // 5)", ["dy/dx", "jump at 5"]),
+    ],
+)
+def test_a_step_in_a_curve_of_one_s_own_has_a_row(data, curve, right, contrasts):
+    data = data.assign(y=0.5 * data.k + 3 * (data.k > 4) + data.z)  # some rows lie on the step
+    fit = gp(f"y ~ {curve}", data, kernel="none", parameters=dict.fromkeys("abc", "~ 1"))
+    found, ols = fit.ame().to_frame(), smf.ols(f"y ~ {right}", data).fit(cov_type="HC3")
+    assert list(found.contrast) == contrasts
+    assert_allclose([found.estimate, found.std_error], [ols.params[1:], ols.bse[1:]], rtol=0.01)
+
+
+def test_a_curve_that_only_bends_or_only_steps(data):
+    options = {"kernel": "none", "parameters": dict.fromkeys("ab", "~ 1")}
+    bent = gp("y ~ a + ifelse(x > 0, b * x, 0)", data, **options).ame()
+    assert list(bent.labels.contrast) == ["dy/dx"]
+    means = data.groupby(data.x > 0).y.mean()
+    stepped = gp("y ~ a + b * (x > 0)", data, **options).ame()
+    assert stepped.params.item() == pytest.approx(means[True] - means[False], rel=1e-3)

@@ -195,3 +195,12 @@ def test_shuffled_long_data_give_the_wide_data_s_answers(seed, categories, missi
     assert set(responses.idle_people) == set(wide.index) - set(used.index)
     expected = (used.rank(method="dense") - 1).fillna(-1).loc[responses.people.index]
     assert np.array_equal(responses.categories, expected[responses.items])
+
+
+@pytest.mark.parametrize("odd", ["-9. Refused", "-6. No post-election interview", "99. No sabe"])
+def test_a_coded_refusal_is_not_an_end_of_the_scale(odd):
+    answers = words("2. Agree", "1. Disagree", odd)
+    levels = sorted(["2. Agree", "1. Disagree", odd])
+    with pytest.raises(DataError, match=odd):
+        read(ordered(answers, levels))
+    read(ordered(answers.mask(answers == odd), levels))

@@ -162,3 +162,19 @@ def test_lone_units_are_named():
 def test_a_design_that_cannot_be_read_is_refused(data, options, error, words):
     with pytest.raises(error, match=words):
         gp(SCHOOLS, data, **options)
+
+
+def test_strata_may_be_the_combinations_of_columns():
+    data = NHANES.assign(region=NHANES.SDMVSTRA // 4, town=NHANES.SDMVSTRA % 4)
+    options = NESTED | {"strata": ["region", "town"], "kernel": "none"}
+    found = gp("HI_CHOL ~ agecat + RIAGENDR", data, "binomial", **options).margins()
+    assert_as_in_r("nhanes", "mean", found.params, found.bse)
+    with pytest.raises(DataError, match=r"'town' \(in strata\) is missing"):
+        gp("HI_CHOL ~ agecat", data.assign(town=data.town.where(data.race > 1)), **options)
+
+
+def test_methods_say_how_replicates_were_used():
+    data, options = DESIGNS["jackknife"]
+    text = gp(SCHOOLS, data, kernel="none", **options).methods()
+    assert "fitted again to each replicate" in text and "full sample's estimate" in text
+    assert "Binder" not in text

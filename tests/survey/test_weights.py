@@ -61,7 +61,9 @@ def test_precisions_give_weighted_least_squares():
     assert_allclose([fit.params, fit.bse], [wls.params, wls.bse], rtol=1e-3)
     assert fit.hyperparameters["sigma_y"] ** 2 == pytest.approx(wls.scale, rel=1e-3)
     assert_allclose(gp("gaussian ~ x + z", DATA, **options).bse, wls.HC3_se, rtol=1e-3)
-    assert fit.margins().params.item() == pytest.approx(wls.fittedvalues.mean(), abs=1e-6)
+    assert fit.margins().params.item() == pytest.approx(
+        np.average(DATA.gaussian, weights=DATA.w), abs=1e-6
+    )
     new = DATA.head(5)
     ours, theirs = fit.get_prediction(new), wls.get_prediction(new, weights=new.w)
     limits = ["obs_ci_lower", "obs_ci_upper"]
@@ -163,3 +165,53 @@ def test_a_row_with_copies_is_not_alone_in_its_absorbed_group():
     expanded = gp(formula, repeated, "poisson", kernel="none")
     assert fit.nobs == expanded.nobs < len(repeated)
     assert_effects_agree(fit, expanded, shift=0.005, ratio=0.005)
+
+
+def test_precisions_weight_the_averages_as_beside_wls():
+    data, formula = DATA.assign(w=np.exp(DATA.z)), "gaussian ~ x * z"
+    fit = gp(formula, data, weights="w", weight_type="precision", **FLAT)
+    beta = smf.wls(formula, data, weights=data.w).fit().params
+    slopes = beta["x"] + beta["x:z"] * data.z
+    assert fit.ame("x").params.item() == pytest.approx(np.average(slopes, weights=data.w), 1e-4)
+    assert fit.ame("x", weights=False).params.item() == pytest.approx(slopes.mean(), 1e-4)
+
+
+def test_a_lone_row_of_many_trials_is_not_alone_in_its_absorbed_group():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": [*range(8), *np.repeat(range(8, 14), 5)], "x": rng.normal(size=38)})
+    table["yes"] = 1 + rng.binomial(28, stats.logistic.cdf(table.x - 3 * (table.g < 8)))
+    table["no"] = 30 - table.yes
+    trials = pd.concat(
+        table.loc[table.index.repeat(table[k])].assign(y=y) for y, k in enumerate(["no", "yes"])
+    )
+    logit = smf.logit("y ~ x + C(g)", trials).fit(disp=0).get_margeff()
+    found = gp("cbind(yes, no) ~ x | g", table, "binomial", kernel="none").ame()
+    assert found.params.item() == pytest.approx(logit.margeff[-1], rel=5e-3)
+    assert found.bse.item() == pytest.approx(logit.margeff_se[-1], rel=0.35)  # robust, on 38 rows
+
+
+@pytest.mark.parametrize("formula", ["binomial ~ party + h", "binomial ~ party"])
+def test_counts_of_a_table_are_not_taken_for_sampling_weights(formula):
+    table = DATA.value_counts(["binomial", "party", "h"]).rename("n").reset_index()
+    table = table.assign(label=table.index, share=table.n / 150, treated=table.h == "i")
+    with pytest.raises(OptionError, match="N is 150, give weight_type='frequency'"):
+        gp(formula, table.drop(columns="treated"), "binomial", weights="n")
+    call = {"weights": "n", "kernel": "none"}
+    assert gp(formula, table, "binomial", weight_type="sampling", **call).nobs == len(table)
+    assert gp(formula, table, "binomial", weight_type="frequency", **call).nobs == 150
+
+
+def test_designs_do_not_take_counts_for_sampling_weights():
+    table = DATA.assign(d=DATA.x > 0).value_counts(["binomial", "party", "d"]).reset_index()
+    call = {"treatment": "d", "weights": "count", "kernel": "none"}
+    for stated in ({}, {"weight_type": "frequency"}):
+        with pytest.raises(OptionError, match="repeat the rows"):
+            polgp.ate("binomial ~ party", table, **call, **stated)
+    assert polgp.ate("binomial ~ 1", table, weight_type="sampling", **call).nobs == len(table)
+
+
+def test_whole_weights_of_a_sample_or_a_panel_are_sampling_weights():
+    panel = pd.DataFrame({"unit": np.arange(150) // 10, "year": np.arange(150) % 10})
+    panel = panel.assign(binomial=DATA.binomial, count=DATA["count"])
+    for data, right in ((DATA, "party"), (DATA, "x"), (panel, "C(unit) + year")):
+        assert gp(f"binomial ~ {right}", data, weights="count", kernel="none").nobs == 150

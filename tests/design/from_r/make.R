@@ -34,7 +34,8 @@ spans <- c(
   "x - 0", "x:z + x:g", "x:g + h:g", "x:z + x:o", "x:b", "0 + b", "b:I(z > 0)", "g / h / x",
   "(g + h) / x", "x %in% (g + h)", "g * h %in% b", "g * h * x - g:h:x", "(g + h + x + z)^3", ".",
   ". - g", "(. - o - k - m)^2", "o", "o * x", "g:h", "ordered(k) * x", "C(g, contr.sum):x + x:z",
-  "I(x > 5) * g", "interaction(g, h) + x:h", "x + I(2 * x)", "g + I(g == 'b') + z", generated
+  "I(x > 5) * g", "interaction(g, h) + x:h", "x + I(2 * x)", "g + I(g == 'b') + z", generated,
+  "bs(x, df = 5, intercept = TRUE)", "cut(x, 3, ordered_result = TRUE) * z"
 )
 columns <- c(
   "relevel(g, 'b')", "relevel(g, ref = 3)", "relevel(factor(k), ref = '8') * x",
@@ -61,7 +62,13 @@ columns <- c(
   "I(x > 7 | z < 0 & h == 'p')", "I(b == TRUE & x > 4)", "I(!b)", "I(!t)", "I(t & m)", "I(!x > 5)",
   "I(t != 1)", "xor(b, t)", "I(o >= 'mid')", "ifelse(g == 'a', x, 0)", "log(x, 2)",
   "ifelse(x > 5, 'hi', 'lo')", "log(x, base = 10)", "ceiling(x)", "trunc(z)", "pmin(x, 5, k)",
-  "round(x, 1)", "I(x / sqrt(var(x)))", "g * h", "g / x", "x %in% g", "0 + g + h", "x * z * t"
+  "round(x, 1)", "I(x / sqrt(var(x)))", "g * h", "g / x", "x %in% g", "0 + g + h", "x * z * t",
+  "0 + bs(x, df = 5, intercept = TRUE)", "bs(x, knots = 4, Boundary.knots = c(0, 10))",
+  "bs(x, df = 5, Boundary.knots = c(2, 8))", "bs(x, 6, c(6, 3))", "poly(x, z)",
+  "poly(x, z, degree = 2)", "poly(x, z, m, degree = 2, raw = TRUE)", "polym(x, z, degree = 3)",
+  "I(cut(x, 3, labels = c('u', 'v', 'w'), ordered_result = TRUE) >= 'v')",
+  "I(x - mean(x, na.rm = TRUE))", "I(x / sd(x, na.rm = TRUE))",
+  "I(x > quantile(x, 0.3, na.rm = TRUE))"
 )
 
 describe <- function(right, each) {
@@ -77,3 +84,21 @@ describe <- function(right, each) {
 }
 found <- do.call(rbind, c(lapply(spans, describe, FALSE), lapply(columns, describe, TRUE)))
 write.table(found, "designs.tsv", sep = "\t", row.names = FALSE, quote = FALSE)
+
+# Transforms learn before subset= and missing values take rows away.
+d$z[d$x < 3] <- NA
+d$y[d$x > 8] <- NA
+learning <- c(
+  "y ~ scale(x) + scale(z)", "y ~ poly(x, 2) + z", "y ~ cut(x, 3)", "y ~ ns(x, 3) + z",
+  "y ~ bs(x, df = 4)", "y ~ I(x > median(x))", "y ~ I(scale(x) + scale(z))",
+  "y ~ I(z - mean(z, na.rm = TRUE)) + x", "y ~ as.numeric(factor(k))", "scale(y) ~ x + z",
+  "y ~ factor(k, labels = c('u', 'v', 'w'))", "y ~ interaction(k, h)", "y ~ scale(log(z))",
+  "y ~ cut(x, quantile(x, c(0, 0.5, 1)), include.lowest = TRUE)"
+)
+d$z[d$z == 0] <- NA
+fitted <- function(text) {
+  fit <- suppressWarnings(lm(as.formula(text), d, subset = k != 4 & z > 0))
+  data.frame(formula = text, coefficients = paste(signif(coef(fit), 8), collapse = " "))
+}
+found <- do.call(rbind, lapply(learning, fitted))
+write.table(found, "subsets.tsv", sep = "\t", row.names = FALSE, quote = FALSE)
