@@ -1,24 +1,36 @@
 """Opening whatever a `save` wrote."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from polgp import storage
 from polgp.causal import ate, did_result, iv, rd_result
+from polgp.causal.result import DesignEffects
 from polgp.fitting import Fitted
 from polgp.irt.fitting import Scaling
 from polgp.irt.records import RECORDS as SCALE_RECORDS
 from polgp.irt.results import IRTResults
 from polgp.results import GPResults
+from polgp.storage.archive import unreadable
 
 _ALL = (*ate.RECORDS, *rd_result.RECORDS, *did_result.RECORDS, *iv.RECORDS, *SCALE_RECORDS)
 RECORDS = list({record.name: record for record in _ALL}.values())
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """Open a file that `save` wrote, and return the same kind of result. Its formula is code, so
-    open only files that you trust."""
-    found = storage.load(path, RECORDS)
+def load(path: str | PathLike[str], trust: bool = False) -> Any:
+    """Open a file that `save` wrote, and return the same kind of result.
+
+    Args:
+        path: The file.
+        trust: By default no code from the file is run, and a formula that needs more than the
+            documented functions and operators is refused. `True` evaluates it as Python.
+    """
+    found = storage.load(path, RECORDS, trust)
     if isinstance(found, Scaling):
         return IRTResults(found)
-    return GPResults(found) if isinstance(found, Fitted) else found
+    if isinstance(found, Fitted):
+        return GPResults(found)
+    if not isinstance(found, DesignEffects):
+        raise unreadable(Path(path), TypeError("it holds no fit"))
+    return found

@@ -418,9 +418,15 @@ class GPResults:
         draws = figures.sampled_hyperparameters(self._fitted, "to_arviz")
         return data_tree({"posterior": {name.replace("/", "÷"): v for name, v in draws.items()}})
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit, with the rows that it used, to one file that `polgp.load` opens."""
-        storage.save(self._fitted, path)
+    def save(self, path: str | PathLike[str], keep: str | Sequence[str] = ()) -> None:
+        """Write the fit, with the rows and columns that it used, to a file for `polgp.load`.
+
+        Args:
+            path: The file.
+            keep: Further columns to store, such as those that `by=` will name, and `"index"` for
+                the rows' labels. `"all"` stores every column and the labels.
+        """
+        storage.save(self._fitted, path, keep=keep)
 
     # The trend
 

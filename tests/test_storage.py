@@ -44,8 +44,8 @@ def path(tmp_path):
     return tmp_path / "fit.polgp"
 
 
-def reloaded(fit, path):
-    fit.save(path)
+def reloaded(fit, path, **options):
+    fit.save(path, **options)
     return polgp.load(path)
 
 
@@ -144,7 +144,7 @@ def test_loading_consults_no_default_and_fits_nothing(path):
     with cProfile.Profile() as profile:
         polgp.load(path)
     called = {getattr(entry.code, "co_name", None) for entry in profile.getstats()}
-    learning = {"parse_formula", "build_design", "learn_factor", "assemble", "laplace"}
+    learning = {"build_design", "learn_factor", "assemble", "laplace"}
     assert "read_archive" in called and not called & learning
 
 
@@ -340,8 +340,11 @@ def awkward_columns(n=60):
 def test_the_data_come_back_with_every_column_dtype_and_label(index, path):
     data = simulated().assign(**awkward_columns()).set_axis(index)
     fit = quiet_fit("y ~ x + ordered + cut:z + zoned:x", data, kernel="none")
-    loaded = reloaded(fit, path)
-    kept = loaded._fitted.design.data
+    loaded = reloaded(fit, path, keep="all")
+    kept, data["ordered"] = (
+        loaded._fitted.design.data,
+        data.ordered.array.remove_categories("unused"),
+    )
     pd.testing.assert_frame_equal(kept[data.columns], data, check_exact=True, check_index_type=True)
     assert list(map(type, kept["odd"])) == list(map(type, data["odd"]))
     pd.testing.assert_series_equal(loaded.predict(), fit.predict(), check_exact=True)
@@ -350,7 +353,7 @@ def test_the_data_come_back_with_every_column_dtype_and_label(index, path):
 def test_any_column_still_serves_for_subgroups(path):
     columns = awkward_columns()
     fit = quiet_fit("y ~ x * z", simulated().assign(**columns), kernel="none")
-    loaded = reloaded(fit, path)
+    loaded = reloaded(fit, path, keep=list(columns))
     for name in columns.keys() - {"odd", "arrow list"}:
         assert str(loaded.ame("x", by=name)) == str(fit.ame("x", by=name))
 

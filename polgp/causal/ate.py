@@ -81,12 +81,17 @@ class TreatmentEffects(DesignEffects):
         """The propensities of the treated, and below them those of the untreated."""
         return plots.overlap(self.rows, xlabel=f"Propensity for {self.labels['term'][0]}", ax=ax)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write it to one file that `polgp.load` opens."""
-        storage.save(self, path, RECORDS)
+    def save(self, path: str | PathLike[str], keep: str | Sequence[str] = ()) -> None:
+        """Write it to one file that `polgp.load` opens. `keep="index"` stores rows' labels too."""
+        storage.save(self, path, RECORDS, keep)
 
 
-RECORDS = result_records("treatment effects", TreatmentEffects, "rows balanced")
+RECORDS = result_records(
+    "treatment effects",
+    TreatmentEffects,
+    "rows balanced",
+    trim=lambda own, keep: replace(own, rows=keep.rows(own.rows)),
+)
 
 
 def ate(

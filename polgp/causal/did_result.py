@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -30,6 +31,8 @@ from polgp.linalg import picking
 from polgp.report import Report, cells, plots
 from polgp.runtime import progress_bar
 from polgp.storage.codec import Record
+from polgp.storage.formulas import read_formulas
+from polgp.storage.trimming import Keep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -231,9 +234,9 @@ class PanelEffects(DesignEffects):
         x = x[np.unique(period, return_index=True)[1]]
         return pd.DataFrame({"x": x[shown], "observed": observed, **band}), x[later[0]]
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write it to one file that `polgp.load` opens."""
-        storage.save(self, path, RECORDS)
+    def save(self, path: str | PathLike[str], keep: str | Sequence[str] = ()) -> None:
+        """Write it to one file that `polgp.load` opens. `keep="index"` stores rows' labels too."""
+        storage.save(self, path, RECORDS, keep)
 
 
 def _within(times: pd.Series, window: Any) -> Indices:
@@ -246,12 +249,26 @@ def _within(times: pd.Series, window: Any) -> Indices:
     )
 
 
+def _check_curves(study: PanelStudy) -> None:
+    """The placebos and the pre-trend test write them into a formula."""
+    terms = [study.base.controls, *(f"gp({label})" for label in study.curves)]
+    read_formulas([f"~ {' + '.join(terms)}"], study.base.data, study.base.options)
+
+
+def _trimmed(model: Imputation, keep: Keep) -> Imputation:
+    frame = keep.columns(model.frame, model.frame.columns)
+    return replace(model, frame=frame.reset_index(drop=True))
+
+
 RECORDS = [
     *result_records("panel effects", PanelEffects, "study imputation"),
     STUDY_RECORD,
-    Record("panel study", PanelStudy, "base panel timing y curves"),
+    Record("panel study", PanelStudy, "base panel timing y curves", check=_check_curves),
     Record("timing", Timing, "unit period clock since treated units step", shared=True),
     Record(
-        "imputation", Imputation, "fitted timing source target frame y unit_column drifts n_factors"
+        "imputation",
+        Imputation,
+        "fitted timing source target frame y unit_column drifts n_factors",
+        trim=_trimmed,
     ),
 ]

@@ -117,9 +117,9 @@ class DiscontinuityEffects(DesignEffects):
             ax=ax,
         )
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write it to one file that `polgp.load` opens."""
-        storage.save(self, path, RECORDS)
+    def save(self, path: str | PathLike[str], keep: str | Sequence[str] = ()) -> None:
+        """Write it to one file that `polgp.load` opens. `keep="index"` stores rows' labels too."""
+        storage.save(self, path, RECORDS, keep)
 
 
 RECORDS = [

@@ -32,12 +32,12 @@ class DesignEffects(Effects):
         return with_references(" ".join(filter(None, said)), checks.flag("latex", latex))
 
 
-def result_records(name: str, kind: type, fields: str) -> list[Record]:
+def result_records(name: str, kind: type, fields: str, trim: Any = None) -> list[Record]:
     """How a design's result is saved, given its own fields."""
     shared = "labels source title outcome scale nobs alpha notes by at fit_nobs absorbed"
     shared += " predictors doubts by_overlap estimator"
     return [
-        Record(name, kind, f"{shared} {fields}"),
+        Record(name, kind, f"{shared} {fields}", trim=trim),
         Record("known effects", Known, "joint"),
         Record("moments", Moments, "estimate covariance df mixture own_variances"),
     ]

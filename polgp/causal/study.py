@@ -23,6 +23,8 @@ from polgp.fitting import Doubt, Fitted, Options, checks, fit_formula, read_opti
 from polgp.fitting.sample import allowed_rows, cluster_codes, evaluated_subset
 from polgp.posterior.absorbed import nested_effects
 from polgp.storage.codec import Record
+from polgp.storage.formulas import read_formulas
+from polgp.storage.trimming import Keep
 
 SHARED_OPTIONS = ("kernel", "groups", "weights", "subset", "missing", "seed", "progress")
 SURVEY_OPTIONS = ("strata", "fpc", "replicates", "replicate_scale")
@@ -177,4 +179,21 @@ def warned(doubts: Iterable[Doubt]) -> list[str]:
     return [doubt.message for doubt in distinct]
 
 
-STUDY_RECORD = Record("study", Study, "outcome controls data rows options", shared=True)
+def _saved_controls(study: Study) -> list[Formula]:
+    return read_formulas([f"~ {study.controls}"], study.data, study.options)
+
+
+def _trimmed(study: Study, keep: Keep) -> Study:
+    """The other rows have given their lags and dates of adoption by now."""
+    data = keep.columns(study.used, study.data.columns, _saved_controls(study))
+    return replace(study, data=keep.rows(data, study.rows), rows=study.rows[study.rows])
+
+
+STUDY_RECORD = Record(
+    "study",
+    Study,
+    "outcome controls data rows options",
+    shared=True,
+    trim=_trimmed,
+    check=_saved_controls,
+)

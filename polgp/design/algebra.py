@@ -6,15 +6,19 @@ switch the one intercept, and the last of them decides.
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import formulaic
 
+from polgp.design.trust import require_trust
+
 Product = tuple[int, ...]  # atoms, in the order written; the intercept is ()
 
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 3, ":": 4, "^": 6, "**": 6}
 _SIGN_BINDING = 5
+_MOST_UNTRUSTED_TERMS = 100_000  # a*b*c*… doubles them with each name
 
 
 def expand(skeleton: str) -> list[Product]:
@@ -25,6 +29,8 @@ def expand(skeleton: str) -> list[Product]:
 
 
 def expand_as_formulaic(skeleton: str) -> list[Product]:
+    with suppress(ValueError):
+        expand(skeleton)  # for its limit of size
     terms: Any = formulaic.Formula(skeleton, _ordering="none")
     return [tuple(int(f.expr[1:]) for f in term.factors if f.expr != "1") for term in terms]
 
@@ -74,6 +80,8 @@ def _combine(operator: str, left: list[Product], right: list[Product]) -> list[P
         return _distinct((*term, *chain(*right)) for term in left)
     if operator == "/":
         return _distinct([*left, *((*chain(*left), *term) for term in right)])
+    if len(left) * len(right) > _MOST_UNTRUSTED_TERMS:
+        require_trust(f"its formula expands to over {_MOST_UNTRUSTED_TERMS:,} terms")
     products = [first + second for first in left for second in right]
     return _distinct(products if operator == ":" else left + right + products)
 

@@ -117,7 +117,7 @@ def _read_relevel(node: ast.Call, reader: Reader) -> FactorAtom:
     first = reader.constant(given[1], _RELEVEL_FORM)
     if not isinstance(first, str | int) or isinstance(first, bool):
         raise FormulaError(f"{label} needs one level as its reference. {_RELEVEL_FORM}")
-    categories = reader.categories(given[0]) or []
+    categories = (isinstance(first, int) and reader.categories(given[0])) or []
     if isinstance(first, int) and 1 <= first <= len(categories):
         first = categories[first - 1]
     return replace(read_factor(given[0], reader), label=label, wrapped=True, first=first)

@@ -61,6 +61,12 @@ class Derived:
     def shifts(self) -> list[str]:
         return [name for name, recipe in self.recipes.items() if isinstance(recipe, Shift)]
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that it makes, and those that it makes them from."""
+        panel = [*filter(None, self.panel), f"step({self.panel.time})"] if self.panel else []
+        return [*self.recipes, *self.sources(self.recipes), *panel]
+
     def sources(self, names: Collection[str]) -> list[str]:
         """The user's own columns behind these variables."""
         behind = (

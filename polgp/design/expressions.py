@@ -83,6 +83,7 @@ class Expression:
         """
 
         def call(site: int, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+            args, options = (*map(_bounded, args),), {k: _bounded(v) for k, v in options.items()}
             if getattr(function, "__is_stateful_transform__", False):
                 return function(*args, _state=state.setdefault(site, {}), **options)
             if site in state:
@@ -92,7 +93,7 @@ class Expression:
                 state[site] = value
             return value
 
-        names = {**_NAMESPACE, "_call": call, "_number": _number, "_logical": as_logical}
+        names = {**_NAMESPACE, **_CASTS, "_call": call}
         for name, alias in zip(self.variables, self.aliases, strict=True):
             names[alias] = operands[name] if as_arrays else pd.Series(operands[name], copy=False)
         try:
@@ -162,11 +163,33 @@ def special_operator(node: ast.AST) -> str | None:
 
 def _number(value: Any) -> Any:
     """True + True is 2, as in R; NumPy would give True."""
-    return value.astype(float) if getattr(value, "dtype", None) == np.bool_ else value
+    return value.astype(float) if getattr(value, "dtype", None) == np.bool_ else _bounded(value)
+
+
+def _bounded(value: Any) -> Any:
+    """Python's integers grow until memory runs out, where R's numbers overflow."""
+    return float(value) if type(value) is int and value.bit_length() > 64 else value
+
+
+def _quantity(value: Any) -> Any:
+    """Python would repeat text under *, and pad it under %."""
+    dtype = getattr(value, "dtype", None)
+    if isinstance(value, str | bytes):
+        raise TypeError("text is no number")
+    is_text = dtype is not None and dtype.kind in "OSUT" and dtype.name != "category"
+    return value.astype(float) if is_text else _number(value)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    is_vast = type(base) is int and type(exponent) is int and exponent > 64
+    return (float(base) if is_vast else base) ** exponent
+
+
+_CASTS = {"_number": _number, "_quantity": _quantity, "_logical": as_logical, "_power": _power}
 
 
 class _Instrument(ast.NodeTransformer):
-    """Route calls through `_call`, and operands through `_number` or `_logical`."""
+    """Route calls through `_call`, and operands through one of `_CASTS`."""
 
     sites = 0
 
@@ -178,11 +201,13 @@ class _Instrument(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         if (name := special_operator(node)) and isinstance(node.left, ast.BinOp):
-            return _called(name, self.visit(node.left.left), self.visit(node.right))
+            sides = self.visit(node.left.left), self.visit(node.right)
+            return _called(name, *(s if name == "_in_" else _called("_quantity", s) for s in sides))
         self.generic_visit(node)
         cast = "_logical" if isinstance(node.op, ast.BitAnd | ast.BitOr) else "_number"
+        cast = "_quantity" if isinstance(node.op, ast.Mult | ast.Mod | ast.Pow) else cast
         node.left, node.right = _called(cast, node.left), _called(cast, node.right)
-        return node
+        return _called("_power", node.left, node.right) if isinstance(node.op, ast.Pow) else node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)

@@ -20,7 +20,7 @@ from polgp.design.atoms import (
 )
 from polgp.design.derived import Derived
 from polgp.design.expressions import Expression
-from polgp.design.frames import own_columns
+from polgp.design.frames import own_columns, with_subtracted
 from polgp.design.panel import read_panel
 from polgp.design.skeleton import Skeleton, parse_piece, pieces_of
 from polgp.design.surv import is_surv, surv_arguments
@@ -41,6 +41,8 @@ class Formula:
     derived: Derived
     as_r: bool  # or else as formulaic reads it
     absorbed: tuple[Crossing, ...]
+    named: tuple[str, ...]  # every column in the text, even one that it subtracts
+    counted: tuple[str, ...]  # those whose categories it takes by position
 
     @property
     def predictors(self) -> list[str]:
@@ -92,7 +94,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     left, right = pieces[:split], pieces[split + 1 :]
     if not right:
         raise FormulaError(f"Nothing follows ~ in {text!r}. For no predictors, write 'y ~ 1'.")
-    reader = Reader(data, read_panel(panel, data), as_r)
+    reader = Reader(with_subtracted(data), read_panel(panel, data), as_r)
     outcome_name, outcome = _read_outcome(left, text, reader)
     behind = reader.derived.sources([name for part in outcome for name in part.variables])
     right, absorbed = split_absorbed(right, lambda p: read_group(parse_piece(p, reader), reader))
@@ -133,6 +135,8 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
         reader.derived,
         as_r,
         absorbed,
+        reader.named,
+        tuple(reader.counted),
     )
     for part in outcome:
         # A part of the outcome may be a predictor, as in I(deaths / people) ~ log(people).

@@ -16,6 +16,9 @@ from polgp.errors import DataError, OptionError
 
 # The key in a frame's attrs that names the columns copied from its index.
 _FROM_INDEX = "polgp_from_index"
+# In the data of a saved fit. The first is there if columns were left out, and lists those of them
+# that a formula names only to subtract. The second says that positions have replaced the index.
+LEFT_OUT, RENUMBERED = "polgp_left_out", "polgp_renumbered"
 # More distinct fractions than this are measurements, not codes for groups.
 _MAX_FRACTIONAL_LEVELS = 10
 _HEADER_ROWS = 10  # searched for a header that lies below a title
@@ -46,7 +49,38 @@ def as_frame(data: Any) -> pd.DataFrame:
     apply_codebook(frame, codebook or attrs)
     if copied:
         frame.attrs[_FROM_INDEX] = copied
+    if LEFT_OUT in attrs:
+        frame.attrs[LEFT_OUT] = attrs[LEFT_OUT]
     return frame
+
+
+def only_columns(frame: pd.DataFrame, names: list[str], named: Collection[str]) -> pd.DataFrame:
+    """With nothing of the others in its `attrs`, but the names of those that are `named`."""
+    attrs, gone = dict(frame.attrs), frame.columns.difference(names)
+    if len(gone):
+        attrs[LEFT_OUT] = [*attrs.get(LEFT_OUT, ()), *(name for name in gone if name in named)]
+    if _FROM_INDEX in attrs:
+        attrs[_FROM_INDEX] = [name for name in attrs[_FROM_INDEX] if name in names]
+    if VALUE_LABELS in attrs:
+        attrs[VALUE_LABELS] = {k: v for k, v in attrs[VALUE_LABELS].items() if k in names}
+    frame = frame[names].copy()
+    frame.attrs = attrs
+    return frame
+
+
+def with_subtracted(frame: pd.DataFrame) -> pd.DataFrame:
+    """So that 'y ~ . - id' can be read again, though no id was saved."""
+    blank = [name for name in frame.attrs.get(LEFT_OUT, ()) if name not in frame]
+    return frame.reindex(columns=[*frame, *blank]) if blank else frame
+
+
+def keep_remedy(frame: pd.DataFrame, name: str) -> str:
+    """For a column that is not found. Empty unless `save` left some out."""
+    remedy = (
+        "This fit was saved without the columns that its model does not use. Save it again from "
+        f"the original fit, with keep=[{name!r}]."
+    )
+    return remedy if LEFT_OUT in frame.attrs else ""
 
 
 def as_rows(newdata: Any, variables: Collection[str]) -> pd.DataFrame:
@@ -80,6 +114,7 @@ def column(frame: pd.DataFrame, name: Any, argument: str) -> pd.Series:
         )
     if name not in frame.columns:
         remedy = _misreading(frame, name) or suggest(name, frame.columns)
+        remedy = f"{remedy} {keep_remedy(frame, name)}".strip()
         raise DataError(f"{name!r} (in {argument}) is not a column of the data. {remedy}")
     return frame[name]
 

@@ -14,6 +14,8 @@ from formulaic.utils.stateful_transforms import stateful_transform
 from polgp.arrays import Array, Mask
 from polgp.design.columns import as_levels, in_days, plain
 
+MOST_IN_A_SEQUENCE = 1_000_000
+
 
 def as_text(level: Any) -> str:
     level = plain(level)
@@ -35,10 +37,12 @@ def combine(*values: Any) -> list[Any]:
 
 def seq(start: float, to: float, by: float | None = None, length_out: int | None = None) -> Any:
     if length_out is not None:
+        if length_out > MOST_IN_A_SEQUENCE:
+            raise ValueError("length.out= must be at most a million")
         return np.linspace(start, to, length_out).tolist()
     by = (1 if to >= start else -1) if by is None else by
     count = int((to - start) / by + 1e-10) + 1  # R's allowance for rounding
-    if not 0 < count <= 1_000_000:
+    if not 0 < count <= MOST_IN_A_SEQUENCE:
         raise ValueError("by= must lead from the start to the end in at most a million steps")
     return (start + by * np.arange(count)).tolist()
 

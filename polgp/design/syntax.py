@@ -7,6 +7,7 @@ from functools import reduce
 
 import pandas as pd
 
+from polgp.design.allowed import vetted
 from polgp.design.derived import DATE_PARTS, SHIFTS, DatePart, Derived, Shift
 from polgp.design.expressions import (
     CONSTANTS,
@@ -37,7 +38,7 @@ _PIECE = re.compile(
 _OPERATORS = {"^": "**", **{text: f" @ {name} @ " for text, name in SPECIALS.items()}}
 _LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _TAKE_LEVELS = ("factor", "as_factor", "interaction")
-_TAKE_CODES = ("as_numeric", "as_double", "as_integer")
+TAKE_CODES = ("as_numeric", "as_double", "as_integer")
 _ALIAS = re.compile(r"\b_column\d+_\b")
 _SMOOTH = "Write a smooth as gp(x), a joint one as gp(x, z), and one per group as gp(x, by=g)."
 _MISPLACED = {
@@ -63,8 +64,13 @@ class Reader:
         self.data = data
         self.as_r = as_r
         self.derived = Derived({}, panel)
+        self.counted: list[str] = []  # columns whose unused categories count too
         self._aliases: dict[str, str] = {}
         self._names: dict[str, str] = {}
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return tuple(self._aliases)
 
     def parse(self, text: str) -> ast.expr:
         """The syntax tree, with an alias for everything that should be a column."""
@@ -177,6 +183,7 @@ class Reader:
         recipe = self.derived.recipes.get(name)
         if isinstance(recipe, Shift) and recipe.expression.is_variable:
             return self.categories(self.variable(recipe.expression.label))
+        self.counted.append(name)
         dtype = self.data[name].dtype if name in self.data.columns else None
         return (
             list(map(as_text, dtype.categories)) if isinstance(dtype, pd.CategoricalDtype) else None
@@ -207,11 +214,11 @@ class Reader:
                 categorical += [self._names[own] for own in given if own in self._names]
             elif called_name(call) == "round" and not self.as_r:
                 call.func = ast.parse("np.round", mode="eval").body
-            elif called_name(call) in _TAKE_CODES and len(call.args) == 1:
+            elif called_name(call) in TAKE_CODES and len(call.args) == 1:
                 # Operands have lost the categories that are unused, and R counts those too.
                 call.args.append(ast.parse(repr(self.categories(call.args[0])), mode="eval").body)
         label = self.label(node)
-        return Expression(label, ast.unparse(code), variables, aliases, tuple(categorical))
+        return vetted(Expression(label, ast.unparse(code), variables, aliases, tuple(categorical)))
 
     def constant(self, node: ast.expr, remedy: str) -> object:
         """The value of an argument that cannot depend on the data."""

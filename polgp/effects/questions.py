@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from polgp.arrays import Mask, Matrix
+from polgp.design.frames import keep_remedy
 from polgp.effects.averages import CellBatch, response_levels
 from polgp.effects.contrasts import (
     EQUAL,
@@ -36,6 +38,7 @@ from polgp.effects.subgroups import (
 )
 from polgp.effects.target import Draw
 from polgp.effects.weighting import Weighting
+from polgp.errors import PolgpWarning
 from polgp.fitting import Fitted
 from polgp.runtime import blas_threads
 
@@ -120,9 +123,15 @@ class Request:
         by = list(self.selection.labels)
         # Means of new data are the model's own, as in poststratification.
         shared = contrast is not None and by and set(by) <= set(self.fitted.design.data)
-        if self.own_rows is None and not shared:
-            return []
-        return regressions_for(self.fitted, by, contrast, self._set_by_at, self.scale)
+        found = regressions_for(self.fitted, by, contrast, self._set_by_at, self.scale)
+        if self.own_rows is not None or shared:
+            return found
+        data = self.fitted.design.data
+        for name in by if found and contrast is not None else ():
+            if name not in data and (remedy := keep_remedy(data, name)):
+                message = f"The fitted rows have no {name!r}, so its subgroups differ only by their"
+                warnings.warn(f"{message} predictors. {remedy}", PolgpWarning, stacklevel=2)
+        return []
 
     @cached_property
     def _variations(self) -> dict[Regressors, Variation]:

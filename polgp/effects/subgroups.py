@@ -10,6 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
+from polgp.design import Design
+from polgp.design.frames import RENUMBERED
 from polgp.design.jumps import enters_smoothly, find_jumps
 from polgp.design.samples import numbers
 from polgp.effects.averages import CellBatch
@@ -86,10 +88,15 @@ def regressions_for(
 
 def among_fitted_rows(fitted: Fitted, asked: Selection) -> Selection | None:
     """New data may be the fit's own rows again, as when a column of subgroups was added since."""
-    design = fitted.design
-    if not design.data.index.is_unique or design.data.index.nlevels != asked.index.nlevels:
-        return None
-    rows = design.data.index.get_indexer(asked.index[asked.rows])
+    index, places = fitted.design.data.index, []
+    if RENUMBERED in fitted.design.data.attrs:  # all the rows that were passed in, or those used
+        places = [index.get_indexer(asked.rows), *[asked.rows] * (len(asked.index) == len(index))]
+    elif index.is_unique and index.nlevels == asked.index.nlevels:
+        places = [index.get_indexer(asked.index[asked.rows])]
+    return next(filter(None, (_if_same(fitted.design, asked, rows) for rows in places)), None)
+
+
+def _if_same(design: Design, asked: Selection, rows: Indices) -> Selection | None:
     if (rows < 0).any() or not pd.Index(rows).is_unique:
         return None
     own, new = design.frame.iloc[rows], asked.population.frame

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp.design.frames import keep_remedy
 from polgp.design.wording import listing, shown, suggest
 from polgp.errors import DataError, OptionError
 from polgp.irt.fitting import Scaling
@@ -54,7 +55,8 @@ def _groups(responses: Responses, by: Any) -> pd.Series | None:
         if by not in people:
             raise OptionError(
                 f"{by!r} (in by) is not a column that has one value for each person. "
-                f"{suggest(by, people.columns, 'such columns')} Or give a Series by person."
+                f"{suggest(by, people.columns, 'such columns')} Or give a Series by person. "
+                f"{keep_remedy(people, by)}".strip()
             )
         return people[by]
     if not isinstance(by, Mapping | pd.Series):

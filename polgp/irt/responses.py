@@ -157,10 +157,11 @@ def _is_blank(responses: Responses, sheet: Sheet, entry: int) -> bool:
 def _matched(labels: pd.Index, used: pd.Index, aside: pd.Index, noun: str) -> Indices:
     """Positions among those used, or -1 for those set aside."""
     known = dict.fromkeys(aside.tolist(), -1) | {own: i for i, own in enumerate(used.tolist())}
-    if new := [label for label in labels.tolist() if label not in known]:
+    new = [label for label in labels.tolist() if label not in known]
+    if len(new) > aside.tolist().count(None):  # a saved fit knows only how many were set aside
         raise DataError(
             f"newdata has {noun} that the fit has not seen: {listing(new)}. Only further answers "
             "of the same people to the same items can be scored. Hold out answers by setting them "
             "to NaN, or use cv()."
         )
-    return np.array([known[label] for label in labels.tolist()], np.intp)
+    return np.array([known.get(label, -1) for label in labels.tolist()], np.intp)

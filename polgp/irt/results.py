@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -73,7 +73,7 @@ class IRTResults:
     @property
     def set_aside(self) -> dict[str, list[Any]]:
         """The labels of the unanimous or unanswered `"items"`, and of the `"people"` who answered
-        none of the others."""
+        none of the others. A saved fit has `None` for each of those people."""
         own = self._scaling.responses
         return {"people": own.idle_people.tolist(), "items": own.unanimous_items.tolist()}
 
@@ -174,9 +174,15 @@ class IRTResults:
         coords = {"person": people.to_flat_index().to_numpy()}
         return data_tree(groups, coords=coords, dims={"theta": ["person"]})
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit, with its answers and draws, to one file that `polgp.load` opens."""
-        storage.save(self._scaling, path, RECORDS)
+    def save(self, path: str | PathLike[str], keep: str | Sequence[str] = ()) -> None:
+        """Write the fit, with its answers and draws, to one file that `polgp.load` opens.
+
+        Args:
+            path: The file.
+            keep: Columns that describe the people, such as the party that a plot's `by` will name;
+                or `"all"`.
+        """
+        storage.save(self._scaling, path, RECORDS, keep)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -98,5 +98,5 @@ def _set_aside_notes(responses: Responses) -> list[str]:
     return [
         f"{reason} are set aside: {listing(labels.tolist(), 3)}."
         for reason, labels in reasons.items()
-        if len(labels)
+        if labels.to_flat_index().notna().any()  # a saved fit has no labels for such people
     ]

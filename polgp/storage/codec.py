@@ -11,6 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polgp.design.trust import require_trust
+
+# Equal arrays are stored once, so an untrusted file's copies are limited to so many bytes, and so
+# many times its arrays.
+_FREE_BYTES, _MOST_COPIES = 2**30, 20
+
 
 class Rule(NamedTuple):
     """`build(*split(value))` gives the value back. The parts are encoded in their turn."""
@@ -33,6 +39,8 @@ class Record:
 
     `fields` lists the stored names that are also the attributes' names, and a keyword gives the
     attribute of any other. Each object of a `shared` record is stored once and keeps its identity.
+    `trim(value, keep)` gives what is stored in a value's place, and `check(value)` raises if one
+    that was read must not be used.
     """
 
     def __init__(
@@ -44,9 +52,12 @@ class Record:
         *,
         build: Callable[..., Any] | None = None,
         shared: bool = False,
+        trim: Callable[[Any, Any], Any] | None = None,
+        check: Callable[[Any], object] | None = None,
         **others: str | Reduced,
     ) -> None:
         self.name, self.kind, self.shared, self._build = name, kind, shared, build or kind
+        self.trim, self._check = trim, check
         self.sources: dict[str, str | Reduced] = {field: field for field in fields.split()}
         self.sources |= others
 
@@ -60,7 +71,10 @@ class Record:
 
     def build(self, fields: dict[str, Any]) -> Any:
         names = {field: s if isinstance(s, str) else field for field, s in self.sources.items()}
-        return self._build(**{names[field]: value for field, value in fields.items()})
+        built = self._build(**{names[field]: value for field, value in fields.items()})
+        if self._check is not None:
+            self._check(built)
+        return built
 
 
 class Schema(NamedTuple):
@@ -73,9 +87,11 @@ class Unsupported(TypeError):
 
 
 class Encoder:
-    """Gathers `arrays` and `shared`, which what it returns refers to by position."""
+    """Gathers `arrays` and `shared`, which what it returns refers to by position. Records
+    are trimmed if there is a `keep`."""
 
-    def __init__(self, schema: Schema, arrays: Sequence[np.ndarray] = ()) -> None:
+    def __init__(self, schema: Schema, arrays: Sequence[np.ndarray] = (), keep: Any = None) -> None:
+        self.keep = keep
         self.records, self.rules = {r.kind: r for r in schema.records}, schema.rules
         self.arrays = list(arrays)
         self.shared: list[Any] = []
@@ -117,6 +133,8 @@ class Encoder:
         return self._positions[key]
 
     def _record(self, record: Record, value: Any) -> Any:
+        if record.trim is not None and self.keep is not None:
+            value = record.trim(value, self.keep)
         fields = record.split(value).items()
         plain = {name: float(v) if isinstance(v, np.float64) else v for name, v in fields}
         return {record.name: {name: self(part) for name, part in plain.items()}}
@@ -142,8 +160,11 @@ class Decoder:
         self.records = {record.name: record for record in schema.records}
         self.rules, self.arrays = {rule.tag: rule for rule in schema.rules}, arrays
         self._used: set[int] = set()
+        self._room = _FREE_BYTES + _MOST_COPIES * sum(array.nbytes for array in arrays)
         self.shared: list[Any] = []
         for node in shared:  # each refers only to earlier ones
+            if not self.records[next(iter(node))].shared:  # lists of lists would double in size
+                raise ValueError("it shares what cannot be shared")
             self.shared.append(self(node))
 
     def __call__(self, node: Any) -> Any:
@@ -157,11 +178,19 @@ class Decoder:
         if tag == "float":
             return float(parts)
         if tag == "array":
-            used = parts in self._used  # arrays that were only equal must not become one
-            self._used.add(parts)
-            return self.arrays[parts].copy("K") if used else self.arrays[parts]
+            return self._array(parts)
         if tag == "shared":
             return self.shared[parts]
         if tag == "objects":
             return np.fromiter(map(self, parts[1]), object, len(parts[1])).reshape(parts[0])
         return self.rules[tag].build(*self(parts))
+
+    def _array(self, position: int) -> np.ndarray:
+        array = self.arrays[position]
+        if position not in self._used:
+            self._used.add(position)
+            return array
+        self._room -= array.nbytes
+        if self._room < 0:
+            require_trust("it would take far more memory than its arrays do")
+        return array.copy("K")  # arrays that were only equal must not become one

@@ -9,29 +9,35 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
+from polgp.design.trust import NeedsTrust, trusting
 from polgp.design.wording import listing
 from polgp.errors import FileError, OptionError, PolgpWarning
-from polgp.fitting import Fitted
+from polgp.fitting import checks
 from polgp.report.paths import file_path
 from polgp.storage.archive import VERSION, Document, read_archive, unreadable, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
 from polgp.storage.schema import schema
+from polgp.storage.trimming import Keep
 
 
 def _schema_with(records: Sequence[Record]) -> Schema:
     return schema()._replace(records=[*schema().records, *records])
 
 
-def save(fitted: Any, path: str | PathLike[str], records: Sequence[Record] = ()) -> None:
+def save(
+    fitted: Any, path: str | PathLike[str], records: Sequence[Record] = (), keep: Any = ()
+) -> None:
     """`records` describe the results of folders above this one."""
-    path, encode = file_path(path, "fit.polgp"), Encoder(_schema_with(records))
+    path, keep = file_path(path, "fit.polgp"), Keep(keep)
+    encode = Encoder(_schema_with(records), keep=keep)
     try:
         content = {"fit": encode(fitted), "shared": encode.shared}
     except Unsupported as error:
         raise OptionError(
             f"This fit cannot be saved, because it holds {error}. Replace that, or pickle the fit."
         ) from error
+    keep.check_found()
     document = Document(VERSION, content, encode.arrays)
     if encode.stand_ins:
         held = f"The data hold objects of type {listing(sorted(encode.stand_ins))}"
@@ -46,21 +52,23 @@ def save(fitted: Any, path: str | PathLike[str], records: Sequence[Record] = ())
     write_archive(path, document)
 
 
-def load(path: str | PathLike[str], records: Sequence[Record] = ()) -> Any:
-    path = file_path(path, "fit.polgp")
+def load(path: str | PathLike[str], records: Sequence[Record] = (), trust: bool = False) -> Any:
+    path, trust = file_path(path, "fit.polgp"), checks.flag("trust", trust)
     document = read_archive(path)
     try:
-        document = up_to_date(document)
-        return _restore(document, records)
+        with trusting(trust):
+            return _restore(up_to_date(document), records)
+    except NeedsTrust as error:
+        raise FileError(
+            f"{str(path)!r} was not opened, because {error}. If you trust whoever made the file "
+            "to run code on your machine, open it with polgp.load(path, trust=True)."
+        ) from None
     except ImportError as error:
         raise FileError(f"The data in {str(path)!r} need {error.name}. Install it.") from error
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
+    except Exception as error:  # any field may hold anything
         raise unreadable(path, error) from error
 
 
 def _restore(document: Document, records: Sequence[Record]) -> Any:
     decode = Decoder(_schema_with(records), document.arrays, document.content["shared"])
-    fitted = decode(document.content["fit"])
-    if not isinstance(fitted, (Fitted, *(record.kind for record in records))):
-        raise TypeError("it holds no fit")
-    return fitted
+    return decode(document.content["fit"])

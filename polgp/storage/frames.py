@@ -5,6 +5,8 @@ Arrow and pandas' own formats lose too much: see docs/file-format.md. Tags are p
 
 import contextlib
 import datetime
+import operator
+import re
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -14,9 +16,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from polgp.design.limits import MAX_ROWS
+from polgp.design.trust import require_trust
 from polgp.storage.codec import Rule, Unsupported
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+_ZONE_NAME = re.compile(r"[\w+:-]+(/[\w+-]+)*")  # and no path
 
 
 def _values(holder: pd.Series | pd.Index) -> Any:
@@ -31,6 +36,17 @@ def _frame(columns: pd.Index, index: pd.Index, values: list[Any], attrs: Any = (
     frame = pd.DataFrame(dict(enumerate(map(_series, values))), pd.RangeIndex(len(index)))
     frame.attrs = dict(attrs)
     return frame.set_axis(index).set_axis(columns, axis=1)
+
+
+def _range_index(start: int, stop: int, step: int, name: Any) -> pd.RangeIndex:
+    return _within_limit(pd.RangeIndex(start, stop, step, name=name))
+
+
+def _within_limit(values: Any) -> Any:
+    """For those whose length takes no room in a file."""
+    if len(values) > MAX_ROWS:
+        require_trust(f"it has over {MAX_ROWS:,} rows")
+    return values
 
 
 def _index(values: Any, name: Any, frequency: str | None) -> pd.Index:
@@ -52,10 +68,18 @@ def _split_zone(zone: datetime.tzinfo) -> list[Any]:
 
 
 def _zone(name: str | datetime.timedelta) -> datetime.tzinfo:
+    if isinstance(name, str) and not _ZONE_NAME.fullmatch(name):
+        require_trust(f"it would read the time zone {name!r:.200} from a file")
     return pd.DatetimeTZDtype(tz=name).tz if isinstance(name, str) else datetime.timezone(name)
 
 
+def check_zone(zone: Any) -> None:
+    if not isinstance(zone, datetime.tzinfo | None):  # pandas would take text for a path
+        raise TypeError("a time zone is malformed")
+
+
 def _in_zone(dates: Any, zone: datetime.tzinfo | None) -> Any:
+    check_zone(zone)
     return dates if zone is None else dates.tz_localize("UTC").tz_convert(zone)
 
 
@@ -86,7 +110,10 @@ def _split_arrow(array: Any) -> list[Any]:
 def _arrow(stream: np.ndarray) -> Any:
     import pyarrow as pa
 
-    values = pa.ipc.open_stream(stream.tobytes()).read_all()[0]
+    values = _within_limit(pa.ipc.open_stream(stream.tobytes()).read_all()[0])
+    values.validate(full=True)  # Arrow otherwise follows offsets wherever they point
+    if getattr(values.type, "tz", None):
+        _zone(values.type.tz)
     if pa.types.is_dictionary(values.type):
         # A fit that heeds a dictionary's order holds it as a categorical. This one did not.
         values = values.cast(pa.dictionary(values.type.index_type, values.type.value_type))
@@ -95,6 +122,18 @@ def _arrow(stream: np.ndarray) -> Any:
 
 def _masked(values: np.ndarray, missing: np.ndarray) -> Any:
     return _MASKED[{"f": 1, "b": 2}.get(values.dtype.kind, 0)](values, missing)
+
+
+def _scalar(dtype: str, raw: bytes) -> Any:
+    if not re.fullmatch(r"[<>|][biufcmM]\d\d?(\[\w+\])?", dtype):
+        raise ValueError(f"{dtype!r:.50} is no type of number")
+    return np.frombuffer(raw, dtype)[0]
+
+
+def _fraction(text: str) -> Fraction:
+    """Fraction itself would write out 1e999999999."""
+    numerator, _, denominator = text.partition("/")
+    return Fraction(int(numerator), int(denominator or 1))
 
 
 _FRAMES = [
@@ -109,7 +148,7 @@ _FRAMES = [
         "range index",
         pd.RangeIndex,
         lambda i: [i.start, i.stop, i.step, i.name],
-        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
+        _range_index,
     ),
     Rule(
         "multi-index",
@@ -159,23 +198,23 @@ _COLUMNS = [
         lambda a: [a.to_dense(), a.fill_value],
         lambda values, fill: pd.arrays.SparseArray(values, fill_value=fill),
     ),
-    Rule("other column", ExtensionArray, lambda a: [np.asarray(a, dtype=object)], np.asarray),
+    Rule("other column", ExtensionArray, lambda a: [np.asarray(a, dtype=object)], np.ndarray.view),
 ]
 
 _CELLS = [
     Rule("NA", type(pd.NA), lambda _: [], lambda: pd.NA),
     Rule("NaT", type(pd.NaT), lambda _: [], lambda: pd.NaT),
-    Rule("str", str, lambda text: [str(text)], str),
+    Rule("str", str, lambda text: [str(text)], str.__str__),
     Rule(
         "scalar",
         (np.number, np.bool_, np.datetime64),
         lambda number: [number.dtype.str, number.tobytes()],
-        lambda dtype, raw: np.frombuffer(raw, dtype)[0],
+        _scalar,
     ),
-    Rule("int", int, lambda number: [int(number)], int),
+    Rule("int", int, lambda number: [int(number)], operator.index),
     Rule("complex", complex, lambda number: [number.real, number.imag], complex),
     Rule("decimal", Decimal, lambda number: [str(number)], Decimal),
-    Rule("fraction", Fraction, lambda number: [str(number)], Fraction),
+    Rule("fraction", Fraction, lambda number: [str(number)], _fraction),
     Rule("uuid", UUID, lambda code: [str(code)], UUID),
     Rule("bytes", bytes, lambda raw: [raw.hex()], bytes.fromhex),
     Rule(

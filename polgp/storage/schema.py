@@ -16,8 +16,9 @@ from polgp import errors
 from polgp.arrays import Array
 from polgp.design.absorbed import Absorbed, Effect
 from polgp.design.aliasing import Aliases
+from polgp.design.allowed import check_state, vetted
 from polgp.design.curve import Curve
-from polgp.design.derived import DatePart, Derived, Shift
+from polgp.design.derived import DATE_PARTS, DatePart, Derived, Shift
 from polgp.design.design import Design, Encoded, Recipe
 from polgp.design.expressions import Expression
 from polgp.design.factors import Cases, Factor
@@ -26,7 +27,7 @@ from polgp.design.panel import Panel
 from polgp.design.response import Response, ResponseReader
 from polgp.design.spells import Clock, Spells
 from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
-from polgp.design.trend import ColumnBlock, Part
+from polgp.design.trend import ColumnBlock, Part, check_cells
 from polgp.design.variables import Variable
 from polgp.families import FAMILIES, LINKS, Outcomes
 from polgp.families.categories import FreeOrdinal
@@ -49,7 +50,9 @@ from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia
 from polgp.storage.codec import Record, Reduced, Rule, Schema, Unsupported
-from polgp.storage.frames import FRAME_RULES
+from polgp.storage.formulas import check_formulas
+from polgp.storage.frames import FRAME_RULES, check_zone
+from polgp.storage.trimming import trimmed_fit
 from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Step, Waves
 from polgp.terms.basis import Rows, Trend
 from polgp.terms.inducing import InducingRows
@@ -87,16 +90,43 @@ def verified(encoded: Encoded, expected: Array) -> Encoded:
 
 def _design(checksums: Array, **fields: Any) -> Design:
     """Encoding the fitted rows again shows that the recipe will treat new ones as it did."""
+    check_cells(len(fields["frame"]), len(fields["recipe"].sources))
     encoded = fields["recipe"].encode(Cases(fields["frame"], fields["variables"]))
     return Design(encoded=verified(encoded, checksums), **fields)
 
 
 def _conditional(model: Model, representations: Any, **fields: Any) -> Conditional:
+    _require(model.trend.mean.ndim == 1, "the trend")
     return Conditional(model, model.layout(representations), **fields)
 
 
+def _require(condition: bool, what: str) -> None:
+    if not condition:
+        raise ValueError(f"{what} is malformed")
+
+
+def _check_options(options: Options) -> None:
+    """A fit has applied its subset. A refit may write the kernel's name into a formula."""
+    _require(options.subset is None and isinstance(options.kernel, str), "an option")
+
+
+def _check_outcome(reader: ResponseReader) -> None:
+    for part, state in zip(reader.parts, reader.states, strict=True):
+        check_state(part, state)
+
+
+def _check_levels(indicators: Indicators) -> None:
+    _require(max(indicators.counts) <= len(indicators.codes[0]), "an absorbed effect")
+
+
 _FIT = [
-    Record("fit", Fitted, "design options posterior further doubts notes survey written asked"),
+    Record(
+        "fit",
+        Fitted,
+        "design options posterior further doubts notes survey written asked",
+        trim=trimmed_fit,
+        check=check_formulas,
+    ),
     Record("asked of a duration", Asked, "times several horizon"),
     Record(
         "options",
@@ -105,6 +135,7 @@ _FIT = [
         "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
         "seed progress subset panel weight_type strata fpc replicates replicate_scale "
         "kernel_cause parallel zero parameters start warped rival_starts may_interpolate",
+        check=_check_options,
     ),
     Record(
         "doubt",
@@ -131,13 +162,16 @@ _DESIGN = [
         "variable",
         Variable,
         "name kind levels reference columns role stepped is_date storage timezone order spread",
+        trim=lambda variable, keep: keep.variable(variable),
+        check=lambda variable: check_zone(variable.timezone),
     ),
-    Record("expression", Expression, "label code variables aliases categorical"),
+    Record("expression", Expression, "label code variables aliases categorical", check=vetted),
     Record(
         "factor",
         Factor,
         "label expression state coder fields spans_intercept logical steps",
         shared=True,
+        check=lambda factor: check_state(factor.expression, factor.state),
     ),
     Record("input", Input, "name variables kind centre scale n_levels"),
     Record("input source", InputRecipe, "factor origin unit"),
@@ -161,14 +195,19 @@ _DESIGN = [
         "label expression state coder fields spans_intercept logical steps parts cells",
         shared=True,
     ),
-    Record("indicators", Indicators, "codes"),
+    Record("indicators", Indicators, "codes", check=_check_levels),
     Record("response", Response, "name values trials levels doubts counts times"),
     Record("spells", Spells, "clock time subject subject_column"),
     Record("clock", Clock, "times events steps spared cuts origin end horizon"),
-    Record("response source", ResponseReader, "name kind parts states"),
+    Record("response source", ResponseReader, "name kind parts states", check=_check_outcome),
     Record("derived columns", Derived, "recipes panel"),
     Record("lag", Shift, "expression periods difference"),
-    Record("date part", DatePart, "date part"),
+    Record(
+        "date part",
+        DatePart,
+        "date part",
+        check=lambda own: _require(own.part in DATE_PARTS, "a date"),
+    ),
     Record("panel", Panel, "unit time"),
 ]
 
@@ -257,7 +296,7 @@ def _named(tag: str, table: Mapping[str, Any]) -> Rule:
 def _standard(name: str) -> Any:
     from scipy import stats
 
-    found = getattr(stats, name, None)
+    found = vars(stats).get(name)
     if not isinstance(found, stats.rv_continuous):
         raise Unsupported(f"the prior {name!r}, which is not a named scipy.stats distribution")
     return found
@@ -269,16 +308,17 @@ def _split_prior(prior: Any) -> list[Any]:
     return [prior.dist.name, prior.args, prior.kwds]
 
 
+def _prior(name: str, args: Any, kwds: Any) -> Any:
+    numbers = [np.asarray(value) for value in (*args, *kwds.values())]
+    _require(all(own.size == 1 and own.dtype.kind in "biuf" for own in numbers), "a prior")
+    return _standard(name)(*args, **kwds)
+
+
 @cache
 def schema() -> Schema:
     from scipy.stats.distributions import rv_frozen  # slow to import
 
-    distribution = Rule(
-        "distribution",
-        rv_frozen,
-        _split_prior,
-        lambda name, args, kwds: _standard(name)(*args, **kwds),
-    )
+    distribution = Rule("distribution", rv_frozen, _split_prior, _prior)
     return Schema(
         [*_FIT, *_DESIGN, *_MODEL, *_TERMS, *_REPRESENTATIONS, *_POSTERIOR],
         [_named("link", LINKS), _named("profile", PROFILES), distribution, *FRAME_RULES],
