@@ -11,14 +11,16 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from saved.further_kinds import FITS, numbers, table
 from saved.kinds import quiet_fit
 
 import polgp
 from polgp import FileError
-from polgp.design import allowed, expressions
+from polgp.design import algebra, allowed, expressions
 from polgp.storage.archive import read_archive
+from polgp.storage.arrow import read_arrow
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning", "ignore::RuntimeWarning")
 SAVED = Path(__file__).with_name("saved")
@@ -240,6 +242,27 @@ def test_no_array_or_member_is_larger_than_its_bytes_allow(path):
     write(path, members, compression=zipfile.ZIP_BZIP2)
     with pytest.raises(FileError, match="compressed in another way"):
         polgp.load(path)
+
+
+@pytest.mark.parametrize("values", [pa.array([1, 2]), pa.array(["a", "b"]).dictionary_encode()])
+def test_a_compressed_arrow_column_is_refused(values):
+    def stream(compression):
+        columns, sink = pa.table({"values": values}), pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(compression=compression)
+        with pa.ipc.new_stream(sink, columns.schema, options=options) as writer:
+            writer.write_table(columns)
+        return np.frombuffer(sink.getvalue(), np.uint8)
+
+    assert list(read_arrow(stream(None))) == values.to_pylist()
+    with pytest.raises(ValueError, match="compressed"):
+        read_arrow(stream("zstd"))
+
+
+def test_a_formula_that_expands_without_end_is_refused(path, monkeypatch):
+    monkeypatch.setattr(algebra, "_MOST_UNTRUSTED_TERMS", 100)
+    crossed = " * ".join(f"I(x + {j})" for j in range(10))
+    with pytest.raises(FileError, match="expands to over"):
+        polgp.load(altered(path, "version2/linear", "formula", lambda _: f"y ~ {crossed}"))
 
 
 @cache

@@ -18,6 +18,7 @@ from pandas.api.extensions import ExtensionArray
 
 from polgp.design.limits import MAX_ROWS
 from polgp.design.trust import require_trust
+from polgp.storage.arrow import read_arrow, split_arrow
 from polgp.storage.codec import Rule, Unsupported
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -67,10 +68,16 @@ def _split_zone(zone: datetime.tzinfo) -> list[Any]:
     return [name or zone.utcoffset(None)]
 
 
-def _zone(name: str | datetime.timedelta) -> datetime.tzinfo:
-    if isinstance(name, str) and not _ZONE_NAME.fullmatch(name):
+def _check_zone_name(name: str) -> None:
+    if not _ZONE_NAME.fullmatch(name):
         require_trust(f"it would read the time zone {name!r:.200} from a file")
-    return pd.DatetimeTZDtype(tz=name).tz if isinstance(name, str) else datetime.timezone(name)
+
+
+def _zone(name: str | datetime.timedelta) -> datetime.tzinfo:
+    if not isinstance(name, str):
+        return datetime.timezone(name)
+    _check_zone_name(name)
+    return pd.DatetimeTZDtype(tz=name).tz
 
 
 def check_zone(zone: Any) -> None:
@@ -98,26 +105,11 @@ def _text(codes: np.ndarray, texts: list[str], storage: str, nullable: bool) -> 
     return values
 
 
-def _split_arrow(array: Any) -> list[Any]:
-    import pyarrow as pa
-
-    table, sink = pa.table({"values": array.__arrow_array__()}), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return [np.frombuffer(sink.getvalue(), np.uint8)]
-
-
 def _arrow(stream: np.ndarray) -> Any:
-    import pyarrow as pa
-
-    values = _within_limit(pa.ipc.open_stream(stream.tobytes()).read_all()[0])
-    values.validate(full=True)  # Arrow otherwise follows offsets wherever they point
-    if getattr(values.type, "tz", None):
-        _zone(values.type.tz)
-    if pa.types.is_dictionary(values.type):
-        # A fit that heeds a dictionary's order holds it as a categorical. This one did not.
-        values = values.cast(pa.dictionary(values.type.index_type, values.type.value_type))
-    return pd.arrays.ArrowExtensionArray(values)
+    values = _within_limit(read_arrow(stream))
+    if zone := getattr(values.dtype.pyarrow_dtype, "tz", None):
+        _check_zone_name(zone)
+    return values
 
 
 def _masked(values: np.ndarray, missing: np.ndarray) -> Any:
@@ -167,7 +159,7 @@ _COLUMNS = [
         pd.Categorical.from_codes,
     ),
     Rule("text", (pd.arrays.StringArray, pd.arrays.ArrowStringArray), _split_text, _text),
-    Rule("arrow", pd.arrays.ArrowExtensionArray, _split_arrow, _arrow),
+    Rule("arrow", pd.arrays.ArrowExtensionArray, split_arrow, _arrow),
     Rule(
         "nullable",
         _MASKED,

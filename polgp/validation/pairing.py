@@ -86,7 +86,8 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
     if differ("fold"):
         raise OptionError(
             f"{both} were dealt different folds. Fit both to the same DataFrame and give cv() the "
-            "same seed=, or put the folds in a column and name it in groups=."
+            "same seed=, or put the folds in a column and name it in groups=. Saved fits need "
+            "keep='all', or to keep that column."
         )
     return theirs
 
