@@ -63,10 +63,14 @@ CALLS = {
     "ordinal": (polgp.gp, "party ~ x", LINEAR | {"family": "ordinal"}),
     "zeros": (polgp.gp, "events ~ x", LINEAR | {"family": "poisson", "zero": "~ party"}),
     "durations": (polgp.gp, "Surv(w, wins > 1) ~ party", LINEAR),
-    "ate": (polgp.ate, "y ~ x + party", LINEAR | {"treatment": "vote"}),
+    "ate": (polgp.ate, "y ~ x + party - income", LINEAR | {"treatment": "vote"}),
     "iv": (polgp.iv, "y ~ party", LINEAR | {"treatment": "x", "instrument": "z"}),
-    "rd": (polgp.rd, "y ~ party", LINEAR | {"running": "x", "cutoff": 0, "groups": "unit"}),
-    "did": (polgp.did, "y ~ lag(x) + party", LINEAR | PANEL | {"treatment": "law"}),
+    "rd": (
+        polgp.rd,
+        "y ~ party - income",
+        LINEAR | {"running": "x", "cutoff": 0, "groups": "unit"},
+    ),
+    "did": (polgp.did, "y ~ lag(x) + party - income", LINEAR | PANEL | {"treatment": "law"}),
 }
 
 

@@ -196,6 +196,7 @@ def refused_in_little_memory():
         "1 << 800000000",
         "'a' * 100000000",
         "c(1) * 12000000",
+        "as_Date(None) * 12000000",
         "as_character(_column1_) * 200000",
         "ifelse(_column1_ > 0, 'a', 'b').astype('U800000')",
         "'%100000000d' % 1",

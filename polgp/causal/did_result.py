@@ -252,7 +252,8 @@ def _within(times: pd.Series, window: Any) -> Indices:
 def _check_curves(study: PanelStudy) -> None:
     """The placebos and the pre-trend test write them into a formula."""
     terms = [study.base.controls, *(f"gp({label})" for label in study.curves)]
-    read_formulas([f"~ {' + '.join(terms)}"], study.base.data, study.base.options)
+    texts = [f"~ {study.base.controls}", f"~ {' + '.join(terms)}"]
+    read_formulas(texts, study.base.data, study.base.options)
 
 
 def _trimmed(model: Imputation, keep: Keep) -> Imputation:

@@ -6,6 +6,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,14 +17,14 @@ from polgp.api import gp
 from polgp.arrays import Array, Mask
 from polgp.design import Design, build_design, column, read_weights
 from polgp.design.formula import Formula, formula_sides, parse_formula
+from polgp.design.frames import only_columns
 from polgp.design.wording import count_rows, listing
-from polgp.errors import FormulaError, OptionError, PolgpWarning
+from polgp.errors import FormulaError, OptionError, PolgpError, PolgpWarning
 from polgp.families import FAMILIES
 from polgp.fitting import Doubt, Fitted, Options, checks, fit_formula, read_options
 from polgp.fitting.sample import allowed_rows, cluster_codes, evaluated_subset
 from polgp.posterior.absorbed import nested_effects
 from polgp.storage.codec import Record
-from polgp.storage.formulas import read_formulas
 from polgp.storage.trimming import Keep
 
 SHARED_OPTIONS = ("kernel", "groups", "weights", "subset", "missing", "seed", "progress")
@@ -149,7 +150,8 @@ def read_study(
     if design.n_dropped:
         notes.append(f"Left out for missing values: {count_rows(design.n_dropped)}.")
     needed = {*parsed.derived.sources(parsed.columns), *parsed.columns, *reserved}
-    data = data[[own for own in data if own in needed or own in (options.panel or ())]]
+    needed |= set(options.panel or ())
+    data = only_columns(data, [own for own in data if own in needed], parsed.named)
     data = parsed.derived.add_to(data)  # now, since a design may recode the columns behind them
     study = Study(outcome, controls, data, design.kept, replace(options, subset=None))
     return study, design, [*notes, *design.notes]
@@ -180,7 +182,11 @@ def warned(doubts: Iterable[Doubt]) -> list[str]:
 
 
 def _saved_controls(study: Study) -> list[Formula]:
-    return read_formulas([f"~ {study.controls}"], study.data, study.options)
+    """Reading vets them. Released files of `rd`, which never reads them again, may lack a column
+    that they subtract."""
+    with suppress(PolgpError):
+        return [study.parsed_controls]
+    return []
 
 
 def _trimmed(study: Study, keep: Keep) -> Study:

@@ -145,6 +145,7 @@ class _Walk:
                 return _by_row([self.shape(operand)], *_NUMERIC)
             case ast.BinOp(ast.BinOp(left), _, right) if special := special_operator(node):
                 shapes = [self.shape(left), self.shape(right)]
+                _require(shapes[0].name != "list")
                 return _by_row(shapes, *(("column", *_FIXED) if special == "_in_" else _NUMERIC))
             case ast.BinOp(left, operator, right) if isinstance(operator, _ARITHMETIC + _LOGIC):
                 return _by_row([self.shape(left), self.shape(right)], *_NUMERIC)

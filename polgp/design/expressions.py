@@ -18,6 +18,7 @@ from formulaic.utils.stateful_transforms import stateful_transform
 from scipy import special
 
 from polgp.design.r_functions import R_FUNCTIONS, as_logical, is_in
+from polgp.design.trust import is_trusted
 from polgp.errors import FormulaError
 
 State = dict[int, Any]
@@ -172,10 +173,10 @@ def _bounded(value: Any) -> Any:
 
 
 def _quantity(value: Any) -> Any:
-    """Python would repeat text under *, and pad it under %."""
+    """Python would repeat text or a list under *, and pad text under %."""
     dtype = getattr(value, "dtype", None)
-    if isinstance(value, str | bytes):
-        raise TypeError("text is no number")
+    if isinstance(value, str | bytes) or (isinstance(value, list | tuple) and not is_trusted()):
+        raise TypeError("*, % and ** take numbers")
     is_text = dtype is not None and dtype.kind in "OSUT" and dtype.name != "category"
     return value.astype(float) if is_text else _number(value)
 

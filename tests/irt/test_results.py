@@ -206,9 +206,11 @@ def test_bad_arguments(fit, call, message):
 
 
 def test_saved_fit_is_the_same(fit, tmp_path):
-    fit.save(tmp_path / "scale.polgp")
-    for again in polgp.load(tmp_path / "scale.polgp"), pickle.loads(pickle.dumps(fit)):
-        assert str(again) == str(fit)
+    fit.save(tmp_path / "scale.polgp", keep="party")
+    loaded, unpickled = polgp.load(tmp_path / "scale.polgp"), pickle.loads(pickle.dumps(fit))
+    unnamed = [line for line in str(fit).splitlines() if "'absent'" not in line]
+    assert str(loaded).splitlines() == unnamed and str(unpickled) == str(fit)
+    for again in loaded, unpickled:
         pd.testing.assert_frame_equal(again.ideal_points, fit.ideal_points)
         pd.testing.assert_frame_equal(again.predict(), fit.predict())
         assert again.plot_item(1, "party").get_legend()
