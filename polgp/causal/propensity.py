@@ -36,7 +36,7 @@ def fit_propensity(study: Study, name: str, treated: Array) -> tuple[Array, Fitt
     is_plain = not (options.groups or options.weights or options.is_survey)
     is_joint = options.kernel != "none" and not study.parsed_controls.has_smooths
     if len(treated) > _MANY_ROWS and is_plain and is_joint:
-        pilot = study.fit(formula, kernel="none")
+        pilot = study.fit(formula, kernel="none", flat_trend=False)
         kept, offset = _thinned(pilot, treated)
         if kept.mean() < 0.5:  # or it would save too little
             column = study.unused_name("thinning")

@@ -189,7 +189,7 @@ class Estimand:
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         fitted = self.averages.fitted
         plain = self.draw is None and self.correction is None and not fitted.design.absorbed
-        if fitted.sandwich is None and plain:
+        if fitted.sandwich is None and plain and not fitted.model.flat:
             simulated = self.averages.simulate(count, rng)
             if simulated is not None:
                 return (self.matrix @ simulated.T).T
@@ -324,12 +324,14 @@ class Estimand:
         deviations = mixture.means - mixture.mean
         between = deviations.T * weights @ deviations
         df, sampled = np.full(len(within), np.inf), fitted.options.method in ("integrate", "mcmc")
-        if fitted.sandwich is None and self.draw is None and self.correction is None:
+        plain = self.draw is None and self.correction is None and not fitted.model.flat
+        if fitted.sandwich is None and plain:
             return Moments(mixture.mean, within + between, df, mixture if sampled else None)
         # All that is not the posterior's own is taken at the mode.
         found, own = self._at_mode(joint, advance)
         shift = found.estimate - own.mean
-        found = found._replace(estimate=mixture.mean + shift)
+        if not fitted.model.flat:  # whose estimate is the maximum, wherever the mixture's mean is
+            found = found._replace(estimate=mixture.mean + shift)
         if fitted.sandwich is None:
             added = found.covariance - own.covariance
             spread = mixture.variances + np.maximum(added.diagonal(), 0)

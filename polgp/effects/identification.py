@@ -1,4 +1,5 @@
-"""Effects that rest on a trend column which was dropped as aliased. They are reported as NaN.
+"""Effects that rest on a trend column which was dropped as aliased, or on a coefficient that
+separation leaves with no finite estimate. They are reported as NaN.
 
 Their differences may still be identified, as in a difference in differences. So each effect
 carries its gap (see `design.aliasing`), and is judged again whenever effects are combined.
@@ -17,6 +18,7 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design import Design
+from polgp.design.aliasing import Aliases
 from polgp.design.factors import Cases
 from polgp.design.wording import listing
 from polgp.effects.averages import Averages, CellBatch
@@ -25,17 +27,23 @@ from polgp.effects.estimand import Moments, Source
 from polgp.effects.population import frame_chunks
 from polgp.effects.response import Cell, is_linear, set_values
 from polgp.fitting import Fitted
+from polgp.fitting.separation import as_aliases
 
 _CANCELLED = 1e-6  # of the gaps' own size
+_ALL_BUT = 0.99  # of an average's weight
 
 
-def unidentified_warning(names: list[str]) -> list[str]:
-    return [
-        f"Not identified, and so left blank: effects of {listing(dict.fromkeys(names))}. They set "
-        "rows to combinations that the data cannot tell apart or do not have (see the columns "
-        "dropped in the summary). Use by= or newdata= to keep to rows that vary, or differences() "
-        "for an interaction."
-    ] * bool(names)
+def unidentified_warning(fitted: Fitted, names: list[str]) -> list[str]:
+    aliased = (
+        " They set rows to combinations that the data cannot tell apart or do not have (see the "
+        "columns dropped in the summary). Use by= or newdata= to keep to rows that vary, or "
+        "differences() for an interaction."
+    )
+    separated = " Separation leaves some coefficients with no finite estimate (see the summary)."
+    causes = aliased * (fitted.design.aliases is not None or fitted.separation is None)
+    causes += separated * (fitted.separation is not None)
+    message = f"Not identified, and so left blank: effects of {listing(dict.fromkeys(names))}."
+    return [message + causes] * bool(names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,71 +124,103 @@ class PartlyIdentified:
 
 def average_gaps(averages: Averages, matrix: Matrix) -> Gaps | None:
     """None if every average is identified."""
-    design, found = averages.fitted.design, []
-    if averages.fitted.design_on(averages.scale).aliases is None:
+    fitted, found = averages.fitted, []
+    if fitted.design_on(averages.scale).aliases is not None:
+        assert fitted.design.aliases is not None
+        sums, sizes, _ = _by_average(averages, fitted.design.aliases, averages.linear)
+        # Nothing cancels through a link, so each gap has its own direction.
+        found.append((sums, sizes) if averages.linear else _apart(sizes.sum(axis=1)))
+    if separated := as_aliases(fitted):
+        found += _separation_gaps(averages, separated)
+    if not any(abs(sizes).sum() for _, sizes in found):
         return None
+    joined = (sparse.hstack([*map(sparse.csr_array, own)], "csr") for own in zip(*found, strict=True))
+    return Gaps(next(joined), next(joined), matrix)
+
+
+def _separation_gaps(averages: Averages, separated: Aliases) -> list[tuple[Matrix, Matrix]]:
+    """A separated row's response has a limit, which can be averaged with other rows'. But the error
+    of that limit is unknown. So an effect must not move rows to or from it, nor have no others."""
+    sums, sizes, shares = _by_average(averages, separated, True)
+    if averages.linear:
+        return [(sums, sizes)]
+    if any(cell.variable for block in averages.blocks for cell in block.cells):
+        return [(sums, sizes), _apart(1.0 * (shares[:, 0] > _ALL_BUT))]
+    return [_apart(1.0 * (shares[:, 0] > _ALL_BUT))]
+
+
+def _apart(sizes: Array) -> tuple[Matrix, Matrix]:
+    return (sparse.diags_array(sizes),) * 2
+
+
+def _by_average(averages: Averages, aliases: Aliases, linear: bool) -> Array:
+    design, found = averages.fitted.design, []
     for block in averages.blocks:
         known: dict[Cell, Array] = {}
         for cell in block.cells:
-            cell = _relevant(design, cell)
+            cell = _relevant(design, aliases, cell)
             if cell not in known:
-                known[cell] = _sums(design, block, cell, averages.linear)
+                known[cell] = _sums(design, aliases, block, cell, linear)
             found.append(known[cell])
-    sums, sizes = np.repeat(np.concatenate(found, axis=1), averages.responses, axis=1)
-    if not sizes.any():
-        return None
-    if not averages.linear:  # Nothing cancels through a link, so each gap has its own direction.
-        sums = sizes = sparse.diags_array(sizes.sum(axis=1))
-    return Gaps(sparse.csr_array(sums), sparse.csr_array(sizes), matrix)
+    return np.repeat(np.concatenate(found, axis=1), averages.responses, axis=1)
 
 
-def _relevant(design: Design, cell: Cell) -> Cell:
+def _relevant(design: Design, aliases: Aliases, cell: Cell) -> Cell:
     """Without the settings that no gap depends on, so that like cells are computed once."""
-    assert design.aliases is not None
-    moving, aliased = design.ties.moving_with, design.aliases.variables
-    settings = tuple(own for own in cell.settings if moving(own[0]) & aliased)
+    moving = design.ties.moving_with
+    settings = tuple(own for own in cell.settings if moving(own[0]) & aliases.variables)
     return Cell(settings, None if cell.value else cell.variable)
 
 
-def _sums(design: Design, block: CellBatch, cell: Cell, linear: bool) -> Array:
-    """The average gap and the average absolute gap, (2, groups, dropped columns)."""
+def _sums(design: Design, aliases: Aliases, block: CellBatch, cell: Cell, linear: bool) -> Array:
+    """The average gap, the average absolute gap, and the share of rows whose level has any gap:
+    (3, groups, directions)."""
     total: Any = 0.0
     population, weights = block.population, block.weights
-    for part, gaps in _row_gaps(design, population.frame, cell, linear):
+    for part, gaps, level in _row_gaps(design, aliases, population.frame, cell, linear):
         where = population.group[part], np.arange(len(gaps))
         shares = sparse.csr_array((weights[part], where), (population.n_groups, len(gaps)))
-        total = total + np.array([shares @ gaps, abs(shares) @ np.abs(gaps)])
+        astray = np.broadcast_to(level.any(axis=1, keepdims=True), gaps.shape)
+        total = total + np.array([shares @ gaps, abs(shares) @ np.abs(gaps), shares @ astray])
     return total
 
 
 def _row_gaps(
-    design: Design, frame: pd.DataFrame, cell: Cell, linear: bool
-) -> Iterator[tuple[slice, Array]]:
-    aliases, slope_in = design.aliases, None if cell.value else cell.variable
-    assert aliases is not None
+    design: Design, aliases: Aliases, frame: pd.DataFrame, cell: Cell, linear: bool
+) -> Iterator[tuple[slice, Array, Array]]:
+    """The gaps of the cell's quantity, and those of its rows' levels."""
+    slope_in = None if cell.value else cell.variable
     for part in frame_chunks(len(frame), len(aliases.null)):
         rows = Cases(set_values(design, frame.iloc[part], cell.settings), design.variables)
+        level = aliases.gaps(rows)
         if slope_in is None:
-            gaps = aliases.gaps(rows)
+            gaps = level
         elif design.ties.moving_with(slope_in) & aliases.variables:
             rates, spread = design.ties.rates(rows.frame, slope_in), rows.variables[slope_in].spread
             gaps = aliases.gaps(rows, {name: spread * rate for name, rate in rates.items()})
         else:
-            gaps = np.zeros((len(rows), len(aliases.spreads)))
+            gaps = np.zeros_like(level)
         if slope_in is not None and not linear:  # The link's slope depends on the row's level.
-            gaps = np.abs(gaps) + np.abs(aliases.gaps(rows))
-        yield part, gaps
+            gaps = np.abs(gaps) + np.abs(level)
+        yield part, gaps, level
 
 
 def unidentified_rows(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str) -> Mask:
     """(the contrast's labels, rows): whether that row's own effect is not identified."""
     design, linear = fitted.design, is_linear(fitted, scale)
-    if fitted.design_on(scale).aliases is None:
-        return np.zeros((len(contrast.labels), len(frame)), dtype=bool)
+    found = np.zeros((len(contrast.labels), len(frame)), dtype=bool)
+    for aliases in (fitted.design_on(scale).aliases and design.aliases, as_aliases(fitted)):
+        if aliases is not None:
+            found |= _rows_with_gaps(design, aliases, frame, contrast, linear)
+    return found
 
+
+def _rows_with_gaps(
+    design: Design, aliases: Aliases, frame: pd.DataFrame, contrast: Contrast, linear: bool
+) -> Mask:
     def gaps(*value: Any) -> Array:
         cell = Cell(()) if value == (None,) else Cell((), contrast.term, value)
-        return np.vstack([own for _, own in _row_gaps(design, frame, cell, linear)])
+        return np.vstack([own for _, own, _ in _row_gaps(design, aliases, frame, cell, linear)])
 
     if not contrast.pairs:
         return np.array([gaps().any(axis=1)])

@@ -16,7 +16,7 @@ from polgp.families.several import Several
 from polgp.fitting import Fitted
 from polgp.latent.stacked import parts_of
 from polgp.linalg import chunks
-from polgp.posterior.arguments import moments_at
+from polgp.posterior.arguments import means_at, moments_at
 from polgp.posterior.posterior import Mixture
 
 
@@ -52,11 +52,16 @@ class JointPrediction(Prediction):
         return joint_moments(self._fitted, list(self._functionals()), self._scale)
 
     def _mean(self) -> Array:
+        if self._fitted.model.flat:
+            mode = self._fitted.posterior.mode
+            f = np.concatenate([means_at(mode, *own) for own in self._functionals()])
+            return parts_of(self._fitted.model, mode.theta)[0].values_on(self._scale, f)
         return self._moments[0].mean.reshape(-1, len(self._rows))
 
     def _summary(self, alpha: float) -> Array:
         quantity, family, *arguments = self._moments
-        mean, sd, tails = quantity.mean, np.sqrt(quantity.variance), (alpha / 2, 1 - alpha / 2)
+        mean, sd = self._mean().ravel(), np.sqrt(quantity.variance)
+        tails = alpha / 2, 1 - alpha / 2
         if self._linear:
             limits = [quantity.quantile(tail) for tail in tails]
         else:

@@ -121,7 +121,10 @@ def coefficients(fitted: Fitted) -> Effects:
     if (stacking := fitted.model.stacking) and parts_of(fitted.model)[0].centred:
         centring = np.eye(stacking.size) - 1 / stacking.size
         shown = sparse.kron(centring, sparse.eye_array(len(names) // stacking.size), "csr")
-    source = Estimand(LinearSums.of_trend(fitted), shown)
+    source: Source = Estimand(LinearSums.of_trend(fitted), shown)
+    if fitted.separation is not None:
+        gaps = sparse.csr_array(fitted.separation)
+        source = PartlyIdentified(source, Gaps(gaps, abs(gaps), shown))
     notes = [f"Standard errors: {uncertainty(fitted)}."]
     if fitted.model.is_smooth:
         notes.append("The kernel carries a part of every slope, so these are not the effects.")
@@ -163,7 +166,7 @@ def _tabulate(
     if gaps := average_gaps(estimand.averages, estimand.matrix):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
-        far += unidentified_warning(blank if contrasts else [*dict(request.grid[0])] or blank)
+        far += unidentified_warning(fitted, blank if contrasts else [*dict(request.grid[0])] or blank)
         asked &= ~gaps.remain | overlap
     if (unvaried := asked & ~overlap).any():
         terms = list(dict.fromkeys(labels["term"][unvaried]))

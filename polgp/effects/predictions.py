@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit, logit, ndtri
 
 from polgp.arrays import Array
+from polgp.design.factors import Cases
 from polgp.design.wording import listing
 from polgp.effects.averages import response_key, response_levels
 from polgp.effects.population import frame_chunks, read_rows
@@ -18,6 +19,7 @@ from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted, checks
+from polgp.fitting.separation import as_aliases
 from polgp.latent.conditional import Conditional
 from polgp.latent.stacked import parts_of
 from polgp.linalg import chunks
@@ -78,7 +80,7 @@ class Prediction:
         if self._linear:
             return mean[None], np.ones((1, len(mean)))
         family = conditional.model.family_at(conditional.theta)
-        if conditional.model.absorbed:  # as in `lenses`
+        if conditional.model.absorbed or conditional.model.flat:  # as in `lenses`
             variance = 0 * variance
         parts = [
             family.expected(mean[p], variance[p])[:2] for p in chunks(len(mean), _MOMENT_WIDTH)
@@ -94,6 +96,10 @@ class Prediction:
 
     def _mean(self) -> Array:
         """(responses, complete rows)."""
+        if self._fitted.model.flat:
+            mode = self._fitted.posterior.mode
+            f = np.concatenate([mode.mean(rows) + offset for rows, offset in self._functionals()])
+            return self._response(mode, f, 0 * f)[0]
         pairs = zip(self._latents(not self._linear), self._fitted.posterior.weights, strict=True)
         return sum((weight * self._response(*latent)[0] for latent, weight in pairs), np.zeros(1))
 
@@ -111,11 +117,15 @@ class Prediction:
 
         For binomial counts that interval is a share of the row's trials. It is missing on the
         link scale of a non-identity link, and where only the mean is modelled, as for shares.
+        A row that separation fits perfectly has its mean alone.
         Categories, or several times, each have a row for each row of the data.
         """
         alpha = checks.significance(alpha)
         empty = np.empty((len(_COLUMNS), len(self._levels) or 1, 0))
         columns = self._summary(alpha) if len(self._rows) else empty
+        if len(self._rows) and (separated := as_aliases(self._fitted)):
+            rows = Cases(self._frame, self._fitted.design.variables)
+            columns[1:, :, separated.gaps(rows).any(axis=1)] = np.nan
         padded = {name: self._padded(c).ravel() for name, c in zip(_COLUMNS, columns, strict=True)}
         frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
         if self._levels:
@@ -129,7 +139,7 @@ class Prediction:
         for conditional, mean, variance in self._latents(with_variance=True):
             value, slope = self._response(conditional, mean, variance)
             spread = slope**2 * variance
-            if not (self._linear or self._levels):
+            if not (self._linear or self._levels or self._fitted.model.flat):
                 pieces = [(mean[p], variance[p]) for p in chunks(len(mean), _MOMENT_WIDTH)]
                 spread = np.concatenate([family.link.response_variance(*p) for p in pieces])[None]
             means.append(mean)
@@ -144,6 +154,7 @@ class Prediction:
         """By column of the summary, response and row."""
         family, (latent, response, families) = self._fitted.model.family, self._mixtures()
         mean, sd, tails = response.mean, np.sqrt(response.variance), (alpha / 2, 1 - alpha / 2)
+        mean = self._mean().ravel() if self._fitted.model.flat else mean
         observed = [np.full_like(mean, np.nan)] * 2
         if self._levels:
             limits = list(bounded_interval(mean, sd, -ndtri(alpha / 2), family.outcome))

@@ -105,11 +105,12 @@ def lenses(
     At Laplace's mode an ANOVA fit's plain response already averages to the outcomes' mean, as a
     GLM's does. Random intercepts, EP and VI need the variances, and get those of the learned
     prior. A survey's GLM takes the plain response too, so that its mean is the weighted sample's,
-    and so does a fit with absorbed effects, whose flat prior leaves them too skewed.
+    and so does a fit with absorbed effects, whose flat prior leaves them too skewed. Maximum
+    likelihood takes it as every textbook does.
     """
     model = fitted.model
     plain = len(model.kernels) == 1 if is_undersmoothed(fitted) else fitted.is_survey_glm
-    plain = (plain or bool(model.absorbed or model.stacking)) and model.latent == "laplace"
+    plain = (plain or bool(model.absorbed or model.stacking or model.flat)) and model.latent == "laplace"
     for own in [effect_mode(fitted, prior)] if at_mode else effect_components(fitted, prior):
         yield Lens(own, None if plain else own.learned if isinstance(own, Undersmoothed) else own)
 

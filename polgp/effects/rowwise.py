@@ -1,5 +1,6 @@
 """Effects row by row, before any averaging."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def row_effects(
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
     heaped = unidentified_slopes(fitted, selection.population, contrasts)
-    return pd.concat(tables), heaped + unidentified_warning(blank)
+    return pd.concat(tables), heaped + unidentified_warning(fitted, blank)
 
 
 def _moments(
@@ -73,13 +74,16 @@ def _moments(
     if fitted.design.spells:
         return row_moments(fitted, effect_components(fitted), frame, contrast, scale, advance)
     design, posterior, found = fitted.design, fitted.posterior, []
+    flat = fitted.model.flat
+    at_maximum = [(0.0, lens) for lens in lenses(fitted, True)] if flat and posterior.states else []
     for slab in frame_chunks(len(frame), len(design.columns) * (len(contrast.values) or 1)):
         own = frame.iloc[slab]
         value = encode(design, own)
         changes = [encode_change(design, own, cell) for cell in cells_of(contrast, [()])[0]]
         # Running sums about the first component's mean, so that no digits cancel.
         total, origin = np.zeros(1), None
-        for weight, lens in zip(posterior.weights, lenses(fitted), strict=True):
+        weighted = zip(posterior.weights, lenses(fitted), strict=True)
+        for weight, lens in chain(at_maximum, weighted):
             parts, respond = [], responder(fitted, lens, scale)
             for part in lens.conditional.chunks(len(own)):
                 response = respond(value.part(part))
@@ -88,7 +92,8 @@ def _moments(
             mean, variance = np.concatenate(parts, axis=-1)
             origin = mean if origin is None else origin
             total = total + weight * np.array([mean - origin, variance + (mean - origin) ** 2])
-        found.append([origin + total[0], np.maximum(total[1] - total[0] ** 2, 0)])
+        mean = origin if flat else origin + total[0]
+        found.append([mean, np.maximum(total[1] - total[0] ** 2, 0)])
     return np.concatenate(found, axis=-1)
 
 

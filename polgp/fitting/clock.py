@@ -7,6 +7,12 @@ from polgp.arrays import Array, Indices
 from polgp.design.spells import Clock
 
 _SLOPE_SD = 2.5  # as in the model itself; it keeps a separated fit finite
+_FLAT_SD = 1e3  # for maximum likelihood
+_MOST_F = 15  # from the mean, or one row's risk would drown the rest
+# A likelihood is monotone only with f this far apart, and then has this little curvature.
+_FAR_APART, _NO_CURVATURE = 6, 1e-2
+_MOST_CLIPPED = 0.1  # of the events
+_STEP = 1e-4
 _MOST_TURNS = 200  # that tied events take; more would change nothing
 _MOST_INTERVALS, _INTERVALS_A_ROOT = 12, 0.6  # times the square root of the number of events
 
@@ -52,26 +58,52 @@ class _RiskSets:
         return height, self._weights * (self._events - exposure * np.exp(f))
 
 
-def _cox(risk_sets: _RiskSets, H: Array, offset: Array) -> Array:
-    """The log relative hazards, centred."""
+def _whitened(H: Array) -> tuple[Array, Array]:
+    """Uncorrelated, standardised features, and the matrix that makes them of the centred H."""
     centred = H - H.mean(axis=0)
-    centred /= centred.std(axis=0) + 1e-300
-    values, vectors = np.linalg.eigh(centred.T @ centred / len(H))
-    features = centred @ (vectors[:, values > 1e-12] / np.sqrt(values[values > 1e-12]))
+    sd = np.where(np.ptp(H, axis=0) > 0, centred.std(axis=0), np.inf)
+    _, singular, right = np.linalg.svd(np.linalg.qr(centred / sd, "r") / np.sqrt(len(H)), False)
+    matrix = right[singular > 1e-10].T / singular[singular > 1e-10] / sd[:, None]
+    return centred @ matrix, matrix
+
+
+def _cox(risk_sets: _RiskSets, H: Array, offset: Array, flat: bool) -> Array:
+    """The log relative hazards, centred."""
+    features = _whitened(H)[0]
     offset, size = offset - offset.mean(), risk_sets.events.sum()
 
     def at(beta: Array) -> Array:
-        return np.clip(features @ beta + offset, -15, 15)  # or one row's risk would drown the rest
+        return np.clip(features @ beta + offset, -_MOST_F, _MOST_F)
 
     def loss(beta: Array) -> tuple[float, Array]:
         height, scores = risk_sets.log_likelihood(at(beta))
-        pull = beta / _SLOPE_SD**2
+        pull = beta / (_FLAT_SD if flat else _SLOPE_SD) ** 2
         return (pull @ beta / 2 - height) / size, (pull - scores @ features) / size
 
     beta = np.zeros(features.shape[1])
     if len(beta):
-        beta = minimize(loss, beta, jac=True, method="L-BFGS-B", options={"ftol": 1e-12}).x
+        stops = {"ftol": 1e-12, "gtol": 1e-9 if flat else 1e-5}
+        beta = minimize(loss, beta, jac=True, method="L-BFGS-B", options=stops).x
     return at(beta)
+
+
+def monotone_directions(
+    times: Array, events: Array, H: Array, f: Array, weights: Array, copies: Array
+) -> Array:
+    """(columns, directions) in which the partial likelihood, at its highest at f, has no peak."""
+    f = f - f.mean()
+    if np.ptp(f) < _FAR_APART or not H.size:
+        return np.empty((H.shape[1], 0))
+    risk_sets, (features, matrix) = _RiskSets(times, events, weights, copies), _whitened(H)
+    if np.average(np.abs(f) >= _MOST_F, weights=events) > _MOST_CLIPPED:
+        return matrix  # it was stopped on its way, so nothing is at its limit
+
+    def slopes(move: Array) -> Array:
+        return risk_sets.log_likelihood(f.clip(-_MOST_F, _MOST_F) + move)[1] @ features
+
+    curvature = np.array([slopes(-_STEP * own) - slopes(_STEP * own) for own in features.T])
+    values, vectors = np.linalg.eigh(curvature / (2 * _STEP))
+    return matrix @ vectors[:, values < _NO_CURVATURE]
 
 
 def _cuts(events: Array) -> Indices:
@@ -91,11 +123,12 @@ def learn_clock(
     weights: Array,
     copies: Array,
     horizon: float,
+    flat: bool,
 ) -> tuple[Clock, Array]:
     """Returns also the Cox model's log relative hazards. `times` is (2, rows), and `copies` are
     the rows' frequencies."""
     risk_sets = _RiskSets(times, events, weights, copies)
-    f = _cox(risk_sets, H, offset)
+    f = _cox(risk_sets, H, offset, flat)
     steps, spared, _ = risk_sets.baseline(f)
     origin = float(times[0].min()) if np.isfinite(times[0]).all() else 0.0
     cuts, end = _cuts(risk_sets.events), float(times[1].max())

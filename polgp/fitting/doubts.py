@@ -39,7 +39,7 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
         doubts.append(Doubt(ApproximationWarning, message))
     fit = mode.fit.conditional
     bounded = fit.model.family.outcome == "binary" or fit.model.family.n_responses > 1
-    if bounded and options.latent == "laplace" and options.method != "mcmc":
+    if bounded and options.latent == "laplace" and options.method != "mcmc" and not fit.model.flat:
         # Far from zero and very uncertain: the posterior of f is too skewed for a Gaussian.
         skewed = (np.abs(fit.fitted) > 3) & (fit.variances > 4 * fit.model.family.link.spread)
         if skewed.mean() > 0.1:
@@ -52,8 +52,8 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
 
 
 def bound_doubts(design: Design, model: Model) -> list[Doubt]:
-    """Levels at which a share or an amount never leaves an end of its range."""
-    if not model.is_quasi or design.response is None:
+    """Levels at which a share, a count or an amount never leaves an end of its range."""
+    if model.flat or design.response is None or model.family.outcome not in ("share", "count"):
         return []
     doubts = []
     for end, on_it in enumerate(outcome_bounds(design.response, model.family.outcome)):

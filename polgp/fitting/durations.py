@@ -15,6 +15,7 @@ from polgp.fitting.clock import learn_clock
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes, effective_weights, read_row_weights
+from polgp.fitting.textbook import is_textbook
 from polgp.posterior.survey import Replicates, Strata, Survey
 
 _HORIZON = 0.9  # the quantile of the observed times
@@ -88,7 +89,8 @@ def timed(design: Design, options: Options, like: Design | None) -> tuple[Design
     copies = np.ones(len(events)) if frequency is None else frequency
     weights = copies if sampling is None else effective_weights(sampling)
     horizon, encoded = _horizon(times[1], subject, copies), design.encoded
-    clock, f = learn_clock(times, events, encoded.H, encoded.offset, weights, copies, horizon)
+    flat = is_textbook(design, options)
+    clock, f = learn_clock(times, events, encoded.H, encoded.offset, weights, copies, horizon, flat)
     notes = list(design.notes)
     if response.levels == (1, 2):
         notes.append(f"As in R, {reader.parts[-1].label} = 2 is the event, and 1 is censoring.")
@@ -98,7 +100,8 @@ def timed(design: Design, options: Options, like: Design | None) -> tuple[Design
             "groups= or panel=."
         )
     spells = Spells(clock, reader.parts[stop_position(len(reader.parts))].label, subject, column)
-    messages = _few_events(design, float(events @ copies)) + _separations(design, events, f)
+    messages = _few_events(design, float(events @ copies))
+    messages += [] if flat else _separations(design, events, f)
     doubts = [Doubt(PolgpWarning, message) for message in messages]
     return with_time(replace(design, notes=tuple(notes)), spells), doubts
 

@@ -62,6 +62,8 @@ class Fitted:
     # Where `design` joins those of several latent functions: each formula's own, by its prefix.
     written: dict[str, Design] = field(default_factory=dict)
     asked: Asked = _BY_DEFAULT  # other than the default only for the length of one call
+    # (columns, directions): moves of the coefficients along which the likelihood rises for ever.
+    separation: Array | None = None
 
     def __post_init__(self) -> None:
         # Here, so that a fit from a file that lacks them has them too.

@@ -55,9 +55,11 @@ def _category_doubts(design: Design, family: Categories, fit: Conditional) -> li
     if (rare := cases < _FEW_CASES).any():
         message = (
             f"Fewer than {_FEW_CASES} cases have {design.response.name} = {listing(levels[rare])}, "
-            "so effects on that rest mostly on the prior. Merge rare categories."
+            "too few to trust effects on that. Merge rare categories."
         )
         doubts.append(Doubt(PolgpWarning, message))
+    if source.flat:
+        return doubts
     # Unlikely and very uncertain: the posterior is too skewed for a Gaussian.
     mean, variance = fitted_moments(fit, sample_positions(source, _CHECKED_ROWS))
     logs = family.log_probabilities(mean)

@@ -33,6 +33,7 @@ from polgp.fitting.parallel import parallel_remarks
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
 from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
+from polgp.fitting.textbook import is_textbook, maximum_likelihood
 from polgp.hyper.optimiser import Tick
 from polgp.hyper.representation import check_group_sizes
 from polgp.latent.model import Model
@@ -77,10 +78,10 @@ def fit_formula(
         options = with_kernel(options, design)
         observed = observations(design, options)
         model = mean_model(observed, options)
-        fit = partial(_fit, observed, further, model, options)
+        fit = partial(_fit, observed, further, options=options)
     else:
         model, latents = joint_model(joint, options)
-        fit = partial(_fit_jointly, joint, latents, model, with_kernels(options, latents))
+        fit = partial(_fit_jointly, joint, latents, options=with_kernels(options, latents))
     check_group_sizes(model, [own.name for own in design.inputs])
     for name, own in further.items():
         check_further_keys(name, own, options)
@@ -89,7 +90,9 @@ def fit_formula(
     notes += remarks
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
-            fitted = fit(bar.update)
+            fit = partial(fit, tick=bar.update)
+            textbook = is_textbook(design, options)
+            fitted = maximum_likelihood(fit, model, design, options) if textbook else fit(model)
         except NotPositiveDefinite as error:
             raise OptionError(
                 "The model cannot be computed at these hyperparameters: the noise is too small "

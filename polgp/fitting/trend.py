@@ -1,14 +1,18 @@
 """The prior of the trend's coefficients, and of the pairwise products."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from polgp.arrays import Array
 from polgp.design import Design
+from polgp.design.factors import Cases, Factor
+from polgp.design.trend import ColumnBlock
 from polgp.design.wording import listing
 from polgp.errors import OptionError
 from polgp.families import LatentScale
@@ -20,6 +24,7 @@ from polgp.terms.basis import Trend
 _PAIR_SCALE = 0.2  # times the spread of f
 # Each product is a feature, and time grows with their square. The largest factors leave first.
 _MOST_PAIRED_LEVELS, _MOST_PAIRS = 12, 1_500
+_WELL_CONDITIONED = 1e-8  # an eigenvalue of correlations that still has half its digits
 
 
 def default_trend(design: Design, scale: LatentScale) -> Trend:
@@ -32,16 +37,10 @@ def default_trend(design: Design, scale: LatentScale) -> Trend:
     if not H.shape[1]:
         return Trend(np.empty(0), np.empty((0, 0)))
     centre = H.mean(axis=0)
-    if design.absorbed is None:
-        scatter = sum((c := H[part] - centre).T @ c for part in chunks(*H.shape)) / len(H)
-    else:
-        scatter = design.absorbed.within
-    size = np.sqrt(np.diagonal(scatter) + centre**2)
+    absorbed = design.absorbed
+    directions = _spreads(H, centre) if absorbed is None else symmetric_root(absorbed.within).T
+    size = np.sqrt((directions**2).sum(axis=0) + centre**2)
     size[size == 0] = 1.0
-    sd = np.sqrt(np.diagonal(scatter))
-    sd = np.where(sd > 1e-13 * size, sd, size)
-    values, vectors = np.linalg.eigh(scatter / sd / sd[:, None])
-    directions = np.sqrt(np.where(values > 1e-14, values, 0))[:, None] * vectors.T * sd
     # Each row is a combination of the coefficients whose prior is standard normal.
     level = centre / scale.intercept_sd
     rows = [level, directions / scale.slope_sd, *(r / scale.slope_sd / 2 for r in _levels(design))]
@@ -51,18 +50,62 @@ def default_trend(design: Design, scale: LatentScale) -> Trend:
     return Trend(root @ (level @ root) * scale.centre / scale.intercept_sd, root)
 
 
-def _levels(design: Design) -> list[Array]:
-    """Each level's effect about its factor's mean. Bounding these tames separation in rare ones."""
-    H, found = design.encoded.H, []
-    sloped = {c for v in design.variables.values() if v.kind == "continuous" for c in v.columns}
-    for columns in design.plain_terms.values():
-        if any(design.columns[j] in sloped for j in columns):
-            continue
-        probe = np.zeros(H.shape[1])
-        probe[list(columns)] = np.random.default_rng(0).uniform(1, 2, len(columns))
-        levels = H[np.unique((H @ probe).astype(np.float32), return_index=True)[1]] * (probe > 0)
-        found.append(levels - levels.mean(axis=0))
-    return found
+def _spreads(H: Array, centre: Array) -> Array:
+    """R with RᵀR the columns' covariance."""
+    scatter = sum((c := H[part] - centre).T @ c for part in chunks(*H.shape)) / len(H)
+    varying = np.flatnonzero(sd := np.sqrt(np.diagonal(scatter)))
+    correlation = scatter[np.ix_(varying, varying)] / sd[varying] / sd[varying, None]
+    if np.all(np.linalg.eigvalsh(correlation) > _WELL_CONDITIONED):
+        return symmetric_root(scatter).T
+    triangle = np.empty((0, H.shape[1]))
+    for part in chunks(*H.shape):  # slower, but it keeps the digits of a calendar year's square
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, H[part] - centre]), "r"))
+    return triangle / np.sqrt(len(H))
+
+
+def _levels(design: Design) -> Iterator[Array]:
+    """Each level's effect about its factor's mean. Bounding these tames separation in rare ones.
+
+    A coefficient's meaning depends on the origins and reference levels of what it interacts with.
+    So a level's effect is what all the linked columns add to f, on average over its own rows.
+    """
+    H, rows = design.encoded.H, Cases(design.frame, design.variables)
+    for blocks in _linked_blocks(design):
+        columns = np.flatnonzero([b in blocks for b in design.recipe.blocks for _ in b.columns])
+        crossings = dict.fromkeys(
+            frozenset(p.factor for p in block.parts if _has_levels(design, p.factor))
+            for block in blocks
+            if block.term
+        )
+        for factors in crossings:
+            if not factors or any(factors < other for other in crossings):
+                continue
+            cell = np.zeros(len(H), dtype=np.intp)
+            for values in np.column_stack([rows[factor] for factor in factors]).T:
+                codes, distinct = pd.factorize(values)
+                cell = pd.factorize(cell * len(distinct) + codes)[0]
+            means = sparse.csr_array((1 / np.bincount(cell)[cell], (cell, np.arange(len(H)))))
+            levels = np.zeros((means.shape[0], H.shape[1]))
+            levels[:, columns] = means @ H[:, columns]
+            yield levels - levels.mean(axis=0)
+
+
+def _has_levels(design: Design, factor: Factor) -> bool:
+    return all(design.variables[name].kind != "continuous" for name in factor.variables)
+
+
+def _linked_blocks(design: Design) -> list[list[ColumnBlock]]:
+    """Sets that share no variable, so that a recoding moves effects within one set alone. What is
+    aliased with absorbed effects is left out, since a recoding moves its effects into those."""
+    aliased = design.aliases.variables if design.aliases else frozenset()
+    sets: list[tuple[set[str], list[ColumnBlock]]] = [(set(aliased), [])]
+    for block in design.recipe.blocks:
+        names = {name for part in block.parts for name in part.factor.variables}
+        linked = [own for own in sets if own[0] & names]
+        sets = [own for own in sets if not own[0] & names]
+        blocks = [other for own in linked for other in own[1]]
+        sets.append((names.union(*(own[0] for own in linked)), [*blocks, block]))
+    return [blocks for names, blocks in sets if not (design.absorbed and names & aliased)]
 
 
 def given_trend(design: Design, beta_prior: Any, scale: LatentScale) -> Trend:

@@ -16,6 +16,7 @@ from polgp.latent.model import Model
 from polgp.solvers.weights import Solution
 
 LEAST_PRECISION = 1e-10  # relative to a row's weight; only unitless latent scales come near it
+_LEAST_FLAT_PRECISION = 1e-20  # or separated rows would hold their coefficients in place
 _STEP = 1e-5  # near the cube root of float64's precision, which suits central differences
 _NEAR_THE_MODE = 0.02  # for each row: the squared length of a Newton step, in its own precision
 
@@ -28,6 +29,10 @@ class Approximation:
     converged: bool
 
 
+def least_precision(model: Model) -> float:
+    return _LEAST_FLAT_PRECISION if model.flat and not model.absorbed else LEAST_PRECISION
+
+
 def sites_at(model: Model, family: Likelihood, latent: Array, early: bool = False) -> Sites:
     """The second-order expansion of the likelihood about the observations' `latent` values."""
     f = model.prior_mean + latent
@@ -35,7 +40,7 @@ def sites_at(model: Model, family: Likelihood, latent: Array, early: bool = Fals
     if early and (own := family.step_precision(model.outcomes, f)) is not None:
         precision = own
     elif family.link.name != "identity":
-        precision = np.maximum(precision, LEAST_PRECISION)
+        precision = np.maximum(precision, least_precision(model))
     return Sites(model.weights * precision, latent + score / precision)
 
 
@@ -141,6 +146,21 @@ def _expansion(blank: Conditional, family: Likelihood, start: Array, tolerance: 
     return integrate_groups(joint, family, lambda own: sites_at(model, family, own), tolerance)
 
 
+def _profile(found: Expansion, family: Likelihood, f: Array) -> Approximation:
+    """With the likelihood at its maximum in f, in place of its integral."""
+    model, theta = found.conditional.model, found.conditional.theta
+
+    def gradient() -> Array:
+        total = np.zeros(len(theta))
+        for index, up, down, width in nudged_families(model, theta):
+            change = up.log_density(model.outcomes, f) - down.log_density(model.outcomes, f)
+            total[index] = model.weights @ change / width
+        return total
+
+    height = _log_joint(found.conditional, family, found.mode)
+    return Approximation(found.posterior, height, gradient, found.converged)
+
+
 def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation:
     """`blank` has the prior but not yet the sites; `start` is a guess at the distinct rows."""
     model = blank.model
@@ -150,6 +170,8 @@ def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation
     found = _expansion(blank, family, start, tolerance)
     conditional, mode = found.conditional, found.mode
     solver, f = conditional.solver, model.prior_mean + mode.latent[model.row_of]
+    if model.flat:
+        return _profile(found, family, f)
 
     def determinant_slope() -> Array:
         """∂(−½ log det)/∂f̂."""

@@ -12,7 +12,7 @@ from polgp.arrays import Array
 from polgp.families import LINKS, LatentScale, Likelihood, Outcomes
 from polgp.families.several import Several
 from polgp.latent.conditional import Conditional, Sites
-from polgp.latent.laplace import LEAST_PRECISION, stacked_mode
+from polgp.latent.laplace import least_precision, stacked_mode
 from polgp.latent.model import Model
 from polgp.latent.stacking import Stacking
 from polgp.linalg import NotPositiveDefinite
@@ -21,6 +21,7 @@ from polgp.solvers.prior import Representation
 _MOST_EXPANSIONS = 100
 _STEPS = 8  # that share one expansion's factorisation
 _NEAR = 0.02  # the squared distance of all f from the mode, in the likelihood's precision
+_AT_THE_MAXIMUM = 1e-7  # the same under a flat prior, where separated rows must have time to leave
 
 
 def parts_of(source: Model, theta: Array | None = None) -> tuple[Several, Stacking]:
@@ -81,7 +82,7 @@ class Stacked(Likelihood):
         arguments = arguments_of(self.source, self.anchor)
         information = self._own.curvature(self.source.outcomes, arguments)[1]
         diagonal = (self.unmixing @ information * self.unmixing).sum(axis=2)
-        return diagonal.ravel().clip(LEAST_PRECISION)
+        return diagonal.ravel().clip(least_precision(self.source))
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
         arguments = arguments_of(self.source, self.unmixed(f))
@@ -138,6 +139,8 @@ def joint_mode(
 ) -> tuple[Conditional, bool]:
     """From a guess at the functions (observations, K). Returns also whether it was found."""
     latent = prior_means(source) if start is None else start
+    near = _AT_THE_MAXIMUM if source.flat else max(tolerance, _NEAR)
+    tolerance = min(tolerance, near)
     for _ in range(_MOST_EXPANSIONS):
         model = stack(source, theta, latent)
         family, guess = model.family_at(theta), np.empty(len(model.rows))
@@ -146,7 +149,7 @@ def joint_mode(
         blank = Conditional(model, model.layout(representations), theta, Sites(*np.empty((2, 0))))
         fit, reached, found = stacked_mode(blank, family, guess, tolerance / 10, _STEPS)
         # It has settled once the mixes are those of the mode that they lead to.
-        if found and fit.solver.precision @ (reached - guess) ** 2 < max(tolerance, _NEAR):
+        if found and fit.solver.precision @ (reached - guess) ** 2 < near:
             return fit, True
         latent = family.unmixed(model.prior_mean + reached[model.row_of])
     return fit, False

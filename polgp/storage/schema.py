@@ -96,7 +96,7 @@ def _conditional(model: Model, representations: Any, **fields: Any) -> Condition
 
 
 _FIT = [
-    Record("fit", Fitted, "design options posterior further doubts notes survey written asked"),
+    Record("fit", Fitted, "design options posterior further doubts notes survey written asked separation"),
     Record("asked of a duration", Asked, "times several horizon"),
     Record(
         "options",
@@ -104,7 +104,8 @@ _FIT = [
         "family link mean kernel ard interactions method latent approx rank hyperparameters "
         "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
         "seed progress subset panel weight_type strata fpc replicates replicate_scale "
-        "kernel_cause parallel zero parameters start warped rival_starts may_interpolate",
+        "kernel_cause parallel zero parameters start warped rival_starts may_interpolate "
+        "flat_trend",
     ),
     Record(
         "doubt",
@@ -178,7 +179,7 @@ _MODEL = [
         "model",
         Model,
         "rows row_of outcomes offset weights family trend pairs kernels space box latent "
-        "overdispersion within stacking",
+        "overdispersion within stacking flat",
     ),
     Record("rows", Rows, "points", trend_columns="H"),
     Record("points", Points, "x direction level"),

@@ -1,0 +1,124 @@
+"""Directions of the coefficients in which the likelihood rises for ever, so has no maximum.
+
+Along one, some rows are fitted ever more perfectly and the others do not move. So they are the
+null space of the other rows (Albert and Anderson 1984).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import null_space, orth
+
+from polgp.arrays import Array
+from polgp.design.aliasing import Aliases
+from polgp.design.wording import listing
+from polgp.errors import ApproximationWarning
+from polgp.families.ordinal import Ordinal
+from polgp.fitting.clock import monotone_directions
+from polgp.fitting.fitted import Doubt, Fitted
+from polgp.latent.conditional import Conditional
+from polgp.latent.model import Model
+
+_UNHELD = 100  # the variance of f in a row that is free to leave
+# Of a direction's effect on all rows, what rounding leaves in those that it does not move.
+_ROUNDING, _ABSORBED_ROUNDING = 1e-8, 1e-4
+_NO_PART = 1e-5  # of a direction: what a coefficient may show, though it has no part in it
+_GAP_UNIT = 10.0  # so that what `_NO_PART` leaves out of a direction makes no gap
+_EMPTY_TAIL, _WIDE_GAP = 1e-4, 4  # a chance; spreads of f between two cutpoints
+
+
+def separated_directions(mode: Conditional, hidden: int) -> Array:
+    """Orthonormal, in the trend's weights after the first `hidden`."""
+    held, count = mode.solver.variances < _UNHELD, mode.prior.size - hidden
+    triangle, squares = np.zeros((count, count)), np.zeros(count)
+    for part, loadings in mode.solver.loadings():
+        squares += (loadings[:, hidden:] ** 2).sum(axis=0)
+        triangle = np.linalg.qr(np.vstack([triangle, loadings[held[part], hidden:]]), "r")
+    scale = np.sqrt(squares) + 1e-300
+    _, singular, right = np.linalg.svd(triangle / scale)
+    null = right[singular < (_ABSORBED_ROUNDING if mode.model.absorbed else _ROUNDING)]
+    return np.linalg.qr((null / scale).T)[0]
+
+
+def with_separation(fitted: Fitted, directions: Array) -> Fitted:
+    """`directions` (columns, directions) are those found at fixed cutpoints, on a fixed clock."""
+    design, H = fitted.design, fitted.model.rows.H
+    if isinstance(fitted.model.family, Ordinal):
+        directions = np.hstack([directions, _with_cutpoints(fitted.posterior.mode)])
+    if design.spells:
+        directions = np.hstack([directions, _with_clock(fitted, directions)])
+    if not directions.size:
+        return fitted
+    if design.absorbed:  # the hidden intercept has centred them
+        directions[0] -= np.median(H @ directions, axis=0)
+    moves = H @ _by_function(fitted.model, directions)
+    directions = directions / np.linalg.norm(moves.reshape(-1, directions.shape[1]), axis=0)
+    # A coefficient's part is judged by what it adds to f, so that its units do not matter.
+    directions[np.abs(directions) * np.linalg.norm(H, axis=0)[:, None] < _NO_PART] = 0
+    directions *= np.sqrt(len(H))
+    names = np.array(design.coefficients)[directions[design.shown].any(axis=1)].tolist()
+    message = (
+        f"Separation: the predictors fit the outcome perfectly in some rows, so there is no finite "
+        f"estimate for {listing(names)}. These coefficients, and effects that rest on them, are "
+        "left blank. Merge levels or drop a term, or give beta_prior= for a penalised fit."
+    )
+    doubts = (*fitted.doubts, Doubt(ApproximationWarning, message))
+    return replace(fitted, separation=directions, doubts=doubts)
+
+
+def as_aliases(fitted: Fitted) -> Aliases | None:
+    """A row has a gap if its f runs off with the coefficients."""
+    if fitted.separation is None:
+        return None
+    null = _by_function(fitted.model, fitted.separation)
+    return Aliases(fitted.design.recipe.blocks, null, np.full(null.shape[1], _GAP_UNIT), "")
+
+
+def _by_function(model: Model, directions: Array) -> Array:
+    """Each latent function's part as a direction of its own."""
+    if (stacking := model.stacking) is None:
+        return directions
+    return np.hstack([directions * (stacking.of_column == k)[:, None] for k in range(stacking.size)])
+
+
+def _with_cutpoints(mode: Conditional) -> Array:
+    """Where the predictors tell the categories above a cutpoint from those below, it leaves too."""
+    model, root = mode.model, mode.model.trend.root
+    family = model.family_at(mode.theta)
+    assert isinstance(family, Ordinal)
+    cuts, y = np.array(family.values), model.outcomes.y.astype(np.intp)
+    if not (np.diff(cuts) > _WIDE_GAP * family.link.spread).any():
+        return root[:, :0]
+    if np.isclose(mode.theta, model.space.upper)[model.space.free].any():
+        return np.eye(len(root))  # it was stopped on its way, so nothing is at its limit
+    scale = np.linalg.norm(features := model.rows.H @ root, axis=0)
+    held = []
+    for cut in (y - 1, y):  # the ends of each row's interval
+        rows = np.flatnonzero((cut >= 0) & (cut < len(cuts)))
+        margins = np.abs(cuts[cut[rows]] - mode.fitted[rows])
+        rows = rows[family.link.inverse(-margins) > _EMPTY_TAIL]
+        moving = np.eye(len(cuts))[cut[rows]][:, model.space.free] / np.sqrt(len(y))
+        held.append(np.hstack([features[model.row_of[rows]] / scale, -moving]))
+    triangle = np.linalg.qr(np.vstack([*held, np.zeros((1, held[0].shape[1]))]), "r")
+    null = null_space(triangle, _ROUNDING)[: len(root)]
+    return root @ (null[:, np.abs(null).max(axis=0) > _NO_PART] / scale[:, None])
+
+
+def _with_clock(fitted: Fitted, known: Array) -> Array:
+    """Those in which Cox's partial likelihood is monotone, beside the `known` ones."""
+    design, response, model = fitted.design, fitted.response, fitted.model
+    assert response.times is not None
+    H, count = design.encoded.H[:, design.shown], len(response.values)
+    f = H @ fitted.posterior.mode.raw_weights[design.shown] + design.encoded.offset
+    copies = np.broadcast_to(fitted.by_row(model.outcomes.copies), count)
+    found = monotone_directions(
+        response.times, response.values, H, f, fitted.by_row(model.weights), copies
+    )
+    centred = H - H.mean(axis=0)
+    moves = centred @ found
+    if known.size:
+        basis = orth(centred @ known[design.shown])
+        found = found[:, (moves - basis @ (basis.T @ moves)).std(axis=0) > 0.1 * moves.std(axis=0)]
+    directions = np.zeros((len(design.columns), found.shape[1]))
+    directions[design.shown], directions[0] = found, -H.mean(axis=0) @ found
+    return directions
