@@ -55,7 +55,8 @@ def _check_identified(effects: Effects, name: str) -> None:
     if effects.params.isna().any():
         raise OptionError(
             f"The curve of {name!r} is not identified: it rests on trend columns that were dropped "
-            "as empty or collinear. margins(at=...) and ame(at=...) show the points that are."
+            "as empty or collinear, or that separation leaves with no estimate. margins(at=...) "
+            "and ame(at=...) show the points that are."
         )
 
 
@@ -90,7 +91,7 @@ def prediction_curve(
         if fitted.model.family.outcome == "count" and scale == "response":
             ax.set_yscale("log")
         return ax
-    if fitted.design.aliases:
+    if fitted.design.aliases or fitted.separation is not None:
         at = _across(fitted, name)
         given: dict[str, Any] = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
         _check_identified(average_predictions(fitted, at=at, scale=scale, **given)[0], name)
@@ -131,7 +132,7 @@ def slope_curve(
         and over in fitted.design.variables
         and fitted.design.ties.can_set(over)
     ):
-        if fitted.design.aliases:
+        if fitted.design.aliases or fitted.separation is not None:
             at = _across(fitted, over)
             _check_identified(marginal_effects(fitted, name, by=by, at=at, scale=scale)[0], name)
         variable, rows = fitted.design.variables[over], selection.population

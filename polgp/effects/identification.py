@@ -134,7 +134,9 @@ def average_gaps(averages: Averages, matrix: Matrix) -> Gaps | None:
         found += _separation_gaps(averages, separated)
     if not any(abs(sizes).sum() for _, sizes in found):
         return None
-    joined = (sparse.hstack([*map(sparse.csr_array, own)], "csr") for own in zip(*found, strict=True))
+    joined = (
+        sparse.hstack([*map(sparse.csr_array, own)], "csr") for own in zip(*found, strict=True)
+    )
     return Gaps(next(joined), next(joined), matrix)
 
 

@@ -166,7 +166,9 @@ def _tabulate(
     if gaps := average_gaps(estimand.averages, estimand.matrix):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
-        far += unidentified_warning(fitted, blank if contrasts else [*dict(request.grid[0])] or blank)
+        far += unidentified_warning(
+            fitted, blank if contrasts else [*dict(request.grid[0])] or blank
+        )
         asked &= ~gaps.remain | overlap
     if (unvaried := asked & ~overlap).any():
         terms = list(dict.fromkeys(labels["term"][unvaried]))

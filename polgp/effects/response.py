@@ -110,7 +110,9 @@ def lenses(
     """
     model = fitted.model
     plain = len(model.kernels) == 1 if is_undersmoothed(fitted) else fitted.is_survey_glm
-    plain = (plain or bool(model.absorbed or model.stacking or model.flat)) and model.latent == "laplace"
+    plain = (
+        plain or bool(model.absorbed or model.stacking or model.flat)
+    ) and model.latent == "laplace"
     for own in [effect_mode(fitted, prior)] if at_mode else effect_components(fitted, prior):
         yield Lens(own, None if plain else own.learned if isinstance(own, Undersmoothed) else own)
 

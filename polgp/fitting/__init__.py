@@ -3,6 +3,6 @@
 from polgp.fitting.call import read_options
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.options import Options
-from polgp.fitting.pipeline import fit_formula
+from polgp.fitting.pipeline import fit_formula, with_proper_prior
 
-__all__ = ["Doubt", "Fitted", "Options", "fit_formula", "read_options"]
+__all__ = ["Doubt", "Fitted", "Options", "fit_formula", "read_options", "with_proper_prior"]

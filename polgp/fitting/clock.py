@@ -8,10 +8,12 @@ from polgp.design.spells import Clock
 
 _SLOPE_SD = 2.5  # as in the model itself; it keeps a separated fit finite
 _FLAT_SD = 1e3  # for maximum likelihood
-_MOST_F = 15  # from the mean, or one row's risk would drown the rest
+# From the mean, or one row's risk would drown the rest. Maximum likelihood gets more room, unless
+# rows enter late: their risk must then be subtracted again.
+_MOST_F, _MOST_FLAT_F = 15, 40
 # A likelihood is monotone only with f this far apart, and then has this little curvature.
 _FAR_APART, _NO_CURVATURE = 6, 1e-2
-_MOST_CLIPPED = 0.1  # of the events
+_FURTHER, _MOST_EXPONENT = 1.5, 300
 _STEP = 1e-4
 _MOST_TURNS = 200  # that tied events take; more would change nothing
 _MOST_INTERVALS, _INTERVALS_A_ROOT = 12, 0.6  # times the square root of the number of events
@@ -24,6 +26,7 @@ class _RiskSets:
         self.times = np.unique(times[1, events > 0])
         self._before, self._by = np.searchsorted(self.times, times, side="right")
         self._events, self._weights = events, weights
+        self.has_late_entry = bool(self._before.any())
         self.events, tied = self._at_stops(events * weights), self._at_stops(events * copies)
         turns = np.minimum(tied, _MOST_TURNS).astype(np.intp)
         self._time_of = np.repeat(np.arange(len(turns)), turns)
@@ -71,9 +74,10 @@ def _cox(risk_sets: _RiskSets, H: Array, offset: Array, flat: bool) -> Array:
     """The log relative hazards, centred."""
     features = _whitened(H)[0]
     offset, size = offset - offset.mean(), risk_sets.events.sum()
+    most = _MOST_FLAT_F if flat and not risk_sets.has_late_entry else _MOST_F
 
     def at(beta: Array) -> Array:
-        return np.clip(features @ beta + offset, -_MOST_F, _MOST_F)
+        return np.clip(features @ beta + offset, -most, most)
 
     def loss(beta: Array) -> tuple[float, Array]:
         height, scores = risk_sets.log_likelihood(at(beta))
@@ -95,11 +99,14 @@ def monotone_directions(
     if np.ptp(f) < _FAR_APART or not H.size:
         return np.empty((H.shape[1], 0))
     risk_sets, (features, matrix) = _RiskSets(times, events, weights, copies), _whitened(H)
-    if np.average(np.abs(f) >= _MOST_F, weights=events) > _MOST_CLIPPED:
-        return matrix  # it was stopped on its way, so nothing is at its limit
+    most = 2 * _MOST_F if risk_sets.has_late_entry else _MOST_EXPONENT
+    here, further = (np.clip(times_f * f, -most, most) for times_f in (1, _FURTHER))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if risk_sets.baseline(further)[2] > risk_sets.baseline(here)[2] + _NO_CURVATURE:
+            return matrix  # it was stopped on its way, so nothing is at its limit
 
     def slopes(move: Array) -> Array:
-        return risk_sets.log_likelihood(f.clip(-_MOST_F, _MOST_F) + move)[1] @ features
+        return risk_sets.log_likelihood(here + move)[1] @ features
 
     curvature = np.array([slopes(-_STEP * own) - slopes(_STEP * own) for own in features.T])
     values, vectors = np.linalg.eigh(curvature / (2 * _STEP))

@@ -47,7 +47,7 @@ class Options:
     warped: bool = True  # the ANOVA kernel's inputs, with steps at heaps; not so at a mere cutoff
     rival_starts: bool = True  # whether a stationary kernel's search looks for other modes
     may_interpolate: bool = False  # whether a kernel that runs through every row is no fault
-    flat_trend: bool = True  # under kernel="none"; not so in a pilot, which must stay finite
+    flat_trend: bool = True  # under kernel="none"; not so where the fit must predict any row
 
     @property
     def joint_causes(self) -> list[str]:

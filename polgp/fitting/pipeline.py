@@ -108,6 +108,16 @@ def fit_formula(
     )
 
 
+def with_proper_prior(fitted: Fitted) -> Fitted:
+    """For scoring new rows. A flat prior gives no distribution to those that the others leave
+    open, as in a rare level, so maximum likelihood is scored under the trend's usual prior."""
+    if not fitted.model.flat:
+        return fitted
+    options = replace(fitted.options, flat_trend=False, progress=False)
+    proper = fit_formula(fitted.design.formula, fitted.design.data, options, like=fitted)
+    return replace(fitted, options=options, posterior=proper.posterior, separation=None)
+
+
 def _fit(
     design: Design, further: dict[str, Design], model: Model, options: Options, tick: Tick
 ) -> Fitted:

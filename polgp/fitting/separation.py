@@ -78,7 +78,9 @@ def _by_function(model: Model, directions: Array) -> Array:
     """Each latent function's part as a direction of its own."""
     if (stacking := model.stacking) is None:
         return directions
-    return np.hstack([directions * (stacking.of_column == k)[:, None] for k in range(stacking.size)])
+    return np.hstack(
+        [directions * (stacking.of_column == k)[:, None] for k in range(stacking.size)]
+    )
 
 
 def _with_cutpoints(mode: Conditional) -> Array:

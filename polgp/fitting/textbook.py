@@ -27,7 +27,7 @@ from polgp.terms.basis import Trend
 _WIDENING, _WIDENING_LIMITS = 4e4, (40, 400)
 _NO_SAY = 1e-4  # the prior's share of a precision. It moves an estimate by this times its z
 _FURTHER, _MOST_FITS = 100, 3
-_CLOSE = 1e-2  # nats
+_CLOSE = 1e-4  # nats
 
 
 def is_textbook(design: Design, options: Options) -> bool:
@@ -63,7 +63,8 @@ def maximum_likelihood(
         wider = root @ np.hstack([null_space(unsettled.T), _FURTHER * unsettled])
         wider = np.hstack([model.trend.root[:, :hidden], wider])
         model = replace(model, trend=Trend(model.trend.mean, wider))
-    posterior = replace(fitted.posterior, log_evidence=_usual_evidence(mode, usual.trend))
+    evidence = _usual_evidence(mode, usual.trend, turn == 1 and not loose.size)
+    posterior = replace(fitted.posterior, log_evidence=evidence)
     fitted = replace(fitted, design=design, posterior=posterior)
     return with_separation(fitted, root @ np.hstack([separated, unsettled]))
 
@@ -99,11 +100,13 @@ def _hidden_directions(model: Model) -> Array:
     return root[:, :0]
 
 
-def _usual_evidence(mode: Conditional, trend: Trend) -> float:
-    """A flat prior has no marginal likelihood. Under the usual one it compares with a kernel's."""
+def _usual_evidence(mode: Conditional, trend: Trend, near: bool) -> float:
+    """A flat prior has no marginal likelihood. Under the usual one it compares with a kernel's.
+    `near`: whether this mode is a good start."""
     model = replace(source_of(mode.model).tempered(1.0), trend=trend, flat=False)
+    start = mode.solution.latent if near else None
     if model.stacking:
-        mode = joint_mode(model, (), mode.theta, latent_of(mode), _CLOSE)[0]
-        model = mode.model
+        mode = joint_mode(model, (), mode.theta, latent_of(mode) if near else None, _CLOSE)[0]
+        model, start = mode.model, mode.solution.latent
     layout = model.layout(mode.layout.representations)
-    return Evidence(model, layout, mode.solution.latent)(mode.theta, _CLOSE).evidence
+    return Evidence(model, layout, start)(mode.theta, _CLOSE).evidence

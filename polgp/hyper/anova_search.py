@@ -33,6 +33,7 @@ _MOST_STAGES = 3  # choices of products
 _MOST_ROUNDS = 25  # reweightings within a stage
 _ROUGH, _CLOSE, _FINE = 0.2, 0.05, 1e-5  # nats left: in the first stage, later, and on few rows
 _LONGEST_MOVE = 1.5  # of a row's f in one round, on a link scale
+_UNLIKELY = 100  # a working residual
 _MISSED_SHARE = 0.3  # of the degrees of freedom that θ would give its own choice of products
 
 
@@ -136,15 +137,25 @@ def _climb(
     model, share, last_change = design.model, 1.0, np.inf
     of_family = model.space.has_role("family")
     noise = len(theta) - 1 if model.family.gaussian and of_family.any() else None
+    bounded, on_a_link = False, model.family.link.name != "identity"
     for _ in range(_MOST_ROUNDS):
-        sites = sites_at(model, model.family_at(theta), latent[model.row_of])
+        here = latent[model.row_of]
+        sites = sites_at(model, model.family_at(theta), here)
+        residual = sites.location - here
+        if bounded:
+            firmer = np.maximum(np.abs(residual) / _useful_move(residual), 1)
+            sites = Sites(sites.precision * firmer, here + residual / firmer)
         if noise is not None:
             sites = Sites(sites.precision * np.exp(2 * theta[noise]), sites.location)
         held = model.holding(theta, of_family & (not model.family.gaussian))
         fit, converged = _summit(
             WorkingEvidence(design, held, sites, noise), theta, tolerance, tick
         )
-        theta, move = fit.theta, fit.latent() - latent
+        move = fit.latent() - latent
+        if on_a_link and not bounded and _overshoots(residual, move[model.row_of]):
+            bounded = True
+            continue
+        theta = fit.theta
         if model.family.gaussian:
             return fit, latent + move, converged
         change = float(model.collapse(sites.precision) @ move**2)
@@ -157,6 +168,18 @@ def _climb(
             break
         theta, latent = _family_step(model, theta, latent, fit.freedom)
     return fit, latent, converged and change < 5 + fit.freedom
+
+
+def _useful_move(residual: Array) -> Array:
+    """An unlikely outcome's working residual is about one over its chance, so its row has only the
+    log of that to gain. A site with this residual, and the same score, promises no more."""
+    return 2 + 2 * np.log(np.maximum(np.abs(residual), 1))
+
+
+def _overshoots(residual: Array, move: Array) -> bool:
+    """Whether θ has bent f far past an unlikely outcome, for a gain that only its site shows."""
+    too_far = move * np.sign(residual) > _useful_move(residual)
+    return bool(np.any(too_far & (np.abs(residual) > _UNLIKELY)))
 
 
 def _family_step(model: Model, theta: Array, latent: Array, freedom: float) -> tuple[Array, Array]:

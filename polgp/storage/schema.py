@@ -96,7 +96,11 @@ def _conditional(model: Model, representations: Any, **fields: Any) -> Condition
 
 
 _FIT = [
-    Record("fit", Fitted, "design options posterior further doubts notes survey written asked separation"),
+    Record(
+        "fit",
+        Fitted,
+        "design options posterior further doubts notes survey written asked separation",
+    ),
     Record("asked of a duration", Asked, "times several horizon"),
     Record(
         "options",

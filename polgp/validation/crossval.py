@@ -11,7 +11,7 @@ import numpy as np
 from polgp.arrays import Mask
 from polgp.design.wording import count_rows
 from polgp.errors import DataError, PolgpWarning, SizeError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted, checks, with_proper_prior
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.folds import Fold, plan_folds
 from polgp.validation.heldout import HeldOut, score_by_refit, score_without_refit
@@ -44,6 +44,7 @@ def cross_validate(
             f"That makes {len(plan.folds):,} folds, and the limit is {MOST_REFITS:,} refits. Use "
             "refit=False, a smaller k=, a later start=, or a column of coarser periods."
         )
+    fitted = with_proper_prior(fitted)
     n, screen = len(fitted.design.data), Screen(fitted)
     fold_of, folds, remarks = np.full(n, -1), [], []
     for index, planned in enumerate(plan.folds):

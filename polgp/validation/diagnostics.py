@@ -11,7 +11,7 @@ import pandas as pd
 from polgp.arrays import Array, Indices
 from polgp.families import FAMILIES, Outcomes
 from polgp.families.categories import Multinomial
-from polgp.fitting import Fitted
+from polgp.fitting import Fitted, with_proper_prior
 from polgp.latent.model import Model
 from polgp.posterior.arguments import fitted_moments, joint_cavity
 from polgp.report import plots
@@ -26,6 +26,7 @@ _CALIBRATION_BINS, _RESIDUAL_BINS, _ROWS_PER_BIN = 10, 40, 25
 
 
 def plot_diagnostics(fitted: Fitted) -> Figure:
+    fitted = with_proper_prior(fitted)
     if fitted.design.spells:
         return _plot_martingale_residuals(fitted)
     model, name = fitted.model, fitted.response.name

@@ -8,7 +8,7 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design.wording import count_rows
 from polgp.errors import ApproximationWarning
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted, checks, with_proper_prior
 from polgp.latent.conditional import Conditional
 from polgp.posterior.arguments import family_of
 from polgp.runtime import blas_threads, progress_bar
@@ -31,7 +31,7 @@ _REFITTED_DRAWS = 16  # of θ: each costs a refit for every doubtful row
 
 
 def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
-    refit = checks.flag("refit", refit)
+    refit, fitted = checks.flag("refit", refit), with_proper_prior(fitted)
     scores, inside, refittable, influential = left_out(fitted)
     notes, doubts = [_method(fitted), *lone_level_notes(fitted)], []
     lone = np.zeros_like(refittable)
