@@ -32,6 +32,12 @@ class Case(NamedTuple):
     model: str
     recode: Callable[[pd.DataFrame], pd.DataFrame] = lambda data: data
 
+    @property
+    def has_plain_effects(self) -> bool:
+        """statsmodels moves one column at a time, so each variable must have only one."""
+        kinds = ("logit", "probit", "poisson")
+        return self.model in kinds and not any(mark in self.formula for mark in ("*", "C("))
+
 
 def coded(**levels: list[Any]) -> Callable[[pd.DataFrame], pd.DataFrame]:
     """Columns as their positions among these levels."""
@@ -46,6 +52,8 @@ def long_names(data: pd.DataFrame) -> pd.DataFrame:
 
 RELEASED = coded(released=["No", "Yes"])
 INJURY = "ky ~ afchnge + highearn + male + married + hosp + age + prewage + manuf + construc"
+# Dummies of one factor. polgp turns one off as it turns the other on, and statsmodels does not.
+ONE_FACTOR = ["manuf", "construc"]
 ARTICLES = "art ~ fem + mar + kid5 + phd + ment"
 CASES = [
     Case("carData/Prestige", "prestige ~ income * type + education", "linear"),
@@ -61,7 +69,7 @@ CASES = [
     Case("wooldridge/injury", INJURY, "logit"),
     Case("wooldridge/mroz", "inlf ~ nwifeinc + educ + exper + I(exper**2) + kidslt6", "probit"),
     Case("datasets/warpbreaks", "breaks ~ wool * tension", "poisson"),
-    Case("datasets/InsectSprays", "count ~ spray", "poisson"),
+    Case("datasets/InsectSprays", "count ~ C(spray)", "poisson"),
     Case("AER/Fatalities", "fatal ~ beertax + state * year", "poisson"),
     Case("pscl/bioChemists", ARTICLES, "poisson"),
     Case("AER/Fatalities", "fatal ~ beertax + unemp | state + year", "fepois"),
@@ -99,7 +107,7 @@ CASES = [
 class Estimates(NamedTuple):
     params: pd.Series
     bse: pd.Series
-    effects: pd.DataFrame | None = None  # with their errors
+    effects: pd.DataFrame | None = None
 
 
 def reference(case: Case, data: pd.DataFrame) -> Estimates:
@@ -138,7 +146,7 @@ def reference(case: Case, data: pd.DataFrame) -> Estimates:
     params = back @ fit.params[:count]
     errors = np.sqrt(np.diag(back @ fit.cov_params()[:count, :count] @ back.T))
     effects = None
-    if case.model in ("logit", "probit", "poisson") and "*" not in right:
+    if case.has_plain_effects:
         own = getattr(smf, case.model)(case.formula, data).fit(params, **NEWTON)
         effects = own.get_margeff(dummy=True).summary_frame().iloc[:, :2]
     return Estimates(pd.Series(params, X.columns), pd.Series(errors, X.columns), effects)
@@ -162,8 +170,8 @@ def ours(case: Case, data: pd.DataFrame) -> Estimates:
         params = pd.Series(matrix @ params, params.index[len(params) // count :])
         covariance = matrix @ covariance.to_numpy() @ matrix.T
     effects = None
-    if case.model in ("logit", "probit", "poisson") and "*" not in case.formula:
-        effects = fit.ame().to_frame()[["estimate", "std_error"]]
+    if case.has_plain_effects:
+        effects = fit.ame().to_frame().set_index("term")
     return Estimates(params, pd.Series(np.sqrt(np.diag(covariance)), params.index), effects)
 
 
@@ -183,10 +191,10 @@ def main() -> None:
         ratio = np.exp(np.log(same_names(own.bse)[bse.index] / bse).abs().max(skipna=False))
         effects = np.nan
         if theirs.effects is not None and own.effects is not None:
-            gaps = np.sort(own.effects.iloc[:, 0]) - theirs.effects.iloc[:, 0].sort_values()
-            # A factor's other dummies stay on in statsmodels' differences.
-            if sum("[" in name for name in gaps.index) < 3:
-                effects = (gaps / theirs.effects.iloc[:, 1]).abs().max(skipna=False)
+            names = [name.split("[")[0] for name in theirs.effects.index]
+            gaps = own.effects.loc[names, "estimate"].to_numpy() - theirs.effects.iloc[:, 0]
+            gaps = (gaps / theirs.effects.iloc[:, 1]).drop(ONE_FACTOR, errors="ignore")
+            effects = gaps.abs().max(skipna=False)
         rows.append((case.source, case.model, len(data), gap, effects, ratio))
     table = pd.DataFrame(rows, columns=["data", "model", "rows", "gap", "effects", "errors"])
     print(table.to_string(index=False, float_format="{:.4f}".format, na_rep=""))

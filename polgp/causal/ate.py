@@ -167,8 +167,10 @@ def ate(
         by_columns,
         predictors=design.kinds(design.variables),
         estimator="The estimator was doubly robust (Robins et al. 1994). The outcome and the "
-        f"propensity each had {fitted_by(study.options.kernel)}, and leave-one-out residuals took "
-        "the place of sample splitting.",
+        f"propensity each had {fitted_by(study.options.kernel)}"
+        + ", and leave-one-out residuals took the place of sample splitting"
+        * (study.options.kernel != "none")
+        + ".",
         rows=pd.DataFrame(columns, study.used.index),
         balanced=balance_table(
             numeric_controls(outcome.design, treatment), treated, study.weights, weights, estimand
@@ -238,7 +240,8 @@ def _doubly_robust(
     rows, model, lens = selection.population, fitted.model, effect_mode(fitted)
     count, cell = rows.n_groups, _cells(rows, treated)
     weights = weights / np.bincount(cell, weights)[cell]
-    weights = weights / np.maximum(1 - lens.leverage, LEAST_FREE)
+    if fitted.options.kernel != "none":  # the textbook's residuals are the plain ones
+        weights = weights / np.maximum(1 - lens.leverage, LEAST_FREE)
     signed = summing(rows.group).toarray().T * ((2 * treated - 1) * weights)[:, None]
     averaged = replace(rows, overall=target + 1e-300)
     arms = Population(rows.frame, cell, weights, 2 * count, rows.kind_of)

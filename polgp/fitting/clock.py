@@ -10,16 +10,12 @@ _SLOPE_SD = 2.5  # as in the model itself; it keeps a separated fit finite
 _FLAT_SD = 1e3  # for maximum likelihood
 # From the mean, or one row's risk would drown the rest. Maximum likelihood gets more room, unless
 # rows enter late: their risk must then be subtracted again.
-_MOST_F, _MOST_FLAT_F = 15, 40
-# A likelihood is monotone only with f this far apart, and then has this little curvature.
-_FAR_APART, _NO_CURVATURE = 6, 1e-2
-_FURTHER, _MOST_EXPONENT = 1.5, 300
-_STEP = 1e-4
+MOST_F, _MOST_FLAT_F = 15, 40
 _MOST_TURNS = 200  # that tied events take; more would change nothing
 _MOST_INTERVALS, _INTERVALS_A_ROOT = 12, 0.6  # times the square root of the number of events
 
 
-class _RiskSets:
+class RiskSets:
     """Tied events happen in turns, each with an equal part of their risk gone."""
 
     def __init__(self, times: Array, events: Array, weights: Array, copies: Array) -> None:
@@ -61,7 +57,7 @@ class _RiskSets:
         return height, self._weights * (self._events - exposure * np.exp(f))
 
 
-def _whitened(H: Array) -> tuple[Array, Array]:
+def whitened(H: Array) -> tuple[Array, Array]:
     """Uncorrelated, standardised features, and the matrix that makes them of the centred H."""
     centred = H - H.mean(axis=0)
     sd = np.where(np.ptp(H, axis=0) > 0, centred.std(axis=0), np.inf)
@@ -70,11 +66,11 @@ def _whitened(H: Array) -> tuple[Array, Array]:
     return centred @ matrix, matrix
 
 
-def _cox(risk_sets: _RiskSets, H: Array, offset: Array, flat: bool) -> Array:
+def _cox(risk_sets: RiskSets, H: Array, offset: Array, flat: bool) -> Array:
     """The log relative hazards, centred."""
-    features = _whitened(H)[0]
+    features = whitened(H)[0]
     offset, size = offset - offset.mean(), risk_sets.events.sum()
-    most = _MOST_FLAT_F if flat and not risk_sets.has_late_entry else _MOST_F
+    most = _MOST_FLAT_F if flat and not risk_sets.has_late_entry else MOST_F
 
     def at(beta: Array) -> Array:
         return np.clip(features @ beta + offset, -most, most)
@@ -89,28 +85,6 @@ def _cox(risk_sets: _RiskSets, H: Array, offset: Array, flat: bool) -> Array:
         stops = {"ftol": 1e-12, "gtol": 1e-9 if flat else 1e-5}
         beta = minimize(loss, beta, jac=True, method="L-BFGS-B", options=stops).x
     return at(beta)
-
-
-def monotone_directions(
-    times: Array, events: Array, H: Array, f: Array, weights: Array, copies: Array
-) -> Array:
-    """(columns, directions) in which the partial likelihood, at its highest at f, has no peak."""
-    f = f - f.mean()
-    if np.ptp(f) < _FAR_APART or not H.size:
-        return np.empty((H.shape[1], 0))
-    risk_sets, (features, matrix) = _RiskSets(times, events, weights, copies), _whitened(H)
-    most = 2 * _MOST_F if risk_sets.has_late_entry else _MOST_EXPONENT
-    here, further = (np.clip(times_f * f, -most, most) for times_f in (1, _FURTHER))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if risk_sets.baseline(further)[2] > risk_sets.baseline(here)[2] + _NO_CURVATURE:
-            return matrix  # it was stopped on its way, so nothing is at its limit
-
-    def slopes(move: Array) -> Array:
-        return risk_sets.log_likelihood(here + move)[1] @ features
-
-    curvature = np.array([slopes(-_STEP * own) - slopes(_STEP * own) for own in features.T])
-    values, vectors = np.linalg.eigh(curvature / (2 * _STEP))
-    return matrix @ vectors[:, values < _NO_CURVATURE]
 
 
 def _cuts(events: Array) -> Indices:
@@ -134,7 +108,7 @@ def learn_clock(
 ) -> tuple[Clock, Array]:
     """Returns also the Cox model's log relative hazards. `times` is (2, rows), and `copies` are
     the rows' frequencies."""
-    risk_sets = _RiskSets(times, events, weights, copies)
+    risk_sets = RiskSets(times, events, weights, copies)
     f = _cox(risk_sets, H, offset, flat)
     steps, spared, _ = risk_sets.baseline(f)
     origin = float(times[0].min()) if np.isfinite(times[0]).all() else 0.0

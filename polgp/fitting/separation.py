@@ -4,6 +4,7 @@ Along one, some rows are fitted ever more perfectly and the others do not move. 
 null space of the other rows (Albert and Anderson 1984).
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,30 +15,49 @@ from polgp.design.aliasing import Aliases
 from polgp.design.wording import listing
 from polgp.errors import ApproximationWarning
 from polgp.families.ordinal import Ordinal
-from polgp.fitting.clock import monotone_directions
+from polgp.fitting.cox import monotone_directions
 from polgp.fitting.fitted import Doubt, Fitted
+from polgp.indicators import Indicators
 from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
+from polgp.linalg import chunks
+from polgp.posterior.arguments import moments_at, source_of
 
 _UNHELD = 100  # the variance of f in a row that is free to leave
-# Of a direction's effect on all rows, what rounding leaves in those that it does not move.
-_ROUNDING, _ABSORBED_ROUNDING = 1e-8, 1e-4
+_ROUNDING = 1e-8  # of a direction's effect on all rows: what is left in those that it does not move
 _NO_PART = 1e-5  # of a direction: what a coefficient may show, though it has no part in it
 _GAP_UNIT = 10.0  # so that what `_NO_PART` leaves out of a direction makes no gap
 _EMPTY_TAIL, _WIDE_GAP = 1e-4, 4  # a chance; spreads of f between two cutpoints
 
 
-def separated_directions(mode: Conditional, hidden: int) -> Array:
-    """Orthonormal, in the trend's weights after the first `hidden`."""
-    held, count = mode.solver.variances < _UNHELD, mode.prior.size - hidden
-    triangle, squares = np.zeros((count, count)), np.zeros(count)
-    for part, loadings in mode.solver.loadings():
-        squares += (loadings[:, hidden:] ** 2).sum(axis=0)
-        triangle = np.linalg.qr(np.vstack([triangle, loadings[held[part], hidden:]]), "r")
-    scale = np.sqrt(squares) + 1e-300
+def separated_directions(mode: Conditional, root: Array) -> Array:
+    """Orthonormal, in the weights that `root` makes coefficients of."""
+    count, H = root.shape[1], source_of(mode.model).rows.H
+    triangle = np.zeros((count, count))
+    for held in _held_rows(mode):
+        for part in chunks(*held.shape):
+            triangle = np.linalg.qr(np.vstack([triangle, held[part] @ root]), "r")
+    # The functions of a multinomial would cancel in H @ root.
+    scale = np.linalg.norm(H @ _by_function(source_of(mode.model), root), axis=0)
+    scale = np.linalg.norm(scale.reshape(-1, count), axis=0) + 1e-300
     _, singular, right = np.linalg.svd(triangle / scale)
-    null = right[singular < (_ABSORBED_ROUNDING if mode.model.absorbed else _ROUNDING)]
-    return np.linalg.qr((null / scale).T)[0]
+    return np.linalg.qr((right[singular < _ROUNDING] / scale).T)[0]
+
+
+def _held_rows(mode: Conditional) -> Iterator[Array]:
+    """The linear functions of the coefficients that the likelihood holds in place."""
+    model = source_of(mode.model)
+    if stacking := model.stacking:  # each category's odds against the likeliest
+        mean, covariance = moments_at(mode, model.rows, np.zeros(len(model.rows)))
+        each = np.eye(stacking.size)
+        for own in each:
+            odds = own - each[mean.argmax(axis=1)]
+            held = np.einsum("nj,njk,nk->n", odds, covariance, odds) < _UNHELD
+            yield model.rows.H[held] * odds[held][:, stacking.of_column]
+        return
+    rows = model.rows[np.flatnonzero(mode.solver.variances < _UNHELD)]
+    codes = [np.unique(rows.points.x[:, j], return_inverse=True)[1] for j in model.absorbed]
+    yield Indicators(codes).fit(rows.H.copy())[1] if codes and len(rows) else rows.H
 
 
 def with_separation(fitted: Fitted, directions: Array) -> Fitted:
@@ -108,14 +128,8 @@ def _with_cutpoints(mode: Conditional) -> Array:
 
 def _with_clock(fitted: Fitted, known: Array) -> Array:
     """Those in which Cox's partial likelihood is monotone, beside the `known` ones."""
-    design, response, model = fitted.design, fitted.response, fitted.model
-    assert response.times is not None
-    H, count = design.encoded.H[:, design.shown], len(response.values)
-    f = H @ fitted.posterior.mode.raw_weights[design.shown] + design.encoded.offset
-    copies = np.broadcast_to(fitted.by_row(model.outcomes.copies), count)
-    found = monotone_directions(
-        response.times, response.values, H, f, fitted.by_row(model.weights), copies
-    )
+    design, found = fitted.design, monotone_directions(fitted)
+    H = design.encoded.H[:, design.shown]
     centred = H - H.mean(axis=0)
     moves = centred @ found
     if known.size:

@@ -11,6 +11,7 @@ from scipy.linalg import null_space
 
 from polgp.arrays import Array
 from polgp.design import Design
+from polgp.fitting.cox import with_cox_errors
 from polgp.fitting.fitted import Fitted
 from polgp.fitting.options import Options
 from polgp.fitting.separation import separated_directions, with_separation
@@ -55,7 +56,7 @@ def maximum_likelihood(
         mode, root = fitted.posterior.mode, model.trend.root[:, hidden:]
         shares, directions = np.linalg.eigh(mode.solver.covariance[hidden:, hidden:])
         loose = directions[:, shares > _NO_SAY]
-        separated = separated_directions(mode, hidden) if loose.size else loose
+        separated = separated_directions(mode, root) if loose.size or turn > 1 else loose
         left, sizes, _ = np.linalg.svd(loose - separated @ (separated.T @ loose), False)
         unsettled = left[:, sizes > 0.5]
         if turn == _MOST_FITS or not unsettled.size:
@@ -66,7 +67,8 @@ def maximum_likelihood(
     evidence = _usual_evidence(mode, usual.trend, turn == 1 and not loose.size)
     posterior = replace(fitted.posterior, log_evidence=evidence)
     fitted = replace(fitted, design=design, posterior=posterior)
-    return with_separation(fitted, root @ np.hstack([separated, unsettled]))
+    fitted = with_separation(fitted, root @ np.hstack([separated, unsettled]))
+    return with_cox_errors(fitted) if design.spells else fitted
 
 
 def _flat(model: Model, options: Options) -> tuple[Model, int]:

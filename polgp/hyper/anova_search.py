@@ -33,7 +33,7 @@ _MOST_STAGES = 3  # choices of products
 _MOST_ROUNDS = 25  # reweightings within a stage
 _ROUGH, _CLOSE, _FINE = 0.2, 0.05, 1e-5  # nats left: in the first stage, later, and on few rows
 _LONGEST_MOVE = 1.5  # of a row's f in one round, on a link scale
-_UNLIKELY = 100  # a working residual
+_UNLIKELY, _LEAP = 1e3, 1.0  # a working residual; a rise in log sigma_f
 _MISSED_SHARE = 0.3  # of the degrees of freedom that θ would give its own choice of products
 
 
@@ -152,7 +152,8 @@ def _climb(
             WorkingEvidence(design, held, sites, noise), theta, tolerance, tick
         )
         move = fit.latent() - latent
-        if on_a_link and not bounded and _overshoots(residual, move[model.row_of]):
+        leapt = on_a_link and not bounded and fit.theta[0] - theta[0] > _LEAP
+        if leapt and _overshoots(residual, move[model.row_of]):
             bounded = True
             continue
         theta = fit.theta

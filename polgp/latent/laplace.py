@@ -30,7 +30,7 @@ class Approximation:
 
 
 def least_precision(model: Model) -> float:
-    return _LEAST_FLAT_PRECISION if model.flat and not model.absorbed else LEAST_PRECISION
+    return _LEAST_FLAT_PRECISION if model.flat else LEAST_PRECISION
 
 
 def sites_at(model: Model, family: Likelihood, latent: Array, early: bool = False) -> Sites:

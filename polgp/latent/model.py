@@ -68,9 +68,7 @@ class Model:
     overdispersion: float = 1.0  # of counts; the weights have been divided by it
     within: float | None = None  # the spread of the outcome that absorbed effects leave
     stacking: Stacking | None = None  # if the terms and the trend belong to several functions
-    flat: bool = (
-        False  # maximum likelihood: the trend has no prior to speak of, nor is averaged over
-    )
+    flat: bool = False  # maximum likelihood: the trend has no prior to speak of
 
     def collapse(self, values: Array) -> Array:
         """Sum the observations' values within each distinct row."""
