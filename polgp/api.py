@@ -64,10 +64,10 @@ def gp(
         link: `"logit"` or `"probit"` for binomial, fractional and ordinal outcomes.
         mean: The trend: `"linear"`, `"constant"` or `"zero"` (y is then not centred).
         kernel: `"anova"` (main effects and low-order interactions), `"se"`, `"matern52"`,
-            `"matern32"`, `"exponential"`, or `"none"` for a GLM. `"auto"` is `"anova"`, unless the
-            call describes a stationary kernel: it has `gp()` terms, sets `mean`, `ard`,
-            `interactions`, `approx` or `rank`, or names `sigma_f` or a length-scale and none of
-            the ANOVA kernel's own hyperparameters. Then it is `"se"`.
+            `"matern32"`, `"exponential"`, or `"none"` for a GLM by maximum likelihood.
+            `"auto"` is `"anova"`, unless the call describes a stationary kernel: it has `gp()`
+            terms, sets `mean`, `ard`, `interactions`, `approx` or `rank`, or names `sigma_f` or a
+            length-scale and none of the ANOVA kernel's own hyperparameters. Then it is `"se"`.
         ard: One length-scale for each input, or one for all the standardised inputs.
         interactions: The prior standard deviation of each pairwise product of standardised
             inputs: in outcome standard deviations for a continuous outcome, else on the link

@@ -474,7 +474,10 @@ class GPResults:
 
     @property
     def llf(self) -> float:
-        """The log marginal likelihood at the mode, with β integrated out and no hyperprior."""
+        """The log marginal likelihood at the mode, with β integrated out and no hyperprior.
+
+        A fit by maximum likelihood takes the usual prior for β here, so it compares with a GP's.
+        """
         return float(self._fitted.posterior.log_evidence)
 
     @property

@@ -136,9 +136,9 @@ def test_the_users_frame_is_neither_changed_nor_shared():
 
 
 @pytest.mark.filterwarnings("ignore::polgp.ApproximationWarning")
-@pytest.mark.parametrize("kernel", ["none", "se"])
-def test_separation_is_finite_and_sensible(kernel):
-    fit = gp("d ~ twin + z", DATA.assign(twin=DATA.d), "binomial", kernel=kernel)
+@pytest.mark.parametrize("options", [{"kernel": "none", "method": "integrate"}, {"kernel": "se"}])
+def test_separation_is_finite_and_sensible_under_a_prior(options):
+    fit = gp("d ~ twin + z", DATA.assign(twin=DATA.d), "binomial", **options)
     twin, z = fit.ame().to_frame().itertuples()
     assert 0.7 < twin.estimate < 1 and 0.01 < twin.std_error < 0.2
     assert z.conf_low < 0 < z.conf_high
@@ -172,7 +172,9 @@ def test_labels_of_first_differences_are_short():
 
 def test_a_sample_of_the_rows_serves_a_large_factor():
     data = survey(1_500).assign(town=np.arange(1_500) % 75)
-    fit = gp("vote ~ x + z + C(town)", data, "binomial", kernel="none")
+    textbook = gp("vote ~ x + z + C(town)", data, "binomial", kernel="none")
+    assert "systematic sample" not in " ".join(textbook.ame("town").notes)
+    fit = gp("vote ~ x + z + C(town)", data, "binomial", kernel="none", method="integrate")
     sampled, whole = fit.ame("town"), fit.ame("town", values={"town": (0, 1)})
     assert "systematic sample" in " ".join(sampled.notes)
     assert sampled.params.iloc[0] == pytest.approx(whole.params.item(), abs=whole.bse.item() / 100)

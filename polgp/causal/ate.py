@@ -136,7 +136,8 @@ def ate(
     doubts += [doubt for doubt in own if doubt.category is not ApproximationWarning]
     doubts += overlap_doubts(treatment, estimand, treated, propensity, study.weights)
 
-    target, weights = _weights(estimand, treated, propensity, selection.population)
+    capped = study.options.kernel != "none"
+    target, weights = _weights(estimand, treated, propensity, selection.population, capped)
     moments = _doubly_robust(outcome, treatment, treated, selection, target, weights)
     labels, by_columns, _ = effect_labels([(treatment, contrast)], [()], selection, ())
     assumed = "the controls hold every common cause of the treatment and the outcome"
@@ -211,7 +212,7 @@ def _with_subgroups(study: Study, by: Sequence[str]) -> Study:
 
 
 def _weights(
-    estimand: str, treated: Array, propensity: Array, rows: Population
+    estimand: str, treated: Array, propensity: Array, rows: Population, capped: bool
 ) -> tuple[Array, Array]:
     """Each row's weight in the average, and the weight that carries its arm over to it."""
     own_arm = np.where(treated == 1, propensity, 1 - propensity).clip(_TINY)
@@ -219,9 +220,9 @@ def _weights(
     target = {"ate": np.ones(len(treated)), "att": treated, "overlap": (1 - own_arm) ** 2}[estimand]
     tilt = {"ate": 1, "att": propensity, "overlap": propensity * (1 - propensity)}[estimand]
     ratios, cell = tilt / own_arm + _TINY, _cells(rows, treated)
-    # Ionides's (2008) bound, √n times the mean. The outcome's GP carries the rest.
-    means = np.bincount(cell, rows.overall * ratios) / np.bincount(cell, rows.overall)
-    ratios = np.minimum(ratios, (means * np.sqrt(np.bincount(cell)))[cell])
+    if capped:  # Ionides's (2008) bound, √n times the mean. The outcome's GP carries the rest.
+        means = np.bincount(cell, rows.overall * ratios) / np.bincount(cell, rows.overall)
+        ratios = np.minimum(ratios, (means * np.sqrt(np.bincount(cell)))[cell])
     return target * rows.overall, ratios * rows.overall
 
 

@@ -97,6 +97,8 @@ def _estimation(fitted: Fitted) -> list[str]:
             f"We sampled the posterior by MCMC, in {options.chains} chains of {options.draws:,} "
             "draws."
         )
+    elif model.flat and not options.priors:
+        said.append(f"The model was fitted by {'quasi-' * model.is_quasi}maximum likelihood.")
     else:
         if model.space.free.any():
             reml = options.method == "ml" and model.family.gaussian and not model.is_smooth

@@ -136,7 +136,7 @@ def _explained(fitted: Fitted) -> float:
         if isinstance(family, Multinomial):
             total = total + weight * family.values_on("response", mean).T
             continue
-        plain = model.absorbed or model.stacking
+        plain = model.absorbed or model.stacking or model.flat
         variance = family.no_variance(mean) if plain else conditional.variances
         parts = [family.expected_outcome(mean[p], variance[p]) for p in chunks(len(mean), 32)]
         total = total + weight * np.concatenate(parts)
@@ -213,6 +213,8 @@ def _method(fitted: Fitted) -> str:
     options, diagnostics = fitted.options, fitted.posterior.diagnostics
     if options.method == "mcmc":
         return f"MCMC, {options.chains} x {options.draws:,} draws"
+    if fitted.model.flat and not options.priors:
+        return "maximum likelihood"
     name = options.method.upper()
     if options.method == "integrate":
         name = "integrated"

@@ -42,6 +42,7 @@ from polgp.runtime import blas_threads
 # A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
 _FEW_LEVELS = 12
 _LEAST_ROWS_BY_LEVELS = 50_000  # so little work is done in full, whatever the levels
+_LEAST_TREND_CELLS = 20_000_000  # the same under maximum likelihood, where a row costs little
 
 
 def cells_of(contrast: Contrast | None, grid: Sequence[Settings]) -> tuple[list[Cell], Any]:
@@ -189,7 +190,10 @@ class Request:
             return shared
         set_here = self._set_by_at + ([contrast.term] if contrast else [])
         own = shared.collapsed(set_here)
-        size = max(_FEW_LEVELS * len(shared), _LEAST_ROWS_BY_LEVELS) // count
+        least = _LEAST_ROWS_BY_LEVELS
+        if self.fitted.model.flat:
+            least = max(least, _LEAST_TREND_CELLS // len(self.fitted.design.columns))
+        size = max(_FEW_LEVELS * len(shared), least) // count
         if len(thin := own.thinned(size, self.fitted)) < len(own):
             notes.append(
                 f"{', '.join(set_here)} takes {count:,} values, so each average is over a "

@@ -92,6 +92,7 @@ def _moments(
             mean, variance = np.concatenate(parts, axis=-1)
             origin = mean if origin is None else origin
             total = total + weight * np.array([mean - origin, variance + (mean - origin) ** 2])
+        assert origin is not None
         mean = origin if flat else origin + total[0]
         found.append([mean, np.maximum(total[1] - total[0] ** 2, 0)])
     return np.concatenate(found, axis=-1)

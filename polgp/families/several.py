@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.families.base import LatentScale, Likelihood, Outcomes
 
-_STEP = 1e-4  # of an argument's size, for second derivatives
+_STEP = 1e-3  # of an argument's size, for second derivatives: long, as the first may be rounded
 _FEWEST_NODES = 16  # pairs; each costs a pass of the likelihood over the rows
 
 

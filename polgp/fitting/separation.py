@@ -36,7 +36,7 @@ def separated_directions(mode: Conditional, root: Array) -> Array:
     triangle = np.zeros((count, count))
     for held in _held_rows(mode):
         for part in chunks(*held.shape):
-            triangle = np.linalg.qr(np.vstack([triangle, held[part] @ root]), "r")
+            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, held[part] @ root]), "r"))
     # The functions of a multinomial would cancel in H @ root.
     scale = np.linalg.norm(H @ _by_function(source_of(mode.model), root), axis=0)
     scale = np.linalg.norm(scale.reshape(-1, count), axis=0) + 1e-300

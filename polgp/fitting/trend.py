@@ -52,7 +52,8 @@ def default_trend(design: Design, scale: LatentScale) -> Trend:
 
 def _spreads(H: Array, centre: Array) -> Array:
     """R with RᵀR the columns' covariance."""
-    scatter = sum((c := H[part] - centre).T @ c for part in chunks(*H.shape)) / len(H)
+    parts = ((c := H[part] - centre).T @ c for part in chunks(*H.shape))
+    scatter = sum(parts, np.zeros(())) / len(H)
     varying = np.flatnonzero(sd := np.sqrt(np.diagonal(scatter)))
     correlation = scatter[np.ix_(varying, varying)] / sd[varying] / sd[varying, None]
     if np.all(np.linalg.eigvalsh(correlation) > _WELL_CONDITIONED):

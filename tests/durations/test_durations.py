@@ -307,7 +307,7 @@ def test_a_band_stays_near_a_survival_of_nearly_zero():
 def test_the_pieces_expect_as_many_events_as_there_are_in_each_interval(spells):
     start, length, events = np.array([(0, 3, True), *spells], dtype=float).T
     times, ones = np.array([start, start + length]), np.ones(len(start))
-    clock = learn_clock(times, events, ones[:, None], 0 * ones, ones, ones, 1.0)[0]
+    clock = learn_clock(times, events, ones[:, None], 0 * ones, ones, ones, 1.0, False)[0]
     pieces = clock.pieces(times, events)
     assert_allclose(np.bincount(pieces.row, pieces.event), events)
     assert_allclose(*(np.bincount(pieces.interval, own) for own in pieces[2:]), atol=1e-6)

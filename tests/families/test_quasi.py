@@ -158,8 +158,11 @@ def test_bad_outcomes(formula, family, message):
 def test_separation_is_named(outcome, end):
     data = DATA[:80].assign(y=lambda own: own[outcome].where(own.d == 0, end))
     with pytest.warns(polgp.PolgpWarning, match=f"always {end} where d is 1"):
-        fit = gp("y ~ x + d", data, FAMILIES[outcome], kernel="none")
+        fit = gp("y ~ gp(x) + d", data, FAMILIES[outcome])
     assert fit.margins(by="d").params.iloc[1] == pytest.approx(end, abs=0.02)
+    with pytest.warns(polgp.PolgpWarning, match="no finite estimate for 'd'"):
+        fit = gp("y ~ x + d", data, FAMILIES[outcome], kernel="none")
+    assert fit.predict()[data.d == 1].to_numpy() == pytest.approx(end, abs=1e-3)
 
 
 def test_extra_zeros_need_whole_counts():
