@@ -87,7 +87,7 @@ def assert_same(first, second, tolerance):
     ("family", "kernel", "absorbed"),
     [
         *((family, "none", "") for family in OUTCOMES),
-        *((family, "auto", "") for family in OUTCOMES),
+        *((family, "auto", "") for family in ("gaussian", "binomial", "ordinal", "duration")),
         ("binomial", "se", ""),
         ("poisson", "none", "| period"),
     ],

@@ -23,8 +23,8 @@ STATES = polgp.datasets.load("fatalities")
         (
             "jail ~ unemp",
             {"family": "binomial", "kernel": "none", "link": "probit"},
-            ["probit link", "1 could not", "Laplace", "P(jail = yes)"],
-            ["Gaussian process", "weighted residuals"],
+            ["probit link", "1 could not", "by maximum likelihood", "P(jail = yes)"],
+            ["Gaussian process", "weighted residuals", "Laplace"],
         ),
         (
             "spirits ~ beertax | year",
