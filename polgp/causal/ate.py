@@ -146,7 +146,8 @@ def ate(
     doubts += [doubt for doubt in own if doubt.category is not ApproximationWarning]
     doubts += overlap_doubts(treatment, estimand, treated, propensity, study.weights)
 
-    target, weights = _weights(estimand, treated, propensity, selection.population)
+    capped = study.options.kernel != "none"
+    target, weights = _weights(estimand, treated, propensity, selection.population, capped)
     moments = _doubly_robust(outcome, treatment, treated, selection, target, weights)
     labels, by_columns, _ = effect_labels([(treatment, contrast)], [()], selection, ())
     assumed = "the controls hold every common cause of the treatment and the outcome"
@@ -177,8 +178,10 @@ def ate(
         by_columns,
         predictors=design.kinds(design.variables),
         estimator=f"The estimator {_ESTIMATORS[estimand == 'overlap']}. The outcome and the "
-        f"propensity each had {fitted_by(study.options.kernel)}, and leave-one-out residuals took "
-        "the place of sample splitting.",
+        f"propensity each had {fitted_by(study.options.kernel)}"
+        + ", and leave-one-out residuals took the place of sample splitting"
+        * (study.options.kernel != "none")
+        + ".",
         rows=pd.DataFrame(columns, study.used.index),
         balanced=balance_table(
             numeric_controls(outcome.design, treatment), treated, study.weights, weights, estimand
@@ -219,7 +222,7 @@ def _with_subgroups(study: Study, by: Sequence[str]) -> Study:
 
 
 def _weights(
-    estimand: str, treated: Array, propensity: Array, rows: Population
+    estimand: str, treated: Array, propensity: Array, rows: Population, capped: bool
 ) -> tuple[Array, Array]:
     """Each row's weight in the average, and the weight that carries its arm over to it."""
     own_arm = np.where(treated == 1, propensity, 1 - propensity).clip(_TINY)
@@ -227,9 +230,9 @@ def _weights(
     target = {"ate": np.ones(len(treated)), "att": treated, "overlap": (1 - own_arm) ** 2}[estimand]
     tilt = {"ate": 1, "att": propensity, "overlap": propensity * (1 - propensity)}[estimand]
     ratios, cell = tilt / own_arm + _TINY, _cells(rows, treated)
-    # Ionides's (2008) bound, √n times the mean. The outcome's GP carries the rest.
-    means = np.bincount(cell, rows.overall * ratios) / np.bincount(cell, rows.overall)
-    ratios = np.minimum(ratios, (means * np.sqrt(np.bincount(cell)))[cell])
+    if capped:  # Ionides's (2008) bound, √n times the mean. The outcome's GP carries the rest.
+        means = np.bincount(cell, rows.overall * ratios) / np.bincount(cell, rows.overall)
+        ratios = np.minimum(ratios, (means * np.sqrt(np.bincount(cell)))[cell])
     return target * rows.overall, ratios * rows.overall
 
 
@@ -248,7 +251,8 @@ def _doubly_robust(
     rows, model, lens = selection.population, fitted.model, effect_mode(fitted)
     count, cell = rows.n_groups, _cells(rows, treated)
     weights = weights / np.bincount(cell, weights)[cell]
-    weights = weights / np.maximum(1 - lens.leverage, LEAST_FREE)
+    if fitted.options.kernel != "none":  # the textbook's residuals are the plain ones
+        weights = weights / np.maximum(1 - lens.leverage, LEAST_FREE)
     signed = summing(rows.group).toarray().T * ((2 * treated - 1) * weights)[:, None]
     averaged = replace(rows, overall=target + 1e-300)
     arms = Population(rows.frame, cell, weights, 2 * count, rows.kind_of)

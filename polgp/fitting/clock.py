@@ -7,17 +7,22 @@ from polgp.arrays import Array, Indices
 from polgp.design.spells import Clock
 
 _SLOPE_SD = 2.5  # as in the model itself; it keeps a separated fit finite
+_FLAT_SD = 1e3  # for maximum likelihood
+# From the mean, or one row's risk would drown the rest. Maximum likelihood gets more room, unless
+# rows enter late: their risk must then be subtracted again.
+MOST_F, _MOST_FLAT_F = 15, 40
 _MOST_TURNS = 200  # that tied events take; more would change nothing
 _MOST_INTERVALS, _INTERVALS_A_ROOT = 12, 0.6  # times the square root of the number of events
 
 
-class _RiskSets:
+class RiskSets:
     """Tied events happen in turns, each with an equal part of their risk gone."""
 
     def __init__(self, times: Array, events: Array, weights: Array, copies: Array) -> None:
         self.times = np.unique(times[1, events > 0])
         self._before, self._by = np.searchsorted(self.times, times, side="right")
         self._events, self._weights = events, weights
+        self.has_late_entry = bool(self._before.any())
         self.events, tied = self._at_stops(events * weights), self._at_stops(events * copies)
         turns = np.minimum(tied, _MOST_TURNS).astype(np.intp)
         self._time_of = np.repeat(np.arange(len(turns)), turns)
@@ -52,25 +57,33 @@ class _RiskSets:
         return height, self._weights * (self._events - exposure * np.exp(f))
 
 
-def _cox(risk_sets: _RiskSets, H: Array, offset: Array) -> Array:
-    """The log relative hazards, centred."""
+def whitened(H: Array) -> tuple[Array, Array]:
+    """Uncorrelated, standardised features, and the matrix that makes them of the centred H."""
     centred = H - H.mean(axis=0)
-    centred /= centred.std(axis=0) + 1e-300
-    values, vectors = np.linalg.eigh(centred.T @ centred / len(H))
-    features = centred @ (vectors[:, values > 1e-12] / np.sqrt(values[values > 1e-12]))
+    sd = np.where(np.ptp(H, axis=0) > 0, centred.std(axis=0), np.inf)
+    _, singular, right = np.linalg.svd(np.linalg.qr(centred / sd, "r") / np.sqrt(len(H)), False)
+    matrix = right[singular > 1e-10].T / singular[singular > 1e-10] / sd[:, None]
+    return centred @ matrix, matrix
+
+
+def _cox(risk_sets: RiskSets, H: Array, offset: Array, flat: bool) -> Array:
+    """The log relative hazards, centred."""
+    features = whitened(H)[0]
     offset, size = offset - offset.mean(), risk_sets.events.sum()
+    most = _MOST_FLAT_F if flat and not risk_sets.has_late_entry else MOST_F
 
     def at(beta: Array) -> Array:
-        return np.clip(features @ beta + offset, -15, 15)  # or one row's risk would drown the rest
+        return np.clip(features @ beta + offset, -most, most)
 
     def loss(beta: Array) -> tuple[float, Array]:
         height, scores = risk_sets.log_likelihood(at(beta))
-        pull = beta / _SLOPE_SD**2
+        pull = beta / (_FLAT_SD if flat else _SLOPE_SD) ** 2
         return (pull @ beta / 2 - height) / size, (pull - scores @ features) / size
 
     beta = np.zeros(features.shape[1])
     if len(beta):
-        beta = minimize(loss, beta, jac=True, method="L-BFGS-B", options={"ftol": 1e-12}).x
+        stops = {"ftol": 1e-12, "gtol": 1e-9 if flat else 1e-5}
+        beta = minimize(loss, beta, jac=True, method="L-BFGS-B", options=stops).x
     return at(beta)
 
 
@@ -91,11 +104,12 @@ def learn_clock(
     weights: Array,
     copies: Array,
     horizon: float,
+    flat: bool,
 ) -> tuple[Clock, Array]:
     """Returns also the Cox model's log relative hazards. `times` is (2, rows), and `copies` are
     the rows' frequencies."""
-    risk_sets = _RiskSets(times, events, weights, copies)
-    f = _cox(risk_sets, H, offset)
+    risk_sets = RiskSets(times, events, weights, copies)
+    f = _cox(risk_sets, H, offset, flat)
     steps, spared, _ = risk_sets.baseline(f)
     origin = float(times[0].min()) if np.isfinite(times[0]).all() else 0.0
     cuts, end = _cuts(risk_sets.events), float(times[1].max())

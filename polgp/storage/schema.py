@@ -123,7 +123,7 @@ _FIT = [
     Record(
         "fit",
         Fitted,
-        "design options posterior further doubts notes survey written asked",
+        "design options posterior further doubts notes survey written asked separation",
         trim=trimmed_fit,
         check=check_formulas,
     ),
@@ -134,7 +134,8 @@ _FIT = [
         "family link mean kernel ard interactions method latent approx rank hyperparameters "
         "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
         "seed progress subset panel weight_type strata fpc replicates replicate_scale "
-        "kernel_cause parallel zero parameters start warped rival_starts may_interpolate",
+        "kernel_cause parallel zero parameters start warped rival_starts may_interpolate "
+        "flat_trend",
         check=_check_options,
     ),
     Record(
@@ -217,7 +218,7 @@ _MODEL = [
         "model",
         Model,
         "rows row_of outcomes offset weights family trend pairs kernels space box latent "
-        "overdispersion within stacking",
+        "overdispersion within stacking flat",
     ),
     Record("rows", Rows, "points", trend_columns="H"),
     Record("points", Points, "x direction level"),
