@@ -12,9 +12,7 @@ class Undersmoothing:
 
     main_effects: float = 30.0  # times the learned variances: ablation
     interactions: float = 3.0  # the same
-    narrowing: float = (
-        2.0  # of a bandwidth, at most: a rough curve would otherwise follow the noise
-    )
+    narrowing: float = 2.0  # of a bandwidth, at most, or rough curves follow the noise: ablation
     pair_sd: float = 0.14  # of a product of two lines, times the spread of f: ablation
 
 

@@ -54,7 +54,7 @@ def test_only_discrete_numbers_are_weighted_by_default(fit):
     assert kinds(at_itself) == {"kids": ("dy/dx", "equal"), "x": ("per unit", "overlap")}
     assert kinds(fit.ame("kids", values={"kids": (0, 2)}))["kids"] == ("2 - 0", "equal")
     assert kinds(gp(FORMULA, DATA, kernel="none").ame("kids"))["kids"] == ("dy/dx", "equal")
-    with pytest.raises(OptionError, match="estimand.*'overlap'"):
+    with pytest.raises(OptionError, match=r"estimand.*'overlap'"):
         fit.ame(estimand="ols")
 
 
