@@ -85,7 +85,8 @@ def gp(
         subset: The rows to use: an expression as in `DataFrame.query`, or a boolean mask.
             A survey's design, and lags, still come from all the rows.
         panel: The columns of unit and time, for `lag(x)`, `lag(x, 2)`, `lead(x)` and `diff(x)`.
-            `(None, "month")` is one series.
+            `(None, "month")` is one series. Where the formula has effects of the units, they are
+            also the default `groups`.
         weights: A column of weights. Rows with a weight of zero are left out.
         weight_type: `"sampling"`; `"frequency"`, how many identical rows each stands for; or
             `"precision"`, which divides a Gaussian row's variance. Each weights the averages too.
@@ -125,7 +126,7 @@ def gp(
     caller = sys._getframe(1)  # for the @names in a subset
     scope = caller.f_globals | dict(caller.f_locals) if isinstance(subset, str) else {}
     options = replace(options, subset=evaluated_subset(subset, data, scope))
-    fitted = fit_formula(formula, data, options)
+    fitted = fit_formula(formula, data, options, as_panel=True)
     for category, message in fitted.doubts:
         warnings.warn(message, category, stacklevel=2)
     return GPResults(fitted)

@@ -286,10 +286,12 @@ class GPResults:
         """Leave-one-out cross-validation without refitting, at the fitted hyperparameters.
 
         Under integration and MCMC those are reweighted for each row. Under frequency weights one
-        copy of a row leaves, and for durations a whole subject.
+        copy of a row leaves, and for durations a whole subject. With `groups=` a whole cluster
+        leaves, but for any fixed effects of its own, and the hyperparameters stay at their mode.
 
         Args:
-            refit: Find the posterior again without each row that is flagged as doubtful.
+            refit: Find the posterior again without each row that is flagged as doubtful. It has no
+                part under `groups=`.
         """
         return validation.leave_one_out(self._fitted, refit)
 

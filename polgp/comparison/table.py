@@ -21,6 +21,8 @@ from polgp.errors import OptionError, PolgpError
 from polgp.fitting import checks
 from polgp.report import ModelColumn, Report, side_by_side
 from polgp.report.cells import effect_names
+from polgp.validation.loo import BY_ROW, with_shared_clusters
+from polgp.validation.result import as_result
 
 _OTHER_CONTROLS = "Other controls"
 
@@ -67,6 +69,7 @@ def table(
         digits: Decimal places. By default each number has at least three significant digits.
         elpd: Whether to show the leave-one-out expected log predictive density. It is exact for
             least squares, and a one-step approximation for statsmodels' binary and Poisson models.
+            Where a fit has `groups=`, whole clusters are left out, and other libraries have none.
         title: A line above the table.
         caption: In LaTeX it makes the table a numbered float. Elsewhere it stands above the table.
         label: LaTeX's key for that caption, such as `"tab:main"`.
@@ -128,9 +131,16 @@ def table(
             "products count as variables of their own."
         )
     if elpd:
-        loos = {name: model.loo() for name, model in models.items() if hasattr(model, "loo")}
-        columns = {name: _with_elpd(columns[name], models[name], loos.get(name)) for name in models}
-        said += _elpd_notes(columns)
+        loos = {
+            name: as_result(name, own)
+            for name, own in with_shared_clusters(models).items()
+            if hasattr(models[name], "loo")
+        }
+        schemes = {name: own.scheme for name, own in loos.items()}
+        by_row = set(schemes.values()) <= {BY_ROW}  # as other libraries' models are scored
+        for name in models if by_row else loos:
+            columns[name] = _with_elpd(columns[name], models[name], loos.get(name))
+        said += _elpd_notes(columns, schemes)
         said += [
             f"[{name}] The elpd is doubtful in {count_rows(loo.doubtful.sum())}; see its loo()."
             for name, loo in loos.items()
@@ -245,7 +255,7 @@ def _cell_notes(
 
 def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
     if loo is not None:
-        return replace(column, elpd=loo.elpd, elpd_se=loo.se)
+        return replace(column, elpd=loo.elpd, elpd_se=loo._se_by_cluster)
     pointwise = foreign.pointwise_elpd(model) if library_of(model) == "statsmodels" else None
     if pointwise is None or not np.isfinite(pointwise).all():
         return column
@@ -253,12 +263,17 @@ def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
     return replace(column, elpd=pointwise.sum(), elpd_se=se)
 
 
-def _elpd_notes(columns: Mapping[str, ModelColumn]) -> list[str]:
+def _elpd_notes(columns: Mapping[str, ModelColumn], schemes: Mapping[str, str]) -> list[str]:
     missing = [str(name) for name, column in columns.items() if np.isnan(column.elpd)]
     if len(missing) == len(columns):
         return []
+    what = "the leave-one-out log predictive density"
+    if set(schemes.values()) - {BY_ROW}:
+        each = merged_notes({name: [own] for name, own in schemes.items()})
+        what = f"the log predictive density ({'; '.join(each)})"
+        what += ", and columns scored differently do not compare" * (len(each) > 1)
     note = (
-        "elpd is the leave-one-out log predictive density; higher is better. It compares only "
+        f"elpd is {what}; higher is better. It compares only "
         "models of the same outcome, rows and weights, and never a density (OLS) with a "
         "probability (logit)."
     )

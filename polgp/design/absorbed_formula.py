@@ -1,11 +1,13 @@
-"""What follows a formula's top-level bar: `y ~ x | state + year` and `| state^year`."""
+"""What follows a formula's bar: `y ~ x | state + year`, `| state^year`, `| state[year]`."""
 
 from collections.abc import Callable
 
 from polgp.design.atoms import FactorAtom
+from polgp.design.skeleton import pieces_of
 from polgp.errors import FormulaError
 
 Crossing = tuple[FactorAtom, ...]  # one absorbed effect: the columns whose combinations it has
+Slope = tuple[str, str]  # the text of a group, and of what has a slope in each of its levels
 
 _FORM = (
     "Absorbed effects are columns, as in 'y ~ x | state + year' or '| state^year'. A random "
@@ -15,21 +17,27 @@ _FORM = (
 
 def split_absorbed(
     pieces: list[str], read: Callable[[str], FactorAtom]
-) -> tuple[list[str], tuple[Crossing, ...]]:
-    """The right-hand side's pieces before the bar, and the effects after it."""
+) -> tuple[list[str], tuple[Crossing, ...], list[Slope]]:
+    """The right-hand side's pieces before the bar, and the effects and slopes after it."""
     if "|" not in pieces:
-        return pieces, ()
+        return pieces, (), []
     bar = pieces.index("|")
     before, after = pieces[:bar], pieces[bar + 1 :]
     if not before:
         raise FormulaError("Nothing lies between ~ and |. For no predictors, write 'y ~ 1 | g'.")
     if after == ["0"]:
-        return before, ()
-    if any(piece[0] == "[" for piece in after):
-        raise FormulaError(
-            "Slopes by group, as in state[year], cannot be absorbed. Write C(state):year or "
-            "gp(year, by=state) before the bar."
-        )
+        return before, (), []
+    slopes: list[Slope] = []
+    for position in reversed([j for j, piece in enumerate(after) if piece[0] == "["]):
+        inner = list(pieces_of(after.pop(position)[1:-1]))
+        alone = position == 1 or (position > 1 and after[position - 2] == "+")
+        named = len(inner) % 2 and set(inner[1::2]) <= {","} and "[" not in "".join(inner)
+        if not (alone and named and after[position : position + 1] in ([], ["+"])):
+            raise FormulaError(
+                f"Cannot read '{' '.join(pieces[bar:])}'. Slopes by group follow one column, as in "
+                "'| state[year] + year' or '| state[year, I(year**2)]'."
+            )
+        slopes[:0] = [(after[position - 1], name) for name in inner[::2]]
     names, operators = after[::2], ["+", *after[1::2]]
     is_name = all(n[0] in "`._" or n[0].isalpha() for n in names) and "." not in names
     if len(after) % 2 == 0 or set(operators) - {"+", "^"} or not is_name:
@@ -42,4 +50,4 @@ def split_absorbed(
         atom = read(name)
         crossings[-1][atom.label] = atom
     distinct = {frozenset(own): tuple(own.values()) for own in crossings}
-    return before, tuple(distinct.values())
+    return before, tuple(distinct.values()), slopes

@@ -14,7 +14,7 @@ from polgp.design.wording import count_rows
 from polgp.errors import DataError
 
 
-def _crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
+def crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
     codes = as_levels(data[crossing[0].label])[0]
     for atom in crossing[1:]:
         own, levels = as_levels(data[atom.label])
@@ -65,7 +65,7 @@ def useful_rows(
     singletons: Mask,
 ) -> tuple[Mask, list[str]]:
     """With notes on the others."""
-    codes = [_crossing_codes(crossing, data) for crossing in crossings]
+    codes = [crossing_codes(crossing, data) for crossing in crossings]
     alone, constant = useless_rows(codes, outcome_bounds(response, kind), singletons)
     outcome = "is always 0" if kind in ("count", "amount") else "never varies"
     outcome = "is always 0 or always 1" if kind == "share" else outcome

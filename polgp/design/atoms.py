@@ -1,9 +1,11 @@
-"""The things that a formula's operators combine: factors, gp(), (1 | g) and offset()."""
+"""The things that a formula's operators combine: factors, gp(), (1 | g), offset() and i()."""
 
 import ast
 import math
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from polgp.design.columns import plain
 from polgp.design.expressions import Expression
@@ -19,6 +21,7 @@ _GP_OPTIONS = {
     "distance": "distance= is 'euclidean' or 'sphere', as in gp(lon, lat, distance='sphere').",
 }
 _C_FORM = "Write C(party), C(party, contr.treatment(base='a')) or C(party, levels=['a', 'b'])."
+_EVENT_FORM = "Write i(year, treat, ref=2010), i(since, ref=c(-1, -1000)) or i(region)."
 _RELEVEL_FORM = "Write relevel(party, ref='Labour') or relevel(factor(year), ref='2004')."
 
 
@@ -61,7 +64,25 @@ class OffsetAtom:
     factor: FactorAtom
 
 
-Atom = FactorAtom | SmoothAtom | GroupAtom | OffsetAtom
+@dataclass(frozen=True, eq=False)
+class EventAtom:
+    """i(factor, by, ref=): a column for each level but the references, times `by`."""
+
+    label: str
+    factor: FactorAtom
+    by: FactorAtom | None
+    references: tuple[Any, ...]
+
+    @property
+    def factors(self) -> list[FactorAtom]:
+        return [self.factor, self.by] if self.by else [self.factor]
+
+
+Atom = FactorAtom | SmoothAtom | GroupAtom | OffsetAtom | EventAtom
+
+
+def column_atom(name: str) -> FactorAtom:
+    return FactorAtom(name, Expression(name, "x", (name,), ("x",)))
 
 
 def read_atom(node: ast.expr, reader: Reader) -> Atom:
@@ -72,7 +93,19 @@ def read_atom(node: ast.expr, reader: Reader) -> Atom:
         if len(node.args) != 1 or node.keywords:
             raise FormulaError(f"{label} must have one argument, as in offset(log(population)).")
         return OffsetAtom(label, read_factor(node.args[0], reader))
+    if isinstance(node, ast.Call) and called_name(node) == "i":
+        return _read_event(node, reader)
     return read_factor(node, reader)
+
+
+def _read_event(node: ast.Call, reader: Reader) -> EventAtom:
+    label = reader.label(node)
+    if len(node.args) not in (1, 2) or any(option.arg != "ref" for option in node.keywords):
+        raise FormulaError(f"{label} is malformed. {_EVENT_FORM}")
+    factor, *by = (read_factor(argument, reader) for argument in node.args)
+    given = (reader.constant(option.value, _EVENT_FORM) for option in node.keywords)
+    references = (plain(level) for own in given for level in np.ravel(np.array(own, object)))
+    return EventAtom(label, factor, by[0] if by else None, tuple(references))
 
 
 def read_factor(node: ast.expr, reader: Reader) -> FactorAtom:

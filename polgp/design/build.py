@@ -20,6 +20,7 @@ from polgp.design.formula import Formula, parse_formula
 from polgp.design.frames import as_frame, column, read_weights
 from polgp.design.missing import refuse_missing, usable_rows
 from polgp.design.predictors import learn_factors, read_variables
+from polgp.design.products import learn_products, with_products
 from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
 from polgp.design.surv import is_surv
 from polgp.design.terms import (
@@ -65,7 +66,8 @@ def build_design(
     _check_choice("mean", mean, ("linear", "constant", "zero"))
     _check_choice("missing", missing, ("drop", "raise"))
     data = as_frame(data)
-    parsed = parse_formula(formula, data, panel, like.recipe.as_r if like else as_r)
+    own_data = like.recipe.derived.without_products(data) if like else data
+    parsed = parse_formula(formula, own_data, panel, like.recipe.as_r if like else as_r)
     _check_model(parsed, outcome, mean, joint_kernel)
     data = parsed.derived.add_to(data)
     whole = data if whole is None else whole
@@ -101,6 +103,10 @@ def build_design(
         if not useful.all():
             data, kept[kept] = data[useful], useful
             reader, response = _read_response(parsed, outcome, data, whole, like)
+    if response is not None:
+        products = like.recipe.derived.products if like else learn_products(parsed, data)
+        parsed = with_products(parsed, products)
+        data = parsed.derived.add_to_new(data, [own.name for own in products], data)
     rows = read_variables(parsed, data, like)
     factors = learn_factors(parsed, rows, whole, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
@@ -181,6 +187,8 @@ def _check_model(formula: Formula, outcome: str | None, mean: str, joint_kernel:
         )
     if formula.absorbed and outcome is None:
         raise FormulaError("Only the outcome's formula takes absorbed effects. Write C(g) here.")
+    if formula.events and (outcome is None or mean != "linear"):
+        raise FormulaError("i() belongs in the outcome's formula, and needs mean='linear'.")
     if formula.absorbed and mean != "linear":
         raise OptionError(f"Absorbed effects need the linear trend. Leave mean={mean!r} out.")
     if formula.has_smooths and not joint_kernel:

@@ -6,15 +6,16 @@ fold, although the rows that their lags came from are gone.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from polgp.arrays import Array
 from polgp.design import columns
-from polgp.design.expressions import Expression, State, check_row_wise
+from polgp.design.expressions import Expression, State, check_row_wise, unwrap
 from polgp.design.frames import column, complete_rows
 from polgp.design.panel import Panel, Places, Step, check_unique, learn_step, locate, positions
 from polgp.errors import DataError, FormulaError
@@ -50,16 +51,61 @@ class DatePart:
         return (self.date,)
 
 
+@dataclass(frozen=True)
+class Margin:
+    """One side of a product: 1 at a level, or else a number less its origin."""
+
+    expression: Expression
+    level: Any = None
+    origin: float = 0.0
+
+    def of(self, values: pd.Series) -> Array:
+        if self.level is None:
+            return values.to_numpy(dtype=float) - self.origin
+        return (values == self.level).to_numpy(dtype=float)
+
+
+@dataclass(frozen=True)
+class Product:
+    """See `design.products`. It is learnt from the rows in use, so it is added after the others."""
+
+    name: str
+    term: str  # as the formula has it
+    margins: tuple[Margin, ...]
+    kind: str  # "event", "treatment", or "given" for a treatment that the user's data hold
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(v for own in self.margins for v in own.expression.variables))
+
+    def of(self, operands: Mapping[str, Any]) -> Array:
+        each = [own.of(_row_values(own.expression, operands)) for own in self.margins]
+        return np.prod(each, axis=0) + 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Derived:
     """A formula's derived variables by name, each after those that it needs."""
 
-    recipes: dict[str, Shift | DatePart]
+    recipes: dict[str, Shift | DatePart | Product]
     panel: Panel | None
 
     @property
     def shifts(self) -> list[str]:
         return [name for name, recipe in self.recipes.items() if isinstance(recipe, Shift)]
+
+    @property
+    def products(self) -> list[Product]:
+        return [recipe for recipe in self.recipes.values() if isinstance(recipe, Product)]
+
+    @property
+    def treatments(self) -> list[Product]:
+        return [own for own in self.products if own.kind != "event"]
+
+    def without_products(self, data: pd.DataFrame) -> pd.DataFrame:
+        """So that a dot in the formula does not take them for the user's columns."""
+        added = [own.name for own in self.products if own.kind != "given" and own.name in data]
+        return data.drop(columns=added) if added else data
 
     @property
     def columns(self) -> list[str]:
@@ -108,6 +154,8 @@ class Derived:
                 data = self._add(data, recipe.sources, fitted)
                 if isinstance(recipe, DatePart):
                     values = _date_part(column(data, recipe.date, name), recipe.part)
+                elif isinstance(recipe, Product):
+                    values = _product(recipe, data)
                 else:
                     values = self._shifted(name, recipe, data, fitted)
                 data = data.copy(deep=False)
@@ -189,6 +237,35 @@ def _on_complete_rows(name: str, expression: Expression, operands: dict[str, Any
     values = pd.Series(value).reset_index(drop=True)
     # Undefined is not missing: infinity is refused later, if a row in use has it.
     return values.fillna(np.inf) if values.dtype.kind == "f" else values
+
+
+def _row_values(expression: Expression, operands: Mapping[str, Any]) -> pd.Series:
+    if expression.is_variable:
+        return pd.Series(operands[expression.variables[0]])
+    state: State = {}
+    own = {name: operands[name] for name in expression.variables}
+    value = expression.evaluate(own, state)
+    if state or check_row_wise(expression, value, own, state).shape[1] != 1:
+        raise FormulaError(
+            f"{expression.label} must be one column that learns nothing from the data. Compute it "
+            "as a column first."
+        )
+    return pd.Series(unwrap(value)).reset_index(drop=True)
+
+
+def row_values(expression: Expression, data: pd.DataFrame) -> pd.Series:
+    """In complete rows."""
+    operands = {name: columns.as_operand(data[name]) for name in expression.variables}
+    return _row_values(expression, operands)
+
+
+def _product(product: Product, data: pd.DataFrame) -> pd.Series:
+    given = {name: column(data, name, product.term) for name in product.sources}
+    values, rows = np.full(len(data), np.nan), complete_rows(data, product.sources)
+    if rows.any():
+        values[rows] = product.of({k: columns.as_operand(v[rows]) for k, v in given.items()})
+    whole = rows.all() and np.isin(values, (0, 1)).all()
+    return pd.Series(values.astype(np.int8) if whole else values)
 
 
 def _date_part(series: pd.Series, part: str) -> pd.Series:

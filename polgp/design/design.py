@@ -20,6 +20,7 @@ from polgp.design.samples import Sample, sample_rows
 from polgp.design.spells import Pieces, Spells
 from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.ties import Ties, find_ties
+from polgp.design.ties.declared import product_tie
 from polgp.design.ties.units import Evidence
 from polgp.design.trend import ColumnBlock, fill_trend
 from polgp.design.variables import Variable
@@ -157,7 +158,10 @@ class Design:
     def ties(self) -> Ties:
         """Among the fitted rows. `assign` and `derivative` follow them, and `encode` does not."""
         data = Evidence(self.frame, self.variables, [self.data[name] for name in self.clusters])
-        return find_ties(data, self.sample, self.aliases.variables if self.aliases else ())
+        derived, aliased = self.recipe.derived, self.aliases.variables if self.aliases else ()
+        declared = [product_tie(own, self.variables) for own in derived.treatments]
+        found = find_ties(data, self.sample, aliased, declared)
+        return replace(found, free=frozenset(own.name for own in derived.products))
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
         rows = Cases(frame, self.variables)

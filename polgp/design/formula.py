@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from polgp.design.absorbed_formula import Crossing, split_absorbed
 from polgp.design.atoms import (
     Atom,
+    EventAtom,
     FactorAtom,
     GroupAtom,
     OffsetAtom,
@@ -43,6 +44,8 @@ class Formula:
     absorbed: tuple[Crossing, ...]
     named: tuple[str, ...]  # every column in the text, even one that it subtracts
     counted: tuple[str, ...]  # those whose categories it takes by position
+    events: tuple[EventAtom, ...]  # `design.products` makes plain terms of them
+    linear: frozenset[tuple[str, ...]]  # the labels of plain terms that the default kernel lacks
 
     @property
     def predictors(self) -> list[str]:
@@ -51,7 +54,8 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         outcomes = [name for part in self.outcome for name in part.variables]
-        return list(dict.fromkeys([*outcomes, *self.predictors]))
+        events = [v for own in self.events for f in own.factors for v in f.expression.variables]
+        return list(dict.fromkeys([*outcomes, *self.predictors, *events]))
 
     @property
     def is_table(self) -> bool:
@@ -61,6 +65,10 @@ class Formula:
     @property
     def has_smooths(self) -> bool:
         return any(isinstance(term, tuple) for term in self.random)
+
+
+def labels_of(term: Iterable[FactorAtom]) -> tuple[str, ...]:
+    return tuple(atom.label for atom in term)
 
 
 def formula_columns(formula: str, data: pd.DataFrame, panel: Any = None) -> list[str]:
@@ -97,7 +105,13 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     reader = Reader(with_subtracted(data), read_panel(panel, data), as_r)
     outcome_name, outcome = _read_outcome(left, text, reader)
     behind = reader.derived.sources([name for part in outcome for name in part.variables])
-    right, absorbed = split_absorbed(right, lambda p: read_group(parse_piece(p, reader), reader))
+    right, absorbed, written = split_absorbed(
+        right, lambda piece: read_group(parse_piece(piece, reader), reader)
+    )
+    slopes = [
+        tuple(read_factor(parse_piece(piece, reader), reader) for piece in (f"C({group})", name))
+        for group, name in written
+    ]
     grouping = [atom for crossing in absorbed for atom in crossing]
     skeleton = Skeleton(reader, {*behind, *(atom.label for atom in grouping)})
     terms = skeleton.expand(right, text)
@@ -105,18 +119,21 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     plain: list[Any] = []
     random: list[Any] = []
     offsets: list[Any] = []
+    events: list[Any] = []
     for term in filter(None, terms):
         if all(isinstance(atom, FactorAtom) for atom in term):
             plain.append(term)
         elif all(isinstance(atom, SmoothAtom) for atom in term):
             random.append(term)
+        elif len(term) == 1 and isinstance(term[0], EventAtom):
+            events.append(term[0])
         elif len(term) == 1:
             (offsets if isinstance(term[0], OffsetAtom) else random).append(term[0])
         else:
             raise FormulaError(
                 f"{':'.join(atom.label for atom in term)} is not a valid product. gp() multiplies "
                 "only gp(), as in gp(x):gp(z); write gp(x, by=g) for a curve per group and "
-                "gp(x, z) for a joint smooth. (1 | g) and offset() stand alone."
+                "gp(x, z) for a joint smooth. (1 | g), offset() and i() stand alone."
             )
     plain.sort(key=len)  # Main effects first, as formulaic orders them.
     used = {atom for term in terms for atom in term}
@@ -124,11 +141,14 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
         raise FormulaError("An offset cannot be subtracted. Negate it inside, as in offset(-x).")
     uses = [use for atom in skeleton.atoms if atom in used for use in _uses(atom)]
     uses += [(atom, "group") for atom in grouping]
+    before = [set(labels_of(term)) for term in plain]
+    slopes = [term for term in slopes if {*labels_of(term)} not in before]
+    uses += [use for group, slope in slopes for use in ((group, "group"), (slope, "slope"))]
     formula = Formula(
         outcome_name,
         outcome,
         () in terms,
-        tuple(plain),
+        (*plain, *slopes),
         tuple(random),
         tuple(offsets),
         tuple(uses),
@@ -137,6 +157,8 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
         absorbed,
         reader.named,
         tuple(reader.counted),
+        tuple(events),
+        frozenset(map(labels_of, slopes)),
     )
     for part in outcome:
         # A part of the outcome may be a predictor, as in I(deaths / people) ~ log(people).
@@ -150,6 +172,8 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
 def _uses(atom: Atom) -> list[tuple[FactorAtom, str]]:
     if isinstance(atom, FactorAtom):
         return [(atom, "predictor")]
+    if isinstance(atom, EventAtom):
+        return []
     if isinstance(atom, OffsetAtom):
         return [(atom.factor, "offset")]
     groups: tuple[FactorAtom, ...]

@@ -14,3 +14,4 @@ MAX_COLUMNS_PAST_ROWS = 2_000  # a trend wider than its rows is searched for ali
 MAX_CATEGORIES = 20  # of an ordinal or multinomial outcome
 MIN_ROWS = 3
 MIN_TABLE_ROWS = 2  # of cbind(successes, failures)
+MAX_EVENTS = 200  # levels in i(), each of which is a variable

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design import trend
+from polgp.design import limits, trend
 from polgp.design.contrasts import reference_level
 from polgp.design.design import Design
 from polgp.design.factors import Cases, Factor, arrange_levels, learn_factor
 from polgp.design.formula import Formula
 from polgp.design.variables import learn_variable, narrow_variable
-from polgp.errors import DataError, FormulaError
+from polgp.errors import DataError, FormulaError, SizeError
 
 # Squares of anything larger, or of any smaller range, leave float64.
 _EXTREME = 1e140
@@ -26,6 +26,7 @@ def read_variables(formula: Formula, data: pd.DataFrame, like: Design | None) ->
             continue
         uses = [(atom, role) for atom, role in formula.uses if name in atom.expression.variables]
         roles = {role for _, role in uses}
+        roles -= {"group"} if "slope" in roles else set()  # as in | state[year] + year
         role = roles.pop() if len(roles) == 1 else "predictor"
         wrappers = [atom for atom, _ in uses if atom.wrapped and atom.expression.is_variable]
         declared = bool(wrappers) or any(name in atom.expression.categorical for atom, _ in uses)
@@ -48,7 +49,7 @@ def learn_factors(
     factors: dict[str, Factor] = {}
     plain = {atom.label for term in formula.plain for atom in term}
     for atom, role in formula.uses:
-        if role == "group":
+        if role == "group" and not (atom.wrapped and atom.label in plain):
             continue
         if atom.label not in factors:
             earlier = like.recipe.factors[atom.label] if like else None
@@ -57,6 +58,17 @@ def learn_factors(
         if role == "offset" and (factor.coder or factor.fields):
             raise FormulaError(
                 f"offset({atom.label}) must be one number for each row, as in offset(log(n))."
+            )
+        if role == "slope" and (factor.coder or factor.fields):
+            raise FormulaError(
+                f"A slope by group needs one number for each row, and {atom.label} is not that. "
+                "For an effect of each combination, write state^year."
+            )
+        if role == "group" and factor.coder and len(factor.coder.levels) > limits.MAX_LEVELS:
+            raise SizeError(
+                f"Slopes by group take up to {limits.MAX_LEVELS:,} groups, and "
+                f"{atom.expression.label} has {len(factor.coder.levels):,}. Use coarser groups, "
+                "or random slopes: (year | g)."
             )
         if atom.label in plain:
             trend.check_levels(factor, len(rows), like is not None or formula.is_table)

@@ -47,6 +47,7 @@ _MISPLACED = {
     **dict.fromkeys(("year", "month", "quarter", "months"), "Write it as in date.dt.month."),
     "is_na": "Incomplete rows are dropped first. Fill the gaps, and mark them in a column.",
     "gp": "gp() must be a term of its own, as in y ~ gp(log(x)) + z.",
+    "i": "i() must be a term of its own, as in y ~ x + i(year, treat, ref=2010).",
     "offset": "offset() must be a term of its own, as in y ~ x + offset(log(n)).",
     "cbind": "cbind() belongs on the left, as in cbind(successes, failures) ~ x.",
     "Surv": "Surv() is the whole left side, as in Surv(time, event) ~ x.",

@@ -9,7 +9,7 @@ from polgp.arrays import Array
 from polgp.design import limits
 from polgp.design.atoms import FactorAtom, GroupAtom, SmoothAtom
 from polgp.design.factors import Cases, Factor, group_factor, variable_factor
-from polgp.design.formula import Formula
+from polgp.design.formula import Formula, labels_of
 from polgp.design.frames import looks_continuous
 from polgp.design.groups import Coefficient, Combinations, coefficients_of
 from polgp.design.variables import spread_of
@@ -207,7 +207,8 @@ def joint_labels(formula: Formula, factors: Mapping[str, Factor], linear_trend: 
     """The plain factors, less those with so many levels that the kernel would need full rank."""
     if formula.has_smooths:
         return set()
-    plain = {atom.label: factors[atom.label].coder for term in formula.plain for atom in term}
+    curved = (term for term in formula.plain if labels_of(term) not in formula.linear)
+    plain = {atom.label: factors[atom.label].coder for term in curved for atom in term}
     return {
         label
         for label, coder in plain.items()

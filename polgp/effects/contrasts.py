@@ -108,7 +108,10 @@ def variable_of(fitted: Fitted, name: Any, argument: str) -> Variable:
 
 
 def predictors(fitted: Fitted) -> list[str]:
-    return [name for name, v in fitted.design.variables.items() if v.role == "predictor"]
+    """A treatment such as treat:post stands for the columns of its product."""
+    design = fitted.design
+    margins = {name for own in design.recipe.derived.treatments for name in own.sources}
+    return [n for n, v in design.variables.items() if v.role == "predictor" and n not in margins]
 
 
 def movable(fitted: Fitted) -> list[str]:

@@ -81,6 +81,8 @@ def _lacking_levels(
             contexts.setdefault((name, level), []).append(rest)
     ties = fitted.design.ties
     for (name, level), others in contexts.items():
+        if name in ties.free:  # the fixed effects that define it would give its level away
+            continue
         if ties.cutoffs(name):
             yield from overlap.across_cutoff(name, level, others)
         elif len(ties.moving_with(name)) == 1:  # else its followers would give its level away

@@ -30,6 +30,7 @@ from polgp.fitting.learning import posterior_at, search_jointly
 from polgp.fitting.models import build_designs, check_further_keys, further_options, mean_model
 from polgp.fitting.monotone import joint_rising_rows, rising_rows
 from polgp.fitting.options import Options
+from polgp.fitting.panels import staggered_doubts, with_unit_clusters
 from polgp.fitting.parallel import parallel_remarks
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
 from polgp.fitting.survey import read_survey
@@ -48,9 +49,14 @@ MOST_SAMPLED_ROWS = 100_000  # each of hundreds of values of θ takes a pass ove
 
 
 def fit_formula(
-    formula: str, data: pd.DataFrame, options: Options, like: Fitted | None = None
+    formula: str,
+    data: pd.DataFrame,
+    options: Options,
+    like: Fitted | None = None,
+    as_panel: bool = False,
 ) -> Fitted:
-    """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else)."""
+    """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else).
+    `as_panel` applies `fitting.panels`, which a research design has its own rules for."""
     allowed, notes = allowed_rows(data, options)
     options = replace(options, subset=None)
     joint = joint_designs(formula, data, options, like, allowed) if options.joint_causes else None
@@ -63,6 +69,8 @@ def fit_formula(
     if options.family == "duration":
         design, doubts = timed(design, options, like.design if like else None)
     check_absorbed(design, options)
+    if as_panel:
+        options, doubts = with_unit_clusters(options, design), doubts + staggered_doubts(design)
     if like is None:
         survey, lone_units = read_survey(data, design.kept, options)
         survey, doubts = survey_by_piece(survey, design), doubts + lone_units

@@ -9,9 +9,10 @@ import pandas as pd
 
 from polgp.design import Design, as_frame
 from polgp.design.curve import read_curve
-from polgp.design.derived import Derived, Shift
+from polgp.design.derived import DatePart, Derived, Product, Shift
 from polgp.design.expressions import Expression
 from polgp.design.formula import Formula, parse_formula
+from polgp.design.products import with_products
 from polgp.design.syntax import TAKE_CODES, called_name
 from polgp.design.trust import require_trust
 from polgp.errors import PolgpError
@@ -39,7 +40,10 @@ def formulas_of(fitted: Fitted) -> tuple[dict[str, Formula], list[Expression]]:
         curves.append(curve.expression)
     others = [("noise", options.noise), ("zero", options.zero), *options.parameters.items()]
     names, texts = zip(("", text), *(own for own in others if own[1] is not None), strict=True)
-    formulas = read_formulas(texts, design.data, options, design.recipe.as_r)
+    derived = design.recipe.derived
+    data = derived.without_products(design.data.iloc[:1])
+    formulas = read_formulas(texts, data, options, design.recipe.as_r)
+    formulas[:1] = [with_products(own, derived.products) for own in formulas[:1]]
     return dict(zip(names, formulas, strict=False)), curves
 
 
@@ -111,10 +115,14 @@ def _columns(factors: set[tuple[str, Meaning]]) -> set[str]:
 def _derived(each: Iterable[Derived]) -> set[Any]:
     """A part of a date is a column by now, so its name alone must say what it is."""
     return {
-        (name, _meaning(own.expression), own.periods, own.difference)
-        if isinstance(own, Shift)
-        else name
+        (name, _recipe(own))
         for derived in each
         for name, own in derived.recipes.items()
-        if isinstance(own, Shift) or name != f"{own.date}.dt.{own.part}"
+        if not isinstance(own, DatePart) or name != f"{own.date}.dt.{own.part}"
     }
+
+
+def _recipe(own: Shift | DatePart | Product) -> Any:
+    if isinstance(own, Product):
+        return tuple(_meanings(margin.expression for margin in own.margins))
+    return isinstance(own, Shift) and (_meaning(own.expression), own.periods, own.difference)

@@ -18,7 +18,7 @@ from polgp.design.absorbed import Absorbed, Effect
 from polgp.design.aliasing import Aliases
 from polgp.design.allowed import check_state, vetted
 from polgp.design.curve import Curve
-from polgp.design.derived import DATE_PARTS, DatePart, Derived, Shift
+from polgp.design.derived import DATE_PARTS, DatePart, Derived, Margin, Product, Shift
 from polgp.design.design import Design, Encoded, Recipe
 from polgp.design.expressions import Expression
 from polgp.design.factors import Cases, Factor
@@ -202,6 +202,8 @@ _DESIGN = [
     Record("clock", Clock, "times events steps spared cuts origin end horizon"),
     Record("response source", ResponseReader, "name kind parts states", check=_check_outcome),
     Record("derived columns", Derived, "recipes panel"),
+    Record("product", Product, "name term margins kind"),
+    Record("side of a product", Margin, "expression level origin"),
     Record("lag", Shift, "expression periods difference"),
     Record(
         "date part",

@@ -82,6 +82,7 @@ def _counted(formula: Formula, data: pd.DataFrame) -> set[str]:
     """The columns that it takes positions in, or that it may compare by their order."""
     shifts = [own.expression for own in formula.derived.recipes.values() if isinstance(own, Shift)]
     every = [*formula.outcome, *(atom.expression for atom, _ in formula.uses), *shifts]
+    every += [margin.expression for own in formula.derived.products for margin in own.margins]
     compared = {
         name
         for own in every

@@ -1,7 +1,9 @@
 """Leave-one-out cross-validation, with refits of the doubtful rows if they are wanted."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from polgp.posterior.arguments import family_of
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.absorbed import AbsorbedLevels
 from polgp.validation.cavities import copy_weights, left_out
+from polgp.validation.clusters import clusters_of, leave_clusters_out
 from polgp.validation.heldout import Scored
 from polgp.validation.omission import forecast_at, without_one_copy
 from polgp.validation.result import CrossValidation, collect
@@ -27,11 +30,14 @@ from polgp.validation.scores import (
 from polgp.validation.screening import lone_level_notes
 from polgp.validation.subjects import Subjects
 
+BY_ROW = "leave-one-out"
 _REFITTED_DRAWS = 16  # of θ: each costs a refit for every doubtful row
 
 
 def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     refit, fitted = checks.flag("refit", refit), with_proper_prior(fitted)
+    if (clusters := clusters_of(fitted)) is not None:
+        return leave_clusters_out(fitted, clusters)
     scores, inside, refittable, influential = left_out(fitted)
     notes, doubts = [_method(fitted), *lone_level_notes(fitted)], []
     lone = np.zeros_like(refittable)
@@ -66,7 +72,21 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     if doubts:
         warnings.warn(" ".join(doubts), ApproximationWarning, stacklevel=3)
     doubtful = refittable | influential | lone
-    return collect(fitted, "leave-one-out", scores, inside, notes + doubts, doubtful=doubtful)
+    return collect(fitted, BY_ROW, scores, inside, notes + doubts, doubtful=doubtful)
+
+
+def with_shared_clusters(models: Mapping[str, Any]) -> dict[str, Any]:
+    """Fits without `groups=` are scored here, by the clusters that the other fits agree on."""
+    fits = {name: own._fitted for name, own in models.items() if hasattr(own, "_fitted")}
+    named = {own.options.groups[0] for own in fits.values() if own.options.groups}
+    found = dict(models)
+    for name, own in fits.items() if len(named) == 1 else ():
+        data, (cluster,) = own.design.data, named
+        if not own.options.groups and cluster in data and data[cluster].notna().all():
+            own = with_proper_prior(own)
+            own = replace(own, options=replace(own.options, groups=(cluster,)))
+            found[name] = leave_one_out(own, False)
+    return found
 
 
 def _refit(fitted: Fitted, rows: Indices) -> Scored:

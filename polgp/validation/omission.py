@@ -11,8 +11,8 @@ from polgp.latent.predictor import Predictor
 from polgp.linalg import row_dot
 from polgp.posterior.arguments import fitted_moments, source_of
 
-_LARGEST_BLOCK = 300  # rows divided out together, at a cost that is cubic in them
-_LARGEST_SHARE = 0.05  # of the rows, beyond which the other rows' sites must move too
+LARGEST_BLOCK = 300  # rows divided out together, at a cost that is cubic in them
+LARGEST_SHARE = 0.05  # of the rows, beyond which the other rows' sites must move too
 LEAST_FREEDOM = 1e-6  # 1 − leverage, below which dividing out a site loses its digits
 # Dividing out is doubtful where both are passed. Lower limits would flag, and refit, more rows.
 LARGEST_SHIFT = 1.0  # of f when its row leaves, in standard deviations
@@ -39,8 +39,8 @@ def forecast_without(predictor: Predictor, omitted: Indices) -> tuple[Array, Arr
     outcomes with the further latent functions likewise."""
     main, *further = predictor.latents
     model = main.model
-    sites_stay = model.family.gaussian or len(omitted) <= _LARGEST_SHARE * len(model.offset)
-    small = sites_stay and len(omitted) <= _LARGEST_BLOCK and not (further or model.family.stacked)
+    sites_stay = model.family.gaussian or len(omitted) <= LARGEST_SHARE * len(model.offset)
+    small = sites_stay and len(omitted) <= LARGEST_BLOCK and not (further or model.family.stacked)
     if small and (cavity := divide_out(main, omitted)):
         return *cavity, model.outcomes[omitted]
     return forecast_at(predictor.without(_stacked(predictor, omitted)), omitted)

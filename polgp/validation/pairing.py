@@ -50,7 +50,8 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
     if first.scheme != second.scheme:
         raise OptionError(
             f"{both} were validated differently ({first.scheme}; {second.scheme}), so they "
-            "answer different questions. Call cv() on each fit with the same arguments."
+            "answer different questions. Give the fits the same groups= and the same fixed effects "
+            "within them, or call cv() on each with the same arguments."
         )
     if first.kind != second.kind and {first.kind, second.kind} & {"share", "amount"}:
         raise OptionError(

@@ -86,6 +86,11 @@ class CrossValidation:
         return standard_error(self._scored, self._scored["elpd"])
 
     @property
+    def _se_by_cluster(self) -> float:
+        """Where whole groups or periods were left out; otherwise `se`."""
+        return standard_error(self._scored, self._scored["elpd"], "cluster" in self._rows)
+
+    @property
     def lpd(self) -> float:
         """Σ log p(yᵢ | all rows), which flatters the model."""
         return total(self._scored, self._scored["lpd"])
@@ -124,7 +129,7 @@ class CrossValidation:
         frame = pd.DataFrame([values | error | {"N": self.nobs}], [self.outcome])
         notes, rows = list(self.notes), self._scored
         if "cluster" in rows and rows["cluster"].nunique() > 1:
-            clustered = standard_error(rows, rows["elpd"], clustered=True)
+            clustered = self._se_by_cluster
             notes.append(f"Clustered by the group or period left out, se is {clustered:,.1f}.")
         return frame_report(frame, title=f"Cross-validation: {self.scheme}", notes=notes)
 

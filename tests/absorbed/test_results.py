@@ -170,7 +170,7 @@ def test_the_route_for_many_levels_gives_the_same_effects(formula, family, monke
     ("formula", "options", "error", "message"),
     [
         ("y ~ | unit", {}, FormulaError, r"y ~ 1 \| g"),
-        ("y ~ x | unit[year]", {}, FormulaError, "Slopes by group"),
+        ("y ~ x | unit[year, ]", {}, FormulaError, "Slopes by group"),
         ("y ~ x | unit * year", {}, FormulaError, "Absorbed effects are columns"),
         ("y ~ x | gp(year)", {}, FormulaError, "before the bar"),
         ("y ~ x | trait", {}, DataError, "'trait' is continuous"),

@@ -42,6 +42,7 @@ class Ties:
     variables: Mapping[str, Variable]
     made: Mapping[str, Tie]  # by name, each after those that it is made from
     factors: Sequence[Dummies]
+    free: frozenset[str] = frozenset()  # they have an effect of their own, even if they are made
 
     @cached_property
     def _factor_of(self) -> dict[str, Dummies]:
@@ -71,7 +72,8 @@ class Ties:
 
     def has_effect(self, name: str) -> bool:
         """Whether the variable is made from no other, and all that is made from it can follow."""
-        return name not in self.made and all(tie.function for tie in self.followers(name))
+        is_own = name in self.free or name not in self.made
+        return is_own and all(tie.function for tie in self.followers(name))
 
     def can_set(self, name: str) -> bool:
         """A threshold may be set by itself too, since both of its sides are seen at the cutoff."""

@@ -1,6 +1,6 @@
 """Find the ties among predictors: screen all pairs on a few rows, and check the rest."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +37,17 @@ def _origins(name: str, made: dict[str, Tie]) -> set[str]:
     return {name}.union(*(_origins(s, made) for s in (made[name].sources if name in made else ())))
 
 
-def find_ties(data: Evidence, sample: Sample, aliased: Collection[str]) -> Ties:
+def find_ties(
+    data: Evidence, sample: Sample, aliased: Collection[str], declared: Sequence[Tie] = ()
+) -> Ties:
     """Copies and nested factors among the `aliased` variables are no ties: nothing says which of
     them carries the effect, so they stay unidentified."""
+    made = {tie.name: tie for tie in declared}
     if len(sample.values) < 2 or len(data.frame) < _FEWEST_ROWS:
-        return Ties(data.variables, {}, ())
+        return Ties(data.variables, made, ())
     columns = [Column(data.variables[name], values) for name, values in sample.values.items()]
     columns = [c for c in columns if len(c.variable.levels) <= MOST_BINS and len(c.distinct) > 1]
-    made, factors = _made_columns(data, columns, aliased), []
+    made, factors = _made_columns(data, columns, aliased, made), []
     free = [n for n in sample.values if len(data.variables[n].levels) == 2 and n not in made]
     for dummies, base in split_factors(data, free):
         if base and len(dummies) == 1 and {base.name, *base.sources} <= {*aliased}:
@@ -56,10 +59,10 @@ def find_ties(data: Evidence, sample: Sample, aliased: Collection[str]) -> Ties:
 
 
 def _made_columns(
-    data: Evidence, columns: list[Column], aliased: Collection[str]
+    data: Evidence, columns: list[Column], aliased: Collection[str], known: dict[str, Tie]
 ) -> dict[str, Tie]:
     """No column depends on itself, and the order of the formula's terms has no say."""
-    names, made = [column.name for column in columns], dict[str, Tie]()
+    names, made = [column.name for column in columns], dict(known)
     rank = {column.name: madeness(column, names) for column in columns}
     columns = sorted(columns, key=lambda own: (rank[own.name], len(own.name), own.name))
     small = [column for column in columns if len(column.variable.levels) <= MOST_LEVELS]
