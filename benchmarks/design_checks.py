@@ -28,6 +28,7 @@ def examples() -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
     nsw, senate, castle, texas = map(load, ("nsw", "senate_races", "castle", "texas"))
     men, card = pd.concat([nsw[nsw.treat == 1], load("cps")]), load("card").drop(columns="nearc2")
     texas["d"] = (texas.state == "Texas") & (texas.year >= 1993)
+    at_once = castle.assign(post=castle.groupby("sid").post.transform("max") * (castle.year > 2006))
     wages = "lwage ~ . + I(exper**2)"
     return {
         "NSW and CPS": (
@@ -40,7 +41,7 @@ def examples() -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
         ),
         "castle": (
             partial(polgp.did, "l_homicide ~ 1", castle, treatment="post", panel=("sid", "year")),
-            partial(polgp.gp, "l_homicide ~ post + C(sid) + C(year)", castle),
+            partial(polgp.gp, "l_homicide ~ post + C(sid) + C(year)", at_once),
         ),
         "Texas": (
             partial(polgp.did, "bmprison ~ 1", texas, treatment="d", panel=("state", "year")),

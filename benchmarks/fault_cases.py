@@ -58,11 +58,12 @@ TRAPS = {
 
 
 def placebo_laws(rng: Generator) -> pd.DataFrame:
-    """The castle-doctrine panel, with the years of adoption dealt to the states at random."""
+    """The castle-doctrine panel, with its laws dealt to the states at random. All begin in 2007,
+    since `gp` refuses a staggered law."""
     data = complete_rows("causaldata/castle", ["l_homicide", "sid", "year", "post"])
-    adopted = data["year"].where(data["post"] == 1).groupby(data["sid"]).min()  # NaN if never
+    adopted = data.groupby("sid")["post"].max()
     dealt = pd.Series(rng.permutation(adopted.to_numpy()), adopted.index)
-    return data.assign(d=(data["year"] >= data["sid"].map(dealt)).astype(int))
+    return data.assign(d=((data["year"] >= 2007) * data["sid"].map(dealt)).astype(int))
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ class Product:
     term: str  # as the formula has it
     margins: tuple[Margin, ...]
     kind: str  # "event", "treatment", or "given" for a treatment that the user's data hold
+    effects: tuple[str, ...] = ()  # the columns whose fixed effects span a treatment's margins
 
     @property
     def sources(self) -> tuple[str, ...]:

@@ -25,6 +25,8 @@ from polgp.design.r_functions import as_text
 from polgp.design.wording import listing, suggest
 from polgp.errors import DataError, FormulaError, SizeError
 
+Term = tuple[FactorAtom, ...]
+
 
 class _Trait(NamedTuple):
     """A factor that some fixed effect spans."""
@@ -32,6 +34,7 @@ class _Trait(NamedTuple):
     atom: FactorAtom
     values: pd.Series
     levels: list[Any]
+    effects: tuple[str, ...]  # the columns of those that do
 
     @property
     def is_text(self) -> bool:
@@ -97,7 +100,7 @@ def _treatments(formula: Formula, data: pd.DataFrame) -> Iterator[Product]:
     columns = [atom for atom in mains if atom.expression.is_variable]
     dummies = [a for a in columns if a.wrapped or storage_of(data[a.expression.label]) == "label"]
     crossings = [*formula.absorbed, *((column_atom(a.expression.label),) for a in dummies)]
-    written = [(term, term) for term in formula.plain if len(term) == 2]
+    written: list[tuple[Term, Term]] = [(t, t) for t in formula.plain if len(t) == 2]
     written += [
         ((atom,), tuple(map(column_atom, atom.expression.variables)))
         for atom in mains
@@ -111,10 +114,16 @@ def _treatments(formula: Formula, data: pd.DataFrame) -> Iterator[Product]:
     def trait(atom: FactorAtom) -> _Trait | None:
         own = (atom.expression.label,)
         values = _values(atom.expression, data)
-        others = [codes for key, codes in effects.items() if key != own or key in absorbed]
-        if values is None or not _is_spanned(_numbers(values), others):
+        if values is None:
             return None
-        found = _Trait(atom, values, as_levels(values)[1])
+        others, numbers = (
+            [key for key in effects if key != own or key in absorbed],
+            _numbers(values),
+        )
+        spanning = [name for key in others if _is_spanned(numbers, [effects[key]]) for name in key]
+        if not spanning:
+            return None
+        found = _Trait(atom, values, as_levels(values)[1], tuple(spanning))
         has_levels = found.is_text or atom.wrapped or own in effects
         return found if len(found.levels) == 2 or (found.levels[1:] and not has_levels) else None
 
@@ -134,7 +143,7 @@ def _treatments(formula: Formula, data: pd.DataFrame) -> Iterator[Product]:
                 continue
             name, margins, values = label, (Margin(term[0].expression),), _numbers(whole)
         if is_treatment(pair, values):
-            yield Product(name, label, margins, "treatment")
+            yield Product(name, label, margins, "treatment", pair[0].effects + pair[1].effects)
     traits = [own for own in map(trait, columns) if own]
     for made, both in product(columns, combinations(traits, 2)):
         name = made.expression.label
@@ -144,7 +153,7 @@ def _treatments(formula: Formula, data: pd.DataFrame) -> Iterator[Product]:
         for ways in product(*map(_readings, both)):
             both_values = ways[0].of(both[0].values) * ways[1].of(both[1].values)
             if np.allclose(values, both_values, atol=0) and is_treatment(both, values):
-                yield Product(name, name, ways, "given")
+                yield Product(name, name, ways, "given", both[0].effects + both[1].effects)
 
 
 def _readings(trait: _Trait) -> list[Margin]:
@@ -201,7 +210,8 @@ def _with_event(formula: Formula, own: Product) -> Formula:
 
 def _with_treatment(formula: Formula, own: Product) -> Formula:
     """Its margins stay in the trend, where the effects span them. So they can still be set, and
-    what depends on their own coefficients is known to be unidentified."""
+    what depends on their own coefficients is known to be unidentified. Dummies for those effects
+    leave the kernel too, where their interaction would compete with the treatment."""
     made, plain, uses = column_atom(own.name), list(formula.plain), list(formula.uses)
     mains = {term[0].expression.label: term[0] for term in plain if len(term) == 1}
     if own.kind == "given":
@@ -219,9 +229,10 @@ def _with_treatment(formula: Formula, own: Product) -> Formula:
         lacking = [atom for atom in margins if (atom,) not in plain]
         plain += [(atom,) for atom in lacking]
         uses = [(made, "predictor"), *uses, *((atom, "predictor") for atom in lacking)]
+    dummies = {(mains[name].label,) for name in own.effects if name in mains}
     return replace(
         _with_variable(formula, own, [atom.expression for atom in written]),
         plain=tuple(plain),
         uses=tuple(uses),
-        linear=formula.linear | {labels_of(t) for t in plain if set(t) & set(margins)},
+        linear=formula.linear | dummies | {labels_of(t) for t in plain if set(t) & set(margins)},
     )

@@ -202,7 +202,7 @@ _DESIGN = [
     Record("clock", Clock, "times events steps spared cuts origin end horizon"),
     Record("response source", ResponseReader, "name kind parts states", check=_check_outcome),
     Record("derived columns", Derived, "recipes panel"),
-    Record("product", Product, "name term margins kind"),
+    Record("product", Product, "name term margins kind effects"),
     Record("side of a product", Margin, "expression level origin"),
     Record("lag", Shift, "expression periods difference"),
     Record(

@@ -101,7 +101,7 @@ def _shared_effects(fitted: Fitted, clusters: Indices) -> list[Indicated] | None
     found = []
     for codes in absorbed.indicators.codes:
         if (across := ~in_one_cluster(codes, clusters)).any():
-            sd = np.bincount(codes, mode.sites.precision)[codes, None] ** -0.5
+            sd = np.bincount(codes, mode.sites.precision).astype(float)[codes, None] ** -0.5
             found.append(Indicated.of(codes, across, clusters, sd))
     return found
 

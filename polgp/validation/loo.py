@@ -77,7 +77,8 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
 
 def with_shared_clusters(models: Mapping[str, Any]) -> dict[str, Any]:
     """Fits without `groups=` are scored here, by the clusters that the other fits agree on."""
-    fits = {name: own._fitted for name, own in models.items() if hasattr(own, "_fitted")}
+    held = {name: getattr(own, "_fitted", None) for name, own in models.items()}
+    fits = {name: own for name, own in held.items() if isinstance(own, Fitted)}
     named = {own.options.groups[0] for own in fits.values() if own.options.groups}
     found = dict(models)
     for name, own in fits.items() if len(named) == 1 else ():

@@ -10,6 +10,7 @@ import polgp
 from polgp import gp
 from polgp.errors import DataError, FormulaError, PolgpWarning
 
+pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # in pyfixest
 PANEL = ("id", "year")
 
 
@@ -67,10 +68,13 @@ def test_a_product_beside_two_way_effects_is_the_treatment(d, right, name):
     assert len(found) == 2
 
 
+@pytest.mark.filterwarnings("ignore:Not identified")
 def test_the_default_kernel_and_tables_give_the_whole_effect(d):
     fit, reference = gp("y ~ treat:post | id + year", d, groups="id"), feols("y~both|id+year", d)
     assert_allclose(fit.ame().params, reference.coef(), rtol=0.01)
     assert_allclose(fit.ame().bse, reference.se(), rtol=0.05)
+    dummies = gp("y ~ treat:post + C(id) + C(year)", d, groups="id").ame("treat:post")
+    assert_allclose([dummies.params, dummies.bse], [reference.coef(), reference.se()], rtol=0.05)
     assert f"{reference.coef().iloc[0]:.2f}" in str(polgp.table({"GP": fit}, digits=2))
     assert_allclose(fit.ame("post", by="treat").differences().params, fit.ame().params, rtol=1e-3)
 
@@ -112,7 +116,7 @@ def test_event_study_terms_under_the_default_kernel(d):
     reference = feols("y ~ i(year, treat, ref=2009) + x | id + year", d)
     fit = gp("y ~ i(year, treat, ref=2009) + x | id + year", d, groups="id")
     found = fit.ame().to_frame().set_index("term").estimate
-    assert (abs(found - reference.coef()) < 0.5 * reference.se()).all()
+    assert_allclose((found - reference.coef()) / reference.se(), 0, atol=0.5)
     fit = gp("y ~ i(year, treat, ref=c(2006, 2009)) | id + year", d)
     assert [name[6:10] for name in fit.params.index] == [
         *map(str, (2007, 2008, *range(2010, 2014)))
@@ -120,9 +124,10 @@ def test_event_study_terms_under_the_default_kernel(d):
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*multicollinearity")
-def test_unit_slopes_are_pyfixests(d):
-    reference = feols("y ~ both + x + i(id, year) | id + year", d.assign(year=d.year - 2010))
-    found = gp("y ~ both + x | id[year] + year", d, kernel="none", groups="id").ame()
+@pytest.mark.parametrize("more", ["", " + year"])
+def test_unit_slopes_are_pyfixests(d, more):
+    reference = feols(f"y ~ both + x + i(id, year) | id{more}", d.assign(year=d.year - 2010))
+    found = gp(f"y ~ both + x | id[year]{more}", d, kernel="none", groups="id").ame()
     assert_allclose(found.params, reference.coef()[["both", "x"]], rtol=1e-3)
     assert_allclose(found.bse, reference.se()[["both", "x"]], rtol=0.01)
 
@@ -137,7 +142,7 @@ def test_they_save_predict_and_refit(d, right, tmp_path):
     loaded = polgp.load(tmp_path / "fit.polgp")
     assert_allclose(loaded.ame().params, fit.ame().params)
     assert_allclose(loaded.predict(d.tail(5)), fit.predict().tail(5))
-    assert_allclose(loaded.cv(k=5).rmse, loaded.cv(k=5, refit=False).rmse, rtol=0.02)
+    assert_allclose(loaded.cv(k=5).rmse, loaded.cv(k=5, refit=False).rmse, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,7 @@ def test_a_clusters_own_effect_comes_from_its_other_rows(right, d):
     assert_allclose(fit.loo().pointwise[d.g < 12], np.concatenate(expected), atol=2e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The fit interpolates")
 def test_compare_and_table_score_every_fit_by_the_clusters():
     d = panel(20, 10).assign(z=lambda d: np.sin(7.0 * d.g))
     wiggly = gp("y ~ x + gp(z)", d)
