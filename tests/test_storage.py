@@ -34,6 +34,7 @@ from polgp.storage.archive import VERSION, read_archive, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
 from polgp.storage.schema import schema
+from polgp.validation.cavities import left_out
 from polgp.validation.scores import Forecast
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
@@ -111,9 +112,20 @@ def a_row_leaves_both_functions_at_once(fit, found, saved):
     return [apart.score(fit._fitted.model.outcomes.given([noise])).log_density.sum()], saved
 
 
+def whole_clusters_leave(fit, found, saved):
+    """The score was of single rows, and those still score the same."""
+    if not fit._fitted.design.absorbed:
+        by_cluster = fit.cv(groups=fit._fitted.options.groups[0], refit=False, progress=False)
+        assert found[0] == pytest.approx(by_cluster.elpd)
+    return [left_out(fit._fitted).scores.log_density.sum()], saved
+
+
 CORRECTED = {
     ("version1", "linear"): ("ame", step_has_a_slope_and_a_jump),
     ("version2", "weighted"): ("ame", weights_stand_for_a_population),
+    ("version1", "panel"): ("elpd", whole_clusters_leave),
+    ("version2", "panel"): ("elpd", whole_clusters_leave),
+    ("version2", "absorbed"): ("elpd", whole_clusters_leave),
     ("version1", "noise"): ("elpd", a_row_leaves_both_functions_at_once),
 }
 

@@ -19,6 +19,7 @@ from polgp.design.atoms import (
     read_factor,
     read_group,
 )
+from polgp.design.columns import storage_of
 from polgp.design.derived import Derived
 from polgp.design.expressions import Expression
 from polgp.design.frames import own_columns, with_subtracted
@@ -108,10 +109,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     right, absorbed, written = split_absorbed(
         right, lambda piece: read_group(parse_piece(piece, reader), reader)
     )
-    slopes = [
-        tuple(read_factor(parse_piece(piece, reader), reader) for piece in (f"C({group})", name))
-        for group, name in written
-    ]
+    slopes = [_read_slope(group, name, reader) for group, name in written]
     grouping = [atom for crossing in absorbed for atom in crossing]
     skeleton = Skeleton(reader, {*behind, *(atom.label for atom in grouping)})
     terms = skeleton.expand(right, text)
@@ -141,8 +139,6 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
         raise FormulaError("An offset cannot be subtracted. Negate it inside, as in offset(-x).")
     uses = [use for atom in skeleton.atoms if atom in used for use in _uses(atom)]
     uses += [(atom, "group") for atom in grouping]
-    before = [set(labels_of(term)) for term in plain]
-    slopes = [term for term in slopes if {*labels_of(term)} not in before]
     uses += [use for group, slope in slopes for use in ((group, "group"), (slope, "slope"))]
     formula = Formula(
         outcome_name,
@@ -167,6 +163,19 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
                 f"The outcome {part.label} is also on the right-hand side. Remove it there."
             )
     return formula
+
+
+def _read_slope(group: str, name: str, reader: Reader) -> tuple[FactorAtom, FactorAtom]:
+    """Centred, or a calendar year would push the groups' effects far beyond their prior."""
+    given = read_factor(parse_piece(name, reader), reader)
+    label, data = given.expression.label, reader.data
+    if given.wrapped or (label in data and storage_of(data[label]) == "label"):
+        raise FormulaError(
+            f"A slope by group needs one number for each row, and {name} has levels. For an effect "
+            f"of each combination, write {group}^{label}."
+        )
+    dummies, slope = (reader.parse(own) for own in (f"C({group})", f"center({name})"))
+    return read_factor(dummies, reader), read_factor(slope, reader)
 
 
 def _uses(atom: Atom) -> list[tuple[FactorAtom, str]]:

@@ -59,11 +59,6 @@ def learn_factors(
             raise FormulaError(
                 f"offset({atom.label}) must be one number for each row, as in offset(log(n))."
             )
-        if role == "slope" and (factor.coder or factor.fields):
-            raise FormulaError(
-                f"A slope by group needs one number for each row, and {atom.label} is not that. "
-                "For an effect of each combination, write state^year."
-            )
         if role == "group" and factor.coder and len(factor.coder.levels) > limits.MAX_LEVELS:
             raise SizeError(
                 f"Slopes by group take up to {limits.MAX_LEVELS:,} groups, and "

@@ -71,7 +71,6 @@ def _levels(design: Design) -> Iterator[Array]:
     So a level's effect is what all the linked columns add to f, on average over its own rows.
     """
     H, rows = design.encoded.H, Cases(design.frame, design.variables)
-    absorbed = [own.variables for own in design.absorbed.effects] if design.absorbed else []
     for blocks in _linked_blocks(design):
         columns = np.flatnonzero([b in blocks for b in design.recipe.blocks for _ in b.columns])
         crossings = dict.fromkeys(
@@ -81,9 +80,6 @@ def _levels(design: Design) -> Iterator[Array]:
         )
         for factors in crossings:
             if not factors or any(factors < other for other in crossings):
-                continue
-            # Their means are the absorbed effects', so a bound would only shrink their slopes.
-            if any(factor.variables in absorbed for factor in factors):
                 continue
             cell = np.zeros(len(H), dtype=np.intp)
             for values in np.column_stack([rows[factor] for factor in factors]).T:

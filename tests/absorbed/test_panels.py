@@ -132,6 +132,17 @@ def test_unit_slopes_are_pyfixests(d, more):
     assert_allclose(found.bse, reference.se()[["both", "x"]], rtol=0.01)
 
 
+def test_unit_slopes_in_calendar_years_for_counts(d):
+    glm = smf.poisson("k ~ x + C(id) * I(year - 2010)", d).fit(disp=False)
+    fit = gp("k ~ x | id[year]", d, "poisson", kernel="none")
+    assert_allclose(fit.params["x"], glm.params["x"], atol=0.01 * glm.bse["x"])
+
+
+def test_a_treatment_by_period_is_that_of_its_own_column(d):
+    own, written = (gp(f"y ~ {right} + x | id + year", d) for right in ("both", "treat * post"))
+    assert_allclose(written.ame("treat:post", by="year").params, own.ame("both", by="year").params)
+
+
 @pytest.mark.parametrize(
     "right", ["treat:post + . | id[year] + year", "i(year, arm == 'yes', ref=2009) + x | id + year"]
 )
