@@ -55,6 +55,7 @@ class Settings:
 
     # Subgroups.
     rows_a_control: int = 10  # in a subgroup's own regression (Harrell 2015, section 4.4)
+    least_kept: float = 0.1  # of the pooled residuals' variance; less would triple the error
     fewest_rows: float = 5.0  # effective ones: below this, a subgroup is pooled partly
     least_unmodelled: float = 0.01  # of a correction's variance; less moves it under 0.1 errors
     prior_rows: float = 4.0  # weight of the model's variance beside a subgroup's (Agresti, Coull)

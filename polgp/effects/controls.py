@@ -26,6 +26,7 @@ from polgp.hyper.anova_basis import budget_of
 from polgp.indicators import Indicators
 from polgp.kernels import Points
 from polgp.linalg import cholesky, members, spans
+from polgp.posterior.clusters import summing
 from polgp.settings import SETTINGS
 from polgp.solvers.fixed import FixedFeatures
 from polgp.terms import Anova, Products
@@ -191,11 +192,21 @@ class Controls:
     def _by_subgroup(self, name: str, values: Array, residuals: Array) -> Variation:
         population, expected = self.population, values - residuals
         if population.n_groups > 1:
-            residuals = self.left_in_subgroups(name, expected, values)
+            pooled, residuals = residuals, self.left_in_subgroups(name, expected, values)
+            # In one period of a panel, a treatment's expected value tells the arms apart by itself.
+            kept = self._variances(residuals) >= SETTINGS.least_kept * self._variances(pooled)
+            if not kept.all():
+                expected = np.where(kept[population.group, None], expected, expected[0])
+                residuals = self.left_in_subgroups(name, expected, values)
         spread = self._weights @ (values - self._weights @ values) ** 2
         left = population.weights * (residuals**2 / (spread + 1e-300)).max(axis=1)
         varies = (np.bincount(population.group, left) > SETTINGS.least_variation) & spread.any()
         return Variation(values, residuals * varies[population.group, None], varies)
+
+    def _variances(self, values: Array) -> Array:
+        """Within each subgroup, summed over the columns."""
+        averaging = summing(self.population.group) * self.population.weights
+        return (averaging @ values**2 - (averaging @ values) ** 2).sum(axis=1)
 
     def left_in_subgroups(self, name: str, expected: Array, values: Array) -> Array:
         """The residuals of `values` in each subgroup's own regression: on a constant, and as its

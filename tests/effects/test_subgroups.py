@@ -117,3 +117,17 @@ def test_clusters_count_in_a_subgroup_s_error():
     for (_, own), error in zip(data.groupby("s"), effects.bse, strict=True):
         ols = smf.ols("y ~ t + x", own).fit(cov_type="cluster", cov_kwds={"groups": own.g})
         assert error == pytest.approx(ols.bse["t"], rel=0.1)
+
+
+@pytest.mark.parametrize("estimand", ["equal", "overlap"])
+def test_each_period_of_a_panel_has_its_own_effect(estimand):
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(800), 8)
+    data = pd.DataFrame({"unit": unit, "year": year, "x": rng.normal(size=800)})
+    data["law"] = 1 * ((unit < 50) & (year > 3))
+    data["y"] = data.law * (year - 3) + data.x + rng.normal(size=100)[unit] + rng.normal(size=800)
+    fit = gp("y ~ law + x | unit + year", data, groups="unit")
+    effects = fit.ame("law", by="year", estimand=estimand)
+    ols = smf.ols("y ~ law:C(year * (year > 3)) + x + C(unit) + C(year)", data).fit()
+    estimates, errors = (own.filter(like="law")[-4:].to_numpy() for own in (ols.params, ols.bse))
+    assert_allclose(effects.params[4:], estimates, atol=errors.min())
+    assert_allclose(effects.bse[4:], errors, rtol=0.35)
