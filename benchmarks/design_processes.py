@@ -28,7 +28,6 @@ class Process:
     draw: Callable[[Generator], Drawn]
     arguments: dict[str, Any] = field(default_factory=dict)
     peer: str = ""  # where it is not the design's usual one
-    weak: bool = False  # instruments, whose interval is then Anderson and Rubin's
 
 
 def controls(x: np.ndarray) -> dict[str, np.ndarray]:
@@ -253,6 +252,31 @@ def clustered_panel(rng: Generator) -> Drawn:
     return data.reset_index(drop=True), effect
 
 
+def trait_panel(rng: Generator, units: int = 60, treated: int = 30, bend: float = 0.0) -> Drawn:
+    """A fixed trait drives both adoption and the trend, which is no straight line."""
+    trait, time = rng.normal(size=units), np.arange(12)
+    trait = trait[np.argsort(-trait - rng.normal(size=units))]
+    start = np.where(np.arange(units) < treated, rng.integers(5, 10, units), np.inf)
+    trends = (trait + bend * trait**2)[:, None] * (0.03 * time**2 + 0.3 * np.sin(time))
+    untreated = rng.normal(size=(units, 1)) + trends + 0.7 * serial(rng, trends.shape, 0.5)
+    fixed = np.broadcast_to(trait[:, None], trends.shape)
+    return long_form(untreated, np.full(trends.shape, 2.0), start, x1=fixed)
+
+
+def count_panel(
+    rng: Generator, treated: int = 20, typical: float = 5.0, ratio: float = 1.0, sd: float = 0.2
+) -> Drawn:
+    """Counts that grow in proportion, in units of which the treated are the larger. `sd` is that
+    of persistent errors in the log mean."""
+    shape, is_treated = (50, 12), np.arange(50) < treated
+    start = np.where(is_treated, rng.integers(5, 10, 50), np.inf)
+    levels = np.log(typical) + rng.normal(0, 0.7, 50) + 0.7 * is_treated
+    mean = np.exp(levels[:, None] + 0.08 * np.arange(12) + sd * serial(rng, shape, 0.6))
+    untreated = rng.poisson(mean)
+    kept = rng.binomial(untreated, min(ratio, 1)) + rng.poisson(max(ratio - 1, 0) * mean)
+    return long_form(untreated, kept - untreated, start)
+
+
 def borusyak(rng: Generator, rho: float = 0.5) -> Drawn:
     """Borusyak, Jaravel and Spiess (2024): 250 units, six periods, an effect of 1, 2, 3, ..."""
     start, time = rng.integers(1, 7, 250), np.arange(6)
@@ -311,6 +335,16 @@ def instrumented(
     return pd.DataFrame({"y": y, "d": d, "group": group, **instruments, **controls(x)}), 0.5
 
 
+def judges(rng: Generator, count: int = 40, n: int = 1200, spread: float = 0.45) -> Drawn:
+    """Judges with unequal caseloads, each in one of eight courts."""
+    judge = rng.choice(count, n, p=rng.dirichlet(np.full(count, 4)))
+    court, (x, u, v) = judge % 8, rng.normal(size=(3, n))
+    lenience = rng.normal(0, spread, count)[judge] + 0.2 * (court - 3.5)
+    d = (lenience + 0.3 * x + 0.8 * u + 0.6 * v > 0).astype(int)
+    columns = {"z1": pd.Categorical(judge), "x1": x, "x2": pd.Categorical(court)}
+    return pd.DataFrame({"y": 0.5 * d + x + 0.3 * court + u, "d": d, **columns}), 0.5
+
+
 def chernozhukov(rng: Generator, n: int = 500) -> Drawn:
     """Chernozhukov, Hansen and Spindler (2015), with twenty controls and one instrument."""
     x, u = correlated(rng, n, 20, 0.5), correlated(rng, n, 2, 0.6)
@@ -337,10 +371,14 @@ def _series(role: str, errors: Callable) -> Process:
     return Process("did", role, partial(one_series, errors), arguments, "segmented regression")
 
 
+def _counts(**settings: Any) -> Process:
+    return Process("did", "confirm", partial(count_panel, **settings), {"family": "poisson"})
+
+
 def _iv(role: str, strength: float, **settings: Any) -> Process:
     arguments = {"groups": "group"} if settings.get("clustered") else {}
     draw = partial(instrumented, strength=strength, **settings)
-    return Process("iv", role, draw, arguments, weak=strength < 10)
+    return Process("iv", role, draw, arguments)
 
 
 PROCESSES = {
@@ -383,6 +421,14 @@ PROCESSES = {
     "did_clustered": Process("did", "confirm", clustered_panel, {"groups": "group"}),
     "did_borusyak": Process("did", "confirm", borusyak),
     "did_xu": Process("did", "confirm", xu),
+    "did_trait": Process("did", "confirm", trait_panel),
+    "did_trait_few_treated": Process("did", "confirm", partial(trait_panel, treated=3)),
+    "did_trait_curved": Process("did", "confirm", partial(trait_panel, bend=0.3)),
+    "did_counts": _counts(),
+    "did_counts_halved": _counts(ratio=0.5),
+    "did_counts_rare": _counts(typical=0.2),
+    "did_counts_large": _counts(typical=200),
+    "did_counts_one_treated": _counts(treated=1),
     "did_single_serial": _single("tune", serial),
     "did_single_shocks": _single("tune", common_shocks),
     "did_single_unequal": _single("tune", unequal),
@@ -395,6 +441,10 @@ PROCESSES = {
     "iv_curved": _iv("tune", 100),
     "iv_weak": _iv("confirm", 4),
     "iv_three_weak": _iv("confirm", 3, count=3),
+    "iv_thirty": _iv("confirm", 10, count=30, bend=0.0),
+    "iv_fifty_weak": _iv("confirm", 1, count=50, bend=0.0),
+    "iv_ten_clustered": _iv("confirm", 20, count=10, bend=0.0, clustered=True),
+    "iv_judges": Process("iv", "confirm", judges),
     "iv_binary": _iv("confirm", 100, binary=True),
     "iv_clustered": _iv("confirm", 400, clustered=True),
     "iv_chernozhukov": Process("iv", "confirm", chernozhukov),

@@ -28,8 +28,7 @@ def with_polgp(process: Process, data: pd.DataFrame) -> Answer:
     formula = "y ~ " + (" + ".join(named(data, "x")) or "1")
     result = getattr(polgp, process.design)(formula, data, **(arguments | process.arguments))
     headline = result.to_frame().head(1)
-    intervals = result.anderson_rubin() if process.weak else headline
-    return headline.estimate.iloc[0], intervals[["conf_low", "conf_high"]].to_numpy().tolist()
+    return headline.estimate.iloc[0], headline[["conf_low", "conf_high"]].to_numpy().tolist()
 
 
 def double_ml(process: Process, data: pd.DataFrame) -> Answer:
@@ -39,6 +38,7 @@ def double_ml(process: Process, data: pd.DataFrame) -> Answer:
 
     settings = {"n_estimators": 100, "learning_rate": 0.05, "num_leaves": 8}
     settings |= {"n_jobs": 1, "verbose": -1}
+    data = pd.get_dummies(data, drop_first=True, dtype=float)
     numbers, classes = LGBMRegressor(**settings), LGBMClassifier(**settings)
     prepared = doubleml.DoubleMLData(
         data,
@@ -79,6 +79,10 @@ def two_stage(process: Process, data: pd.DataFrame) -> Answer:
     import pyfixest
 
     data = data[data.unit.isin(data.unit[data.d == 0])]  # it cannot take the always treated
+    fixed = [name for name in named(data, "x") if data.groupby("unit")[name].nunique().max() == 1]
+    later = sorted(set(data.time[data.d == 0]))[1:]
+    by_period = {f"{name}_{t}": data[name] * (data.time == t) for name in fixed for t in later}
+    data = data.drop(columns=fixed).assign(**by_period)
     terms = " + ".join(named(data, "x")) or "0"
     # Absorbed, a unit with one untreated row would be dropped from the first stage alone.
     has_singletons = (data[data.d == 0].unit.value_counts() == 1).any()

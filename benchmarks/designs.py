@@ -39,7 +39,7 @@ def replicate(name: str, tool: str, seed: int, rep: int) -> dict[str, Any]:
     with warnings.catch_warnings(record=True) as caught, threadpool_limits(1):
         warnings.simplefilter("always")
         estimate, intervals = estimator(process, data)
-    has_interval = bool(intervals) or process.weak
+    has_interval = bool(intervals)
     return {
         "rep": rep,
         "error": estimate - truth,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from polgp.arrays import Mask
 from polgp.causal.did_result import PanelEffects
 from polgp.causal.gaps import mean_gaps
 from polgp.causal.imputation import Imputation, PanelStudy, curved_controls, impute
+from polgp.causal.panel_controls import read_controls
+from polgp.causal.proportional import fits_better_in_proportion
 from polgp.causal.result import fitted_by, one_label, outcome_label
 from polgp.causal.study import (
     SHARED_OPTIONS,
@@ -19,15 +22,17 @@ from polgp.causal.study import (
     refuse_absorbed,
     warned,
 )
-from polgp.causal.timing import comparable, dating_notes, read_timing
+from polgp.causal.timing import Timing, comparable, dating_notes, read_timing
 from polgp.design import Design, as_frame, read_groups
 from polgp.design.panel import Panel, check_unique, read_panel
-from polgp.design.wording import count_rows
-from polgp.effects.estimand import Known
+from polgp.design.wording import count_rows, listing
+from polgp.effects.estimand import Known, Moments
 from polgp.errors import DataError, FormulaError, OptionError, PolgpWarning
 from polgp.fitting import Doubt, checks
 from polgp.linalg import is_nested
+from polgp.report import cells
 
+_FAMILIES = ("gaussian", "binomial", "poisson")
 _FEWEST_CLUSTERS = 3  # among the treated, for a sandwich alone
 _ONE_ROW_EACH = "Name a finer unit. For repeated cross-sections, average by group and period."
 _ADDS_EFFECTS = "It adds the units' and the periods' effects itself. Write others as C(g)."
@@ -51,14 +56,16 @@ def did(
 
     Args:
         formula: The outcome on controls that the treatment does not move, or `"y ~ 1"` for none.
+            One that is fixed within units makes trends conditional on it.
         data: As in `gp`, with a row for each unit and period. Rows may be missing.
         treatment: A column of two values, which is 1 in the periods of treatment alone.
         panel: The columns of unit and time. `(None, "month")` is one interrupted series.
         alpha: 0.05 gives 95% intervals.
         **options: `gp`'s `subset`, `missing`, `seed` and `progress`; `groups`, a column of
             clusters wider than the units; `weights`, for the averages; `family="binomial"`, for
-            the effect on a chance; and `kernel`, for each unit's GP. It is `"exponential"` by
-            default, and `"none"` gives plain imputation.
+            the effect on a chance, or `"poisson"`, for counts with proportional trends; and
+            `kernel`, for each unit's GP. It is `"exponential"` by default, and `"none"` gives
+            plain imputation.
     """
     alpha, data = checks.significance(alpha), as_frame(data)
     places = read_panel(() if panel is None else panel, data)
@@ -66,23 +73,34 @@ def did(
     check_unique(places, data, _ONE_ROW_EACH)
     roles = [("treatment", treatment), *(("panel", name) for name in filter(None, places))]
     given, accepted = options | {"panel": places}, ("family", "panel", *SHARED_OPTIONS)
-    base, design, notes = read_study("did", formula, data, roles, given, accepted, places)
+    base, design, notes = read_study(
+        "did", formula, data, roles, given, accepted, places, _FAMILIES
+    )
     assert design.response is not None
     _check_controls(design, places, base.options.kernel)
     timing, contrast = read_timing(base, treatment, places)
     target, messages = comparable(timing, treatment)
     y, outcome = design.response.values, outcome_label(design)
-    study = PanelStudy(base.under("gaussian"), places, timing, y, curved_controls(design, timing))
+    _check_random_effects(design, timing)
+    curves, controls = (
+        curved_controls(design, timing),
+        read_controls(design, timing, timing.before | target),
+    )
+    is_count = base.options.family == "poisson"
+    study = PanelStudy(base.under("gaussian"), places, timing, y, curves, controls, is_count)
+    target, unknown = _forecastable(study, target)
     _check_clusters(study, target)
 
     model = impute(study, timing.before, target)
+    gap = mean_gaps(study, model, target)
+    messages += unknown if "family" in options else unknown + _proportional(study, target, gap)
     doubts = outcome_doubts(design) + [Doubt(PolgpWarning, message) for message in messages]
     doubts += doubts_of("The model of the untreated rows", model.fitted)
     nobs = int((timing.before | target).sum())
     notes = [*_described(study, model, target, treatment, outcome), *notes, *warned(doubts)]
     return PanelEffects(
         one_label(treatment, contrast, nobs),
-        Known(mean_gaps(study, model, target)),
+        Known(gap),
         f"Average effect on the treated: {outcome}",
         outcome,
         "response",
@@ -114,6 +132,65 @@ def _check_controls(design: Design, panel: Panel, kernel: str) -> None:
         raise OptionError("In did(), kernel= is that of each unit's GP in time, so not 'anova'.")
 
 
+def _check_random_effects(design: Design, timing: Timing) -> None:
+    for term in design.learned_terms:
+        if term.group is None or term.smooths or not term.label.startswith("(1 |"):
+            continue
+        if is_nested(timing.unit, design.encoded.X[:, term.group].astype(np.intp)):
+            raise FormulaError(
+                f"{term.label} is fixed within units, whose own effects leave it nothing to do. "
+                "For trends that differ between its groups, write C(g). For clusters, give groups=."
+            )
+
+
+def _forecastable(study: PanelStudy, target: Mask) -> tuple[Mask, list[str]]:
+    """Less the rows whose forecasts only a prior could fill in, and a message about those."""
+    timing = study.timing
+    if study.is_count and not study.can_forecast(timing.before, target):
+        raise DataError(
+            "The treated units have no events before treatment, so proportional trends forecast "
+            "none. Add earlier periods, or leave out family='poisson' for trends in levels."
+        )
+    known = target & study.identified_by(timing.before)
+    cause = "no untreated rows have such controls"
+    if study.controls and study.controls.fixed_labels:
+        labels = listing(study.controls.fixed_labels)
+        cause += f", or are alike in {labels} in those periods"
+    cause += ", or those that do have no events" * study.is_count
+    if not study.can_forecast(timing.before, known):
+        raise DataError(
+            f"Only the untreated rows are fitted, and they cannot forecast the treated ones: "
+            f"{cause}. Leave out, or coarsen, the control that sets the treated apart."
+        )
+    lost = target & ~known
+    whose = "" if timing.is_series else f" of {study.panel.unit} {timing.named(lost)}"
+    times = listing(
+        study.base.used.loc[lost, study.panel.time].drop_duplicates().sort_values().map(cells.label)
+    )
+    message = (
+        f"Left out, since {cause}: {count_rows(lost.sum())}{whose}, in {study.panel.time} {times}."
+    )
+    return known, [message] * bool(lost.any())
+
+
+def _proportional(study: PanelStudy, target: Mask, gap: Moments) -> list[str]:
+    """A message, if the outcome is a count whose untreated rows speak against trends in levels."""
+    y, timing = study.y, study.timing
+    if y.min() < 0 or y.max() <= 1 or (y % 1).any():
+        return []
+    with suppress(DataError):  # then there is no Poisson fit to offer
+        expected = study.expected(timing.before)
+        other = np.average((y - expected.mean)[target], weights=study.base.weights[target])
+        differs = expected.identified[target].all() and abs(other - gap.estimate) > gap.std_error
+        if differs and fits_better_in_proportion(y, study.columns, timing, expected):
+            return [
+                f"The untreated counts move in proportion more than in parallel, and plain "
+                f"imputation in proportion gives {cells.number(other)}. Pass family='poisson' for "
+                "proportional trends, or family='gaussian' to keep trends in levels."
+            ]
+    return []
+
+
 def _check_clusters(study: PanelStudy, target: Mask) -> None:
     groups, unit = study.base.options.groups, study.timing.unit
     if len(groups) > 1 or (groups and study.timing.is_series):
@@ -133,12 +210,14 @@ def _check_clusters(study: PanelStudy, target: Mask) -> None:
 
 def _estimator(study: PanelStudy) -> str:
     kernel = study.base.options.kernel
+    counts = " Counts were modelled in proportion to a Poisson regression's means." * study.is_count
     if study.timing.is_series:
-        return f"The series was forecast from its untreated periods by {fitted_by(kernel)}."
+        return f"The series was forecast from its untreated periods by {fitted_by(kernel)}.{counts}"
     own = f", and each unit had its own linear drift and {fitted_by(kernel)} over time"
     return (
         "Treated rows were compared with their forecasts from a model of the untreated rows alone "
         f"(Borusyak et al. 2024). It had effects of units and periods{own * (kernel != 'none')}."
+        f"{counts}"
     )
 
 
@@ -147,15 +226,19 @@ def _described(
 ) -> list[str]:
     timing, options = study.timing, study.base.options
     count, own = len(np.unique(timing.unit[target])), options.kernel != "none"
+    others = "the untreated"
+    if study.controls and study.controls.fixed_labels:
+        others += f" of like {' and '.join(study.controls.fixed_labels)}"
     if timing.is_series:
         whom, assumed = "the series", "it would otherwise have gone on as before"
     else:
         whom = f"{study.panel.unit} {timing.named(target)}"
-        assumed = "it would otherwise have moved with the untreated"
+        assumed = f"it would otherwise have moved{' in proportion' * study.is_count} with {others}"
         assumed += ", or apart from them no more than they do from one another" * own
         if count > 1:
             whom = f"the {count:,} treated units"
-            assumed = "as a group they would otherwise have moved in parallel with the untreated"
+            how = "proportion" if study.is_count else "parallel"
+            assumed = f"as a group they would otherwise have moved in {how} with {others}"
             assumed += ", apart from each unit's own drift" * own
     errors = "the forecast's own" + ", if a unit's errors are independent over time" * (not own)
     if study.clusters is not None or (count > 1 and not own):

@@ -17,6 +17,7 @@ from polgp import storage
 from polgp.arrays import Indices, Mask
 from polgp.causal.gaps import mean_gaps, row_forecasts
 from polgp.causal.imputation import Imputation, PanelStudy, impute
+from polgp.causal.panel_controls import Controls
 from polgp.causal.result import DesignEffects, placebo_table, result_records
 from polgp.causal.study import STUDY_RECORD
 from polgp.causal.timing import Timing
@@ -71,6 +72,12 @@ class PanelEffects(DesignEffects):
     def _target(self) -> Mask:
         return self.imputation.target
 
+    @property
+    def _shown(self) -> Mask:
+        """The rows that have a fit or a forecast."""
+        timing = self.study.timing
+        return self._target | timing.before & self.study.identified_by(timing.before)
+
     @cached_property
     def _held_out(self) -> Imputation | None:
         """The model fitted again without the treated units' last untreated periods."""
@@ -81,8 +88,9 @@ class PanelEffects(DesignEffects):
         # Each unit keeps at least half of its untreated rows.
         from_last = pd.Series(np.where(own, -timing.since, np.nan)).groupby(timing.unit).rank()
         held = own & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
-        held &= timing.linked_to(timing.before & ~held)
-        return impute(self.study, timing.before & ~held, held) if held.any() else None
+        held &= self.study.identified_by(timing.before & ~held)
+        source = timing.before & ~held
+        return impute(self.study, source, held) if self.study.can_forecast(source, held) else None
 
     def summary(self) -> Report:
         """The table, with the pre-trend test among its notes."""
@@ -162,7 +170,7 @@ class PanelEffects(DesignEffects):
         whether `treated`, the outcome `observed`, and the `estimate` with its error and interval.
         Before treatment these are the fit's."""
         study, timing = self.study, self.study.timing
-        rows = np.isin(timing.unit, timing.unit[self._target]) & (timing.before | self._target)
+        rows = np.isin(timing.unit, timing.unit[self._target]) & self._shown
         places = study.base.used.loc[rows, list(filter(None, study.panel))]
         found = {"treated": self._target[rows], "observed": study.y[rows]}
         found |= row_forecasts(study, self.imputation, rows, self.alpha)
@@ -186,7 +194,7 @@ class PanelEffects(DesignEffects):
         for unit, start in zip(bar, np.resize(starts, len(chosen)), strict=True):
             pretended = (timing.unit == unit) & (timing.period >= start)
             source = timing.before & ~pretended
-            if (rows := pretended & timing.linked_to(source)).any():
+            if study.can_forecast(source, rows := pretended & study.identified_by(source)):
                 gap = mean_gaps(study, impute(study, source, rows), rows)
                 found.append(("unit", timing.units[unit], gap))
         return placebo_table(found, self.alpha)
@@ -264,12 +272,18 @@ def _trimmed(model: Imputation, keep: Keep) -> Imputation:
 RECORDS = [
     *result_records("panel effects", PanelEffects, "study imputation"),
     STUDY_RECORD,
-    Record("panel study", PanelStudy, "base panel timing y curves", check=_check_curves),
+    Record(
+        "panel study",
+        PanelStudy,
+        "base panel timing y curves controls is_count",
+        check=_check_curves,
+    ),
+    Record("panel controls", Controls, "varying fixed fixed_labels"),
     Record("timing", Timing, "unit period clock since treated units step", shared=True),
     Record(
         "imputation",
         Imputation,
-        "fitted timing source target frame y unit_column drifts n_factors",
+        "fitted timing source target frame y unit_column drifts n_factors expected",
         trim=_trimmed,
     ),
 ]

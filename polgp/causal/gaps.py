@@ -15,7 +15,7 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.causal.imputation import Imputation, PanelStudy
 from polgp.effects.estimand import Estimand, Moments
 from polgp.effects.linear import LinearSums
-from polgp.linalg import dense
+from polgp.linalg import dense, members
 from polgp.posterior.clusters import summing
 
 _MODELS_WORTH = 10  # degrees of freedom: a sandwich with as many gets half the weight
@@ -30,14 +30,13 @@ def row_forecasts(
     """Each row's untreated outcome, noise included."""
     mixture, scales = model.fitted.posterior.marginals(model.rows(rows)), model.scales
     unit = study.timing.unit[rows]
-    variance = mixture.variance + model.fitted.hyperparameters["sigma_y"] ** 2
-    estimate, error = (
-        mixture.mean + (study.y - model.y)[rows],
-        np.sqrt(variance * scales.ratio[unit]),
-    )
+    variance, sizes = mixture.variance + model.noise[rows], model.sizes[rows]
+    estimate = study.y[rows] + sizes * (mixture.mean - model.y[rows])
+    error = sizes * np.sqrt(variance * scales.ratio[unit])
     margin = -stdtrit(scales.total_df(1 / scales.df[unit]), alpha / 2) * error
-    limits = {"conf_low": estimate - margin, "conf_high": estimate + margin}
-    return {"estimate": estimate, "std_error": error, **limits}
+    band = np.array([estimate, estimate - margin, estimate + margin])
+    estimate, low, high = band.clip(min=0) if study.is_count else band
+    return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
 
 
 def mean_gaps(
@@ -47,10 +46,11 @@ def mean_gaps(
     fitted, timing, clusters = model.fitted, study.timing, study.clusters
     own = study.base.weights[target]
     codes = np.zeros(len(own), dtype=np.intp) if codes is None else codes
-    averages = sparse.csc_array(summing(codes) * (own / np.bincount(codes, own)[codes]))
+    shares = own / np.bincount(codes, own)[codes]
+    averages = sparse.csc_array(summing(codes) * (shares * model.sizes[target]))
     count = averages.shape[0]
     forecast = Estimand(LinearSums(fitted, model.rows(target), averages), sparse.eye_array(count))
-    noise = fitted.hyperparameters["sigma_y"] ** 2 * dense(averages @ averages.T)
+    noise = dense(averages * model.noise[target] @ averages.T)
     observed = averages @ model.y[target]
     if timing.is_series:
         mean, covariance, *_ = forecast.joint
@@ -63,7 +63,7 @@ def mean_gaps(
     weights[target] = dense(averages).T
     modelled, modelled_df = _rescaled(model, component.covariance + noise, weights)
     estimate, codes = observed - component.mean, timing.unit if clusters is None else clusters
-    measured, measured_df = _sandwich(model, target, own, weights, codes)
+    measured, measured_df = _sandwich(model, target, own, weights, codes, study.fixed)
     share = measured_df / (measured_df + _MODELS_WORTH)
     if clusters is not None or not fitted.model.is_smooth:
         share = np.sign(measured_df)
@@ -83,7 +83,7 @@ def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Arr
 
 
 def _sandwich(
-    model: Imputation, target: Mask, own: Array, weights: Array, clusters: Indices
+    model: Imputation, target: Mask, own: Array, weights: Array, clusters: Indices, fixed: Array
 ) -> tuple[Array, Array]:
     """Effects that differ between clusters at one event time count as error, as in did2s. The
     degrees of freedom are 0 for an effect that rests on one cluster."""
@@ -91,21 +91,31 @@ def _sandwich(
     residuals = model.residuals(target)
     gaps = model.y[target] - mode.mean(model.rows(target))
     event = np.unique(timing.since[target], return_inverse=True)[1]
-    centres, stretch = _leaving_out(gaps, own, event, clusters[target])
-    residuals[target] += (gaps - centres) * stretch - gaps
-    in_period = np.bincount(timing.period, model.source)[timing.period]
+    sizes = model.sizes[target]
+    centres, stretch = _leaving_out(gaps * sizes, own, event, clusters[target])
+    residuals[target] += (gaps - centres / sizes) * stretch - gaps
     unexposed = ~np.isin(timing.unit, timing.unit[target])
-    residuals *= np.where(unexposed, np.sqrt(in_period / np.maximum(in_period - 1, 1)), 1)
+    residuals *= np.where(unexposed, _unshrinking(model, fixed), 1)
     sums = summing(clusters) @ (weights * residuals[:, None])
     imbalance = model.drifts.T @ weights
     shares = summing(clusters[target]) @ weights[target]
-    treated = 1 / (shares**2).sum(axis=0) - 1
+    treated = shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0) - 1
     spread = summing(clusters) @ weights**2
     everyone = spread.sum(axis=0) ** 2 / (spread**2).sum(axis=0) - 1
     df = np.where(
         treated > 1e-9, np.maximum(np.minimum(everyone, _MOST_DF_PER_TREATED * treated), 1), 0
     )
     return sums.T @ sums + imbalance.T @ imbalance, df
+
+
+def _unshrinking(model: Imputation, fixed: Array) -> Array:
+    """What undoes each fitted row's pull on its period's effect and coefficients, as in HC2."""
+    fitted, free = np.flatnonzero(model.source), np.ones(len(fixed))
+    columns = np.column_stack([free, fixed]) * np.sqrt(model.sizes)[:, None]
+    for own in members(model.timing.period[fitted]):
+        part = columns[fitted[own]]
+        free[fitted[own]] -= (part * np.linalg.pinv(part, rcond=1e-7).T).sum(axis=1)
+    return np.where(free > 1e-9, np.maximum(free, _LEAST_LEFT), 1) ** -0.5
 
 
 def _leaving_out(

@@ -12,6 +12,8 @@ import pandas as pd
 from scipy.linalg import eig
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.causal.panel_controls import Controls, TwoWay, estimable_columns, identified
+from polgp.causal.proportional import Expected, expected_counts
 from polgp.causal.scales import PanelErrors, Scales, unit_scales
 from polgp.causal.study import Study
 from polgp.causal.timing import Timing
@@ -24,7 +26,6 @@ from polgp.fitting.functionals import value_rows
 from polgp.fitting.narrowing import with_narrower_trend
 from polgp.fitting.sample import cluster_codes
 from polgp.fitting.terms import term_prefix
-from polgp.indicators import Indicators
 from polgp.terms.basis import Rows
 
 _FLAT = 100.0  # the prior sd of a unit's level, in those of the outcome within units
@@ -46,6 +47,30 @@ class PanelStudy:
     timing: Timing
     y: Array
     curves: Sequence[str]  # the controls that get one
+    controls: Controls | None = None  # released files have none
+    is_count: bool = False  # whose trends are proportional
+
+    @property
+    def fixed(self) -> Array:
+        return np.empty((len(self.y), 0)) if self.controls is None else self.controls.fixed
+
+    @property
+    def columns(self) -> Array:
+        return self.fixed if self.controls is None else self.controls.columns(self.timing)
+
+    def expected(self, source: Mask) -> Expected:
+        return expected_counts(self.y, self.columns, self.timing, source)
+
+    def identified_by(self, source: Mask) -> Mask:
+        """The rows that can be forecast from these, with no help from a prior."""
+        if not self.is_count:
+            return identified(self.columns, self.timing, source)
+        return self.expected(source).identified if self.y[source].any() else source
+
+    def can_forecast(self, source: Mask, target: Mask) -> bool:
+        """A forecast of counts has no error to measure unless its units have had some."""
+        past = source & np.isin(self.timing.unit, self.timing.unit[target])
+        return bool(self.y[past].any() if self.is_count else target.any())
 
     @cached_property
     def clusters(self) -> Indices | None:
@@ -69,6 +94,18 @@ class Imputation:
     unit_column: str | None
     drifts: Array  # (rows, k): how the treated as a group may part from the others, ± 1 sd
     n_factors: int = 0
+    expected: Array | None = None  # of counts. Then `y` is the count over this, less 1
+
+    @property
+    def sizes(self) -> Array:
+        """What 1 in each row's `y` is worth in the outcome."""
+        return np.ones(len(self.y)) if self.expected is None else self.expected
+
+    @cached_property
+    def noise(self) -> Array:
+        """Each row's variance in `y`."""
+        precision = self.fitted.posterior.mode.sites.precision
+        return self.sizes[self.source][0] / precision[0] / self.sizes
 
     def rows(self, which: Mask, new_unit: bool = False) -> Rows:
         frame, design = self.frame[which], self.fitted.design
@@ -117,8 +154,11 @@ def curved_controls(design: Design, timing: Timing) -> list[str]:
 
 def impute(study: PanelStudy, source: Mask, target: Mask) -> Imputation:
     """Fitted to the `source` rows, for forecasting the `target` ones."""
-    _check_residuals(study, source)
-    fitter = _Fitter(study, source, target)
+    expected = None
+    if study.is_count:
+        expected, source, _ = study.expected(source)
+    _check_residuals(study, source, expected)
+    fitter = _Fitter(study, source, target, expected)
     if study.timing.is_series:
         return fitter.series()
     if fitter.is_plain:
@@ -128,16 +168,19 @@ def impute(study: PanelStudy, source: Mask, target: Mask) -> Imputation:
     return fitter.with_loadings([fitter.clock, *factors]) if factors else first
 
 
-def _check_residuals(study: PanelStudy, source: Mask) -> None:
-    timing, y = study.timing, study.y[source]
-    places = [timing.unit] if timing.is_series else [timing.unit, timing.period]
-    effects = Indicators([np.unique(own[source], return_inverse=True)[1] for own in places])
-    if len(y) - effects.rank < _FEWEST_RESIDUALS:
+def _check_residuals(study: PanelStudy, source: Mask, expected: Array | None) -> None:
+    y, two_way = study.y if expected is None else study.y / expected, TwoWay(study.timing, source)
+    spent = two_way.effects.rank
+    if study.fixed.size:
+        spent += estimable_columns(study.columns, two_way).shape[1]
+    if source.sum() - spent < _FEWEST_RESIDUALS:
         raise DataError(
-            f"{count_rows(len(y))} without treatment leave almost nothing to measure an error by, "
-            "once each unit and period has its effect. Add units, or earlier periods."
+            f"{count_rows(source.sum())} without treatment leave almost nothing to measure an "
+            "error by, once each unit and period has its effect. Add units, or earlier periods"
+            f"{', or keep fewer fixed controls' * bool(study.fixed.size)}."
         )
-    if effects.fit(y[:, None] - y.mean())[1].std() <= 1e-9 * y.std():
+    left = two_way.residuals(y[:, None] - y[source].mean())[source]
+    if left.std() <= (1e-9 * y[source].std() if expected is None else 1e-7):
         raise DataError(
             f"Without treatment, {study.base.outcome} moves exactly with the unit and the period, "
             "or not at all, so no error can be measured. Check that it is the outcome."
@@ -152,8 +195,13 @@ def _among_the_untreated(study: Study, formula: str, **options: Any) -> Fitted:
 
 
 class _Fitter:
-    def __init__(self, study: PanelStudy, source: Mask, target: Mask) -> None:
-        self.study, self.source, self.target = study, source, target
+    """Counts are fitted as Poisson regression's working response, with its weights. So with no
+    kernel nothing moves, and the errors are that regression's."""
+
+    def __init__(
+        self, study: PanelStudy, source: Mask, target: Mask, expected: Array | None
+    ) -> None:
+        self.study, self.source, self.target, self.expected = study, source, target, expected
         base, time = study.base, study.timing.clock
         self.unit, self.time = base.unused_name("unit"), base.unused_name("time")
         self.is_plain = base.options.kernel == "none"
@@ -170,22 +218,25 @@ class _Fitter:
         self, columns: Mapping[str, Any], terms: Sequence[str], shift: Array, **options: Any
     ) -> Imputation:
         study, outcome, y = self.study, self.study.base.unused_name("outcome"), self.study.y - shift
-        own = study.base.adding({**columns, outcome: y, self.time: self.clock})
+        base, options = study.base, {"weights": None} | options  # the user's are for the averages
+        if self.expected is not None:
+            y, weights = study.y / self.expected - 1, base.unused_name("expected")
+            base = base.adding({weights: self.expected / self.expected[self.source].mean()})
+            options |= {"weights": weights, "weight_type": "precision"}
+        own = base.adding({**columns, outcome: y, self.time: self.clock})
         fitted = _among_the_untreated(
             own.only(self.source),
             f"{outcome} ~ {' + '.join([own.controls, *self.curves, *terms])}",
             kernel="none" if self.is_plain else "auto",
             cov_type="posterior",
-            weights=None,  # they are for the averages, and clusters are for the errors
-            groups=(),
+            groups=(),  # they are for the errors
             rival_starts=bool(self.curves),  # the errors' GP has no fine structure to find
             may_interpolate=True,  # as each unit's own GP rightly does where its series is smooth
             **options,
         )
         frame, unit = own.used[list(fitted.design.variables)], self.unit if columns else None
-        return Imputation(
-            fitted, study.timing, self.source, self.target, frame, y, unit, np.empty((len(y), 0))
-        )
+        rows, drifts = (study.timing, self.source, self.target), np.empty((len(y), 0))
+        return Imputation(fitted, *rows, frame, y, unit, drifts, expected=self.expected)
 
     def series(self) -> Imputation:
         shift = np.zeros(len(self.clock))
@@ -205,9 +256,19 @@ class _Fitter:
         shift = _means(y, timing.unit, self.source)
         shift = shift + _means(y - shift, timing.period, self.source)
         level, spread = f"(1 | {self.unit})", (y - shift)[self.source].std()
+        if self.expected is not None:
+            spread = (y / self.expected)[self.source].std()
+        fixed = {
+            self.study.base.unused_name(f"fixed{j}"): column
+            for j, column in enumerate(self.study.fixed.T)
+            if np.ptp(column[self.source])
+        }
+        bending = [name for name, own in fixed.items() if len(np.unique(own)) > _MANY_VALUES]
+        if bending and not self.is_plain:
+            terms = [*terms, f"gp({', '.join([*bending, self.time])})"]
         return self._fit(
-            {self.unit: timing.unit, period: timing.period, **columns},
-            [f"C({period})", level, *terms],
+            {self.unit: timing.unit, period: timing.period, **fixed, **columns},
+            [f"C({period})", *(f"{name}:C({period})" for name in fixed), level, *terms],
             shift,
             hyperparameters={f"{self._prefix(level, terms)}sigma_f": _FLAT * spread},
         )

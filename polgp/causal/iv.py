@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,9 @@ import pandas as pd
 from polgp import storage
 from polgp.arrays import Array
 from polgp.causal.bins import binned
-from polgp.causal.reduced_form import ReducedForm, instrument_doubts
+from polgp.causal.instruments import instrument_columns, no_variation_left, read_instrument
+from polgp.causal.jackknife import jackknifed_predictions
+from polgp.causal.reduced_form import ReducedForm, ScoreTested
 from polgp.causal.result import DesignEffects, fitted_by, one_label, outcome_label, result_records
 from polgp.causal.study import (
     LEAST_FREE,
@@ -27,24 +29,22 @@ from polgp.causal.study import (
 )
 from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
-from polgp.design.columns import as_levels, check_text
-from polgp.design.samples import numbers
-from polgp.design.variables import learn_variable
 from polgp.design.wording import listing, quoted
 from polgp.effects.captions import uncertainty
-from polgp.effects.estimand import Known, Moments
+from polgp.effects.effects import Effects
+from polgp.effects.estimand import Known, Moments, Source
 from polgp.effects.margins import coefficients
-from polgp.errors import DataError, OptionError, SizeError
-from polgp.fitting import Fitted, checks
+from polgp.errors import ApproximationWarning, DataError, OptionError
+from polgp.fitting import Doubt, Fitted, checks
 from polgp.fitting.sample import cluster_codes
 from polgp.posterior.clusters import Clusters
-from polgp.report import cells, plots
+from polgp.report import Report, cells, plots
 from polgp.storage.codec import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_INSTRUMENTS = 50  # each takes a fit
+_MOST_IN_ONE = 0.8  # of the instruments' variation, in one row or cluster
 _LEAST_SHARE_LEFT = 1e-3  # of a column's variance, after the controls
 _BINS = 20  # in the plot
 
@@ -56,12 +56,17 @@ class InstrumentEffects(DesignEffects):
     reduced_form: ReducedForm
     bins: pd.DataFrame
 
+    def summary(self) -> Report:
+        """The table, and which test it shows."""
+        return Effects.summary(replace(self, notes=[*self.notes, *_tested_by(self.source)]))
+
     def first_stage(self) -> pd.DataFrame:
         """Each instrument's effect on the treatment. `f_statistic` is the strength of all of them
-        together: Montiel Olea and Pflueger's effective F, which for one is the robust F."""
+        together: Montiel Olea and Pflueger's effective F, which for one is the robust F. They
+        are weak under `f_threshold`."""
         form = self.reduced_form
         table = form.first.statistics(self.alpha).set_axis(pd.Index(form.names, name="instrument"))
-        return table.assign(f_statistic=form.strength)
+        return table.assign(f_statistic=form.strength, f_threshold=form.threshold())
 
     def anderson_rubin(self, alpha: float | None = None) -> pd.DataFrame:
         """The effects that the data do not reject, however weak the instruments: a row for each
@@ -79,7 +84,8 @@ class InstrumentEffects(DesignEffects):
         The line's slope is the estimate."""
         x = np.linspace(self.bins["x"].min(), self.bins["x"].max(), 101)
         row = self.to_frame().iloc[0]
-        edges = np.sort(np.outer(x, [row["conf_low"], row["conf_high"]]))
+        slopes = np.array([row["conf_low"], row["conf_high"]])
+        edges = np.sort(np.outer(x, np.where(np.isfinite(slopes), slopes, np.nan)))
         band = {"x": x, "estimate": row["estimate"] * x}
         band |= {"conf_low": edges[:, 0], "conf_high": edges[:, 1]}
         return plots.binned_curves(
@@ -97,7 +103,8 @@ class InstrumentEffects(DesignEffects):
 
 RECORDS = [
     *result_records("instrument effects", InstrumentEffects, "reduced_form bins"),
-    Record("reduced form", ReducedForm, "names first second cross gram"),
+    Record("reduced form", ReducedForm, "names first second cross gram jackknifed"),
+    Record("score tested", ScoreTested, "joint form"),
 ]
 
 
@@ -110,7 +117,8 @@ def iv(
     alpha: float = 0.05,
     **options: Any,
 ) -> InstrumentEffects:
-    """Two-stage least squares, with a GP in place of the linear controls.
+    """Two-stage least squares, with a GP in place of the linear controls. Several instruments
+    are jackknifed, and the interval holds however weak they are.
 
         polgp.iv("log(wage) ~ age + region", data, treatment="educ", instrument="near_college")
 
@@ -118,8 +126,8 @@ def iv(
         formula: The outcome on the controls, or `"y ~ 1"` for none. It may absorb fixed effects.
         data: As in `gp`.
         treatment: A numeric or binary column.
-        instrument: One or more columns. A categorical one is an instrument for each level but
-            the first.
+        instrument: One or more columns. Text, a categorical or `"C(judge)"` is an instrument for
+            each level but the first.
         alpha: 0.05 gives 95% intervals.
         **options: `gp`'s `kernel`, `groups`, `weights`, `subset`, `missing`, `panel`, `seed`,
             `progress` and a survey's design; and `family="binomial"`, for the effect on a chance.
@@ -127,12 +135,14 @@ def iv(
     alpha, given = checks.significance(alpha), checks.names("instrument", instrument)
     if not given:
         raise OptionError("instrument must name at least one column.")
-    roles = [("treatment", treatment), *(("instrument", name) for name in given)]
+    data = as_frame(data)
+    named = [read_instrument(text, data) for text in given]
+    roles = [("treatment", treatment), *(("instrument", own.column) for own in named)]
     accepted = ("family", "panel", *SHARED_OPTIONS, *SURVEY_OPTIONS)
-    study, design, notes = read_study("iv", formula, as_frame(data), roles, options, accepted)
+    study, design, notes = read_study("iv", formula, data, roles, options, accepted)
     assert design.response is not None
     dose, contrast = any_treatment(study.used[treatment], "iv")
-    instruments, outcome = _instruments(study, given), outcome_label(design)
+    (instruments, left_out), outcome = instrument_columns(study, named), outcome_label(design)
     study = study.under("gaussian")
 
     columns = [*instruments.items(), (treatment, dose), (outcome, design.response.values)]
@@ -142,27 +152,33 @@ def iv(
         residuals.append(own)
         doubts += doubts_of(f"The model of {name}", fitted)
     *z, d, y = residuals
+    _check_spread(study, np.column_stack(z), given)
     form, linear = _reduced_form(study, dict(zip(instruments, z, strict=True)), d, y, fitted)
-    limits = form.confidence_set(alpha)
-    doubts += instrument_doubts(form, limits)
+    if len(z) > 1:
+        form = form._replace(jackknifed=_jackknifed(study, np.column_stack(z), d, y, fitted))
+    estimate = form.two_stage() if study.options.kernel == "none" else form.jackknife()
+    source = Known(estimate) if len(z) == 1 and form.is_strong else ScoreTested(estimate, form)
+    doubts += _doubts(form, estimate, alpha)
 
     statement = (
         f"This is the effect of {treatment} on {outcome} for those whose {treatment} is moved by "
-        f"{' and '.join(given)}, if, given the controls, that is as good as random, moves "
-        f"everybody's {treatment} the same way, and bears on {outcome} through {treatment} alone."
+        f"{' and '.join(own.column for own in named)}, if, given the controls, that is as good as "
+        f"random, moves everybody's {treatment} the same way, and bears on {outcome} through "
+        f"{treatment} alone."
     )
     notes = [
         statement,
-        f"First stage: F = {form.strength:,.1f}. {_robust_set(limits, alpha)}",
+        _first_stage_note(form, alpha),
         f"Standard errors: {uncertainty(linear)}.",
         *notes,
+        *left_out,
         *warned(doubts),
     ]
     moved = np.column_stack(z) @ form.first.estimate
     centred = [own - np.average(own, weights=study.weights) for own in (moved, y)]
     return InstrumentEffects(
         one_label(treatment, contrast, len(y)),
-        Known(form.two_stage()),
+        source,
         f"Effect by instrumental variables: {outcome}",
         outcome,
         "response",
@@ -171,42 +187,10 @@ def iv(
         notes,
         absorbed=design.absorbed_labels,
         predictors=design.kinds(design.variables),
-        estimator="The outcome, the treatment and each instrument were fitted on the controls by "
-        f"{fitted_by(study.options.kernel)}, and two-stage least squares was run on the residuals "
-        "(Chernozhukov et al. 2018).",
+        estimator=_estimator(study.options.kernel, form, source),
         reduced_form=form,
         bins=binned(centred[0], centred[1], study.weights, _BINS),
     )
-
-
-def _instruments(study: Study, names: Sequence[str]) -> dict[str, Array]:
-    columns = dict[str, Array]()
-    for name in names:
-        series = study.used[name]
-        if len(levels := tuple(as_levels(series)[1])) == 1:
-            raise DataError(f"The instrument {name!r} is {levels[0]!r} in every row. It must vary.")
-        check_text(series, levels, can_wrap=False)
-        variable, cleaned = learn_variable(series, "predictor", False)
-        values, levels = numbers(pd.Series(cleaned)), variable.levels
-        if len(columns) + max(len(levels) - 1, 1) > _MOST_INSTRUMENTS:
-            raise SizeError(
-                f"With {name!r} there are over {_MOST_INSTRUMENTS} instruments, the limit. So many "
-                "bias two-stage least squares. Combine them into one score."
-            )
-        if len(levels) <= 2:
-            columns[name] = values
-        else:
-            others = list(enumerate(levels))[1:]
-            columns |= {f"{name} = {cells.label(own)}": 1.0 * (values == j) for j, own in others}
-    for name, codes in zip(
-        study.options.groups, cluster_codes(study.used, study.options), strict=True
-    ):
-        if codes.max() <= len(columns):
-            raise DataError(
-                f"{codes.max() + 1} clusters of {name!r} are too few to measure the errors of "
-                f"{len(columns)} instruments. Combine the instruments, or name smaller clusters."
-            )
-    return columns
 
 
 def _net_of_controls(study: Study, name: str, values: Array) -> tuple[Array, Fitted]:
@@ -217,10 +201,7 @@ def _net_of_controls(study: Study, name: str, values: Array) -> tuple[Array, Fit
     mode = fitted.posterior.mode
     residuals = values - mode.fitted
     if residuals.var() < _LEAST_SHARE_LEFT * _variance_within(fitted, values):
-        raise DataError(
-            f"The controls all but determine {name!r}, so none of its variation is left to use. "
-            "Leave out the control or fixed effect that does."
-        )
+        raise no_variation_left(name)
     clusters = cluster_codes(study.used, study.options)
     if fitted.model.is_smooth and clusters:  # or the GP would know a cluster by its controls
         residuals = Clusters(mode, clusters[0], None, power=1).scores / mode.sites.precision
@@ -232,6 +213,22 @@ def _net_of_controls(study: Study, name: str, values: Array) -> tuple[Array, Fit
 def _variance_within(fitted: Fitted, values: Array) -> float:
     """Fixed effects may rightly take nearly all of a column's variance, but not all."""
     return max((fitted.model.within or values.std()) ** 2, 1e-9 * values.var())
+
+
+def _check_spread(study: Study, z: Array, names: Sequence[str]) -> None:
+    squares = study.weights[:, None] * (z - np.average(z, axis=0, weights=study.weights)) ** 2
+    shares = (squares / squares.sum(axis=0)).mean(axis=1)
+    clusters = cluster_codes(study.used, study.options)
+    places = {"row": np.arange(len(z))}
+    places |= {
+        f"cluster of {g!r}": own for g, own in zip(study.options.groups, clusters, strict=True)
+    }
+    for place, codes in places.items():
+        if np.bincount(codes, shares).max() > _MOST_IN_ONE:
+            raise DataError(
+                f"Given the controls, nearly all the variation in {listing(names)} is in one {place}, "
+                "so it cannot be told from that one's own error. Use an instrument that more share."
+            )
 
 
 def _reduced_form(
@@ -256,11 +253,70 @@ def _reduced_form(
     return ReducedForm(tuple(z), first, second, cross, gram), fitted
 
 
-def _robust_set(limits: Array, alpha: float) -> str:
+def _jackknifed(study: Study, z: Array, d: Array, y: Array, outcome: Fitted) -> Array:
+    clusters, spent = cluster_codes(study.used, study.options), study.freedom_spent(outcome) - 1
+    coarsest = min(clusters, key=np.max, default=None)
+    moved = jackknifed_predictions(z, d, study.weights, coarsest, max(spent, 0))
+    return np.cov([moved, d, y], aweights=study.weights)[0, 1:]
+
+
+def _doubts(form: ReducedForm, estimate: Moments, alpha: float) -> list[Doubt]:
+    weak = (
+        f"The instruments are weak (F = {form.strength:.1f}, under {form.threshold():.1f}), so the "
+        f"standard error is no guide. Report the {_test_name(form)} interval."
+    )
+    biased = (
+        "Two-stage least squares is biased by so many instruments, and lies outside its interval. "
+        f"The jackknife estimate, which the default kernel uses, is {cells.number(form.jackknife().estimate[0])}."
+    )
+    at_odds = (
+        "The instruments disagree: no one effect fits them all. Either one is invalid, or they "
+        "move people whose effects differ. Try each alone."
+    )
+    found = {
+        weak: form.strength < form.threshold(),
+        biased: not any(
+            low <= estimate.estimate[0] <= high for low, high in form.robust_set(alpha)
+        ),
+        at_odds: len(form.names) > 1 and not len(form.confidence_set(alpha)),
+    }
+    return [Doubt(ApproximationWarning, message) for message, holds in found.items() if holds]
+
+
+def _test_name(form: ReducedForm) -> str:
+    if form.needs_both_tests:
+        return "joined Anderson–Rubin and jackknife score"
+    return "Anderson–Rubin" if form.jackknifed is None else "jackknife score"
+
+
+def _first_stage_note(form: ReducedForm, alpha: float) -> str:
     pieces = [
         f"{cells.number(low) if np.isfinite(low) else '−∞'} to "
         f"{cells.number(high) if np.isfinite(high) else '∞'}"
-        for low, high in limits
+        for low, high in form.robust_set(alpha)
     ]
-    found = " and ".join(pieces) or "empty, since the instruments disagree"
-    return f"Anderson–Rubin {100 * (1 - alpha):g}% interval: {found}."
+    return (
+        f"First stage: F = {form.strength:,.1f}; Montiel Olea and Pflueger's threshold is "
+        f"{form.threshold():.1f}. The {_test_name(form)} {100 * (1 - alpha):g}% interval is "
+        f"{' and '.join(pieces)}."
+    )
+
+
+def _estimator(kernel: str, form: ReducedForm, source: Known) -> str:
+    plain = kernel == "none" or form.jackknifed is None
+    method = "two-stage least squares" if plain else "jackknife instrumental variables"
+    return " ".join(
+        [
+            "The outcome, the treatment and each instrument were fitted on the controls by "
+            f"{fitted_by(kernel)}, and {method} was run on the residuals",
+            "(Chernozhukov et al. 2018).",
+            *_tested_by(source),
+        ]
+    )
+
+
+def _tested_by(source: Source) -> list[str]:
+    if not isinstance(source, ScoreTested):
+        return []
+    name = _test_name(source.form)
+    return [f"The p value and interval are by the {name} test, which bears weak instruments."]

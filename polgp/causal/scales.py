@@ -99,11 +99,11 @@ def _rehearsal(model: PanelErrors, prior: _Prior, squares: Array, df: Array) -> 
     donors = donors[np.argsort(np.abs(size[donors] - size[treated].mean()), kind="stable")]
     donors = donors[np.cumsum((df - left)[donors]) <= _MOST_REHEARSED_ROWS]
     chosen = np.flatnonzero(later & np.isin(timing.unit, donors))
-    rows = mode.model.row_of[np.cumsum(model.source)[chosen] - 1]
-    root, noise = mode.solver.data_root(rows), 1 / mode.sites.precision[0]
-    inverse = (
-        np.eye(len(rows)) - (root @ root.T + mode.solver.data_covariance(rows)) / noise
-    ) / noise
+    observations = np.cumsum(model.source)[chosen] - 1
+    rows, precision = mode.model.row_of[observations], mode.sites.precision[observations]
+    root = mode.solver.data_root(rows)
+    posterior = root @ root.T + mode.solver.data_covariance(rows)
+    inverse = np.diag(precision) - posterior * np.outer(precision, precision)
     found = []
     for own in members(timing.unit[chosen]):
         # The errors of forecasting these rows from all others, and the covariance of those.
