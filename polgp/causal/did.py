@@ -162,15 +162,16 @@ def _forecastable(study: PanelStudy, target: Mask) -> tuple[Mask, list[str]]:
             f"Only the untreated rows are fitted, and they cannot forecast the treated ones: "
             f"{cause}. Leave out, or coarsen, the control that sets the treated apart."
         )
-    lost = target & ~known
+    if not (lost := target & ~known).any():
+        return known, []
     whose = "" if timing.is_series else f" of {study.panel.unit} {timing.named(lost)}"
-    times = listing(
-        study.base.used.loc[lost, study.panel.time].drop_duplicates().sort_values().map(cells.label)
-    )
+    times = study.base.used.loc[lost, study.panel.time].iloc[np.argsort(timing.clock[lost])]
+    first, last = cells.label(times.iloc[0]), cells.label(times.iloc[-1])
+    when = first if first == last else f"{first} to {last}"
     message = (
-        f"Left out, since {cause}: {count_rows(lost.sum())}{whose}, in {study.panel.time} {times}."
+        f"Left out, since {cause}: {count_rows(lost.sum())}{whose}, in {study.panel.time} {when}."
     )
-    return known, [message] * bool(lost.any())
+    return known, [message]
 
 
 def _proportional(study: PanelStudy, target: Mask, gap: Moments) -> list[str]:

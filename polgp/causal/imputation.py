@@ -104,8 +104,8 @@ class Imputation:
     @cached_property
     def noise(self) -> Array:
         """Each row's variance in `y`."""
-        precision = self.fitted.posterior.mode.sites.precision
-        return self.sizes[self.source][0] / precision[0] / self.sizes
+        typical = self.fitted.hyperparameters["sigma_y"] ** 2
+        return typical * self.sizes[self.source].mean() / self.sizes
 
     def rows(self, which: Mask, new_unit: bool = False) -> Rows:
         frame, design = self.frame[which], self.fitted.design

@@ -22,6 +22,7 @@ from polgp.fitting.sample import cluster_codes
 from polgp.report import cells
 
 _MOST_INSTRUMENTS = 50  # each takes a fit
+_MOST_LEVELS = 80  # of a factor, before the controls make some redundant
 _NO_PART = 1e-5  # of a standardised column in a linear dependence
 
 
@@ -77,7 +78,7 @@ def _as_columns(series: pd.Series, is_factor: bool) -> dict[str, Array]:
     values, levels = numbers(pd.Series(cleaned)), variable.levels
     if len(levels) <= 2:
         return {name: values}
-    if len(levels) > 2 * _MOST_INSTRUMENTS:  # past any that the controls may make redundant
+    if len(levels) > _MOST_LEVELS:
         raise _too_many(len(levels) - 1)
     others = list(enumerate(levels))[1:]
     return {f"{name} = {cells.label(own)}": 1.0 * (values == j) for j, own in others}

@@ -226,8 +226,8 @@ def _check_spread(study: Study, z: Array, names: Sequence[str]) -> None:
     for place, codes in places.items():
         if np.bincount(codes, shares).max() > _MOST_IN_ONE:
             raise DataError(
-                f"Given the controls, nearly all the variation in {listing(names)} is in one {place}, "
-                "so it cannot be told from that one's own error. Use an instrument that more share."
+                f"Given the controls, nearly all the variation in {listing(names)} is in one "
+                f"{place}, and cannot be told from its own error. Use one that varies more widely."
             )
 
 
@@ -267,7 +267,8 @@ def _doubts(form: ReducedForm, estimate: Moments, alpha: float) -> list[Doubt]:
     )
     biased = (
         "Two-stage least squares is biased by so many instruments, and lies outside its interval. "
-        f"The jackknife estimate, which the default kernel uses, is {cells.number(form.jackknife().estimate[0])}."
+        f"The jackknife estimate, which the default kernel uses, is "
+        f"{cells.number(form.jackknife().estimate[0])}."
     )
     at_odds = (
         "The instruments disagree: no one effect fits them all. Either one is invalid, or they "

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from statsmodels.sandbox.regression.gmm import IV2SLS
 
 import polgp
-from polgp import ApproximationWarning, DataError, FormulaError, OptionError
+from polgp import ApproximationWarning, DataError, FormulaError, OptionError, SizeError
 
 pytestmark = pytest.mark.filterwarnings("error::polgp.PolgpWarning")
 
@@ -67,11 +67,11 @@ def test_anderson_rubin_holds_the_effects_that_a_regression_does_not_reject(inst
 def test_instruments_that_disagree_leave_no_effect():
     with pytest.warns(ApproximationWarning, match="disagree"):
         result = iv(study().assign(y=lambda d: d.y + d.z2), instrument=["z", "z2"])
-    assert result.anderson_rubin().empty and "instruments disagree" in result.notes[1]
+    assert result.anderson_rubin().empty and "instruments disagree" in result.notes[-1]
 
 
 def test_a_weak_instrument_is_warned_of():
-    with pytest.warns(ApproximationWarning, match="weak.*anderson_rubin"):
+    with pytest.warns(ApproximationWarning, match="weak.*under 23.1.*Anderson–Rubin"):
         assert np.isinf(iv(study(strength=0)).anderson_rubin().to_numpy()).any()
 
 
@@ -141,6 +141,18 @@ def test_it_follows_units(seed, outcome_unit, dose_unit):
         ({"z": lambda d: 2 * d.x}, {}, DataError, "all but determine 'z'"),
         ({"z": lambda d: d.g % 7}, {"formula": "y ~ x | g"}, DataError, "determine 'z'"),
         ({"z2": lambda d: 2 * d.z}, {"instrument": ["z", "z2"]}, DataError, "collinear"),
+        ({"z": lambda d: d.x > 0}, {}, DataError, "determine 'z'"),
+        ({"z2": lambda d: d.z + d.x}, {"instrument": ["z", "z2"]}, DataError, "collinear"),
+        (
+            {"z": lambda d: d.g % 7},
+            {"formula": "y ~ x | g", "instrument": "C(z)"},
+            DataError,
+            "determine 'z'",
+        ),
+        ({"z": lambda d: d.index == 0}, {}, DataError, "in one row"),
+        ({"z": lambda d: d.z * (d.g == 0)}, {"groups": "g"}, DataError, "one cluster of 'g'"),
+        ({}, {"instrument": "log(z)"}, OptionError, "a column first"),
+        ({}, {"instrument": "C(g)"}, SizeError, "99 instruments"),
         ({"d": list("abcd") * 200}, {}, DataError, "4 values"),
         ({}, {"family": "poisson"}, OptionError, "family must be"),
         (
@@ -159,8 +171,10 @@ def test_what_does_not_fit_is_refused(change, call, error, message):
 def test_card_s_schooling():
     men = polgp.datasets.load("card").drop(columns="nearc2")
     call = {"formula": "lwage ~ . + I(exper**2)", "treatment": "educ", "instrument": "nearc4"}
-    assert iv(men, **call, kernel="none").params.iloc[0] == pytest.approx(0.1315, abs=1e-4)
-    assert iv(men, **call).params.iloc[0] == pytest.approx(0.1315, abs=0.025)
+    for kernel, tolerance in {"none": 1e-4, "auto": 0.025}.items():
+        with pytest.warns(ApproximationWarning, match="weak"):
+            found = iv(men, **call, kernel=kernel)
+        assert found.params.iloc[0] == pytest.approx(0.1315, abs=tolerance)
 
 
 @pytest.mark.parametrize("seed", range(10, 13))
