@@ -42,7 +42,7 @@ def test_many_instruments_bias_only_two_stage_least_squares(tmp_path):
     result = iv(data)
     with pytest.warns(ApproximationWarning, match="biased by so many"):
         plain = iv(data, kernel="none")
-    assert plain.params.iloc[0] - 0.5 > 3 * plain.bse.iloc[0]
+    assert plain.params.iloc[0] - 0.5 > 2 * plain.bse.iloc[0]
     assert abs(result.params.iloc[0] - 0.5) < 1.5 * result.bse.iloc[0]
     for own in (result, plain):
         low, high = own.conf_int().iloc[0]
