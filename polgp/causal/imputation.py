@@ -108,7 +108,10 @@ class Imputation:
         return typical * self.sizes[self.source].mean() / self.sizes
 
     def rows(self, which: Mask, new_unit: bool = False) -> Rows:
-        frame, design = self.frame[which], self.fitted.design
+        # A unit with no events is forecast none whatever its controls, so any fitted row serves.
+        fitted = np.isin(self.timing.unit, self.timing.unit[self.source])
+        places = np.where(fitted, np.arange(len(fitted)), self.source.argmax())
+        frame, design = self.frame.iloc[places[which]], self.fitted.design
         if new_unit and self.unit_column:
             frame = frame.assign(**{self.unit_column: -1})
         return value_rows(design.encode(design.prepare(frame)[0]))

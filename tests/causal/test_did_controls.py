@@ -163,3 +163,10 @@ def test_what_has_no_answer_is_refused(formula, family, error, message):
     )
     with pytest.raises(error, match=message):
         did(data, formula, family=family)
+
+
+def test_sparse_counts_warn_only_of_the_rows_left_out():
+    data = panel(20).assign(count=np.random.default_rng(1).poisson(0.5, 160))
+    with pytest.warns(PolgpWarning, match="have no events") as caught:
+        did(data, "count ~ C(region)", family="poisson", kernel="none").event_study()
+    assert len(caught) == 1
