@@ -12,7 +12,6 @@ from polgp.causal.cutoff import TREATED, Cutoff, discreteness_notes, read_cutoff
 from polgp.causal.jump import Jump, jump, ties_share_errors
 from polgp.causal.overlap import numeric_controls
 from polgp.causal.rd_result import DiscontinuityEffects
-from polgp.causal.reduced_form import WEAK
 from polgp.causal.result import fitted_by, one_label, outcome_label, scalar
 from polgp.causal.study import SHARED_OPTIONS, Study, doubts_of, outcome_doubts, read_study, warned
 from polgp.causal.treatment import any_treatment
@@ -23,6 +22,8 @@ from polgp.errors import ApproximationWarning
 from polgp.fitting import Doubt, checks
 from polgp.fitting.functionals import value_rows
 from polgp.report import cells
+
+_WEAK = 10.0  # Staiger and Stock's (1997) rule for the first stage's F
 
 
 def rd(
@@ -180,8 +181,8 @@ def _fuzzy(
     moments = scalar(ratio + left.estimate[0] / size, left.covariance[0, 0] / size**2, left.df[0])
     strength = first.statistic[0] ** 2
     message = (
-        f"The treatment hardly jumps at the cutoff (F = {strength:.1f}, under {WEAK:g}), so the "
+        f"The treatment hardly jumps at the cutoff (F = {strength:.1f}, under {_WEAK:g}), so the "
         "estimate is biased and its interval cannot be trusted. Check the cutoff, or leave "
         "treatment= out for the effect of crossing it."
     )
-    return moments, [Doubt(ApproximationWarning, message)] * bool(strength < WEAK)
+    return moments, [Doubt(ApproximationWarning, message)] * bool(strength < _WEAK)
