@@ -31,6 +31,11 @@ def heaped(share: float) -> Callable[..., Columns]:
     )
 
 
+def moderate_product(v: SimpleNamespace) -> np.ndarray:
+    """Under three standard errors in 500 rows, where a learned prior shrinks it most."""
+    return linear(v) + 0.12 * v.x * v.z
+
+
 STRAINS = {
     "log_normal": Process(
         "tune",
@@ -50,6 +55,8 @@ STRAINS = {
         lambda v: np.sqrt(1 + v.x) - 1.5 + 0.5 * v.z + 0.3 * v.d * v.z,
         predictors=with_x(lambda rng, c: rng.poisson(np.exp(0.3 + 0.4 * np.tanh(c["z"]))) * 1.0),
     ),
+    "moderate_product": Process("confirm", moderate_product),
+    "moderate_product_among_nulls": replace(SIMULATED["mostly_null"], f=moderate_product),
     "null_on_average": Process("confirm", lambda v: 1.5 * v.d * v.x, families=("gaussian",)),
 }
 STUDIED = {

@@ -12,7 +12,6 @@ from polgp.arrays import Array
 from polgp.causal.result import scalar
 from polgp.effects.estimand import Known, Moments
 
-
 _NEGLIGIBLE_BIAS = 0.05  # the strictest of Montiel Olea and Pflueger's tolerances
 _FEW = 5  # instruments. With more, Anderson and Rubin's test has little power
 _MANY_DF = 1e4  # past which a covariance is as good as known
