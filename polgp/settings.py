@@ -22,6 +22,9 @@ class Settings:
     # A side's whole curve sets its variances, but a bend too short to show there still biases the
     # value at its edge. Of 10, 30 and 100, only the last left no process with errors too small.
     at_a_cutoff: Undersmoothing = Undersmoothing(main_effects=100.0, narrowing=5.0)
+    # In `ate`, what the weights leave unbalanced is mostly the controls' interactions. With 3,
+    # Kang and Schafer's design in `benchmarks/designs.py` covers too seldom.
+    between_arms: Undersmoothing = Undersmoothing(interactions=10.0)
 
     # The warp of a continuous input, in interquartile ranges. As its longer tail grows from a
     # normal's, the width narrows from a nearly straight map's to a logarithm's: ablation.

@@ -42,6 +42,7 @@ from polgp.fitting import Fitted, checks
 from polgp.posterior.clusters import summing
 from polgp.report import plots
 from polgp.report.cells import label
+from polgp.settings import SETTINGS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -248,7 +249,8 @@ def _doubly_robust(
     With those weights γ that is γᵀy, plus the posterior mean of the effect less γᵀf. The second
     part is what the weights leave unbalanced, and its posterior widens as overlap fails.
     """
-    rows, model, lens = selection.population, fitted.model, effect_mode(fitted)
+    rows, model, prior = selection.population, fitted.model, SETTINGS.between_arms
+    lens = effect_mode(fitted, prior)
     count, cell = rows.n_groups, _cells(rows, treated)
     weights = weights / np.bincount(cell, weights)[cell]
     if fitted.options.kernel != "none":  # the textbook's residuals are the plain ones
@@ -259,7 +261,7 @@ def _doubly_robust(
     both = CellBatch(averaged.collapsed([name]), [Cell((), name, (0,)), Cell((), name, (1,))])
     difference = sparse.kron([[-1, 1]], sparse.eye_array(count))
     matrix = sparse.hstack([difference, -difference * np.bincount(cell, weights)], "csr")
-    averages = Averages(fitted, [both, CellBatch(arms.collapsed(), [Cell(())])], "response")
+    averages = Averages(fitted, [both, CellBatch(arms.collapsed(), [Cell(())])], "response", prior)
     imbalance, influence = Estimand(averages, matrix).linearised()
 
     # A residual is its row's score times the response's slope over its precision.
@@ -268,7 +270,7 @@ def _doubly_robust(
     total, precision = influence + direct, lens.solver.precision
     covariance = imbalance.covariance + total.T * precision @ total
     covariance -= influence.T * precision @ influence
-    effects = Averages(fitted, [both], "response")
+    effects = Averages(fitted, [both], "response", prior)
     draw = Draw(averaged.overall, 1.0, selection.rows)
     drawn = shares(effects, effects.row_values(effects.mode_lens()), draw, difference)
     assert fitted.sandwich is not None
