@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,9 @@ def approximation(fitted: Fitted) -> str:
     return "exact" if set(names) <= {"exact"} else " + ".join(names)
 
 
+_LEAST_GAP = 0.1  # standard errors of an effect: a smaller gap is not worth a note, however sure
+
+
 def summarise(fitted: Fitted, alpha: float) -> Report:
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
@@ -44,7 +48,12 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
     effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
     notes += [] if effects else tie_notes(design.ties, ())
     trend, overlap = None, None
-    if effects and effects.scale == "response" and fitted.model.is_smooth and can_be_tested(fitted):
+    if (
+        effects
+        and effects.scale == fitted.usual_scale
+        and fitted.model.is_smooth
+        and can_be_tested(fitted)
+    ):
         overlap = _overlap_with_tests(fitted, effects, notes)
     elif design.coefficients:
         hidden = {column for name in long for column in design.variables[name].columns}
@@ -66,6 +75,7 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
         notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
     if fitted.further and fitted.options.method in ("integrate", "mcmc"):
         notes.append(f"The {' and '.join(fitted.further)} model is held at the joint mode.")
+    what = quantity(fitted, fitted.usual_scale)
     return fit_summary(
         title="Gaussian process regression",
         formula=design.formula,
@@ -73,7 +83,7 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
         effects=effects.to_frame() if effects else None,
         effects_title=effects.title if effects else "",
         overlap=overlap,
-        overlap_title=f"Overlap-weighted effects on {quantity(fitted, 'response')}, and tests",
+        overlap_title=f"Overlap-weighted effects on {what}, and tests",
         coefficients=trend,
         hyperparameters=_hyperparameters(fitted, alpha),
         notes=notes,
@@ -84,20 +94,25 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
 
 def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> pd.DataFrame:
     names = list(dict.fromkeys(effects.labels["term"]))
-    frame = marginal_effects(fitted, names, estimand=OVERLAP, alpha=effects.alpha)[0].to_frame()
+    asked: dict[str, Any] = {"estimand": OVERLAP, "scale": effects.scale, "alpha": effects.alpha}
+    frame = marginal_effects(fitted, names, **asked)[0].to_frame()
     notes += precision_notes(effects.to_frame(), frame)
     if has_linear_model(fitted):
         notes += _gap_notes(fitted, names)
     if len(fitted.model.offset) > (most := tested_rows(fitted)):
         notes.append(f"The tests are on a sample of {most:,} rows.")
-    return frame.join(variable_tests(fitted, names), on="term")
+    tests = variable_tests(fitted, names)
+    if len(tests) > len(names):
+        notes.append("The dummies of one factor are tested together, in tests().")
+    return frame.join(tests, on="term")
 
 
 def _gap_notes(fitted: Fitted, names: list[str]) -> list[str]:
     """Where and why the effects differ from the linear model's, at the 1% level."""
     gaps, terms = versus_linear(fitted, names)
+    least = _LEAST_GAP * gaps["overlap_se"].to_numpy()
     controls, weighting = (
-        dict.fromkeys(terms[gaps[gap].abs().to_numpy() > -ndtri(0.005) * gaps[f"{gap}_se"]])
+        dict.fromkeys(terms[gaps[gap].abs() > np.maximum(-ndtri(0.005) * gaps[f"{gap}_se"], least)])
         for gap in ("controls_gap", "weighting_gap")
     )
     # With a transform or a product, the linear model's own average has other weights than OLS's.

@@ -56,6 +56,13 @@ def unvaried_note(terms: Sequence[str]) -> str:
     return f"Where {' or '.join(terms)} does not vary among alike rows, all rows count equally."
 
 
+def unseen_note(terms: Sequence[str]) -> str:
+    return (
+        f"In a subgroup with only one value of {' or '.join(dict.fromkeys(terms))}, its effect is "
+        "the model's own, which may not know the subgroup."
+    )
+
+
 def determined_warning(terms: Sequence[str]) -> str:
     return (
         f"The other predictors determine {', '.join(terms)}: no two alike rows differ in it, so it "

@@ -74,6 +74,7 @@ class Variation(NamedTuple):
     values: Array  # (rows, columns)
     residuals: Array
     varies: Mask  # for each subgroup: whether the controls leave anything
+    controlled: Mask  # and whether its own regression has any
 
 
 @dataclass(eq=False)
@@ -191,30 +192,36 @@ class Controls:
 
     def _by_subgroup(self, name: str, values: Array, residuals: Array) -> Variation:
         population, expected = self.population, values - residuals
+        controlled = np.ones(population.n_groups, bool)
         if population.n_groups > 1:
-            pooled, residuals = residuals, self.left_in_subgroups(name, expected, values)
-            # In one period of a panel, a treatment's expected value tells the arms apart by itself.
-            kept = self._variances(residuals) >= SETTINGS.least_kept * self._variances(pooled)
-            if not kept.all():
-                expected = np.where(kept[population.group, None], expected, expected[0])
-                residuals = self.left_in_subgroups(name, expected, values)
+            pooled = self._variances(residuals)
+            residuals = self.left_in_subgroups(name, expected, values, controlled)
+            # In one period of a panel, what the units' effects stand for tells the arms apart.
+            controlled = self._variances(residuals) >= SETTINGS.least_kept * pooled
+            controlled |= pooled <= SETTINGS.least_variation * self._variances(values)
+            if not controlled.all():
+                residuals = self.left_in_subgroups(name, expected, values, controlled)
         spread = self._weights @ (values - self._weights @ values) ** 2
         left = population.weights * (residuals**2 / (spread + 1e-300)).max(axis=1)
-        varies = (np.bincount(population.group, left) > SETTINGS.least_variation) & spread.any()
-        return Variation(values, residuals * varies[population.group, None], varies)
+        varies = np.bincount(population.group, left) > SETTINGS.least_variation
+        varies &= np.ptp(values, axis=0).any()
+        return Variation(values, residuals * varies[population.group, None], varies, controlled)
 
     def _variances(self, values: Array) -> Array:
         """Within each subgroup, summed over the columns."""
         averaging = summing(self.population.group) * self.population.weights
         return (averaging @ values**2 - (averaging @ values) ** 2).sum(axis=1)
 
-    def left_in_subgroups(self, name: str, expected: Array, values: Array) -> Array:
+    def left_in_subgroups(
+        self, name: str, expected: Array, values: Array, controlled: Mask
+    ) -> Array:
         """The residuals of `values` in each subgroup's own regression: on a constant, and as its
         rows allow on the pooled regression's `expected` values and the trend's controls."""
         population, left = self.population, np.empty_like(values)
         trend = self._trend_controls(name)[:-1]
         expected = (expected - expected[0]) / (np.ptp(expected, axis=0) + 1e-300)
         sizes = np.bincount(population.group[population.kind_of]) / SETTINGS.rows_a_control
+        sizes *= controlled
         for rows, room in zip(members(population.group), sizes, strict=True):
             controls = [np.empty((len(rows), 0))]
             if room >= expected.shape[1]:

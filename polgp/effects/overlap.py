@@ -130,7 +130,7 @@ def overlap_tilt(
 ) -> Tilt:
     """`copies`: how many observations each averaged row stands for. `secants`: the effect is per
     unit, and no difference between given values."""
-    values, residuals, varies = variation
+    values, residuals, varies, _ = variation
     if is_number:
         x, expected = values[:, 0], values[:, 0] - residuals[:, 0]
         sizes = np.bincount(population.group[population.kind_of], copies)

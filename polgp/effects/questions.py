@@ -14,6 +14,7 @@ from scipy import sparse
 from polgp.arrays import Mask, Matrix
 from polgp.design.frames import keep_remedy
 from polgp.effects.averages import CellBatch, response_levels
+from polgp.effects.captions import unseen_note
 from polgp.effects.contrasts import (
     EQUAL,
     OVERLAP,
@@ -35,6 +36,7 @@ from polgp.effects.subgroups import (
     correction_of,
     fitted_subgroups,
     regressions_for,
+    varies_within,
 )
 from polgp.effects.target import Draw
 from polgp.effects.weighting import Weighting
@@ -153,7 +155,7 @@ class Request:
                 matrices.append(matrix)
                 overlap.append(weighted)
                 notes += [contrast.note] if contrast and contrast.note else []
-            correction = self._correction(questions)
+            correction = self._correction(questions, notes)
         blocks, matrix = [own.block for own in questions], sparse.block_diag(matrices, "csr")
         weighting = Weighting.of(self.selection, blocks, matrix)
         averages = averages_of(self.fitted, blocks, self.scale)
@@ -210,12 +212,18 @@ class Request:
             )
         return thin
 
-    def _correction(self, questions: Sequence[Question]) -> Correction | None:
-        if self.own_rows is not None or not any(own.regressions for own in questions):
-            return correction_of(
-                questions, self.own_rows or self.selection, self.controls, self.scale
-            )
-        # Its subgroups have their residuals among the fitted rows.
-        selection, source = fitted_subgroups(self.fitted, self.selection, self.weights)
-        controls = Controls(self.fitted, selection.population.collapsed())
+    def _correction(self, questions: Sequence[Question], notes: list[str]) -> Correction | None:
+        fitted, selection, by = self.fitted, self.own_rows, set(self.selection.labels)
+        names = [own.term for own in self.contrasts if own and by and self._regressions(own)]
+        controls, source = self.controls, None
+        fixed = selection is None or not any(
+            varies_within(fitted, selection, n).any() for n in names
+        )
+        if names and fixed and by <= set(fitted.design.data):
+            # These rows cannot show the effect by themselves, but the fit's other rows can.
+            selection, source = fitted_subgroups(fitted, self.selection, self.weights, names)
+            controls = Controls(fitted, selection.population.collapsed())
+        selection = selection or self.selection
+        if unseen := [name for name in names if not varies_within(fitted, selection, name).all()]:
+            notes.append(unseen_note(unseen))
         return correction_of(questions, selection, controls, self.scale, source)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.arrays import Array, Indices, Matrix
+from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design import Design
 from polgp.design.frames import RENUMBERED
 from polgp.design.jumps import enters_smoothly, find_jumps
 from polgp.design.samples import numbers
 from polgp.effects.averages import CellBatch
 from polgp.effects.contrasts import EQUAL, Contrast
-from polgp.effects.controls import Controls, Regressors
+from polgp.effects.controls import Controls, Regressors, level_codes
 from polgp.effects.correction import Coefficients, Correction
 from polgp.effects.population import Selection, select
 from polgp.effects.residuals import has_residuals, residuals_on
@@ -104,14 +104,32 @@ def _if_same(design: Design, asked: Selection, rows: Indices) -> Selection | Non
     return asked._replace(rows=rows) if same else None
 
 
-def fitted_subgroups(fitted: Fitted, asked: Selection, weights: Any) -> tuple[Selection, Indices]:
-    """For subgroups of new data: the fit's own rows in such subgroups, and which of those each
-    asked one is; or −1."""
-    data = fitted.design.data
+def varies_within(fitted: Fitted, selection: Selection, name: str) -> Mask:
+    """For each subgroup, whether its rows differ in a variable."""
+    rows = selection.population
+    codes = pd.Series(level_codes(fitted.design, rows.frame, name)[1]).groupby(rows.group)
+    return np.asarray(codes.max() > codes.min())
+
+
+def fitted_subgroups(
+    fitted: Fitted, asked: Selection, weights: Any, names: Sequence[str]
+) -> tuple[Selection, Indices]:
+    """The fit's own rows in subgroups like the asked ones, and which of those each asked one is;
+    or −1. Where `by` holds all of `names` fixed, as by=["treat", "region"] holds a treatment, the
+    smallest column that does so is left out."""
+    data, by = fitted.design.data, list(asked.labels)
     weights = None if isinstance(weights, str) and weights not in data else weights
-    own = select(fitted, None, list(asked.labels), weights)
+    fewer = (
+        [own for own in by if own != out] for out in sorted(by, key=asked.labels.nunique().get)
+    )
+    tried = (select(fitted, None, own, weights) for own in (by, *fewer) if own)
+    own = next(
+        (one for one in tried if any(varies_within(fitted, one, name).any() for name in names)),
+        None,
+    ) or select(fitted, None, by, weights)
     place = {key: code for code, key in enumerate(map(tuple, own.labels.to_numpy(object)))}
-    return own, np.array([place.get(tuple(key), -1) for key in asked.labels.to_numpy(object)])
+    keys = asked.labels[list(own.labels)].to_numpy(object)
+    return own, np.array([place.get(tuple(key), -1) for key in keys])
 
 
 def corrected_blocks(
@@ -216,7 +234,9 @@ def _regression(
     else:
         variation = controls.variation([regressors])[regressors]
         expected, pull = variation.values - variation.residuals, np.empty_like(variation.values)
-        explained = merged - controls.left_in_subgroups(regressors.name, expected, merged)
+        explained = merged - controls.left_in_subgroups(
+            regressors.name, expected, merged, variation.controlled
+        )
         scale = variation.values.std(axis=0) + 1e-300
         for own in members(population.group):
             residuals, shares = variation.residuals[own] / scale, population.weights[own]

@@ -47,8 +47,14 @@ def variable_tests(fitted: Fitted, names: Sequence[str] | None = None) -> pd.Dat
     names = movable(fitted) if names is None else names
     with blas_threads(fitted.model.threaded_rows):
         model = _WorkingModel(fitted)
-        rows = [model.tests(name) for name in names]
-    frame = pd.DataFrame(rows, pd.Index(names, name="variable"), list(COLUMNS))
+        rows: dict[str, tuple[float, float, float, str | None]] = {}
+        for name in names:
+            # Beside one dummy, its whole factor's test would pass for its own.
+            rows[name] = np.nan, np.nan, np.nan, None
+            label = " + ".join(dict(fitted.design.ties.dummies(name))) or name
+            if label == name or label not in rows:
+                rows[label] = model.tests(name)
+    frame = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="variable"), list(COLUMNS))
     return frame.astype(dict.fromkeys(COLUMNS[:3], float))
 
 

@@ -61,7 +61,7 @@ def _linear_fit(fitted: Fitted) -> Fitted:
 def _estimand(fitted: Fitted, contrasts: Sequence[Contrast], target: str) -> tuple[Estimand, Mask]:
     """Returns also which of the effects exist."""
     selection = select(fitted, None, None, None)
-    request = Request(fitted, selection, [()], contrasts, "response")
+    request = Request(fitted, selection, [()], contrasts, fitted.usual_scale)
     estimand, overlap, _ = request.plan(read_target(fitted, selection, target, None))
     gaps = average_gaps(estimand.averages, estimand.matrix)  # type: ignore[arg-type]
     return estimand, (overlap == request.asks_overlap) & (True if gaps is None else ~gaps.remain)
@@ -70,7 +70,9 @@ def _estimand(fitted: Fitted, contrasts: Sequence[Contrast], target: str) -> tup
 def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[pd.DataFrame, Array]:
     """Returns also each row's variable."""
     linear, selection = _linear_fit(fitted), select(fitted, None, None, None)
-    equal = read_contrasts(fitted, selection.population, names, "reference", None, "response")
+    equal = read_contrasts(
+        fitted, selection.population, names, "reference", None, fitted.usual_scale
+    )
     equal = [own for own in equal if not (own.chosen or own.is_heap_jump)]
     overlap = [c._replace(estimand=OVERLAP) if c.values else c.per_unit(fitted) for c in equal]
     both, exists = _estimand(fitted, [*overlap, *equal], "population")
@@ -95,7 +97,7 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
         "weighting_gap": (estimates[2], errors[2], has_overlap & has_equal),
     }
     rows = [(own.term, label) for own in equal for label in own.labels]
-    outcomes, key = response_levels(fitted, "response"), response_key(fitted)
+    outcomes, key = response_levels(fitted, fitted.usual_scale), response_key(fitted)
     labels = effect_labels(rows, [()], selection, outcomes, key)[0]
     frame = pd.DataFrame(index=effect_index(labels))
     for name, (estimate, error, known) in columns.items():

@@ -131,3 +131,23 @@ def test_each_period_of_a_panel_has_its_own_effect(estimand):
     estimates, errors = (own.filter(like="law")[-4:].to_numpy() for own in (ols.params, ols.bse))
     assert_allclose(effects.params[4:], estimates, atol=errors.min())
     assert_allclose(effects.bse[4:], errors, rtol=0.35)
+
+
+def test_the_treated_rows_of_a_subgroup_have_its_effect():
+    data = moderated()
+    fit, (estimates, errors) = gp("y ~ t + x", data), split(data, "s")
+    for effects in (fit.ame("t", by="s", newdata=data[data.t == 1]), fit.ame("t", by=["t", "s"])):
+        assert_allclose(effects.params[-2:], estimates, atol=errors.min() / 4)
+        assert_allclose(effects.bse[-2:], errors, rtol=0.1)
+    assert "the model's own" in " ".join(fit.ame("t", by="t").notes)
+
+
+@pytest.mark.parametrize("term", ["treat:post", "treat * post"])
+@pytest.mark.parametrize("by", ["year", ["treat", "year"]])
+def test_a_product_s_effect_by_period(term, by):
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(640), 8)
+    data = pd.DataFrame({"unit": unit, "year": year, "treat": unit % 2, "post": 1 * (year > 3)})
+    data["x"], data["y"] = rng.normal(size=(2, 640))
+    data["y"] += 2 * data.treat * data.post * (year - 3) + data.x + rng.normal(size=80)[unit]
+    effects = gp(f"y ~ {term} + x | unit + year", data, groups="unit").ame("treat:post", by=by)
+    assert_allclose(effects.params[-4:], [2, 4, 6, 8], atol=0.8)

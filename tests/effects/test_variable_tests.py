@@ -114,3 +114,24 @@ def test_every_kind_of_fit_answers_or_refuses(kind):
             assert not has_parts
         else:
             assert len(values) and values.gt(0).all()
+
+
+def test_an_event_study_s_columns_are_tested_together():
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(240), 4)
+    data = pd.DataFrame({"unit": unit, "year": year, "treat": unit % 2, "x": rng.normal(size=240)})
+    data["y"] = 3 * data.treat * (year > 1) + data.x + rng.normal(size=240)
+    fit = gp("y ~ i(year, treat, ref=1) + x | unit + year", data, groups="unit")
+    tested = fit.tests().p_effect.dropna()
+    assert len(tested) == 2 and tested.index[1].count("year") == 3 and tested.max() < 0.01
+    assert "whom one averages over" not in " ".join(str(fit.summary()).split())
+
+
+def test_competing_events_are_compared_on_the_hazard_scale():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"x": rng.normal(size=300), "end": rng.choice(["war", "coup", "none"], 300)}
+    )
+    data["time"] = rng.exponential(np.exp(-data.x))
+    fit = gp("Surv(time, end == 'war') ~ x", data)
+    assert fit.versus_linear()["equal"].item() == pytest.approx(fit.ame(scale="link").params.item())
+    assert "and tests" in str(fit.summary())
