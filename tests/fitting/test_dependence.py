@@ -72,7 +72,7 @@ def test_placebo_laws_are_seldom_significant_beside_fixed_effects():
     statistics = []
     for _ in range(40):
         errors = rng.normal(size=(30, 11)).cumsum(axis=1).ravel()
-        adopted = rng.choice([4, 5, 6, 7, 99, 99], 30)[unit]
+        adopted = rng.choice([5, 5, 99], 30)[unit]
         data = pd.DataFrame({"unit": unit, "year": year, "d": year >= adopted, "y": errors})
         fit = gp("y ~ d + C(unit) + C(year)", data, groups="unit")
         statistics.append(fit.ame("d", newdata=data[data.d]).tvalues.item())

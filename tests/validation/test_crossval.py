@@ -23,7 +23,9 @@ def notes(result):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_model_is_scored_alike_by_every_route(kind):
     fit = fit_of(kind)
-    loo, kept, again = fit.loo(), fit.cv(k=20, refit=False), fit.cv(k=2, progress=False)
+    # With groups=, loo leaves out whole clusters. Absorbed ones cannot be folds.
+    folds = {"groups": "unit"} if kind == "panel" else {"k": 20}
+    loo, kept, again = fit.loo(), fit.cv(**folds, refit=False), fit.cv(k=2, progress=False)
     assert np.isfinite([loo.elpd, loo.se, again.elpd]).all()
     assert np.isfinite(again.rmse) == (again.kind != "nominal")
     assert kept.elpd == pytest.approx(loo.elpd, abs=loo.se)
