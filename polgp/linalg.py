@@ -137,3 +137,11 @@ def column_order(matrix: Array) -> Indices:
     total = matrix @ scales
     marks = (total + 1) / (1 + total**2) @ matrix * scales / max(len(matrix), 1)
     return np.argsort(marks.round(10), kind="stable")
+
+
+def stacked_triangle(triangle: Array, blocks: Iterable[Array]) -> Array:
+    """R of the QR factorisation of `triangle` with these blocks of rows below it, which are never
+    held together. From a square of zeros, it is square however few the rows are."""
+    for block in blocks:
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), "r"))
+    return triangle

@@ -12,7 +12,7 @@ from polgp.design import Design
 from polgp.design.factors import Cases
 from polgp.design.trend import check_cells, fill_trend
 from polgp.indicators import Indicators
-from polgp.linalg import chunks
+from polgp.linalg import chunks, stacked_triangle
 
 # Of a column's spread: less is no variation of its own, and a smaller gap is rounding.
 _NO_SPREAD, _NO_GAP = 5e-7, 1e-4
@@ -84,9 +84,8 @@ class TwoWay:
 
 def _directions(residuals: Array) -> tuple[Array, Mask]:
     """Orthogonal combinations of the columns, and whether each varies."""
-    triangle = np.zeros((residuals.shape[1],) * 2)
-    for part in chunks(*residuals.shape):
-        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, residuals[part]]), "r"))
+    blocks = (residuals[part] for part in chunks(*residuals.shape))
+    triangle = stacked_triangle(np.zeros((residuals.shape[1],) * 2), blocks)
     _, spreads, directions = np.linalg.svd(triangle / np.sqrt(len(residuals)))
     return directions.T, spreads > _NO_SPREAD
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.budgets import CACHE_CELLS
+from polgp.linalg import stacked_triangle
 
 # The share of a column's spread that must be its own. Rounding to float32 leaves about 1e-7
 # of a redundant column; the square of three adjacent years keeps 1e-4.
@@ -62,10 +63,8 @@ def spanned_within(H: Array, residuals: Array, gram: Array) -> Spanned | None:
 
 def _triangle(H: Array, mean: Array, scale: Array) -> Array:
     """Cross-products lose half the digits, so doubtful cases go through a QR factor."""
-    R = np.empty((0, H.shape[1]))
-    for chunk in _centred_chunks(H, mean):
-        R = np.asarray(np.linalg.qr(np.vstack([R, chunk / scale]), mode="r"))
-    return R
+    blocks = (chunk / scale for chunk in _centred_chunks(H, mean))
+    return stacked_triangle(np.empty((0, H.shape[1])), blocks)
 
 
 def _centred_chunks(H: Array, mean: Array) -> Iterator[Array]:

@@ -48,12 +48,7 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
     effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
     notes += [] if effects else tie_notes(design.ties, ())
     trend, overlap = None, None
-    if (
-        effects
-        and effects.scale == fitted.usual_scale
-        and fitted.model.is_smooth
-        and can_be_tested(fitted)
-    ):
+    if effects and fitted.model.is_smooth and can_be_tested(fitted):
         overlap = _overlap_with_tests(fitted, effects, notes)
     elif design.coefficients:
         hidden = {column for name in long for column in design.variables[name].columns}

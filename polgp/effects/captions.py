@@ -58,7 +58,7 @@ def unvaried_note(terms: Sequence[str]) -> str:
 
 def unseen_note(terms: Sequence[str]) -> str:
     return (
-        f"In a subgroup with only one value of {' or '.join(dict.fromkeys(terms))}, its effect is "
+        f"In a subgroup with only one value of {' or '.join(terms)}, its effect is "
         "the model's own, which may not know the subgroup."
     )
 

@@ -216,14 +216,13 @@ class Request:
         fitted, selection, by = self.fitted, self.own_rows, set(self.selection.labels)
         names = [own.term for own in self.contrasts if own and by and self._regressions(own)]
         controls, source = self.controls, None
-        fixed = selection is None or not any(
-            varies_within(fitted, selection, n).any() for n in names
-        )
-        if names and fixed and by <= set(fitted.design.data):
+        varies = {n: varies_within(fitted, selection, n) for n in names} if selection else {}
+        if names and not any(map(np.any, varies.values())) and by <= set(fitted.design.data):
             # These rows cannot show the effect by themselves, but the fit's other rows can.
             selection, source = fitted_subgroups(fitted, self.selection, self.weights, names)
             controls = Controls(fitted, selection.population.collapsed())
-        selection = selection or self.selection
-        if unseen := [name for name in names if not varies_within(fitted, selection, name).all()]:
+            varies = {n: varies_within(fitted, selection, n) for n in names}
+        if unseen := [name for name, own in varies.items() if not own.all()]:
             notes.append(unseen_note(unseen))
+        selection = selection or self.selection
         return correction_of(questions, selection, controls, self.scale, source)

@@ -49,11 +49,11 @@ def variable_tests(fitted: Fitted, names: Sequence[str] | None = None) -> pd.Dat
         model = _WorkingModel(fitted)
         rows: dict[str, tuple[float, float, float, str | None]] = {}
         for name in names:
+            factor = " + ".join(dict(fitted.design.ties.dummies(name)))
             # Beside one dummy, its whole factor's test would pass for its own.
-            rows[name] = np.nan, np.nan, np.nan, None
-            label = " + ".join(dict(fitted.design.ties.dummies(name))) or name
-            if label == name or label not in rows:
-                rows[label] = model.tests(name)
+            rows[name] = (np.nan, np.nan, np.nan, None) if factor else model.tests(name)
+            if factor and factor not in rows:
+                rows[factor] = model.tests(name)
     frame = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="variable"), list(COLUMNS))
     return frame.astype(dict.fromkeys(COLUMNS[:3], float))
 
@@ -129,7 +129,7 @@ class _WorkingModel:
         """The trend's columns and the products that move with a variable."""
         reach = self.fitted.design.reaches[name]
         columns = np.isin(np.arange(len(self._root)), reach.columns)
-        return columns, np.isin(self._inputs, reach.inputs).sum(axis=1) > 0
+        return columns, np.asarray(np.isin(self._inputs, reach.inputs).any(axis=1))
 
     def tests(self, name: str) -> tuple[float, float, float, str | None]:
         design, (columns, products) = self.fitted.design, self._holding(name)

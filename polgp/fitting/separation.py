@@ -20,7 +20,7 @@ from polgp.fitting.fitted import Doubt, Fitted
 from polgp.indicators import Indicators
 from polgp.latent.conditional import Conditional
 from polgp.latent.model import Model
-from polgp.linalg import chunks
+from polgp.linalg import chunks, stacked_triangle
 from polgp.posterior.arguments import moments_at, source_of
 
 _UNHELD = 100  # the variance of f in a row that is free to leave
@@ -33,10 +33,8 @@ _EMPTY_TAIL, _WIDE_GAP = 1e-4, 4  # a chance; spreads of f between two cutpoints
 def separated_directions(mode: Conditional, root: Array) -> Array:
     """Orthonormal, in the weights that `root` makes coefficients of."""
     count, H = root.shape[1], source_of(mode.model).rows.H
-    triangle = np.zeros((count, count))
-    for held in _held_rows(mode):
-        for part in chunks(*held.shape):
-            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, held[part] @ root]), "r"))
+    blocks = (held[part] @ root for held in _held_rows(mode) for part in chunks(*held.shape))
+    triangle = stacked_triangle(np.zeros((count, count)), blocks)
     # The functions of a multinomial would cancel in H @ root.
     scale = np.linalg.norm(H @ _by_function(source_of(mode.model), root), axis=0)
     scale = np.linalg.norm(scale.reshape(-1, count), axis=0) + 1e-300

@@ -18,7 +18,7 @@ from polgp.errors import OptionError
 from polgp.families import LatentScale
 from polgp.fitting.options import Options
 from polgp.kernels import PairwiseProducts
-from polgp.linalg import chunks, symmetric_root
+from polgp.linalg import chunks, stacked_triangle, symmetric_root
 from polgp.terms.basis import Trend
 
 _PAIR_SCALE = 0.2  # times the spread of f
@@ -58,10 +58,9 @@ def _spreads(H: Array, centre: Array) -> Array:
     correlation = scatter[np.ix_(varying, varying)] / sd[varying] / sd[varying, None]
     if np.all(np.linalg.eigvalsh(correlation) > _WELL_CONDITIONED):
         return symmetric_root(scatter).T
-    triangle = np.empty((0, H.shape[1]))
-    for part in chunks(*H.shape):  # slower, but it keeps the digits of a calendar year's square
-        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, H[part] - centre]), "r"))
-    return triangle / np.sqrt(len(H))
+    # Slower, but it keeps the digits of a calendar year's square.
+    blocks = (H[part] - centre for part in chunks(*H.shape))
+    return stacked_triangle(np.empty((0, H.shape[1])), blocks) / np.sqrt(len(H))
 
 
 def _levels(design: Design) -> Iterator[Array]:
