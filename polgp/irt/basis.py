@@ -49,6 +49,11 @@ class Basis:
     def size(self) -> int:
         return TREND + self.bends.shape[1]
 
+    @property
+    def parities(self) -> Array:
+        """(m,): 1 for an even function and −1 for an odd one, as each of them is."""
+        return np.r_[1, -1, np.sign(np.vecdot(self.bends, self.bends[::-1], axis=0))]
+
     @cached_property
     def _pieces(self) -> tuple[Array, Array]:
         """Each straight piece's value at θ = 0 and its slope, with a piece beyond either end."""

@@ -10,6 +10,7 @@ from polgp.irt.likelihood import MISSING
 
 _COMPONENTS, _POWER_STEPS = 4, 30  # more components hold more of a curled scale, and more noise
 _NEIGHBOURS = 5, 12  # few may leave the graph in parts, and many may cut across a curl
+_END_SHARES = 1 / 32, 1 / 16  # of the people; refining an order moves the cut the rest of the way
 
 
 def rough_orders(codes: Any) -> list[Array]:
@@ -19,6 +20,14 @@ def rough_orders(codes: Any) -> list[Array]:
     horseshoes = [np.angle(plane * turn) for turn in (1, 1j, -1, -1j)]
     walks = [_walk(scores, count) for count in _NEIGHBOURS if count < len(scores)]
     return [plane.real, *horseshoes, *(own for own in walks if np.isfinite(own).all())]
+
+
+def recut(theta: Array) -> list[Array]:
+    """With either end moved beyond the other. A scale whose ends answer alike is nearly a circle,
+    which may have been cut in the wrong place."""
+    ranks, count = theta.argsort().argsort(), len(theta)
+    sizes = {int(np.ceil(share * count)) for share in _END_SHARES}
+    return [(ranks + side * size) % count for size in sorted(sizes) for side in (1, -1)]
 
 
 def _principal_scores(codes: Any) -> Array:

@@ -44,10 +44,11 @@ class Draws:
         centres, units = theta.mean(axis=1, dtype=float), theta.std(axis=1, dtype=float)
         theta -= centres[:, None]
         theta /= units[:, None]
-        direction = theta[0]
+        # Only each person's side counts, or a few who change ends would turn all the others.
+        direction = np.sign(theta[0])
         for _ in range(_TURNING_ROUNDS):
             signs = np.where(theta @ direction < 0, np.float32(-1), np.float32(1))
-            direction = signs @ theta
+            direction = np.sign(signs @ theta)
         theta *= signs[:, None]
         return cls(
             basis,

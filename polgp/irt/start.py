@@ -1,10 +1,15 @@
 """Where the chains begin.
 
-A monotone model folds the scale where many items bend, and no chain would unfold it. So several
-orders of the people are refined, and those with the greatest approximate evidence are kept.
+A monotone model folds the scale where many items bend, and no chain would unfold it, or carry a
+whole end across. So several orders of the people are refined, and those with the greatest
+approximate evidence are kept.
+
+The model's prior charges every item anew for a shape that they share. With many items it therefore
+prefers an order that straightens them, by moving one end beyond the other, even if that predicts
+the answers worse. There the evidence is taken with the covariance of the items' weights learned.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
@@ -15,78 +20,137 @@ from polgp.irt.basis import TREND
 from polgp.irt.likelihood import MISSING
 from polgp.irt.model import Model, State
 from polgp.irt.moves import on_grid
-from polgp.irt.orders import rough_orders
+from polgp.irt.orders import recut, rough_orders
 
 # More of each would refine the start further, at a cost that every order pays.
 _CROSSED_ROUNDS, _FULL_ROUNDS, _NEWTON_STEPS = 8, 3, 2
 _LONGEST_STEP = 1.5  # in a weight, since Newton's overshoots where an item splits people cleanly
 _STRAIGHT, _BENT = -4.0, 0.0  # bendiness, for amplitudes of 0.07 and 2
+_MANY_ITEMS = 30  # fewer say too little of a covariance
+_LEARNING_ROUNDS = 5  # of the covariance, once the people are placed
+_VARIANCE, _PRIOR_ITEMS = 4.0, 2  # of a weight before any is learned, and the items it counts for
 _CLEAR_GAIN = 0.002  # in log evidence for each answer, before the monotone order is given up
-_RIVAL = 5.0  # orders this near to the best share the chains, so that R-hat compares them
+_RIVAL = 5.0  # orders this near to the best share the chains, so that intervals span them
+_APART = 1.5  # in θ: two orders differ if they put someone so far apart
+
+
+class _Order(NamedTuple):
+    state: State
+    evidence: float  # approximate, as a logarithm
+
+
+class _Round(NamedTuple):
+    used: Mask  # the people whom the curves are fitted to
+    placed: Mask  # those whom the curves then place
 
 
 def starting_states(model: Model, codes: Any) -> list[State]:
-    """The best first, and all facing the same way."""
+    """For the chains in turn, all facing the same way. Every other one is the best."""
     with np.errstate(all="ignore"):
-        orders = rough_orders(codes)[: None if model.bends else 1]
-        states, found = zip(*(_refined(model, order) for order in orders), strict=True)
-        evidence = np.array(found)
-        evidence[0] += _CLEAR_GAIN * np.count_nonzero(codes != MISSING)
-        best, *rivals = (i for i in np.argsort(-evidence) if evidence[i] > evidence.max() - _RIVAL)
-        return [states[best]] + [
-            states[i]
-            if states[i].theta @ states[best].theta > 0
-            else _refined(model, -orders[i])[0]
-            for i in rivals
-        ]
+        best, *others = sorted(_orders(model, codes), key=lambda own: -own.evidence)
+    kept = [best.state]
+    for state, evidence in others:
+        if np.sign(state.theta) @ np.sign(best.state.theta) < 0:
+            state = state._replace(theta=-state.theta, weights=state.weights * model.basis.parities)
+        is_new = all(np.abs(state.theta - own.theta).max() > _APART for own in kept)
+        if is_new and evidence > best.evidence - _RIVAL:
+            kept.append(state)
+    return [own for rival in kept[1:] for own in (best.state, rival)] or kept
 
 
-def _refined(model: Model, order: Array) -> tuple[State, float]:
-    """Fit curves and place people in turn. Returns the state and its approximate log evidence."""
+def _orders(model: Model, codes: Any) -> list[_Order]:
+    found = [_refined(model, order) for order in rough_orders(codes)[: None if model.bends else 1]]
+    if learns := model.bends and codes.shape[1] >= _MANY_ITEMS:
+        found = [_Order(state, _learned(model, state, []).evidence) for state, _ in found]
+    margin = _CLEAR_GAIN * np.count_nonzero(codes != MISSING)
+    found[0] = found[0]._replace(evidence=found[0].evidence + margin)
+    leader = max(found, key=lambda own: own.evidence)
+    if learns and leader is not found[0]:
+        blanks = (_blank(model, order, _BENT) for order in recut(leader.state.theta))
+        found += [_learned(model, state, _rounds(state.theta)) for state in blanks]
+    return found
+
+
+def _blank(model: Model, order: Array, bendiness: float) -> State:
+    """The people at normal scores in this order, and flat curves."""
     count = len(model.likelihood.thresholds.first)
-    ranks = order.argsort().argsort()
-    theta = ndtri((ranks + 0.5) / len(order))
-    straight = State(
-        theta=theta,
+    return State(
+        theta=ndtri((order.argsort().argsort() + 0.5) / len(order)),
         weights=np.zeros((count, model.basis.size)),
         log_gaps=np.zeros(model.likelihood.thresholds.n_gaps),
-        bendiness=np.full(count, _STRAIGHT),
+        bendiness=np.full(count, bendiness),
         mean_bendiness=prior.SHARED_MEAN,
         trend_variances=np.full(TREND, prior.TREND_SCALE / (prior.TREND_SHAPE - 1)),  # their mean
     )
-    kinds = [straight, straight._replace(bendiness=np.full(count, _BENT))][: 1 + model.bends]
-    for number in range(-_CROSSED_ROUNDS, _FULL_ROUNDS):
-        # Curves that were fitted to someone alone at an end would hold her there. So at first
-        # each half is placed by the other's curves.
-        placed = (ranks % 2 == number % 2) | (number >= 0)
-        used = ~placed | (number >= 0)
-        fits = [_fitted(model, kind._replace(theta=theta), used) for kind in kinds]
-        kinds, evidence = [kind for kind, _ in fits], np.array([own for _, own in fits])
+
+
+def _rounds(theta: Array) -> list[_Round]:
+    """Curves that were fitted to someone alone at an end would hold her there. So at first each
+    half is placed by the other's curves."""
+    odd, everyone = theta.argsort().argsort() % 2 == 1, np.ones(len(theta), bool)
+    crossed = [_Round(odd, ~odd), _Round(~odd, odd)] * (_CROSSED_ROUNDS // 2)
+    return crossed + [_Round(everyone, everyone)] * _FULL_ROUNDS
+
+
+def _refined(model: Model, order: Array) -> _Order:
+    """Fit curves and place people in turn. Each item is straight or bent, as suits it."""
+    kinds = [_blank(model, order, own) for own in (_STRAIGHT, _BENT)[: 1 + model.bends]]
+    state = kinds[0]
+    for used, placed in _rounds(state.theta):
+        fits = [
+            _fitted(model, kind._replace(theta=state.theta), used, np.diag(kind.precisions[0]))
+            for kind in kinds
+        ]
+        kinds, evidence = [fit.state for fit in fits], np.array([fit.evidence for fit in fits])
         bent = evidence[-1] > evidence[0]
         state = kinds[0]._replace(
             weights=np.where(bent[:, None], kinds[-1].weights, kinds[0].weights),
             bendiness=np.where(bent, _BENT, _STRAIGHT),
         )
-        grid, heights = on_grid(model, state)
-        widths = np.exp(heights).sum(axis=1)
-        theta = np.where(placed, np.exp(heights) @ grid / widths, theta)
-        theta = (theta - theta.mean()) / (theta.std() + 1e-9)
-    return state, float(logsumexp(evidence, axis=0).sum() + np.log(widths).sum())
+        state, room = _placed(model, state, placed)
+    return _Order(state, float(logsumexp(evidence, axis=0).sum()) + room)
 
 
-def _fitted(model: Model, state: State, used: Mask) -> tuple[State, Array]:
-    """Newton's steps in the weights, and Laplace's log evidence for each item."""
-    likelihood, precisions = model.likelihood, state.precisions
+def _learned(model: Model, state: State, rounds: list[_Round]) -> _Order:
+    """The same, with one normal prior for all the items' weights, whose covariance is learned."""
+    everyone = np.ones(len(state.theta), bool)
+    covariance = vague = _VARIANCE * np.eye(model.basis.size)
+    for used, placed in rounds + [_Round(everyone, ~everyone)] * _LEARNING_ROUNDS:
+        state, errors, evidence = _fitted(model, state, used, np.linalg.inv(covariance))
+        squares = state.weights.T @ state.weights + errors.sum(axis=0) + _PRIOR_ITEMS * vague
+        covariance = squares / (len(errors) + _PRIOR_ITEMS)
+        state, room = _placed(model, state, placed)
+    return _Order(state, float(evidence.sum()) + room)
+
+
+def _placed(model: Model, state: State, placed: Mask) -> tuple[State, float]:
+    """Returns also what everyone's room to move adds to the log evidence."""
+    grid, heights = on_grid(model, state)
+    widths = np.exp(heights).sum(axis=1)
+    theta = np.where(placed, np.exp(heights) @ grid / widths, state.theta)
+    theta = (theta - theta.mean()) / (theta.std() + 1e-9)
+    return state._replace(theta=theta), float(np.log(widths).sum())
+
+
+class _Fit(NamedTuple):
+    state: State
+    errors: Array  # (J, m, m): the covariance of each item's weights
+    evidence: Array  # (J,): Laplace's, as a logarithm
+
+
+def _fitted(model: Model, state: State, used: Mask, precision: Array) -> _Fit:
+    """Newton's steps in the weights, whose prior has this precision (m, m)."""
+    likelihood = model.likelihood
     features, weights, log_gaps = model.basis(state.theta) * used[:, None], *state[1:3]
     for _ in range(_NEWTON_STEPS):
         _, in_weights, in_gaps = likelihood.gradient(features, weights, log_gaps)
-        hessian = likelihood.curvature(features, features, weights, log_gaps)[1]
-        hessian += precisions[:, None] * np.eye(model.basis.size)
-        step = np.linalg.solve(hessian, (in_weights - precisions * weights)[..., None])[..., 0]
+        hessian = likelihood.curvature(features, features, weights, log_gaps)[1] + precision
+        errors = np.linalg.inv(hessian)
+        step = np.vecdot(errors, (in_weights - weights @ precision)[:, None])
         excess = np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP
         weights = weights + step / np.maximum(excess, 1)
         if used.all():
             log_gaps = log_gaps + ((in_gaps - log_gaps) / (2 + likelihood.gap_counts)).clip(-1, 1)
-    state = state._replace(weights=weights, log_gaps=log_gaps)
-    evidence = likelihood.by_item(features, weights, log_gaps)
-    return state, evidence + (state.log_priors - np.linalg.slogdet(hessian)[1] / 2)
+    costs = np.vecdot(weights @ precision, weights) - np.linalg.slogdet(errors @ precision)[1]
+    evidence = likelihood.by_item(features, weights, log_gaps) - costs / 2
+    return _Fit(state._replace(weights=weights, log_gaps=log_gaps), errors, evidence)
