@@ -150,7 +150,10 @@ def _fitted(model: Model, state: State, used: Mask, precision: Array) -> _Fit:
         excess = np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP
         weights = weights + step / np.maximum(excess, 1)
         if used.all():
-            log_gaps = log_gaps + ((in_gaps - log_gaps) / (2 + likelihood.gap_counts)).clip(-1, 1)
+            # A gap moves the cutpoints on either side by about half as much.
+            through_cuts = np.exp(2 * log_gaps) * hessian[likelihood.thresholds.gap_item, 0, 0] / 4
+            curvature = 2 + likelihood.gap_counts + through_cuts
+            log_gaps = log_gaps + ((in_gaps - log_gaps) / curvature).clip(-1, 1)
     costs = np.vecdot(weights @ precision, weights) - np.linalg.slogdet(errors @ precision)[1]
     evidence = likelihood.by_item(features, weights, log_gaps) - costs / 2
     return _Fit(state._replace(weights=weights, log_gaps=log_gaps), errors, evidence)
