@@ -13,7 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from recorded import FITS, simulated
+from recorded_calls import FITS, simulated
 from scipy.optimize import Bounds, minimize
 
 from polgp import gp
@@ -23,7 +23,7 @@ from polgp.latent.evidence import TIGHT
 from polgp.linalg import NotPositiveDefinite
 
 CHOSEN = (
-    *("default", "exact", "low rank", "hsgp", "rough", "intercepts", "crossed", "curves by unit"),
+    *("default", "exact", "low rank", "hsgp", "rough", "intercepts", "crossed", "curves by group"),
     *("logit", "mixed logit", "negative binomial", "ordinal"),
 )
 

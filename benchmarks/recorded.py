@@ -1,103 +1,115 @@
-"""Check that a change to the code leaves the numbers of many kinds of fit as they were.
+"""Check that a change to the code leaves the results of many kinds of call as they were.
 
     python benchmarks/recorded.py before.json            # before the change
     python benchmarks/recorded.py before.json --compare  # after it
 
-The comparison prints each fit's largest shift of an estimate, in standard errors, and its largest
-relative change of a standard error.
+Numbers, printed text, warnings and refusals are all compared. Each result is also saved and loaded.
 """
 
 import argparse
+import difflib
 import json
+import sys
+import tempfile
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import recorded_calls as calls
 
-from polgp import gp
+import polgp
 
-SE, SAMPLED = {"kernel": "se"}, {"method": "mcmc", "draws": 100, "chains": 2}
-FITS = {
-    "default": ("y ~ x + z + party", {}),
-    "linear": ("y ~ x + z + party", {"kernel": "none", "cov_type": "robust"}),
-    "exact": ("y ~ x + z", SE | {"approx": "exact"}),
-    "low rank": ("y ~ x + z", SE | {"approx": "lowrank"}),
-    "hsgp": ("y ~ gp(x) + z", {"approx": "hsgp"}),
-    "rough": ("y ~ gp(x, z, kernel='matern32')", {}),
-    "clusters": ("y ~ x + z", {"groups": "unit", "weights": "w"}),
-    "exact clusters": ("y ~ x + z", SE | {"groups": "unit", "approx": "exact"}),
-    "intercepts": ("y ~ x + z + (1 | unit)", {}),
-    "crossed": ("y ~ x + (1 | unit) + (1 | party)", {"kernel": "none"}),
-    "curves by unit": ("y ~ z + gp(x, by=unit) + (1 | unit)", {}),
-    "logit": ("vote ~ x + z + party", {"family": "binomial"}),
-    "mixed logit": ("vote ~ x + (1 | unit)", {"family": "binomial", "kernel": "none"}),
-    "ep": ("vote ~ x + z", SE | {"family": "binomial", "latent": "ep"}),
-    "vi": ("vote ~ x + z", {"family": "binomial", "latent": "vi"}),
-    "poisson": ("count ~ x + z", {"family": "poisson"}),
-    "negative binomial": ("count ~ x + z", {"family": "negbinomial"}),
-    "ordinal": ("grade ~ x + z", {"family": "ordinal"}),
-    "student": ("y ~ x + z", {"family": "student_t"}),
-    "student, se": ("y ~ x + z", SE | {"family": "student_t"}),
-    "noise": ("y ~ x + z", {"noise": "~ gp(z)"}),
-    "noise, se": ("y ~ gp(x) + z", {"noise": "~ gp(z)"}),
-    "monotone": ("y ~ x + z", {"monotone": {"x": "increasing"}}),
-    "monotone logit": ("vote ~ gp(x)", {"family": "binomial", "monotone": {"x": "increasing"}}),
-    "integrate": ("y ~ gp(x) + z", {"method": "integrate"}),
-    "mcmc": ("y ~ gp(x) + z", SAMPLED),
-    "mcmc logit": ("vote ~ x", SAMPLED | {"family": "binomial"}),
-}
+ROUNDING = 1e-7  # relative to the largest number of a column
 
 
-def simulated(n: int = 420) -> pd.DataFrame:
-    rng = np.random.default_rng(0)
-    x, z, unit = *rng.normal(size=(2, n)), np.arange(n) % 30
-    f = np.tanh(2 * x) + 0.3 * z + 0.2 * x * z + 0.4 * rng.normal(size=30)[unit]
-    y = f + 0.5 * np.exp(0.3 * z) * rng.standard_t(6, n)
-    outcomes = {
-        "y": y,
-        "vote": rng.binomial(1, expit(f)),
-        "count": rng.poisson(np.exp(f / 2)),
-        "grade": np.digitize(y, [-1, 0, 1]),
-    }
-    others = {"party": rng.choice(list("abcd"), n), "w": rng.uniform(1, 3, n)}
-    return pd.DataFrame({"x": x, "z": z, "unit": unit} | outcomes | others)
+def as_record(answer: Any) -> dict[str, Any]:
+    if isinstance(answer, str):
+        return {"text": answer, "numbers": []}
+    if isinstance(answer, polgp.Effects):
+        return as_record(answer.to_frame()) | {"text": str(answer)}
+    frame = pd.DataFrame(answer)
+    numbers = frame.select_dtypes("number").to_numpy(float).T.tolist()
+    return {"text": str(list(frame.columns)), "numbers": numbers}
 
 
-def numbers(formula: str, options: dict, data: pd.DataFrame) -> list[list[float]]:
-    """Estimates, and their standard errors."""
-    with warnings.catch_warnings(action="ignore"):
-        fit = gp(formula, data, progress=False, **options)
-        effects, loo = fit.ame(), fit.loo()
-        predictions = fit.get_prediction(data[:5], scale="link").summary_frame()
-    return [
-        [*effects.params, *fit.params, *predictions["mean"], loo.elpd],
-        [*effects.bse, *fit.bse, *predictions["mean_se"], loo.se],
-    ]
+def attempt(call: Callable[[], Any]) -> tuple[Any, str]:
+    """The answer or else the refusal, and the warnings."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            answer = call()
+        except polgp.PolgpError as error:
+            answer = f"{type(error).__name__}: {error}"
+    return answer, "\n".join(f"{own.category.__name__}: {own.message}" for own in caught)
+
+
+def reloaded(result: Any) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        result.save(path := Path(folder, "result.polgp"))
+        return str(polgp.load(path).summary())
+
+
+def record(name: str, data: pd.DataFrame) -> dict[str, Any]:
+    function, formula, options = calls.DESIGNS.get(name) or (polgp.gp, *calls.FITS[name])
+    questions = calls.OF_DESIGNS if name in calls.DESIGNS else calls.OF_EVERY_FIT
+    questions = questions | {"loaded": reloaded}
+    if name in calls.CLOSELY:
+        questions |= calls.OF_SOME_FITS
+    if name in calls.BRIEFLY:
+        questions = {label: questions[label] for label in ("summary", "predictions", "loo")}
+    result, warned = attempt(lambda: function(formula, data, progress=False, **options))
+    found = {"warnings": as_record(warned)}
+    if isinstance(result, str):
+        return found | {"refusal": as_record(result)}
+    for label, question in questions.items():
+        answer, warned = attempt(partial(question, result))
+        found[label], found[f"{label} warnings"] = as_record(answer), as_record(warned)
+    return found
+
+
+def changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    if before.keys() != after.keys():
+        return [f"was {before.get('refusal', 'a fit')}, is {after.get('refusal', 'a fit')}"]
+    found = []
+    for label, old in before.items():
+        lines = difflib.ndiff(old["text"].splitlines(), after[label]["text"].splitlines())
+        found += [f"{label}: {line}" for line in lines if line[0] in "+-"]
+        was, now = np.array(old["numbers"]), np.array(after[label]["numbers"])
+        if was.shape != now.shape or (np.isfinite(was) != np.isfinite(now)).any():
+            found.append(f"{label}: the shape or the blanks changed")
+        elif was.size:
+            was, now = (np.nan_to_num(own, posinf=0, neginf=0) for own in (was, now))
+            gap = np.max(np.abs(now - was) / (np.abs(was).max(axis=1, keepdims=True) + 1e-3))
+            found += [f"{label}: numbers moved by {gap:.1e}"] if gap > ROUNDING else []
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    names = [*calls.FITS, *calls.DESIGNS]
     parser.add_argument("file", type=Path)
     parser.add_argument("--compare", action="store_true")
-    parser.add_argument("--fits", nargs="+", choices=FITS, default=list(FITS))
-    options, data, found = parser.parse_args(), simulated(), {}
+    parser.add_argument("--calls", nargs="+", choices=names, default=names, metavar="NAME")
+    options, data, found, changed = parser.parse_args(), calls.simulated(), {}, 0
     before = json.loads(options.file.read_text()) if options.compare else {}
-    for name in options.fits:
+    for name in options.calls:
         start = time.process_time()
-        found[name] = estimates, errors = numbers(*FITS[name], data)
-        line = f"{name:20}{time.process_time() - start:6.2f} s"
-        if options.compare:
-            old, old_errors = np.array(before[name])
-            shift, ratio = (estimates - old) / old_errors, errors / old_errors - 1
-            line += f"  shift {np.abs(shift).max():.1e}  errors {np.abs(ratio).max():.1e}"
-        print(line)
-    if not options.compare:
-        options.file.write_text(json.dumps(found))
+        found[name] = record(name, data)
+        if not options.compare:
+            print(f"{name:26}{time.process_time() - start:6.2f} s")
+        elif lines := changes(before[name], found[name]):
+            changed += 1
+            print(name, *lines, sep="\n    ")
+    if options.compare:
+        print(f"{changed} of {len(found)} calls changed, in {time.process_time():.0f} CPU seconds.")
+        sys.exit(changed > 0)
+    options.file.write_text(json.dumps(found))
 
 
 if __name__ == "__main__":
