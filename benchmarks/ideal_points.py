@@ -1,6 +1,6 @@
 """Calibration, accuracy and speed of `irt`. `senate` needs R with pscl.
 
-python benchmarks/ideal_points.py calibration chambers senate sizes
+python benchmarks/ideal_points.py calibration chambers stretch ends senate sizes
 """
 
 import argparse
@@ -25,6 +25,12 @@ KINDS = {
     "30% parabolas, two parties": {"bent": 0.3, "parties": True},
     "50% tents": {"bent": 0.5, "shape": "tent"},
     "20% revolts, two parties": {"bent": 0.2, "shape": "revolt", "parties": True},
+}
+NEARLY_CLOSED = {
+    "80% revolts": {"bent": 0.8, "shape": "revolt"},
+    "95% tents": {"bent": 0.95, "shape": "tent"},
+    "95% parabolas": {"bent": 0.95},
+    "100% revolts": {"bent": 1.0, "shape": "revolt"},
 }
 FIRST_SEED = 1000  # the defaults were chosen on lower seeds
 ENDS = 5  # members on each side who count as extremists
@@ -77,6 +83,43 @@ def chambers(reps: int) -> None:
     print_table(f"Means of {reps} chambers of 100 members and 200 roll calls", rows)
 
 
+def stretch(reps: int) -> None:
+    rows = []
+    for number, (name, options) in enumerate(KINDS.items()):
+        if "bent" not in options:
+            continue
+        found = []
+        for seed in FIRST_SEED * (number + 1) + np.arange(reps):
+            votes, _, theta, _ = chamber(seed, **options)
+            fit = polgp.irt(votes, anchor=theta.argmax(), draws=160, chains=1, progress=False)
+            both = [fit.draws, fit._scaling.draws.pooled]  # the second as under stretch=False
+            low, high = np.quantile(both, [0.025, 0.975], axis=1)
+            found.append(np.mean([(low < theta) & (theta < high), high - low], axis=2).T.ravel())
+        names = "coverage", "width", "coverage, unstretched", "width, unstretched"
+        means = map("{:.3f}".format, np.mean(found, axis=0))
+        rows.append({"chamber": name, **dict(zip(names, means, strict=True))})
+    print_table(f"Means of {reps} chambers of 100 members and 200 roll calls", rows)
+
+
+def misplaced(seed: int, options: dict) -> dict[str, bool]:
+    """Whether anyone beyond ±1 has an interval wholly on the other side of the centre."""
+    votes, _, theta, _ = chamber(seed, 60, 80, **options)
+    fit = polgp.irt(votes, draws=40, chains=2, progress=False)
+    points = fit.ideal_points
+    theta = theta * np.sign(np.sign(theta) @ np.sign(points["estimate"]))
+    crossed = (theta > 1) & (points["conf_high"] < 0) | (theta < -1) & (points["conf_low"] > 0)
+    wrong, warned = crossed.any(), "ends of the scale" in " ".join(str(fit).split())
+    return {"someone at the wrong end": wrong, "warned": warned, "wrong, unwarned": wrong > warned}
+
+
+def ends(reps: int) -> None:
+    rows = []
+    for name, options in NEARLY_CLOSED.items():
+        found = pd.DataFrame([misplaced(FIRST_SEED + rep, options) for rep in range(reps)])
+        rows.append({"chamber": name, **found.sum().astype(str)})
+    print_table(f"Counts among {reps} chambers of 60 members and 80 roll calls", rows)
+
+
 def timed(votes: pd.DataFrame, **options: object) -> tuple[pd.DataFrame, dict[str, object]]:
     began = time.perf_counter()
     fit = polgp.irt(votes, progress=False, **options)
@@ -112,7 +155,14 @@ def sizes(draws: int) -> None:
 
 STUDIES = {
     study.__name__: (study, reps)
-    for study, reps in [(calibration, 240), (chambers, 8), (senate, 5), (sizes, 320)]
+    for study, reps in [
+        (calibration, 240),
+        (chambers, 8),
+        (stretch, 3),
+        (ends, 6),
+        (senate, 5),
+        (sizes, 320),
+    ]
 }
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 
 import re
 import runpy
+import warnings
 from pathlib import Path
 from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import pytest
 
+import polgp
 from polgp.families import FAMILIES
 from polgp.kernels import PROFILES
 
@@ -24,6 +26,19 @@ def scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
+@pytest.fixture
+def short_chains(monkeypatch):
+    """`benchmarks/ideal_points.py senate` checks that full ones converge."""
+    irt = polgp.irt
+
+    def shortened(*arguments, **options):
+        with warnings.catch_warnings(action="ignore", category=polgp.ConvergenceWarning):
+            return irt(*arguments, **options | {"draws": 10, "chains": 1})
+
+    monkeypatch.setattr(polgp, "irt", shortened)
+
+
+@pytest.mark.usefixtures("short_chains")
 @pytest.mark.parametrize("script", sorted((ROOT / "vignettes").glob("*.py")), ids=lambda p: p.stem)
 def test_vignette_prints_and_draws(script, tmp_path, capsys):
     runpy.run_path(str(script), run_name="__main__")

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from polgp.fitting import checks
 from polgp.irt.coding import read_codes
 from polgp.irt.fitting import Sampling, fit_scale
 from polgp.irt.layout import read_layout
@@ -20,6 +21,7 @@ def irt(
     codes: Any = None,
     anchor: Any = None,
     kernel: str = "se",
+    stretch: bool = True,
     draws: int = 320,
     chains: int = 4,
     n_jobs: int = 1,
@@ -46,6 +48,10 @@ def irt(
             answers are.
         kernel: `"se"`, `"matern52"`, `"matern32"`, or `"none"` for the two-parameter logistic
             model, or the graded response model of ordinal items.
+        stretch: Whether to stretch each draw's scale at random, since bent curves hardly fix the
+            people's spacing. This is no part of the published model. `False` gives the posterior
+            as sampled, with the same ranks and narrower intervals, which cover too seldom.
+            `kernel="none"` is never stretched.
         draws: MCMC draws in each chain, after warm-up.
         chains: MCMC chains.
         n_jobs: joblib workers for the chains. The draws do not depend on it.
@@ -56,8 +62,9 @@ def irt(
         PolgpError: A `ValueError` that names the column or argument, and the remedy.
     """
     sampling = Sampling(kernel, draws, chains, n_jobs, seed, progress).checked()
+    stretch = checks.flag("stretch", stretch)
     responses = read_responses(data, read_layout(person, item, response), read_codes(codes))
-    scaling = fit_scale(responses, sampling, anchor)
+    scaling = fit_scale(responses, sampling, anchor, stretch)
     for category, message in scaling.doubts:
         warnings.warn(message, category, stacklevel=2)
     return IRTResults(scaling)

@@ -26,6 +26,7 @@ from polgp.runtime import blas_threads
 KERNELS = "se", "matern52", "matern32", "none"
 HIGHEST_R_HAT, LEAST_ESS = 1.05, 100  # 100 draws fix a mean to a tenth of its sd
 _CLEAR_OF_ZERO = 0.025  # the share of an anchor's draws below 0: its 95% interval then reaches 0
+_LEAST_OPENING = 0.6  # simulated chambers with an end on the wrong side had up to 0.55
 
 
 class Sampling(NamedTuple):
@@ -55,7 +56,7 @@ class Scaling:
     sampling: Sampling
     anchor: int | None  # a position among the people
     draws: Draws
-    stretch: Stretch | None  # None if the curves are straight
+    stretch: Stretch | None  # None if the curves are straight, or it was turned off
     r_hat: Array  # (n,), of the draws before they are stretched, whose noise would flatter them
     ess: Array  # (n,)
 
@@ -82,6 +83,13 @@ class Scaling:
                 "stays high, the answers fit several orders of the people."
             )
             doubts.append(Doubt(ConvergenceWarning, message))
+        if self.draws.opening < _LEAST_OPENING:
+            message = (
+                "The two ends of the scale answer most items alike, so the answers hardly say who "
+                "is at which. People far from the centre may be on the wrong side, whatever their "
+                "intervals. Add items that set one end against the other."
+            )
+            doubts.append(Doubt(PolgpWarning, message))
         if self.anchor is not None and (self.points[:, self.anchor] < 0).mean() > _CLEAR_OF_ZERO:
             message = (
                 f"The anchor {people[self.anchor]!r} is not clearly on either side, so the scale's "
@@ -103,7 +111,7 @@ def sample_posterior(categories: Any, sizes: Indices, sampling: Sampling) -> Dra
         return Draws.aligned(traces, model.basis, sizes)
 
 
-def fit_scale(responses: Responses, sampling: Sampling, anchor: Any) -> Scaling:
+def fit_scale(responses: Responses, sampling: Sampling, anchor: Any, stretched: bool) -> Scaling:
     limits.check_draws(len(responses.people), sampling.draws, sampling.chains)
     position = None if anchor is None else responses.person_position(anchor, "anchor")
     draws = sample_posterior(responses.categories, responses.sizes, sampling)
@@ -111,7 +119,9 @@ def fit_scale(responses: Responses, sampling: Sampling, anchor: Any) -> Scaling:
     side = estimates @ _excess(responses) if position is None else estimates[position]
     draws = draws.reflected() if side < 0 else draws
     with blas_threads(0):
-        stretch = None if sampling.kernel == "none" else Stretch.drawn(draws, sampling.seed)
+        stretch = (
+            Stretch.drawn(draws, sampling.seed) if stretched and sampling.kernel != "none" else None
+        )
     return Scaling(responses, sampling, position, draws, stretch, *chain_diagnostics(draws.theta))
 
 

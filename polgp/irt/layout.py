@@ -78,6 +78,11 @@ def _wide(frame: pd.DataFrame, layout: Layout, labels: dict[str, Any]) -> Sheet:
     if layout.person is not None:
         codes, index = _labelled(frame, layout.person, "person")
         index = index[codes]
+    if missing := np.count_nonzero(index.to_frame().isna().all(axis=1)):
+        raise DataError(
+            f"The index, which labels the people, is missing in {count_rows(missing)}. Fill or "
+            "drop them, or name a column of labels in person=."
+        )
     if index.has_duplicates:
         raise DataError(
             f"Several rows have the label {listing(index[index.duplicated()].unique().tolist())}. "
@@ -89,6 +94,8 @@ def _wide(frame: pd.DataFrame, layout: Layout, labels: dict[str, Any]) -> Sheet:
     for position, name in enumerate(names):
         cells[:, position] = _entered(column(frame, name, "item"), entries)
     items = pd.Index([labels.get(name, name) for name in names])
+    if items.to_flat_index().hasnans:
+        raise DataError("A column has no label. Name that item, or drop it.")
     return Sheet(frame.drop(columns=names).set_axis(index), items, cells, list(entries))
 
 

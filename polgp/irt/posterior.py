@@ -21,6 +21,7 @@ from polgp.irt.likelihood import Thresholds
 
 NOTABLE_CHANGE = 0.1  # in a curve, which runs from 0 to 1
 _CURVE_POINTS = 41  # across the people's range, at which rises and falls are measured
+_PROFILE_POINTS = 11  # across the same, at which whole sets of answers are compared
 _TURNING_ROUNDS = 10  # of facing every draw towards the mean of all, which then moves
 
 
@@ -104,15 +105,28 @@ class Draws:
         """(kept, the item's thresholds, points), for `points` (kept, points)."""
         return np.array(list(self._passing(points, self.thresholds.item == item)))
 
+    def _across(self, count: int) -> Iterator[Array]:
+        """`_passing`, at so many points from each draw's lowest person to its highest."""
+        theta = self.pooled[self.kept]
+        return self._passing(np.linspace(theta.min(axis=1), theta.max(axis=1), count, axis=1))
+
+    @cached_property
+    def opening(self) -> float:
+        """How far apart the two ends' answers are, over the most that any two places' are.
+
+        It is 1 if the curves are monotone, and 0 if the scale closes into a circle.
+        """
+        profiles = np.asarray(sum(self._across(_PROFILE_POINTS))).T
+        distances = np.linalg.norm(profiles[:, None] - profiles, axis=2)
+        return float(distances[0, -1] / distances.max())
+
     def nonmonotone(self) -> Array:
         """(J,): the share of draws in which the curve both rises and falls notably.
 
         An ordinal item's curve is its mean category, scaled to run from 0 to 1.
         """
-        theta = self.pooled[self.kept]
-        ranges = np.linspace(theta.min(axis=1), theta.max(axis=1), _CURVE_POINTS, axis=1)
         count = np.zeros(len(self.sizes))
-        for passing in self._passing(ranges):
+        for passing in self._across(_CURVE_POINTS):
             curves = self.thresholds.by_item(passing) / (self.sizes[:, None] - 1)
             rise = (curves - np.minimum.accumulate(curves, axis=1)).max(axis=1)
             fall = (np.maximum.accumulate(curves, axis=1) - curves).max(axis=1)

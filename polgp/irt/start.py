@@ -4,15 +4,15 @@ A monotone model folds the scale where many items bend, and no chain would unfol
 whole end across. So several orders of the people are refined, and those with the greatest
 approximate evidence are kept.
 
-The model's prior charges every item anew for a shape that they share. With many items it therefore
-prefers an order that straightens them, by moving one end beyond the other, even if that predicts
-the answers worse. There the evidence is taken with the covariance of the items' weights learned.
+That evidence learns the covariance of the items' weights. The model's own prior charges every item
+anew for a shape that they share. So it prefers an order that straightens them, by moving one end
+beyond the other, even if that predicts the answers worse.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
 from polgp.arrays import Array, Mask
 from polgp.irt import model as prior
@@ -26,7 +26,6 @@ from polgp.irt.orders import recut, rough_orders
 _CROSSED_ROUNDS, _FULL_ROUNDS, _NEWTON_STEPS = 8, 3, 2
 _LONGEST_STEP = 1.5  # in a weight, since Newton's overshoots where an item splits people cleanly
 _STRAIGHT, _BENT = -4.0, 0.0  # bendiness, for amplitudes of 0.07 and 2
-_MANY_ITEMS = 30  # fewer say too little of a covariance
 _LEARNING_ROUNDS = 5  # of the covariance, once the people are placed
 _VARIANCE, _PRIOR_ITEMS = 4.0, 2  # of a weight before any is learned, and the items it counts for
 _CLEAR_GAIN = 0.002  # in log evidence for each answer, before the monotone order is given up
@@ -47,7 +46,11 @@ class _Round(NamedTuple):
 def starting_states(model: Model, codes: Any) -> list[State]:
     """For the chains in turn, all facing the same way. Every other one is the best."""
     with np.errstate(all="ignore"):
-        best, *others = sorted(_orders(model, codes), key=lambda own: -own.evidence)
+        orders = rough_orders(codes)
+        if not model.bends:
+            return [_refined(model, orders[0])]
+        margin = _CLEAR_GAIN * np.count_nonzero(codes != MISSING)
+        best, *others = sorted(_judged(model, orders, margin), key=lambda own: -own.evidence)
     kept = [best.state]
     for state, evidence in others:
         if np.sign(state.theta) @ np.sign(best.state.theta) < 0:
@@ -58,14 +61,13 @@ def starting_states(model: Model, codes: Any) -> list[State]:
     return [own for rival in kept[1:] for own in (best.state, rival)] or kept
 
 
-def _orders(model: Model, codes: Any) -> list[_Order]:
-    found = [_refined(model, order) for order in rough_orders(codes)[: None if model.bends else 1]]
-    if learns := model.bends and codes.shape[1] >= _MANY_ITEMS:
-        found = [_Order(state, _learned(model, state, []).evidence) for state, _ in found]
-    margin = _CLEAR_GAIN * np.count_nonzero(codes != MISSING)
+def _judged(model: Model, orders: list[Array], margin: float) -> list[_Order]:
+    """The first has this margin. If another still leads, that is also cut in other places."""
+    states = (_refined(model, order) for order in orders)
+    found = [_Order(state, _learned(model, state, []).evidence) for state in states]
     found[0] = found[0]._replace(evidence=found[0].evidence + margin)
     leader = max(found, key=lambda own: own.evidence)
-    if learns and leader is not found[0]:
+    if leader is not found[0]:
         blanks = (_blank(model, order, _BENT) for order in recut(leader.state.theta))
         found += [_learned(model, state, _rounds(state.theta)) for state in blanks]
     return found
@@ -92,7 +94,7 @@ def _rounds(theta: Array) -> list[_Round]:
     return crossed + [_Round(everyone, everyone)] * _FULL_ROUNDS
 
 
-def _refined(model: Model, order: Array) -> _Order:
+def _refined(model: Model, order: Array) -> State:
     """Fit curves and place people in turn. Each item is straight or bent, as suits it."""
     kinds = [_blank(model, order, own) for own in (_STRAIGHT, _BENT)[: 1 + model.bends]]
     state = kinds[0]
@@ -101,14 +103,13 @@ def _refined(model: Model, order: Array) -> _Order:
             _fitted(model, kind._replace(theta=state.theta), used, np.diag(kind.precisions[0]))
             for kind in kinds
         ]
-        kinds, evidence = [fit.state for fit in fits], np.array([fit.evidence for fit in fits])
-        bent = evidence[-1] > evidence[0]
+        kinds, bent = [fit.state for fit in fits], fits[-1].evidence > fits[0].evidence
         state = kinds[0]._replace(
             weights=np.where(bent[:, None], kinds[-1].weights, kinds[0].weights),
             bendiness=np.where(bent, _BENT, _STRAIGHT),
         )
-        state, room = _placed(model, state, placed)
-    return _Order(state, float(logsumexp(evidence, axis=0).sum()) + room)
+        state = _placed(model, state, placed)[0]
+    return state
 
 
 def _learned(model: Model, state: State, rounds: list[_Round]) -> _Order:

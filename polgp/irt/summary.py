@@ -6,6 +6,7 @@ from polgp.design.wording import listing
 from polgp.irt.fitting import Scaling
 from polgp.irt.posterior import NOTABLE_CHANGE
 from polgp.irt.responses import Responses
+from polgp.irt.tables import spacing_notes
 from polgp.report import Report, cells
 from polgp.report.ideal_points import scale_summary
 from polgp.report.references import software, with_references
@@ -25,6 +26,7 @@ def summarise(scaling: Scaling, people: pd.DataFrame, items: pd.DataFrame, most:
         "Items set aside": f"{len(responses.unanimous_items):,}",
         "Answers": f"{responses.count:,}",
         "Kernel": sampling.kernel,
+        "Random stretch": "yes" if scaling.stretch else "no",
         "Draws": f"{sampling.chains} x {sampling.draws:,}",
         "Converged": "yes" if scaling.converged else "no",
         "Highest R-hat": cells.fixed(scaling.r_hat.max(), 3),
@@ -35,7 +37,7 @@ def summarise(scaling: Scaling, people: pd.DataFrame, items: pd.DataFrame, most:
         side = f"{cells.label(people.index[scaling.anchor])} is on the positive side."
     notes = [doubt.message for doubt in scaling.doubts]
     notes += [f"The scale has mean 0 and standard deviation 1 over the people. {side}"]
-    notes += [_answers_note(responses), *_set_aside_notes(responses)]
+    notes += [*spacing_notes(scaling), _answers_note(responses), *_set_aside_notes(responses)]
     if not is_logistic:
         notes.append(
             f"{len(bent):,} of {len(items):,} items are more likely than not to be nonmonotone: to "
@@ -73,8 +75,11 @@ def methods_paragraph(scaling: Scaling, latex: bool) -> str:
     if scaling.stretch:
         said.append(
             "Unlike in the published model, each draw's scale was stretched at random, to allow "
-            "for the spacing that bent curves leave open."
+            "for the spacing that bent curves leave open. This widens the intervals and leaves the "
+            "ranks as they are; its size was chosen for coverage in simulations."
         )
+    elif sampling.kernel != "none":
+        said.append("The intervals take the scale's spacing from the prior.")
     return with_references(" ".join(said), latex)
 
 

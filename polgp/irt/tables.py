@@ -108,6 +108,18 @@ class _Drawn:
         return None
 
 
+def spacing_notes(scaling: Scaling) -> list[str]:
+    if scaling.stretch:
+        return [
+            "Bent curves hardly fix the people's spacing, so each draw is stretched at random. "
+            "That widens the intervals, and is no part of the published model: stretch=False "
+            "leaves it out."
+        ]
+    if scaling.sampling.kernel == "none":
+        return []
+    return ["With stretch=False the intervals take the people's spacing from the prior."]
+
+
 def as_effects(scaling: Scaling) -> Effects:
     responses = scaling.responses
     if len(responses.people) > limits.MAX_TABULATED:
@@ -129,6 +141,7 @@ def as_effects(scaling: Scaling) -> Effects:
         nobs=responses.count,
         notes=[
             "The scale has mean 0 and standard deviation 1 over the people. N counts answers.",
+            *spacing_notes(scaling),
             *(doubt.message for doubt in scaling.doubts),
         ],
     )

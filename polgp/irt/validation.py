@@ -77,7 +77,9 @@ def cross_validate(
         warnings.warn(notes[-1], ConvergenceWarning, stacklevel=3)
     kind = "binary" if responses.sizes.max() == 2 else "ordinal"
     outcome = responses.layout.response or "answers"
-    return CrossValidation(f"{k} folds of answers", outcome, kind, tuple(notes), rows)
+    return CrossValidation(
+        f"{k} folds of answers", outcome, kind, tuple(notes), rows, by_answer=True
+    )
 
 
 def _dealt(items: Indices, categories: Any, k: int, seed: int) -> Indices:

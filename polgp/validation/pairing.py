@@ -23,6 +23,9 @@ class Validated(Protocol):
     @property
     def kind(self) -> str: ...
 
+    @property
+    def by_answer(self) -> bool: ...
+
     def to_frame(self) -> pd.DataFrame: ...
 
 
@@ -47,11 +50,14 @@ def paired_rows(results: Mapping[Any, Validated]) -> dict[Any, pd.DataFrame]:
 
 
 def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
+    def unless_irt(remedy: str) -> str:
+        return "" if first.by_answer or second.by_answer else remedy
+
     if first.scheme != second.scheme:
         raise OptionError(
             f"{both} were validated differently ({first.scheme}; {second.scheme}), so they "
-            "answer different questions. Give the fits the same groups= and the same fixed effects "
-            "within them, or call cv() on each with the same arguments."
+            "answer different questions. Call cv() on each with the same arguments."
+            + unless_irt(" Or give the fits the same groups= and fixed effects within them.")
         )
     if first.kind != second.kind and {first.kind, second.kind} & {"share", "amount"}:
         raise OptionError(
@@ -87,8 +93,11 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
     if differ("fold"):
         raise OptionError(
             f"{both} were dealt different folds. Fit both to the same DataFrame and give cv() the "
-            "same seed=, or put the folds in a column and name it in groups=. Saved fits need "
-            "keep='all', or to keep that column."
+            "same seed=."
+            + unless_irt(
+                " Or put the folds in a column and name it in groups=. Saved fits need keep='all', "
+                "or to keep that column."
+            )
         )
     return theirs
 

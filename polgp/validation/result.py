@@ -44,6 +44,7 @@ class CrossValidation:
         kind: `"continuous"`, `"binary"`, `"share"`, `"count"`, `"amount"`, `"ordinal"`,
             `"nominal"`, or `"duration"`, whose rows are subjects, with their events.
         notes: How the scores were found, and which rows have none and why.
+        by_answer: Whether the rows are single answers of an `irt` fit.
     """
 
     scheme: str
@@ -51,6 +52,7 @@ class CrossValidation:
     kind: str
     notes: tuple[str, ...]
     _rows: pd.DataFrame
+    by_answer: bool = False
 
     def to_frame(self) -> pd.DataFrame:
         """Each row's `elpd`, `lpd`, `observed` and `predicted` outcome, `weight` and `fold`."""
@@ -171,6 +173,8 @@ def standard_error(rows: pd.DataFrame, values: Any, clustered: bool = False) -> 
 
 def as_result(name: Any, model: Any) -> CrossValidation:
     result = model.loo() if callable(getattr(model, "loo", None)) else model
+    if callable(getattr(result, "cv", None)):
+        raise OptionError(f"{name!r} has no loo(). Pass what each fit's cv() returns.")
     if not isinstance(result, CrossValidation):
         raise OptionError(
             f"{name!r} must be a polgp fit, or what its loo() or cv() returns, not "

@@ -106,6 +106,8 @@ REFUSALS = {
     "identifiers": (SURVEY.assign(id=range(40)), {}, "'id' has 40 different"),
     "long taken for wide": (long(VOTES), {}, "response="),
     "repeated people": (VOTES.rename({"Abe": "Ng"}), {}, "label 'Ng'"),
+    "no label": (VOTES.rename({"Abe": np.nan}), {}, "index, .* missing in 1 row"),
+    "no item's label": (VOTES.rename(columns={"a": np.nan}), {}, "column has no label"),
     "repeated items": (VOTES.rename(columns={"a": "b"}), {}, "named 'b'"),
     "repeated pairs": (long(VOTES).iloc[[*range(15), 6]], LONG, "first 'Abe' and 'a'"),
     "one name in two cases": (long(VOTES).replace({"Abe": "ng "}), LONG, "'Ng' and 'ng '"),
@@ -130,6 +132,7 @@ def test_doubtful_data_are_refused(name):
     ("options", "message"),
     [
         ({"kernel": "anova"}, "kernel must be one of"),
+        ({"stretch": "no"}, "stretch must be"),
         ({"draws": 0}, "draws must be"),
         ({"chains": 1.5}, "chains must be"),
         ({"seed": None}, "seed must be"),

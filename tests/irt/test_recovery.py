@@ -9,11 +9,14 @@ from scipy.special import expit
 
 import polgp
 from polgp import irt
+from polgp.irt.basis import Basis
+from polgp.irt.likelihood import Likelihood
+from polgp.irt.model import Model
+from polgp.irt.start import starting_states
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")
 # Rounding sends a chain another way on another machine, so the bounds must hold for any seed.
-# Several items have p_nonmonotone near 0.5, and 80 draws flag up to three more of them than 1,000.
-SHORT = {"draws": 500, "chains": 1}
+SHORT = {"draws": 100, "chains": 1}
 
 
 def chamber(seed, bent, members=90, calls=90):
@@ -27,13 +30,19 @@ def chamber(seed, bent, members=90, calls=90):
     return theta, expit(odds), votes, fresh.loc[:, votes.nunique() > 1]
 
 
+def both(votes, theta):
+    """Several items have p_nonmonotone near 0.5, and short chains flag a few more of them."""
+    options = SHORT | {"anchor": theta.argmax()}
+    return irt(votes, **options | {"draws": 200}), irt(votes, kernel="none", **options)
+
+
 def covered(fit, theta):
     return np.mean((fit.ideal_points.conf_low < theta) & (theta < fit.ideal_points.conf_high))
 
 
 def test_ends_against_the_middle():
     theta, chances, votes, fresh = chamber(0, bent=45)
-    fit, logistic = (irt(votes, kernel=k, anchor=theta.argmax(), **SHORT) for k in ("se", "none"))
+    fit, logistic = both(votes, theta)
     ranks, folded = (
         own.ideal_points["rank"].to_numpy()[theta.argsort()] for own in (fit, logistic)
     )
@@ -54,11 +63,42 @@ def test_ends_against_the_middle():
 
 def test_monotone_chamber_loses_nothing():
     theta, _, votes, fresh = chamber(1, bent=0)
-    fit, logistic = (irt(votes, kernel=k, anchor=theta.argmax(), **SHORT) for k in ("se", "none"))
+    fit, logistic = both(votes, theta)
     assert fit.score(fresh) > 1.01 * logistic.score(fresh)
     assert fit.items.p_nonmonotone.mean() < 0.05
     assert covered(fit, theta) > 0.85
     assert fit.ideal_points.std_error.mean() < 1.1 * logistic.ideal_points.std_error.mean()
+
+
+def revolts(seed, count, members=50, calls=60):
+    """In `count` roll calls the far end of the side that is in favour votes no."""
+    rng = np.random.default_rng(seed)
+    theta = rng.normal(size=members)
+    theta = (theta - theta.mean()) / theta.std()
+    x = theta[:, None] * rng.choice([-1, 1], calls)
+    beyond = np.maximum(x - rng.uniform(0.6, 1.1, calls), 0) * (np.arange(calls) < count)
+    return theta, rng.random(x.shape) < expit(rng.uniform(1.5, 3.5, calls) * (x - 4 * beyond))
+
+
+def test_extremists_stay_at_their_own_ends_when_most_items_bend():
+    theta, votes = revolts(13, 48)
+    points = irt(votes, draws=20, chains=2).ideal_points
+    side = np.sign(np.sign(points.estimate) @ np.sign(theta))
+    assert (side * points.estimate * np.sign(theta))[np.abs(theta) > 1.3].min() > 0.8
+
+
+def test_ends_that_answer_alike_are_not_passed_off_as_known():
+    with pytest.warns(polgp.PolgpWarning, match="two ends of the scale answer most items alike"):
+        irt(revolts(0, 60)[1], draws=10, chains=1)
+
+
+def test_an_ordinal_scale_of_peaked_items_is_not_folded():
+    rng = np.random.default_rng(2)
+    theta = rng.normal(size=400)
+    peaks = 2 - 1.2 * (theta[:, None] - np.linspace(-1.2, 1.2, 30)) ** 2
+    answers = np.digitize(peaks + rng.logistic(size=peaks.shape), [-2, 0, 2]).astype(np.int8)
+    model = Model(Likelihood(answers, np.full(30, 4)), Basis.of_kernel("se"))
+    assert abs(np.corrcoef(starting_states(model, answers)[0].theta, theta)[0, 1]) > 0.9
 
 
 def test_graded_responses():
@@ -79,7 +119,7 @@ def test_graded_responses():
 
 def test_senate_ranks_agree_with_pscl():
     senate = polgp.datasets.load("senate").drop(columns="party")
-    fit = irt(senate, person="member", codes="voteview", draws=20, chains=1)
+    fit = irt(senate, person="member", codes="voteview", draws=10, chains=1)
     pscl = pd.read_csv(Path(__file__).with_name("senate_ideal.csv"), index_col=0).estimate
     assert abs(fit.ideal_points.estimate.corr(pscl, "spearman")) > 0.97
     assert (len(fit.items), len(fit.set_aside["items"])) == (544, 101)

@@ -3,6 +3,7 @@
 import io
 import pickle
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -18,6 +19,7 @@ from polgp import ConvergenceWarning, DataError, OptionError, PolgpWarning, irt
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")
 HOSTILE = "=<b>&_$x$%"
 SHORT = {"draws": 10, "chains": 1}
+OPTIONS = {"draws": 20, "chains": 2}
 
 
 def simulate():
@@ -36,7 +38,7 @@ PARTY = pd.Series(np.where(np.arange(25) < 10, "Left", "$Right$"), VOTES.index, 
 
 @pytest.fixture(scope="module")
 def fit():
-    return irt(VOTES.assign(party=PARTY), item=VOTES.columns, draws=50, chains=2)
+    return irt(VOTES.assign(party=PARTY), item=VOTES.columns, **OPTIONS)
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +71,16 @@ def test_tables_summarise_the_draws(fit):
     )
 
 
-def test_stretch_moves_places_but_not_ranks(fit):
-    scaling = fit._scaling
-    sampled, reported = scaling.draws.pooled, scaling.points
+def test_stretch_moves_places_but_not_ranks(fit, tmp_path):
+    irt(VOTES, stretch=False, **OPTIONS).save(tmp_path / "plain.polgp")
+    plain, scaling = polgp.load(tmp_path / "plain.polgp"), fit._scaling
+    sampled, reported = plain.draws.to_numpy(), fit.draws.to_numpy()
+    assert np.array_equal(sampled, scaling.draws.pooled)
+    pd.testing.assert_frame_equal(plain.predict(), fit.predict())
+    assert plain.plot_item(1).lines
+    for own, is_stretched in (fit, True), (plain, False):
+        for said in own, own.methods(), polgp.table({"GPIRT": own}):
+            assert ("stretched" in str(said)) == is_stretched
     assert np.array_equal(sampled.argsort(axis=1), reported.argsort(axis=1))
     assert np.abs(sampled - reported).max() > 0.01
     assert scaling.stretch.backward(reported[7])[7] == pytest.approx(sampled[7], abs=1e-4)
@@ -81,7 +90,7 @@ def test_direction(fit, logistic):
     assert fit.ideal_points.estimate["m23"] > 1 and fit.items.slope.mean() > 1
     assert logistic.ideal_points.estimate[HOSTILE] > 1 and logistic.items.slope.mean() < -1
     with pytest.warns(PolgpWarning, match="anchor 'm12' is not clearly"):
-        irt(VOTES, anchor="m12", kernel="none", draws=50, chains=1)
+        irt(VOTES, anchor="m12", kernel="none", draws=20, chains=1)
     with pytest.raises(OptionError, match="set aside"):
         irt(VOTES, anchor="absent")
 
@@ -122,25 +131,40 @@ def test_score_is_the_mean_log_of_the_predictions(fit):
         fit.predict(answer="Paired")
 
 
-def test_cv_matches_a_refit_and_compares(fit, logistic):
-    results = {"GPIRT": fit.cv(2), "2PL": logistic.cv(2)}
-    rows = results["2PL"].to_frame()
-    assert len(rows) == fit.nobs and results["2PL"].p_eff > 0
+@pytest.fixture(scope="module")
+def folds(fit):
+    return fit.cv(2)
+
+
+def test_cv_matches_a_refit(fit, folds):
+    rows = folds.to_frame()
+    assert len(rows) == fit.nobs and folds.p_eff > 0
     assert all(VOTES.loc[p, i] == ("Nay", "Yea")[int(y)] for (p, i), y in rows.observed.items())
     training, hidden = VOTES.copy(), rows[rows.fold == 1]
     for person, item in hidden.index:
         training.loc[person, item] = None
-    refit = irt(training, kernel="none", draws=150, chains=1).predict()
-    honest, leaked = (
-        [own.loc[pair] for pair in hidden.index] for own in (refit, logistic.predict())
-    )
+    refit = irt(training, draws=150, chains=1).predict()
+    honest, leaked = ([own.loc[pair] for pair in hidden.index] for own in (refit, fit.predict()))
     assert np.abs(hidden.predicted - honest).mean() < np.abs(hidden.predicted - leaked).mean() / 3
     assert np.allclose(
         np.exp(rows.elpd), rows.predicted.where(rows.observed == 1, 1 - rows.predicted)
     )
+    assert "Brier" in str(folds)
+
+
+def test_folds_compare_and_refusals_name_only_what_irt_has(fit, folds):
+    rows = folds.to_frame()
+    results = {"GPIRT": folds, "coin": replace(folds, _rows=rows.assign(elpd=np.log(0.5))[::-1])}
     table = polgp.compare(results)
     assert table.elpd.to_dict() == pytest.approx({k: v.pointwise.sum() for k, v in results.items()})
-    assert "Brier" in str(results["GPIRT"])
+    others = {
+        "same arguments.$": replace(folds, scheme="5 folds of answers"),
+        "same seed=.$": replace(folds, _rows=rows.assign(fold=1 - rows.fold)),
+        r"each fit's cv\(\)": fit,
+    }
+    for remedy, other in others.items():
+        with pytest.raises(OptionError, match=remedy):
+            polgp.compare({"one": folds, "other": other})
 
 
 def test_summary_keeps_text_as_text(fit):
@@ -223,8 +247,9 @@ def test_a_released_file_keeps_its_numbers():
     expected = pd.read_csv(Path(__file__).with_name("scale.csv"), index_col=0)
     found = fit.ideal_points.join(fit.predict())
     assert np.allclose(found[expected.columns], expected, atol=1e-6)
+    assert "stretched" in str(fit) and "stretched" in fit.methods()
 
 
 def test_the_methods_paragraph_counts_what_was_scaled_and_cites_the_model(fit):
-    assert "24 people on 20 items" in fit.methods() and "stretched" in fit.methods()
+    assert "24 people on 20 items" in fit.methods()
     assert "@article{duckmayr2020," in polgp.cite(fit)

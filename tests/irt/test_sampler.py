@@ -7,6 +7,7 @@ from irt.prior import category_chances, draw_answers, draw_state
 from scipy import stats
 from scipy.special import expit
 
+from polgp.irt import likelihood as likelihoods
 from polgp.irt import model as prior
 from polgp.irt import moves
 from polgp.irt.basis import Basis
@@ -56,6 +57,12 @@ def test_bends_are_the_kernel_less_its_straight_line():
     bends = BASIS(x)[:, 2:]
     assert np.corrcoef((bends @ bends.T).ravel(), expected.ravel())[0, 1] > 0.999
     assert (bends**2).sum(axis=1).mean() == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("kernel", ["se", "matern52", "matern32"])
+def test_parities_turn_a_curve_round(kernel):
+    basis, x = Basis.of_kernel(kernel), np.linspace(-4, 4, 17)
+    assert basis(-x) * basis.parities == pytest.approx(basis(x), abs=1e-5)
 
 
 def test_density_is_the_model_s():
@@ -114,10 +121,12 @@ def test_gradient_follows_the_height(monkeypatch):
     assert landscape.gradient(here) == pytest.approx(slopes, abs=0.02, rel=0.01)
 
 
-def test_sweeps_and_new_answers_in_turn_keep_the_prior():
+def test_sweeps_and_new_answers_in_turn_keep_the_prior(monkeypatch):
     """Geweke's (2004) test of a whole sampler."""
     rng = np.random.default_rng(0)
     state, _, model = case(4, people=6)
+    thresholds = model.likelihood.thresholds  # the same for all answers, and slow to make
+    monkeypatch.setattr(likelihoods, "Thresholds", lambda _: thresholds)
     metric, trace, accepted = Metric.about(model, state, *model.curvature(state)), [], []
     for _ in range(2000):
         model = Model(Likelihood(draw_answers(rng, state, SIZES, BASIS), SIZES), BASIS)
