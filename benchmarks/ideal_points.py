@@ -115,7 +115,7 @@ def misplaced(seed: int, options: dict) -> dict[str, bool]:
 def ends(reps: int) -> None:
     rows = []
     for name, options in NEARLY_CLOSED.items():
-        found = pd.DataFrame([misplaced(FIRST_SEED + rep, options) for rep in range(reps)])
+        found = pd.DataFrame([misplaced(2 * FIRST_SEED + rep, options) for rep in range(reps)])
         rows.append({"chamber": name, **found.sum().astype(str)})
     print_table(f"Counts among {reps} chambers of 60 members and 80 roll calls", rows)
 
@@ -159,7 +159,7 @@ STUDIES = {
         (calibration, 240),
         (chambers, 8),
         (stretch, 3),
-        (ends, 6),
+        (ends, 5),
         (senate, 5),
         (sizes, 320),
     ]

@@ -26,7 +26,7 @@ from polgp.runtime import blas_threads
 KERNELS = "se", "matern52", "matern32", "none"
 HIGHEST_R_HAT, LEAST_ESS = 1.05, 100  # 100 draws fix a mean to a tenth of its sd
 _CLEAR_OF_ZERO = 0.025  # the share of an anchor's draws below 0: its 95% interval then reaches 0
-_LEAST_OPENING = 0.6  # simulated chambers with an end on the wrong side had up to 0.55
+_LEAST_OPENING = 0.6  # simulated chambers fall below it once about 80% of items are peaked
 
 
 class Sampling(NamedTuple):

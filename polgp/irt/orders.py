@@ -10,7 +10,7 @@ from polgp.irt.likelihood import MISSING
 
 _COMPONENTS, _POWER_STEPS = 4, 30  # more components hold more of a curled scale, and more noise
 _NEIGHBOURS = 5, 12  # few may leave the graph in parts, and many may cut across a curl
-_END_SHARES = 1 / 32, 1 / 16  # of the people; refining an order moves the cut the rest of the way
+_END_SHARES = 1 / 32, 1 / 16, 1 / 8  # of the people; refining moves a cut the rest of the way
 
 
 def rough_orders(codes: Any) -> list[Array]:

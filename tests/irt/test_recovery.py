@@ -89,7 +89,7 @@ def test_extremists_stay_at_their_own_ends_when_most_items_bend():
 
 def test_ends_that_answer_alike_are_not_passed_off_as_known():
     with pytest.warns(polgp.PolgpWarning, match="two ends of the scale answer most items alike"):
-        irt(revolts(0, 60)[1], draws=10, chains=1)
+        irt(chamber(0, bent=30, members=30, calls=30)[2], draws=10, chains=1)
 
 
 def test_an_ordinal_scale_of_peaked_items_is_not_folded():
