@@ -52,7 +52,7 @@ class Basis:
     @property
     def parities(self) -> Array:
         """(m,): 1 for an even function and −1 for an odd one, as each of them is."""
-        return np.r_[1, -1, np.sign(np.vecdot(self.bends, self.bends[::-1], axis=0))]
+        return np.r_[1, -1, np.sign((self.bends * self.bends[::-1]).sum(axis=0))]
 
     @cached_property
     def _pieces(self) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ def rough_orders(codes: Any) -> list[Array]:
 def recut(theta: Array) -> list[Array]:
     """With either end moved beyond the other. A scale whose ends answer alike is nearly a circle,
     which may have been cut in the wrong place."""
-    ranks, count = theta.argsort().argsort(), len(theta)
+    ranks, count = theta.argsort().argsort().astype(float), len(theta)
     sizes = {int(np.ceil(share * count)) for share in _END_SHARES}
     return [(ranks + side * size) % count for size in sorted(sizes) for side in (1, -1)]
 

@@ -117,7 +117,9 @@ def _learned(model: Model, state: State, rounds: list[_Round]) -> _Order:
     everyone = np.ones(len(state.theta), bool)
     covariance = vague = _VARIANCE * np.eye(model.basis.size)
     for used, placed in rounds + [_Round(everyone, ~everyone)] * _LEARNING_ROUNDS:
-        state, errors, evidence = _fitted(model, state, used, np.linalg.inv(covariance))
+        state, errors, evidence = _fitted(
+            model, state, used, np.linalg.inv(covariance).astype(float)
+        )
         squares = state.weights.T @ state.weights + errors.sum(axis=0) + _PRIOR_ITEMS * vague
         covariance = squares / (len(errors) + _PRIOR_ITEMS)
         state, room = _placed(model, state, placed)
@@ -146,7 +148,7 @@ def _fitted(model: Model, state: State, used: Mask, precision: Array) -> _Fit:
     for _ in range(_NEWTON_STEPS):
         _, in_weights, in_gaps = likelihood.gradient(features, weights, log_gaps)
         hessian = likelihood.curvature(features, features, weights, log_gaps)[1] + precision
-        errors = np.linalg.inv(hessian)
+        errors = np.linalg.inv(hessian).astype(float)
         step = np.vecdot(errors, (in_weights - weights @ precision)[:, None])
         excess = np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP
         weights = weights + step / np.maximum(excess, 1)
