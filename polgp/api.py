@@ -65,9 +65,9 @@ def gp(
         mean: The trend: `"linear"`, `"constant"` or `"zero"` (y is then not centred).
         kernel: `"anova"` (main effects and low-order interactions), `"se"`, `"matern52"`,
             `"matern32"`, `"exponential"`, or `"none"` for a GLM by maximum likelihood.
-            `"auto"` is `"anova"`, unless the call describes a stationary kernel: it has `gp()`
-            terms, sets `mean`, `ard`, `interactions`, `approx` or `rank`, or names `sigma_f` or a
-            length-scale and none of the ANOVA kernel's own hyperparameters. Then it is `"se"`.
+            `"auto"` is `"anova"`. `gp()` terms are `"se"`. So, with a warning, is a call that sets
+            `ard`, `interactions`, `approx`, `rank` or `mean="zero"`: only a stationary kernel has
+            a use for those.
         ard: One length-scale for each input, or one for all the standardised inputs.
         interactions: The prior standard deviation of each pairwise product of standardised
             inputs: in outcome standard deviations for a continuous outcome, else on the link

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pandas as pd
 
@@ -299,7 +299,7 @@ class GPResults:
         self,
         k: int | None = None,
         *,
-        groups: str | None = None,
+        groups: str | Literal[False] | None = None,
         time: str | None = None,
         horizon: int = 1,
         start: Any = None,
@@ -314,7 +314,9 @@ class GPResults:
             k: The number of folds; 10 if nothing else is given. They are stratified by a
                 categorical outcome, or a duration's events. With `groups`, whole groups are dealt
                 into k folds.
-            groups: A column whose groups are left out one at a time.
+            groups: A column whose groups are left out one at a time. By default the fit's own
+                clusters are dealt whole into at most k folds, unless it has fixed effects within
+                them. `False` deals single rows.
             time: A column of periods. Each is predicted from earlier periods alone.
             horizon: How many periods ahead to predict.
             start: The first period to score. By default the middle one.

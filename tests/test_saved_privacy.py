@@ -188,3 +188,19 @@ def test_a_read_only_file_is_left_alone_and_a_private_one_stays_private(path):
     mode = path.stat().st_mode
     fit.save(path)
     assert path.stat().st_mode == mode and polgp.load(path).nobs == 60
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_loaded_fit_deals_the_same_folds_without_the_other_columns(labelled, path):
+    data = people().sample(frac=1, random_state=0)
+    data = (
+        data.set_axis([f"row {i}" for i in data.index])
+        if labelled
+        else data.set_axis(np.arange(len(data))[::-1])
+    )
+    fit = quiet_fit("I(y > 0) ~ x", data, family="binomial", subset="not gone", **LINEAR)
+    fit.save(path)
+    found, expected = (
+        own.cv(k=3, refit=False).pointwise.to_numpy() for own in (polgp.load(path), fit)
+    )
+    np.testing.assert_allclose(found, expected)

@@ -59,7 +59,7 @@ def _spelt_like(column: Column, others: Collection[Column]) -> Column:
 def _of_library(model: Any, levels: dict[str, list[str]]) -> Column:
     read = read_result(model)
     frame = effects_frame(read, levels)
-    notes = [f"Standard errors: {read.errors}.", *read.doubts]
+    notes = [f"Standard errors: {read.errors}.", *read.notes, *read.doubts]
     notes += ["Averages have the fit's weights."] * bool(np.ptp(read.weights))
     return Column(
         ModelColumn(frame, read.nobs, read.nobs),

@@ -3,13 +3,17 @@
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
+from polgp.comparison.foreign_ties import TiedColumns
+from polgp.design.samples import MOST_LEVELS
 from polgp.effects.captions import difference_label
 from polgp.errors import OptionError, PolgpWarning
 
@@ -39,7 +43,9 @@ class FormulaDesign:
         names: Sequence[str],
         fitted: Array | None = None,
         context: Mapping[str, Any] | None = None,
+        collinear: bool = False,
     ) -> None:
+        self.collinear = collinear
         self.spec, self.data, self.column_names, self.context = spec, data, names, context
         self.is_patsy = hasattr(self.spec, "factor_infos")
         fitted = self.matrix(data) if fitted is None else fitted
@@ -75,11 +81,13 @@ class FormulaDesign:
 
     def at(self, name: str, values: Any) -> Array:
         data = self.data.copy(deep=False)
-        data[name] = values
+        for moved, own in (self.tied.moved({name: values}) | {name: values}).items():
+            data[moved] = own
         return self.matrix(data)
 
-    def changes(self, levels: object) -> Iterator[Change]:
-        """A formula knows its own levels."""
+    @cached_property
+    def _uses(self) -> dict[str, list[str]]:
+        """Each variable, and the code of the factors that read it."""
         factors = [
             factor.name() if self.is_patsy else factor.expr
             for term in self.spec.terms
@@ -89,12 +97,22 @@ class FormulaDesign:
         for code in factors:
             for name in _variables(code, self.data.columns):
                 uses.setdefault(name, []).append(code)
-        for name, codes in uses.items():
-            column = self.data[name]
-            wrapped = re.compile(rf"""[Ci]\((Q\(["']|`)?{re.escape(name)}(["']\)|`)?\s*[,)]""")
-            is_factor = column.dtype.kind not in "iuf" or any(map(wrapped.match, codes))
-            if is_factor or column.nunique() == 2:
-                yield from self._differences(name, codes)
+        return uses
+
+    def _is_factor(self, name: str) -> bool:
+        wrapped = re.compile(rf"""[Ci]\((Q\(["']|`)?{re.escape(name)}(["']\)|`)?\s*[,)]""")
+        return self.data[name].dtype.kind not in "iuf" or any(map(wrapped.match, self._uses[name]))
+
+    @cached_property
+    def tied(self) -> TiedColumns:
+        factors = list(filter(self._is_factor, self._uses))
+        return TiedColumns(self.data[list(self._uses)], factors, self.collinear)
+
+    def changes(self, levels: object) -> Iterator[Change]:
+        """A formula knows its own levels."""
+        for name in filter(self.tied.has_effect, self._uses):
+            if self._is_factor(name) or self.data[name].nunique() == 2:
+                yield from self._differences(name, self._uses[name])
             else:
                 yield from self._slope(name)
 
@@ -161,42 +179,54 @@ def _bracket(x: Array, size: float) -> tuple[Array, Array]:
     return np.minimum(x + step, x.max()), np.maximum(x - step, x.min())
 
 
-def column_changes(
-    X: Array, names: Sequence[Any], levels: Mapping[str, Sequence[str]]
-) -> Iterator[Change]:
-    """Each column is a variable, except that dummies named after one factor move together."""
-    factors: dict[str, dict[str, int]] = {}
-    for j, name in enumerate(map(str, names[: X.shape[1]])):
-        values = np.unique(X[:, j])
-        dummy = _dummy(name, levels) if list(values) == [0, 1] else None
-        if dummy:
-            factors.setdefault(dummy[0], {})[dummy[1]] = j
-        elif len(values) > 1:
-            high, low = X.copy(), X.copy()
-            if len(values) == 2:
-                low[:, j], high[:, j] = values
-                pair = levels.get(name, ())
-                as_bool = list(values) == [0, 1] and set(pair) == {"False", "True"}
-                contrast = "True - False" if as_bool else difference_label(values[1], values[0])
-                yield Change(name, contrast, high, low, np.ones(len(X)))
-            else:
-                high[:, j], low[:, j] = _bracket(X[:, j], _STEP)
-                yield Change(name, "dy/dx", high, low, high[:, j] - low[:, j])
+class ArrayDesign:
+    """Each column is a variable, except that dummies named after one factor move together, and so
+    do columns that were made from one another."""
 
-    for term, dummies in factors.items():
-        low = X.copy()
-        low[:, list(dummies.values())] = 0
-        omitted = [level for level in levels.get(term, ()) if level not in dummies]
-        reference = omitted[0] if len(omitted) == 1 else "reference"
-        base = low.copy()
-        if X[:, list(dummies.values())].any(axis=1).all():  # no level was left out
-            reference = next(iter(dummies))
-            base[:, dummies[reference]] = 1
-        for level, j in dummies.items():
-            if level != reference:
-                high = low.copy()
-                high[:, j] = 1
-                yield Change(term, difference_label(level, reference), high, base, np.ones(len(X)))
+    def __init__(self, X: Array, names: Sequence[Any], collinear: bool = False) -> None:
+        self.X, self.names = X, list(map(str, names[: X.shape[1]]))
+        # The dummies of a large factor name units, and are not searched.
+        terms = [(_dummy(name, {}) or (name,))[0] for name in self.names]
+        sizes, repeated = Counter(terms), pd.Index(self.names).duplicated(keep=False)
+        searched = np.array([sizes[term] < MOST_LEVELS for term in terms], bool) & ~repeated
+        self.tied = TiedColumns(pd.DataFrame(X, columns=self.names).loc[:, searched], (), collinear)
+
+    def at(self, settings: Mapping[int, Any]) -> Array:
+        X, named = self.X.copy(), {self.names[j]: values for j, values in settings.items()}
+        followers = {self.names.index(name): own for name, own in self.tied.moved(named).items()}
+        for j, values in (followers | dict(settings)).items():
+            X[:, j] = values
+        return X
+
+    def changes(self, levels: Mapping[str, Sequence[str]]) -> Iterator[Change]:
+        X, ones, factors = self.X, np.ones(len(self.X)), dict[str, dict[str, int]]()
+        for j, name in enumerate(self.names):
+            values = np.unique(X[:, j])
+            if dummy := _dummy(name, levels) if list(values) == [0, 1] else None:
+                factors.setdefault(dummy[0], {})[dummy[1]] = j
+            elif len(values) == 2 and self.tied.has_effect(name):
+                as_bool = list(values) == [0, 1] and set(levels.get(name, ())) == {"False", "True"}
+                contrast = "True - False" if as_bool else difference_label(values[1], values[0])
+                yield Change(name, contrast, self.at({j: values[1]}), self.at({j: values[0]}), ones)
+            elif len(values) > 2 and self.tied.has_effect(name):
+                high, low = _bracket(X[:, j], _STEP)
+                yield Change(name, "dy/dx", self.at({j: high}), self.at({j: low}), high - low)
+
+        for term, dummies in factors.items():
+            omitted = [level for level in levels.get(term, ()) if level not in dummies]
+            reference = omitted[0] if len(omitted) == 1 else "reference"
+            if X[:, list(dummies.values())].any(axis=1).all():  # no level was left out
+                reference = next(iter(dummies))
+            base = self._at_level(dummies, reference)
+            for level in dummies:
+                if level != reference:
+                    high = self._at_level(dummies, level)
+                    yield Change(term, difference_label(level, reference), high, base, ones)
+
+    def _at_level(self, dummies: Mapping[str, int], level: str) -> Array:
+        """Its own dummy is set last, since setting one turns the others off."""
+        off = {j: 0.0 for own, j in dummies.items() if own != level}
+        return self.at(off | ({dummies[level]: 1.0} if level in dummies else {}))
 
 
 def _dummy(name: str, levels: Mapping[str, Sequence[str]]) -> tuple[str, str] | None:

@@ -14,13 +14,14 @@ import pandas as pd
 from scipy.special import softmax
 
 from polgp.arrays import Array
-from polgp.comparison.foreign_design import Change, FormulaDesign, column_changes
+from polgp.comparison.foreign_design import ArrayDesign, Change, FormulaDesign
 from polgp.design.outcome_columns import no_and_yes
 from polgp.design.wording import listing
 from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning
 
 Levels = Mapping[str, Sequence[str]]
 
+_ROUNDING = 1e-5  # of a slope by differences
 _KINDS_OF_ERRORS = {  # with the libraries' words for each. Any other is shown as it is
     "classical": "nonrobust, iid, unadjusted, conventional, homoskedastic, homo, eim, oim",
     "classical, at a fixed scale": "fixed scale, fixed_scale",
@@ -49,6 +50,7 @@ class Foreign(NamedTuple):
     outcome: str = ""
     errors: str = ""  # their kind
     doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def library_of(result: Any) -> str | None:
@@ -99,19 +101,15 @@ def _statsmodels(result: Any) -> Foreign:
     params, predict, outcomes = _predictions(result)
     free = unconstrained(result)
     X = np.asarray(model.exog, dtype=float)
-    if leverage(X).sum() < X.shape[1] - 0.5:
-        warnings.warn(
-            "A statsmodels model has collinear columns, so some of its effects may be arbitrary. "
-            "Drop the redundant columns and refit.",
-            PolgpWarning,
-            stacklevel=2,
-        )
-    names = list(model.exog_names[: X.shape[1]])
-    changes: Callable[[Levels], Iterator[Change]] = partial(column_changes, X, names)
+    names, (lengths, null) = list(model.exog_names[: X.shape[1]]), _null_directions(X)
+    design: FormulaDesign | ArrayDesign
     if spec := formula_spec(model):
         frame = pd.DataFrame(model.data.frame).reset_index(drop=True)
         frame = frame.drop(index=getattr(model.data, "missing_row_idx", []))
-        changes = FormulaDesign(spec, frame, names, X).changes
+        design = FormulaDesign(spec, frame, names, X, collinear=bool(null.size))
+    else:
+        design = ArrayDesign(X, names, bool(null.size))
+    changes = partial(_estimable_changes, design, lengths, null)
     weights = getattr(model, "weights", 1.0)
     if hasattr(model, "var_weights"):  # a GLM, whose `weights` are its working ones
         weights = model.freq_weights * model.var_weights * model.n_trials
@@ -128,7 +126,43 @@ def _statsmodels(result: Any) -> Foreign:
         outcome=_outcome_name(model.endog_names),
         errors=_errors(free.cov_type),
         doubts=_unconverged(free) + ("Fitted under linear constraints.",) * (free is not result),
+        notes=tuple(design.tied.notes),
     )
+
+
+def _null_directions(X: Array) -> tuple[Array, Array]:
+    """The columns' lengths; and in those units, the moves of the coefficients that change no fitted
+    value."""
+    from scipy.linalg import null_space
+
+    lengths = np.linalg.norm(X, axis=0)
+    lengths[lengths == 0] = 1
+    return lengths, null_space(np.linalg.qr(X / lengths, "r"), np.finfo(float).eps * max(X.shape))
+
+
+def _estimable_changes(
+    design: FormulaDesign | ArrayDesign, lengths: Array, null: Array, levels: Levels
+) -> Iterator[Change]:
+    """statsmodels keeps collinear columns, and shares their effect out among them arbitrarily."""
+    unknown = []
+    for change in design.changes(levels):
+        moved = ((change.high - change.low) / change.step[:, None]).mean(axis=0) / lengths
+        if np.linalg.norm(moved @ null) > _ROUNDING * np.linalg.norm(moved):
+            unknown.append(change.term)
+        else:
+            yield change
+    _warn_of_unknown("statsmodels", unknown)
+
+
+def _warn_of_unknown(library: str, terms: Sequence[str]) -> None:
+    if terms:
+        warnings.warn(
+            f"A {library} model has no effect to show for {listing(dict.fromkeys(terms))}, since "
+            "a fixed effect or a collinear column holds part of it. To show an interaction's "
+            "coefficient, store the product as a column and refit.",
+            PolgpWarning,
+            stacklevel=2,
+        )
 
 
 def unconstrained(result: Any) -> Any:
@@ -221,7 +255,9 @@ def _pyfixest(result: Any) -> Foreign:
     weights = np.ravel(result._weights)
     absorbed = tuple(own.strip() for own in (result._fixef or "").split("+") if own.strip())
     context = {"i": factor_interaction, **result._context}
-    design = FormulaDesign(spec, data, [*names, *result._collin_vars], None, context)
+    design = FormulaDesign(
+        spec, data, [*names, *result._collin_vars], None, context, bool(result._collin_vars)
+    )
     fixed = [name.strip() for own in absorbed for name in own.split("^")]
     changes = partial(_identified_changes, design, len(names), fixed)
     params, df = result.coef().to_numpy(), float(result._df_t)
@@ -236,6 +272,7 @@ def _pyfixest(result: Any) -> Foreign:
         absorbed=absorbed,
         outcome=result._depvar,
         errors=errors,
+        notes=tuple(design.tied.notes),
     )
 
 
@@ -254,14 +291,7 @@ def _identified_changes(
                 yield own._replace(high=own.high[:, :count], low=own.low[:, :count])
         elif moved[:count].any():
             unknown.append(term)
-    if unknown:
-        warnings.warn(
-            f"A pyfixest model has no effect to show for {listing(dict.fromkeys(unknown))}, since "
-            "a fixed effect or a column dropped as collinear holds part of it. To show an "
-            "interaction's coefficient, store the product as a column and refit.",
-            PolgpWarning,
-            stacklevel=2,
-        )
+    _warn_of_unknown("pyfixest", unknown)
 
 
 def _linearmodels(result: Any) -> Foreign:
@@ -282,20 +312,21 @@ def _linearmodels(result: Any) -> Foreign:
     elif hasattr(model, "absorbed_exog"):
         absorbed = list(pd.DataFrame(model._absorb).columns)
     df = result.df_resid if result._debiased else np.inf
-    changes = partial(column_changes, X, names)
+    design = ArrayDesign(X, names)
     params, covariance = result.params.to_numpy(), result.cov.to_numpy()
     outcome = (model.dependent.vars if is_panel else model.dependent.cols)[0]
-    # Each column is a variable with one slope, so weights could not move an average.
+    weights = model.weights.values2d if is_panel else model.weights.ndarray
     return Foreign(
         params,
         covariance,
         df,
-        np.ones(len(X)),
+        np.ravel(weights),
         result.nobs,
-        changes,
+        design.changes,
         absorbed=tuple(absorbed),
         outcome=outcome,
         errors=_errors(result._cov_type),
+        notes=tuple(design.tied.notes),
     )
 
 

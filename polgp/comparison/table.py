@@ -125,11 +125,6 @@ def table(
     if any("control" in str(name).lower() for name in further):  # the user has said it already
         footing.pop(_OTHER_CONTROLS, None)
     said = _cell_notes(read, columns, hidden, labels)
-    if from_arrays:
-        said.append(
-            f"{', '.join(map(str, from_arrays))}: fitted without a formula, so any squares and "
-            "products count as variables of their own."
-        )
     if elpd:
         loos = {
             name: as_result(name, own)

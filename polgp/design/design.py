@@ -201,10 +201,11 @@ class Design:
         """A user's value of a continuous variable, in internal units."""
         return self._continuous(variable).number(value)
 
-    def prepare(self, newdata: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
+    def prepare(self, newdata: pd.DataFrame, predicting: bool = False) -> tuple[pd.DataFrame, Mask]:
         """The frame of the complete rows of new data, and which rows those are.
 
-        A row whose absorbed effects have no estimate counts as incomplete.
+        A row whose absorbed effects have no estimate counts as incomplete. In `predicting`, so does
+        one whose level is not identified; its effects may still be.
         """
         newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
         names = [name for name, variable in self.variables.items() if variable.role != "time"]
@@ -214,28 +215,22 @@ class Design:
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
         if self.spells:
             frame[self.spells.time] = self.spells.middle
+        known = np.ones(len(frame), bool)
         if self.absorbed and len(frame):
             known = self.absorbed.estimable(Cases(frame, self.variables))
-            if count := np.count_nonzero(~known):
-                warnings.warn(
-                    f"The absorbed effects have no estimate for {count_rows(count)} of newdata: a "
-                    "level is new, or was dropped from the fit, or no fitted rows link the levels. "
-                    "Those rows are treated as missing.",
-                    ExtrapolationWarning,
-                    stacklevel=2,
-                )
-                complete[complete] = known
-                frame = frame[known].reset_index(drop=True)
-        if self.aliases and len(frame):
-            gaps = self.aliases.gaps(Cases(frame, self.variables))
-            if count := np.count_nonzero(gaps.any(axis=1)):
-                warnings.warn(
-                    f"Predictions are not identified in {count_rows(count)} of newdata: the fitted "
-                    "data have no such combination, so they depend on which trend columns were "
-                    "dropped. Leave those rows out.",
-                    ExtrapolationWarning,
-                    stacklevel=2,
-                )
+        if predicting and self.aliases and known.any():
+            rows = Cases(frame[known].reset_index(drop=True), self.variables)
+            known[known] = ~self.aliases.gaps(rows).any(axis=1)
+        if count := np.count_nonzero(~known):
+            warnings.warn(
+                f"The fit has no estimate for {count_rows(count)} of newdata, so they are treated "
+                "as missing. An absorbed level is new or was dropped, or the fitted rows do not "
+                "identify that combination of values.",
+                ExtrapolationWarning,
+                stacklevel=2,
+            )
+            complete[complete] = known
+            frame = frame[known].reset_index(drop=True)
         return frame, complete
 
     def read_response(self, newdata: pd.DataFrame) -> Response:

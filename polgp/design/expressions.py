@@ -63,6 +63,18 @@ class Expression:
     def is_variable(self) -> bool:
         return self.aliases == (self.code,)
 
+    @property
+    def is_product(self) -> bool:
+        node = ast.parse(self.code, mode="eval").body
+        while True:
+            match node:
+                case ast.Call(func=ast.Name(id="I"), args=[inner]):
+                    node = inner
+                case ast.BinOp(left=inner, op=ast.Div(), right=ast.Constant()):
+                    node = inner
+                case _:
+                    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+
     def evaluate(self, operands: Mapping[str, Any], state: State, as_arrays: bool = False) -> Any:
         """The value on these rows. An empty `state` is filled; a filled one is obeyed.
 

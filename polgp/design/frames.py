@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.design import limits
 from polgp.design.codebook import VALUE_LABELS, apply_codebook, without_stata_codes
 from polgp.design.columns import as_levels, as_numbers, is_missing, storage_of
 from polgp.design.sources import from_arrow_dtype, to_pandas
@@ -197,3 +198,9 @@ def read_groups(
         if max_levels is not None:  # Clusters are read again for saved fits: see `check_labels`.
             check_typing(name, levels)
     return codes, levels
+
+
+def numbers_rows(index: pd.Index) -> bool:
+    """As what is left of pandas' own index does, after sampling or filtering."""
+    whole = isinstance(index.dtype, np.dtype) and index.dtype.kind in "iu"
+    return whole and index.name is None and index.min() >= 0 and index.max() < limits.MAX_ROWS

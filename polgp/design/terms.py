@@ -119,6 +119,8 @@ class TermBuilder:
         """One input per factor; but a variable with several functions of it enters as itself."""
         labels = dict.fromkeys(atom.label for atom, _ in formula.uses if atom.label in joint)
         factors = [self.factors[label] for label in labels]
+        if formula.as_r:
+            factors = [own for own in factors if not self._repeats(own, factors)]
         chosen = []
         for factor in factors:
             siblings = sum(other.variables == factor.variables for other in factors)
@@ -128,6 +130,15 @@ class TermBuilder:
             else:
                 chosen.append(factor)
         return chosen
+
+    def _repeats(self, factor: Factor, factors: Sequence[Factor]) -> bool:
+        """Whether it is a product of plain variables, like `I(x * z)` beside x and z. As an input
+        it would make the fit depend on their origins, so it enters as `x:z` does."""
+        if self.like is not None and any(own.name == factor.label for own, _ in self.like):
+            return False
+        plain = {own.variables[0] for own in factors if own.expression.is_variable}
+        several = len(factor.variables) > 1 and plain.issuperset(factor.variables)
+        return several and factor.expression.is_product
 
     def _smooth(self, atom: SmoothAtom) -> Smooth:
         factors = [self.factors[member.label] for member in atom.inputs]

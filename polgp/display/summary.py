@@ -61,11 +61,6 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
         notes.append(f"Hyperparameters were fitted on {rows:,.0f} {unit}; the posterior uses all.")
     if design.spells and trend is not None:
         notes.append("The trend's coefficients are log hazard ratios: a positive one ends sooner.")
-    unnamed = any(not smooth.kernel for term in design.terms for smooth in term.smooths)
-    if fitted.options.kernel_cause and unnamed:
-        notes.append(
-            f"The kernel is se, not anova, because the call has {fitted.options.kernel_cause}."
-        )
     if fitted.options.monotone:
         notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
     if fitted.further and fitted.options.method in ("integrate", "mcmc"):

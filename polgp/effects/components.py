@@ -186,7 +186,7 @@ def band(component: Component, alpha: float) -> pd.DataFrame:
 def component_table(
     fitted: Fitted, newdata: Any, alpha: float, seed: int, split: bool
 ) -> pd.DataFrame:
-    data, frame, rows = read_rows(fitted, newdata)
+    data, frame, rows = read_rows(fitted, newdata, predicting=True)
     if len(frame) > MOST_COMPONENT_ROWS:
         raise SizeError(
             f"components() takes up to {MOST_COMPONENT_ROWS:,} rows, not {len(frame):,}. "

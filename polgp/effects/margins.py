@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polgp.arrays import Mask
 from polgp.effects.averages import Averages, chosen_levels, response_key, response_levels
 from polgp.effects.captions import (
     AVERAGE_EFFECTS,
@@ -40,7 +41,13 @@ from polgp.effects.overlap import kernel_variables, with_estimands
 from polgp.effects.population import Selection, select
 from polgp.effects.questions import Request
 from polgp.effects.random_effects import own_group_notes
-from polgp.effects.support import extrapolations
+from polgp.effects.support import (
+    Finding,
+    extrapolation_warning,
+    far_settings,
+    lacking_subgroups,
+    withheld_warning,
+)
 from polgp.effects.target import read_target
 from polgp.effects.ties import tie_notes
 from polgp.errors import PolgpError
@@ -74,7 +81,7 @@ def marginal_effects(
     contrasts = with_estimands(fitted, contrasts, estimand, grid, discrete)
     request = Request(fitted, selection, grid, contrasts, scale, newdata, weights)
     title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
-    effects, far = _tabulate(request, target, outcome, alpha, title)
+    effects, far = _tabulate(request, target, outcome, alpha, title, withholds=estimand == "auto")
     if estimand != OVERLAP and newdata is None and not selection.labels.size and at is None:
         slopes = [c.term for c in contrasts if c.has_overlap_twin(fitted)]
         if names := [name for name in slopes if name in kernel_variables(fitted)]:
@@ -133,7 +140,12 @@ def coefficients(fitted: Fitted) -> Effects:
 
 
 def _tabulate(
-    request: Request, target: Any, categories: Any, alpha: float, title: str
+    request: Request,
+    target: Any,
+    categories: Any,
+    alpha: float,
+    title: str,
+    withholds: bool = False,
 ) -> tuple[Effects, list[str]]:
     fitted, selection, scale = request.fitted, request.selection, request.scale
     alpha, outcomes = checks.significance(alpha), response_levels(fitted, scale)
@@ -160,7 +172,9 @@ def _tabulate(
         notes += own_group_notes(fitted, [c.term for c in contrasts])
 
     source: Source = estimand
-    far = _extrapolations(request, estimand)
+    far, guessed = _extrapolations(request, estimand, withholds)
+    if guessed.any():
+        source = PartlyIdentified(source, Gaps.at(guessed))
     asked = request.asks_overlap
     assert isinstance(estimand.averages, Averages)
     if gaps := average_gaps(estimand.averages, estimand.matrix):
@@ -196,8 +210,11 @@ def _tabulate(
     return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
 
 
-def _extrapolations(request: Request, estimand: Estimand) -> list[str]:
-    """Overlap weights keep to rows that have counterparts, so only `at=` can take those far."""
+def _extrapolations(
+    request: Request, estimand: Estimand, withholds: bool
+) -> tuple[list[str], Mask]:
+    """Warnings, and the effects to leave blank. Overlap weights keep to rows that have
+    counterparts, so only `at=` can take those far."""
     fitted, population, grid = request.fitted, request.selection.population, request.grid
     own = fitted.design_on(request.scale)  # a part of the model extrapolates only in its variables
     contrasts = [*filter(None, request.contrasts)]
@@ -212,9 +229,34 @@ def _extrapolations(request: Request, estimand: Estimand) -> list[str]:
         for block in estimand.averages.blocks
         for cell in block.cells
     ]
-    far = extrapolations(replace(fitted, design=own), population, tried)
+    part, shown, withheld = replace(fitted, design=own), list[Finding](), list[Finding]()
+    blank = np.zeros(estimand.matrix.shape[0], bool)
+    for finding in far_settings(part, population, tried):
+        guessed = withholds and _guessed(part, request, finding)
+        (withheld if np.any(guessed) else shown).append(finding)
+        blank |= guessed
+    far = withheld_warning(withheld) + extrapolation_warning(shown)
     unset = [c for c in contrasts if c.estimand == EQUAL and c.term not in dict(grid[0])]
-    return far + unidentified_slopes(fitted, population, unset)
+    return far + unidentified_slopes(fitted, population, unset), blank
+
+
+def _guessed(fitted: Fitted, request: Request, finding: Finding) -> Mask | bool:
+    """The effects that move most rows to a level that no row like them has. A kernel lets the
+    effect differ there, and nothing in the data says by how much. A linear term assumes that it
+    does not, and `at=` and `values=` ask for the move by name."""
+    if finding.absent is None or request.grid[0]:
+        return False
+    name, level = finding.absent
+    if name not in kernel_variables(fitted):
+        return False
+    moved = []
+    for own in filter(None, request.contrasts):
+        asked = own.term == name and own.estimand == EQUAL and not own.chosen
+        ends = [[own.values[end] for end in pair] for pair in own.pairs] or [[]]
+        moved += [asked and level in pair for pair in ends]
+    subgroups = lacking_subgroups(fitted, request.selection.population, name, level)
+    responses = len(response_levels(request.fitted, request.scale)) or 1
+    return np.outer(moved, subgroups).ravel().repeat(responses)
 
 
 def _of_fit(effects: Effects, fitted: Fitted, controls: Sequence[str] = ()) -> Effects:

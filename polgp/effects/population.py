@@ -138,12 +138,14 @@ class Selection(NamedTuple):
     copies: Array | float = 1.0  # how many observations each row stands for
 
 
-def read_rows(fitted: Fitted, newdata: Any) -> tuple[pd.DataFrame, pd.DataFrame, Indices]:
+def read_rows(
+    fitted: Fitted, newdata: Any, predicting: bool = False
+) -> tuple[pd.DataFrame, pd.DataFrame, Indices]:
     """The user's data, the design's frame of their complete rows, and those rows' positions."""
     if newdata is None:
         return fitted.design.data, fitted.design.frame, np.arange(len(fitted.design.frame))
     data = as_rows(newdata, fitted.design.variables)
-    frame, complete = fitted.design.prepare(data)
+    frame, complete = fitted.design.prepare(data, predicting)
     return data, frame, np.flatnonzero(complete)
 
 

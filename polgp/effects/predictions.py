@@ -47,7 +47,7 @@ class Prediction:
     def __init__(self, fitted: Fitted, newdata: Any, scale: str) -> None:
         fitted.check_scale(scale)
         self._fitted, self._in_sample = fitted, newdata is None
-        self._data, self._frame, self._rows = read_rows(fitted, newdata)
+        self._data, self._frame, self._rows = read_rows(fitted, newdata, predicting=True)
         self._scale, self._linear = scale, is_linear(fitted, scale)
         self._levels = response_levels(fitted, scale)
 
@@ -236,7 +236,7 @@ def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, s
 
 
 def draws_frame(fitted: Fitted, newdata: Any, count: int, prior: bool, seed: int) -> pd.DataFrame:
-    data, frame, rows = read_rows(fitted, newdata)
+    data, frame, rows = read_rows(fitted, newdata, predicting=True)
     if not len(rows):
         raise DataError("No row of newdata is complete, so there is nothing to draw.")
     levels = list(response_levels(fitted, "link"))

@@ -14,7 +14,7 @@ from scipy import sparse
 from polgp.arrays import Mask, Matrix
 from polgp.design.frames import keep_remedy
 from polgp.effects.averages import CellBatch, response_levels
-from polgp.effects.captions import unseen_note
+from polgp.effects.captions import new_subgroups_note, unseen_note
 from polgp.effects.contrasts import (
     EQUAL,
     OVERLAP,
@@ -132,8 +132,7 @@ class Request:
         data = self.fitted.design.data
         for name in by if found and contrast is not None else ():
             if name not in data and (remedy := keep_remedy(data, name)):
-                message = f"The fitted rows have no {name!r}, so its subgroups differ only by their"
-                warnings.warn(f"{message} predictors. {remedy}", PolgpWarning, stacklevel=2)
+                warnings.warn(f"{new_subgroups_note([name])} {remedy}", PolgpWarning, stacklevel=2)
         return []
 
     @cached_property

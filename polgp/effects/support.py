@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from polgp.arrays import Array
+from polgp.arrays import Array, Mask
 from polgp.design.samples import MOST_LEVELS, numbers
 from polgp.effects.contrasts import Settings, predictors
 from polgp.effects.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
@@ -17,14 +17,16 @@ from polgp.effects.propensity import FEWEST_ROWS, Points, Propensity
 from polgp.effects.response import set_values
 from polgp.effects.samples import population_sample, small_factors
 from polgp.fitting import Fitted
+from polgp.linalg import members
 from polgp.report.cells import label
 
 _TRIED_ROWS, _TRIED_SETTINGS = 100, 40  # each row is compared with every sampled row of the data
 _SCORED_ROWS, _SCORED_SETTINGS = 1_000, 5  # scores cost far less, but are needed for each level
 _BEYOND_RANGE = 0.5  # standard deviations, so that a round value just past the range is no cause
 _FAR = 1.25  # standard deviations from the nearest row; another level counts as 2
-# Partial overlap is the rule in observational data. The higher share is for the worst of several
-# levels or variables, one of which often stands apart.
+# Partial overlap is the rule in observational data. These are shares of the rows that are moved to
+# a level; the higher is for the worst of several levels or variables, one of which often stands
+# apart. Of two levels, one may also not be lacking for most of all the rows.
 _MANY_LACKING, _MOST_LACKING = 0.85, 0.9
 _ON_EDGE, _CLEAR = 1e-9, 0.25  # standard deviations past a level's last rows
 _MOST_SHOWN = 3  # findings in one warning
@@ -32,25 +34,54 @@ _MOST_SHOWN = 3  # findings in one warning
 _NEARER = "Choose values nearer the data, or average over comparable rows with newdata= or by=."
 
 
-class _Finding(NamedTuple):
+class Finding(NamedTuple):
     share: float
     setting: str
     remedy: str = _NEARER
+    absent: tuple[str, Any] | None = None  # a factor, and its level that those rows never have
 
 
-def extrapolations(fitted: Fitted, population: Population, tried: Sequence[Settings]) -> list[str]:
-    """A warning if some setting takes many rows away from the data."""
+def far_settings(
+    fitted: Fitted, population: Population, tried: Sequence[Settings]
+) -> list[Finding]:
+    """Those that take many rows away from the data."""
     if not any(tried):
         return []
-    found = [*_far_values(fitted, population, tried), *_lacking_levels(fitted, population, tried)]
+    return [*_far_values(fitted, population, tried), *_lacking_levels(fitted, population, tried)]
+
+
+def _worst(found: Sequence[Finding]) -> tuple[str, Finding]:
+    worst = sorted(found, key=lambda finding: -finding.share)[:_MOST_SHOWN]
+    settings = "; ".join(f"{finding.setting} ({finding.share:.0%})" for finding in worst)
+    return f"Extrapolation: many rows are unlike any in the data once set to {settings}.", worst[0]
+
+
+def extrapolation_warning(found: Sequence[Finding]) -> list[str]:
     if not found:
         return []
-    worst = sorted(found, key=lambda finding: -finding.share)[:_MOST_SHOWN]
+    said, worst = _worst(found)
+    return [f"{said} Those results lean on the trend and the prior. {worst.remedy}"]
+
+
+def withheld_warning(found: Sequence[Finding]) -> list[str]:
+    if not found:
+        return []
     return [
-        "Extrapolation: many rows are unlike any in the data once set to "
-        + "; ".join(f"{finding.setting} ({finding.share:.0%})" for finding in worst)
-        + f". Those results lean on the trend and the prior. {worst[0].remedy}"
+        f"{_worst(found)[0]} Their effect would be a guess, so the average is left blank. Ask for "
+        "estimand='overlap', or for the effect among rows at that level, such as the treated, "
+        "with newdata=. estimand='equal' gives the guess."
     ]
+
+
+def lacking_subgroups(fitted: Fitted, population: Population, name: str, level: Any) -> Mask:
+    """Of a population that lacks counterparts at a level, the subgroups that do so too."""
+    if population.n_groups == 1:
+        return np.ones(1, bool)
+    propensity, found = Propensity(fitted), []
+    for rows in members(population.group):
+        own = Population(population.frame.iloc[rows], 0 * rows, population.overall[rows], 1)
+        found.append(any(_Overlap(fitted, own, propensity).at(name, level, ())))
+    return np.array(found)
 
 
 def _some(settings: list[Settings], most: int) -> list[Settings]:
@@ -62,17 +93,17 @@ def _some(settings: list[Settings], most: int) -> list[Settings]:
 
 def _far_values(
     fitted: Fitted, population: Population, tried: Sequence[Settings]
-) -> Iterator[_Finding]:
+) -> Iterator[Finding]:
     distances = _Distances(fitted, population)
     moves = [tuple(s for s in settings if s[0] in distances.continuous) for settings in tried]
     for settings in _some(list(filter(None, moves)), _TRIED_SETTINGS):
         if (share := distances.share_far(settings)) > MANY_FAR:
-            yield _Finding(share, " and ".join(f"{n} = {label(value)}" for n, value in settings))
+            yield Finding(share, " and ".join(f"{n} = {label(value)}" for n, value in settings))
 
 
 def _lacking_levels(
     fitted: Fitted, population: Population, tried: Sequence[Settings]
-) -> Iterator[_Finding]:
+) -> Iterator[Finding]:
     factors, overlap = small_factors(fitted), _Overlap(fitted, population)
     contexts: dict[tuple[str, Any], list[Settings]] = {}
     for settings in tried:
@@ -87,7 +118,7 @@ def _lacking_levels(
             yield from overlap.across_cutoff(name, level, others)
         elif len(ties.moving_with(name)) == 1:  # else its followers would give its level away
             found = (f for s in _some(others, _SCORED_SETTINGS) for f in overlap.at(name, level, s))
-            yield from sorted(found)[-1:]
+            yield from sorted(found, key=lambda finding: finding.share)[-1:]
 
 
 def _share_beyond(distances: Array, weights: Array) -> Array:
@@ -98,13 +129,16 @@ def _share_beyond(distances: Array, weights: Array) -> Array:
 class _Overlap:
     """Whether the rows that are moved to a level have counterparts at that level."""
 
-    def __init__(self, fitted: Fitted, population: Population) -> None:
+    def __init__(
+        self, fitted: Fitted, population: Population, propensity: Propensity | None = None
+    ) -> None:
         self.fitted, self.design, self.population = fitted, fitted.design, population
         self._points: dict[Settings, Points] = {}
+        self._given = propensity
 
     @cached_property
     def _propensity(self) -> Propensity:
-        return Propensity(self.fitted)
+        return self._given or Propensity(self.fitted)
 
     @cached_property
     def _sample(self) -> tuple[pd.DataFrame, Array]:
@@ -120,17 +154,18 @@ class _Overlap:
             self._points[others] = self._propensity.points(set_values(self.design, frame, others))
         return self._points[others], weights
 
-    def at(self, name: str, level: Any, others: Settings) -> Iterator[_Finding]:
+    def at(self, name: str, level: Any, others: Settings) -> Iterator[Finding]:
         (points, weights), variable = self._rows_after(others), self.design.variables[name]
         propensity, code = self._propensity, variable.find(level)
         moved = weights * (points.values[name] != code)
         if np.count_nonzero(moved) < FEWEST_ROWS:
             return
-        moved /= moved.sum()
+        moving, moved = moved.sum() / weights.sum(), moved / moved.sum()
         share = float(_share_beyond(propensity.shortfall(name, code, points), moved))
         outside = _share_beyond(propensity.excess(name, code, points), moved)
         outside[[other in dict(others) for other in propensity.continuous]] = 0  # judged as values
-        if share > (_MOST_LACKING if len(variable.levels) > 2 else _MANY_LACKING):
+        many = min(_MANY_LACKING, 0.5 / moving)
+        if share > (_MOST_LACKING if len(variable.levels) > 2 else many):
             differences = ", ".join(propensity.differences(name, code))
         elif (share := outside.max(initial=0)) > _MOST_LACKING:
             differences = propensity.continuous[outside.argmax()]
@@ -138,9 +173,11 @@ class _Overlap:
             return
         setting = f"{name} = {label(level)}"
         remedy = f"Average over comparable rows with newdata= or by=, such as those with {setting}."
-        yield _Finding(share, f"{setting}, whose rows differ in {differences}", remedy)
+        yield Finding(
+            share, f"{setting}, whose rows differ in {differences}", remedy, (name, level)
+        )
 
-    def across_cutoff(self, name: str, level: Any, others: list[Settings]) -> Iterator[_Finding]:
+    def across_cutoff(self, name: str, level: Any, others: list[Settings]) -> Iterator[Finding]:
         tie, code = self.design.ties.made[name], self.design.variables[name].find(level)
         (running,) = tie.sources
         if running not in dict(others[0]) and (numbers(self.population.frame[name]) == code).all():
@@ -153,9 +190,7 @@ class _Overlap:
                 f"The data show the effect of {name} only at its cutoff: ask for it with "
                 f"at={{{running!r}: {repr(cutoff) if variable.is_date else cutoff}}}."
             )
-            yield _Finding(
-                share, f"{name} = {label(level)}, whose rows differ in {running}", remedy
-            )
+            yield Finding(share, f"{name} = {label(level)}, whose rows differ in {running}", remedy)
 
 
 class _Distances:

@@ -44,7 +44,9 @@ def is_for_a_population(fitted: Fitted) -> bool:
     """By default. Readers take a p value to be about the population, and where effects vary from
     row to row, that is another question than the sample's."""
     slopes = any(own.numeric or own.levels for t in fitted.design.terms for own in t.coefficients)
-    varying = slopes or any(isinstance(term, Anova) for term in fitted.model.kernels)
+    # A stationary kernel that stands in for the default one answers the same question.
+    stands_in = bool(fitted.options.kernel_cause) and any(not t.label for t in fitted.design.terms)
+    varying = slopes or stands_in or any(isinstance(term, Anova) for term in fitted.model.kernels)
     return varying or fitted.options.is_survey or fitted.options.is_sampled
 
 

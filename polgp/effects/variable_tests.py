@@ -35,14 +35,14 @@ _SPANNED = 1e-7  # of a feature's sum of squares: with less left, the null model
 
 
 def can_be_tested(fitted: Fitted) -> bool:
-    return not any(term.factors for term in fitted.model.kernels)
+    return fitted.options.mean == "linear" and not any(t.factors for t in fitted.model.kernels)
 
 
 def variable_tests(fitted: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
     if not can_be_tested(fitted):
         raise OptionError(
-            "tests() takes the parts of the ANOVA kernel, and a stationary kernel has none. Fit "
-            "the same variables as plain terms, with the default kernel."
+            "tests() takes the linear trend and the parts of the ANOVA kernel, and a stationary "
+            "kernel has none. Fit the variables as plain terms, with the default kernel and mean."
         )
     names = movable(fitted) if names is None else names
     with blas_threads(fitted.model.threaded_rows):

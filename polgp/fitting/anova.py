@@ -13,7 +13,7 @@ from polgp.latent.space import Parameter
 from polgp.terms import Anova, Axis, Curves, Levels
 
 SMOOTHNESS = "smoothness"
-OWN_KEYS = (SMOOTHNESS, "interactions[2]", "interactions[3]")
+_ORDER_KEYS = "interactions[2]", "interactions[3]"
 
 # Each prior is log-normal: its median, and its standard deviation on the log scale.
 _SIZE = 0.3, 1.25  # times the spread of f
@@ -59,7 +59,7 @@ def read_anova(
         _log_normal("sigma_f", "amplitude", size, (1e-5 * spread, 1e3 * spread)),
         _log_normal(SMOOTHNESS, "shape", _SMOOTHNESS, (1.0, 100.0)),
     ]
-    for name, prior in zip(OWN_KEYS[1 : len(inputs)], _ORDERS, strict=False):
+    for name, prior in zip(_ORDER_KEYS[: len(inputs) - 1], _ORDERS, strict=False):
         parameters.append(_log_normal(name, "shape", prior, (1e-4, 1e4)))
     axes: list[Axis] = []
     # The more inputs there are, the less likely each is to bend f much.

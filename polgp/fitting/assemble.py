@@ -1,6 +1,7 @@
 """From a design to a model's arrays."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,20 @@ from polgp.kernels import Kernel
 from polgp.latent.model import Model, distinct_rows
 
 _WIDER_WITHIN = 10  # times the usual prior sd of a slope, beside absorbed effects on a link scale
+_MOST_COPIES = 100_000  # enough to place every quantile that a prior uses
+
+
+def _with_copies(design: Design, outcomes: Outcomes) -> tuple[Design, Outcomes]:
+    """The rows as a kernel's priors see them: each as often as it was observed. Large frequencies
+    keep only their proportions."""
+    frequency, own = outcomes.frequency, design.encoded
+    if frequency is None or not design.learned_terms or len(frequency) >= _MOST_COPIES:
+        return design, outcomes
+    copies = np.ceil(frequency * min(_MOST_COPIES / frequency.sum(), 1)).astype(np.intp)
+    rows = np.repeat(np.arange(len(copies)), copies)
+    encoded = replace(own, X=own.X[rows], H=own.H[rows], offset=own.offset[rows])
+    frame = design.frame.iloc[rows].reset_index(drop=True)
+    return replace(design, frame=frame, encoded=encoded), replace(outcomes[rows], frequency=None)
 
 
 def assemble(
@@ -30,10 +45,11 @@ def assemble(
     clusters: Sequence[Indices] = (),
 ) -> Model:
     X, offset = design.encoded.X, design.encoded.offset
+    counted, copied = _with_copies(design, outcomes)
     rows, row_of = distinct_rows(value_rows(design.encoded))
     if options.approx == "exact" and design.learned_terms:
         check_exact_size(len(rows))
-    scale = family.latent_scale(outcomes, offset)
+    scale = family.latent_scale(copied, counted.encoded.offset)
     intercept = "Intercept" in design.columns
     if not intercept:
         scale = scale._replace(intercept_sd=np.hypot(scale.intercept_sd, 10 * scale.centre))
@@ -46,7 +62,7 @@ def assemble(
         scale = scale._replace(slope_sd=_WIDER_WITHIN * scale.slope_sd)
     if flat:  # The data say nothing of the intercept, and a wide prior would magnify rounding.
         scale = scale._replace(intercept_sd=noise)
-    trend = usual = priors.default_trend(design, scale)
+    trend = usual = priors.default_trend(counted, scale)
     if options.beta_prior is not None:
         trend = priors.given_trend(design, options.beta_prior, scale)
     if in_outcome_units and not flat:
@@ -54,7 +70,7 @@ def assemble(
     # Without an intercept, the kernel must carry the outcome's level too.
     size = scale.spread if intercept else float(np.hypot(scale.spread, scale.centre))
     linear = inputs_within_clusters(design, clusters)
-    kernels, parameters = read_terms(design, options, size, linear)
+    kernels, parameters = read_terms(counted, options, size, linear)
     parameters += map(
         family_parameter, family.parameters(outcomes, min(noise, scale.spread), intercept)
     )
@@ -75,7 +91,7 @@ def assemble(
         weights=weights,
         family=family,
         trend=trend,
-        pairs=priors.pairwise_products(design, options, scale.spread, unit, linear),
+        pairs=priors.pairwise_products(counted, options, scale.spread, unit, linear),
         kernels=(*kernels, *flat),
         space=build_space(parameters, options),
         box=np.array([X.min(axis=0), X.max(axis=0)]),

@@ -3,48 +3,45 @@
 from dataclasses import replace
 
 from polgp.design import Design
-from polgp.errors import OptionError
-from polgp.fitting.anova import OWN_KEYS
-from polgp.fitting.heaps import JUMP_KEY
+from polgp.errors import OptionError, PolgpWarning
+from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.hyper.dispersion import FEW_RESIDUALS
 from polgp.posterior.arguments import source_of
 from polgp.posterior.posterior import Posterior
 
-_STATIONARY_DEFAULTS = {
-    "ard": True,
-    "interactions": "auto",
-    "mean": "linear",
-    "approx": "auto",
-    "rank": None,
-}
+_STATIONARY_DEFAULTS = {"ard": True, "interactions": "auto", "approx": "auto", "rank": None}
 
 
 def with_kernel(options: Options, design: Design) -> Options:
-    """ANOVA, unless the call describes a stationary kernel."""
+    """ANOVA, unless the call has terms or options that only a stationary kernel has a use for."""
     if options.kernel not in ("auto", "anova"):
         return options
-    causes = ["gp() terms"] * any(term.label and term.smooths for term in design.terms)
-    causes += [
+    written = any(term.label and term.smooths for term in design.terms)
+    causes = [
         f"{name}={getattr(options, name)!r}"
         for name, default in _STATIONARY_DEFAULTS.items()
         if getattr(options, name) != default
     ]
+    causes += ["mean='zero'"] * (options.mean == "zero")  # the ANOVA kernel's parts have no level
+    if not (written or causes):
+        return replace(options, kernel="anova")
     if options.kernel == "anova":
-        if causes:
-            raise OptionError(
-                f"kernel='anova' has no use for {causes[0]}. Leave that out, or use kernel='se'."
-            )
-        return options
-    named = [str(name) for name in (*options.hyperparameters, *options.priors)]
-    is_anova = any(name in OWN_KEYS or name.startswith(JUMP_KEY) for name in named)
-    if any(not term.label for term in design.terms) and not is_anova:
-        causes += [
-            f"a value or prior for {name}"
-            for name in named
-            if name == "sigma_f" or name.startswith("lengthscale")
-        ]
-    return replace(options, kernel="se" if causes else "anova", kernel_cause=[*causes, ""][0])
+        raise OptionError(
+            f"kernel='anova' has no use for {'gp() terms' if written else causes[0]}. Leave that "
+            "out, or use kernel='se'."
+        )
+    is_joint = any(not term.label for term in design.terms)
+    return replace(options, kernel="se", kernel_cause=causes[0] if is_joint else "")
+
+
+def kernel_doubts(asked: Options, used: Options) -> list[Doubt]:
+    """An option has chosen the model, so the call is asked to name it."""
+    message = (
+        f"{used.kernel_cause} belongs to a stationary kernel, so this fit has kernel='se' in place "
+        "of the default one. Name that kernel in the call, or leave the option out."
+    )
+    return [Doubt(PolgpWarning, message)] * bool(asked.kernel == "auto" and used.kernel_cause)
 
 
 def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list[str]]:

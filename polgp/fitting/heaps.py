@@ -11,7 +11,6 @@ from polgp.latent.model import Model
 from polgp.terms import Anova, Step
 from polgp.terms.steps import heaped_ends
 
-JUMP_KEY = "jump["
 _HALVINGS = 2.0 ** -np.arange(60)  # of the way from a heap to the next value, down to rounding
 
 
@@ -27,7 +26,7 @@ def find_steps(design: Design, inputs: Sequence[int], options: Options) -> dict[
             continue
         heaped = heaped_ends(np.unique(X[:, j].round(12), return_counts=True)[1].astype(float))
         for at_top, end in ((False, "min"), (True, "max")):
-            key = f"{JUMP_KEY}{end} {own.name}]"
+            key = f"jump[{end} {own.name}]"
             if not (heaped[at_top] or key in named):
                 continue
             step = Step.at_end(j, X[:, j], at_top)

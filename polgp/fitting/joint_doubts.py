@@ -33,7 +33,6 @@ def joint_doubts(design: Design, latents: list[Latent], found: JointSearch) -> l
     for own, alone in zip(latents, found.own, strict=True):
         about = f"For {own.name}: " if own.name else ""
         doubts += outlier_doubts(own.design, own.model)
-        doubts += alone.doubts
         for doubt in interpolation_doubts(own.design, own.options, alone.mode.fit.conditional):
             doubts.append(doubt._replace(message=about + doubt.message))
     fit = found.mode.fit.conditional

@@ -11,10 +11,10 @@ import numpy as np
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design
+from polgp.design.terms import Input
 from polgp.design.wording import count_rows
-from polgp.errors import ApproximationWarning
 from polgp.fitting.assemble import assemble
-from polgp.fitting.fitted import OVERDISPERSION, Doubt
+from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.models import further_options, mean_model
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
@@ -60,7 +60,7 @@ class Search(NamedTuple):
     mode: Mode
     teacher: Teacher | None = None
     notes: tuple[str, ...] = ()
-    doubts: tuple[Doubt, ...] = ()
+    tied: tuple[Input, ...] = ()  # those whose tied rows share an error that no groups= names
 
 
 def search(
@@ -83,7 +83,7 @@ def search(
     if (tied := with_ties(teacher, [*chain(*ties.values())], amplitude)) is not teacher:
         taught, lesson, shared = searcher.learn_on(teacher := tied, start)
     mended = [j for j in ties if ties[j] and j not in (lesson.ties or {})]  # others are truly rough
-    doubts = () if options.groups else tuple(_tie_doubt(design.inputs[j].name) for j in mended)
+    unnamed = () if options.groups else tuple(design.inputs[j] for j in mended)
     if lesson.mode is not None and taught is model:
         return Search(lesson.mode)
 
@@ -99,16 +99,7 @@ def search(
     excess = 1.0 if model.is_quasi else final.overdispersion / model.overdispersion
     notes = search_notes(len(model.offset) - len(kept), excess)
     return Search(
-        mode, None if teacher is model else Teacher(taught, lesson, shared), notes, doubts
-    )
-
-
-def _tie_doubt(name: str) -> Doubt:
-    return Doubt(
-        ApproximationWarning,
-        f"The rows at each value of {name} share an error. It is kept out of the curve, but the "
-        "standard errors take the rows as independent. Name their clusters with groups=, or "
-        f"write C({name}) if each value has an effect of its own.",
+        mode, None if teacher is model else Teacher(taught, lesson, shared), notes, unnamed
     )
 
 

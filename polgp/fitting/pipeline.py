@@ -16,7 +16,7 @@ from polgp.errors import (
 )
 from polgp.fitting.absorbed import check_absorbed, short_panel_remarks
 from polgp.fitting.counted import with_weight_type
-from polgp.fitting.defaults import with_cov_type, with_kernel
+from polgp.fitting.defaults import kernel_doubts, with_cov_type, with_kernel
 from polgp.fitting.doubts import bound_doubts, monotone_doubts, sampling_doubts, search_doubts
 from polgp.fitting.durations import observations, survey_by_piece, timed
 from polgp.fitting.fitted import Doubt, Fitted
@@ -36,6 +36,7 @@ from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
 from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
 from polgp.fitting.textbook import is_textbook, maximum_likelihood
+from polgp.fitting.tied_clusters import with_tied_clusters
 from polgp.hyper.optimiser import Tick
 from polgp.hyper.representation import check_group_sizes
 from polgp.latent.model import Model
@@ -56,9 +57,10 @@ def fit_formula(
     as_panel: bool = False,
 ) -> Fitted:
     """`like` is a fit to more rows, whose reading of the variables is kept (and nothing else).
-    `as_panel` applies `fitting.panels`, which a research design has its own rules for."""
+    `as_panel` applies `fitting.panels` and `fitting.tied_clusters`, which a research design has
+    its own rules for."""
     allowed, notes = allowed_rows(data, options)
-    options = replace(options, subset=None)
+    options = asked = replace(options, subset=None)
     joint = joint_designs(formula, data, options, like, allowed) if options.joint_causes else None
     if joint is None:
         design, further = build_designs(formula, data, options, like, allowed)
@@ -88,10 +90,16 @@ def fit_formula(
         options = with_kernel(options, design)
         observed = observations(design, options)
         model = mean_model(observed, options)
-        fit = partial(_fit, observed, further, options=options)
+        fit = partial(_fit, observed, further, options=options, may_cluster=as_panel)
     else:
         model, latents = joint_model(joint, options)
-        fit = partial(_fit_jointly, joint, latents, options=with_kernels(options, latents))
+        fit = partial(
+            _fit_jointly,
+            joint,
+            latents,
+            options=with_kernels(options, latents),
+            may_cluster=as_panel,
+        )
     check_group_sizes(model, [own.name for own in design.inputs])
     for name, own in further.items():
         check_further_keys(name, own, options)
@@ -113,7 +121,7 @@ def fit_formula(
         fitted,
         design=design,
         survey=survey,
-        doubts=(*doubts, *fitted.doubts),
+        doubts=(*kernel_doubts(asked, fitted.options), *doubts, *fitted.doubts),
         notes=(*notes, *fitted.notes),
     )
 
@@ -129,11 +137,16 @@ def with_proper_prior(fitted: Fitted) -> Fitted:
 
 
 def _fit(
-    design: Design, further: dict[str, Design], model: Model, options: Options, tick: Tick
+    design: Design,
+    further: dict[str, Design],
+    model: Model,
+    options: Options,
+    tick: Tick,
+    may_cluster: bool,
 ) -> Fitted:
     found, *others = search_jointly([design, *further.values()], model, options, tick)
     posterior = posterior_over_theta(found, options, tick)
-    doubts = [*search_doubts(found.mode, options), *found.doubts]
+    doubts = search_doubts(found.mode, options)
     doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
     doubts += bound_doubts(design, model)
     warnings, notes = parallel_remarks(design, options, posterior.mode)
@@ -144,11 +157,16 @@ def _fit(
             doubts.append(doubt._replace(message=f"{name.title()} model: {doubt.message}"))
     rising = rising_rows(design, model, options.monotone) if options.monotone else None
     fitted = Fitted(design, options, posterior, fits, tuple(doubts), (*found.notes, *notes))
-    return _finished(fitted, rising, tick)
+    return _finished(with_tied_clusters(fitted, found.tied, may_cluster), rising, tick)
 
 
 def _fit_jointly(
-    designs: JointDesigns, latents: list[Latent], model: Model, options: Options, tick: Tick
+    designs: JointDesigns,
+    latents: list[Latent],
+    model: Model,
+    options: Options,
+    tick: Tick,
+    may_cluster: bool,
 ) -> Fitted:
     design, found = designs.joined.whole, search_joint(model, latents, options, tick)
     posterior, held = joint_posterior_over_theta(found.mode, model, options, tick)
@@ -157,7 +175,8 @@ def _fit_jointly(
     doubts = search_doubts(found.mode, options) + joint_doubts(design, latents, found)
     rising = joint_rising_rows(design, model, latents) if options.monotone else None
     fitted = Fitted(design, options, posterior, {}, tuple(doubts), (*notes,), None, designs.written)
-    return _finished(fitted, rising, tick)
+    tied = [each for own in found.own for each in own.tied]
+    return _finished(with_tied_clusters(fitted, tied, may_cluster), rising, tick)
 
 
 def _finished(fitted: Fitted, rising: Rows | None, tick: Tick) -> Fitted:
@@ -178,8 +197,7 @@ def _finished(fitted: Fitted, rising: Rows | None, tick: Tick) -> Fitted:
     options, notes = with_cov_type(options, posterior)
     if model.is_quasi and model.family.outcome == "count":
         notes.append(
-            "The outcome is not whole, so only its mean is modelled (Poisson pseudo-likelihood). "
-            "If it is a rate, the count with offset(log(exposure)) is the more precise."
+            "The outcome is not whole, so only its mean is modelled (Poisson pseudo-likelihood)."
         )
     if linear := inputs_within_clusters(design, cluster_codes(design.data, options)):
         names = ", ".join(design.inputs[j].name for j in linear)

@@ -18,7 +18,7 @@ from polgp.errors import OptionError
 from polgp.families import LatentScale
 from polgp.fitting.options import Options
 from polgp.kernels import PairwiseProducts
-from polgp.linalg import chunks, stacked_triangle, symmetric_root
+from polgp.linalg import chunks, is_nested, stacked_triangle, symmetric_root
 from polgp.terms.basis import Trend
 
 _PAIR_SCALE = 0.2  # times the spread of f
@@ -97,7 +97,7 @@ def _has_levels(design: Design, factor: Factor) -> bool:
 def _linked_blocks(design: Design) -> list[list[ColumnBlock]]:
     """Sets that share no variable, so that a recoding moves effects within one set alone. What is
     aliased with absorbed effects is left out, since a recoding moves its effects into those."""
-    aliased = design.aliases.variables if design.aliases else frozenset()
+    aliased = {*(design.aliases.variables if design.aliases else ()), *_absorbed_margins(design)}
     sets: list[tuple[set[str], list[ColumnBlock]]] = [(set(aliased), [])]
     for block in design.recipe.blocks:
         names = {name for part in block.parts for name in part.factor.variables}
@@ -106,6 +106,16 @@ def _linked_blocks(design: Design) -> list[list[ColumnBlock]]:
         blocks = [other for own in linked for other in own[1]]
         sets.append((names.union(*(own[0] for own in linked)), [*blocks, block]))
     return [blocks for names, blocks in sets if not (design.absorbed and names & aliased)]
+
+
+def _absorbed_margins(design: Design) -> Iterator[str]:
+    """The variables of interactions that absorbed effects span, as `| id` does in `C(id):year`."""
+    crossed = (part for own in design.recipe.blocks if len(own.parts) > 1 for part in own.parts)
+    rows = Cases(design.frame, design.variables)
+    for name in {name for part in crossed for name in part.factor.variables}:
+        for effect in design.absorbed.effects if design.absorbed else ():
+            if is_nested(rows[effect], pd.factorize(design.frame[name])[0]):
+                yield name
 
 
 def given_trend(design: Design, beta_prior: Any, scale: LatentScale) -> Trend:

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Mask
-from polgp.design import Design, Variable, limits
+from polgp.design import Design, Variable
 from polgp.design.columns import plain
 from polgp.design.derived import Shift
 from polgp.design.formula import Formula
-from polgp.design.frames import RENUMBERED, only_columns
+from polgp.design.frames import RENUMBERED, numbers_rows, only_columns
 from polgp.design.wording import suggest
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, checks
@@ -59,7 +59,7 @@ class Keep:
         index = data.index
         self._offered |= dict.fromkeys(filter(None, index.names))
         in_columns = all(name in data or name in self.names for name in index.names)
-        if self.everything or _INDEX in self.names or in_columns or _numbers_rows(index):
+        if self.everything or _INDEX in self.names or in_columns or numbers_rows(index):
             return data.set_axis(used_labels(index))
         data = data.set_axis(np.arange(len(data)) if used is None else np.flatnonzero(used))
         data.attrs = data.attrs | {RENUMBERED: True}
@@ -70,12 +70,6 @@ class Keep:
             return variable
         used = set(map(plain, variable.levels))
         return replace(variable, order=tuple(own for own in variable.order if own in used))
-
-
-def _numbers_rows(index: pd.Index) -> bool:
-    """As what is left of pandas' own index does, after sampling or filtering."""
-    whole = isinstance(index.dtype, np.dtype) and index.dtype.kind in "iu"
-    return whole and index.name is None and index.min() >= 0 and index.max() < limits.MAX_ROWS
 
 
 def _counted(formula: Formula, data: pd.DataFrame) -> set[str]:

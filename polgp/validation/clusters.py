@@ -13,7 +13,6 @@ from polgp.arrays import Array, Indices
 from polgp.design.wording import count_rows
 from polgp.errors import DataError
 from polgp.fitting import Fitted
-from polgp.fitting.sample import check_clusters, cluster_codes
 from polgp.linalg import by_size, members
 from polgp.posterior.arguments import family_of
 from polgp.runtime import blas_threads
@@ -29,17 +28,6 @@ _MOST_REFITS = 20  # each costs a pass over all the rows, so more clusters than 
 # Past either, the exact covariance of absorbed effects in every cluster takes over a second or two.
 _MOST_CLUSTERS, _MOST_PAIRS = 1_000, 500_000
 _CELLS = 1_000_000  # of a batch's arrays
-
-
-def clusters_of(fitted: Fitted) -> Indices | None:
-    """Each row's, from the first of `groups=`. None if they hold one row or subject each."""
-    if not fitted.options.groups:
-        return None
-    design = fitted.design
-    check_clusters(design.data, fitted.options)
-    codes = np.unique(cluster_codes(design.data, fitted.options)[0], return_inverse=True)[1]
-    units = len(design.spells.leaders) if design.spells else fitted.nobs
-    return codes if codes.max() + 1 < units else None
 
 
 def leave_clusters_out(fitted: Fitted, clusters: Indices) -> CrossValidation:

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def cross_validate(
     fitted: Fitted,
     *,
     k: int | None,
-    groups: str | None,
+    groups: str | Literal[False] | None,
     time: str | None,
     horizon: int,
     start: Any,

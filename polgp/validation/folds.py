@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Indices
-from polgp.design import column, read_groups
+from polgp.arrays import Array, Indices
+from polgp.design import Design, column, read_groups
 from polgp.design.columns import all_numbers, declared_order, plain, storage_of
+from polgp.design.frames import numbers_rows
 from polgp.design.wording import count_rows, shown
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted, checks
+from polgp.fitting.sample import check_clusters, cluster_codes
 from polgp.linalg import members
+from polgp.validation.own_effects import own_effects
 
 _USUAL_FOLDS = 10
 
@@ -29,25 +32,67 @@ class Plan(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class _Clusters(NamedTuple):
+    name: str
+    codes: Indices
+
+
+def clusters_of(fitted: Fitted) -> Indices | None:
+    """Each row's, from the first of `groups=`. None if they hold one row or subject each."""
+    if not fitted.options.groups:
+        return None
+    design = fitted.design
+    check_clusters(design.data, fitted.options)
+    codes = np.unique(cluster_codes(design.data, fitted.options)[0], return_inverse=True)[1]
+    units = len(design.spells.leaders) if design.spells else fitted.nobs
+    return codes if codes.max() + 1 < units else None
+
+
 def plan_folds(
     fitted: Fitted, k: Any, groups: Any, time: Any, horizon: Any, start: Any, seed: Any
 ) -> Plan:
     data, response, spells = fitted.design.data, fitted.response, fitted.design.spells
     strata = response.values if response.levels and response.trials is None else None
+    keys, own = _row_keys(fitted.design), _own_clusters(fitted) if groups is time is None else None
+    groups = None if groups is False else groups
     if spells is None or spells.subject_column is None:
-        return _plan(data, strata, k, groups, time, horizon, start, seed)
+        return _plan(data, keys, strata, own, k, groups, time, horizon, start, seed)
     # A subject's rows stay together, in the group or period of its first.
     events, rows = np.bincount(spells.subject, response.values), members(spells.subject)
-    plan = _plan(data.iloc[spells.leaders], events, k, groups, time, horizon, start, seed)
+    first = spells.leaders
+    own = own and own._replace(codes=own.codes[first])
+    plan = _plan(
+        data.iloc[first], keys[:, first], events, own, k, groups, time, horizon, start, seed
+    )
     return plan._replace(
         folds=[Fold(*(np.concatenate([rows[i] for i in own]) for own in f)) for f in plan.folds],
         clusters=None if plan.clusters is None else plan.clusters[spells.subject],
     )
 
 
+def _row_keys(design: Design) -> Array:
+    """What rows are sorted by before they are dealt, the last first: the outcome, and then their
+    numbers. Every model of the outcome has these, and so has every saved file."""
+    response, index = design.response, design.data.index
+    assert response is not None
+    numbers = index.to_numpy() if numbers_rows(index) else np.flatnonzero(design.kept)
+    parts = (response.trials, response.counts, response.times, response.values)
+    return np.vstack([numbers, *(own for own in parts if own is not None)])
+
+
+def _own_clusters(fitted: Fitted) -> _Clusters | None:
+    """The fit's, unless its fixed effects leave no way to predict most of their rows."""
+    if (codes := clusters_of(fitted)) is None:
+        return None
+    within = np.any([codes < 0, *(e.place >= 0 for e in own_effects(fitted.design, codes))], axis=0)
+    return None if within.mean() > 0.5 else _Clusters(fitted.options.groups[0], codes)
+
+
 def _plan(
     data: pd.DataFrame,
+    keys: Array,
     strata: Any,
+    own: _Clusters | None,
     k: Any,
     groups: Any,
     time: Any,
@@ -64,24 +109,15 @@ def _plan(
     if horizon != 1 or start is not None:
         raise OptionError("horizon= and start= need time=, the column that holds the periods.")
     if groups is not None:
-        return _grouped(data, groups, k, rng)
+        return _grouped(_Clusters(groups, _read_codes(data, groups, "groups")[0]), k, rng)
+    if own is not None:
+        k = checks.whole("k", _USUAL_FOLDS if k is None else k, 2)
+        return _grouped(own, min(k, len(np.unique(own.codes))), rng)
     k = checks.whole("k", min(_USUAL_FOLDS, len(data)) if k is None else k, 2, len(data))
-    order = rng.permutation(_order_by_values(data))
+    order = rng.permutation(np.lexsort(keys))
     if strata is not None:
         order = order[np.argsort(strata[order], kind="stable")]
     return Plan(f"{k} folds", [Fold(order[i::k], order[i::k]) for i in range(k)])
-
-
-def _order_by_values(data: pd.DataFrame) -> Indices:
-    """Sorted by each column in turn: neither the formula nor a column added later changes it."""
-    keys = np.zeros(len(data), dtype=np.intp)
-    for _, series in data.items():
-        with contextlib.suppress(TypeError, NotImplementedError):  # values that have no order
-            codes = pd.factorize(series, sort=True)[0] + 1
-            keys = np.unique(keys * (codes.max() + 1) + codes, return_inverse=True)[1]
-        if keys.max() == len(data) - 1:
-            break
-    return np.argsort(keys, kind="stable")
 
 
 def _read_codes(data: pd.DataFrame, name: Any, argument: str) -> tuple[Indices, list[Any]]:
@@ -96,8 +132,8 @@ def _read_codes(data: pd.DataFrame, name: Any, argument: str) -> tuple[Indices, 
     return codes, levels
 
 
-def _grouped(data: pd.DataFrame, name: Any, k: Any, rng: np.random.Generator) -> Plan:
-    codes, levels = _read_codes(data, name, "groups")
+def _grouped(clusters: _Clusters, k: Any, rng: np.random.Generator) -> Plan:
+    name, (levels, codes) = clusters.name, np.unique(clusters.codes, return_inverse=True)
     fold_of, scheme = np.arange(len(levels)), f"leaving out each {name}"
     if k is not None:
         k = checks.whole(f"With {len(levels):,} groups, k", k, 2, len(levels))

@@ -16,7 +16,8 @@ from polgp.posterior.arguments import family_of
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.absorbed import AbsorbedLevels
 from polgp.validation.cavities import copy_weights, left_out
-from polgp.validation.clusters import clusters_of, leave_clusters_out
+from polgp.validation.clusters import leave_clusters_out
+from polgp.validation.folds import clusters_of
 from polgp.validation.heldout import Scored
 from polgp.validation.omission import forecast_at, without_one_copy
 from polgp.validation.result import CrossValidation, collect
@@ -43,17 +44,15 @@ def leave_one_out(fitted: Fitted, refit: bool) -> CrossValidation:
     lone = np.zeros_like(refittable)
     if fitted.design.absorbed and (lone := AbsorbedLevels(fitted).indispensable()).any():
         refittable &= ~lone  # a refit would send the group's effect to infinity
-        notes.append(
-            f"The score is too high in {count_rows(lone.sum())} (see .doubtful), without which an "
-            "absorbed group's outcome would never vary. cv() leaves such rows out."
-        )
     if refit and fitted.design.absorbed:
         links = AbsorbedLevels(fitted).only_links(refittable)
         refittable, lone = refittable & ~links, lone | links
-        notes += [
-            f"The score means nothing in {count_rows(links.sum())} (see .doubtful), without which "
-            "the absorbed effects have no estimate there. cv() leaves such rows out."
-        ] * bool(links.any())
+    if lone.any():
+        notes.append(
+            f"The score is too high in {count_rows(lone.sum())} (see .doubtful), without which an "
+            "absorbed group's outcome would never vary, or its effect have no estimate. cv() "
+            "leaves such rows out."
+        )
     if refittable.any() and refit:
         rows = np.flatnonzero(refittable)
         _refit(fitted, rows).write_into(scores)

@@ -51,7 +51,7 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
         raise OptionError(
             f"{both} were validated differently ({first.scheme}; {second.scheme}), so they "
             "answer different questions. Give the fits the same groups= and the same fixed effects "
-            "within them, or call cv() on each with the same arguments."
+            "within them, or call cv() on each with the same groups=, which may be False."
         )
     if first.kind != second.kind and {first.kind, second.kind} & {"share", "amount"}:
         raise OptionError(
@@ -87,8 +87,7 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
     if differ("fold"):
         raise OptionError(
             f"{both} were dealt different folds. Fit both to the same DataFrame and give cv() the "
-            "same seed=, or put the folds in a column and name it in groups=. Saved fits need "
-            "keep='all', or to keep that column."
+            "same seed=, or put the folds in a column and name it in groups=."
         )
     return theirs
 

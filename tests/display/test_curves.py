@@ -105,7 +105,7 @@ def test_thinned_curve_stays_within_a_standard_error_of_margins():
 
 
 def test_prior_band_is_the_kernels(people):
-    fit = gp("y ~ x", people, mean="zero", hyperparameters={"sigma_f": 2})
+    fit = gp("y ~ x", people, kernel="se", mean="zero", hyperparameters={"sigma_f": 2})
     ax = fit.plot("x", prior=True)
     assert_allclose(limits(ax, people.x.min()), norm(0, 2).interval(0.95), atol=0.25)
 

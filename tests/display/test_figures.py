@@ -36,7 +36,9 @@ def test_panels_draw_the_components(people):
 
 
 def test_the_band_widens_across_a_gap_in_the_data(people):
-    fit = gp("y ~ x", people[people.x.abs() > 1.5], hyperparameters={"lengthscale[x]": 0.7})
+    fit = gp(
+        "y ~ x", people[people.x.abs() > 1.5], kernel="se", hyperparameters={"lengthscale[x]": 0.7}
+    )
     x, y = fit.plot_components().axes[0].collections[0].get_paths()[0].vertices.T
     assert np.ptp(y[np.abs(x) < 0.06]) > 2 * np.ptp(y[np.abs(x - 2) < 0.06])
 
@@ -61,7 +63,15 @@ def test_a_season_is_folded_into_one_period(people):
 
 @pytest.mark.filterwarnings("ignore::polgp.errors.ConvergenceWarning")
 def test_trace_and_arviz_hold_the_free_hyperparameters_in_the_datas_units(people):
-    fit = gp("y ~ age", people, method="mcmc", draws=50, chains=2, hyperparameters={"sigma_f": 1})
+    fit = gp(
+        "y ~ age",
+        people,
+        method="mcmc",
+        draws=50,
+        chains=2,
+        kernel="se",
+        hyperparameters={"sigma_f": 1},
+    )
     free = ["lengthscale[age]", "sigma_y"]
     assert [ax.get_title() for ax in fit.plot_trace().axes[::2]] == free
     with pytest.raises(OptionError, match="method='mcmc'"):

@@ -24,7 +24,7 @@ def field(fit, name):
             {"monotone": {"age": "increasing"}},
             ["age increasing", "ignore the constraint"],
         ),
-        ("y ~ x", {"mean": "zero", "hyperparameters": {"sigma_y": 0.3}}, ["fixed"]),
+        ("y ~ x", {"kernel": "se", "mean": "zero", "hyperparameters": {"sigma_y": 0.3}}, ["fixed"]),
         (
             "y~gp(day,kernel='periodic',period=365.25):gp(age,kernel='matern52',by=party)+gp(x,z)",
             {},

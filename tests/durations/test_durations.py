@@ -357,3 +357,11 @@ def test_frequencies_of_spells_are_copies():
         assert_allclose([ours.params, ours.bse], [theirs.params, theirs.bse], rtol=2e-3)
     with pytest.raises(polgp.DataError, match="differ between the rows of one 'id'"):
         gp(SPELLS, spells.assign(k=1 + (spells.start > 0)), **options, panel=("id", "start"))
+
+
+def test_frequencies_are_copies_under_a_kernel():
+    data = DATA.assign(k=lambda own: own.k + 3 * (own.x > 0.5))
+    counted = gp(FORMULA, data, weights="k", weight_type="frequency").ame()
+    copied = gp(FORMULA, data.loc[data.index.repeat(data.k)]).ame()
+    assert_allclose(counted.params / copied.bse, copied.tvalues, atol=1e-3)
+    assert_allclose(counted.bse, copied.bse, rtol=1e-3)

@@ -101,8 +101,9 @@ def test_an_empty_cell(cells, right, kernel):
     assert_array_equal(fit.slopes("h").estimate.isna(), cells.g == "c")
     assert_allclose(fit.margins(at={"g": list("abc"), "h": "q"}).params, means.q, atol=1e-3)
     assert fit.ame("h", by="g").heterogeneity().p_value.isna().all()
-    with pytest.warns(ExtrapolationWarning, match="not identified in 1 row"):
-        fit.predict({"g": ["c", "a"], "h": ["q", "q"]})
+    with pytest.warns(ExtrapolationWarning, match="no estimate for 1 row"):
+        found = fit.predict({"g": ["c", "a"], "h": ["q", "q"]})
+    assert_allclose(found, means.q[["c", "a"]], atol=1e-3)
 
 
 def test_nothing_cancels_through_a_link(panel):

@@ -45,7 +45,7 @@ TRENDS = {
 def fit_both(right, fixed, trend, covariance, link="identity", offset=None, inner=None, **options):
     family, outcome = FAMILIES[link]
     fixed = fixed | ({"sigma_y": SIGMA_Y} if link == "identity" else {})
-    options = {"approx": "exact", "interactions": 0} | options
+    options = {"kernel": "se", "approx": "exact", "interactions": 0} | options
     if options.get("mean") != "zero":
         options["beta_prior"] = (0.1, 0.8)
     fit = gp(

@@ -10,7 +10,7 @@ def test_sketched_variances_leave_long_averages_as_they_were(monkeypatch):
     lengths = {
         f"lengthscale[{n}]": length for n, length in zip(inputs, [1, 1, 15, 12], strict=True)
     }
-    options = {"rank": 512, "hyperparameters": lengths | {"sigma_f": 1}}
+    options = {"kernel": "se", "rank": 512, "hyperparameters": lengths | {"sigma_f": 1}}
     fit = gp("vote ~ " + " + ".join(inputs), survey(5_200), "binomial", **options)
     arguments = {"variables": ["x", "z"], "values": {"z": (-1, 1)}}
     sketched, groups = fit.ame(**arguments), fit.ame("x", by="state")

@@ -154,3 +154,24 @@ def test_a_fuzzy_discontinuity_is_silent_at_its_cutoff():
     fit = gp("vote ~ served + margin", data, kernel="none")
     fit.ame("served", at={"margin": 0})
     fit.ame("served", newdata=data[data.margin.abs() < 10])
+
+
+def test_an_effect_that_most_rows_have_no_counterpart_for_is_withheld():
+    """The trainees are all poor, so nothing says what training does for the others."""
+    rng = np.random.default_rng(0)
+    income = rng.gamma(3, 6, 1_500)
+    treat = (income < 10) & (rng.random(1_500) < 0.3)
+    y = np.where(treat, 6 + 0.8 * np.minimum(income, 10), 4 + 0.8 * income) + rng.normal(size=1_500)
+    data = pd.DataFrame({"y": y, "treat": 1 * treat, "income": income, "z": rng.normal(size=1_500)})
+    fit = gp("y ~ treat + income + z", data)
+    with pytest.warns(ExtrapolationWarning, match="left blank.*estimand='overlap'.*the treated"):
+        assert fit.ame().params.isna().tolist() == [True, False, False]
+        by_arm = fit.ame("treat", by="treat").params
+        assert fit.ame("treat", estimand="equal").params.notna().all()
+    assert by_arm.isna().tolist() == [True, False]
+    for asked in ({"estimand": "overlap"}, {"newdata": data[treat]}):
+        effect = fit.ame("treat", **asked)
+        assert (
+            not extrapolations(effect)
+            and abs(effect.params.item() - 2) < 3 * effect.bse.item() < 0.6
+        )

@@ -31,7 +31,9 @@ def gibbs():
 @pytest.mark.parametrize(("method", "shift", "ratio"), [("map", 0.3, 0.3), ("mcmc", 0.2, 0.12)])
 def test_posterior_against_gibbs(method, shift, ratio):
     data, mean, sd = gibbs()
-    fit = gp("y ~ x", data, "student_t", mean="zero", hyperparameters=FIXED, method=method)
+    fit = gp(
+        "y ~ x", data, "student_t", kernel="se", mean="zero", hyperparameters=FIXED, method=method
+    )
     frame = fit.get_prediction().summary_frame()
     assert_allclose((frame["mean"] - mean) / sd, 0, atol=shift)
     assert_allclose(frame["mean_se"], sd, rtol=ratio)

@@ -8,33 +8,54 @@ from models import simulate
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from polgp import ExtrapolationWarning, OptionError, gp
+from polgp import ExtrapolationWarning, OptionError, PolgpWarning, gp
 
 pytestmark = pytest.mark.filterwarnings("error")
 DATA = simulate(80)
 STATIONARY = [
-    ("gp(x) + z", {}, "gp() terms"),
     ("x + z", {"ard": False}, "ard=False"),
     ("x + z", {"interactions": 0}, "interactions=0"),
     ("x + z", {"mean": "zero"}, "mean='zero'"),
     ("x + z", {"approx": "exact"}, "approx='exact'"),
     ("x + z", {"rank": 64}, "rank=64"),
 ]
-NAMED = [
-    ("x + z", {"hyperparameters": {"lengthscale[x]": 1}}, "lengthscale[x]"),
-    ("x + z", {"priors": {"sigma_f": stats.halfnorm()}}, "sigma_f"),
-]
-
-
-@pytest.mark.parametrize(("right", "options", "cause"), STATIONARY + NAMED)
-def test_a_call_that_describes_a_stationary_kernel_gets_it_and_says_why(right, options, cause):
-    fit, explicit = (gp(f"gaussian ~ {right}", DATA, kernel=k, **options) for k in ("auto", "se"))
-    pd.testing.assert_series_equal(fit.ame().params, explicit.ame().params)
-    notes = " ".join(str(fit.summary()).split("not anova")[1].split())
-    assert cause in notes and "not anova" not in str(explicit.summary())
 
 
 @pytest.mark.parametrize(("right", "options", "cause"), STATIONARY)
+def test_a_stationary_kernel_s_option_warns_and_keeps_the_default_target(right, options, cause):
+    with pytest.warns(PolgpWarning, match=f"{cause} belongs to a stationary kernel"):
+        fit = gp(f"gaussian ~ {right}", DATA, **options)
+    named = gp(f"gaussian ~ {right}", DATA, kernel="se", **options)
+    pd.testing.assert_frame_equal(fit.ame().to_frame(), named.ame(target="population").to_frame())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"hyperparameters": {"lengthscale[x]": 1}},
+        {"priors": {"sigma_f": stats.halfnorm()}},
+        {"mean": "constant"},
+    ],
+    ids=["a value", "a prior", "no trend"],
+)
+def test_options_that_anova_has_a_use_for_keep_it(options):
+    fit = gp("gaussian ~ x + z", DATA, **options)
+    assert "smoothness" in fit.hyperparameters
+    ours, usual = fit.ame(), gp("gaussian ~ x + z", DATA).ame()
+    assert_allclose(ours.params / usual.bse, usual.tvalues, atol=0.5)
+    assert_allclose(ours.bse, fit.ame(target="population").bse)
+
+
+def test_a_written_product_is_an_interaction_at_any_origin():
+    crossed = gp("gaussian ~ x * z", DATA)
+    for origin in (0, 2000):
+        written = gp("gaussian ~ x + z + I(x * z / 10)", DATA.assign(z=DATA.z + origin))
+        assert_effects_agree(written, crossed, shift=1e-3, ratio=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("right", "options", "cause"), [*STATIONARY, ("gp(x) + z", {}, "gp() terms")]
+)
 def test_anova_refuses_options_that_it_has_no_use_for(right, options, cause):
     with pytest.raises(OptionError, match="no use for") as caught:
         gp(f"gaussian ~ {right}", DATA, kernel="anova", **options)
@@ -47,7 +68,7 @@ def test_anova_refuses_options_that_it_has_no_use_for(right, options, cause):
 def test_other_calls_get_anova_with_the_released_keys(fixed):
     formula = "gaussian ~ x + party + (1 | g)"
     fit, released = gp(formula, DATA, hyperparameters=fixed), gp(formula, DATA, kernel="se")
-    assert "anova" in str(fit.summary()) and "not anova" not in str(fit.summary())
+    assert "anova" in str(fit.summary())
     assert set(released.hyperparameters.index) < set(fit.hyperparameters.index)
     assert list(fit.relevance().index) == list(released.relevance().index)
     assert fit.hyperparameters[list(fixed)].to_dict() == fixed

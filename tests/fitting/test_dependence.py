@@ -61,10 +61,14 @@ def test_folds_are_refitted_with_their_clusters():
     assert ours > linear - 15
 
 
-@pytest.mark.parametrize("kernel", ["auto", "se"])
-def test_clusters_that_were_not_named_are_the_suspected_cause(kernel):
+def test_clusters_that_were_not_named_are_the_suspected_cause():
     with pytest.warns(ApproximationWarning, match="each value of gdp.*groups="):
-        gp("y ~ gdp + x", states(5), kernel=kernel)
+        gp("y ~ gdp + x", states(5), kernel="se")
+
+
+def test_the_default_kernel_finds_clusters_that_were_not_named():
+    found, named = (gp("y ~ gdp + x", states(5), **own).ame() for own in ({}, {"groups": "st"}))
+    assert_allclose([found.params, found.bse], [named.params, named.bse], rtol=0.05)
 
 
 def test_placebo_laws_are_seldom_significant_beside_fixed_effects():

@@ -42,7 +42,7 @@ def worst_reversal(fit, data, name, direction):
         ("y ~ gp(x) + gp(z)", BOTH, {"kernel": "matern52"}),
         ("y ~ gp(x) + gp(x, by=g) + z", RISING, {}),
         ("y ~ gp(log(x)) + (1 | g)", RISING, {}),
-        ("y ~ x", RISING, {"approx": "hsgp"}),
+        ("y ~ x", RISING, {"kernel": "se", "approx": "hsgp"}),
         ("y ~ x", RISING, {"method": "integrate"}),
         ("high ~ x + z", BOTH, {"family": "binomial", "kernel": "se"}),
         ("events ~ x + z", BOTH, {"family": "poisson"}),
@@ -84,7 +84,9 @@ def test_agrees_with_rejection_sampling(family):
     sd = np.sqrt(np.average((draws - mean) ** 2, axis=0, weights=weights))
 
     data = pd.DataFrame({"x": x[at], "y": y})
-    fit = gp("y ~ x", data, family, mean="zero", hyperparameters=fixed, monotone=RISING)
+    fit = gp(
+        "y ~ x", data, family, kernel="se", mean="zero", hyperparameters=fixed, monotone=RISING
+    )
     frame = fit.get_prediction(pd.DataFrame({"x": x}), scale="link").summary_frame()
     assert_allclose((frame["mean"] - mean) / sd, 0, atol=0.2)
     assert_allclose(frame["mean_se"], sd, rtol=0.12)

@@ -22,8 +22,8 @@ def classrooms(seed):
 
 @pytest.mark.parametrize("right", ["years", "years + size + girl"])
 def test_teachers_errors_stay_out_of_the_curve_of_their_experience(right):
-    with pytest.warns(ApproximationWarning, match="each value of years share an error.*groups="):
-        fits = [gp(f"y ~ {right}", classrooms(seed)) for seed in range(8)]
+    fits = [gp(f"y ~ {right}", classrooms(seed)) for seed in range(8)]
+    assert sum(fit.cov_type == "cluster" for fit in fits) >= 4  # the others' curves were smooth
     slopes = pd.concat(fit.ame("years").to_frame() for fit in fits)
     assert slopes.estimate.mean() == pytest.approx(0.02, abs=0.01)
     assert slopes.std_error.max() < 0.015
@@ -32,9 +32,17 @@ def test_teachers_errors_stay_out_of_the_curve_of_their_experience(right):
 
 
 def test_a_binary_outcome():
-    with pytest.warns(ApproximationWarning, match="share an error"):
-        slope = gp("I(y > 0) ~ years + size", classrooms(1), "binomial").ame("years")
+    slope = gp("I(y > 0) ~ years + size", classrooms(1), "binomial").ame("years")
     assert slope.params.item() == pytest.approx(0.007, abs=0.007) and slope.bse.item() < 0.01
+
+
+def test_the_values_are_clusters_unless_the_call_chooses_its_errors():
+    data = classrooms(0)
+    found, named = (gp("y ~ years", data, **own).ame() for own in ({}, {"groups": "years"}))
+    assert "by years" in str(found) and "by years" in str(named)
+    assert found.bse.item() == pytest.approx(named.bse.item(), rel=0.02)
+    with pytest.warns(ApproximationWarning, match="each value of years share an error.*groups="):
+        assert gp("y ~ years", data, cov_type="robust").cov_type == "robust"
 
 
 def test_named_clusters_need_no_warning():

@@ -64,7 +64,7 @@ def test_sines_too_few_for_a_rough_kernel_in_three_inputs_say_so():
 def test_a_rough_surface_warns_at_the_cap(monkeypatch):
     monkeypatch.setattr(rank, "_HIGHEST_RANK", 128)
     with pytest.warns(ApproximationWarning, match="higher rank="):
-        gp("y ~ a + b", waves("ab", 12), approx="lowrank")
+        gp("y ~ a + b", waves("ab", 12), kernel="se", approx="lowrank")
 
 
 def test_a_rough_surface_on_few_rows_is_fitted_exactly():
@@ -75,12 +75,12 @@ def test_a_rough_surface_on_few_rows_is_fitted_exactly():
 @pytest.mark.parametrize("given", [1, 8, 30])
 def test_a_given_rank_that_is_too_low_warns(approx, given):
     with pytest.warns(ApproximationWarning, match="higher rank="):
-        gp("y ~ a + b", waves("ab", 6), approx=approx, rank=given)
+        gp("y ~ a + b", waves("ab", 6), kernel="se", approx=approx, rank=given)
 
 
 @pytest.mark.parametrize(("approx", "given"), [("lowrank", 160), ("hsgp", 400)])
 def test_a_given_rank_that_is_enough_is_kept_quietly(approx, given):
     data = waves("ab", 6)
-    fit = gp("y ~ a + b", data, approx=approx, rank=given)
+    fit = gp("y ~ a + b", data, kernel="se", approx=approx, rank=given)
     assert f"({given})" in fit.approximation
-    assert_effects_agree(fit, gp("y ~ a + b", data, approx="exact"))
+    assert_effects_agree(fit, gp("y ~ a + b", data, kernel="se", approx="exact"))

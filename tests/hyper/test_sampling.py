@@ -17,7 +17,7 @@ PRIORS = {"sigma_f": stats.lognorm(0.6, scale=1.2), "lengthscale[x]": stats.logn
 REPRESENTATIONS = pytest.mark.parametrize(
     "representation", [{"approx": "exact"}, {"approx": "lowrank", "rank": 12}], ids=str
 )
-QUICK = {"mean": "zero", "priors": PRIORS, "chains": 1}
+QUICK = {"kernel": "se", "mean": "zero", "priors": PRIORS, "chains": 1}
 
 
 def kernel(x, z, sigma, lengthscale):
@@ -115,7 +115,9 @@ def test_ep_and_vi_effects_agree_with_mcmc():
     data, fixed = simulate(80), {"sigma_f": 1.2, "lengthscale[x]": 0.8, "lengthscale[z]": 2.0}
 
     def effects(**options):
-        found = gp("binomial ~ x + z", data, "binomial", hyperparameters=fixed, **options).ame()
+        found = gp(
+            "binomial ~ x + z", data, "binomial", kernel="se", hyperparameters=fixed, **options
+        ).ame()
         return found.params, found.bse
 
     sampled = effects(method="mcmc", chains=1, draws=1200)

@@ -168,7 +168,7 @@ def test_slopes_are_coded_as_in_r(data, term, names):
     ("outcome", "options"),
     [
         ("y", {"kernel": "se"}),
-        ("y", {"approx": "lowrank", "rank": 20, "groups": "g"}),
+        ("y", {"kernel": "se", "approx": "lowrank", "rank": 20, "groups": "g"}),
         ("y", {"family": "student_t"}),
         ("y", {"monotone": {"x": "increasing"}}),
         ("y", {"noise": "~ x", "kernel": "none"}),

@@ -105,7 +105,7 @@ def test_logit_on_both_scales(groups):
 @pytest.mark.parametrize(
     ("terms", "options"),
     [
-        ("x + z", {"approx": "exact"}),
+        ("x + z", {"kernel": "se", "approx": "exact"}),
         ("z + gp(x)", {"approx": "lowrank", "rank": 25}),
         ("z + gp(x, by=g) + (1 | g)", {"approx": "exact"}),
     ],
@@ -165,7 +165,15 @@ def test_clusters_of_any_size_need_no_square_matrix(size):
     data = pd.DataFrame({"x": rng.normal(size=n), "y": rng.normal(size=n)})
     fixed = {"sigma_f": 0.3, "sigma_y": 1, "lengthscale[x]": 1}
     data["cluster"] = np.arange(n) // size
-    fit = gp("y ~ x", data, groups="cluster", hyperparameters=fixed, approx="lowrank", rank=8)
+    fit = gp(
+        "y ~ x",
+        data,
+        kernel="se",
+        groups="cluster",
+        hyperparameters=fixed,
+        approx="lowrank",
+        rank=8,
+    )
     tracemalloc.start()
     try:
         assert fit.bse["x"] > 0

@@ -52,10 +52,11 @@ KINDS = {
     "absorbed": ("y ~ x + z | unit + year", {"groups": "unit"}),
     "absorbed counts": ("events ~ x | unit + party", {"family": "poisson", "kernel": "none"}),
     "sphere": ("y ~ gp(x, z, distance='sphere')", {}),
-    "weighted": ("y ~ x + z", {"weights": "w", "ard": False}),
+    "weighted": ("y ~ x + z", {"weights": "w", "kernel": "se", "ard": False}),
     "priors": (
         "y ~ x",
         {
+            "kernel": "se",
             "priors": {"sigma_f": stats.lognorm(0.5, scale=2)},
             "hyperparameters": {"lengthscale[x]": 1.0},
             "beta_prior": (pd.Series({"x": 1.0, "Intercept": 0.0}), np.eye(2)),

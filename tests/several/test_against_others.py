@@ -136,7 +136,7 @@ def test_a_multinomial_gp_is_the_dense_laplace_approximation():
     data, levels = simulated(60), ["con", "lab", "lib"]
     fixed = {f"{name}.sigma_f": size for name, size in zip(levels, (0.5, 1.0, 1.5), strict=True)}
     fixed |= {f"{name}.lengthscale[x]": 0.8 for name in levels}
-    options = {"mean": "zero", "hyperparameters": fixed}
+    options = {"kernel": "se", "mean": "zero", "hyperparameters": fixed}
     base = np.exp(-0.5 * np.subtract.outer(*[data.x.to_numpy()] * 2) ** 2 / 0.8**2)
     K, Y = np.kron(np.diag([0.25, 1.0, 2.25]), base), np.array([data.vote == own for own in levels])
     f = np.zeros(Y.size)

@@ -85,3 +85,18 @@ def test_scores_with_and_without_the_clusters_own_effects_do_not_compare():
     fits = {right: gp(f"y ~ {right}", D, kernel="none", groups="g") for right in ("x", "x | g")}
     with pytest.raises(OptionError, match="same fixed effects"):
         polgp.compare(fits)
+
+
+def test_folds_keep_a_fit_s_clusters_whole():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.arange(120) % 12, "x": rng.normal(size=120)})
+    data["y"] = data.x + rng.normal(size=12)[data.g] + rng.normal(size=120)
+    fit = gp("y ~ x", data, kernel="none", groups="g")
+    scores = fit.cv(k=4).to_frame()
+    assert scores.groupby(data.g)["fold"].nunique().eq(1).all() and scores["fold"].nunique() == 4
+    assert_allclose(scores["elpd"], fit.cv(k=4, groups="g").pointwise)
+    assert fit.cv(k=20, refit=False).to_frame()["fold"].nunique() == 12
+    rows = gp("y ~ x", data, kernel="none").cv(k=4).to_frame()["fold"]
+    assert fit.cv(k=4, groups=False).to_frame()["fold"].equals(rows)
+    # A cluster's own fixed effect can be learned only from its other rows.
+    assert gp("y ~ x | g", data, kernel="none", groups="g").cv(k=4).to_frame()["fold"].equals(rows)

@@ -55,7 +55,10 @@ def test_each_fold_is_the_fit_that_a_user_would_make(formula):
     ],
 )
 def test_keeping_the_hyperparameters_equals_refits_that_fix_them(formula, options, scheme):
-    data, options = simulated(), options | {"interactions": 0, "beta_prior": (0, 4.0)}
+    data, options = (
+        simulated(),
+        {"kernel": "se"} | options | {"interactions": 0, "beta_prior": (0, 4.0)},
+    )
     fixed = quiet_fit(formula, data, **options).hyperparameters
     fit = quiet_fit(formula, data, **options, hyperparameters=fixed)
     kept, again = fit.cv(**scheme, refit=False), fit.cv(**scheme, progress=False)

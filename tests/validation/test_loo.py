@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
 
 def pinned_down(formula, data, **options):
     """A fit whose prior does not depend on which rows it sees, and the options that make it so."""
-    options |= {"interactions": 0, "beta_prior": (0, 4.0)}
+    options |= {"kernel": options.get("kernel", "se"), "interactions": 0, "beta_prior": (0, 4.0)}
     fit = quiet_fit(formula, data, **options)
     return fit, options | {"hyperparameters": fit.hyperparameters}
 
@@ -64,7 +64,7 @@ def test_lpd_and_p_eff():
 
 def test_low_rank_loo_counts_the_variance_that_the_features_leave_out():
     data = simulated()
-    fit = quiet_fit("y ~ x + z", data, rank=5, hyperparameters={"lengthscale[x]": 0.5})
+    fit = quiet_fit("y ~ x + z", data, kernel="se", rank=5, hyperparameters={"lengthscale[x]": 0.5})
     frame = fit.get_prediction(data).summary_frame()
     sd = np.hypot(frame["mean_se"], fit.hyperparameters["sigma_y"])
     assert fit.loo().lpd == pytest.approx(stats.norm.logpdf(data.y, frame["mean"], sd).sum())
