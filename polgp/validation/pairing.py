@@ -57,7 +57,10 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
         raise OptionError(
             f"{both} were validated differently ({first.scheme}; {second.scheme}), so they "
             "answer different questions. Call cv() on each with the same arguments."
-            + unless_irt(" Or give the fits the same groups= and fixed effects within them.")
+            + unless_irt(
+                " Its groups= may be False. Or give the fits the same groups= and the same fixed "
+                "effects within them."
+            )
         )
     if first.kind != second.kind and {first.kind, second.kind} & {"share", "amount"}:
         raise OptionError(
@@ -93,11 +96,7 @@ def _aligned(both: str, first: Validated, second: Validated) -> pd.DataFrame:
     if differ("fold"):
         raise OptionError(
             f"{both} were dealt different folds. Fit both to the same DataFrame and give cv() the "
-            "same seed=."
-            + unless_irt(
-                " Or put the folds in a column and name it in groups=. Saved fits need keep='all', "
-                "or to keep that column."
-            )
+            "same seed=." + unless_irt(" Or put the folds in a column and name it in groups=.")
         )
     return theirs
 
