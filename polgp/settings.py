@@ -63,6 +63,15 @@ class Settings:
     least_unmodelled: float = 0.01  # of a correction's variance; less moves it under 0.1 errors
     prior_rows: float = 4.0  # weight of the model's variance beside a subgroup's (Agresti, Coull)
 
+    # Short panels. Fixed effects bias an estimate by about the root of units over periods, in
+    # standard errors (Hahn and Newey 2004).
+    few_outcomes: int = 16  # binary ones a unit: with more, average effects are off by under 1%
+    many_units: int = 25  # for binary outcomes: fewer are as likely a factor whose levels matter
+    fewest_units: int = 5  # beside a lag: fewer say nothing of their effects' distribution
+    long_panel: float = 10.0  # periods over units, past which a lag's bias is well within its error
+    units_a_column: int = 5  # of their effects' regression, beyond the columns that it must have
+    most_dummies: int = 200  # levels of another effect: each is a dense column
+
     # Tests by variable.
     tested_functions: int = 8  # of one input: a curve's eighth has four whole waves
     tested_pairs: int = 600  # as `most_products`

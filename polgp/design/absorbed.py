@@ -161,23 +161,36 @@ def with_large_factors(
 
     `like` has the labels of the factors that a fit to more rows kept.
     """
-    large = {}
+    large = [
+        atom
+        for atom in lone_factors(formula)
+        if (_is_large(atom, data[atom.expression.label]) if like is None else atom.label not in like)
+    ]
+    return with_absorbed(formula, large), [atom.expression.label for atom in large]
+
+
+def lone_factors(formula: Formula) -> list[FactorAtom]:
+    """The columns that are a plain term, and no part of another."""
+    found = []
     for atom, *others in formula.plain:
         name = atom.expression.label
         uses = [role for own, role in formula.uses if name in own.expression.variables]
         alone = sum(atom in term for term in formula.plain) == uses.count("predictor") == 1
-        if others or not (alone and atom.expression.is_variable):
-            continue
-        if (atom.label not in like) if like is not None else _is_large(atom, data[name]):
-            large[atom] = FactorAtom(name, atom.expression)
+        found += [atom] * (alone and atom.expression.is_variable and not others)
+    return found
+
+
+def with_absorbed(formula: Formula, factors: Sequence[FactorAtom]) -> Formula:
+    """With some lone factors after the bar."""
+    moved = {atom: FactorAtom(atom.expression.label, atom.expression) for atom in factors}
     known = [tuple(atom.label for atom in crossing) for crossing in formula.absorbed]
-    added = [(atom,) for atom in large.values() if (atom.label,) not in known]
+    added = [(atom,) for atom in moved.values() if (atom.label,) not in known]
     return replace(
         formula,
-        plain=tuple(term for term in formula.plain if term[0] not in large),
-        uses=tuple((large[a], "group") if a in large else (a, role) for a, role in formula.uses),
+        plain=tuple(term for term in formula.plain if term[0] not in moved),
+        uses=tuple((moved[a], "group") if a in moved else (a, role) for a, role in formula.uses),
         absorbed=(*formula.absorbed, *added),
-    ), [atom.label for atom in large.values()]
+    )
 
 
 def _is_large(atom: FactorAtom, series: pd.Series) -> bool:

@@ -10,9 +10,11 @@ import pandas as pd
 from polgp.arrays import Array, Mask
 from polgp.design import absorbed, limits, trend
 from polgp.design.absorbed import Absorbed, Absorber
-from polgp.design.absorbed_rows import useful_rows
+from polgp.design.absorbed_rows import crossing_codes, useful_rows
 from polgp.design.aliasing import Aliases, find_aliases, without_columns
+from polgp.design.atoms import column_atom
 from polgp.design.collinearity import spanned_columns
+from polgp.design.correlated import Correlated, Correlator, with_units_absorbed
 from polgp.design.derived import is_derived
 from polgp.design.design import Design, Recipe
 from polgp.design.factors import Cases, Factor
@@ -22,6 +24,7 @@ from polgp.design.missing import refuse_missing, usable_rows
 from polgp.design.predictors import learn_factors, read_variables
 from polgp.design.products import learn_products, with_products
 from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
+from polgp.design.short_panels import find_short_panel
 from polgp.design.surv import is_surv
 from polgp.design.terms import (
     TermBuilder,
@@ -50,6 +53,7 @@ def build_design(
     keep: Mask | None = None,
     whole: pd.DataFrame | None = None,
     as_r: bool = True,
+    short_panels: str | None = None,
 ) -> Design:
     """Turn a formula and data into arrays.
 
@@ -61,6 +65,8 @@ def build_design(
     `panel` names the unit and time. `keep` marks the rows that may be used, once lags have been
     taken from all. `whole` has the rows that `data` were taken from, if others are gone already.
     `as_r=False` reads the formula as formulaic does, which early saved fits need.
+    `short_panels` is "correlate" to give a short panel correlated random effects, or "find" only to
+    record that it is one.
     """
     _check_choice("outcome", outcome, (*KINDS, None))
     _check_choice("mean", mean, ("linear", "constant", "zero"))
@@ -92,6 +98,13 @@ def build_design(
             parsed, data, like.recipe.factors if like else None
         )
         notes += map(absorbed.large_factor_note, large)
+    short, correlator = like.short_panel if like and like.correlated else None, None
+    if short_panels and response is not None and mean == "linear" and like is None:
+        short = find_short_panel(parsed, data, response, str(outcome), _copies(data, frequency))
+    if short is not None and (like is not None or short_panels == "correlate"):
+        unit = crossing_codes(tuple(map(column_atom, short.short[0])), data)
+        correlator = Correlator(short, unit, data, whole, like.variables if like else None)
+        parsed = correlator.with_time(with_units_absorbed(parsed, short))
     if response is not None and parsed.absorbed:
         parsed = replace(parsed, intercept=True)
         # A fold keeps its singletons, to predict their groups from.
@@ -99,8 +112,8 @@ def build_design(
         single &= read_weights(data, frequency) == 1 if frequency else True
         single &= True if response.trials is None else response.trials == 1
         useful, dropped = useful_rows(parsed.absorbed, data, response, outcome, single)
-        notes += dropped
-        if not useful.all():
+        if correlator is None and not useful.all():
+            notes += dropped
             data, kept[kept] = data[useful], useful
             reader, response = _read_response(parsed, outcome, data, whole, like)
     if response is not None:
@@ -110,7 +123,8 @@ def build_design(
     rows = read_variables(parsed, data, like)
     factors = learn_factors(parsed, rows, whole, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
-    builder = TermBuilder(rows, factors, like_inputs)
+    parsed = correlator.learn_groups(parsed, rows) if correlator else parsed
+    builder = TermBuilder(rows, factors, like_inputs, correlator and correlator.groups)
     joint = joint_labels(parsed, like.recipe.factors if like else factors, mean == "linear")
     terms = builder.terms(parsed, joint if joint_kernel else ())
     check_coordinates(terms, builder.sources, rows)
@@ -132,13 +146,19 @@ def build_design(
     else:
         blocks = [trend.intercept_block()] if mean == "constant" else []
         H = trend.fill_trend(blocks, rows)
-    if absorber is not None:
+    offsets, correlated = tuple(factors[atom.factor.label] for atom in parsed.offsets), None
+    notes += absorber.notes if absorber else []
+    if correlator is not None:
+        further = correlator.columns(blocks, offsets, rows, _copies(data, frequency))
+        blocks, H = [*blocks, *further], np.hstack([H, trend.fill_trend(further, rows)])
+        width = sum(len(block.names) for block in further)
+        correlated, effects = Correlated(width, None if like else effects), None
+        notes.append(correlator.note)
+    elif absorber is not None:
         terms += [builder.absorbed_term(effect, effect.n_levels) for effect in absorber.written]
-        notes += absorber.notes
     if not terms and not H.shape[1]:
         raise FormulaError(f"{formula!r} leaves nothing to fit. Add a predictor or an intercept.")
 
-    offsets = tuple(factors[atom.factor.label] for atom in parsed.offsets)
     sources, derived = tuple(builder.sources), parsed.derived
     recipe = Recipe(factors, sources, tuple(blocks), offsets, reader, derived, parsed.as_r)
     by_column = [block for block in blocks for _ in block.columns]
@@ -168,7 +188,13 @@ def build_design(
         notes=tuple(notes),
         n_excluded=int(np.count_nonzero(~allowed)),
         absorbed=effects,
+        short_panel=short,
+        correlated=correlated,
     )
+
+
+def _copies(data: pd.DataFrame, frequency: str | None) -> Array:
+    return read_weights(data, frequency) if frequency else np.ones(len(data))
 
 
 def _check_choice(argument: str, value: Any, choices: Sequence[Any]) -> None:

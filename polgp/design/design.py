@@ -12,11 +12,13 @@ import pandas as pd
 from polgp.arrays import Array, Indices, Mask
 from polgp.design.absorbed import Absorbed
 from polgp.design.aliasing import Aliases
+from polgp.design.correlated import Correlated
 from polgp.design.derived import Derived
 from polgp.design.factors import Cases, Factor, factor_slopes
 from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
 from polgp.design.samples import Sample, sample_rows
+from polgp.design.short_panels import ShortPanel
 from polgp.design.spells import Pieces, Spells
 from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.ties import Ties, find_ties
@@ -108,6 +110,8 @@ class Design:
     absorbed: Absorbed | None = None
     spells: Spells | None = None  # of durations
     clusters: tuple[str, ...] = ()  # columns of `data`. A tie must hold across them, not by chance
+    short_panel: ShortPanel | None = None
+    correlated: Correlated | None = None  # the effects that it has in place of absorbed ones
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -129,16 +133,28 @@ class Design:
         return {name: self.variables[name].kind for name in names}
 
     @property
+    def written_effects(self) -> Absorbed | None:
+        """The fixed effects that the formula asks for, however they are estimated."""
+        return self.correlated.written if self.correlated else self.absorbed
+
+    @property
+    def has_lag_beside_units(self) -> bool:
+        return bool(self.correlated and self.short_panel and self.short_panel.lags)
+
+    @property
     def absorbed_labels(self) -> tuple[str, ...]:
-        return tuple(own.label for own in self.absorbed.effects) if self.absorbed else ()
+        effects = self.written_effects
+        return tuple(own.label for own in effects.effects) if effects else ()
 
     @property
     def shown(self) -> slice:
         """The columns of H that users see. Beside absorbed effects the intercept only centres the
-        others. A baseline hazard is the intercept and the last columns."""
+        others. A baseline hazard is the intercept and the last columns, and so are correlated
+        random effects."""
         if self.spells is not None:
             return slice(1, len(self.columns) + 1 - self.spells.clock.n_intervals)
-        return slice(int(self.absorbed is not None), len(self.columns))
+        hidden = self.correlated.width if self.correlated else 0
+        return slice(int(self.written_effects is not None), len(self.columns) - hidden)
 
     @property
     def coefficients(self) -> tuple[str, ...]:
@@ -214,8 +230,8 @@ class Design:
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
         if self.spells:
             frame[self.spells.time] = self.spells.middle
-        if self.absorbed and len(frame):
-            known = self.absorbed.estimable(Cases(frame, self.variables))
+        if self.written_effects and len(frame):
+            known = self.written_effects.estimable(Cases(frame, self.variables))
             if count := np.count_nonzero(~known):
                 warnings.warn(
                     f"The absorbed effects have no estimate for {count_rows(count)} of newdata: a "

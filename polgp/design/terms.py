@@ -76,7 +76,9 @@ class TermBuilder:
         rows: Cases,
         factors: Mapping[str, Factor],
         like: Sequence[tuple[Input, InputRecipe]] | None,
+        groups: Mapping[tuple[str, ...], Factor] | None = None,
     ) -> None:
+        self.groups = groups or {}  # those that are known already, by their columns
         self.rows = rows
         self.factors = factors
         self.like = like
@@ -148,6 +150,8 @@ class TermBuilder:
         return Smooth(inputs, atom.kernel, atom.ard, atom.period, atom.distance)
 
     def _add_group(self, *atoms: FactorAtom) -> int:
+        if (known := self.groups.get(labels_of(atoms))) is not None:
+            return self._add(known, True)
         parts = [self._group(atom) for atom in atoms]
         return self._add(parts[0] if len(parts) == 1 else Combinations.of(parts, self.rows), True)
 

@@ -1,4 +1,4 @@
-"""What absorbed effects change in a fit: its options, the scale of its priors, and its doubts."""
+"""What absorbed effects change in a fit: its options, and the scale of its priors."""
 
 import numpy as np
 
@@ -6,12 +6,10 @@ from polgp.arrays import Array
 from polgp.design import Design
 from polgp.errors import DataError, OptionError
 from polgp.fitting.options import Options
-from polgp.latent.model import Model
 from polgp.terms import Grouped
 
 _FAMILIES = ("gaussian", "binomial", "fractional", "poisson", "negbinomial")
 _FLAT = 100  # times the spread of f: the prior sd, where it cannot be taken as infinite
-_NOTABLE_BIAS, _SERIOUS_BIAS = 0.02, 0.1  # as shares of a coefficient
 
 
 def check_absorbed(design: Design, options: Options) -> None:
@@ -55,21 +53,3 @@ def within_spreads(design: Design, y: Array, spread: float) -> tuple[float, floa
     within = max(float(np.sqrt(left @ left / max(free, 1))), 1e-6 * spread)
     noise = np.sqrt(max(left @ left - explained, 0) / max(free - len(sd), 1))
     return within, max(float(noise), 1e-4 * within)
-
-
-def short_panel_remarks(design: Design, model: Model) -> tuple[list[str], list[str]]:
-    """Warnings, and notes, on the incidental-parameter bias of a binary model."""
-    if design.absorbed is None or model.family.outcome != "binary":
-        return [], []
-    trials = 1.0 if model.outcomes.trials is None else model.outcomes.trials
-    each = np.broadcast_to(trials * model.outcomes.copies, len(model.offset)).sum()
-    each /= design.absorbed.indicators.rank
-    bias = 1 / max(each - 1, 1)
-    message = (
-        f"There are only {each:,.1f} binary outcomes for each absorbed level, so coefficients "
-        f"are too large by roughly {bias:.0%}, and average effects by somewhat less. Intervals do "
-        "not allow for it. A linear probability model (family='gaussian') has no such bias."
-    )
-    if bias > _SERIOUS_BIAS:
-        return [message], []
-    return [], [message] * bool(bias > _NOTABLE_BIAS)

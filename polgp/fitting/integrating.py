@@ -8,6 +8,7 @@ from polgp.arrays import Array, Mask
 from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.learning import Search, posterior_at
 from polgp.fitting.options import Options
+from polgp.fitting.short_panels import over_unit_variances
 from polgp.hyper.integration import integrate, integrate_marked, states_at
 from polgp.hyper.mcmc import draws_at, run_chains
 from polgp.hyper.mode import Mode
@@ -17,11 +18,12 @@ from polgp.posterior.posterior import Posterior
 from polgp.terms import Anova
 
 
-def posterior_over_theta(found: Search, options: Options, tick: Tick) -> Posterior:
+def posterior_over_theta(found: Search, options: Options, tick: Tick, lagged: bool) -> Posterior:
+    """`lagged`: whether the outcome's lag stands beside effects of the units."""
     posterior, teacher = posterior_at(found.mode), found.teacher
     integrating = options.method == "integrate" and posterior.model.space.free.any()
     if not (integrating or options.method == "mcmc"):
-        return integrate_marked(posterior)
+        return over_unit_variances(posterior, tick) if lagged else integrate_marked(posterior)
     posterior = _with_smoothness_held(posterior, options)
     if teacher is None:
         return _sampled(posterior, options, tick)

@@ -29,6 +29,7 @@ def outcome_design(
     like: Design | None,
     keep: Mask | None,
     as_r: bool = True,
+    short_panels: str | None = None,
 ) -> Design:
     """The design of the formula that has the outcome. See `build_design`."""
     return build_design(
@@ -44,6 +45,7 @@ def outcome_design(
         panel=options.panel,
         keep=keep,
         as_r=as_r,
+        short_panels=short_panels,
     )
 
 
@@ -54,13 +56,18 @@ def build_designs(
     like: Fitted | None = None,
     keep: Mask | None = None,
     as_r: bool = True,
+    as_panel: bool = False,
 ) -> tuple[Design, dict[str, Design]]:
-    """The design of f, and of each further latent function."""
+    """The design of f, and of each further latent function. `as_panel` looks for a short panel."""
     also = []
     for own in options.further.values():
         data = with_derived_columns(own, as_frame(data), options.panel)
         also += formula_columns(own, data, options.panel)
-    design = outcome_design(formula, data, options, also, like.design if like else None, keep, as_r)
+    short = None
+    if as_panel and options.family != "duration":
+        short = "find" if options.kernel == "none" else "correlate"
+    earlier = like.design if like else None
+    design = outcome_design(formula, data, options, also, earlier, keep, as_r, short)
     further = {}
     for name, own in options.further.items():
         earlier = like.further[name].design if like else None

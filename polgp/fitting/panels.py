@@ -16,7 +16,8 @@ from polgp.fitting.options import Options
 def _fixed_effects(design: Design) -> list[Factor]:
     """Absorbed, or written as dummies."""
     alone = (block.parts[0].factor for block in design.recipe.blocks if len(block.parts) == 1)
-    return [*(design.absorbed.effects if design.absorbed else ()), *(f for f in alone if f.coder)]
+    written = design.written_effects
+    return [*(written.effects if written else ()), *(f for f in alone if f.coder)]
 
 
 def with_unit_clusters(options: Options, design: Design) -> Options:

@@ -8,13 +8,12 @@ import pandas as pd
 from polgp.design import Design
 from polgp.design.labels import check_labels, numbers_as_levels
 from polgp.errors import (
-    ApproximationWarning,
     ConvergenceWarning,
     OptionError,
     PolgpWarning,
     SizeError,
 )
-from polgp.fitting.absorbed import check_absorbed, short_panel_remarks
+from polgp.fitting.absorbed import check_absorbed
 from polgp.fitting.counted import with_weight_type
 from polgp.fitting.defaults import with_cov_type, with_kernel
 from polgp.fitting.doubts import bound_doubts, monotone_doubts, sampling_doubts, search_doubts
@@ -33,6 +32,7 @@ from polgp.fitting.options import Options
 from polgp.fitting.panels import staggered_doubts, with_unit_clusters
 from polgp.fitting.parallel import parallel_remarks
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
+from polgp.fitting.short_panels import short_panel_doubts, with_correlated_effects
 from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
 from polgp.fitting.textbook import is_textbook, maximum_likelihood
@@ -61,7 +61,7 @@ def fit_formula(
     options = replace(options, subset=None)
     joint = joint_designs(formula, data, options, like, allowed) if options.joint_causes else None
     if joint is None:
-        design, further = build_designs(formula, data, options, like, allowed)
+        design, further = build_designs(formula, data, options, like, allowed, True, as_panel)
     else:
         design, further = joint.joined.whole, {}
     options = with_weight_type(options, design, "give weight_type='frequency'")
@@ -69,6 +69,7 @@ def fit_formula(
     if options.family == "duration":
         design, doubts = timed(design, options, like.design if like else None)
     check_absorbed(design, options)
+    options = with_correlated_effects(options, design)
     if as_panel:
         options, doubts = with_unit_clusters(options, design), doubts + staggered_doubts(design)
     if like is None:
@@ -95,9 +96,7 @@ def fit_formula(
     check_group_sizes(model, [own.name for own in design.inputs])
     for name, own in further.items():
         check_further_keys(name, own, options)
-    biases, remarks = short_panel_remarks(design, model)
-    doubts += [Doubt(ApproximationWarning, message) for message in biases]
-    notes += remarks
+    doubts += short_panel_doubts(design)
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
             fit = partial(fit, tick=bar.update)
@@ -132,7 +131,7 @@ def _fit(
     design: Design, further: dict[str, Design], model: Model, options: Options, tick: Tick
 ) -> Fitted:
     found, *others = search_jointly([design, *further.values()], model, options, tick)
-    posterior = posterior_over_theta(found, options, tick)
+    posterior = posterior_over_theta(found, options, tick, design.has_lag_beside_units)
     doubts = [*search_doubts(found.mode, options), *found.doubts]
     doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
     doubts += bound_doubts(design, model)

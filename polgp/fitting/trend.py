@@ -126,10 +126,10 @@ def given_trend(design: Design, beta_prior: Any, scale: LatentScale) -> Trend:
     root, sd = symmetric_root(B), np.sqrt(np.abs(B.diagonal()))
     if np.any(B.diagonal() <= 0) or np.any(np.abs(root @ root.T - B) > 1e-8 * np.outer(sd, sd)):
         raise OptionError("In beta_prior=(b, B), B must be symmetric and positive definite.")
+    hidden = len(design.columns) - design.shown.stop
+    b, root = np.pad(b, (0, hidden)), block_diag(root, scale.intercept_sd * np.eye(hidden))
     if not design.shown.start:
         return Trend(b, root)
-    baseline = len(design.columns) - design.shown.stop
-    b, root = np.pad(b, (0, baseline)), block_diag(root, scale.intercept_sd * np.eye(baseline))
     # The hidden intercept centres the other columns.
     centre, root = design.encoded.H[:, 1:].mean(axis=0), np.pad(root, (1, 0))
     root[0] = scale.intercept_sd, *(-centre @ root[1:, 1:])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array, Indices, Mask
 from polgp.hyper.proposals import Proposal
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
@@ -143,10 +143,11 @@ def integrate(posterior: Posterior, seed: int, tick: Callable[[], object]) -> Po
     )
 
 
-def integrate_marked(posterior: Posterior) -> Posterior:
+def integrate_marked(posterior: Posterior, also: Mask | bool = False) -> Posterior:
     """Integrate only the parameters that ask for it, by the unscented rule (2d points)."""
     mode, space = posterior.mode, posterior.model.space
-    marked = np.flatnonzero(space.free & np.array([p.integrated for p in space.parameters], bool))
+    asking = np.array([p.integrated for p in space.parameters], bool)
+    marked = np.flatnonzero(space.free & (asking | also))
     if not marked.size:
         return posterior
     steps = np.sqrt(len(marked)) * np.linalg.cholesky(_normal_approximation(mode, marked)).T

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from polgp.design import Design, as_frame
+from polgp.design.correlated import LevelColumns, Runs
 from polgp.design.curve import read_curve
 from polgp.design.derived import DatePart, Derived, Product, Shift
 from polgp.design.expressions import Expression
@@ -82,6 +83,8 @@ def _factors(design: Design) -> Iterator[tuple[str, Meaning]]:
     blocks = (*recipe.blocks, *(design.aliases.blocks if design.aliases else ()))
     factors = [*recipe.factors.values(), *recipe.offsets, *(own.factor for own in recipe.sources)]
     for factor in (*factors, *(part.factor for block in blocks for part in block.parts)):
+        factor = factor.group or factor if isinstance(factor, LevelColumns) else factor
+        factor = factor.parts[0] if isinstance(factor, Runs) else factor
         if not (design.spells and factor.label == design.spells.time == factor.expression.label):
             yield factor.label, _meaning(factor.expression)
 

@@ -17,6 +17,7 @@ from polgp.arrays import Array
 from polgp.design.absorbed import Absorbed, Effect
 from polgp.design.aliasing import Aliases
 from polgp.design.allowed import check_state, vetted
+from polgp.design.correlated import Correlated, LevelColumns, Runs
 from polgp.design.curve import Curve
 from polgp.design.derived import DATE_PARTS, DatePart, Derived, Margin, Product, Shift
 from polgp.design.design import Design, Encoded, Recipe
@@ -25,6 +26,7 @@ from polgp.design.factors import Cases, Factor
 from polgp.design.groups import Coefficient, Combinations
 from polgp.design.panel import Panel
 from polgp.design.response import Response, ResponseReader
+from polgp.design.short_panels import ShortPanel
 from polgp.design.spells import Clock, Spells
 from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.trend import ColumnBlock, Part, check_cells
@@ -154,7 +156,7 @@ _DESIGN = [
         "design",
         Design,
         "formula data kept n_excluded frame variables inputs terms columns plain_terms response "
-        "recipe aliases notes absorbed spells clusters",
+        "recipe aliases notes absorbed spells clusters short_panel correlated",
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),
@@ -194,6 +196,19 @@ _DESIGN = [
         "absorbed effect",
         Effect,
         "label expression state coder fields spans_intercept logical steps parts cells",
+        shared=True,
+    ),
+    Record("short panel", ShortPanel, "short lags time each"),
+    Record("correlated effects", Correlated, "width written"),
+    Record(
+        "columns by level",
+        LevelColumns,
+        "label expression state coder fields spans_intercept logical steps group table",
+    ),
+    Record(
+        "runs of periods",
+        Runs,
+        "label expression state coder fields spans_intercept logical steps parts starts",
         shared=True,
     ),
     Record("indicators", Indicators, "codes", check=_check_levels),
