@@ -1,11 +1,12 @@
 """The rows that absorbed effects fit perfectly, and that so say nothing of the rest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from polgp.arrays import Indices, Mask
+from polgp.arrays import Array, Indices, Mask
 from polgp.design import limits
 from polgp.design.absorbed_formula import Crossing
 from polgp.design.columns import as_levels
@@ -15,11 +16,45 @@ from polgp.errors import DataError
 
 
 def crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
-    codes = as_levels(data[crossing[0].label])[0]
-    for atom in crossing[1:]:
-        own, levels = as_levels(data[atom.label])
+    return combined_codes([atom.label for atom in crossing], data)
+
+
+def combined_codes(names: Sequence[str], data: pd.DataFrame) -> Indices:
+    codes = as_levels(data[names[0]])[0]
+    for name in names[1:]:
+        own, levels = as_levels(data[name])
         codes = pd.factorize(codes * len(levels) + own)[0]
     return codes
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """The rows of groups whose outcome lies wholly on one bound. Averages count them."""
+
+    data: pd.DataFrame
+    bounds: Array  # each row's mean: 0 or 1
+    effects: tuple[tuple[str, ...], ...]  # the columns of each absorbed effect
+    causes: Mask  # (effects, rows): whether the fit lacks the row's level
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for names in self.effects for name in names}
+
+    def codes(self, data: pd.DataFrame) -> list[Indices]:
+        return [combined_codes(names, data) for names in self.effects]
+
+    def find(self, data: pd.DataFrame) -> Array:
+        """The bound at which its level has settled each row of new data, or NaN."""
+        found = np.full(len(data), np.nan)
+        for names, cause in zip(self.effects, self.causes, strict=True):
+            if cause.any() and set(names) <= set(data):
+                own = self.data.loc[cause, list(names)].astype(object)
+                by_level = pd.Series(self.bounds[cause]).groupby([own[n].to_numpy() for n in names])
+                bounds = by_level.min().where(by_level.min() == by_level.max())
+                asked = data[list(names)].astype(object)
+                levels = pd.MultiIndex.from_frame(asked) if names[1:] else asked[names[0]]
+                found = np.where(np.isnan(found), bounds.reindex(levels), found)
+        return found
 
 
 def outcome_bounds(response: Response, kind: str | None) -> list[Mask]:
@@ -63,8 +98,8 @@ def useful_rows(
     response: Response,
     kind: str | None,
     singletons: Mask,
-) -> tuple[Mask, list[str]]:
-    """With notes on the others."""
+) -> tuple[Mask, Settled | None, list[str]]:
+    """With those of the others that averages count, and notes on them all."""
     codes = [crossing_codes(crossing, data) for crossing in crossings]
     alone, constant = useless_rows(codes, outcome_bounds(response, kind), singletons)
     outcome = "is always 0" if kind in ("count", "amount") else "never varies"
@@ -77,6 +112,9 @@ def useful_rows(
     useful = ~(alone | constant)
     if useful.sum() < limits.MIN_ROWS:
         raise DataError(" ".join(["Too few rows are left.", *notes, "Absorb coarser groups."]))
-    if constant.any():
-        notes[-1] += " Average effects are over the other rows."
-    return useful, notes
+    if not constant.any():
+        return useful, None, notes
+    effects = tuple(tuple(atom.label for atom in crossing) for crossing in crossings)
+    lacking = np.array([~np.isin(own[constant], own[useful]) for own in codes])
+    settled = Settled(data[constant], 1.0 * (response.values[constant] > 0), effects, lacking)
+    return useful, settled, notes

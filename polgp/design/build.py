@@ -10,9 +10,8 @@ import pandas as pd
 from polgp.arrays import Array, Mask
 from polgp.design import absorbed, limits, trend
 from polgp.design.absorbed import Absorbed, Absorber
-from polgp.design.absorbed_rows import crossing_codes, useful_rows
+from polgp.design.absorbed_rows import combined_codes, useful_rows
 from polgp.design.aliasing import Aliases, find_aliases, without_columns
-from polgp.design.atoms import column_atom
 from polgp.design.collinearity import spanned_columns
 from polgp.design.correlated import Correlated, Correlator, with_units_absorbed
 from polgp.design.derived import is_derived
@@ -99,10 +98,11 @@ def build_design(
         )
         notes += map(absorbed.large_factor_note, large)
     short, correlator = like.short_panel if like and like.correlated else None, None
+    settled = like.settled if like and len(data) == len(like.data) else None
     if short_panels and response is not None and mean == "linear" and like is None:
         short = find_short_panel(parsed, data, response, str(outcome), _copies(data, frequency))
     if short is not None and (like is not None or short_panels == "correlate"):
-        unit = crossing_codes(tuple(map(column_atom, short.short[0])), data)
+        unit = combined_codes(short.short[0], data)
         correlator = Correlator(short, unit, data, whole, like.variables if like else None)
         parsed = correlator.with_time(with_units_absorbed(parsed, short))
     if response is not None and parsed.absorbed:
@@ -111,9 +111,9 @@ def build_design(
         single = np.full(len(data), like is None)
         single &= read_weights(data, frequency) == 1 if frequency else True
         single &= True if response.trials is None else response.trials == 1
-        useful, dropped = useful_rows(parsed.absorbed, data, response, outcome, single)
+        useful, found, dropped = useful_rows(parsed.absorbed, data, response, outcome, single)
         if correlator is None and not useful.all():
-            notes += dropped
+            notes, settled = notes + dropped, found
             data, kept[kept] = data[useful], useful
             reader, response = _read_response(parsed, outcome, data, whole, like)
     if response is not None:
@@ -188,6 +188,7 @@ def build_design(
         notes=tuple(notes),
         n_excluded=int(np.count_nonzero(~allowed)),
         absorbed=effects,
+        settled=settled,
         short_panel=short,
         correlated=correlated,
     )

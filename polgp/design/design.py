@@ -11,6 +11,7 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.design.absorbed import Absorbed
+from polgp.design.absorbed_rows import Settled
 from polgp.design.aliasing import Aliases
 from polgp.design.correlated import Correlated
 from polgp.design.derived import Derived
@@ -110,6 +111,7 @@ class Design:
     absorbed: Absorbed | None = None
     spells: Spells | None = None  # of durations
     clusters: tuple[str, ...] = ()  # columns of `data`. A tie must hold across them, not by chance
+    settled: Settled | None = None
     short_panel: ShortPanel | None = None
     correlated: Correlated | None = None  # the effects that it has in place of absorbed ones
 
@@ -220,12 +222,14 @@ class Design:
     def prepare(self, newdata: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
         """The frame of the complete rows of new data, and which rows those are.
 
-        A row whose absorbed effects have no estimate counts as incomplete.
+        A row whose absorbed effects have no finite estimate counts as incomplete.
         """
         newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
         names = [name for name, variable in self.variables.items() if variable.role != "time"]
         given = {name: column(newdata, name, "newdata") for name in names}
         complete = complete_rows(newdata, list(given))
+        if self.settled is not None:
+            complete &= np.isnan(self.settled.find(newdata))
         cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
         if self.spells:

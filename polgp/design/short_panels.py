@@ -12,9 +12,8 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices
 from polgp.design.absorbed import lone_factors
-from polgp.design.absorbed_formula import Crossing
-from polgp.design.absorbed_rows import crossing_codes
-from polgp.design.atoms import GroupAtom, column_atom
+from polgp.design.absorbed_rows import combined_codes
+from polgp.design.atoms import GroupAtom
 from polgp.design.columns import as_levels, storage_of
 from polgp.design.derived import Shift
 from polgp.design.formula import Formula, labels_of
@@ -43,9 +42,9 @@ def find_short_panel(
     formula: Formula, data: pd.DataFrame, response: Response, kind: str, copies: Array
 ) -> ShortPanel | None:
     """`copies`: how many observations each row stands for."""
-    fixed = [*formula.absorbed, *map(_as_crossing, _dummies(formula, data))]
+    fixed = [*map(labels_of, formula.absorbed), *((name,) for name in _dummies(formula, data))]
     random = [own.group for own in formula.random if isinstance(own, GroupAtom) and own.intercept]
-    codes = {labels_of(own): crossing_codes(own, data) for own in (*fixed, *random)}
+    codes = {names: combined_codes(names, data) for names in (*fixed, *map(labels_of, random))}
     counts = {names: int(own.max()) + 1 for names, own in codes.items()}
     finest_first = sorted(codes, key=lambda names: -counts[names])
     trials = 1.0 if response.trials is None else response.trials
@@ -54,7 +53,7 @@ def find_short_panel(
         names
         for names in finest_first
         if kind in ("binary", "ordinal")
-        and names in map(labels_of, fixed)
+        and names in fixed
         and counts[names] >= SETTINGS.many_units
         and total < SETTINGS.few_outcomes * counts[names]
     ]
@@ -67,10 +66,6 @@ def find_short_panel(
             if lags := _lags(formula, data, response, codes[names], time):
                 return ShortPanel(tuple(dict.fromkeys([names, *short])), lags, time, each)
     return ShortPanel(tuple(short), (), None, total / counts[short[0]]) if short else None
-
-
-def _as_crossing(name: str) -> Crossing:
-    return (column_atom(name),)
 
 
 def _dummies(formula: Formula, data: pd.DataFrame) -> list[str]:

@@ -17,12 +17,13 @@ from polgp.design.columns import as_numbers, is_missing, storage_of
 from polgp.effects.averages import Averages, CellBatch, chosen_levels, response_key, response_levels
 from polgp.effects.contrasts import Contrast, check_count
 from polgp.effects.durations import DurationAverages, averages_of
-from polgp.effects.estimand import Estimand, Moments
+from polgp.effects.estimand import Estimand, Moments, Source
 from polgp.effects.margins import marginal_effects
 from polgp.effects.population import Population, Selection
 from polgp.effects.predictions import bounded_interval, check_single, latent_draws
 from polgp.effects.questions import cells_of
 from polgp.effects.response import is_linear
+from polgp.effects.settled import AllRows
 from polgp.effects.subgroups import corrected_blocks
 from polgp.effects.target import read_target
 from polgp.errors import OptionError
@@ -126,8 +127,11 @@ def posterior_band(
     averages = averages_of(fitted, blocks, scale)
     draw = read_target(fitted, selection, "auto", None)
     correction = corrected_blocks(fitted, selection, blocks, contrast, [name], scale)
-    moments = Estimand(averages, sparse.block_diag(matrices, "csr"), draw, correction).by_term
-    moments = moments if contrast else within_range(averages, moments)
+    source: Source = Estimand(averages, sparse.block_diag(matrices, "csr"), draw, correction)
+    if every := AllRows.of(fitted, selection, scale, [name]):
+        groups, overlap = np.array([key[2] for key in keys]), [None] * len(keys)
+        source = every.complete(source, groups, overlap if contrast else None, draw is not None)
+    moments = source.by_term if contrast else within_range(averages, source.by_term)
     low, high = moments.interval(alpha) if contrast else average_band(averages, moments, alpha)
     band = pd.DataFrame(keys, columns=["x", "group", "code"])
     band = band.assign(estimate=moments.estimate, conf_low=low, conf_high=high)

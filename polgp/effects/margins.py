@@ -40,6 +40,7 @@ from polgp.effects.overlap import kernel_variables, with_estimands
 from polgp.effects.population import Selection, select
 from polgp.effects.questions import Request
 from polgp.effects.random_effects import own_group_notes
+from polgp.effects.settled import AllRows
 from polgp.effects.support import extrapolations
 from polgp.effects.target import read_target
 from polgp.effects.ties import tie_notes
@@ -160,6 +161,14 @@ def _tabulate(
         notes += own_group_notes(fitted, [c.term for c in contrasts])
 
     source: Source = estimand
+    nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
+    moved = [*dict(request.grid[0]), *(c.term for c in contrasts)]
+    if every := AllRows.of(fitted, selection, scale, moved, request.newdata, request.weights):
+        groups = np.arange(len(labels)) % len(selection.labels)
+        tilted = [t if own else None for t, own in zip(labels["term"], overlap, strict=True)]
+        source = every.complete(source, groups, tilted if contrasts else None, draw is not None)
+        labels["nobs"], nobs = every.nobs[groups], int(every.nobs.sum())
+        notes.append(every.note)
     far = _extrapolations(request, estimand)
     asked = request.asks_overlap
     assert isinstance(estimand.averages, Averages)
@@ -191,7 +200,6 @@ def _tabulate(
         rows = np.flatnonzero(labels["outcome"].isin(chosen))
         source = source.combined(picking(rows, len(labels)))
         labels = labels.iloc[rows].reset_index(drop=True)
-    nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
     effects = Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at)
     return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
 

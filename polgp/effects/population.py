@@ -150,8 +150,11 @@ def read_rows(fitted: Fitted, newdata: Any) -> tuple[pd.DataFrame, pd.DataFrame,
 def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
     data, frame, rows = read_rows(fitted, newdata)
     notes = []
-    if len(rows) < len(data):
-        notes.append(f"Left out for missing predictors: {count_rows(len(data) - len(rows))}.")
+    missing, settled = len(data) - len(rows), fitted.design.settled
+    if missing and settled is not None:
+        missing -= np.count_nonzero(np.isfinite(settled.find(data)))
+    if missing:
+        notes.append(f"Left out for missing predictors: {count_rows(missing)}.")
     names = checks.names("by", by)
     read = [read_groups(data, name, "by", MOST_SUBGROUPS) for name in names]
     codes = np.array([own[rows] for own, _ in read], dtype=np.intp).reshape(len(read), len(rows))
@@ -161,7 +164,7 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         frame, rows, codes = frame[known].reset_index(drop=True), rows[known], codes[:, known]
     if not len(rows):
         raise DataError("No complete row is left to average over. Fill the missing values.")
-    overall = _weights(fitted, data, rows, weights, notes)
+    overall = averaging_weights(fitted, data, rows, weights, notes)
     if not (counted := overall > 0).all():
         notes.append(f"Left out for a weight of zero: {count_rows(int((~counted).sum()))}.")
         frame = frame[counted].reset_index(drop=True)
@@ -192,7 +195,7 @@ def _combinations(codes: Indices) -> tuple[Indices, Indices]:
     return first, group
 
 
-def _weights(
+def averaging_weights(
     fitted: Fitted, data: pd.DataFrame, rows: Indices, weights: Any, notes: list[str]
 ) -> Array:
     if not (weights is None or weights is False or isinstance(weights, str)):

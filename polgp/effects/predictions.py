@@ -110,7 +110,15 @@ class Prediction:
         if self._levels:
             return pd.DataFrame(self._padded(mean), self._data.index, list(self._levels))
         name = self._fitted.response.name if self._scale in ("response", "link") else self._scale
-        return pd.Series(self._padded(mean)[:, 0], self._data.index, name=name)
+        return pd.Series(self._settled(self._padded(mean)[:, 0]), self._data.index, name=name)
+
+    def _settled(self, means: Array) -> Array:
+        """With those of the rows that absorbed effects hold at a bound."""
+        if (settled := self._fitted.design.settled) is None or self._in_sample:
+            return means
+        bounds = settled.find(self._data)
+        bounds = (2 * bounds - 1) * np.inf if self._linear else bounds
+        return np.where(np.isnan(bounds), means, bounds)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean with its standard error and interval, and an interval for a new observation.
@@ -127,6 +135,7 @@ class Prediction:
             rows = Cases(self._frame, self._fitted.design.variables)
             columns[1:, :, separated.gaps(rows).any(axis=1)] = np.nan
         padded = {name: self._padded(c).ravel() for name, c in zip(_COLUMNS, columns, strict=True)}
+        padded[_COLUMNS[0]] = self._settled(padded[_COLUMNS[0]])
         frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
         if self._levels:
             frame.insert(0, response_key(self._fitted), list(self._levels) * len(self._data))

@@ -15,6 +15,7 @@ import numpy as np
 from polgp import errors
 from polgp.arrays import Array
 from polgp.design.absorbed import Absorbed, Effect
+from polgp.design.absorbed_rows import Settled
 from polgp.design.aliasing import Aliases
 from polgp.design.allowed import check_state, vetted
 from polgp.design.correlated import Correlated, LevelColumns, Runs
@@ -156,7 +157,7 @@ _DESIGN = [
         "design",
         Design,
         "formula data kept n_excluded frame variables inputs terms columns plain_terms response "
-        "recipe aliases notes absorbed spells clusters short_panel correlated",
+        "recipe aliases notes absorbed spells clusters settled short_panel correlated",
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),
@@ -198,6 +199,7 @@ _DESIGN = [
         "label expression state coder fields spans_intercept logical steps parts cells",
         shared=True,
     ),
+    Record("settled rows", Settled, "data bounds effects causes"),
     Record("short panel", ShortPanel, "short lags time each"),
     Record("correlated effects", Correlated, "width written"),
     Record(

@@ -128,9 +128,12 @@ def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
     needed = _needed(designs) | {*options.row_columns, *options.replicates}
     needed |= {*options.strata_columns, *filter(None, [options.fpc])}
     data = keep.rows(keep.columns(fitted.design.data, needed, formulas), fitted.design.kept)
+    if (settled := fitted.design.settled) is not None:
+        rows = keep.columns(settled.data.reset_index(drop=True), needed, formulas)
+        settled = replace(settled, data=rows)
     return replace(
         fitted,
-        design=replace(fitted.design, data=data),
+        design=replace(fitted.design, data=data, settled=settled),
         written={name: replace(own, data=data) for name, own in fitted.written.items()},
         further={
             name: replace(own, design=replace(own.design, data=data))
