@@ -139,9 +139,12 @@ class Design:
         """The fixed effects that the formula asks for, however they are estimated."""
         return self.correlated.written if self.correlated else self.absorbed
 
-    @property
-    def has_lag_beside_units(self) -> bool:
-        return bool(self.correlated and self.short_panel and self.short_panel.lags)
+    def rivals_a_lag(self, term: WrittenTerm) -> bool:
+        """Whether it holds the units' effects, beside the outcome's lag."""
+        panel = self.short_panel
+        if not (self.correlated and panel and panel.lags and term.coefficients):
+            return False
+        return term.group is not None and self.inputs[term.group].name == ":".join(panel.short[0])
 
     @property
     def absorbed_labels(self) -> tuple[str, ...]:

@@ -34,8 +34,12 @@ class ShortPanel(NamedTuple):
     each: float  # outcomes a unit
 
     @property
+    def labels(self) -> list[str]:
+        return ["^".join(names) for names in self.short]
+
+    @property
     def unit(self) -> str:
-        return "^".join(self.short[0])
+        return self.labels[0]
 
 
 def find_short_panel(

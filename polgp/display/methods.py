@@ -83,8 +83,13 @@ def _model(fitted: Fitted) -> list[str]:
         said.append(f"The covariance was approximated ({basis}).")
     curves = [f"{name} {own}" for name, own in options.parameters.items()]
     shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
+    short = design.short_panel if design.correlated else None
+    fixed = [own for own in design.absorbed_labels if not (short and own in short.labels)]
+    correlated, lags = (" and ".join(own) for own in ((short.labels, short.lags) if short else ((), ())))
     parts = {
-        "Fixed effects were absorbed for {}.": " and ".join(design.absorbed_labels),
+        "Fixed effects were absorbed for {}.": " and ".join(fixed),
+        "The effects of {} were correlated random effects (Mundlak 1978).": correlated,
+        "Their mean depended on the first outcome, beside {} (Wooldridge 2005).": lags,
         "Random effects were normal, and varied by {}.": " and ".join(groupings),
         "The curve's parameters were modelled as {}.": "; ".join(curves),
         "The log of the errors' scale was modelled as {}.": options.noise,

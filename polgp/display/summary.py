@@ -136,7 +136,7 @@ def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -
     except DataError:
         names = list(filter(exists, names))
         effects = effects_of(names)[0] if names else None
-    in_header = 1 + bool(fitted.design.absorbed)  # the notes that name the errors and those effects
+    in_header = 1 + bool(fitted.design.absorbed_labels)  # the notes that name the errors and those effects
     notes += effects.notes[in_header:] if effects else []
     return effects
 
@@ -196,7 +196,8 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         header = [_of_durations(fitted).get(name, (name, value)) for name, value in header]
     monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
     weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"
-    effects = fitted.design.absorbed.effects if fitted.design.absorbed else ()
+    written = fitted.design.written_effects
+    effects = written.effects if written else ()
     extra = {
         "Absorbed": ", ".join(f"{effect.label} ({effect.n_levels:,})" for effect in effects),
         "Weights": options.weights and options.weights + weights_type,

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from polgp.arrays import Array, Mask
+from polgp.design import Design
 from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.learning import Search, posterior_at
 from polgp.fitting.options import Options
-from polgp.fitting.short_panels import over_unit_variances
+from polgp.fitting.short_panels import over_unit_variance
 from polgp.hyper.integration import integrate, integrate_marked, states_at
 from polgp.hyper.mcmc import draws_at, run_chains
 from polgp.hyper.mode import Mode
@@ -18,12 +19,13 @@ from polgp.posterior.posterior import Posterior
 from polgp.terms import Anova
 
 
-def posterior_over_theta(found: Search, options: Options, tick: Tick, lagged: bool) -> Posterior:
-    """`lagged`: whether the outcome's lag stands beside effects of the units."""
+def posterior_over_theta(design: Design, found: Search, options: Options, tick: Tick) -> Posterior:
     posterior, teacher = posterior_at(found.mode), found.teacher
     integrating = options.method == "integrate" and posterior.model.space.free.any()
     if not (integrating or options.method == "mcmc"):
-        return over_unit_variances(posterior, tick) if lagged else integrate_marked(posterior)
+        if any(map(design.rivals_a_lag, design.terms)):
+            return over_unit_variance(design, posterior, tick)
+        return integrate_marked(posterior)
     posterior = _with_smoothness_held(posterior, options)
     if teacher is None:
         return _sampled(posterior, options, tick)

@@ -131,7 +131,7 @@ def _fit(
     design: Design, further: dict[str, Design], model: Model, options: Options, tick: Tick
 ) -> Fitted:
     found, *others = search_jointly([design, *further.values()], model, options, tick)
-    posterior = posterior_over_theta(found, options, tick, design.has_lag_beside_units)
+    posterior = posterior_over_theta(design, found, options, tick)
     doubts = [*search_doubts(found.mode, options), *found.doubts]
     doubts += interpolation_doubts(design, options, posterior.mode) + outlier_doubts(design, model)
     doubts += bound_doubts(design, model)

@@ -7,13 +7,10 @@ from polgp.design.correlated import bias_of
 from polgp.errors import ApproximationWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.hyper.integration import integrate_marked
-from polgp.hyper.optimiser import Optimum, Tick, maximise
-from polgp.latent.evidence import Evidence
+from polgp.hyper.optimiser import Tick
+from polgp.hyper.profile import integrate_deviation
 from polgp.posterior.posterior import Posterior
 from polgp.terms import Grouped
-
-_CLOSE = 1e-3  # nats
 
 
 def with_correlated_effects(options: Options, design: Design) -> Options:
@@ -30,20 +27,17 @@ def with_correlated_effects(options: Options, design: Design) -> Options:
     return options
 
 
-def over_unit_variances(posterior: Posterior, tick: Tick) -> Posterior:
-    """A lag and the units' effects explain the same persistence. So doubt about their variance,
-    and the noise's, is doubt about the lag's effect: they are fitted closely, and integrated."""
-    mode, model = posterior.mode, posterior.model
-    marked = model.space.has_role("family")
-    for term, start in zip(model.kernels, model.parameter_edges, strict=False):
-        marked[start : start + term.n_parameters] = isinstance(term, Grouped)
-    if not (marked & model.space.free).any():
+def over_unit_variance(design: Design, posterior: Posterior, tick: Tick) -> Posterior:
+    """A lag and the units' effects explain the same persistence. So doubt about their variance is
+    doubt about the lag's effect, and is integrated under every method."""
+    model, space = posterior.model, posterior.model.space
+    others, index = space.has_role("family"), None
+    for term, kernel, start in zip(design.terms, model.kernels, model.parameter_edges, strict=False):
+        others[start : start + kernel.n_parameters] = isinstance(kernel, Grouped)
+        index = start if index is None and design.rivals_a_lag(term) else index
+    if index is None or not space.free[index]:
         return posterior
-    evidence = Evidence(model.holding(mode.theta, ~marked), mode.layout, mode.solution.latent)
-    found = evidence(maximise(evidence, Optimum(mode.theta), _CLOSE, tick).theta)
-    height = found.evidence if model.overdispersion == 1 else posterior.log_evidence
-    posterior = replace(posterior, mode=found.conditional.of(model), log_evidence=height)
-    return integrate_marked(posterior, marked)
+    return integrate_deviation(posterior, index, others, tick)
 
 
 def short_panel_doubts(design: Design) -> list[Doubt]:

@@ -15,6 +15,7 @@ from polgp.hyper.priors import HalfNormal, Normal
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary
 from polgp.latent.space import Parameter
 from polgp.linalg import is_nested
+from polgp.settings import SETTINGS
 from polgp.terms import Anova, Grouped
 
 _EARTH_RADIUS_KM = 6371.0
@@ -61,6 +62,8 @@ def read_terms(
             parameters += own
             continue
         deviation = replace(amplitude, integrated=moves_coefficients(design, term))
+        if design.rivals_a_lag(term):
+            deviation = replace(deviation, prior=HalfNormal(spread, SETTINGS.beside_a_lag))
         if any(own.numeric or own.levels for own in term.coefficients):
             grouped, own = read_grouped(design, term, options, deviation)
             kernels.append(grouped)

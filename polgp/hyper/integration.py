@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from polgp.arrays import Array, Indices, Mask
+from polgp.arrays import Array, Indices
 from polgp.hyper.proposals import Proposal
 from polgp.latent.conditional import Conditional
 from polgp.latent.evidence import Evidence
@@ -42,7 +42,7 @@ def curvature(mode: Conditional, coordinates: Indices) -> Array:
     return (np.array(rows) + np.array(rows).T) / 2
 
 
-def _normal_approximation(mode: Conditional, coordinates: Indices) -> Array:
+def normal_approximation(mode: Conditional, coordinates: Indices) -> Array:
     space = mode.model.space
     # The bounds alone confine a coordinate about as much as this precision does.
     confinement = np.diag(12 / (space.upper - space.lower)[coordinates] ** 2)
@@ -52,7 +52,7 @@ def _normal_approximation(mode: Conditional, coordinates: Indices) -> Array:
 
 def _first_proposal(mode: Conditional, free: Indices) -> Proposal:
     """At the mode, widely around it, and where the prior has the kernels' parameters."""
-    space, near = mode.model.space, _normal_approximation(mode, free)
+    space, near = mode.model.space, normal_approximation(mode, free)
     vague = np.diag(np.where(space.has_role("family")[free], 2 * near.diagonal(), 1.0))
     centres = np.array([mode.theta, mode.theta, space.start])[:, free]
     return Proposal(np.array([0.5, 0.25, 0.25]), centres, np.array([near, 3 * near, vague]))
@@ -143,14 +143,13 @@ def integrate(posterior: Posterior, seed: int, tick: Callable[[], object]) -> Po
     )
 
 
-def integrate_marked(posterior: Posterior, also: Mask | bool = False) -> Posterior:
+def integrate_marked(posterior: Posterior) -> Posterior:
     """Integrate only the parameters that ask for it, by the unscented rule (2d points)."""
     mode, space = posterior.mode, posterior.model.space
-    asking = np.array([p.integrated for p in space.parameters], bool)
-    marked = np.flatnonzero(space.free & (asking | also))
+    marked = np.flatnonzero(space.free & np.array([p.integrated for p in space.parameters], bool))
     if not marked.size:
         return posterior
-    steps = np.sqrt(len(marked)) * np.linalg.cholesky(_normal_approximation(mode, marked)).T
+    steps = np.sqrt(len(marked)) * np.linalg.cholesky(normal_approximation(mode, marked)).T
     thetas = np.tile(mode.theta, (2 * len(marked), 1))
     thetas[:, marked] += np.vstack([steps, -steps])
     weights = np.full(len(thetas), 1 / len(thetas))

@@ -25,13 +25,14 @@ class Normal:
 
 @dataclass(frozen=True)
 class HalfNormal:
-    """Half-normal in exp θ."""
+    """Half-normal in exp θ. With a `power` below 1, flat near zero in that power of it instead."""
 
     scale: float
+    power: float = 1.0
 
     def __call__(self, theta: float) -> tuple[float, float]:
         square = (np.exp(theta) / self.scale) ** 2
-        return theta - 0.5 * square, 1 - square
+        return self.power * theta - 0.5 * square, self.power - square
 
 
 @dataclass(frozen=True)

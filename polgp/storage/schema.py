@@ -258,7 +258,7 @@ _MODEL = [
         "name role start lower upper prior unit transform information integrated",
     ),
     Record("normal prior", Normal, "centre sd floor"),
-    Record("half-normal prior", HalfNormal, "scale"),
+    Record("half-normal prior", HalfNormal, "scale power"),
     Record("given prior", UserPrior, "distribution unit"),
 ]
 
