@@ -56,16 +56,6 @@ def average_effects(mean: Callable[[Columns], np.ndarray], columns: Columns) -> 
     return effects
 
 
-def informative(effects: list[np.ndarray], y: np.ndarray, family: str) -> np.ndarray:
-    """The rows outside groups whose fixed effect would be infinite."""
-    kept, before = np.ones(len(y), dtype=bool), 0
-    while before != (before := kept.sum()):
-        for group in effects:
-            total, size = np.bincount(group, y * kept), np.bincount(group, kept)
-            kept &= ((total > 0) & ((total < size) | (family != "binomial")))[group]
-    return kept
-
-
 @dataclass(frozen=True)
 class Process:
     role: str
@@ -106,8 +96,5 @@ class Process:
         columns = self.predictors(rng, n)
         v = SimpleNamespace(**columns)
         y = self.outcome(self.f(v), self.errors(rng, v), family)
-        if self.absorbed and family != "gaussian":  # effects are averaged over the rows kept
-            kept = informative([columns[name] for name in self.absorbed], y, family)
-            columns, y = {name: own[kept] for name, own in columns.items()}, y[kept]
         truths = average_effects(lambda c: RESPONSES[family](self.f(SimpleNamespace(**c))), columns)
         return pd.DataFrame(columns | {"y": y}), {name: truths[name] for name in self.estimands}

@@ -164,7 +164,9 @@ def with_large_factors(
     large = [
         atom
         for atom in lone_factors(formula)
-        if (_is_large(atom, data[atom.expression.label]) if like is None else atom.label not in like)
+        if (
+            _is_large(atom, data[atom.expression.label]) if like is None else atom.label not in like
+        )
     ]
     return with_absorbed(formula, large), [atom.expression.label for atom in large]
 

@@ -68,6 +68,15 @@ class Runs(Factor):
         return np.where(unit < units, run, len(self.starts) + unit - units)
 
 
+def has_new_levels(blocks: Sequence[ColumnBlock], rows: Cases) -> bool:
+    factors = (part.factor for block in blocks for part in block.parts)
+    return any(
+        own.group is not None and rows[own.group].max() >= len(own.table)
+        for own in factors
+        if isinstance(own, LevelColumns)
+    )
+
+
 def with_units_absorbed(formula: Formula, panel: ShortPanel) -> Formula:
     """Dummies of the units are read as if they followed the bar."""
     dummies = [atom for atom in lone_factors(formula) if (atom.expression.label,) in panel.short]
@@ -84,8 +93,8 @@ def with_units_absorbed(formula: Formula, panel: ShortPanel) -> Formula:
 
 def bias_of(panel: ShortPanel) -> str:
     if panel.lags:
-        return f"their errors bias the effect of {listing(panel.lags)} (Nickell's bias)"
-    return "their errors make coefficients too large (the incidental-parameter bias)"
+        return f"the effect of {listing(panel.lags)} is biased"
+    return "coefficients come out too large (the incidental-parameter problem)"
 
 
 def run_starts(
@@ -117,7 +126,9 @@ class Correlator:
     ) -> None:
         self.panel = panel
         self._order, self._starts = run_starts(panel, unit, data, whole)
-        self._broken = len(self._starts) > int(unit.max()) + 1 and (like is None or panel.time in like)
+        self._broken = len(self._starts) > int(unit.max()) + 1 and (
+            like is None or panel.time in like
+        )
         if not self._broken:
             self._starts = np.flatnonzero(np.append(True, np.diff(unit[self._order]) != 0))
         if panel.lags and len(data) - len(self._starts) < limits.MIN_ROWS and like is None:

@@ -13,7 +13,7 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.design.absorbed import Absorbed
 from polgp.design.absorbed_rows import Settled
 from polgp.design.aliasing import Aliases
-from polgp.design.correlated import Correlated
+from polgp.design.correlated import Correlated, has_new_levels
 from polgp.design.derived import Derived
 from polgp.design.factors import Cases, Factor, factor_slopes
 from polgp.design.frames import column, complete_rows
@@ -139,6 +139,10 @@ class Design:
         """The fixed effects that the formula asks for, however they are estimated."""
         return self.correlated.written if self.correlated else self.absorbed
 
+    @property
+    def has_lag_beside_units(self) -> bool:
+        return any(map(self.rivals_a_lag, self.terms))
+
     def rivals_a_lag(self, term: WrittenTerm) -> bool:
         """Whether it holds the units' effects, beside the outcome's lag."""
         panel = self.short_panel
@@ -249,6 +253,14 @@ class Design:
                 )
                 complete[complete] = known
                 frame = frame[known].reset_index(drop=True)
+        if len(frame) and has_new_levels(self.recipe.blocks, Cases(frame, self.variables)):
+            warnings.warn(
+                "newdata has units that the fit lacks. Their effects depend on their own history, "
+                "which is taken to be average, so their intervals are too narrow. Fit with their "
+                "rows, or without effects of the units.",
+                ExtrapolationWarning,
+                stacklevel=2,
+            )
         if self.aliases and len(frame):
             gaps = self.aliases.gaps(Cases(frame, self.variables))
             if count := np.count_nonzero(gaps.any(axis=1)):

@@ -85,7 +85,10 @@ def _model(fitted: Fitted) -> list[str]:
     shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
     short = design.short_panel if design.correlated else None
     fixed = [own for own in design.absorbed_labels if not (short and own in short.labels)]
-    correlated, lags = (" and ".join(own) for own in ((short.labels, short.lags) if short else ((), ())))
+    correlated, lags = (
+        " and ".join(own) for own in ((short.labels, short.lags) if short else ((), ()))
+    )
+    use = ", of the averages alone," * (options.is_sampled and design.has_lag_beside_units)
     parts = {
         "Fixed effects were absorbed for {}.": " and ".join(fixed),
         "The effects of {} were correlated random effects (Mundlak 1978).": correlated,
@@ -96,7 +99,7 @@ def _model(fitted: Fitted) -> list[str]:
         "The log odds of a certain zero were modelled as {}.": options.zero,
         "Effects could differ by {}.": "threshold" * (not options.parallel),
         "The function was held {} (Riihimäki and Vehtari 2010).": " and ".join(shapes),
-        f"The {options.weight_type} weights were {{}}.": options.weights,
+        f"The {options.weight_type} weights{use} were {{}}.": options.weights,
     }
     return said + [sentence.format(label(own)) for sentence, own in parts.items() if own]
 

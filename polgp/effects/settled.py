@@ -137,6 +137,10 @@ class AllRows:
         return np.bincount(self.group, self.copies).round().astype(np.intp)
 
     @property
+    def fitted_share(self) -> float:
+        return float(np.average(np.isnan(self.bounds), weights=self.weights))
+
+    @property
     def note(self) -> str:
         count = round(self.copies[np.isfinite(self.bounds)].sum())
         return (

@@ -249,6 +249,16 @@ class _WorkingModel:
         own = mode.leverage.sum() - (sizes / (1 + sizes)).sum()
         return float(own * self._fit.model.n_observations / mode.model.n_observations)
 
+    @cached_property
+    def _moves_with_theta(self) -> Array:
+        """A root of the scores' covariance from doubt about the units' variance, beside a lag."""
+        design, posterior = self.fitted.design, self.fitted.posterior
+        if not (posterior.states and design.has_lag_beside_units):
+            return self._gram[:, :0]
+        trend = np.array([own.raw_weights[: len(self._root)] for own in posterior.components()])
+        moves = (trend - posterior.weights @ trend).T * np.sqrt(posterior.weights)
+        return self._gram[:, : self._root.shape[1]] @ np.linalg.lstsq(self._root, moves)[0]
+
     def _shrinkage(self, used: Indices, inverse: Array, freedom: float) -> list[float]:
         """For each grouping, the share of its scores' variance that the null model absorbs."""
         n, found = self._fit.model.n_observations, []
@@ -268,6 +278,8 @@ class _WorkingModel:
             return np.nan
         if fit.solver.n_local and not fit.solver.n_flat:  # random effects have their own variance
             known = block.T @ self._gram @ block - values.T * fit.solver.precision @ values
+        moves = block.T @ self._moves_with_theta
+        known += moves @ moves.T
         each, found = values[fit.model.row_of] * scores[:, None], []
         copies = np.broadcast_to(fit.model.outcomes.copies, len(each))[:, None]
         for codes, gram, lost in zip(self._units, self._cluster_grams, shrinkage, strict=True):

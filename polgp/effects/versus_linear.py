@@ -15,11 +15,12 @@ from polgp.design import Design
 from polgp.effects.averages import response_key, response_levels
 from polgp.effects.contrasts import OVERLAP, Contrast, read_contrasts
 from polgp.effects.effects import effect_index
-from polgp.effects.estimand import Estimand
+from polgp.effects.estimand import Estimand, Source
 from polgp.effects.identification import average_gaps
 from polgp.effects.margins import effect_labels
 from polgp.effects.population import select
 from polgp.effects.questions import Request
+from polgp.effects.settled import AllRows
 from polgp.effects.target import read_target
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, fit_formula
@@ -78,8 +79,15 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
     both, exists = _estimand(fitted, [*overlap, *equal], "population")
     straight, has_line = _estimand(linear, equal, "population")
     half, line = sparse.eye_array(len(has_line), format="csr"), straight.by_term
+    source: Source = both
+    share = 1.0
+    if every := AllRows.of(fitted, selection, fitted.usual_scale, ()):
+        terms = [own.term for own in equal for _ in own.labels]
+        groups, plain = np.zeros(len(terms), np.intp), [None] * len(terms)
+        source = every.complete(both, groups.repeat(2), [*terms, *plain], True)
+        line, share = every.complete(straight, groups, plain, True).by_term, every.fitted_share
     # The overlap-weighted effects, the equal-weighted ones, and their gaps.
-    own = both.combined(
+    own = source.combined(
         sparse.block_array([[half, None], [None, half], [-half, half]], format="csr")
     ).by_term
     estimates, errors = own.estimate.reshape(3, -1), own.std_error.reshape(3, -1)
@@ -91,7 +99,7 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
         "equal": (estimates[1], errors[1], has_equal),
         "controls_gap": (
             estimates[0] - line.estimate,
-            _gap_errors(weighted, straight),
+            share * _gap_errors(weighted, straight),
             has_line & has_overlap,
         ),
         "weighting_gap": (estimates[2], errors[2], has_overlap & has_equal),

@@ -23,7 +23,7 @@ def posterior_over_theta(design: Design, found: Search, options: Options, tick: 
     posterior, teacher = posterior_at(found.mode), found.teacher
     integrating = options.method == "integrate" and posterior.model.space.free.any()
     if not (integrating or options.method == "mcmc"):
-        if any(map(design.rivals_a_lag, design.terms)):
+        if design.has_lag_beside_units:
             return over_unit_variance(design, posterior, tick)
         return integrate_marked(posterior)
     posterior = _with_smoothness_held(posterior, options)

@@ -89,7 +89,9 @@ def read_outcomes(design: Design, options: Options) -> tuple[Likelihood, Outcome
         for kind in ("sampling", "frequency", "precision")
     )
     weights = np.ones(len(design.data)) if frequency is None else frequency
-    weights = weights if sampling is None else effective_weights(sampling)
+    # A weight on a unit's rows would change how far its effect is shrunk, and so bias a lag's.
+    if sampling is not None and not design.has_lag_beside_units:
+        weights = effective_weights(sampling)
     outcomes = Outcomes(
         response.values, response.trials, None, precision, frequency, response.counts
     )

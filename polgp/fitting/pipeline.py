@@ -32,7 +32,7 @@ from polgp.fitting.options import Options
 from polgp.fitting.panels import staggered_doubts, with_unit_clusters
 from polgp.fitting.parallel import parallel_remarks
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
-from polgp.fitting.short_panels import short_panel_doubts, with_correlated_effects
+from polgp.fitting.short_panels import short_panel_doubts, weights_notes, with_correlated_effects
 from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
 from polgp.fitting.textbook import is_textbook, maximum_likelihood
@@ -97,6 +97,7 @@ def fit_formula(
     for name, own in further.items():
         check_further_keys(name, own, options)
     doubts += short_panel_doubts(design)
+    notes += weights_notes(design, options)
     with blas_threads(model.threaded_rows), progress_bar(options.progress, "Fitting") as bar:
         try:
             fit = partial(fit, tick=bar.update)

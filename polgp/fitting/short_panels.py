@@ -29,10 +29,12 @@ def with_correlated_effects(options: Options, design: Design) -> Options:
 
 def over_unit_variance(design: Design, posterior: Posterior, tick: Tick) -> Posterior:
     """A lag and the units' effects explain the same persistence. So doubt about their variance is
-    doubt about the lag's effect, and is integrated under every method."""
+    doubt about the lag's effect, and is integrated even at the mode of the rest."""
     model, space = posterior.model, posterior.model.space
     others, index = space.has_role("family"), None
-    for term, kernel, start in zip(design.terms, model.kernels, model.parameter_edges, strict=False):
+    for term, kernel, start in zip(
+        design.terms, model.kernels, model.parameter_edges, strict=False
+    ):
         others[start : start + kernel.n_parameters] = isinstance(kernel, Grouped)
         index = start if index is None and design.rivals_a_lag(term) else index
     if index is None or not space.free[index]:
@@ -40,13 +42,21 @@ def over_unit_variance(design: Design, posterior: Posterior, tick: Tick) -> Post
     return integrate_deviation(posterior, index, others, tick)
 
 
+def weights_notes(design: Design, options: Options) -> list[str]:
+    note = (
+        f"{options.weights} weights the averages, and not the fit: beside effects of the units, "
+        "weights on rows would bias the effect of a lagged outcome."
+    )
+    return [note] * (options.is_sampled and design.has_lag_beside_units)
+
+
 def short_panel_doubts(design: Design) -> list[Doubt]:
     """Where the textbook's estimator was asked for by name."""
     if (panel := design.short_panel) is None or design.correlated:
         return []
     message = (
-        f"The effects of {panel.unit} rest on {panel.each:,.1f} outcomes each, so "
-        f"{bias_of(panel)}. Intervals do not allow for that. Leave kernel='none' out: the default "
-        "takes them as correlated random effects."
+        f"With effects of {panel.unit} that rest on {panel.each:,.1f} outcomes each, "
+        f"{bias_of(panel)}, and intervals do not allow for that. Leave kernel='none' out: the "
+        "default has correlated random effects instead."
     )
     return [Doubt(ApproximationWarning, message)]

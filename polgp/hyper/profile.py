@@ -38,7 +38,9 @@ def integrate_deviation(posterior: Posterior, index: int, others: Mask, tick: Ti
         return best(space.clip(np.where(own, np.log(deviation), near)), others & ~own)
 
     peak = best(mode.theta, others | own).conditional
-    sd = np.sqrt(normal_approximation(peak.of(model), np.append(index, np.flatnonzero(others & ~own)))[0, 0])
+    sd = np.sqrt(
+        normal_approximation(peak.of(model), np.append(index, np.flatnonzero(others & ~own)))[0, 0]
+    )
     ends = np.sqrt(max(1 - 2 * _REACH * sd, 0)), 1 + _REACH * sd
     # The prior is about flat in the deviation's root, so that measures the cells.
     roots = np.sqrt(np.exp(peak.theta[index]) * np.linspace(*ends, _CELLS + 1))

@@ -68,6 +68,15 @@ _WORKS = [
     ),
     Work(
         "article",
+        "Mundlak, Y.",
+        "1978",
+        "On the pooling of time series and cross section data",
+        "Econometrica",
+        "46",
+        "69-85",
+    ),
+    Work(
+        "article",
         "Robinson, P. M.",
         "1988",
         "Root-N-consistent semiparametric regression",
@@ -164,6 +173,16 @@ _WORKS = [
         "Journal of the American Statistical Association",
         "89",
         "846-866",
+    ),
+    Work(
+        "article",
+        "Wooldridge, J. M.",
+        "2005",
+        "Simple solutions to the initial conditions problem in dynamic, nonlinear panel data "
+        "models with unobserved heterogeneity",
+        "Journal of Applied Econometrics",
+        "20",
+        "39-54",
     ),
 ]
 
