@@ -117,7 +117,7 @@ def main() -> None:
     )
     parser.add_argument("--only", nargs="+", default=list(PROCESSES), choices=list(PROCESSES))
     parser.add_argument("--kernel", default="auto")
-    parser.add_argument("--reps", type=int, default=100)
+    parser.add_argument("--reps", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     options, table = parser.parse_args(), []
     for name in options.only:

@@ -161,13 +161,10 @@ def with_large_factors(
 
     `like` has the labels of the factors that a fit to more rows kept.
     """
-    large = [
-        atom
-        for atom in lone_factors(formula)
-        if (
-            _is_large(atom, data[atom.expression.label]) if like is None else atom.label not in like
-        )
-    ]
+    if like is None:
+        large = [own for own in lone_factors(formula) if _is_large(own, data[own.expression.label])]
+    else:
+        large = [own for own in lone_factors(formula) if own.label not in like]
     return with_absorbed(formula, large), [atom.expression.label for atom in large]
 
 

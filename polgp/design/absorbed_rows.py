@@ -116,5 +116,5 @@ def useful_rows(
         return useful, None, notes
     effects = tuple(tuple(atom.label for atom in crossing) for crossing in crossings)
     lacking = np.array([~np.isin(own[constant], own[useful]) for own in codes])
-    settled = Settled(data[constant], 1.0 * (response.values[constant] > 0), effects, lacking)
+    settled = Settled(data[constant], np.sign(response.values[constant]), effects, lacking)
     return useful, settled, notes

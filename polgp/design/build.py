@@ -124,7 +124,7 @@ def build_design(
     factors = learn_factors(parsed, rows, whole, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
     parsed = correlator.learn_groups(parsed, rows) if correlator else parsed
-    builder = TermBuilder(rows, factors, like_inputs, correlator and correlator.groups)
+    builder = TermBuilder(rows, factors, like_inputs, correlator.groups if correlator else None)
     joint = joint_labels(parsed, like.recipe.factors if like else factors, mean == "linear")
     terms = builder.terms(parsed, joint if joint_kernel else ())
     check_coordinates(terms, builder.sources, rows)

@@ -126,9 +126,8 @@ class Correlator:
     ) -> None:
         self.panel = panel
         self._order, self._starts = run_starts(panel, unit, data, whole)
-        self._broken = len(self._starts) > int(unit.max()) + 1 and (
-            like is None or panel.time in like
-        )
+        self._broken = len(self._starts) > int(unit.max()) + 1
+        self._broken &= like is None or panel.time in like
         if not self._broken:
             self._starts = np.flatnonzero(np.append(True, np.diff(unit[self._order]) != 0))
         if panel.lags and len(data) - len(self._starts) < limits.MIN_ROWS and like is None:
@@ -143,7 +142,7 @@ class Correlator:
     def note(self) -> str:
         panel = self.panel
         return (
-            f"With {panel.each:,.1f} outcomes for each {panel.unit}, fixed effects would be biased. "
+            f"With {panel.each:,.1f} outcomes for each {panel.unit}, the usual fit is biased. "
             "Its effects are correlated random effects instead: normal, about a mean that follows "
             f"the predictors' averages{' and the first outcome' * bool(panel.lags)}."
         ) + " Each unbroken run of periods has its own." * self._broken
@@ -203,7 +202,7 @@ class Correlator:
         found = []
         for names, group in self.groups.items():
             codes = rows[group]
-            sizes = np.bincount(codes, copies)
+            sizes = np.bincount(codes, copies).astype(float)
             averaging = sparse.csr_array((copies / sizes[codes], (codes, np.arange(len(codes)))))
             means, of_periods = averaging @ H, averaging @ periods
             needed, wanted = [means[:, ~lagged]], [sizes[:, None], of_periods]

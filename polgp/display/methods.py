@@ -85,9 +85,7 @@ def _model(fitted: Fitted) -> list[str]:
     shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
     short = design.short_panel if design.correlated else None
     fixed = [own for own in design.absorbed_labels if not (short and own in short.labels)]
-    correlated, lags = (
-        " and ".join(own) for own in ((short.labels, short.lags) if short else ((), ()))
-    )
+    correlated, lags = map(" and ".join, (short.labels, short.lags) if short else ((), ()))
     use = ", of the averages alone," * (options.is_sampled and design.has_lag_beside_units)
     parts = {
         "Fixed effects were absorbed for {}.": " and ".join(fixed),

@@ -136,9 +136,7 @@ def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -
     except DataError:
         names = list(filter(exists, names))
         effects = effects_of(names)[0] if names else None
-    in_header = 1 + bool(
-        fitted.design.absorbed_labels
-    )  # the notes that name the errors and those effects
+    in_header = 1 + bool(fitted.design.absorbed_labels)  # the notes on errors and those effects
     notes += effects.notes[in_header:] if effects else []
     return effects
 

@@ -152,7 +152,7 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
     notes = []
     missing, settled = len(data) - len(rows), fitted.design.settled
     if missing and settled is not None:
-        missing -= np.count_nonzero(np.isfinite(settled.find(data)))
+        missing -= int(np.isfinite(settled.find(data)).sum())
     if missing:
         notes.append(f"Left out for missing predictors: {count_rows(missing)}.")
     names = checks.names("by", by)

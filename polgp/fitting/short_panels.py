@@ -32,9 +32,8 @@ def over_unit_variance(design: Design, posterior: Posterior, tick: Tick) -> Post
     doubt about the lag's effect, and is integrated even at the mode of the rest."""
     model, space = posterior.model, posterior.model.space
     others, index = space.has_role("family"), None
-    for term, kernel, start in zip(
-        design.terms, model.kernels, model.parameter_edges, strict=False
-    ):
+    starts = model.parameter_edges[:-1]
+    for term, kernel, start in zip(design.terms, model.kernels, starts, strict=True):
         others[start : start + kernel.n_parameters] = isinstance(kernel, Grouped)
         index = start if index is None and design.rivals_a_lag(term) else index
     if index is None or not space.free[index]:

@@ -38,13 +38,13 @@ def integrate_deviation(posterior: Posterior, index: int, others: Mask, tick: Ti
         return best(space.clip(np.where(own, np.log(deviation), near)), others & ~own)
 
     peak = best(mode.theta, others | own).conditional
-    sd = np.sqrt(
-        normal_approximation(peak.of(model), np.append(index, np.flatnonzero(others & ~own)))[0, 0]
-    )
+    coordinates = np.append(index, np.flatnonzero(others & ~own))
+    sd = np.sqrt(normal_approximation(peak.of(model), coordinates)[0, 0])
     ends = np.sqrt(max(1 - 2 * _REACH * sd, 0)), 1 + _REACH * sd
     # The prior is about flat in the deviation's root, so that measures the cells.
     roots = np.sqrt(np.exp(peak.theta[index]) * np.linspace(*ends, _CELLS + 1))
-    nodes, theta, states, heights = np.diff(roots**3) / 3 / np.diff(roots), peak.theta, [], []
+    nodes, theta = np.diff(roots**3) / 3 / np.diff(roots), peak.theta
+    states, heights = list[State](), list[float]()
     for node in nodes[::-1]:
         fit = at(node, theta)
         theta = fit.conditional.theta

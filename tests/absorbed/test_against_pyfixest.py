@@ -13,7 +13,7 @@ PANEL = pd.read_csv(HERE / "panel.csv")
 CASES = list(pd.read_csv(HERE / "references.csv", keep_default_na=False).itertuples(index=False))
 
 
-@pytest.mark.filterwarnings("ignore:There are only .* binary outcomes")
+@pytest.mark.filterwarnings("ignore:With effects of unit that rest on")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(case[:4]))
 def test_estimates_errors_and_rows_agree(case):
     options = {"iid": {"cov_type": "posterior"}, "robust": {"cov_type": "robust"}}.get(

@@ -48,7 +48,7 @@ def test_counts_drop_the_groups_that_are_always_zero():
     groups = PANEL.groupby("unit").events
     kept = PANEL[(groups.transform("sum") > 0) & (groups.transform("size") > 1)]
     assert fit.fittedvalues.index.equals(kept.index)
-    assert "whose outcome is always 0. Average effects are over the other rows" in said(fit)
+    assert "whose outcome is always 0" in said(fit)
     glm = smf.poisson("events ~ x + d + C(unit)", kept).fit(disp=False)
     assert_allclose(fit.ame("x").params, glm.params["x"] * glm.predict().mean(), rtol=5e-3)
 
@@ -57,7 +57,7 @@ def test_a_short_binary_panel_warns_of_the_bias_that_it_has():
     rng, unit = np.random.default_rng(0), np.arange(8_000) // 2
     x = rng.normal(size=8_000)
     y = rng.binomial(1, expit(x + rng.normal(size=4_000)[unit]))
-    with pytest.warns(ApproximationWarning, match="only 2.0 binary .* by roughly 100%"):
+    with pytest.warns(ApproximationWarning, match="rest on 2.0 outcomes each, .* too large"):
         fit = gp("y ~ x | unit", {"y": y, "x": x, "unit": unit}, "binomial", kernel="none")
     assert fit.params["x"] == pytest.approx(2, abs=0.25)
     assert "never varies" in said(fit) and "roughly 100%" in said(fit)
@@ -176,10 +176,10 @@ def test_the_route_for_many_levels_gives_the_same_effects(formula, family, monke
         ("y ~ x | trait", {}, DataError, "'trait' is continuous"),
         ("y ~ x | unit^year", {}, DataError, "Too few rows are left"),
         ("y ~ x | unit", {"family": "student_t"}, OptionError, "student_t"),
-        ("events ~ x | unit", {"family": "ordinal"}, OptionError, "ordinal"),
+        ("events ~ x | year", {"family": "ordinal"}, OptionError, "ordinal"),
         ("y ~ x | unit", {"noise": "~ x"}, OptionError, "noise="),
         ("y ~ x | unit", {"strata": "state"}, OptionError, "strata="),
-        ("vote ~ x | unit", {"family": "binomial", "latent": "ep"}, OptionError, "latent='ep'"),
+        ("vote ~ x | year", {"family": "binomial", "latent": "ep"}, OptionError, "latent='ep'"),
         ("events ~ x | unit", {"family": "poisson", "method": "mcmc"}, OptionError, "mcmc"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Lagged and binary outcomes beside unit effects, and units with no events, against known truths."""
+"""Lagged and binary outcomes beside unit effects, and units with no events."""
 
 import warnings
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import polgp
 from polgp import ApproximationWarning, PolgpError, gp
@@ -77,13 +77,26 @@ def test_other_spellings_are_the_same_model(dynamic, formula):
 
 
 def test_errors_hold_the_doubt_about_the_units_variance():
-    """With three periods it is most of a lag's error. The spread over 300 such panels is 0.09."""
+    """Against generalised least squares, averaged over the ratio of the two deviations."""
     data = panel("gaussian", 150, 3, lag=0.5, seed=1)
-    fit = gp("y ~ lag(y) + x | id", data, panel=PANEL)
-    name = "(1 | id).sigma_f"
-    known = {name: fit.hyperparameters[name]}
-    held = gp("y ~ lag(y) + x | id", data, panel=PANEL, hyperparameters=known)
-    assert effect(held, "lag(y)")["std_error"] < 0.07 < effect(fit, "lag(y)")["std_error"] < 0.13
+    y, x = (data.pivot(index="id", columns="t", values=name).to_numpy() for name in "yx")
+    columns = y[:, :2], x[:, 1:], 1, y[:, :1], x[:, 1:2], x[:, 2:], y[:, 1:]
+    both, found = np.stack(np.broadcast_arrays(*columns), axis=-1), []
+    for ratio in np.linspace(0.02, 1.4, 70) ** 2:
+        inverse = np.linalg.inv(np.eye(2) + ratio**2)
+        gram = np.einsum("nsj,st,ntk->jk", both, inverse, both)
+        spread = np.linalg.inv(gram[:-1, :-1])
+        beta = spread @ gram[:-1, -1]
+        noise = (gram[-1, -1] - beta @ gram[:-1, -1]) / 294
+        dets = 150 * np.linalg.slogdet(inverse)[1] + np.linalg.slogdet(spread)[1]
+        found.append(((dets - 294 * np.log(noise)) / 2, beta[0], noise * spread[0, 0]))
+    heights, means, variances = np.transpose(found)
+    mean = softmax(heights) @ means
+    error = np.sqrt(softmax(heights) @ (variances + (means - mean) ** 2))
+    own = effect(gp("y ~ lag(y) + x | id", data, panel=PANEL), "lag(y)")
+    assert error > 1.3 * np.sqrt(softmax(heights) @ variances)
+    assert own["estimate"] == pytest.approx(mean, abs=0.2 * error)
+    assert own["std_error"] == pytest.approx(error, rel=0.12)
 
 
 def test_gaps_weights_and_two_lags(tmp_path):
