@@ -71,7 +71,7 @@ class Settings:
     long_panel: float = 10.0  # periods over units, past which a lag's bias is well within its error
     units_a_column: int = 5  # of their effects' regression, beyond the columns that it must have
     # The power of the effects' sd in which its prior is flat. A persistent outcome's first value
-    # leaves little of them. With 1, a lag's effect came out too small, and covered as little as 0.89.
+    # leaves little of them. With 1, a lag's effect is too small, and covers as little as 0.89.
     beside_a_lag: float = 0.5
     most_dummies: int = 200  # levels of another effect: each is a dense column
 

@@ -120,6 +120,9 @@ def build_design(
         products = like.recipe.derived.products if like else learn_products(parsed, data)
         parsed = with_products(parsed, products)
         data = parsed.derived.add_to_new(data, [own.name for own in products], data)
+        if settled is not None:
+            others = parsed.derived.add_to_new(settled.data, [own.name for own in products], data)
+            settled = replace(settled, data=others)
     rows = read_variables(parsed, data, like)
     factors = learn_factors(parsed, rows, whole, like)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None

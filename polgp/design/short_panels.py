@@ -22,6 +22,7 @@ from polgp.linalg import is_nested
 from polgp.settings import SETTINGS
 
 _LONGEST_LAG, _SEARCHED_ROWS = 4, 5_000  # for a lag that was made beforehand
+_FEWER_MISSES, _ROUNDING = 3, 1e-6  # times, than in any other pairing of rows; single precision's
 _LEAST_CHANGES = 15  # rows in which a column differs from the outcome: fewer could match by chance
 
 
@@ -95,7 +96,11 @@ def _lags(
     derived = formula.derived
     columns = [name for part in formula.outcome for name in part.variables]
     behind = set(derived.sources(columns))
-    order = in_order(unit, None if time is None else as_levels(data[time])[0])[:_SEARCHED_ROWS]
+    some = np.flatnonzero(unit <= (unit.max() + 1) * _SEARCHED_ROWS // len(unit))
+    period = None if time is None else as_levels(data[time].iloc[some])[0]
+    order = some[in_order(unit[some], period)]
+    if period is not None and not pd.Index(unit[some] * len(some) + period).is_unique:
+        return ()
     outcomes = [response.values[order], *(_comparable(data[name], order) for name in columns)]
     pairs = [np.flatnonzero(unit[order][k:] == unit[order][:-k]) for k in _distances()]
 
@@ -104,7 +109,7 @@ def _lags(
             return shift.periods > 0 and bool(behind & set(derived.sources([name])))
         values = _comparable(data[name], order)
         return any(
-            _follows(values[at + k], y[at], y[at + k])
+            _follows(values, y, at, at + k)
             for y in outcomes
             if y.dtype == values.dtype
             for k, at in zip(_distances(), pairs, strict=True)
@@ -128,12 +133,16 @@ def _comparable(series: pd.Series, rows: Indices) -> np.ndarray:
     return own.to_numpy(dtype=float) if numeric else own.astype(str).to_numpy(dtype=object)
 
 
-def _follows(values: np.ndarray, earlier: np.ndarray, current: np.ndarray) -> bool:
-    """Rows that were dropped spoil some matches. A column that is merely like the outcome, or as
-    rarely other than zero, matches the current one as well as the earlier."""
+def _follows(values: np.ndarray, y: np.ndarray, earlier: Indices, later: Indices) -> bool:
+    """Whether the later rows' values are the earlier rows' outcomes. Dropped rows spoil some
+    matches. But a column that is merely like the outcome, or nearly constant, or its mirror in
+    forced choices, matches other rows' outcomes nearly as well."""
 
-    def misses(outcome: np.ndarray) -> int:
-        same = values == outcome if values.dtype == object else np.isclose(values, outcome, atol=0)
-        return int(np.count_nonzero(~same))
+    def misses(rows: Indices, outcomes: Indices) -> int:
+        own, other = values[rows], y[outcomes]
+        unlike = own != other if own.dtype == object else abs(own - other) > _ROUNDING * abs(other)
+        return int(np.count_nonzero(unlike))
 
-    return misses(current) >= max(2 * misses(earlier), _LEAST_CHANGES)
+    needed = max(_FEWER_MISSES * misses(later, earlier), _LEAST_CHANGES)
+    rivals = (later, later), (later, earlier[::-1]), (earlier, later)
+    return needed <= len(later) and all(misses(*own) >= needed for own in rivals)

@@ -186,3 +186,22 @@ def test_a_column_that_is_only_like_the_outcome_is_no_lag():
     data["z"] = np.random.default_rng(1).poisson(np.exp(data["f"]))
     with warnings.catch_warnings(action="error"):
         gp("y ~ z | id", data, kernel="none")
+
+
+def test_a_forced_choice_has_no_lag():
+    """In each pair one row is chosen, so a strong predictor mirrors the other row's outcome."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(2, size=200)
+    y = np.column_stack([first, 1 - first]).ravel()
+    data = {"y": y, "x": np.abs(1 - y - rng.binomial(1, 0.1, 400)), "pair": np.arange(400) // 2}
+    with warnings.catch_warnings(action="error"):
+        gp("y ~ x | pair", data, kernel="none")
+
+
+def test_a_law_on_counts_with_units_that_have_none():
+    data = panel("poisson", 150, 4, level=-1.5)
+    data = data.assign(treat=data["id"] % 2, post=(data["t"] > 1) * 1)
+    fit = gp("y ~ treat:post + x | id + t", data, "poisson", panel=PANEL)
+    kept = data.loc[fit.fittedvalues.index]
+    found, others = (effect(fit, "treat:post", estimand="overlap", newdata=d) for d in (None, kept))
+    assert found["estimate"] == pytest.approx(others["estimate"] * len(kept) / len(data), rel=0.03)
