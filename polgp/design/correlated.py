@@ -209,6 +209,9 @@ class Correlator:
             if self.panel.lags and names == self.panel.short[0]:
                 start = H[self._order[np.unique(codes[self._order], return_index=True)[1]]]
                 needed, wanted = [*needed, start[:, lagged]], [start[:, ~lagged], *wanted]
+                if self._broken:  # A run of one row says far less of its effect than a long one.
+                    own = np.column_stack([np.ones(len(sizes)), *needed])
+                    wanted.insert(0, own / sizes[:, None])
             traits = [means[:, kept & _is_constant(H, means, codes)]]
             traits.append(of_periods[:, _is_constant(periods, of_periods, codes)])
             found.append(_block(group, _basis(np.hstack(traits), needed, wanted, sizes)))
