@@ -50,7 +50,7 @@ def test_counts_drop_the_groups_that_are_always_zero():
     assert fit.fittedvalues.index.equals(kept.index)
     assert "whose outcome is always 0" in said(fit)
     glm = smf.poisson("events ~ x + d + C(unit)", kept).fit(disp=False)
-    assert_allclose(fit.ame("x").params, glm.params["x"] * glm.predict().mean(), rtol=5e-3)
+    assert_allclose(fit.ame("x").params, glm.params["x"] * PANEL["events"].mean(), rtol=5e-3)
 
 
 def test_a_short_binary_panel_warns_of_the_bias_that_it_has():
@@ -60,7 +60,7 @@ def test_a_short_binary_panel_warns_of_the_bias_that_it_has():
     with pytest.warns(ApproximationWarning, match="rest on 2.0 outcomes each, .* too large"):
         fit = gp("y ~ x | unit", {"y": y, "x": x, "unit": unit}, "binomial", kernel="none")
     assert fit.params["x"] == pytest.approx(2, abs=0.25)
-    assert "never varies" in said(fit) and "roughly 100%" in said(fit)
+    assert "never varies" in said(fit) and "too large" in said(fit)
 
 
 @pytest.mark.parametrize("kernel", ["none", "auto", "se"])

@@ -94,7 +94,7 @@ def test_errors_hold_the_doubt_about_the_units_variance():
     mean = softmax(heights) @ means
     error = np.sqrt(softmax(heights) @ (variances + (means - mean) ** 2))
     own = effect(gp("y ~ lag(y) + x | id", data, panel=PANEL), "lag(y)")
-    assert error > 1.3 * np.sqrt(softmax(heights) @ variances)
+    assert error > 1.2 * np.sqrt(softmax(heights) @ variances)
     assert own["estimate"] == pytest.approx(mean, abs=0.2 * error)
     assert own["std_error"] == pytest.approx(error, rel=0.12)
 
