@@ -11,12 +11,15 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.design.absorbed import Absorbed
+from polgp.design.absorbed_rows import Settled
 from polgp.design.aliasing import Aliases
+from polgp.design.correlated import Correlated, has_new_levels
 from polgp.design.derived import Derived
 from polgp.design.factors import Cases, Factor, factor_slopes
 from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
 from polgp.design.samples import Sample, sample_rows
+from polgp.design.short_panels import ShortPanel
 from polgp.design.spells import Pieces, Spells
 from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.ties import Ties, find_ties
@@ -108,6 +111,9 @@ class Design:
     absorbed: Absorbed | None = None
     spells: Spells | None = None  # of durations
     clusters: tuple[str, ...] = ()  # columns of `data`. A tie must hold across them, not by chance
+    settled: Settled | None = None
+    short_panel: ShortPanel | None = None
+    correlated: Correlated | None = None  # the effects that it has in place of absorbed ones
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -129,16 +135,35 @@ class Design:
         return {name: self.variables[name].kind for name in names}
 
     @property
+    def written_effects(self) -> Absorbed | None:
+        """The fixed effects that the formula asks for, however they are estimated."""
+        return self.correlated.written if self.correlated else self.absorbed
+
+    @property
+    def has_lag_beside_units(self) -> bool:
+        return any(map(self.rivals_a_lag, self.terms))
+
+    def rivals_a_lag(self, term: WrittenTerm) -> bool:
+        """Whether it holds the units' effects, beside the outcome's lag."""
+        panel = self.short_panel
+        if not (self.correlated and panel and panel.lags and term.coefficients):
+            return False
+        return term.group is not None and self.inputs[term.group].name == ":".join(panel.short[0])
+
+    @property
     def absorbed_labels(self) -> tuple[str, ...]:
-        return tuple(own.label for own in self.absorbed.effects) if self.absorbed else ()
+        effects = self.written_effects
+        return tuple(own.label for own in effects.effects) if effects else ()
 
     @property
     def shown(self) -> slice:
         """The columns of H that users see. Beside absorbed effects the intercept only centres the
-        others. A baseline hazard is the intercept and the last columns."""
+        others. A baseline hazard is the intercept and the last columns, and so are correlated
+        random effects."""
         if self.spells is not None:
             return slice(1, len(self.columns) + 1 - self.spells.clock.n_intervals)
-        return slice(int(self.absorbed is not None), len(self.columns))
+        hidden = self.correlated.width if self.correlated else 0
+        return slice(int(self.written_effects is not None), len(self.columns) - hidden)
 
     @property
     def coefficients(self) -> tuple[str, ...]:
@@ -204,20 +229,22 @@ class Design:
     def prepare(self, newdata: pd.DataFrame, predicting: bool = False) -> tuple[pd.DataFrame, Mask]:
         """The frame of the complete rows of new data, and which rows those are.
 
-        A row whose absorbed effects have no estimate counts as incomplete. In `predicting`, so does
-        one whose level is not identified; its effects may still be.
+        A row whose absorbed effects have no finite estimate counts as incomplete. In `predicting`,
+        so does one whose level is not identified; its effects may still be.
         """
         newdata = self.recipe.derived.add_to_new(newdata, self.variables, self.data)
         names = [name for name, variable in self.variables.items() if variable.role != "time"]
         given = {name: column(newdata, name, "newdata") for name in names}
         complete = complete_rows(newdata, list(given))
+        if self.settled is not None:
+            complete &= np.isnan(self.settled.find(newdata))
         cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
         if self.spells:
             frame[self.spells.time] = self.spells.middle
         known = np.ones(len(frame), bool)
-        if self.absorbed and len(frame):
-            known = self.absorbed.estimable(Cases(frame, self.variables))
+        if self.written_effects and len(frame):
+            known = self.written_effects.estimable(Cases(frame, self.variables))
         if predicting and self.aliases and known.any():
             rows = Cases(frame[known].reset_index(drop=True), self.variables)
             known[known] = ~self.aliases.gaps(rows).any(axis=1)
@@ -231,6 +258,14 @@ class Design:
             )
             complete[complete] = known
             frame = frame[known].reset_index(drop=True)
+        if len(frame) and has_new_levels(self.recipe.blocks, Cases(frame, self.variables)):
+            warnings.warn(
+                "newdata has units that the fit lacks. Their effects depend on their own history, "
+                "which is taken to be average, so their intervals are too narrow. Fit with their "
+                "rows, or without effects of the units.",
+                ExtrapolationWarning,
+                stacklevel=2,
+            )
         return frame, complete
 
     def read_response(self, newdata: pd.DataFrame) -> Response:

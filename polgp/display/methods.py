@@ -83,15 +83,21 @@ def _model(fitted: Fitted) -> list[str]:
         said.append(f"The covariance was approximated ({basis}).")
     curves = [f"{name} {own}" for name, own in options.parameters.items()]
     shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
+    short = design.short_panel if design.correlated else None
+    fixed = [own for own in design.absorbed_labels if not (short and own in short.labels)]
+    correlated, lags = map(" and ".join, (short.labels, short.lags) if short else ((), ()))
+    use = ", of the averages alone," * (options.is_sampled and design.has_lag_beside_units)
     parts = {
-        "Fixed effects were absorbed for {}.": " and ".join(design.absorbed_labels),
+        "Fixed effects were absorbed for {}.": " and ".join(fixed),
+        "The effects of {} were correlated random effects (Mundlak 1978).": correlated,
+        "Their mean depended on the first outcome, beside {} (Wooldridge 2005).": lags,
         "Random effects were normal, and varied by {}.": " and ".join(groupings),
         "The curve's parameters were modelled as {}.": "; ".join(curves),
         "The log of the errors' scale was modelled as {}.": options.noise,
         "The log odds of a certain zero were modelled as {}.": options.zero,
         "Effects could differ by {}.": "threshold" * (not options.parallel),
         "The function was held {} (Riihimäki and Vehtari 2010).": " and ".join(shapes),
-        f"The {options.weight_type} weights were {{}}.": options.weights,
+        f"The {options.weight_type} weights{use} were {{}}.": options.weights,
     }
     return said + [sentence.format(label(own)) for sentence, own in parts.items() if own]
 

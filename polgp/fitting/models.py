@@ -29,6 +29,7 @@ def outcome_design(
     like: Design | None,
     keep: Mask | None,
     as_r: bool = True,
+    short_panels: str | None = None,
 ) -> Design:
     """The design of the formula that has the outcome. See `build_design`."""
     return build_design(
@@ -44,6 +45,7 @@ def outcome_design(
         panel=options.panel,
         keep=keep,
         as_r=as_r,
+        short_panels=short_panels,
     )
 
 
@@ -54,13 +56,18 @@ def build_designs(
     like: Fitted | None = None,
     keep: Mask | None = None,
     as_r: bool = True,
+    as_panel: bool = False,
 ) -> tuple[Design, dict[str, Design]]:
-    """The design of f, and of each further latent function."""
+    """The design of f, and of each further latent function. `as_panel` looks for a short panel."""
     also = []
     for own in options.further.values():
         data = with_derived_columns(own, as_frame(data), options.panel)
         also += formula_columns(own, data, options.panel)
-    design = outcome_design(formula, data, options, also, like.design if like else None, keep, as_r)
+    short = None
+    if as_panel and options.family != "duration":
+        short = "find" if options.kernel == "none" else "correlate"
+    earlier = like.design if like else None
+    design = outcome_design(formula, data, options, also, earlier, keep, as_r, short)
     further = {}
     for name, own in options.further.items():
         earlier = like.further[name].design if like else None
@@ -82,7 +89,9 @@ def read_outcomes(design: Design, options: Options) -> tuple[Likelihood, Outcome
         for kind in ("sampling", "frequency", "precision")
     )
     weights = np.ones(len(design.data)) if frequency is None else frequency
-    weights = weights if sampling is None else effective_weights(sampling)
+    # A weight on a unit's rows would change how far its effect is shrunk, and so bias a lag's.
+    if sampling is not None and not design.has_lag_beside_units:
+        weights = effective_weights(sampling)
     outcomes = Outcomes(
         response.values, response.trials, None, precision, frequency, response.counts
     )
