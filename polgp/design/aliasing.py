@@ -80,6 +80,7 @@ def _note(owners: list[ColumnBlock], spanned: Spanned, absorbing: bool) -> str:
     names = [name for block in dict.fromkeys(owners) for name in block.names]
     # A smooth's input joins the trend unasked, so nobody need hear that it left again.
     written = [k for k, j in enumerate(spanned.columns) if owners[j].term or absorbing]
+    written = [k for k in written if not owners[spanned.columns[k]].cohorts]
     if not written:
         return ""
     dropped = [spanned.columns[k] for k in written]

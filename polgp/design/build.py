@@ -22,6 +22,7 @@ from polgp.design.missing import refuse_missing, usable_rows
 from polgp.design.predictors import learn_factors, read_variables
 from polgp.design.products import learn_products, with_products
 from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
+from polgp.design.staggered import Cohorts, Rollout
 from polgp.design.surv import is_surv
 from polgp.design.terms import (
     TermBuilder,
@@ -50,6 +51,7 @@ def build_design(
     keep: Mask | None = None,
     whole: pd.DataFrame | None = None,
     as_r: bool = True,
+    rollouts: Sequence[Rollout] = (),
 ) -> Design:
     """Turn a formula and data into arrays.
 
@@ -61,6 +63,7 @@ def build_design(
     `panel` names the unit and time. `keep` marks the rows that may be used, once lags have been
     taken from all. `whole` has the rows that `data` were taken from, if others are gone already.
     `as_r=False` reads the formula as formulaic does, which early saved fits need.
+    `rollouts` are staggered treatments, which get an effect for each cohort and period.
     """
     _check_choice("outcome", outcome, (*KINDS, None))
     _check_choice("mean", mean, ("linear", "constant", "zero"))
@@ -109,6 +112,12 @@ def build_design(
         data = parsed.derived.add_to_new(data, [own.name for own in products], data)
     rows = read_variables(parsed, data, like)
     factors = learn_factors(parsed, rows, whole, like)
+    if like is not None and joint_kernel:
+        rollouts = [own.rollout for own in like.staggered.values()]
+    # As absorbed effects do, dummies of their units and periods only shift the level.
+    names = {name for own in rollouts for name in (*own.unit, own.time, *own.strata)}
+    dummies = {(f.label,) for f in factors.values() if f.coder and set(f.variables) <= names}
+    parsed = replace(parsed, linear=parsed.linear | dummies)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
     builder = TermBuilder(rows, factors, like_inputs)
     joint = joint_labels(parsed, like.recipe.factors if like else factors, mean == "linear")
@@ -122,6 +131,8 @@ def build_design(
         owners = {builder.sources[index].factor: term for index, term in claims.items()}
         blocks, lacking = trend.plain_blocks(parsed, factors, len(rows), bool(like))
         blocks += _joining_blocks(parsed, list(owners), like)
+        cohorts = [Cohorts.of(own, rows) for own in rollouts]
+        blocks += [trend.cohort_block(own) for own in cohorts if own.fields]
         blocks, H, aliases, effects = _full_rank_trend(blocks, rows, like, absorber)
         written = sum(len(block.columns) for block in blocks if block.term or not block.parts)
         written += absorber.indicators.rank - 1 if absorber else 0

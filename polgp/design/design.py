@@ -18,6 +18,7 @@ from polgp.design.frames import column, complete_rows
 from polgp.design.response import Response, ResponseReader
 from polgp.design.samples import Sample, sample_rows
 from polgp.design.spells import Pieces, Spells
+from polgp.design.staggered import Cohorts
 from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.ties import Ties, find_ties
 from polgp.design.ties.declared import product_tie
@@ -133,12 +134,19 @@ class Design:
         return tuple(own.label for own in self.absorbed.effects) if self.absorbed else ()
 
     @property
+    def staggered(self) -> dict[str, Cohorts]:
+        """The treatments whose effects differ by cohort and period."""
+        found = (block.cohorts for block in self.recipe.blocks)
+        return {own.rollout.name: own for own in found if own}
+
+    @property
     def shown(self) -> slice:
         """The columns of H that users see. Beside absorbed effects the intercept only centres the
-        others. A baseline hazard is the intercept and the last columns."""
+        others. A baseline hazard is the intercept and the last columns; cohorts' effects are last."""
         if self.spells is not None:
             return slice(1, len(self.columns) + 1 - self.spells.clock.n_intervals)
-        return slice(int(self.absorbed is not None), len(self.columns))
+        hidden = sum(len(block.columns) for block in self.recipe.blocks if block.cohorts)
+        return slice(int(self.absorbed is not None), len(self.columns) - hidden)
 
     @property
     def coefficients(self) -> tuple[str, ...]:

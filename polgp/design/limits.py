@@ -15,3 +15,5 @@ MAX_CATEGORIES = 20  # of an ordinal or multinomial outcome
 MIN_ROWS = 3
 MIN_TABLE_ROWS = 2  # of cbind(successes, failures)
 MAX_EVENTS = 200  # levels in i(), each of which is a variable
+MAX_COHORT_PERIODS = 2_000  # of a staggered treatment, each of which is a column of the trend
+MAX_UNIT_PERIODS = 20_000_000  # of its panel, were that balanced

@@ -15,6 +15,7 @@ from polgp.design.contrasts import coding
 from polgp.design.factors import Cases, Factor
 from polgp.design.formula import Formula
 from polgp.design.layout import Coding, Kind, lay_out
+from polgp.design.staggered import Cohorts
 from polgp.design.wording import listing, quoted
 from polgp.errors import DataError, SizeError
 
@@ -63,6 +64,12 @@ class ColumnBlock:
     def columns(self) -> tuple[str, ...]:
         dropped = set(self.dropped)
         return tuple(name for j, name in enumerate(self.names) if j not in dropped)
+
+    @property
+    def cohorts(self) -> Cohorts | None:
+        """If it holds a staggered treatment's effects, which no table of coefficients shows."""
+        factor = self.parts[0].factor if self.parts else None
+        return factor if isinstance(factor, Cohorts) else None
 
     def write(self, out: Array, rows: Cases) -> None:
         """Put the columns into `out`, which holds zeros."""
@@ -144,6 +151,11 @@ def intercept_block() -> ColumnBlock:
 def input_block(factor: Factor) -> ColumnBlock:
     """The column that a smooth's input adds to the trend."""
     return ColumnBlock(None, (Part(factor, (factor.label,)),), (factor.label,))
+
+
+def cohort_block(cohorts: Cohorts) -> ColumnBlock:
+    names = tuple(f"{cohorts.label}[{field}]" for field in cohorts.fields)
+    return ColumnBlock(cohorts.label, (Part(cohorts, names),), names)
 
 
 def too_few_rows(rows: int, columns: int) -> DataError:

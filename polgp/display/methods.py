@@ -129,6 +129,12 @@ def _estimation(fitted: Fitted) -> list[str]:
             "the effect is per unit, and rows are weighted by the variable's squared residual "
             "given the other predictors, as least squares weights them (Robinson 1988)."
         )
+    for name, cohorts in fitted.design.staggered.items():
+        said.append(
+            f"{name} was adopted at different times, so it had an effect for each cohort in each "
+            f"{cohorts.rollout.time}. We report its average over the treated rows, with the weights "
+            "of the imputation estimator (Borusyak et al. 2024)."
+        )
     errors = uncertainty(fitted)
     errors = f"from the {errors}" if fitted.sandwich is None else errors
     source = ", following Bell and McCaffrey 2002" * ("CR2" in errors)

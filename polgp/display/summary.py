@@ -92,7 +92,7 @@ def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> p
     asked: dict[str, Any] = {"estimand": OVERLAP, "scale": effects.scale, "alpha": effects.alpha}
     frame = marginal_effects(fitted, names, **asked)[0].to_frame()
     notes += precision_notes(effects.to_frame(), frame)
-    if has_linear_model(fitted):
+    if has_linear_model(fitted) and set(names) - set(fitted.design.staggered):
         notes += _gap_notes(fitted, names)
     if len(fitted.model.offset) > (most := tested_rows(fitted)):
         notes.append(f"The tests are on a sample of {most:,} rows.")

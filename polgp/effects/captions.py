@@ -63,6 +63,13 @@ def unseen_note(terms: Sequence[str]) -> str:
     )
 
 
+def no_treated_warning(name: str) -> str:
+    return (
+        f"The effect of {name} is left blank: none of these rows is treated and has untreated ones "
+        "to compare with. Include such rows, or drop the terms that leave it no comparison."
+    )
+
+
 def determined_warning(terms: Sequence[str]) -> str:
     return (
         f"The other predictors determine {', '.join(terms)}: no two alike rows differ in it, so it "

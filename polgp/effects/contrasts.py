@@ -22,7 +22,7 @@ from polgp.fitting.heaps import with_heaps
 from polgp.report.cells import label, number
 
 SLOPE, PER_UNIT = "dy/dx", "per unit"
-EQUAL, OVERLAP = "equal", "overlap"
+EQUAL, OVERLAP, TREATED = "equal", "overlap", "treated"
 ESTIMANDS = ("auto", EQUAL, OVERLAP)
 _SHIFT = re.compile(r"([+-])\s*(\d*\.?\d*(?:e[+-]?\d+)?)\s*(sd|%)?")
 MOST_EFFECTS = 5_000  # their covariance is dense: 200 MB
@@ -176,6 +176,9 @@ def read_contrasts(
         if variable.name in values:
             given = _given(fitted, population, variable, values[variable.name])
             found.append(given._replace(chosen=True))
+        elif variable.name in design.staggered and not variable.levels:
+            # That of the doses received against none, which is all that untreated rows can show.
+            found.append(Contrast(variable.name, (0.0, None), ((0, 1),), name="own - 0"))
         elif variable.kind == "continuous" and enters_smoothly(design, variable.name, curve):
             found += _slope_and_jumps(
                 fitted, population, variable, find_jumps(design, variable.name, curve)

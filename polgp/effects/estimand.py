@@ -158,6 +158,7 @@ class Influence(NamedTuple):
 
     terms: Array  # (rows, effects)
     smoothing: Array  # that bias's variance under the prior
+    weights: Array  # (observations, effects): how it moves with each score
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +222,7 @@ class Estimand:
         terms += summing(row_of_observations(fitted)) @ (weights * mode.scores[:, None])
         if self.draw is not None:
             terms += dense(shares(averages, values, self.draw, self.matrix))
-        return Influence(terms, covariance.diagonal() - mode.sites.precision @ weights**2)
+        return Influence(terms, covariance.diagonal() - mode.sites.precision @ weights**2, weights)
 
     def _corrected(self, own: Component) -> Component:
         """With the correction's variance, and the loadings of what it leaves to the fit."""

@@ -15,6 +15,7 @@ from polgp.effects.captions import (
     absorbed_note,
     determined_warning,
     new_subgroups_note,
+    no_treated_warning,
     overlap_notes,
     quantity,
     target_note,
@@ -25,6 +26,7 @@ from polgp.effects.contrasts import (
     EQUAL,
     OVERLAP,
     PER_UNIT,
+    TREATED,
     Settings,
     equally_weighted,
     predictors,
@@ -161,6 +163,8 @@ def _tabulate(
 
     source: Source = estimand
     far = _extrapolations(request, estimand)
+    if request.treated:
+        source = _on_the_treated(request, estimand, labels, notes, far)
     asked = request.asks_overlap
     assert isinstance(estimand.averages, Averages)
     if gaps := average_gaps(estimand.averages, estimand.matrix):
@@ -196,12 +200,28 @@ def _tabulate(
     return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
 
 
+def _on_the_treated(
+    request: Request, estimand: Estimand, labels: pd.DataFrame, notes: list[str], far: list[str]
+) -> Source:
+    """With staggered treatments' own moments. It amends the labels, notes and warnings."""
+    source, blank = request.with_treated(estimand, labels["term"]), np.zeros(len(labels), bool)
+    for name, treated in request.treated.items():
+        rows, counts = (labels["term"] == name).to_numpy(), treated.counts(request.selection)
+        labels.loc[rows, "estimand"] = TREATED
+        labels.loc[rows, "nobs"] = np.resize(counts, rows.sum())
+        blank[rows] = np.resize(counts == 0, rows.sum())
+        notes += treated.notes()
+        far += [no_treated_warning(name)] * (not counts.any())
+    return PartlyIdentified(source, Gaps.at(blank)) if blank.any() else source
+
+
 def _extrapolations(request: Request, estimand: Estimand) -> list[str]:
     """Overlap weights keep to rows that have counterparts, so only `at=` can take those far."""
     fitted, population, grid = request.fitted, request.selection.population, request.grid
     own = fitted.design_on(request.scale)  # a part of the model extrapolates only in its variables
     contrasts = [*filter(None, request.contrasts)]
     weighted = {c.term for c in contrasts if c.estimand == OVERLAP and not c.chosen}
+    weighted |= set(request.treated)
     assert isinstance(estimand.averages, Averages)
     tried = [
         tuple(

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.interpolate import BSpline
 
 from polgp.arrays import Array
-from polgp.effects.contrasts import EQUAL, ESTIMANDS, OVERLAP, Contrast, Settings
+from polgp.effects.contrasts import EQUAL, ESTIMANDS, OVERLAP, PER_UNIT, TREATED, Contrast, Settings
 from polgp.effects.controls import Variation
 from polgp.effects.population import Population
 from polgp.fitting import Fitted, checks
@@ -41,7 +41,7 @@ def discrete_variables(fitted: Fitted) -> set[str]:
     return {
         name
         for name in kernel_variables(fitted)
-        if variables[name].kind == "continuous" and tied_share(fitted, name) >= SETTINGS.tied_pairs
+        if name not in fitted.design.staggered and variables[name].kind == "continuous" and tied_share(fitted, name) >= SETTINGS.tied_pairs
     }
 
 
@@ -53,9 +53,16 @@ def with_estimands(
     discrete: Collection[str] | None = None,
 ) -> list[Contrast]:
     """`discrete` overrules the fit's own data, where several fits must agree."""
-    if checks.choice("estimand", estimand, ESTIMANDS) == EQUAL:
-        return list(contrasts)
     design, found = fitted.design, []
+    doses = {name for name in design.staggered if not design.variables[name].levels}
+    contrasts = [
+        own._replace(name=PER_UNIT, estimand=TREATED)
+        if own.term in doses - {*dict(grid[0])} and not own.chosen
+        else own
+        for own in contrasts
+    ]
+    if checks.choice("estimand", estimand, ESTIMANDS) == EQUAL:
+        return contrasts
     groupings = (design.inputs[term.group] for term in design.terms if term.group is not None)
     # Between its values, a number that also names groups has none.
     fixed = {
@@ -63,6 +70,7 @@ def with_estimands(
     }
     # Nor does a number vary once it is set for everybody.
     fixed |= {own.term for own in contrasts if not own.values} & {*dict(grid[0])}
+    fixed |= set(design.staggered)  # whose effects are on the treated
     if estimand == "auto":
         discrete = discrete_variables(fitted) if discrete is None else discrete
         fixed |= set(design.variables) - (kernel_variables(fitted) & {*discrete})

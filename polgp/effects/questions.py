@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Mask, Matrix
@@ -39,6 +40,7 @@ from polgp.effects.subgroups import (
     varies_within,
 )
 from polgp.effects.target import Draw
+from polgp.effects.treated import Treated, WithTreated
 from polgp.effects.weighting import Weighting
 from polgp.errors import PolgpWarning
 from polgp.fitting import Fitted
@@ -122,7 +124,28 @@ class Request:
         partial = own is not None and len(own.rows) < len(self.fitted.design.frame)
         return None if partial and self.contrasts[0] is None else own
 
+    @cached_property
+    def treated(self) -> dict[str, Treated]:
+        """The staggered treatments among the contrasts."""
+        return {
+            own.term: Treated(self.fitted, own, self.selection.population.collapsed())
+            for own in self.contrasts
+            if own and own.term in self.fitted.design.staggered
+        }
+
+    def with_treated(self, estimand: Estimand, terms: pd.Series) -> WithTreated:
+        """`terms` has each effect's variable."""
+        found = []
+        with blas_threads(self.fitted.model.threaded_rows):
+            for own in self.treated.values():
+                (block,), matrix, _ = self._blocks(own.contrast, [])
+                plain = Estimand(averages_of(self.fitted, [block], self.scale), matrix)
+                found.append(own.moments(plain, self.scale, self.own_rows))
+        return WithTreated(estimand, np.flatnonzero(terms.isin(self.treated)), found)
+
     def _regressions(self, contrast: Contrast | None) -> list[Regressors | None]:
+        if contrast and contrast.term in self.treated:  # which has a correction of its own
+            return []
         by = list(self.selection.labels)
         # Means of new data are the model's own, as in poststratification.
         shared = contrast is not None and by and set(by) <= set(self.fitted.design.data)
@@ -169,6 +192,10 @@ class Request:
         self, contrast: Contrast | None, notes: list[str]
     ) -> tuple[list[CellBatch], Matrix, Mask]:
         """Where a variable does not vary in a subgroup, its rows count equally."""
+        if contrast and (treated := self.treated.get(contrast.term)):
+            cells, matrix = cells_of(contrast, self.grid)
+            block, matrix = CellBatch(treated.population, cells, treated.tilt), self._spread(matrix)
+            return [block], matrix, np.zeros(matrix.shape[0], bool)
         if contrast is None or contrast.estimand == EQUAL:
             cells, matrix = cells_of(contrast, self.grid)
             block, matrix = (

@@ -74,6 +74,12 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
         fitted, selection.population, names, "reference", None, fitted.usual_scale
     )
     equal = [own for own in equal if not (own.chosen or own.is_heap_jump)]
+    equal = [own for own in equal if own.term not in fitted.design.staggered]
+    if not equal:
+        raise OptionError(
+            "versus_linear() has no variable to compare. For a staggered treatment, set this fit "
+            "beside one with kernel='none' in polgp.table."
+        )
     overlap = [c._replace(estimand=OVERLAP) if c.values else c.per_unit(fitted) for c in equal]
     both, exists = _estimand(fitted, [*overlap, *equal], "population")
     straight, has_line = _estimand(linear, equal, "population")

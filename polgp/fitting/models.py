@@ -8,6 +8,7 @@ import numpy as np
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
+from polgp.design.staggered import Rollout
 from polgp.design.wording import suggest
 from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
@@ -29,6 +30,7 @@ def outcome_design(
     like: Design | None,
     keep: Mask | None,
     as_r: bool = True,
+    rollouts: Sequence[Rollout] = (),
 ) -> Design:
     """The design of the formula that has the outcome. See `build_design`."""
     return build_design(
@@ -44,6 +46,7 @@ def outcome_design(
         panel=options.panel,
         keep=keep,
         as_r=as_r,
+        rollouts=rollouts,
     )
 
 
@@ -54,13 +57,15 @@ def build_designs(
     like: Fitted | None = None,
     keep: Mask | None = None,
     as_r: bool = True,
+    rollouts: Sequence[Rollout] = (),
 ) -> tuple[Design, dict[str, Design]]:
     """The design of f, and of each further latent function."""
     also = []
     for own in options.further.values():
         data = with_derived_columns(own, as_frame(data), options.panel)
         also += formula_columns(own, data, options.panel)
-    design = outcome_design(formula, data, options, also, like.design if like else None, keep, as_r)
+    whole = like.design if like else None
+    design = outcome_design(formula, data, options, also, whole, keep, as_r, rollouts)
     further = {}
     for name, own in options.further.items():
         earlier = like.further[name].design if like else None

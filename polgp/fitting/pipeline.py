@@ -30,7 +30,7 @@ from polgp.fitting.learning import posterior_at, search_jointly
 from polgp.fitting.models import build_designs, check_further_keys, further_options, mean_model
 from polgp.fitting.monotone import joint_rising_rows, rising_rows
 from polgp.fitting.options import Options
-from polgp.fitting.panels import staggered_doubts, with_unit_clusters
+from polgp.fitting.panels import staggered_treatments, with_unit_clusters
 from polgp.fitting.parallel import parallel_remarks
 from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
 from polgp.fitting.survey import read_survey
@@ -70,7 +70,10 @@ def fit_formula(
         design, doubts = timed(design, options, like.design if like else None)
     check_absorbed(design, options)
     if as_panel:
-        options, doubts = with_unit_clusters(options, design), doubts + staggered_doubts(design)
+        rollouts, two_way = staggered_treatments(design, options)
+        if rollouts:
+            design, further = build_designs(formula, data, options, keep=allowed, rollouts=rollouts)
+        options, doubts = with_unit_clusters(options, design), doubts + two_way
     if like is None:
         survey, lone_units = read_survey(data, design.kept, options)
         survey, doubts = survey_by_piece(survey, design), doubts + lone_units

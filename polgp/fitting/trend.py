@@ -70,6 +70,13 @@ def _levels(design: Design) -> Iterator[Array]:
     So a level's effect is what all the linked columns add to f, on average over its own rows.
     """
     H, rows = design.encoded.H, Cases(design.frame, design.variables)
+    for block in design.recipe.blocks:
+        if block.cohorts:  # a cohort of one unit has a single row in each period
+            own = block.cohorts.columns(np.arange(len(block.cohorts.since)))
+            levels = np.zeros((len(own), H.shape[1]))
+            columns = list(design.plain_terms.get(block.cohorts.label, ()))
+            levels[:, columns] = np.delete(own, block.dropped, axis=1)
+            yield levels
     for blocks in _linked_blocks(design):
         columns = np.flatnonzero([b in blocks for b in design.recipe.blocks for _ in b.columns])
         crossings = dict.fromkeys(
@@ -99,7 +106,7 @@ def _linked_blocks(design: Design) -> list[list[ColumnBlock]]:
     aliased with absorbed effects is left out, since a recoding moves its effects into those."""
     aliased = design.aliases.variables if design.aliases else frozenset()
     sets: list[tuple[set[str], list[ColumnBlock]]] = [(set(aliased), [])]
-    for block in design.recipe.blocks:
+    for block in (own for own in design.recipe.blocks if not own.cohorts):
         names = {name for part in block.parts for name in part.factor.variables}
         linked = [own for own in sets if own[0] & names]
         sets = [own for own in sets if not own[0] & names]

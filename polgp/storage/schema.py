@@ -26,6 +26,7 @@ from polgp.design.groups import Coefficient, Combinations
 from polgp.design.panel import Panel
 from polgp.design.response import Response, ResponseReader
 from polgp.design.spells import Clock, Spells
+from polgp.design.staggered import Cohorts, Rollout
 from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.trend import ColumnBlock, Part, check_cells
 from polgp.design.variables import Variable
@@ -196,6 +197,14 @@ _DESIGN = [
         "label expression state coder fields spans_intercept logical steps parts cells",
         shared=True,
     ),
+    Record(
+        "cohorts",
+        Cohorts,
+        "label expression state coder fields spans_intercept logical steps rollout units keys time "
+        "ranks cell since compared shares reference",
+        shared=True,
+    ),
+    Record("rollout", Rollout, "name untreated unit time strata"),
     Record("indicators", Indicators, "codes", check=_check_levels),
     Record("response", Response, "name values trials levels doubts counts times"),
     Record("spells", Spells, "clock time subject subject_column competing"),
