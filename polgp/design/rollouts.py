@@ -1,7 +1,8 @@
 """Find the variables that units take up at different times, and then mostly keep."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from polgp.linalg import is_nested
 # that come and go, such as union membership, a quarter.
 _MOST_CONTRARY = 0.1  # returns to treatment, and exits by units that were not seen to adopt
 _MOST_EXITS = 0.5  # with more it marks an event, and has no time to grow
+# A law may reach only some of a visit's rows, but a rare trait is absent from visits by chance.
+_LEAST_MISSED = 30  # treated rows that the visits before adoption would have had, at its rate
+_PROBED = 5_000  # rows, which rule most variables out cheaply
 
 
 def fixed_effects(design: Design) -> list[Factor]:
@@ -27,24 +31,36 @@ def fixed_effects(design: Design) -> list[Factor]:
     return [*(design.absorbed.effects if design.absorbed else ()), *(f for f in alone if f.coder)]
 
 
+@dataclass(eq=False)
 class _Reading:
     """The rows as a panel of these units and times. A visit is one unit in one period."""
 
-    def __init__(self, rows: Cases, unit: tuple[str, ...], time: str, strata: tuple[str, ...]):
-        self.rows, self.unit, self.time, self.strata = rows, unit, time, strata
+    unit: tuple[str, ...]
+    time: str
+    strata: tuple[str, ...]
+    units: Indices  # of the rows
+    periods: Indices
+    is_declared: bool  # by panel=, or a bar. Two sets of dummies are more often no panel
+
+    def _visits(self, rows: slice) -> tuple[Indices, Indices, Indices]:
+        """Their units and periods, in order; and each row's visit."""
+        count = self.periods[rows].max() + 1
+        keys, visit = np.unique(self.units[rows] * count + self.periods[rows], return_inverse=True)
+        return keys // count, keys % count, visit
 
     @cached_property
-    def visits(self) -> tuple[Indices, Indices, Indices]:
-        """Their units and periods, in order; and each row's visit."""
-        time = group_factor(self.time, self.rows)
-        ranks = time_ranks(time)
-        keys = combined_codes(self.rows, self.unit) * len(ranks) + ranks[self.rows[time]]
-        keys, visit = np.unique(keys, return_inverse=True)
-        return *np.divmod(keys, len(ranks)), visit
+    def _every(self) -> tuple[Indices, Indices, Indices]:
+        return self._visits(slice(None))
+
+    @cached_property
+    def _first(self) -> Indices:
+        return self._visits(slice(_PROBED))[2]
 
     def since(self, is_on: Mask, is_dose: bool) -> Array | None:
         """Each row's periods since adoption, −1 before it; or None if this is no staggered law."""
-        unit, period, visit = self.visits
+        if not (self.is_declared or is_nested(self._first, is_on[:_PROBED])):
+            return None
+        unit, period, visit = self._every
         on, follows = np.bincount(visit, is_on) > 0, np.diff(unit, prepend=-1) == 0
         change = np.diff(1 * on, prepend=0) * follows
         first = np.full(unit[-1] + 1, np.inf)
@@ -62,6 +78,10 @@ class _Reading:
             return None  # no treated unit is a control for another's adoption
         if not np.isin(period[on & adopts[unit]], period[before]).any():
             return None
+        if not is_nested(visit, is_on):
+            missed = waiting[visit].sum() * is_on[(on & adopts[unit])[visit]].mean()
+            if not self.is_declared or missed < _LEAST_MISSED:
+                return None
         # Years of experience begin at zero too, but only in a unit's first row.
         if is_dose and waiting.sum() <= max(adopts.sum(), ever.sum() / 2):
             return None
@@ -75,12 +95,13 @@ class Found(NamedTuple):
 
 def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> list[Found]:
     """`strict` refuses to guess which effects are the units'."""
-    effects = [own.variables for own in fixed_effects(design)]
+    effects = list(dict.fromkeys(own.variables for own in fixed_effects(design)))
     if len(effects) < 2:
         return []
     rows, found = Cases(design.frame, design.variables), []
-    readings = list(_readings(design, rows, effects))
-    for name, values, origins, is_variable in _candidates(design, rows):
+    candidates = list(_candidates(design, rows))
+    readings = list(_readings(design, rows, effects)) if candidates else []
+    for name, values, origins, is_variable in candidates if readings else ():
         is_dose = is_variable and not design.variables[name].levels
         for untreated in origins:
             is_on = values != untreated
@@ -96,11 +117,25 @@ def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> li
 
 
 def _readings(design: Design, rows: Cases, effects: list[tuple[str, ...]]) -> Iterator[_Reading]:
-    panel = design.recipe.derived.panel
-    for unit, period in permutations(dict.fromkeys(effects), 2):
-        for time in period:
-            if time not in unit and (panel is None or time != panel.unit):
-                yield _Reading(rows, unit, time, tuple(own for own in period if own != time))
+    panel, codes = design.recipe.derived.panel, cache(partial(combined_codes, rows))
+    declared = {name for own in design.absorbed.effects for name in own.variables} if design.absorbed else set()
+    declared |= {panel.unit} if panel and panel.unit else set()
+    for time in dict.fromkeys(name for own in effects for name in own):
+        factor = group_factor(time, rows)
+        if not _could_be_time(factor) or (panel and time == panel.unit):
+            continue
+        periods = time_ranks(factor)[rows[factor]]
+        for unit, period in permutations(effects, 2):
+            if time in period and time not in unit:
+                strata = tuple(own for own in period if own != time)
+                yield _Reading(unit, time, strata, codes(unit), periods, unit[0] in declared)
+
+
+def _could_be_time(factor: Factor) -> bool:
+    variable = factor.coder
+    assert variable is not None
+    numbered = (any(map(str.isdigit, str(level))) for level in variable.levels)
+    return len(variable.levels) > 2 and (bool(variable.order) or all(numbered))
 
 
 def _candidates(design: Design, rows: Cases) -> Iterator[tuple[str, Array, list[float], bool]]:
@@ -132,13 +167,12 @@ def _likeliest(
 
     best = max(map(is_plausible, readings))
     readings = [own for own in readings if is_plausible(own) == best]
-    finest = max(readings, key=lambda own: own.visits[0][-1])
-    first = readings[0]
+    finest, written = max(readings, key=lambda own: own.units.max()), list(design.variables)
+    first = min(readings, key=lambda own: written.index(own.unit[0]))
     if strict and first.time in finest.unit:
         raise FormulaError(
             f"{name} begins at different times in different units, and either of {finest.time} and "
-            f"{first.time} could be the time. Write the one with more levels first if it is the "
-            "unit. Otherwise name the unit with panel=(unit, time) or groups=."
+            f"{first.time} could be the time. Name the unit with panel=(unit, time) or groups=."
         )
     return finest
 

@@ -22,6 +22,7 @@ from polgp.linalg import chunks, stacked_triangle, symmetric_root
 from polgp.terms.basis import Trend
 
 _PAIR_SCALE = 0.2  # times the spread of f
+_COHORT_SCALE = 5.0  # the same: one row's effect is then shrunk by 4% at most
 # Each product is a feature, and time grows with their square. The largest factors leave first.
 _MOST_PAIRED_LEVELS, _MOST_PAIRS = 12, 1_500
 _WELL_CONDITIONED = 1e-8  # an eigenvalue of correlations that still has half its digits
@@ -44,6 +45,7 @@ def default_trend(design: Design, scale: LatentScale) -> Trend:
     # Each row is a combination of the coefficients whose prior is standard normal.
     level = centre / scale.intercept_sd
     rows = [level, directions / scale.slope_sd, *(r / scale.slope_sd / 2 for r in _levels(design))]
+    rows += [own / _COHORT_SCALE / scale.spread for own in _cohorts(design)]
     _, singular, right = np.linalg.svd(np.vstack(rows) / size, full_matrices=False)
     singular = np.where(singular > 1e-14 * singular[0], singular, 1 / scale.slope_sd)
     root = right.T / singular / size[:, None]
@@ -70,13 +72,6 @@ def _levels(design: Design) -> Iterator[Array]:
     So a level's effect is what all the linked columns add to f, on average over its own rows.
     """
     H, rows = design.encoded.H, Cases(design.frame, design.variables)
-    for block in design.recipe.blocks:
-        if block.cohorts:  # a cohort of one unit has a single row in each period
-            own = block.cohorts.columns(np.arange(len(block.cohorts.since)))
-            levels = np.zeros((len(own), H.shape[1]))
-            columns = list(design.plain_terms.get(block.cohorts.label, ()))
-            levels[:, columns] = np.delete(own, block.dropped, axis=1)
-            yield levels
     for blocks in _linked_blocks(design):
         columns = np.flatnonzero([b in blocks for b in design.recipe.blocks for _ in b.columns])
         crossings = dict.fromkeys(
@@ -95,6 +90,18 @@ def _levels(design: Design) -> Iterator[Array]:
             levels = np.zeros((means.shape[0], H.shape[1]))
             levels[:, columns] = means @ H[:, columns]
             yield levels - levels.mean(axis=0)
+
+
+def _cohorts(design: Design) -> Iterator[Array]:
+    """A staggered treatment's effect in each cohort and period, about their mean. That may rest on
+    one row, so it needs a bound to be predicted, and to stay finite at a count of zero."""
+    for block in design.recipe.blocks:
+        if block.cohorts:
+            own = block.cohorts.columns(np.arange(len(block.cohorts.since)))
+            effects = np.zeros((len(own), len(design.columns)))
+            columns = list(design.plain_terms.get(block.cohorts.label, ()))
+            effects[:, columns] = np.delete(own, block.dropped, axis=1)
+            yield effects
 
 
 def _has_levels(design: Design, factor: Factor) -> bool:
