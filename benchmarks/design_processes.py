@@ -444,11 +444,6 @@ PROCESSES = {
     "iv_thirty": _iv("confirm", 10, count=30, bend=0.0),
     "iv_fifty_weak": _iv("confirm", 1, count=50, bend=0.0),
     "iv_ten_clustered": _iv("confirm", 20, count=10, bend=0.0, clustered=True),
-    **{
-        f"iv_small_{count}_{word}": _iv("confirm", strength, n=300, count=count)
-        for count in (1, 5, 20, 50)
-        for word, strength in (("weak", 2), ("strong", 50))
-    },
     "iv_judges": Process("iv", "confirm", judges),
     "iv_binary": _iv("confirm", 100, binary=True),
     "iv_clustered": _iv("confirm", 400, clustered=True),

@@ -58,8 +58,7 @@ TRAPS = {
 
 
 def placebo_laws(rng: Generator) -> pd.DataFrame:
-    """The castle-doctrine panel, with its laws dealt to the states at random. All begin in 2007,
-    since `gp` refuses a staggered law."""
+    """The castle-doctrine panel, with its laws dealt to the states at random. All begin in 2007."""
     data = complete_rows("causaldata/castle", ["l_homicide", "sid", "year", "post"])
     adopted = data.groupby("sid")["post"].max()
     dealt = pd.Series(rng.permutation(adopted.to_numpy()), adopted.index)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from polgp.causal.did_result import PanelEffects
 from polgp.causal.gaps import mean_gaps
 from polgp.causal.imputation import Imputation, PanelStudy, curved_controls, impute
 from polgp.causal.panel_controls import read_controls
-from polgp.causal.proportional import fits_better_in_proportion
+from polgp.causal.proportional import lead_of_proportion
 from polgp.causal.result import fitted_by, one_label, outcome_label
 from polgp.causal.study import (
     SHARED_OPTIONS,
@@ -34,6 +36,12 @@ from polgp.report import cells
 
 _FAMILIES = ("gaussian", "binomial", "poisson")
 _FEWEST_CLUSTERS = 3  # among the treated, for a sandwich alone
+_PLAIN_LEAD = 2.0  # standard errors by which one form of trends fits better, to settle the choice
+_NEGLIGIBLE, _MATTERS = 0.25, 1.0  # gaps between their two effects, in standard errors
+_IN_PROPORTION = (
+    "Trends are taken as proportional, which fits the untreated counts better than parallel. "
+    "Pass family='gaussian' for trends in levels."
+)
 _ONE_ROW_EACH = "Name a finer unit. For repeated cross-sections, average by group and period."
 _ADDS_EFFECTS = "It adds the units' and the periods' effects itself. Write others as C(g)."
 
@@ -63,9 +71,9 @@ def did(
         alpha: 0.05 gives 95% intervals.
         **options: `gp`'s `subset`, `missing`, `seed` and `progress`; `groups`, a column of
             clusters wider than the units; `weights`, for the averages; `family="binomial"`, for
-            the effect on a chance, or `"poisson"`, for counts with proportional trends; and
-            `kernel`, for each unit's GP. It is `"exponential"` by default, and `"none"` gives
-            plain imputation.
+            the effect on a chance, or `"poisson"`, for counts with proportional trends, which
+            by default the untreated rows decide; and `kernel`, for each unit's GP. It is
+            `"exponential"` by default, and `"none"` gives plain imputation.
     """
     alpha, data = checks.significance(alpha), as_frame(data)
     places = read_panel(() if panel is None else panel, data)
@@ -88,12 +96,9 @@ def did(
     )
     is_count = base.options.family == "poisson"
     study = PanelStudy(base.under("gaussian"), places, timing, y, curves, controls, is_count)
-    target, unknown = _forecastable(study, target)
-    _check_clusters(study, target)
-
-    model = impute(study, timing.before, target)
-    gap = mean_gaps(study, model, target)
-    messages += unknown if "family" in options else unknown + _proportional(study, target, gap)
+    answer = _answer if "family" in options else _in_levels_or_proportion
+    study, target, model, gap, unknown, chosen = answer(study, target)
+    messages, notes = messages + unknown, [*chosen, *notes]
     doubts = outcome_doubts(design) + [Doubt(PolgpWarning, message) for message in messages]
     doubts += doubts_of("The model of the untreated rows", model.fitted)
     nobs = int((timing.before | target).sum())
@@ -174,22 +179,52 @@ def _forecastable(study: PanelStudy, target: Mask) -> tuple[Mask, list[str]]:
     return known, [message]
 
 
-def _proportional(study: PanelStudy, target: Mask, gap: Moments) -> list[str]:
-    """A message, if the outcome is a count whose untreated rows speak against trends in levels."""
-    y, timing = study.y, study.timing
-    if y.min() < 0 or y.max() <= 1 or (y % 1).any():
-        return []
-    with suppress(DataError):  # then there is no Poisson fit to offer
-        expected = study.expected(timing.before)
-        other = np.average((y - expected.mean)[target], weights=study.base.weights[target])
-        differs = expected.identified[target].all() and abs(other - gap.estimate) > gap.std_error
-        if differs and fits_better_in_proportion(y, study.columns, timing, expected):
-            return [
-                f"The untreated counts move in proportion more than in parallel, and plain "
-                f"imputation in proportion gives {cells.number(other)}. Pass family='poisson' for "
-                "proportional trends, or family='gaussian' to keep trends in levels."
-            ]
-    return []
+class _Answer(NamedTuple):
+    study: PanelStudy
+    target: Mask
+    model: Imputation
+    gap: Moments
+    messages: list[str]
+    notes: Sequence[str] = ()
+
+
+def _answer(study: PanelStudy, treated: Mask) -> _Answer:
+    target, messages = _forecastable(study, treated)
+    _check_clusters(study, target)
+    model = impute(study, study.timing.before, target)
+    return _Answer(study, target, model, mean_gaps(study, model, target), messages)
+
+
+def _in_levels_or_proportion(study: PanelStudy, treated: Mask) -> _Answer:
+    """Counts cannot move both in parallel and in proportion, so the untreated rows choose."""
+    y, timing, counts, other = study.y, study.timing, replace(study, is_count=True), None
+    if y.min() >= 0 and y.max() > 1 and not (y % 1).any():
+        with suppress(DataError):  # then there is no Poisson fit to choose
+            lead = lead_of_proportion(y, study.columns, timing, study.expected(timing.before))
+            other = _answer(counts, treated) if lead > -_PLAIN_LEAD else None
+    if other is None:
+        return _answer(study, treated)
+    chosen = other._replace(notes=[_IN_PROPORTION])
+    if lead > _PLAIN_LEAD and study.base.options.kernel != "none":
+        return chosen
+    levels = _answer(study, treated)
+    if (levels.target != other.target).any():
+        return levels
+    first, second = levels.gap, other.gap
+    apart = float(
+        abs(first.estimate - second.estimate)[0] / min(*first.std_error, *second.std_error)
+    )
+    both = (
+        f"The effect is {cells.number(first.estimate[0])} if trends are parallel, and "
+        f"{cells.number(second.estimate[0])} if they are proportional. Pass family='gaussian' for "
+        "the first, or family='poisson' for the second."
+    )
+    if study.base.options.kernel == "none":  # which is plain imputation, asked for by name
+        doubt = f"The untreated counts move in proportion more than in parallel. {both}"
+        return levels._replace(messages=levels.messages + [doubt] * (lead > 0 and apart > _MATTERS))
+    if apart > _MATTERS:
+        raise DataError(f"The untreated counts cannot tell how they move together. {both}")
+    return chosen if lead > 0 and apart > _NEGLIGIBLE else levels
 
 
 def _check_clusters(study: PanelStudy, target: Mask) -> None:

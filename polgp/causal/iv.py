@@ -12,6 +12,7 @@ import pandas as pd
 
 from polgp import storage
 from polgp.arrays import Array
+from polgp.causal.backfitting import backfitted
 from polgp.causal.bins import binned
 from polgp.causal.instruments import instrument_columns, no_variation_left, read_instrument
 from polgp.causal.jackknife import jackknifed_predictions
@@ -78,6 +79,14 @@ class InstrumentEffects(DesignEffects):
         alpha = self.alpha if alpha is None else checks.significance(alpha)
         limits = self.reduced_form.confidence_set(alpha)
         return pd.DataFrame(limits, columns=["conf_low", "conf_high"])
+
+    def _check_poolable(self) -> None:
+        if (form := self.reduced_form).strength < form.threshold():
+            raise OptionError(
+                f"The instruments are weak in an imputation (F = {form.strength:.1f}, under "
+                f"{form.threshold():.1f}), so its standard error is no guide, and Rubin's rules "
+                "have nothing else. Report the range of the imputations' own intervals."
+            )
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The outcome against the treatment as the instruments move it, both net of the controls.
@@ -151,6 +160,12 @@ def iv(
         own, fitted = _net_of_controls(study, name, values)
         residuals.append(own)
         doubts += doubts_of(f"The model of {name}", fitted)
+    if len(instruments) > 1 and fitted.model.is_smooth:
+        raw, unnamed = np.column_stack([own for _, own in columns]), study.unused_name("outcome")
+        first = np.column_stack(residuals)
+        residuals = [
+            *backfitted(raw, first, lambda own: _net_of_controls(study, unnamed, own)[0]).T
+        ]
     *z, d, y = residuals
     _check_spread(study, np.column_stack(z), given)
     form, linear = _reduced_form(study, dict(zip(instruments, z, strict=True)), d, y, fitted)

@@ -78,6 +78,8 @@ def pool(results: Iterable[Any]) -> Effects:
     parts = [part for own in listed if (part := effects_of(own, averaging)) is not None]
     if len(parts) < max(len(listed), 2):
         raise OptionError("pool takes a list of two or more polgp fits or Effects.")
+    for part in parts:
+        part._check_poolable()
     first = parts[0]
     for number, part in enumerate(parts[1:], 2):
         if part.title != first.title:

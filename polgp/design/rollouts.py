@@ -118,7 +118,11 @@ def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> li
 
 def _readings(design: Design, rows: Cases, effects: list[tuple[str, ...]]) -> Iterator[_Reading]:
     panel, codes = design.recipe.derived.panel, cache(partial(combined_codes, rows))
-    declared = {name for own in design.absorbed.effects for name in own.variables} if design.absorbed else set()
+    declared = (
+        {name for own in design.absorbed.effects for name in own.variables}
+        if design.absorbed
+        else set()
+    )
     declared |= {panel.unit} if panel and panel.unit else set()
     for time in dict.fromkeys(name for own in effects for name in own):
         factor = group_factor(time, rows)
@@ -152,7 +156,11 @@ def _candidates(design: Design, rows: Cases) -> Iterator[tuple[str, Array, list[
         elif (values == 0).any():
             yield name, values, [0.0], True
     for factor in design.recipe.factors.values():
-        if len(factor.variables) > 1 and not factor.fields and set(factor.variables) <= factor.steps:
+        if (
+            len(factor.variables) > 1
+            and not factor.fields
+            and set(factor.variables) <= factor.steps
+        ):
             yield factor.label, np.ravel(rows[factor]), [0.0, 1.0], False
 
 

@@ -147,6 +147,9 @@ class Effects:
             tests.append((term, *moments.equality_test(*np.array(pairs).T)))
         return pd.DataFrame(tests, columns=["term", "statistic", "df", "p_value"])
 
+    def _check_poolable(self) -> None:
+        """Refuse, if the estimates are too far from normal for their errors to describe them."""
+
     def _families(self, over: Any, method: str) -> tuple[list[str], list[Indices]]:
         """The columns compared, and the sets of rows that differ in those alone."""
         available = [*self.at, *self.by]

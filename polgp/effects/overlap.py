@@ -41,7 +41,9 @@ def discrete_variables(fitted: Fitted) -> set[str]:
     return {
         name
         for name in kernel_variables(fitted)
-        if name not in fitted.design.staggered and variables[name].kind == "continuous" and tied_share(fitted, name) >= SETTINGS.tied_pairs
+        if name not in fitted.design.staggered
+        and variables[name].kind == "continuous"
+        and tied_share(fitted, name) >= SETTINGS.tied_pairs
     }
 
 

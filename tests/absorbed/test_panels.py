@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import polgp
 from polgp import gp
-from polgp.errors import DataError, FormulaError, PolgpWarning
+from polgp.errors import DataError, FormulaError
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # in pyfixest
 PANEL = ("id", "year")
@@ -171,25 +171,3 @@ def test_they_save_predict_and_refit(d, right, tmp_path):
 def test_refusals(d, right, error, message):
     with pytest.raises(error, match=message):
         gp(f"y ~ {right}", d)
-
-
-@pytest.fixture(scope="module")
-def laws(d):
-    start = np.array([2008, 2010, 2012, 9999])[d.id % 4]
-    return d.assign(law=(d.year >= start) * 1, start=start)
-
-
-@pytest.mark.parametrize(
-    "right", ["law | id + year", "law + x + C(year) + C(id)", "I(year >= start) | year + id"]
-)
-def test_a_staggered_law_is_refused_under_a_kernel(laws, right):
-    with pytest.raises(FormulaError, match=r"polgp\.did"):
-        gp(f"y ~ {right}", laws)
-
-
-def test_a_linear_staggered_law_is_two_way_fixed_effects(laws):
-    with pytest.warns(PolgpWarning, match=r"polgp\.did"):
-        fit = gp("y ~ law | id + year", laws, kernel="none")
-    assert_allclose(fit.params, feols("y ~ law | id + year", laws).coef(), rtol=1e-3)
-    with pytest.warns(PolgpWarning, match=r"polgp\.did"):
-        gp("y ~ gp(x) + law | id + year", laws)

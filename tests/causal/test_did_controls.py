@@ -133,6 +133,24 @@ def test_proportional_trends_give_no_effect_and_are_pointed_out():
     did(data.assign(count=(10 * data.y + 200).round()), "count ~ trait", kernel="none")
 
 
+def test_the_untreated_counts_choose_between_levels_and_proportion():
+    data = panel()
+    found = did(data, "count ~ 1")
+    assert found.params.equals(did(data, "count ~ 1", family="poisson").params)
+    assert any("taken as proportional" in note for note in found.notes)
+    mean = 10 + 20 * (data.unit < 20) + data.unit % 7 * 5 + 6 * data.time
+    data["count"] = np.random.default_rng(0).poisson(mean)
+    assert did(data, "count ~ 1").params.equals(did(data, "count ~ 1", family="gaussian").params)
+
+
+def test_counts_that_cannot_choose_are_refused_where_it_matters():
+    """The controls are alike, and nothing moves before the treatment."""
+    data = panel().assign(d=lambda d: 1 * (d.unit < 20) * (d.time >= 4))
+    mean = np.where(data.unit < 20, 60, 20) * np.where(data.time >= 4, 2, 1)
+    with pytest.raises(DataError, match=r"cannot tell.*family='poisson'"):
+        did(data.assign(count=np.random.default_rng(0).poisson(mean)), "count ~ 1")
+
+
 def test_one_series_of_counts_is_forecast_by_its_growth():
     time = np.arange(40)
     count = np.random.default_rng(0).poisson(np.exp(2 + 0.08 * time))

@@ -105,3 +105,12 @@ def numbers(own, design):
     member = {"ate": "balance", "did": "counterfactual", "iv": "anderson_rubin"}.get(design)
     frames = [own.to_frame(), *([getattr(own, member)().tail(3)] if member else [])]
     return [float(x) for frame in frames for x in frame.select_dtypes(float).to_numpy().ravel()]
+
+
+def test_weak_instruments_are_not_pooled():
+    z, u, v = np.random.default_rng(0).normal(size=(3, 100))
+    data = pd.DataFrame({"z": z, "d": 0.1 * z + u, "y": u + v})
+    with pytest.warns(polgp.PolgpWarning, match="weak"):
+        weak = polgp.iv("y ~ 1", data, treatment="d", instrument="z")
+    with pytest.raises(polgp.errors.OptionError, match="own intervals"):
+        polgp.pool([weak, weak])
