@@ -142,7 +142,7 @@ class Design:
     @property
     def shown(self) -> slice:
         """The columns of H that users see. Beside absorbed effects the intercept only centres the
-        others. A baseline hazard is the intercept and the last columns; cohorts' effects are last."""
+        others. A baseline hazard is the intercept and the last columns. Cohorts are last too."""
         if self.spells is not None:
             return slice(1, len(self.columns) + 1 - self.spells.clock.n_intervals)
         hidden = sum(len(block.columns) for block in self.recipe.blocks if block.cohorts)

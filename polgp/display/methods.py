@@ -132,8 +132,8 @@ def _estimation(fitted: Fitted) -> list[str]:
     for name, cohorts in fitted.design.staggered.items():
         said.append(
             f"{name} was adopted at different times, so it had an effect for each cohort in each "
-            f"{cohorts.rollout.time}. We report its average over the treated rows, with the weights "
-            "of the imputation estimator (Borusyak et al. 2024)."
+            f"{cohorts.rollout.time}. We report its average over the treated rows, with the "
+            "weights of the imputation estimator (Borusyak et al. 2024)."
         )
     errors = uncertainty(fitted)
     errors = f"from the {errors}" if fitted.sandwich is None else errors
