@@ -119,7 +119,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--processes", nargs="+", default=[""], help="the starts of their names")
-    parser.add_argument("--reps", type=int, default=200)
+    parser.add_argument("--reps", type=int, default=120)
     parser.add_argument("--seed", type=int, default=1)
     given, table, least = parser.parse_args(), [], 1.0
     for name in (name for name in PROCESSES if name.startswith(tuple(given.processes))):

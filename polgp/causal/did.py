@@ -36,7 +36,7 @@ from polgp.report import cells
 
 _FAMILIES = ("gaussian", "binomial", "poisson")
 _FEWEST_CLUSTERS = 3  # among the treated, for a sandwich alone
-_PLAIN_LEAD = 2.0  # standard errors by which one form of trends fits better, to settle the choice
+_PLAIN_LEAD = 2.5  # standard errors that rule the worse form of trends out, at a level under 1%
 _NEGLIGIBLE, _MATTERS = 0.25, 1.0  # gaps between their two effects, in standard errors
 _IN_PROPORTION = (
     "Trends are taken as proportional, which fits the untreated counts better than parallel. "

@@ -15,7 +15,7 @@ _MOST_STEPS, _SETTLED = 100, 1e-9  # the latter is a step of each mean, over its
 _LONGEST_STEP = 3.0  # in a fitted row's log mean
 _VANISHED = 1e-7  # of the least positive count: a smaller mean is on its way to zero
 _FEWEST_UNITS = 10  # with fewer, their sums give no spread, and rows are taken as independent
-_SAME_FIT = 1e-9  # of the squared counts: a smaller gain is rounding
+_SAME_FIT = 1e-9  # of the squared counts: a smaller gap between fits is rounding
 
 
 class Expected(NamedTuple):
@@ -70,16 +70,18 @@ def _poisson_means(y: Array, columns: Array, two_way: TwoWay) -> Array:
 
 
 def lead_of_proportion(y: Array, columns: Array, timing: Timing, expected: Expected) -> float:
-    """How much better proportional trends fit than parallel ones, in standard errors (Vuong 1989).
-    The measure is the squared error that the parallel fit minimises, over each unit's mean."""
+    """The best mix of the two fits is 0 under parallel trends, and 1 under proportional ones. This
+    is how many standard errors it lies above 0, or if it is nearer 0, below 1."""
     rows = expected.informative
     unit = np.unique(timing.unit[rows], return_inverse=True)[1]
     weights = (np.bincount(unit) / np.bincount(unit, y[rows]))[unit]
     left = TwoWay(timing, rows).residuals(np.column_stack([y, columns]), weights)[rows]
     left *= np.sqrt(weights)[:, None]
     parallel = left[:, 0] - left[:, 1:] @ np.linalg.lstsq(left[:, 1:], left[:, 0], rcond=1e-9)[0]
-    gains = parallel**2 - weights * (y - expected.mean)[rows] ** 2
-    gains = np.bincount(unit, gains) if unit.max() + 1 >= _FEWEST_UNITS else gains
-    if np.abs(gains).sum() <= _SAME_FIT * (weights @ y[rows] ** 2):
+    apart = parallel - np.sqrt(weights) * (y - expected.mean)[rows]
+    if (size := apart @ apart) <= _SAME_FIT * (weights @ y[rows] ** 2):
         return 0.0
-    return float(gains.sum() / (np.sqrt(len(gains)) * gains.std() + 1e-300))
+    mix = apart @ parallel / size
+    terms = apart * (parallel - mix * apart) / size
+    terms = np.bincount(unit, terms) if unit.max() + 1 >= _FEWEST_UNITS else terms
+    return float((mix if mix > 0.5 else mix - 1) / (np.linalg.norm(terms) + 1e-300))

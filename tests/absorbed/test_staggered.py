@@ -102,7 +102,7 @@ def test_two_laws_and_many_rows_in_a_period():
     second = -0.5 * (data.t - np.array([3, 5, 99])[data.region] + 1).clip(0)
     data["y"] += second + np.random.default_rng(1).normal(0, 0.3, len(data))
     found = gp("y ~ law + other | id + t", data.assign(other=second < 0)).ame()
-    truth = data.effect[data.law == 1].mean(), second[second < 0].mean()
+    truth = np.array([data.effect[data.law == 1].mean(), second[second < 0].mean()])
     assert (np.abs(found.params - truth) < 2.5 * found.bse).all() and (found.bse < 0.15).all()
 
 
