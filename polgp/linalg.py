@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
-from polgp.arrays import Array, Indices, Matrix
+from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.budgets import CACHE_CELLS
 
 _FEW_GROUPS = 4  # up to here, dense products beat sparse ones
@@ -120,7 +120,7 @@ def linked_sets(links: Matrix) -> tuple[Indices, Indices]:
     return labels[:rows], labels[rows:]
 
 
-def is_nested(inner: Array | Indices, outer: Indices) -> bool:
+def is_nested(inner: Array | Indices, outer: Array | Indices | Mask) -> bool:
     """Whether each value of `inner` occurs in one group of `outer` alone."""
     codes = inner.astype(np.intp)
     home = np.zeros(codes.max() + 1, dtype=outer.dtype)

@@ -83,5 +83,5 @@ def lead_of_proportion(y: Array, columns: Array, timing: Timing, expected: Expec
         return 0.0
     mix = apart @ parallel / size
     terms = apart * (parallel - mix * apart) / size
-    terms = np.bincount(unit, terms) if unit.max() + 1 >= _FEWEST_UNITS else terms
+    terms = np.bincount(unit, terms).astype(float) if unit.max() + 1 >= _FEWEST_UNITS else terms
     return float((mix if mix > 0.5 else mix - 1) / (np.linalg.norm(terms) + 1e-300))

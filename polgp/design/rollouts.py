@@ -188,7 +188,7 @@ def _likeliest(
 def _has_own_dynamics(design: Design, name: str, since: Array) -> bool:
     """Whether another term follows from the time since adoption, as the treatment's lag does."""
     codes, H = (since + 1).astype(np.intp), design.encoded.H
-    reached = design.reaches[name].columns if name in design.variables else []
+    reached = design.reaches[name].columns.tolist() if name in design.variables else []
     own = {*reached, *design.plain_terms.get(name, ())}
     others = (H[:, j] for j in range(H.shape[1]) if j not in own and np.ptp(H[:, j]))
     return any(is_nested(codes, column) for column in others)

@@ -5,6 +5,7 @@ own rows, whatever the cohorts, and however unbalanced the panel.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,8 +35,8 @@ def compared_rows(fitted: Fitted, cohorts: Cohorts, frame: pd.DataFrame) -> Mask
     return np.asarray(known & ~unidentified_rows(fitted, frame, removal, "link")[0])
 
 
-def _shares(parts: Array, totals: Array) -> Array:
-    return parts / np.where(totals == 0, np.inf, totals)
+def _shares(parts: Any, totals: Any) -> Array:
+    return np.asarray(parts / np.where(totals == 0, np.inf, totals))
 
 
 class Imputation:

@@ -27,7 +27,7 @@ class PanelNoise:
         )
         seen = totals > 0
         free = seen * (1 - totals / (totals.sum(axis=0) + 1e-300))  # a period's effect has the rest
-        self._root = _stationary_root(scores / np.sqrt(totals + ~seen), 1.0 * seen, free)
+        self._root = _stationary_root(scores / np.sqrt(totals + ~seen), seen.astype(float), free)
         self._df = max(np.count_nonzero(seen.sum(axis=1) > 1) - 1, 1)
 
     def covariance(self, sums: Array, weights: Array, lost: Array) -> tuple[Array, Array]:
