@@ -24,6 +24,7 @@ from polgp.design.predictors import learn_factors, read_variables
 from polgp.design.products import learn_products, with_products
 from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
 from polgp.design.short_panels import find_short_panel
+from polgp.design.staggered import Cohorts, Rollout
 from polgp.design.surv import is_surv
 from polgp.design.terms import (
     TermBuilder,
@@ -53,6 +54,7 @@ def build_design(
     whole: pd.DataFrame | None = None,
     as_r: bool = True,
     short_panels: str | None = None,
+    rollouts: Sequence[Rollout] = (),
 ) -> Design:
     """Turn a formula and data into arrays.
 
@@ -66,6 +68,7 @@ def build_design(
     `as_r=False` reads the formula as formulaic does, which early saved fits need.
     `short_panels` is "correlate" to give a short panel correlated random effects, or "find" only to
     record that it is one.
+    `rollouts` are staggered treatments, which get an effect for each cohort and period.
     """
     _check_choice("outcome", outcome, (*KINDS, None))
     _check_choice("mean", mean, ("linear", "constant", "zero"))
@@ -125,6 +128,12 @@ def build_design(
             settled = replace(settled, data=others)
     rows = read_variables(parsed, data, like)
     factors = learn_factors(parsed, rows, whole, like)
+    if like is not None and joint_kernel:
+        rollouts = [own.rollout for own in like.staggered.values()]
+    # As absorbed effects do, dummies of their units and periods only shift the level.
+    names = {name for own in rollouts for name in (*own.unit, own.time, *own.strata)}
+    dummies = {(f.label,) for f in factors.values() if f.coder and set(f.variables) <= names}
+    parsed = replace(parsed, linear=parsed.linear | dummies)
     like_inputs = list(zip(like.inputs, like.recipe.sources, strict=True)) if like else None
     parsed = correlator.learn_groups(parsed, rows) if correlator else parsed
     builder = TermBuilder(rows, factors, like_inputs, correlator.groups if correlator else None)
@@ -139,6 +148,8 @@ def build_design(
         owners = {builder.sources[index].factor: term for index, term in claims.items()}
         blocks, lacking = trend.plain_blocks(parsed, factors, len(rows), bool(like))
         blocks += _joining_blocks(parsed, list(owners), like)
+        cohorts = [Cohorts.of(own, rows) for own in rollouts]
+        blocks += [trend.cohort_block(own) for own in cohorts if own.fields]
         blocks, H, aliases, effects = _full_rank_trend(blocks, rows, like, absorber)
         written = sum(len(block.columns) for block in blocks if block.term or not block.parts)
         written += absorber.indicators.rank - 1 if absorber else 0

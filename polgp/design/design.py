@@ -21,6 +21,7 @@ from polgp.design.response import Response, ResponseReader
 from polgp.design.samples import Sample, sample_rows
 from polgp.design.short_panels import ShortPanel
 from polgp.design.spells import Pieces, Spells
+from polgp.design.staggered import Cohorts
 from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.ties import Ties, find_ties
 from polgp.design.ties.declared import product_tie
@@ -156,13 +157,20 @@ class Design:
         return tuple(own.label for own in effects.effects) if effects else ()
 
     @property
+    def staggered(self) -> dict[str, Cohorts]:
+        """The treatments whose effects differ by cohort and period."""
+        found = (block.cohorts for block in self.recipe.blocks)
+        return {own.rollout.name: own for own in found if own}
+
+    @property
     def shown(self) -> slice:
         """The columns of H that users see. Beside absorbed effects the intercept only centres the
-        others. A baseline hazard is the intercept and the last columns, and so are correlated
-        random effects."""
+        others. A baseline hazard is the intercept and the last columns. Cohorts and correlated
+        random effects are last too."""
         if self.spells is not None:
             return slice(1, len(self.columns) + 1 - self.spells.clock.n_intervals)
-        hidden = self.correlated.width if self.correlated else 0
+        hidden = sum(len(block.columns) for block in self.recipe.blocks if block.cohorts)
+        hidden += self.correlated.width if self.correlated else 0
         return slice(int(self.written_effects is not None), len(self.columns) - hidden)
 
     @property

@@ -16,6 +16,7 @@ from polgp.effects.captions import (
     absorbed_note,
     determined_warning,
     new_subgroups_note,
+    no_treated_warning,
     overlap_notes,
     quantity,
     target_note,
@@ -26,6 +27,7 @@ from polgp.effects.contrasts import (
     EQUAL,
     OVERLAP,
     PER_UNIT,
+    TREATED,
     Settings,
     equally_weighted,
     predictors,
@@ -173,15 +175,21 @@ def _tabulate(
         notes += own_group_notes(fitted, [c.term for c in contrasts])
 
     source: Source = estimand
+    far, guessed = _extrapolations(request, estimand, withholds)
+    if request.treated:
+        source = _on_the_treated(request, estimand, labels, notes, far)
     nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
     moved = [*dict(request.grid[0]), *(c.term for c in contrasts)]
     if every := AllRows.of(fitted, selection, scale, moved, request.newdata, request.weights):
         groups = np.arange(len(labels)) % len(selection.labels)
-        tilted = [t if own else None for t, own in zip(labels["term"], overlap, strict=True)]
+        treated = labels["term"].isin(request.treated).to_numpy()
+        tilted = [
+            t if own else None for t, own in zip(labels["term"], overlap | treated, strict=True)
+        ]
         source = every.complete(source, groups, tilted if contrasts else None, draw is not None)
-        labels["nobs"], nobs = every.nobs[groups], int(every.nobs.sum())
+        labels["nobs"] = np.where(treated, labels["nobs"], every.nobs[groups])
+        nobs = int(every.nobs.sum())
         notes.append(every.note)
-    far, guessed = _extrapolations(request, estimand, withholds)
     if guessed.any():
         source = PartlyIdentified(source, Gaps.at(guessed))
     asked = request.asks_overlap
@@ -218,6 +226,21 @@ def _tabulate(
     return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
 
 
+def _on_the_treated(
+    request: Request, estimand: Estimand, labels: pd.DataFrame, notes: list[str], far: list[str]
+) -> Source:
+    """With staggered treatments' own moments. It amends the labels, notes and warnings."""
+    source, blank = request.with_treated(estimand, labels["term"]), np.zeros(len(labels), bool)
+    for name, treated in request.treated.items():
+        rows, counts = (labels["term"] == name).to_numpy(), treated.counts(request.selection)
+        labels.loc[rows, "estimand"] = TREATED
+        labels.loc[rows, "nobs"] = np.resize(counts, rows.sum())
+        blank[rows] = np.resize(counts == 0, rows.sum())
+        notes += treated.notes()
+        far += [no_treated_warning(name)] * (not counts.any())
+    return PartlyIdentified(source, Gaps.at(blank)) if blank.any() else source
+
+
 def _extrapolations(
     request: Request, estimand: Estimand, withholds: bool
 ) -> tuple[list[str], Mask]:
@@ -227,6 +250,7 @@ def _extrapolations(
     own = fitted.design_on(request.scale)  # a part of the model extrapolates only in its variables
     contrasts = [*filter(None, request.contrasts)]
     weighted = {c.term for c in contrasts if c.estimand == OVERLAP and not c.chosen}
+    weighted |= set(request.treated)
     assert isinstance(estimand.averages, Averages)
     tried = [
         tuple(

@@ -149,9 +149,15 @@ class AllRows:
         )
 
     def _mass(self, name: str | None) -> Array:
-        """Overlap weights: the square of what the absorbed effects leave of a variable."""
+        """Overlap weights: the square of what the absorbed effects leave of a variable. Those of a
+        staggered treatment are its doses."""
         if name is None or name not in self.data or self.fitted.design.settled is None:
             return self.weights
+        if cohorts := self.fitted.design.staggered.get(name):
+            variable = self.fitted.design.variables[name]
+            frame = pd.DataFrame({name: variable.clean(self.data[name])})
+            dose = 1.0 if variable.levels else frame[name].to_numpy()
+            return np.asarray(self.weights * cohorts.rollout.is_on(frame) * dose)
         codes, levels = as_levels(self.data[name])
         if self.fitted.design.variables[name].levels:
             values = np.eye(len(levels))[codes]

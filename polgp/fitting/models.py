@@ -8,6 +8,7 @@ import numpy as np
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
+from polgp.design.staggered import Rollout
 from polgp.design.wording import suggest
 from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
@@ -30,6 +31,7 @@ def outcome_design(
     keep: Mask | None,
     as_r: bool = True,
     short_panels: str | None = None,
+    rollouts: Sequence[Rollout] = (),
 ) -> Design:
     """The design of the formula that has the outcome. See `build_design`."""
     return build_design(
@@ -46,6 +48,7 @@ def outcome_design(
         keep=keep,
         as_r=as_r,
         short_panels=short_panels,
+        rollouts=rollouts,
     )
 
 
@@ -57,6 +60,7 @@ def build_designs(
     keep: Mask | None = None,
     as_r: bool = True,
     as_panel: bool = False,
+    rollouts: Sequence[Rollout] = (),
 ) -> tuple[Design, dict[str, Design]]:
     """The design of f, and of each further latent function. `as_panel` looks for a short panel."""
     also = []
@@ -67,7 +71,7 @@ def build_designs(
     if as_panel and options.family != "duration":
         short = "find" if options.kernel == "none" else "correlate"
     earlier = like.design if like else None
-    design = outcome_design(formula, data, options, also, earlier, keep, as_r, short)
+    design = outcome_design(formula, data, options, also, earlier, keep, as_r, short, rollouts)
     further = {}
     for name, own in options.further.items():
         earlier = like.further[name].design if like else None
