@@ -207,10 +207,10 @@ def _check_arms(study: Study, treatment: str, treated: Array, by: Sequence[str])
         )
     for name in study.options.groups:
         clusters = pd.Series(read_groups(study.used, name, "groups")[0]).groupby(treated).nunique()
-        if clusters.min() < 2:
+        if clusters.max() < 2:
             raise DataError(
-                f"One arm of {treatment!r} lies in a single cluster of {name!r}, so its effect "
-                "cannot be told from that cluster's own error. With earlier periods, use did()."
+                f"Each arm of {treatment!r} lies in a single cluster of {name!r}, so its effect "
+                "cannot be told from those clusters' own errors. With earlier periods, use did()."
             )
 
 
@@ -274,5 +274,6 @@ def _doubly_robust(
     draw = Draw(averaged.overall, 1.0, selection.rows)
     drawn = shares(effects, effects.row_values(effects.mode_lens()), draw, difference)
     assert fitted.sandwich is not None
-    covariance, df = fitted.sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)
-    return Moments(imbalance.mean + model.outcomes.y @ signed, covariance, df)
+    errors = fitted.sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)
+    estimate = imbalance.mean + model.outcomes.y @ signed
+    return Moments(estimate, errors.covariance, errors.df, borrowed=errors.borrowed)

@@ -44,7 +44,7 @@ from polgp.storage.codec import Record
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_IN_ONE = 0.8  # of the instruments' variation, in one row or cluster
+_MOST_IN_ONE = 0.8  # of the instruments' variation, in one row
 _LEAST_SHARE_LEFT = 1e-3  # of a column's variance, after the controls
 _BINS = 20  # in the plot
 
@@ -218,17 +218,11 @@ def _variance_within(fitted: Fitted, values: Array) -> float:
 def _check_spread(study: Study, z: Array, names: Sequence[str]) -> None:
     squares = study.weights[:, None] * (z - np.average(z, axis=0, weights=study.weights)) ** 2
     shares = (squares / squares.sum(axis=0)).mean(axis=1)
-    clusters = cluster_codes(study.used, study.options)
-    places = {"row": np.arange(len(z))}
-    places |= {
-        f"cluster of {g!r}": own for g, own in zip(study.options.groups, clusters, strict=True)
-    }
-    for place, codes in places.items():
-        if np.bincount(codes, shares).max() > _MOST_IN_ONE:
-            raise DataError(
-                f"Given the controls, nearly all the variation in {listing(names)} is in one "
-                f"{place}, and cannot be told from its own error. Use one that varies more widely."
-            )
+    if shares.max() > _MOST_IN_ONE:
+        raise DataError(
+            f"Given the controls, nearly all the variation in {listing(names)} is in one row, and "
+            "cannot be told from its own error. Use one that varies more widely."
+        )
 
 
 def _reduced_form(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
-from polgp.arrays import Array, Indices, Matrix
+from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.effects.averages import Advance, Averages
 from polgp.effects.correction import Correction
 from polgp.effects.linear import LinearSums
@@ -26,11 +26,14 @@ from polgp.effects.target import (
     shares,
     thinned_covariance,
 )
+from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.effects.weighting import Weighting
 from polgp.linalg import dense, symmetric_root
+from polgp.posterior.borrowing import raised
 from polgp.posterior.clusters import summing
 from polgp.posterior.leftover import leftover_covariance, spare_covariance
 from polgp.posterior.posterior import Mixture
+from polgp.posterior.sandwich import Errors, Subgroups, least_added
 from polgp.posterior.sums import Sums, data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
 
@@ -43,6 +46,7 @@ class Moments(NamedTuple):
     df: Array  # of each estimate's t distribution; infinite for a normal
     mixture: Mixture | None = None  # under integration and MCMC: intervals are its quantiles
     own_variances: bool = False  # each subgroup's is measured from its rows alone
+    borrowed: Mask | None = None  # where a variance was raised to what other rows or clusters show
 
     @property
     def std_error(self) -> Array:
@@ -271,16 +275,19 @@ class Estimand:
                 drawn, between = None, between + sampling_covariance(drawn, draw)
         own = self._component(lens, mean, batch, joint)
         mean, covariance, df = own.mean, own.covariance, np.full(len(own.mean), np.inf)
+        borrowed = None
         if fitted.sandwich is not None:
-            covariance, df = self._sandwich(lens, own, drawn)
+            covariance, df, borrowed = self._sandwich(lens, own, drawn)
+        elif self._may_lack_events:
+            influences = lens.conditional.solver.influence(own.loadings, own.cross)
+            added = least_added(fitted.posterior.mode, influences, len(mean))
+            covariance, borrowed = raised(covariance, added, covariance), added > 0
         covariance = covariance + between
         if (correction := self.correction) is not None:
             onto = self.matrix @ correction.onto
             mean = mean + onto @ correction.estimate
             if fitted.sandwich is None:
                 covariance += onto @ (onto @ correction.posterior_covariance()).T
-            else:
-                covariance += dense(onto * correction.missed_variance() @ onto.T)
             df = np.minimum(df, correction.degrees_of_freedom(onto, covariance.diagonal()))
         if draw is not None and isinstance(averages, Averages):
             for groups, count in group_covariances(averages, batch):
@@ -288,10 +295,18 @@ class Estimand:
                 covariance += groups
                 df = _satterthwaite(covariance.diagonal(), df, groups.diagonal(), count - 1)
         apart = correction is not None and not (fitted.options.groups or fitted.survey)
-        return Moments(mean, (covariance + covariance.T) / 2, df, None, apart), own
+        return Moments(mean, (covariance + covariance.T) / 2, df, None, apart, borrowed), own
 
-    def _sandwich(self, lens: Lens, own: Component, drawn: Matrix | None) -> tuple[Array, Array]:
-        fitted, correction, direct = self.averages.fitted, self.correction, None
+    @property
+    def _may_lack_events(self) -> bool:
+        """A chance is linearised where it was fitted, so one near 0 seems known for certain."""
+        averages, model = self.averages, self.averages.fitted.model
+        bounded = isinstance(averages, Averages) and not averages.linear
+        plain = model.family.width == 1 and model.family.outcome in ("binary", "ordinal")
+        return bounded and plain and is_undersmoothed(averages.fitted)
+
+    def _sandwich(self, lens: Lens, own: Component, drawn: Matrix | None) -> Errors:
+        fitted, correction, subgroups = self.averages.fitted, self.correction, None
         assert fitted.sandwich is not None
         (_, covariance, loadings, cross), count = self._corrected(own), len(fitted.model.offset)
         if drawn is not None:
@@ -299,17 +314,18 @@ class Estimand:
             drawn = by_observation(drawn, self.draw.observations, count)
         if correction is not None:
             onto = self.matrix @ correction.onto
-            direct = correction.direct @ onto.T
+            missed = dense(onto * correction.missed_variance() @ onto.T)
+            subgroups = Subgroups(correction.direct @ onto.T, missed)
             rest = by_observation(
                 correction.shares @ onto.T, fitted.by_row(np.arange(count)), count
             )
             drawn = rest if drawn is None else drawn + rest
         influences = lens.conditional.solver.influence(loadings, cross)
-        covariance, df = fitted.sandwich(covariance, influences, drawn, direct)
+        errors = fitted.sandwich(covariance, influences, drawn, subgroups)
         if refits_replicates(self.averages) and correction is None:
             deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T
-            covariance = deviations @ deviations.T
-        return covariance, df
+            return errors._replace(covariance=deviations @ deviations.T)
+        return errors
 
     def _mixed(self, joint: bool, advance: Advance) -> Moments:
         fitted = self.averages.fitted

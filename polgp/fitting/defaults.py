@@ -57,7 +57,8 @@ def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list
     # Robust errors would be no safer than a model of the noise, nor keep within a constraint.
     robust &= options.is_sampled or not (options.further or options.monotone)
     if robust and not (options.is_sampled or options.family == "gaussian"):
-        robust = model.family.may_be_overdispersed(model.outcomes)
+        # A negative binomial's dispersion fits the typical row, and heavier tails exceed it.
+        robust = model.family.outcome == "count" or model.family.may_be_overdispersed(model.outcomes)
         if (
             robust
             and (left := model.n_observations - posterior.mode.solver.freedom) < FEW_RESIDUALS

@@ -18,7 +18,9 @@ from scipy import sparse
 from polgp.arrays import Array, Indices, Matrix
 from polgp.budgets import KEPT_CELLS, SLAB_CELLS
 from polgp.latent.conditional import Conditional
+from polgp.latent.model import Model
 from polgp.linalg import by_size, chunks, members
+from polgp.settings import SETTINGS
 
 # Where the fit leaves less than this share of a residual, the model's own noise stands in.
 ABSORBED = 1e-3
@@ -49,7 +51,9 @@ class Clusters:
         self._loadings = np.empty((len(codes), len(self._shared)))
 
         pull = self._weights * self._root  # from a residual to its score
-        values, rows, columns, owners = [], [], [], list[Indices]()
+        values, rows, columns, owners, frees = [], [], [], list[Indices](), []
+        # Terms by group take much of every cluster's residual, and have a variance for it.
+        least = ABSORBED if has_group_terms(model) else SETTINGS.hidden_residual
         for some, batch in self._batches(groups):
             factor = self._factor(batch)
             smoothing, vectors = self._smoother(batch, factor)
@@ -61,15 +65,20 @@ class Clusters:
             adjusted *= pull[batch][..., None]
             self.scores[batch], self._loadings[batch] = adjusted[..., 0], adjusted[..., 1:]
             self.cluster[batch] = some[:, None]
-            which, direction = np.nonzero(absorbed)
+            which, direction = np.nonzero(1 - smoothing < least)
             values.append((pull[batch[which]] * vectors[which, :, direction]).ravel())
             rows.append(np.repeat(sum(map(len, owners)) + np.arange(len(which)), batch.shape[1]))
             columns.append(model.row_of[batch[which]].ravel())
             owners.append(some[which])
-        self._owner = np.concatenate(owners)
+            frees.append(1 - smoothing[which, direction])
+        owner, free = np.concatenate(owners), np.concatenate(frees)
         where, width = (np.concatenate(rows), np.concatenate(columns)), len(model.rows)
-        # One row for each direction in which a cluster has no residual left.
-        self.absorbed = sparse.csc_array((np.concatenate(values), where), (len(self._owner), width))
+        directions = sparse.csr_array((np.concatenate(values), where), (len(owner), width))
+        # One row for each direction in which a cluster has no residual left, and its cluster.
+        self.absorbed, self.owner = directions[free < ABSORBED].tocsc(), owner[free < ABSORBED]
+        # The same where it has little, fading as it has more.
+        fading = np.sqrt(np.minimum(2 * (1 - free / least), 1) if least > ABSORBED else free < least)
+        self.hidden = sparse.csc_array(directions * fading.astype(float)[:, None]), owner
         self._noise = sparse.csc_array((pull**2, (self.cluster, model.row_of)), (self.count, width))
 
     def _batches(self, groups: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
@@ -140,33 +149,41 @@ class Tally:
         if self._exact:
             self._influences.append(influence)
 
-    def degrees_of_freedom(self, smoothing: Array, absorbed: Array) -> Array:
+    def degrees_of_freedom(self, smoothing: Array, hidden: Array, borrowed: Array) -> Array:
         """Satterthwaite's, under the model. `smoothing` is the variance that is not the noise's,
-        and `absorbed` is `Clusters.absorbed` times the influences."""
-        clusters, measured = self._clusters, self._shares.copy()
-        np.subtract.at(measured, clusters._owner, absorbed**2)
+        `hidden` the share of each cluster's that other clusters stand in for, and `borrowed` what
+        that comes to as a share of the whole."""
+        clusters, shown = self._clusters, 1 - hidden
         scale = np.maximum(self._shares.sum(axis=0) + np.maximum(smoothing, 0), 1e-300)
-        measured = np.maximum(measured, 0) / scale
+        measured = shown * self._shares / scale
         total, squares = measured.sum(axis=0), (measured**2).sum(axis=0) + 1e-300
         if self._exact:
-            df = 1 / (squares + self._squares_between(np.vstack(self._influences) / np.sqrt(scale)))
+            influence = np.vstack(self._influences) / np.sqrt(scale)
+            df = 1 / (squares + self._squares_between(influence, shown))
         else:
             df = (total**2 / squares - 1) / np.maximum(total, 1e-3) ** 2
+        # The lenders' own part is measured from the same residuals, so the two err together.
+        lenders = np.maximum(shown.sum(axis=0) - 1, 1)
+        df = 1 / (1 / np.maximum(df, 1) + borrowed * (2 - borrowed) / lenders)
         return np.clip(df, 1, max(clusters.count - 1, 1))
 
-    def _squares_between(self, influence: Array) -> Array:
+    def _squares_between(self, influence: Array, shown: Array) -> Array:
         """The sum of squared covariances between different clusters' adjusted scores."""
         clusters, found = self._clusters, []
         row_of, groups = clusters._mode.model.row_of, members(clusters.cluster)
         middle = clusters._middle[np.ix_(clusters._shared, clusters._shared)]
         for some in chunks(influence.shape[1], clusters.count * (clusters.count + len(middle))):
             own = [influence[row_of[g], some].T @ clusters._loadings[g] for g in groups]
-            loadings = np.stack(own, axis=1)
+            loadings = np.stack(own, axis=1) * np.sqrt(shown.T[some, :, None])
             between = (loadings @ middle if clusters._weighted else loadings) @ loadings.mT
             found.append(
                 (between**2).sum(axis=(1, 2)) - (np.einsum("kgg->kg", between) ** 2).sum(1)
             )
         return np.concatenate(found)
+
+
+def has_group_terms(model: Model) -> bool:
+    return any(kernel.group not in (None, *model.absorbed) for kernel in model.kernels)
 
 
 def summing(codes: Indices) -> Matrix:

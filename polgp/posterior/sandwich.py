@@ -3,6 +3,7 @@
 The posterior mean of a functional moves by Cov(functional, fᵢ) for each unit of observation i's
 score. So its posterior variance is a smoothing part plus Σ Wᵢ Covᵢ², the model's idea of the
 noise. The sandwich keeps the first, and measures the second from the residuals.
+Where those are too few to show it, it borrows from the rest.
 """
 
 from __future__ import annotations
@@ -13,15 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polgp.arrays import Array, Indices, Matrix
+from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.budgets import SLAB_CELLS
 from polgp.latent.conditional import Conditional
 from polgp.linalg import dense
 from polgp.posterior.absorbed import Allowance
-from polgp.posterior.clusters import ABSORBED, Clusters, summing
+from polgp.posterior.borrowing import Direct, FromClusters, FromRows, Noise, Spread, raised
+from polgp.posterior.clusters import ABSORBED, Clusters, has_group_terms, summing
 from polgp.posterior.survey import Strata, Survey
 
 Influences = Iterator[tuple[slice, Array]]
+_NOTICED = 1e-3  # of a variance: less would not show in a table
 
 
 class _Meat(NamedTuple):
@@ -37,6 +40,19 @@ class _Meat(NamedTuple):
     multiples: Array
     stretch: float = 1.0
     known: Matrix | None = None  # (directions, distinct rows)
+
+
+class Errors(NamedTuple):
+    covariance: Array
+    df: Array
+    borrowed: Mask  # the estimates whose variance was raised to what other rows or clusters show
+
+
+class Subgroups(NamedTuple):
+    """Of estimates that hold their subgroups' weighted scores besides a posterior mean."""
+
+    direct: Matrix  # (observations, functionals)
+    missed: Array  # the covariance that their own regressions took from the residuals
 
 
 class Sandwich:
@@ -81,22 +97,32 @@ class Sandwich:
         if allowance is not None:
             root = np.sqrt(allowance.factor)
             self._meats = [meat._replace(scores=root * meat.scores) for meat in self._meats]
+        # A survey's errors are its design's alone.
+        self._noise, self._spreads = None if survey else Noise(mode, sampling), []
+        if self._noise is not None:
+            sets = [(own.cluster, own.hidden) for own in self._clusters] or [
+                (codes, None) for codes in clusters[:2]
+            ]
+            self._spreads = [
+                Spread(self._noise, codes, meat.scores, hidden)
+                for (codes, hidden), meat in zip(sets, self._meats, strict=False)
+            ]
 
     def __call__(
         self,
         posterior: Array,
         influences: Influences,
         shares: Matrix | None = None,
-        direct: Matrix | None = None,
-    ) -> tuple[Array, Array]:
+        subgroups: Subgroups | None = None,
+    ) -> Errors:
         """Turn a posterior covariance into the sandwich's, with t degrees of freedom.
 
         The posterior may have another prior than the one that gave the residuals. `shares` is
-        (observations, functionals), for averages that are to stand for the population's. So is
-        `direct`, for estimates that hold weighted scores besides a posterior mean.
+        (observations, functionals), for averages that are to stand for the population's.
         """
         mode, count = self._mode, len(posterior)
         smoothing, merged = posterior.copy(), None
+        direct, missed = subgroups or (None, np.zeros((1, 1)))
         if shares is not None and (width := mode.model.family.width) > 1:
             shares = sparse.kron(shares, sparse.eye_array(width, 1), "csr")
         if direct is not None:  # alike rows share one influence, but not their direct weights
@@ -107,6 +133,8 @@ class Sandwich:
         totals = [_Total(meat, mode, count, shares, direct) for meat in self._meats]
         tallies = [clusters.tally(count) for clusters in self._clusters]
         known = np.zeros((0 if self._known is None else self._known.shape[0], count))
+        rows, weights = self._noise and FromRows(self._noise, count), Direct(direct, mode.model.row_of)
+        lenders = [FromClusters(spread, count) for spread in self._spreads]
         for part, influence in _tall(influences, count, len(mode.model.rows)):
             precision, whole = mode.solver.precision[part, None], influence
             smoothing -= influence.T @ (precision * influence)
@@ -120,11 +148,40 @@ class Sandwich:
                 total.add(part, influence, whole)
             for tally in tallies:
                 tally.add(part, whole)
-        df, smoothing = [np.full(count, self._df)], smoothing + known.T @ known
-        for tally, total in zip(tallies, totals, strict=False):
-            df.append(tally.degrees_of_freedom(smoothing.diagonal(), total.known))
-        ways = [smoothing + total.covariance() for total in totals]
-        return ways[0] if len(ways) == 1 else _two_way(ways, not self._counted), np.min(df, axis=0)
+            if rows is not None:
+                rows.add(own := weights.beside(part, influence))
+                for lender in lenders:
+                    lender.add(own, whole)
+        modelled, allowed = posterior - smoothing, known.T @ known + missed
+        ways = [smoothing + known.T @ known + total.covariance() for total in totals]
+        df, added = np.full(count, self._df), np.zeros(count)
+        for j, lender in enumerate(lenders):
+            measured = totals[j].by_cluster(self._clusters[j].owner if tallies else None)
+            floored = self._counted or subgroups is not None
+            loan = lender.loan(measured, floored)
+            more = np.maximum(loan.added - allowed.diagonal(), 0)
+            ways[j], added = raised(ways[j], more, modelled), added + more
+            if tallies:
+                borrowed = np.minimum(loan.variance / (ways[j].diagonal() + 1e-300), 1)
+                fixed = smoothing.diagonal() + (known**2).sum(axis=0)
+                df = np.minimum(df, tallies[j].degrees_of_freedom(fixed, loan.hidden, borrowed))
+        covariance = missed + (ways[0] if len(ways) == 1 else _two_way(ways, not self._counted))
+        if rows is not None:
+            more = np.maximum(rows.floor() - (covariance - smoothing).diagonal(), 0)
+            covariance, added = raised(covariance, more, modelled), added + more
+        return Errors(covariance, df, added > _NOTICED * covariance.diagonal())
+
+
+def least_added(mode: Conditional, influences: Influences, count: int) -> Array:
+    """What a posterior's errors lack, where rows without events are fitted as nearly certain."""
+    noise = Noise(mode, None)
+    noise.dispersion = 1.0
+    rows, modelled = FromRows(noise, count), np.zeros(count)
+    weights = Direct(None, mode.model.row_of)
+    for part, influence in _tall(influences, count, len(mode.model.rows)):
+        rows.add(weights.beside(part, influence))
+        modelled += mode.solver.precision[part] @ influence**2
+    return np.maximum(rows.floor() - modelled, 0)
 
 
 class _Total:
@@ -170,6 +227,13 @@ class _Total:
         if self._meat.known is not None:
             self.known += self._meat.known[:, part] @ with_direct
 
+    def by_cluster(self, owner: Indices | None) -> Array:
+        """Each cluster's part in the variances. `owner` has the cluster of each known direction."""
+        parts = self._summed**2
+        if owner is not None:
+            np.add.at(parts, owner, self.known**2)
+        return parts
+
     def covariance(self) -> Array:
         between = self._summed.T * self._meat.multiples @ self._summed
         return self._rows + between + self.known.T @ self.known
@@ -205,8 +269,7 @@ def _row_meat(
     """
     model, copies = mode.model, mode.model.outcomes.copies
     free = 1 - (mode.leverage if allowance is None else allowance.leverage()) / copies
-    grouped = any(kernel.group not in (None, *model.absorbed) for kernel in model.kernels)
-    least = 1.0 if grouped or not cautious else 0.5 if model.kernels else 0.0
+    least = 1.0 if has_group_terms(model) or not cautious else 0.5 if model.kernels else 0.0
     scores = mode.scores / np.sqrt(copies * np.maximum(free * np.maximum(free, least), 1e-24))
     lost = np.flatnonzero(free < ABSORBED)
     scores[lost] = 0
