@@ -95,7 +95,9 @@ def instrument(rng: np.random.Generator, treated: int, count: int) -> Sample:
     d = 4 * z + 0.5 * error + 0.5 * rng.normal(size=count)[g] + rng.normal(size=len(g))
     data = pd.DataFrame({"y": 0.5 * d + x + error, "d": d, "z": z, "x": x, "g": g})
     iv = partial(polgp.iv, "y ~ x", data, treatment="d", instrument="z", groups="g")
-    return Sample(0.5, {"design": lambda: first(iv()), 'kernel="none"': lambda: first(iv(kernel="none"))})
+    return Sample(
+        0.5, {"design": lambda: first(iv()), 'kernel="none"': lambda: first(iv(kernel="none"))}
+    )
 
 
 def cutoff(rng: np.random.Generator, treated: int, count: int) -> Sample:
@@ -103,8 +105,12 @@ def cutoff(rng: np.random.Generator, treated: int, count: int) -> Sample:
     g = np.repeat(np.arange(count), 20)
     x = rng.random(len(g)) * np.where(g < treated, 1, -1)
     y = 0.5 * (x >= 0) + x + rng.normal(size=count)[g] + rng.normal(size=len(g))
-    rd = partial(polgp.rd, "y ~ 1", pd.DataFrame({"y": y, "x": x, "g": g}), running="x", cutoff=0, groups="g")
-    return Sample(0.5, {"design": lambda: first(rd()), 'kernel="none"': lambda: first(rd(kernel="none"))})
+    rd = partial(
+        polgp.rd, "y ~ 1", pd.DataFrame({"y": y, "x": x, "g": g}), running="x", cutoff=0, groups="g"
+    )
+    return Sample(
+        0.5, {"design": lambda: first(rd()), 'kernel="none"': lambda: first(rd(kernel="none"))}
+    )
 
 
 def heavy_tails(rng: np.random.Generator) -> Sample:
@@ -140,7 +146,9 @@ def rare(rng: np.random.Generator, treated: int, family: str, rate: float = 0.08
     data = pd.DataFrame({"y": y, "t": t, "x": x})
     tools = both_kernels("y ~ t + x", data, "t", family=family)
     tools["design"] = lambda: first(polgp.ate("y ~ x", data, treatment="t", family=family))
-    tools["usual"] = lambda: tuple(smf.ols("y ~ t + x", data).fit(cov_type="HC3").conf_int().loc["t"])
+    tools["usual"] = lambda: tuple(
+        smf.ols("y ~ t + x", data).fit(cov_type="HC3").conf_int().loc["t"]
+    )
     return Sample(0.0, tools)
 
 
@@ -151,7 +159,7 @@ def counts(rng: np.random.Generator, sd: float, zeros: float = 0.0) -> Sample:
     y = rng.poisson(np.exp(1 + 0.4 * x + 0.2 * z) * mixing) * (rng.random(500) >= zeros)
     data = pd.DataFrame({"y": y, "x": x, "z": z})
     slope = 0.4 * (1 - zeros) * np.exp(1 + 0.4**2 / 2 + 0.2**2 / 2)
-    options = {"family": "poisson", "zero": "~ 1"} if zeros else {"family": "negbinomial"}
+    options = {"family": "negbinomial", "zero": "~ 1" if zeros else None}
 
     def usual() -> Interval:
         fit = smf.negativebinomial("y ~ x + z", data).fit(disp=0)
@@ -165,10 +173,18 @@ def processes() -> Iterator[tuple[str, str, Callable[[np.random.Generator], Samp
         sizes = {"treated": treated, "count": count}
         yield "clusters", f"{treated} of {count} clusters treated", partial(clusters, **sizes)
         yield "panel", f"a law in {treated} of {count} states", partial(panel, **sizes)
-    yield "clusters", "2 of 30, of unequal sizes", partial(clusters, treated=2, count=30, equal=False)
+    yield (
+        "clusters",
+        "2 of 30, of unequal sizes",
+        partial(clusters, treated=2, count=30, equal=False),
+    )
     for treated in (1, 2):
         sizes = {"treated": treated, "count": 20}
-        yield "subgroup", f"a subgroup in {treated} of 30 clusters", partial(subgroup, inside=treated)
+        yield (
+            "subgroup",
+            f"a subgroup in {treated} of 30 clusters",
+            partial(subgroup, inside=treated),
+        )
         yield "iv", f"iv, an instrument in {treated} of 20", partial(instrument, **sizes)
         yield "rd", f"rd, {treated} of 20 above the cutoff", partial(cutoff, **sizes)
     yield "tails", "Student-t, unequal noise", heavy_tails
@@ -180,7 +196,7 @@ def processes() -> Iterator[tuple[str, str, Callable[[np.random.Generator], Samp
             yield "rare", name, partial(rare, treated=treated, family=family)
     yield "counts", "negative binomial", partial(counts, sd=0.0)
     yield "counts", "the same, log-normal mixing", partial(counts, sd=1.3)
-    yield "counts", "zero-inflated Poisson, log-normal mixing", partial(counts, sd=0.6, zeros=0.3)
+    yield "counts", "the same, zero-inflated", partial(counts, sd=1.0, zeros=0.3)
 
 
 def measure(draw: Callable[..., Sample], reps: int, seed: int, names: list[str]) -> dict[str, str]:
@@ -206,13 +222,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--only", nargs="+", default=[], help="kinds of process, or parts of names")
+    parser.add_argument(
+        "--only", nargs="+", default=[], help="kinds of process, or phrases in names"
+    )
     parser.add_argument("--tools", nargs="+", default=[])
     parser.add_argument("--reps", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     options, table = parser.parse_args(), []
     for kind, name, draw in sorted(processes(), key=lambda own: own[0]):
-        if not options.only or any(own == kind or own in name for own in options.only):
+        if not options.only or any(
+            own == kind or " " in own and own in name for own in options.only
+        ):
             with warnings.catch_warnings(action="ignore"):
                 cells = measure(draw, options.reps, options.seed, options.tools)
             table.append({"process": name} | cells)

@@ -239,8 +239,11 @@ def _reduced_form(
         fitted = own.fit(formula, kernel="none")
         if len(fitted.design.columns) <= len(z):
             raise DataError(f"The instruments {listing(z)} are collinear. Leave one out.")
-        estimate, covariance, df, *_ = coefficients(fitted).source.joint
-        found.append(Moments(estimate[1:], inflation * covariance[1:, 1:], df[1:]))
+        joint = coefficients(fitted).source.joint
+        slopes = Moments(joint.estimate[1:], inflation * joint.covariance[1:, 1:], joint.df[1:])
+        found.append(
+            slopes._replace(borrowed=None if joint.borrowed is None else joint.borrowed[1:])
+        )
     first, second, both = found
     cross = (both.covariance - second.covariance - unit**2 * first.covariance) / (2 * unit)
     gram = np.atleast_2d(np.cov(list(z.values()), aweights=study.weights))

@@ -15,6 +15,7 @@ from polgp.effects.averages import Averages, CellBatch
 from polgp.effects.estimand import Estimand, Moments
 from polgp.effects.population import Population
 from polgp.effects.response import Cell
+from polgp.errors import DataError
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
 from polgp.hyper.ties import may_share_errors
@@ -88,26 +89,46 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
     """`distance` is from the cutoff, and the rows at 0 are above it."""
     y, x = map(study.unused_name, ("outcome", "distance"))
     study = study.adding({y: values, x: distance})
+    clusters, lone = cluster_codes(study.used, study.options), list[bool]()
 
     def side(rows: Mask) -> Side:
         rows = _near(distance, rows)
+        lone.append(any(np.ptp(codes[rows]) == 0 for codes in clusters))
         if np.ptp(values[rows]) == 0:
             return Side(rows, None, values[rows][0])
-        fitted = study.only(rows).fit(f"{y} ~ {x}", warped=False)
+        errors = {"groups": (), "cov_type": "robust"} if lone[-1] else {}
+        fitted = study.only(rows).fit(f"{y} ~ {x}", warped=False, **errors)
         return Side(rows, fitted, np.nan)
 
     below, above = side(distance < 0), side(distance >= 0)
     low, high = below.at(np.zeros(1)), above.at(np.zeros(1))
     variances, df = np.array([(own.covariance[0, 0], own.df[0]) for own in (low, high)]).T
+    if all(lone):
+        raise DataError(
+            "Each side of the cutoff lies in a single cluster, so the jump cannot be told from "
+            "those clusters' own errors. Name smaller clusters in groups=."
+        )
+    if borrows := any(lone) and np.isfinite(df).any():
+        # It has the variance that one of the other side's clusters has, and no df of its own.
+        own, other = lone.index(True), lone.index(False)
+        variances[own] = max(variances[own], (df[other] + 1) * variances[other])
+        df[own] = df[other]
     variance = variances.sum()
-    # Satterthwaite's degrees of freedom for the sum.
-    with np.errstate(divide="ignore"):
-        total_df = 1 / ((variances / (variance or 1)) ** 2 @ (1 / df))
-    if clusters := cluster_codes(study.used, study.options):
+    total_df = _sums_df(variances, df)
+    if clusters:
         variance -= 2 * _shared_error(below.pulls(), above.pulls(), clusters)
+        # A side of few clusters counts as much as they should, though it may show little by chance.
+        total_df = min(total_df, df.min() if borrows else _sums_df(1 / (df + 1), df))
         total_df = min(total_df, *(len(np.unique(codes)) - 1 for codes in clusters))
     estimate = high.estimate[0] - low.estimate[0]
-    return Jump(below, above, scalar(estimate, inflation * variance, total_df))
+    borrowed = bool(borrows) or low.has_borrowed or high.has_borrowed
+    return Jump(below, above, scalar(estimate, inflation * variance, total_df, borrowed))
+
+
+def _sums_df(variances: Array, df: Array) -> float:
+    """Satterthwaite's."""
+    with np.errstate(divide="ignore"):
+        return float(1 / ((variances / (variances.sum() or 1)) ** 2 @ (1 / df)))
 
 
 def _near(distance: Array, side: Mask) -> Mask:

@@ -178,7 +178,8 @@ def _fuzzy(
     size = first.estimate[0]
     ratio = second.estimate[0] / size
     left = jump(study, distance, y - ratio * dose, inflation).moments
-    moments = scalar(ratio + left.estimate[0] / size, left.covariance[0, 0] / size**2, left.df[0])
+    estimate, variance = ratio + left.estimate[0] / size, left.covariance[0, 0] / size**2
+    moments = scalar(estimate, variance, left.df[0], left.has_borrowed)
     strength = first.statistic[0] ** 2
     message = (
         f"The treatment hardly jumps at the cutoff (F = {strength:.1f}, under {_WEAK:g}), so the "

@@ -57,6 +57,10 @@ class ReducedForm(NamedTuple):
         """The jackknife score is near normal if the instruments are strong, or else many."""
         return 1 < len(self.names) <= _FEW and not self.is_strong
 
+    @property
+    def _has_borrowed(self) -> bool:
+        return self.first.has_borrowed or self.second.has_borrowed
+
     def _covariance(self, effect: Array) -> Array:
         """Of the coefficients for the outcome less each effect times the treatment."""
         effect = effect[:, None, None]
@@ -67,7 +71,7 @@ class ReducedForm(NamedTuple):
         pull = pull / (pull @ self.first.estimate)
         effect = float(pull @ self.second.estimate)
         variance = pull @ self._covariance(np.array([effect]))[0] @ pull
-        return scalar(effect, variance, self.second.df.min())
+        return scalar(effect, variance, self.second.df.min(), self._has_borrowed)
 
     def score(self) -> tuple[Polynomial, Polynomial]:
         """The covariance of the first stage's predictions with `y − effect × d`, and its variance,
@@ -89,7 +93,7 @@ class ReducedForm(NamedTuple):
             return self.two_stage()
         effect = self.jackknifed[1] / self.jackknifed[0]
         variance = self.score()[1](effect) / self.jackknifed[0] ** 2
-        return scalar(effect, variance, self.second.df.min())
+        return scalar(effect, variance, self.second.df.min(), self._has_borrowed)
 
     def score_set(self, alpha: float) -> Array:
         """The effects that the score does not reject, as (intervals, 2). It is never empty."""

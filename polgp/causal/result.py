@@ -28,7 +28,7 @@ class DesignEffects(Effects):
         """A paragraph that says what was estimated and how, with its references, to edit into a
         paper. `latex=True` escapes it for a .tex file."""
         controls = f"The controls were {', '.join(self.predictors)}." * bool(self.predictors)
-        said = [f"We used {software()}.", self.estimator, controls, *self.notes]
+        said = [f"We used {software()}.", self.estimator, controls, *self.notes, *self.error_notes]
         return with_references(" ".join(filter(None, said)), checks.flag("latex", latex))
 
 
@@ -39,7 +39,7 @@ def result_records(name: str, kind: type, fields: str, trim: Any = None) -> list
     return [
         Record(name, kind, f"{shared} {fields}", trim=trim),
         Record("known effects", Known, "joint"),
-        Record("moments", Moments, "estimate covariance df mixture own_variances"),
+        Record("moments", Moments, "estimate covariance df mixture own_variances borrowed"),
     ]
 
 
@@ -53,8 +53,9 @@ def one_label(term: str, contrast: str, nobs: int) -> pd.DataFrame:
     return pd.DataFrame({"term": [term], "contrast": contrast, "nobs": nobs})
 
 
-def scalar(estimate: float, variance: float, df: float) -> Moments:
-    return Moments(np.array([estimate]), np.array([[variance]]), np.array([df]))
+def scalar(estimate: float, variance: float, df: float, borrowed: bool = False) -> Moments:
+    moments = Moments(np.array([estimate]), np.array([[variance]]), np.array([df]))
+    return moments._replace(borrowed=np.array([borrowed]))
 
 
 def placebo_table(found: Sequence[tuple[str, Any, Moments]], alpha: float) -> pd.DataFrame:

@@ -96,7 +96,12 @@ def _of_effects(parts: Sequence[Effects]) -> Column:
         all(own.scale == "response" and own.title.startswith(AVERAGE_EFFECTS) for own in parts),
         dict(first.predictors) or _kinds(frame),
         first.absorbed,
-        [note for part in parts for note in (*part.notes, *part.doubts) if note != in_rows],
+        [
+            note
+            for part in parts
+            for note in (*part.notes, *part.error_notes, *part.doubts)
+            if note != in_rows
+        ],
     )
 
 

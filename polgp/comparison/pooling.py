@@ -55,7 +55,9 @@ def _rubin(parts: Sequence[Moments]) -> Moments:
     with np.errstate(divide="ignore"):
         observed = complete * (1 - 2 / (complete + 3)) * np.maximum(1 - missing, 1e-12)
         df = 1 / (missing**2 / (count - 1) + 1 / observed)
-    return Moments(estimates.mean(axis=0), total, df)
+    borrowed = [part.borrowed for part in parts if part.borrowed is not None]
+    moments = Moments(estimates.mean(axis=0), total, df)
+    return moments._replace(borrowed=np.any(borrowed, axis=0)) if borrowed else moments
 
 
 def pool(results: Iterable[Any]) -> Effects:

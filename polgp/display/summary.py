@@ -137,7 +137,7 @@ def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -
         names = list(filter(exists, names))
         effects = effects_of(names)[0] if names else None
     in_header = 1 + bool(fitted.design.absorbed)  # the notes that name the errors and those effects
-    notes += effects.notes[in_header:] if effects else []
+    notes += [*effects.notes[in_header:], *effects.error_notes] if effects else []
     return effects
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp.design.wording import listing
 from polgp.effects.window import describe
 from polgp.fitting import Fitted
 from polgp.posterior.survey import Strata
@@ -43,6 +44,14 @@ def precision_notes(equal: pd.DataFrame, overlap: pd.DataFrame) -> list[str]:
     which = ", ".join(f"{name} ({ratio:.0f} times)" for name, ratio in ratios.items())
     note = f"Equal weights give far larger errors than estimand='overlap' for {which}."
     return [note] * len(ratios[:1])
+
+
+def borrowing_notes(names: Sequence[str]) -> list[str]:
+    note = (
+        f"Too few clusters, rows or events bear on {listing(names)} to show their own error, so it "
+        "is raised to what the others show (Conley and Taber 2011)."
+    )
+    return [note] * bool(names)
 
 
 def new_subgroups_note(by: Sequence[str]) -> str:

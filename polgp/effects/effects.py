@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Indices
-from polgp.effects.captions import difference_label, precision_notes
+from polgp.effects.captions import borrowing_notes, difference_label, precision_notes
 from polgp.effects.contrasts import EQUAL, PER_UNIT, SLOPE, check_count
 from polgp.effects.estimand import Source
 from polgp.effects.predictions import MOST_DRAWN_VALUES
@@ -175,11 +175,17 @@ class Effects:
         return effects_report(
             self.to_frame(),
             title=self.title,
-            notes=[*self.notes, *self._precision_notes],
+            notes=[*self.notes, *self.error_notes, *self._precision_notes],
             subgroups=bool(self.by),
             alpha=self.alpha,
             statistic="t" if self.use_t else "z",
         )
+
+    @property
+    def error_notes(self) -> list[str]:
+        """On the rows whose errors are not the textbook's, as few clusters or rows carry them."""
+        borrowed = self.source.by_term.borrowed
+        return borrowing_notes([] if borrowed is None else list(self._index[borrowed]))
 
     @cached_property
     def _precision_notes(self) -> list[str]:

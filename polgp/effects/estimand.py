@@ -53,6 +53,10 @@ class Moments(NamedTuple):
         return np.sqrt(np.maximum(self.covariance.diagonal(), 0))
 
     @property
+    def has_borrowed(self) -> bool:
+        return self.borrowed is not None and bool(self.borrowed.any())
+
+    @property
     def statistic(self) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.estimate / self.std_error

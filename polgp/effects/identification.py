@@ -80,7 +80,9 @@ class _Blanked(Moments):
     def of(whole: Moments, gaps: Gaps) -> _Blanked:
         blank = np.where(gaps.remain, np.nan, 0.0)
         covariance = whole.covariance + blank + blank[:, None]
-        own = _Blanked(*whole._replace(estimate=whole.estimate + blank, covariance=covariance))
+        borrowed = None if whole.borrowed is None else whole.borrowed & ~gaps.remain
+        estimate = whole.estimate + blank
+        own = _Blanked(*whole._replace(estimate=estimate, covariance=covariance, borrowed=borrowed))
         own.whole, own.gaps = whole, gaps
         return own
 

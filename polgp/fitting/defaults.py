@@ -56,9 +56,11 @@ def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list
         return replace(options, cov_type="robust"), []
     # Robust errors would be no safer than a model of the noise, nor keep within a constraint.
     robust &= options.is_sampled or not (options.further or options.monotone)
-    if robust and not (options.is_sampled or options.family == "gaussian"):
+    if robust and not (options.is_sampled or model.family.outcome == "continuous"):
         # A negative binomial's dispersion fits the typical row, and heavier tails exceed it.
-        robust = model.family.outcome == "count" or model.family.may_be_overdispersed(model.outcomes)
+        robust = model.family.outcome == "count" or model.family.may_be_overdispersed(
+            model.outcomes
+        )
         if (
             robust
             and (left := model.n_observations - posterior.mode.solver.freedom) < FEW_RESIDUALS

@@ -77,7 +77,9 @@ class Clusters:
         # One row for each direction in which a cluster has no residual left, and its cluster.
         self.absorbed, self.owner = directions[free < ABSORBED].tocsc(), owner[free < ABSORBED]
         # The same where it has little, fading as it has more.
-        fading = np.sqrt(np.minimum(2 * (1 - free / least), 1) if least > ABSORBED else free < least)
+        fading = np.sqrt(
+            np.minimum(2 * (1 - free / least), 1) if least > ABSORBED else free < least
+        )
         self.hidden = sparse.csc_array(directions * fading.astype(float)[:, None]), owner
         self._noise = sparse.csc_array((pull**2, (self.cluster, model.row_of)), (self.count, width))
 

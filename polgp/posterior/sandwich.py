@@ -24,6 +24,7 @@ from polgp.posterior.clusters import ABSORBED, Clusters, has_group_terms, summin
 from polgp.posterior.survey import Strata, Survey
 
 Influences = Iterator[tuple[slice, Array]]
+_MOST_SLACK = 3.0  # a few outliers' curvature may sum to nothing
 _NOTICED = 1e-3  # of a variance: less would not show in a table
 
 
@@ -97,6 +98,7 @@ class Sandwich:
         if allowance is not None:
             root = np.sqrt(allowance.factor)
             self._meats = [meat._replace(scores=root * meat.scores) for meat in self._meats]
+        self._curvature = _observed_curvature(mode)
         # A survey's errors are its design's alone.
         self._noise, self._spreads = None if survey else Noise(mode, sampling), []
         if self._noise is not None:
@@ -133,8 +135,12 @@ class Sandwich:
         totals = [_Total(meat, mode, count, shares, direct) for meat in self._meats]
         tallies = [clusters.tally(count) for clusters in self._clusters]
         known = np.zeros((0 if self._known is None else self._known.shape[0], count))
-        rows, weights = self._noise and FromRows(self._noise, count), Direct(direct, mode.model.row_of)
+        rows, weights = (
+            self._noise and FromRows(self._noise, count),
+            Direct(direct, mode.model.row_of),
+        )
         lenders = [FromClusters(spread, count) for spread in self._spreads]
+        curvatures = np.zeros((2, count))
         for part, influence in _tall(influences, count, len(mode.model.rows)):
             precision, whole = mode.solver.precision[part, None], influence
             smoothing -= influence.T @ (precision * influence)
@@ -144,6 +150,8 @@ class Sandwich:
                 whole = influence + dense(merged[part]) / precision
             if self._known is not None:
                 known += self._known[:, part] @ whole
+            if self._curvature is not None:
+                curvatures += np.vstack([precision.T, self._curvature[part]]) @ whole**2
             for total in totals:
                 total.add(part, influence, whole)
             for tally in tallies:
@@ -153,7 +161,11 @@ class Sandwich:
                 for lender in lenders:
                     lender.add(own, whole)
         modelled, allowed = posterior - smoothing, known.T @ known + missed
-        ways = [smoothing + known.T @ known + total.covariance() for total in totals]
+        slack = np.clip(curvatures[0] / np.maximum(curvatures[1], 1e-300), 1, _MOST_SLACK)
+        ways = [
+            smoothing + known.T @ known + total.covariance() * np.outer(slack, slack)
+            for total in totals
+        ]
         df, added = np.full(count, self._df), np.zeros(count)
         for j, lender in enumerate(lenders):
             measured = totals[j].by_cluster(self._clusters[j].owner if tallies else None)
@@ -248,6 +260,17 @@ def _tall(influences: Influences, width: int, n_rows: int) -> Influences:
         if (stop - start) * width > SLAB_CELLS or stop == n_rows:
             yield slice(start, stop), np.vstack(held)
             held, start = [], stop
+
+
+def _observed_curvature(mode: Conditional) -> Array | None:
+    """At the distinct rows, where sites hold only its expectation. An estimate that rests on rows
+    which are flatter than expected, as noisier ones are, moves that much more with their scores."""
+    model = mode.model
+    if model.family.log_concave or model.family.stacked:
+        return None
+    family, step = model.family_at(mode.theta), 1e-4 * np.sqrt(model.weights / mode.sites.precision)
+    low, high = (family.derivatives(model.outcomes, mode.fitted + own)[0] for own in (-step, step))
+    return model.collapse(model.weights * (low - high) / (2 * step))
 
 
 def _plain_meat(mode: Conditional, codes: Indices | None = None) -> _Meat:

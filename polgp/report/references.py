@@ -86,6 +86,15 @@ _WORKS = [
     ),
     Work(
         "article",
+        "Conley, T. G.; Taber, C. R.",
+        "2011",
+        'Inference with "difference in differences" with a small number of policy changes',
+        "Review of Economics and Statistics",
+        "93",
+        "113-125",
+    ),
+    Work(
+        "article",
         "Binder, D. A.",
         "1983",
         "On the variances of asymptotically normal estimators from complex surveys",
