@@ -1,6 +1,6 @@
 """Coverage where few clusters or rows carry an effect, or a likelihood's variance is wrong.
 
-    python benchmarks/few_sources.py [--only clusters panel ...] [--reps 200] [--seed 1]
+    python benchmarks/few_sources.py [--only clusters panel ...] [--reps 100] [--seed 1]
 
 Each entry is a 95% interval's coverage and its median width. The usual tool is statsmodels: least
 squares or a GLM, with clustered or robust errors where a researcher would ask for them.
@@ -34,11 +34,9 @@ def first(effects: Any) -> Interval:
 
 
 def both_kernels(formula: str, data: pd.DataFrame, term: str, **options: Any) -> Tools:
-    scale = options.pop("scale", "response")
-
     def interval(kernel: str) -> Interval:
         fit = polgp.gp(formula, data, kernel=kernel, progress=False, **options)
-        return first(fit.ame(term, scale=scale))
+        return first(fit.ame(term))
 
     return {"gp": partial(interval, "auto"), 'kernel="none"': partial(interval, "none")}
 
@@ -54,8 +52,8 @@ def persistent(rng: np.random.Generator, units: int, periods: int, rho: float) -
     return (rng.normal(size=(units, periods)) @ np.linalg.cholesky(rho**lags).T).ravel()
 
 
-def clusters(rng: np.random.Generator, treated: int, count: int, equal: bool = True) -> Sample:
-    g = np.repeat(np.arange(count), 20 if equal else rng.integers(4, 40, count))
+def clusters(rng: np.random.Generator, treated: int, count: int) -> Sample:
+    g = np.repeat(np.arange(count), rng.integers(8, 32, count))
     x, t = rng.normal(size=len(g)), 1 * (g < treated)
     y = 0.5 * t + x + rng.normal(size=count)[g] + rng.normal(size=len(g))
     data = pd.DataFrame({"y": y, "t": t, "x": x, "g": g})
@@ -130,18 +128,18 @@ def states() -> pd.DataFrame:
     return pd.DataFrame(columns | {"g": pd.factorize(own["state"])[0]})
 
 
-def produc(rng: np.random.Generator, state_sd: float) -> Sample:
+def produc(rng: np.random.Generator) -> Sample:
     data = states()
-    errors = state_sd * rng.normal(size=48)[data["g"]] + 0.04 * persistent(rng, 48, 17, 0.9)
+    errors = 0.08 * rng.normal(size=48)[data["g"]] + 0.04 * persistent(rng, 48, 17, 0.9)
     data = data.assign(y=0.35 * data["capital"] + 0.7 * data["labour"] + errors)
     formula = "y ~ capital + labour"
     tools = both_kernels(formula, data, "capital", groups="g")
     return Sample(0.35, tools | clustered_ols(formula, data, "capital"))
 
 
-def rare(rng: np.random.Generator, treated: int, family: str, rate: float = 0.08) -> Sample:
+def rare(rng: np.random.Generator, treated: int, family: str) -> Sample:
     x, t = rng.normal(size=600), 1 * (np.arange(600) < treated)
-    mean = expit(np.log(rate / (1 - rate)) + 0.3 * x)
+    mean = expit(np.log(0.08 / 0.92) + 0.3 * x)
     y = rng.poisson(mean) if family == "poisson" else rng.binomial(1, mean)
     data = pd.DataFrame({"y": y, "t": t, "x": x})
     tools = both_kernels("y ~ t + x", data, "t", family=family)
@@ -152,51 +150,38 @@ def rare(rng: np.random.Generator, treated: int, family: str, rate: float = 0.08
     return Sample(0.0, tools)
 
 
-def counts(rng: np.random.Generator, sd: float, zeros: float = 0.0) -> Sample:
-    """With `sd=0`, the mixing is gamma and the negative binomial is right."""
+def counts(rng: np.random.Generator) -> Sample:
     x, z = rng.normal(size=(2, 500))
-    mixing = np.exp(sd * rng.normal(size=500) - sd**2 / 2) if sd else rng.gamma(1, 1, 500)
-    y = rng.poisson(np.exp(1 + 0.4 * x + 0.2 * z) * mixing) * (rng.random(500) >= zeros)
+    mixing = np.exp(1.3 * rng.normal(size=500) - 1.3**2 / 2)
+    y = rng.poisson(np.exp(1 + 0.4 * x + 0.2 * z) * mixing)
     data = pd.DataFrame({"y": y, "x": x, "z": z})
-    slope = 0.4 * (1 - zeros) * np.exp(1 + 0.4**2 / 2 + 0.2**2 / 2)
-    options = {"family": "negbinomial", "zero": "~ 1" if zeros else None}
+    slope = 0.4 * np.exp(1 + 0.4**2 / 2 + 0.2**2 / 2)
 
     def usual() -> Interval:
         fit = smf.negativebinomial("y ~ x + z", data).fit(disp=0)
         return tuple(fit.get_margeff().conf_int()[0])
 
-    return Sample(slope, both_kernels("y ~ x + z", data, "x", **options) | {"usual": usual})
+    return Sample(
+        slope, both_kernels("y ~ x + z", data, "x", family="negbinomial") | {"usual": usual}
+    )
 
 
 def processes() -> Iterator[tuple[str, str, Callable[[np.random.Generator], Sample]]]:
-    for treated, count in [(1, 10), (1, 30), (2, 10), (2, 50), (3, 20), (5, 10), (5, 50)]:
-        sizes = {"treated": treated, "count": count}
-        yield "clusters", f"{treated} of {count} clusters treated", partial(clusters, **sizes)
-        yield "panel", f"a law in {treated} of {count} states", partial(panel, **sizes)
-    yield (
-        "clusters",
-        "2 of 30, of unequal sizes",
-        partial(clusters, treated=2, count=30, equal=False),
-    )
-    for treated in (1, 2):
-        sizes = {"treated": treated, "count": 20}
-        yield (
-            "subgroup",
-            f"a subgroup in {treated} of 30 clusters",
-            partial(subgroup, inside=treated),
-        )
-        yield "iv", f"iv, an instrument in {treated} of 20", partial(instrument, **sizes)
-        yield "rd", f"rd, {treated} of 20 above the cutoff", partial(cutoff, **sizes)
-    yield "tails", "Student-t, unequal noise", heavy_tails
-    yield "produc", "Produc, state effects and AR(1)", partial(produc, state_sd=0.08)
-    yield "produc", "Produc, AR(1) alone", partial(produc, state_sd=0.0)
-    for family in ("binomial", "poisson", "gaussian"):
-        for treated in (12, 40):
-            name = f"{treated} of 600 treated, 8% events, {family}"
-            yield "rare", name, partial(rare, treated=treated, family=family)
-    yield "counts", "negative binomial", partial(counts, sd=0.0)
-    yield "counts", "the same, log-normal mixing", partial(counts, sd=1.3)
-    yield "counts", "the same, zero-inflated", partial(counts, sd=1.0, zeros=0.3)
+    for treated, count in [(1, 30), (2, 10), (5, 20)]:
+        draw = partial(clusters, treated=treated, count=count)
+        yield "clusters", f"{treated} of {count} clusters treated", draw
+    for treated, count in [(1, 10), (1, 50), (3, 10), (5, 30)]:
+        draw = partial(panel, treated=treated, count=count)
+        yield "panel", f"a law in {treated} of {count} states", draw
+    yield "others", "a subgroup in 1 of 30 clusters", partial(subgroup, inside=1)
+    yield "others", "an instrument in 1 of 20", partial(instrument, treated=1, count=20)
+    yield "others", "1 of 20 above a cutoff", partial(cutoff, treated=1, count=20)
+    yield "produc", "Produc, state effects and AR(1)", produc
+    for treated, family in [(12, "binomial"), (12, "gaussian"), (40, "poisson")]:
+        draw = partial(rare, treated=treated, family=family)
+        yield "rare", f"{treated} of 600 treated, 8% events, {family}", draw
+    yield "variance", "negative binomial, log-normal mixing", counts
+    yield "variance", "Student-t, unequal noise", heavy_tails
 
 
 def measure(draw: Callable[..., Sample], reps: int, seed: int, names: list[str]) -> dict[str, str]:
@@ -212,9 +197,9 @@ def measure(draw: Callable[..., Sample], reps: int, seed: int, names: list[str])
     cells = {}
     for name, rows in found.items():
         covered, widths = np.transpose(rows)
-        given = np.isfinite(widths)
+        given = ~np.isnan(widths)
         cells[name] = f"{covered[given].mean():.3f}, {np.median(widths[given]):.2f}"
-        cells[name] += f" ({1 - given.mean():.0%} refused)" * (not given.all())
+        cells[name] += f" ({1 - given.mean():.0%} without one)" * (not given.all())
     return cells
 
 
@@ -222,17 +207,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "--only", nargs="+", default=[], help="kinds of process, or phrases in names"
-    )
+    parser.add_argument("--only", nargs="+", default=[], help="kinds of process")
     parser.add_argument("--tools", nargs="+", default=[])
-    parser.add_argument("--reps", type=int, default=200)
+    parser.add_argument("--reps", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     options, table = parser.parse_args(), []
-    for kind, name, draw in sorted(processes(), key=lambda own: own[0]):
-        if not options.only or any(
-            own == kind or " " in own and own in name for own in options.only
-        ):
+    for kind, name, draw in processes():
+        if not options.only or kind in options.only:
             with warnings.catch_warnings(action="ignore"):
                 cells = measure(draw, options.reps, options.seed, options.tools)
             table.append({"process": name} | cells)

@@ -92,7 +92,7 @@ def gp(
             `"precision"`, which divides a Gaussian row's variance. Each weights the averages too.
             `"auto"` is `"sampling"`, but refuses whole weights on the cells of a table.
         cov_type: `"posterior"`, `"robust"` or `"cluster"`. `"auto"` is clustered given `groups`,
-            robust for Gaussian, Poisson, fractional and `cbind` outcomes or given `weights`, and
+            robust for continuous outcomes, counts, shares and `cbind` or given `weights`, and
             otherwise the posterior. It is not robust with `noise` or `monotone` and no weights,
             nor under MCMC, except for shares and amounts that are not whole.
         groups: One or two columns that name clusters. They also keep the kernel from fitting the

@@ -63,8 +63,8 @@ class Settings:
     least_unmodelled: float = 0.01  # of a correction's variance; less moves it under 0.1 errors
     prior_rows: float = 4.0  # weight of the model's variance beside a subgroup's (Agresti, Coull)
 
-    # Borrowing from other rows and clusters. Each count is the least with which a two-sample t
-    # covered 0.92 over treated shares and rates; `benchmarks/few_sources.py` has other processes.
+    # Borrowing from other rows and clusters. The counts were set on differences of two means, to
+    # cover 0.92 over shares treated and rates; `benchmarks/few_sources.py` has other processes.
     few_events: float = 7.0  # expected in an effect's rows: up to here the others' noise is a floor
     few_clusters: float = 13.0  # the same, where the degrees of freedom do not allow for them
     lone_cluster: tuple[float, float] = (0.6, 0.8)  # of an effect's weights: one of two has under ½

@@ -188,7 +188,7 @@ def test_incomplete_rows_are_counted_and_the_data_are_unchanged():
         ({"d": ["left", "right"] * 100}, {}, DataError, "unclear which value"),
         ({"d": lambda d: d.x > 0}, {}, DataError, "use rd"),
         ({"d": lambda d: d.d * (d.g == "a")}, {"by": "g"}, DataError, "0 treated.*g = b"),
-        ({"c": lambda d: d.d * np.arange(200)}, {"groups": "c"}, DataError, "single cluster"),
+        ({"c": lambda d: d.d}, {"groups": "c"}, DataError, "single cluster"),
         ({}, {"formula": "y ~ x + d"}, FormulaError, "cannot be in the formula"),
         ({}, {"formula": "y ~ x | g"}, FormulaError, "cannot absorb"),
         ({}, {"estimand": "atc"}, OptionError, "estimand must be"),

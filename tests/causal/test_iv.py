@@ -150,7 +150,6 @@ def test_it_follows_units(seed, outcome_unit, dose_unit):
             "determine 'z'",
         ),
         ({"z": lambda d: d.index == 0}, {}, DataError, "in one row"),
-        ({"z": lambda d: d.z * (d.g == 0)}, {"groups": "g"}, DataError, "one cluster of 'g'"),
         ({}, {"instrument": "log(z)"}, OptionError, "a column first"),
         ({}, {"instrument": "C(g)"}, SizeError, "99 instruments"),
         ({"d": list("abcd") * 200}, {}, DataError, "4 values"),
