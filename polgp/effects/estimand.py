@@ -33,7 +33,7 @@ from polgp.posterior.borrowing import raised
 from polgp.posterior.clusters import summing
 from polgp.posterior.leftover import leftover_covariance, spare_covariance
 from polgp.posterior.posterior import Mixture
-from polgp.posterior.sandwich import Errors, Subgroups, least_added
+from polgp.posterior.sandwich import Errors, Subgroups, shortfall
 from polgp.posterior.sums import Sums, data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
 
@@ -282,10 +282,6 @@ class Estimand:
         borrowed = None
         if fitted.sandwich is not None:
             covariance, df, borrowed = self._sandwich(lens, own, drawn)
-        elif self._may_lack_events:
-            influences = lens.conditional.solver.influence(own.loadings, own.cross)
-            added = least_added(fitted.posterior.mode, influences, len(mean))
-            covariance, borrowed = raised(covariance, added, covariance), added > 0
         covariance = covariance + between
         if (correction := self.correction) is not None:
             onto = self.matrix @ correction.onto
@@ -293,6 +289,9 @@ class Estimand:
             if fitted.sandwich is None:
                 covariance += onto @ (onto @ correction.posterior_covariance()).T
             df = np.minimum(df, correction.degrees_of_freedom(onto, covariance.diagonal()))
+        if fitted.sandwich is None and self._may_lack_events:
+            added = self._for_lack_of_events(lens, own, (covariance - between).diagonal())
+            covariance, borrowed = raised(covariance, added, covariance), added > 0
         if draw is not None and isinstance(averages, Averages):
             for groups, count in group_covariances(averages, batch):
                 groups = self.matrix @ (self.matrix @ groups).T
@@ -308,6 +307,15 @@ class Estimand:
         bounded = isinstance(averages, Averages) and not averages.linear
         plain = model.family.width == 1 and model.family.outcome in ("binary", "ordinal")
         return bounded and plain and is_undersmoothed(averages.fitted)
+
+    def _for_lack_of_events(self, lens: Lens, own: Component, variances: Array) -> Array:
+        """What is added to posterior `variances`."""
+        (_, modelled, loadings, cross), direct = self._corrected(own), None
+        if (correction := self.correction) is not None:
+            direct = correction.direct @ (self.matrix @ correction.onto).T
+        influences = lens.conditional.solver.influence(loadings, cross)
+        lacking = shortfall(self.averages.fitted.posterior.mode, influences, len(variances), direct)
+        return np.maximum(lacking + modelled.diagonal() - variances, 0) * (lacking > 0)
 
     def _sandwich(self, lens: Lens, own: Component, drawn: Matrix | None) -> Errors:
         fitted, correction, subgroups = self.averages.fitted, self.correction, None

@@ -58,9 +58,8 @@ def with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list
     robust &= options.is_sampled or not (options.further or options.monotone)
     if robust and not (options.is_sampled or model.family.outcome == "continuous"):
         # A negative binomial's dispersion fits the typical row, and heavier tails exceed it.
-        robust = model.family.outcome == "count" or model.family.may_be_overdispersed(
-            model.outcomes
-        )
+        family = model.family
+        robust = family.outcome == "count" or family.may_be_overdispersed(model.outcomes)
         if (
             robust
             and (left := model.n_observations - posterior.mode.solver.freedom) < FEW_RESIDUALS

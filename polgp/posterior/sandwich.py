@@ -184,16 +184,19 @@ class Sandwich:
         return Errors(covariance, df, added > _NOTICED * covariance.diagonal())
 
 
-def least_added(mode: Conditional, influences: Influences, count: int) -> Array:
-    """What a posterior's errors lack, where rows without events are fitted as nearly certain."""
-    noise = Noise(mode, None)
-    noise.dispersion = 1.0
-    rows, modelled = FromRows(noise, count), np.zeros(count)
-    weights = Direct(None, mode.model.row_of)
+def shortfall(
+    mode: Conditional, influences: Influences, count: int, direct: Matrix | None
+) -> Array:
+    """The floor on the noise's variance, less the model's own idea of it. The two differ where
+    rows without events are fitted as nearly certain."""
+    noise, modelled = Noise(mode, None), np.zeros(count)
+    noise.dispersion = 1.0  # a chance fixes its variance
+    rows, weights = FromRows(noise, count), Direct(direct, mode.model.row_of)
     for part, influence in _tall(influences, count, len(mode.model.rows)):
-        rows.add(weights.beside(part, influence))
+        rows.add(own := weights.beside(part, influence))
         modelled += mode.solver.precision[part] @ influence**2
-    return np.maximum(rows.floor() - modelled, 0)
+        modelled += np.bincount(own.column, noise.modelled[own.observation] * own.excess(2), count)
+    return rows.floor() - modelled
 
 
 class _Total:

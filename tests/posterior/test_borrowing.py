@@ -49,7 +49,7 @@ def test_one_treated_cluster_beside_a_control(kernel):
     fit = gp("y ~ t + x", data, groups="g", kernel=kernel)
     design = polgp.ate("y ~ x", data, treatment="t", groups="g", kernel=kernel)
     assert_allclose([width(fit.ame("t")), width(design)], expected, rtol=0.05)
-    for shown in (fit.summary(), fit.ame(), polgp.table(fit), design, design.methods()):
+    for shown in (fit.summary(), fit.ame(), polgp.table({"GP": fit}), design, design.methods()):
         assert NOTE in " ".join(str(shown).split())
     assert not fit.ame("x").error_notes
 
