@@ -102,9 +102,9 @@ class Sandwich:
         # A survey's errors are its design's alone.
         self._noise, self._spreads = None if survey else Noise(mode, sampling), []
         if self._noise is not None:
-            sets = [(own.cluster, own.hidden) for own in self._clusters] or [
-                (codes, None) for codes in clusters[:2]
-            ]
+            sets: list[tuple[Indices, tuple[Matrix, Indices] | None]]
+            sets = [(own.cluster, own.hidden) for own in self._clusters]
+            sets = sets or [(codes, None) for codes in clusters[:2]]
             self._spreads = [
                 Spread(self._noise, codes, meat.scores, hidden)
                 for (codes, hidden), meat in zip(sets, self._meats, strict=False)
@@ -135,10 +135,8 @@ class Sandwich:
         totals = [_Total(meat, mode, count, shares, direct) for meat in self._meats]
         tallies = [clusters.tally(count) for clusters in self._clusters]
         known = np.zeros((0 if self._known is None else self._known.shape[0], count))
-        rows, weights = (
-            self._noise and FromRows(self._noise, count),
-            Direct(direct, mode.model.row_of),
-        )
+        rows = None if self._noise is None else FromRows(self._noise, count)
+        weights = Direct(direct, mode.model.row_of)
         lenders = [FromClusters(spread, count) for spread in self._spreads]
         curvatures = np.zeros((2, count))
         for part, influence in _tall(influences, count, len(mode.model.rows)):
