@@ -66,6 +66,7 @@ class Settings:
     # Borrowing from other rows and clusters. The counts were set on differences of two means, to
     # cover 0.92 over shares treated and rates; `benchmarks/few_sources.py` has other processes.
     few_events: float = 7.0  # expected in an effect's rows: up to here the others' noise is a floor
+    few_rows: float = 2.0  # the same without ties: a fit all but passes through so few
     few_clusters: float = 13.0  # the same, where the degrees of freedom do not allow for them
     lone_cluster: tuple[float, float] = (0.6, 0.8)  # of an effect's weights: one of two has under ½
     hidden_residual: float = 0.1  # the share left, under which it is mostly the prior's doing

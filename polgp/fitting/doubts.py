@@ -64,7 +64,7 @@ def bound_doubts(design: Design, model: Model) -> list[Doubt]:
             if stuck := [variable.levels[code] for code in np.flatnonzero(others == 0)]:
                 message = (
                     f"The outcome is always {end} where {name} is {listing(stuck)}, so only the "
-                    "prior keeps the coefficients finite, and errors there are too small. Merge "
+                    "prior keeps the coefficients finite, and their errors rest on it. Merge "
                     "levels, or leave those rows out with subset=."
                 )
                 doubts.append(Doubt(PolgpWarning, message))

@@ -95,7 +95,9 @@ class FromRows:
     def floor(self) -> Array:
         noise, (squares, fourths) = self._noise, self._sums.clip(0)
         excess = fourths / (squares**2 + 1e-300) - 1 / noise.copies.sum()
-        return noise.dispersion * squares * _share(excess / noise.events, SETTINGS.few_events)
+        # Only outcomes that often tie can show no noise by chance.
+        few = np.interp(noise.events, [0.5, 1], [SETTINGS.few_events, SETTINGS.few_rows])
+        return noise.dispersion * squares * _share(excess / noise.events, float(few))
 
 
 class Spread:
