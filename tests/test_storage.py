@@ -141,7 +141,7 @@ def test_files_of_every_format_keep_their_numbers(sample):
     if is_undersmoothed(fit._fitted):
         del expected["ame"]
         (kind,) = (own for own in KINDS if own.replace(" ", "_") == sample.stem)
-        ours, new = fit.ame(), sample_fit(kind).ame()
+        ours, new = fit.ame(), sample_fit(kind, cov_type=fit.cov_type).ame()
         np.testing.assert_allclose((ours.params - new.params) / new.bse, 0, atol=0.02)
         np.testing.assert_allclose(ours.bse, new.bse, rtol=0.02)
     assert_same(found, expected, 1e-5)

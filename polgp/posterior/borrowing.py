@@ -42,6 +42,10 @@ class Noise:
         codes = np.unique(model.outcomes.observed, return_inverse=True)[1]
         # The share of outcomes other than the commonest: only those show that they vary.
         self.events = max(1 - np.bincount(codes, self.copies).max() / n, 1 / n)
+        if model.family.outcome == "binary" and (trials := model.outcomes.trials) is not None:
+            y = model.outcomes.y  # a row of many trials may hold several events
+            rarer = min(self.copies @ y, self.copies @ (trials - y)) / n
+            self.events = max(self.events, min(rarer, 1.0))
 
 
 class Weights(NamedTuple):

@@ -30,10 +30,10 @@ def numbers(fit):
     return {name: np.ravel(values).tolist() for name, values in found.items()}
 
 
-def sample_fit(kind):
+def sample_fit(kind, **changes):
     formula, options = KINDS[kind]
     brief = {"draws": 20, "chains": 1} if "draws" in options else {}
-    return quiet_fit(formula, simulated(30), **options | brief)
+    return quiet_fit(formula, simulated(30), **options | brief | changes)
 
 
 def write_samples():
