@@ -22,7 +22,7 @@ import polgp
 
 ROWS, EFFECT, LEAST_COVERAGE = 300, 0.5, 0.92
 COUNTS, STRENGTHS = (1, 5, 20, 50), {"weak": 2, "strong": 50}
-MODULE = importlib.import_module("polgp.causal.iv")
+MODULE = importlib.import_module("polgp.causal.iv.iv")
 
 
 def replicate(seed: int, rep: int) -> list[dict[str, Any]]:

@@ -17,9 +17,10 @@ from recorded_calls import FITS, simulated
 from scipy.optimize import Bounds, minimize
 
 from polgp import gp
-from polgp.hyper import anova_search, mode, optimiser, search, starts
-from polgp.hyper.optimiser import Optimum
-from polgp.latent.evidence import TIGHT
+from polgp.inference.latent.evidence import TIGHT
+from polgp.inference.search import anova_search, mode, optimiser, starts
+from polgp.inference.search import stationary_search as search
+from polgp.inference.search.optimiser import Optimum
 from polgp.linalg import NotPositiveDefinite
 
 CHOSEN = (

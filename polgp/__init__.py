@@ -4,13 +4,12 @@ from importlib.metadata import version
 
 from polgp import datasets
 from polgp.api import gp
-from polgp.causal.ate import TreatmentEffects, ate
-from polgp.causal.did import PanelEffects, did
-from polgp.causal.iv import InstrumentEffects, iv
-from polgp.causal.rd import DiscontinuityEffects, rd
+from polgp.causal.ate.ate import TreatmentEffects, ate
+from polgp.causal.did.did import PanelEffects, did
+from polgp.causal.iv.iv import InstrumentEffects, iv
+from polgp.causal.rd.rd import DiscontinuityEffects, rd
 from polgp.comparison.pooling import pool
 from polgp.comparison.table import table
-from polgp.display.citation import cite
 from polgp.effects.effects import Effects
 from polgp.effects.predictions import Prediction
 from polgp.errors import (
@@ -28,6 +27,7 @@ from polgp.errors import (
 from polgp.irt.api import irt
 from polgp.irt.results import IRTResults
 from polgp.loading import load
+from polgp.output.citation import cite
 from polgp.report import Report
 from polgp.results import GPResults
 from polgp.validation import CrossValidation, compare

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from polgp.design import as_frame
-from polgp.design.surv import is_surv
 from polgp.fitting import fit_formula, read_options
 from polgp.fitting.sample import evaluated_subset
+from polgp.formula.surv import is_surv
 from polgp.results import GPResults
 
 

@@ -8,7 +8,8 @@ from polgp.errors import OptionError
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the files inside the package; a checkout holds them beside it.
-_FOLDER = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
+_SHIPPED = _PACKAGE / "example_data"
+_FOLDER = _SHIPPED if _SHIPPED.is_dir() else _PACKAGE.parent / "data"
 _DATE_COLUMNS = {"births": ["date"]}
 
 

@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from polgp import storage
-from polgp.causal import ate, did_result, iv, rd_result
+from polgp.causal.ate import ate
+from polgp.causal.did import did_result
+from polgp.causal.iv import iv
+from polgp.causal.rd import rd_result
 from polgp.causal.result import DesignEffects
 from polgp.fitting import Fitted
 from polgp.irt.fitting import Scaling

@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pandas as pd
 
-from polgp import storage, validation
-from polgp.display import curves, figures, summary
-from polgp.display.arviz import data_tree
-from polgp.display.methods import methods_paragraph
+from polgp import checks, storage, validation
 from polgp.effects import components, margins, predictions, random_effects, rowwise
 from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
@@ -22,7 +19,10 @@ from polgp.effects.versus_linear import versus_linear
 from polgp.effects.window import asking
 from polgp.errors import ExtrapolationWarning, OptionError
 from polgp.families.categories import Multinomial
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
+from polgp.output import curves, figures, summary
+from polgp.output.arviz import data_tree
+from polgp.output.methods import methods_paragraph
 from polgp.report import Report, plots
 from polgp.report.console import printable
 

@@ -8,8 +8,8 @@ from polgp import gp
 from polgp.fitting import read_options
 from polgp.fitting.defaults import with_kernel
 from polgp.fitting.models import build_designs, mean_model
-from polgp.hyper.representation import Policy, exact_layout, ranked_layout
-from polgp.latent.evidence import Evidence
+from polgp.inference.latent.evidence import Evidence
+from polgp.inference.search.representation import Policy, exact_layout, ranked_layout
 
 
 def simulate(n=60, seed=0):

@@ -12,7 +12,7 @@ from scipy.special import expit
 from surveys import survey
 
 import polgp
-from polgp.latent.conditional import Conditional
+from polgp.inference.latent.conditional import Conditional
 
 REFUSALS = polgp.OptionError, polgp.FormulaError
 RNG = np.random.default_rng(1)

@@ -30,7 +30,7 @@ def test_installed_package_runs_the_example(source, tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-c", EXAMPLE], cwd=tmp_path, env=environment
     )
-    shipped = {path.name for path in (site / "polgp" / "data").rglob("*.*")}
+    shipped = {path.name for path in (site / "polgp" / "example_data").rglob("*.*")}
     assert {"GPL-2.0.txt", "GPL-3.0.txt", "MIT.txt", "README.md"} <= shipped
     assert not [name for name in shipped if name.endswith(".py")]
     assert "License-Expression: MIT AND GPL" in next(site.glob("*/METADATA")).read_text("utf-8")

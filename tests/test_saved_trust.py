@@ -18,7 +18,8 @@ from saved.kinds import quiet_fit
 
 import polgp
 from polgp import FileError
-from polgp.design import algebra, allowed, expressions
+from polgp.formula import allowed, expressions
+from polgp.formula import operators as algebra
 from polgp.storage.archive import read_archive
 from polgp.storage.arrow import read_arrow
 

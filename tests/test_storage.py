@@ -24,12 +24,13 @@ from scipy import stats
 
 import polgp
 from polgp import ConvergenceWarning, FileError, OptionError, PolgpWarning, storage
-from polgp.design import expressions, limits
+from polgp.data import limits
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Doubt
-from polgp.hyper.priors import Normal
+from polgp.formula import expressions
+from polgp.inference.latent.hyperpriors import Normal
+from polgp.inference.posterior.posterior import Mixture
 from polgp.loading import RECORDS
-from polgp.posterior.posterior import Mixture
 from polgp.storage.archive import VERSION, read_archive, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.design import Design
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments
-from polgp.fitting import checks
 from polgp.report.cells import label
 from polgp.report.references import software, with_references
 from polgp.storage.codec import Record

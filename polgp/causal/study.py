@@ -13,20 +13,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.api import gp
 from polgp.arrays import Array, Mask
+from polgp.data.frames import only_columns
 from polgp.design import Design, build_design, column, read_weights
-from polgp.design.formula import Formula, formula_sides, parse_formula
-from polgp.design.frames import only_columns
-from polgp.design.wording import count_rows, listing
 from polgp.errors import FormulaError, OptionError, PolgpError, PolgpWarning
 from polgp.families import FAMILIES
-from polgp.fitting import Doubt, Fitted, Options, checks, fit_formula, read_options
+from polgp.fitting import Doubt, Fitted, Options, fit_formula, read_options
 from polgp.fitting.counted import with_weight_type
 from polgp.fitting.sample import allowed_rows, cluster_codes, evaluated_subset
-from polgp.posterior.absorbed import nested_effects
+from polgp.formula.parsing import Formula, formula_sides, parse_formula
+from polgp.inference.variances.small_sample import nested_effects
 from polgp.storage.codec import Record
 from polgp.storage.trimming import Keep
+from polgp.wording import count_rows, listing
 
 SHARED_OPTIONS = (
     *("kernel", "groups", "weights", "weight_type"),

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design.columns import all_numbers, as_levels, as_numbers, storage_of
-from polgp.design.wording import listing
+from polgp.data.columns import all_numbers, as_levels, as_numbers, storage_of
 from polgp.effects.captions import difference_label
 from polgp.effects.contrasts import SLOPE
 from polgp.errors import DataError
+from polgp.wording import listing
 
 _TREATED = {"yes", "y", "true", "1", "treated", "treatment", "treat"}
 _UNTREATED = {"no", "n", "false", "0", "untreated", "not treated", "control", "placebo"}

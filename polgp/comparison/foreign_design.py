@@ -13,7 +13,7 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.comparison.foreign_ties import TiedColumns
-from polgp.design.samples import MOST_LEVELS
+from polgp.data.bounded_sample import MOST_LEVELS
 from polgp.effects.captions import difference_label
 from polgp.errors import OptionError, PolgpWarning
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polgp.design.samples import numbers, sample_rows
+from polgp.data.bounded_sample import numbers, sample_rows
+from polgp.data.variables import learn_variable
 from polgp.design.ties import find_ties
 from polgp.design.ties.units import Evidence
-from polgp.design.variables import learn_variable
 from polgp.effects.ties import tie_notes
 from polgp.errors import DataError
 

@@ -15,9 +15,9 @@ from scipy.special import softmax
 
 from polgp.arrays import Array
 from polgp.comparison.foreign_design import ArrayDesign, Change, FormulaDesign
-from polgp.design.outcome_columns import no_and_yes
-from polgp.design.wording import listing
+from polgp.data.outcome_columns import no_and_yes
 from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning
+from polgp.wording import listing
 
 Levels = Mapping[str, Sequence[str]]
 

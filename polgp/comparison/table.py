@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from polgp import checks
 from polgp.comparison import foreign
 from polgp.comparison.columns import Column, read_column
 from polgp.comparison.libraries import is_from_arrays, library_of
 from polgp.comparison.members import Averaging, merged_notes
 from polgp.comparison.products import respellings
-from polgp.design.surv import is_surv
-from polgp.design.wording import count_rows, shown
 from polgp.effects.contrasts import ESTIMANDS, OVERLAP, PER_UNIT, SLOPE
 from polgp.errors import OptionError, PolgpError
-from polgp.fitting import checks
+from polgp.formula.surv import is_surv
 from polgp.report import ModelColumn, Report, side_by_side
 from polgp.report.cells import effect_names
 from polgp.validation.loo import BY_ROW, with_shared_clusters
 from polgp.validation.result import as_result
+from polgp.wording import count_rows, shown
 
 _OTHER_CONTROLS = "Other controls"
 

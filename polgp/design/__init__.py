@@ -1,12 +1,12 @@
-"""From a formula and a DataFrame to arrays. The only folder that knows formulaic."""
+"""From a formula and a DataFrame to arrays."""
 
+from polgp.data.frames import as_frame, column, read_groups, read_weights
+from polgp.data.variables import Variable
 from polgp.design.build import build_design
 from polgp.design.design import Design, Encoded
-from polgp.design.formula import formula_columns, with_derived_columns
-from polgp.design.frames import as_frame, column, read_groups, read_weights
+from polgp.design.kernel_inputs import Input, Smooth, WrittenTerm
 from polgp.design.response import Response
-from polgp.design.terms import Input, Smooth, WrittenTerm
-from polgp.design.variables import Variable
+from polgp.formula.parsing import formula_columns, with_derived_columns
 
 __all__ = [
     "Design",

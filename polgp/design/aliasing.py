@@ -15,7 +15,7 @@ from polgp.arrays import Array
 from polgp.design.collinearity import Spanned
 from polgp.design.factors import Cases, Factor, factor_slopes
 from polgp.design.trend import ColumnBlock, fill_trend
-from polgp.design.wording import listing
+from polgp.wording import listing
 
 _ROUNDING = 1e-4  # of a dropped column's spread: a smaller gap counts as none
 

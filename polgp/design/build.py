@@ -8,34 +8,36 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Mask
-from polgp.design import absorbed, limits, trend
-from polgp.design.absorbed import Absorbed, Absorber
-from polgp.design.absorbed_rows import combined_codes, useful_rows
+from polgp.data import limits
+from polgp.data.frames import as_frame, column, read_weights
+from polgp.data.missing import refuse_missing, usable_rows
+from polgp.data.variables import Variable
+from polgp.design import trend
 from polgp.design.aliasing import Aliases, find_aliases, without_columns
 from polgp.design.collinearity import spanned_columns
-from polgp.design.correlated import Correlated, Correlator, with_units_absorbed
-from polgp.design.derived import is_derived
 from polgp.design.design import Design, Recipe
 from polgp.design.factors import Cases, Factor
-from polgp.design.formula import Formula, parse_formula
-from polgp.design.frames import as_frame, column, read_weights
-from polgp.design.missing import refuse_missing, usable_rows
-from polgp.design.predictors import learn_factors, read_variables
-from polgp.design.products import learn_products, with_products
-from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
-from polgp.design.short_panels import find_short_panel
-from polgp.design.staggered import Cohorts, Rollout
-from polgp.design.surv import is_surv
-from polgp.design.terms import (
+from polgp.design.kernel_inputs import (
     TermBuilder,
     WrittenTerm,
     check_coordinates,
     joint_labels,
     trend_claims,
 )
-from polgp.design.variables import Variable
-from polgp.design.wording import listing
+from polgp.design.panels import absorbed
+from polgp.design.panels.absorbed import Absorbed, Absorber
+from polgp.design.panels.absorbed_rows import combined_codes, useful_rows
+from polgp.design.panels.correlated import Correlated, Correlator, with_units_absorbed
+from polgp.design.panels.short_panels import find_short_panel
+from polgp.design.panels.staggered import Cohorts, Rollout
+from polgp.design.predictors import learn_factors, read_variables
+from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
+from polgp.design.treatment_products import learn_products, with_products
 from polgp.errors import FormulaError, OptionError
+from polgp.formula.derived import is_derived
+from polgp.formula.parsing import Formula, parse_formula
+from polgp.formula.surv import is_surv
+from polgp.wording import listing
 
 
 def build_design(

@@ -10,26 +10,26 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
-from polgp.design.absorbed import Absorbed
-from polgp.design.absorbed_rows import Settled
+from polgp.data.bounded_sample import Sample, sample_rows
+from polgp.data.frames import column, complete_rows
+from polgp.data.variables import Variable
 from polgp.design.aliasing import Aliases
-from polgp.design.correlated import Correlated, has_new_levels
-from polgp.design.derived import Derived
 from polgp.design.factors import Cases, Factor, factor_slopes
-from polgp.design.frames import column, complete_rows
+from polgp.design.kernel_inputs import Input, InputRecipe, WrittenTerm, check_coordinates
+from polgp.design.panels.absorbed import Absorbed
+from polgp.design.panels.absorbed_rows import Settled
+from polgp.design.panels.correlated import Correlated, has_new_levels
+from polgp.design.panels.short_panels import ShortPanel
+from polgp.design.panels.staggered import Cohorts
 from polgp.design.response import Response, ResponseReader
-from polgp.design.samples import Sample, sample_rows
-from polgp.design.short_panels import ShortPanel
 from polgp.design.spells import Pieces, Spells
-from polgp.design.staggered import Cohorts
-from polgp.design.terms import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.ties import Ties, find_ties
 from polgp.design.ties.declared import product_tie
 from polgp.design.ties.units import Evidence
 from polgp.design.trend import ColumnBlock, fill_trend
-from polgp.design.variables import Variable
-from polgp.design.wording import count_rows, suggest
 from polgp.errors import ExtrapolationWarning, OptionError
+from polgp.formula.derived import Derived
+from polgp.wording import count_rows, suggest
 
 
 @dataclass(frozen=True, eq=False)

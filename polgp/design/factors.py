@@ -9,16 +9,16 @@ import pandas as pd
 from formulaic.utils.cast import as_columns
 
 from polgp.arrays import Array, Indices
-from polgp.design import slopes
-from polgp.design.atoms import FactorAtom
-from polgp.design.columns import as_levels, plain
-from polgp.design.expressions import Expression, State, as_table, check_row_wise, unwrap
-from polgp.design.limits import MAX_JOINT_LEVELS
-from polgp.design.r_functions import as_text
-from polgp.design.variables import Variable
-from polgp.design.whole_columns import state_from
-from polgp.design.wording import count_rows, listing, suggest
+from polgp.data.columns import as_levels, plain
+from polgp.data.limits import MAX_JOINT_LEVELS
+from polgp.data.variables import Variable
+from polgp.design import numerical_slopes
 from polgp.errors import DataError, FormulaError
+from polgp.formula.atoms import FactorAtom
+from polgp.formula.expressions import Expression, State, as_table, check_row_wise, unwrap
+from polgp.formula.r_functions import as_text
+from polgp.formula.whole_columns import state_from
+from polgp.wording import count_rows, listing, suggest
 
 
 class Cases:
@@ -86,7 +86,9 @@ class Factor:
             return np.ones((len(rows), 1))
         operands = rows.operands(self.expression)
         function = self._varying(operands, name)
-        result = slopes.slope(function, operands[name], rows[self], rows.variables[name].spread)
+        result = numerical_slopes.slope(
+            function, operands[name], rows[self], rows.variables[name].spread
+        )
         bad = np.count_nonzero(~np.isfinite(result).all(axis=1))
         if bad:
             raise DataError(
@@ -101,7 +103,7 @@ class Factor:
             return np.asarray(operands[self.variables[0]], dtype=float)[:, None]
         return np.asarray(as_table(self.expression.evaluate(operands, self.state)), dtype=float)
 
-    def _varying(self, operands: Mapping[str, Any], name: str) -> slopes.RowFunction:
+    def _varying(self, operands: Mapping[str, Any], name: str) -> numerical_slopes.RowFunction:
         def function(rows: Indices, x: Array) -> Array:
             others = {key: values[rows] for key, values in operands.items() if key != name}
             return self._numbers({**others, name: x})
@@ -205,7 +207,7 @@ def with_steps(factor: Factor, rows: Cases) -> Factor:
         name
         for name in factor.variables
         if rows.variables[name].kind == "continuous"
-        and slopes.is_step_function(
+        and numerical_slopes.is_step_function(
             factor._varying(operands, name), operands[name], rows.variables[name].spread
         )
     ]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from polgp.data.variables import Variable
 from polgp.design.design import Design, Encoded
-from polgp.design.terms import WrittenTerm
-from polgp.design.variables import Variable
+from polgp.design.kernel_inputs import WrittenTerm
 from polgp.errors import FormulaError
 
 

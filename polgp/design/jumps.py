@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design.columns import MILLISECONDS_A_DAY
+from polgp.data.columns import MILLISECONDS_A_DAY
 from polgp.design.design import Design
-from polgp.design.expressions import special_operator
 from polgp.design.factors import Cases, Factor
+from polgp.formula.expressions import special_operator
 
 MOST_JUMPS = 12  # each is a row of the table of effects
 _WIDTH = 1e-10  # in standard deviations: across so little, nothing but a step changes

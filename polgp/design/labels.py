@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
 from typing import Any
 
-from polgp.design.columns import as_levels, storage_of
+from polgp.data.columns import as_levels, storage_of
+from polgp.data.non_answers import non_answers
+from polgp.data.outcome_doubts import masking
+from polgp.data.spelling import check_typing
 from polgp.design.design import Design
-from polgp.design.doubts import masking
-from polgp.design.non_answers import non_answers
-from polgp.design.spelling import check_typing
-from polgp.design.wording import listing, quoted
 from polgp.errors import DataError
+from polgp.wording import listing, quoted
 
 _MOST_SCALE_POINTS = 11  # a rating from 0 to 10 may well be meant as categories
 

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design import limits, trend
-from polgp.design.contrasts import reference_level
+from polgp.data import limits
+from polgp.data.variables import learn_variable, narrow_variable
+from polgp.design import trend
 from polgp.design.design import Design
+from polgp.design.factor_coding import reference_level
 from polgp.design.factors import Cases, Factor, arrange_levels, learn_factor
-from polgp.design.formula import Formula
-from polgp.design.variables import learn_variable, narrow_variable
 from polgp.errors import DataError, FormulaError, SizeError
+from polgp.formula.parsing import Formula
 
 # Squares of anything larger, or of any smaller range, leave float64.
 _EXTREME = 1e140

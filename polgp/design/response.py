@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design import columns, surv
-from polgp.design.codebook import VALUE_LABELS
-from polgp.design.doubts import binary_doubts, total_doubts, unanswered_doubts
-from polgp.design.expressions import Expression, State, check_row_wise
-from polgp.design.frames import column
-from polgp.design.outcome_columns import (
+from polgp.data import columns
+from polgp.data.codebook import VALUE_LABELS
+from polgp.data.frames import column
+from polgp.data.outcome_columns import (
     binary_levels,
     checked_levels,
     constant_outcome,
@@ -25,10 +23,13 @@ from polgp.design.outcome_columns import (
     read_shares,
     respelt_as,
 )
-from polgp.design.variables import Variable
-from polgp.design.whole_columns import state_from
-from polgp.design.wording import count_rows, listing
+from polgp.data.outcome_doubts import binary_doubts, total_doubts, unanswered_doubts
+from polgp.data.variables import Variable
 from polgp.errors import DataError, FormulaError
+from polgp.formula import surv
+from polgp.formula.expressions import Expression, State, check_row_wise
+from polgp.formula.whole_columns import state_from
+from polgp.wording import count_rows, listing
 
 KINDS = ("continuous", "binary", "share", "count", "amount", "ordinal", "nominal", "duration")
 

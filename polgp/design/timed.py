@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from polgp.data.variables import Variable, spread_of
 from polgp.design.design import Design
 from polgp.design.factors import Cases, variable_factor
+from polgp.design.kernel_inputs import Input, InputRecipe
 from polgp.design.response import Response
 from polgp.design.spells import Spells
-from polgp.design.terms import Input, InputRecipe
 from polgp.design.trend import ColumnBlock, Part
-from polgp.design.variables import Variable, spread_of
 
 
 def with_time(design: Design, spells: Spells) -> Design:

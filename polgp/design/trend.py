@@ -9,15 +9,15 @@ from functools import cached_property, reduce
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.design import limits
-from polgp.design.atoms import FactorAtom
-from polgp.design.contrasts import coding
+from polgp.data import limits
+from polgp.design.factor_coding import coding
 from polgp.design.factors import Cases, Factor
-from polgp.design.formula import Formula
-from polgp.design.layout import Coding, Kind, lay_out
-from polgp.design.staggered import Cohorts
-from polgp.design.wording import listing, quoted
+from polgp.design.panels.staggered import Cohorts
+from polgp.design.trend_layout import Coding, Kind, lay_out
 from polgp.errors import DataError, SizeError
+from polgp.formula.atoms import FactorAtom
+from polgp.formula.parsing import Formula
+from polgp.wording import listing, quoted
 
 Slopes = Mapping[Factor, Array]
 

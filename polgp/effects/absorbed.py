@@ -8,7 +8,7 @@ import numpy as np
 from polgp.arrays import Array, Mask
 from polgp.effects.deviations import Placement
 from polgp.fitting import Fitted
-from polgp.posterior.paths import Paths
+from polgp.inference.posterior.paths import Paths
 from polgp.terms.basis import Rows
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from pandas.api.types import is_list_like
 from scipy import sparse
 
+from polgp import checks
 from polgp.arrays import Array, Matrix
 from polgp.budgets import KEPT_CELLS, SLAB_CELLS
 from polgp.effects.overlap import Tilt
@@ -33,12 +34,12 @@ from polgp.effects.response import (
 from polgp.effects.several import SeveralAt
 from polgp.effects.undersmoothing import is_undersmoothed, step
 from polgp.errors import OptionError
-from polgp.fitting import Fitted, checks
-from polgp.latent.conditional import Conditional
-from polgp.latent.projection import Projection, suits_a_sketch
+from polgp.fitting import Fitted
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.projection import Projection, suits_a_sketch
+from polgp.inference.posterior.paths import draw_paths
+from polgp.inference.posterior.sums import Adder, Sums
 from polgp.linalg import members
-from polgp.posterior.paths import draw_paths
-from polgp.posterior.sums import Adder, Sums
 from polgp.report.cells import label
 from polgp.settings import Undersmoothing
 from polgp.solvers.sparse import SparseSolver

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polgp.design.wording import listing
 from polgp.effects.window import describe
 from polgp.fitting import Fitted
-from polgp.posterior.survey import Strata
+from polgp.inference.variances.survey import Strata
 from polgp.report.cells import label
 from polgp.settings import SETTINGS
+from polgp.wording import listing
 
 AVERAGE_EFFECTS = "Average marginal effects on"
 

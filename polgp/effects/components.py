@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from polgp import checks
 from polgp.arrays import Array, Indices
 from polgp.design import Design, WrittenTerm
 from polgp.effects.absorbed import hand_over
@@ -22,9 +23,9 @@ from polgp.effects.response import encode
 from polgp.effects.samples import population_sample
 from polgp.effects.split import split_kernel
 from polgp.errors import DataError, OptionError, SizeError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.fitting.probes import sample_frame, sample_positions
-from polgp.posterior.paths import Paths
+from polgp.inference.posterior.paths import Paths
 from polgp.terms.basis import Rows
 
 INTERCEPT, OFFSET, NOISE = "Intercept", "offset", "noise"

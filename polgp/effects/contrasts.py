@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Array
 from polgp.design import Variable
 from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
-from polgp.design.wording import shown, suggest
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
 from polgp.effects.ties import check_settable, consistent
 from polgp.errors import OptionError, SizeError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.fitting.functionals import kernels_are_differentiable
 from polgp.fitting.heaps import with_heaps
 from polgp.report.cells import label, number
+from polgp.wording import shown, suggest
 
 SLOPE, PER_UNIT = "dy/dx", "per unit"
 EQUAL, OVERLAP, TREATED = "equal", "overlap", "treated"

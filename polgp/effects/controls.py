@@ -16,17 +16,17 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.data.bounded_sample import numbers
 from polgp.design import Design
-from polgp.design.samples import numbers
 from polgp.effects.population import Population
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
 from polgp.fitting.anova import read_anova
-from polgp.hyper.anova_basis import budget_of
 from polgp.indicators import Indicators
+from polgp.inference.search.anova_basis import budget_of
+from polgp.inference.variances.clusters import summing
 from polgp.kernels import Points
 from polgp.linalg import cholesky, members, spans
-from polgp.posterior.clusters import summing
 from polgp.settings import SETTINGS
 from polgp.solvers.fixed import FixedFeatures
 from polgp.terms import Anova, Products

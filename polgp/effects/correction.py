@@ -21,10 +21,10 @@ from polgp.effects.residuals import Residuals
 from polgp.effects.response import Lens
 from polgp.effects.undersmoothing import effect_mode, step
 from polgp.fitting import Fitted
+from polgp.inference.posterior.leftover import leftover_covariance
+from polgp.inference.posterior.sums import Sums, data_covariance
+from polgp.inference.variances.clusters import summing
 from polgp.linalg import dense, in_columns
-from polgp.posterior.clusters import summing
-from polgp.posterior.leftover import leftover_covariance
-from polgp.posterior.sums import Sums, data_covariance
 from polgp.settings import SETTINGS
 
 _LARGE_DF = 200  # from here a t is printed as a normal

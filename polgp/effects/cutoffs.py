@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from polgp.data.bounded_sample import numbers
 from polgp.design import Design
 from polgp.design.factors import Cases
-from polgp.design.samples import numbers
 from polgp.effects.contrasts import Settings
 from polgp.effects.population import Population
 from polgp.errors import DataError

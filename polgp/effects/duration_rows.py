@@ -21,9 +21,9 @@ from polgp.effects.questions import cells_of
 from polgp.effects.response import Cell, Lens
 from polgp.effects.window import Window
 from polgp.fitting import Fitted
-from polgp.latent.conditional import Conditional
-from polgp.posterior.leftover import posterior_covariance
-from polgp.posterior.posterior import Mixture
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.posterior.leftover import posterior_covariance
+from polgp.inference.posterior.posterior import Mixture
 
 _SUMS = 300  # at a time, since their whole covariance is formed
 

@@ -14,9 +14,9 @@ from polgp.effects.response import Lens
 from polgp.effects.window import Expansion, Window, check_survival
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_move
-from polgp.latent.conditional import Conditional
-from polgp.latent.projection import Moved, Projection
-from polgp.posterior.sums import Adder, Sums
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.projection import Moved, Projection
+from polgp.inference.posterior.sums import Adder, Sums
 
 
 def averages_of(fitted: Fitted, blocks: Sequence[CellBatch], scale: str) -> Averages:

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polgp import checks
 from polgp.arrays import Indices
 from polgp.effects.captions import borrowing_notes, difference_label, precision_notes
 from polgp.effects.contrasts import EQUAL, PER_UNIT, SLOPE, check_count
 from polgp.effects.estimand import Source
 from polgp.effects.predictions import MOST_DRAWN_VALUES
 from polgp.errors import OptionError
-from polgp.fitting import checks
 from polgp.report import Report, cells, effects_report
 
 if TYPE_CHECKING:

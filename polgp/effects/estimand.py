@@ -28,13 +28,13 @@ from polgp.effects.target import (
 )
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.effects.weighting import Weighting
+from polgp.inference.posterior.leftover import leftover_covariance, spare_covariance
+from polgp.inference.posterior.posterior import Mixture
+from polgp.inference.posterior.sums import Sums, data_covariance, stack
+from polgp.inference.variances.borrowing import raised
+from polgp.inference.variances.clusters import summing
+from polgp.inference.variances.sandwich import Errors, Subgroups, shortfall
 from polgp.linalg import dense, symmetric_root
-from polgp.posterior.borrowing import raised
-from polgp.posterior.clusters import summing
-from polgp.posterior.leftover import leftover_covariance, spare_covariance
-from polgp.posterior.posterior import Mixture
-from polgp.posterior.sandwich import Errors, Subgroups, shortfall
-from polgp.posterior.sums import Sums, data_covariance, stack
 from polgp.runtime import blas_threads, progress_bar
 
 _LEAST_VARIANCE = 1e-9  # of a difference, beside its two estimates' own: less is rounding

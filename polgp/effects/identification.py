@@ -20,7 +20,6 @@ from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design import Design
 from polgp.design.aliasing import Aliases
 from polgp.design.factors import Cases
-from polgp.design.wording import listing
 from polgp.effects.averages import Averages, CellBatch
 from polgp.effects.contrasts import Contrast
 from polgp.effects.estimand import Moments, Source
@@ -28,6 +27,7 @@ from polgp.effects.population import frame_chunks
 from polgp.effects.response import Cell, is_linear, set_values
 from polgp.fitting import Fitted
 from polgp.fitting.separation import as_aliases
+from polgp.wording import listing
 
 _CANCELLED = 1e-6  # of the gaps' own size
 _ALL_BUT = 0.99  # of an average's weight

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design.factors import Cases
-from polgp.design.staggered import Cohorts, combined_codes
+from polgp.design.panels.staggered import Cohorts, combined_codes
 from polgp.effects.contrasts import Contrast
 from polgp.effects.correction import Coefficients, Correction
 from polgp.effects.identification import unidentified_rows
@@ -22,8 +22,8 @@ from polgp.effects.response import response_family
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_rows
 from polgp.indicators import Indicators
+from polgp.inference.variances.clusters import summing
 from polgp.linalg import picking
-from polgp.posterior.clusters import summing
 
 
 def compared_rows(fitted: Fitted, cohorts: Cohorts, frame: pd.DataFrame) -> Mask:

@@ -14,10 +14,10 @@ from polgp.effects.predictions import Prediction, bounded_interval
 from polgp.effects.response import Functional
 from polgp.families.several import Several
 from polgp.fitting import Fitted
-from polgp.latent.stacked import parts_of
+from polgp.inference.latent.stacked import parts_of
+from polgp.inference.posterior.arguments import means_at, moments_at
+from polgp.inference.posterior.posterior import Mixture
 from polgp.linalg import chunks
-from polgp.posterior.arguments import means_at, moments_at
-from polgp.posterior.posterior import Mixture
 
 
 def joint_moments(

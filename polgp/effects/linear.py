@@ -12,9 +12,9 @@ from polgp.arrays import Array, Matrix
 from polgp.effects.averages import Advance
 from polgp.effects.response import Lens
 from polgp.fitting import Fitted
+from polgp.inference.latent.projection import Projection
+from polgp.inference.posterior.sums import Adder, Sums
 from polgp.kernels import Points
-from polgp.latent.projection import Projection
-from polgp.posterior.sums import Adder, Sums
 from polgp.terms.basis import Rows
 
 

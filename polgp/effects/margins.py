@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polgp import checks
 from polgp.arrays import Mask
 from polgp.effects.averages import Averages, chosen_levels, response_key, response_levels
 from polgp.effects.captions import (
@@ -54,8 +55,8 @@ from polgp.effects.support import (
 from polgp.effects.target import read_target
 from polgp.effects.ties import tie_notes
 from polgp.errors import PolgpError
-from polgp.fitting import Fitted, checks
-from polgp.latent.stacked import parts_of
+from polgp.fitting import Fitted
+from polgp.inference.latent.stacked import parts_of
 from polgp.linalg import picking
 from polgp.report.cells import STATISTICS
 

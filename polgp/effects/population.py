@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Array, Indices
+from polgp.data.bounded_sample import numbers
+from polgp.data.frames import as_rows
 from polgp.design import column, read_groups, read_weights
-from polgp.design.frames import as_rows
-from polgp.design.samples import numbers
-from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_rows
+from polgp.inference.latent.model import distinct_rows
+from polgp.inference.posterior.arguments import means_at
 from polgp.kernels import Points
-from polgp.latent.model import distinct_rows
 from polgp.linalg import chunks, members
-from polgp.posterior.arguments import means_at
 from polgp.terms.basis import Rows
+from polgp.wording import count_rows
 
 MOST_SUBGROUPS = 1_000  # a column with more values is taken for a measurement
 _LEAST_ROWS = 25  # of each group in a sample, however many the groups

@@ -10,21 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri
 
+from polgp import checks
 from polgp.arrays import Array
 from polgp.design.factors import Cases
-from polgp.design.wording import listing
 from polgp.effects.averages import response_key, response_levels
 from polgp.effects.population import frame_chunks, read_rows
 from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.families import Likelihood, Outcomes
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.fitting.separation import as_aliases
-from polgp.latent.conditional import Conditional
-from polgp.latent.stacked import parts_of
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.stacked import parts_of
+from polgp.inference.posterior.paths import draw_paths
+from polgp.inference.posterior.posterior import Mixture
 from polgp.linalg import chunks
-from polgp.posterior.paths import draw_paths
-from polgp.posterior.posterior import Mixture
+from polgp.wording import listing
 
 MOST_DRAWN_VALUES = 100_000_000  # 800 MB
 # Cells that a row's quadrature is allowed in a chunk: for a moment, and for a quantile.

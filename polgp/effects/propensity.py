@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
-from polgp.design.samples import numbers
+from polgp.data.bounded_sample import numbers
 from polgp.effects.contrasts import predictors
 from polgp.effects.samples import data_sample, small_factors
 from polgp.fitting import Fitted

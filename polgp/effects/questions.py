@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Mask, Matrix
-from polgp.design.frames import keep_remedy
+from polgp.data.frames import keep_remedy
 from polgp.effects.averages import CellBatch, response_levels
 from polgp.effects.captions import new_subgroups_note, unseen_note
 from polgp.effects.contrasts import (

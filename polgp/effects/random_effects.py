@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.design.joining import prefixed
 from polgp.errors import OptionError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
+from polgp.inference.posterior.posterior import Mixture
 from polgp.linalg import row_dot
-from polgp.posterior.posterior import Mixture
 from polgp.runtime import blas_threads
 from polgp.terms import Grouped
 

@@ -14,10 +14,10 @@ from polgp.effects.durations import DurationAverages
 from polgp.effects.population import Population
 from polgp.effects.response import Cell, Lens, lenses, response_family
 from polgp.fitting import Fitted
-from polgp.latent.laplace import LEAST_PRECISION
-from polgp.latent.stacked import Stacked, parts_of
-from polgp.posterior.arguments import fitted_means
-from polgp.posterior.clusters import summing
+from polgp.inference.latent.laplace import LEAST_PRECISION
+from polgp.inference.latent.stacked import Stacked, parts_of
+from polgp.inference.posterior.arguments import fitted_means
+from polgp.inference.variances.clusters import summing
 
 
 class Residuals(NamedTuple):

@@ -25,8 +25,8 @@ from polgp.effects.undersmoothing import (
 from polgp.families import Likelihood
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import slope_move, value_move, value_rows
-from polgp.latent.conditional import Conditional
-from polgp.latent.projection import Moved, Projection
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.projection import Moved, Projection
 from polgp.linalg import row_dot
 from polgp.settings import Undersmoothing
 from polgp.terms.basis import Move, Rows

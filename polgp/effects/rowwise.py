@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from polgp import checks
 from polgp.arrays import Array
 from polgp.effects.averages import Advance, responder, response_key, response_levels
 from polgp.effects.contrasts import Contrast, read_contrasts
@@ -26,7 +27,7 @@ from polgp.effects.response import (
 from polgp.effects.several import SeveralAt
 from polgp.effects.undersmoothing import effect_components, step
 from polgp.errors import SizeError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.runtime import progress_bar
 
 MOST_ROW_EFFECTS = 20_000_000  # the table's four numeric columns then take 640 MB

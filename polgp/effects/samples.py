@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design.samples import MOST_LEVELS, Sample, by_value, sample_rows
+from polgp.data.bounded_sample import MOST_LEVELS, Sample, by_value, sample_rows
 from polgp.effects.population import Population
 from polgp.fitting import Fitted
 

@@ -16,8 +16,8 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
-from polgp.design.columns import as_levels
-from polgp.design.frames import as_rows, complete_rows
+from polgp.data.columns import as_levels
+from polgp.data.frames import as_rows, complete_rows
 from polgp.effects.estimand import Moments, Source
 from polgp.effects.population import Selection, averaging_weights
 from polgp.fitting import Fitted

@@ -8,13 +8,13 @@ from __future__ import annotations
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.design.wording import count_rows
 from polgp.effects.response import Change, Functional, Linearised
 from polgp.errors import DataError
-from polgp.latent.conditional import Conditional
-from polgp.latent.projection import Moved, Projection
-from polgp.latent.stacked import parts_of
-from polgp.posterior.arguments import source_of
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.projection import Moved, Projection
+from polgp.inference.latent.stacked import parts_of
+from polgp.inference.posterior.arguments import source_of
+from polgp.wording import count_rows
 
 
 class SeveralAt:

@@ -7,8 +7,8 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.fitting import Fitted
+from polgp.inference.posterior.paths import Paths
 from polgp.linalg import members
-from polgp.posterior.paths import Paths
 from polgp.terms.basis import Rows
 
 OTHER_INTERACTIONS = "other interactions"

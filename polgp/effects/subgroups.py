@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Indices, Mask, Matrix
+from polgp.data.bounded_sample import numbers
+from polgp.data.frames import RENUMBERED
 from polgp.design import Design
-from polgp.design.frames import RENUMBERED
 from polgp.design.jumps import enters_smoothly, find_jumps
-from polgp.design.samples import numbers
 from polgp.effects.averages import CellBatch
 from polgp.effects.contrasts import EQUAL, Contrast
 from polgp.effects.controls import Controls, Regressors, level_codes
@@ -25,8 +25,8 @@ from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
 from polgp.fitting.heaps import with_heaps
+from polgp.inference.variances.clusters import summing
 from polgp.linalg import members
-from polgp.posterior.clusters import summing
 from polgp.settings import SETTINGS
 from polgp.terms import Anova
 

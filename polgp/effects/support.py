@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from polgp.arrays import Array, Mask
-from polgp.design.samples import MOST_LEVELS, numbers
+from polgp.data.bounded_sample import MOST_LEVELS, numbers
 from polgp.effects.contrasts import Settings, predictors
 from polgp.effects.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
 from polgp.effects.population import Population

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from polgp import checks
 from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design import read_groups
 from polgp.effects.averages import Averages, CellBatch, draws_groups
@@ -16,14 +17,14 @@ from polgp.effects.linear import LinearSums
 from polgp.effects.population import Selection, read_rows
 from polgp.effects.response import Lens
 from polgp.errors import DataError, OptionError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.fitting.sample import cluster_codes
-from polgp.latent.laplace import laplace
+from polgp.inference.latent.laplace import laplace
+from polgp.inference.posterior.leftover import double_sums
+from polgp.inference.posterior.sums import Sums
+from polgp.inference.variances.clusters import summing
+from polgp.inference.variances.survey import Replicates
 from polgp.linalg import dense, in_columns, picking, spans
-from polgp.posterior.clusters import summing
-from polgp.posterior.leftover import double_sums
-from polgp.posterior.sums import Sums
-from polgp.posterior.survey import Replicates
 from polgp.solvers.sparse import SparseSolver
 from polgp.terms import Anova, Grouped
 

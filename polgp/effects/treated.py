@@ -11,8 +11,7 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design.factors import Cases
-from polgp.design.staggered import Cohorts
-from polgp.design.wording import count_rows, listing
+from polgp.design.panels.staggered import Cohorts
 from polgp.effects.contrasts import TREATED, Contrast
 from polgp.effects.estimand import Estimand, Known, Moments
 from polgp.effects.imputation import Imputation, compared_rows
@@ -20,9 +19,10 @@ from polgp.effects.overlap import Tilt
 from polgp.effects.population import Population, Selection
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
+from polgp.inference.variances.clusters import summing
+from polgp.inference.variances.panel_noise import PanelNoise
 from polgp.linalg import is_nested
-from polgp.posterior.clusters import summing
-from polgp.posterior.panel import PanelNoise
+from polgp.wording import count_rows, listing
 
 MOST_WEIGHTS = 30_000_000  # of rows in effects; about ten arrays of this size are held
 

@@ -17,16 +17,16 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.fitting import Fitted
-from polgp.hyper.anova_basis import (
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.projection import Functionals
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.search.anova_basis import (
     budget,
     budget_of,
     coarsened,
     share_of_products,
     undersmoothed_products,
 )
-from polgp.latent.conditional import Conditional
-from polgp.latent.projection import Functionals
-from polgp.posterior.posterior import Posterior
 from polgp.settings import SETTINGS, Undersmoothing
 from polgp.solvers.prior import Representation
 from polgp.terms import Anova, Products

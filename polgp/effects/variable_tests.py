@@ -23,9 +23,9 @@ from polgp.effects.score_tests import combined, score_test
 from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
-from polgp.latent.conditional import Conditional, Sites
+from polgp.inference.latent.conditional import Conditional, Sites
+from polgp.inference.variances.clusters import summing
 from polgp.linalg import cholesky, chunks
-from polgp.posterior.clusters import summing
 from polgp.runtime import blas_threads
 from polgp.settings import SETTINGS
 from polgp.terms import Anova, Curves, Products

@@ -24,7 +24,7 @@ from polgp.effects.settled import AllRows
 from polgp.effects.target import read_target
 from polgp.errors import OptionError
 from polgp.fitting import Fitted, fit_formula
-from polgp.posterior.clusters import summing
+from polgp.inference.variances.clusters import summing
 
 
 def has_linear_model(fitted: Fitted) -> bool:

@@ -13,16 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Array, Indices
-from polgp.design.columns import DAY, plain
+from polgp.data.columns import DAY, plain
 from polgp.design.spells import Clock
-from polgp.design.wording import shown
 from polgp.errors import DataError, OptionError
 from polgp.families.hazard import hazard_at
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.fitting.fitted import Asked
-from polgp.posterior.clusters import summing
+from polgp.inference.variances.clusters import summing
 from polgp.report.cells import label
+from polgp.wording import shown
 
 _NODES_AN_INTERVAL = 8  # of the restricted mean: more follow survival closer, and cost in step
 _MOST_TIMES = 500  # each is a node, and the nodes' covariance is dense

@@ -7,9 +7,9 @@ import numpy as np
 from polgp.design import Design
 from polgp.fitting.heaps import find_steps
 from polgp.fitting.options import Options
-from polgp.hyper.priors import Normal
-from polgp.hyper.screening import FINE_INPUTS
-from polgp.latent.space import Parameter
+from polgp.inference.latent.hyperpriors import Normal
+from polgp.inference.latent.space import Parameter
+from polgp.inference.search.residual_screening import FINE_INPUTS
 from polgp.terms import Anova, Axis, Curves, Levels
 
 SMOOTHNESS = "smoothness"

@@ -15,9 +15,9 @@ from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.space import build_space, family_parameter
 from polgp.fitting.terms import inputs_within_clusters, read_terms
-from polgp.hyper.representation import check_exact_size, is_plain
+from polgp.inference.latent.model import Model, distinct_rows
+from polgp.inference.search.representation import check_exact_size, is_plain
 from polgp.kernels import Kernel
-from polgp.latent.model import Model, distinct_rows
 
 _WIDER_WITHIN = 10  # times the usual prior sd of a slope, beside absorbed effects on a link scale
 _MOST_COPIES = 100_000  # enough to place every quantile that a prior uses

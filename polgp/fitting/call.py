@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from polgp.design.wording import shown
+from polgp import checks
 from polgp.errors import OptionError
 from polgp.families import FAMILIES
-from polgp.fitting import checks
 from polgp.fitting.options import Options
-from polgp.hyper.representation import MOST_RANK
+from polgp.inference.search.representation import MOST_RANK
 from polgp.kernels import PROFILES
+from polgp.wording import shown
 
 _STATSMODELS_FAMILIES = {
     "Gaussian": "gaussian",

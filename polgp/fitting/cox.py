@@ -7,7 +7,7 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.fitting.clock import MOST_F, RiskSets, whitened
 from polgp.fitting.fitted import Fitted
-from polgp.latent.conditional import WeightSites
+from polgp.inference.latent.conditional import WeightSites
 
 _FAR_APART = 6  # f spans at least this where the likelihood is monotone
 _NO_CURVATURE, _NO_GAIN = 1e-2, 1e-2  # in a standardised direction; nats

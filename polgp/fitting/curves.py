@@ -3,14 +3,14 @@
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.design.curve import Curve
-from polgp.design.wording import count_rows, listing
+from polgp.design.user_curve import Curve
 from polgp.errors import FormulaError, OptionError
 from polgp.families import Likelihood, Outcomes
 from polgp.families.nonlinear import Nonlinear, curve_slopes
-from polgp.latent.conditional import Conditional
-from polgp.latent.laplace import LEAST_PRECISION
-from polgp.latent.stacking import Stacking
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.laplace import LEAST_PRECISION
+from polgp.inference.latent.stacking import Stacking
+from polgp.wording import count_rows, listing
 
 _SAMPLE = 5_000  # rows: the constants are only where the search starts
 _FLAT = 1e-7  # of η's spread: how little it may move when a parameter doubles

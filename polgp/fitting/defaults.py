@@ -6,9 +6,9 @@ from polgp.design import Design
 from polgp.errors import OptionError, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.hyper.dispersion import FEW_RESIDUALS
-from polgp.posterior.arguments import source_of
-from polgp.posterior.posterior import Posterior
+from polgp.inference.posterior.arguments import source_of
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.search.dispersion import FEW_RESIDUALS
 
 _STATIONARY_DEFAULTS = {"ard": True, "interactions": "auto", "approx": "auto", "rank": None}
 

@@ -4,16 +4,16 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.design import Design
-from polgp.design.absorbed_rows import outcome_bounds
-from polgp.design.wording import listing
+from polgp.design.panels.absorbed_rows import outcome_bounds
 from polgp.errors import ApproximationWarning, ConvergenceWarning, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.hyper.mcmc import chain_diagnostics
-from polgp.hyper.mode import Mode
-from polgp.latent.model import Model
-from polgp.posterior.monotone import Verdict
-from polgp.posterior.posterior import Posterior
+from polgp.inference.latent.model import Model
+from polgp.inference.posterior.monotone import Verdict
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.sampling.mcmc import chain_diagnostics
+from polgp.inference.search.mode import Mode
+from polgp.wording import listing
 
 HIGHEST_R_HAT, LEAST_ESS = 1.01, 100  # the usual bounds for trusting a chain's intervals
 _LEAST_EFFECTIVE_POINTS = 30  # with fewer, the Monte Carlo error is a fifth of a posterior sd

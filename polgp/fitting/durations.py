@@ -7,16 +7,16 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design import Design, read_groups
 from polgp.design.spells import Spells
-from polgp.design.surv import competing_ends, stop_position
 from polgp.design.timed import in_pieces, with_time
-from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, OptionError, PolgpWarning
 from polgp.fitting.clock import learn_clock
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes, effective_weights, read_row_weights
 from polgp.fitting.textbook import is_textbook
-from polgp.posterior.survey import Replicates, Strata, Survey
+from polgp.formula.surv import competing_ends, stop_position
+from polgp.inference.variances.survey import Replicates, Strata, Survey
+from polgp.wording import count_rows, listing
 
 _HORIZON = 0.9  # the quantile of the observed times
 _FEWEST_EVENTS, _EVENTS_A_SLOPE = 10, 3  # laxer than the usual ten a slope, so that few fits warn

@@ -9,26 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Array, Indices
+from polgp.data.columns import is_missing
+from polgp.data.frames import complete_rows
 from polgp.design import Design, Response, read_weights
-from polgp.design.columns import is_missing
-from polgp.design.curve import Curve
 from polgp.design.factors import Factor
-from polgp.design.frames import complete_rows
+from polgp.design.user_curve import Curve
 from polgp.errors import PolgpWarning
 from polgp.families import Outcomes
 from polgp.families.nonlinear import Nonlinear
-from polgp.fitting import checks
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
-from polgp.latent.conditional import Conditional
-from polgp.latent.model import Model
-from polgp.latent.predictor import Predictor
-from polgp.posterior.arguments import source_of
-from polgp.posterior.posterior import Posterior
-from polgp.posterior.sandwich import Sandwich
-from polgp.posterior.survey import Survey
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.predictor import Predictor
+from polgp.inference.posterior.arguments import source_of
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.variances.sandwich import Sandwich
+from polgp.inference.variances.survey import Survey
 from polgp.runtime import blas_threads
 
 OVERDISPERSION = "overdispersion"

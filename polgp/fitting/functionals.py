@@ -6,8 +6,8 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.design import Design, Encoded
+from polgp.inference.latent.model import Model
 from polgp.kernels import Points
-from polgp.latent.model import Model
 from polgp.terms.basis import Move, Rows
 
 

@@ -9,9 +9,9 @@ from polgp.arrays import Array
 from polgp.design import Design, WrittenTerm
 from polgp.errors import OptionError
 from polgp.fitting.options import Options
-from polgp.hyper.priors import Normal
+from polgp.inference.latent.hyperpriors import Normal
+from polgp.inference.latent.space import Parameter
 from polgp.kernels import Points
-from polgp.latent.space import Parameter
 from polgp.terms import Covariate, Grouped
 
 # On the inverse tanh of each partial correlation. The prior is close to uniform on (−1, 1).

@@ -7,7 +7,7 @@ import numpy as np
 from polgp.design import Design
 from polgp.design.jumps import Jump
 from polgp.fitting.options import Options
-from polgp.latent.model import Model
+from polgp.inference.latent.model import Model
 from polgp.terms import Anova, Step
 from polgp.terms.steps import heaped_ends
 

@@ -10,12 +10,12 @@ from polgp.fitting.anova import SMOOTHNESS
 from polgp.fitting.learning import Search, posterior_at
 from polgp.fitting.options import Options
 from polgp.fitting.short_panels import over_unit_variance
-from polgp.hyper.integration import integrate, integrate_marked, states_at
-from polgp.hyper.mcmc import draws_at, run_chains
-from polgp.hyper.mode import Mode
-from polgp.hyper.optimiser import Tick
-from polgp.latent.model import Model
-from polgp.posterior.posterior import Posterior
+from polgp.inference.latent.model import Model
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.sampling.importance import integrate, integrate_marked, states_at
+from polgp.inference.sampling.mcmc import draws_at, run_chains
+from polgp.inference.search.mode import Mode
+from polgp.inference.search.optimiser import Tick
 from polgp.terms import Anova
 
 

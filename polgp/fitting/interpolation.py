@@ -9,8 +9,8 @@ from polgp.design import Design
 from polgp.errors import ApproximationWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.latent.conditional import Conditional
-from polgp.latent.model import Model
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.model import Model
 from polgp.terms import Curves, Products
 
 # Shares of the residual degrees of freedom that the trend alone would leave.

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from polgp.arrays import Mask
-from polgp.design import Design, build_design, formula_columns, limits, with_derived_columns
-from polgp.design.curve import Curve, read_curve, with_known_inputs
+from polgp.data import limits
+from polgp.design import Design, build_design, formula_columns, with_derived_columns
 from polgp.design.joining import Joined, join
+from polgp.design.user_curve import Curve, read_curve, with_known_inputs
 from polgp.errors import FormulaError, PolgpError, SizeError
 from polgp.fitting.fitted import Fitted
 from polgp.fitting.models import outcome_design

@@ -3,7 +3,6 @@
 import numpy as np
 
 from polgp.design import Design
-from polgp.design.wording import listing
 from polgp.errors import ApproximationWarning, PolgpWarning
 from polgp.families.categories import Categories
 from polgp.families.zeros import ZeroInflated
@@ -13,9 +12,10 @@ from polgp.fitting.joint_model import Latent
 from polgp.fitting.joint_search import JointSearch
 from polgp.fitting.learning import Search, search_notes
 from polgp.fitting.probes import sample_positions
-from polgp.latent.conditional import Conditional
-from polgp.latent.model import Model
-from polgp.posterior.arguments import family_of, fitted_means, fitted_moments, source_of
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.model import Model
+from polgp.inference.posterior.arguments import family_of, fitted_means, fitted_moments, source_of
+from polgp.wording import listing
 
 _FEW_CASES = 10  # about what one coefficient of a logit needs
 _CHECKED_ROWS = 300  # enough to tell a tenth of the rows from a twentieth

@@ -10,7 +10,6 @@ from scipy.linalg import block_diag
 
 from polgp.design import Design
 from polgp.design.joining import prefixed
-from polgp.design.wording import suggest
 from polgp.errors import DataError, OptionError
 from polgp.families import LINKS, Likelihood, Outcomes
 from polgp.families.categories import FreeOrdinal
@@ -27,10 +26,11 @@ from polgp.fitting.models import given_overdispersion, read_outcomes
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes
 from polgp.fitting.space import build_space, family_parameter
-from polgp.latent.model import Model, distinct_rows
-from polgp.latent.space import Space
-from polgp.latent.stacking import Stacking
+from polgp.inference.latent.model import Model, distinct_rows
+from polgp.inference.latent.space import Space
+from polgp.inference.latent.stacking import Stacking
 from polgp.terms.basis import Trend
+from polgp.wording import suggest
 
 
 class Latent(NamedTuple):

@@ -22,16 +22,16 @@ from polgp.fitting.joint_model import Latent
 from polgp.fitting.learning import Search, search
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
-from polgp.hyper.dispersion import FEW_RESIDUALS
-from polgp.hyper.joint_layout import joint_representations
-from polgp.hyper.mode import Mode
-from polgp.hyper.optimiser import Optimum, Tick, maximise
-from polgp.latent.conditional import Conditional
-from polgp.latent.evidence import Evidence
-from polgp.latent.model import Model
-from polgp.latent.space import Space
-from polgp.latent.stacked import arguments_of, joint_mode, latent_of, parts_of
-from polgp.posterior.arguments import source_of
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.evidence import Evidence
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.space import Space
+from polgp.inference.latent.stacked import arguments_of, joint_mode, latent_of, parts_of
+from polgp.inference.posterior.arguments import source_of
+from polgp.inference.search.dispersion import FEW_RESIDUALS
+from polgp.inference.search.joint_layout import joint_representations
+from polgp.inference.search.mode import Mode
+from polgp.inference.search.optimiser import Optimum, Tick, maximise
 from polgp.solvers.prior import Representation
 from polgp.terms.basis import Trend
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design
-from polgp.design.terms import Input
-from polgp.design.wording import count_rows
+from polgp.design.kernel_inputs import Input
 from polgp.fitting.assemble import assemble
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.models import further_options, mean_model
@@ -21,23 +20,29 @@ from polgp.fitting.options import Options
 from polgp.fitting.probes import effect_probes
 from polgp.fitting.sample import cluster_codes
 from polgp.fitting.terms import amplitude_parameter
-from polgp.hyper.anova_search import anova_mode, learn_anova
-from polgp.hyper.dependence import counted_once, distinct_observations, with_intercepts, with_ties
-from polgp.hyper.dispersion import pearson_of
-from polgp.hyper.mode import Lesson, Mode
-from polgp.hyper.optimiser import Tick
-from polgp.hyper.rank import Probes
-from polgp.hyper.representation import Policy
-from polgp.hyper.search import find_mode
-from polgp.hyper.starts import linear_fit
-from polgp.hyper.vecchia import check_vecchia
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.evidence import Evidence
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.predictor import Predictor, marginal, seen
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.search.anova_search import anova_mode, learn_anova
+from polgp.inference.search.dependence import (
+    counted_once,
+    distinct_observations,
+    with_intercepts,
+    with_ties,
+)
+from polgp.inference.search.dispersion import pearson_of
+from polgp.inference.search.mode import Lesson, Mode
+from polgp.inference.search.optimiser import Tick
+from polgp.inference.search.rank import Probes
+from polgp.inference.search.representation import Policy
+from polgp.inference.search.starts import linear_fit
+from polgp.inference.search.stationary_search import find_mode
+from polgp.inference.search.vecchia_layout import check_vecchia
 from polgp.kernels import Points
-from polgp.latent.conditional import Conditional
-from polgp.latent.evidence import Evidence
-from polgp.latent.model import Model
-from polgp.latent.predictor import Predictor, marginal, seen
-from polgp.posterior.posterior import Posterior
 from polgp.terms.basis import Rows
+from polgp.wording import count_rows
 
 _DISPERSION_ROWS = 30_000  # for a first guess, which the rounds refine
 _MOST_DISPERSION_ROUNDS = 6  # each is a search for θ

@@ -8,8 +8,7 @@ import numpy as np
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
-from polgp.design.staggered import Rollout
-from polgp.design.wording import suggest
+from polgp.design.panels.staggered import Rollout
 from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
 from polgp.fitting.assemble import assemble
@@ -17,9 +16,10 @@ from polgp.fitting.fitted import OVERDISPERSION, Fitted
 from polgp.fitting.options import Options
 from polgp.fitting.sample import cluster_codes, effective_weights, read_row_weights
 from polgp.fitting.terms import read_terms
-from polgp.hyper.dispersion import pearson
+from polgp.inference.latent.model import Model
+from polgp.inference.search.dispersion import pearson
 from polgp.kernels import PROFILES
-from polgp.latent.model import Model
+from polgp.wording import suggest
 
 
 def outcome_design(

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from polgp.design import Design
-from polgp.design.wording import suggest
 from polgp.errors import OptionError
 from polgp.fitting.functionals import has_slope, slope_rows
 from polgp.fitting.joint_model import Latent
 from polgp.fitting.probes import sample_frame
-from polgp.latent.model import Model
-from polgp.latent.stacked import parts_of
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.stacked import parts_of
 from polgp.terms.basis import Rows
+from polgp.wording import suggest
 
 # Rows whose curves are held, and the slopes on all of them. More close gaps, and slow every round.
 _MONOTONE_ROWS, _MONOTONE_SLOPES = 250, 6_000

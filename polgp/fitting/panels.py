@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from polgp.design import Design
-from polgp.design.rollouts import find_rollouts, fixed_effects
-from polgp.design.staggered import Rollout
+from polgp.design.panels.rollouts import find_rollouts, fixed_effects
+from polgp.design.panels.staggered import Rollout
 from polgp.errors import FormulaError, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options

@@ -13,8 +13,8 @@ from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.fitting.probes import sample_positions
 from polgp.fitting.sample import cluster_codes
-from polgp.latent.conditional import Conditional
-from polgp.posterior.clusters import summing
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.variances.clusters import summing
 
 _LEVEL = 0.01  # since a fit whose lines are parallel should seldom warn
 _MOST_ROWS, _MOST_SLOPES = 30_000, 300  # so that the test costs little beside the fit

@@ -37,12 +37,12 @@ from polgp.fitting.survey import read_survey
 from polgp.fitting.terms import inputs_within_clusters
 from polgp.fitting.textbook import is_textbook, maximum_likelihood
 from polgp.fitting.tied_clusters import with_tied_clusters
-from polgp.hyper.optimiser import Tick
-from polgp.hyper.representation import check_group_sizes
-from polgp.latent.model import Model
+from polgp.inference.latent.model import Model
+from polgp.inference.posterior.arguments import source_of
+from polgp.inference.posterior.monotone import constrain_posterior
+from polgp.inference.search.optimiser import Tick
+from polgp.inference.search.representation import check_group_sizes
 from polgp.linalg import NotPositiveDefinite
-from polgp.posterior.arguments import source_of
-from polgp.posterior.monotone import constrain_posterior
 from polgp.runtime import blas_threads, progress_bar
 from polgp.terms.basis import Rows
 

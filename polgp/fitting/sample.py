@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.data.columns import is_missing
 from polgp.design import column, read_groups, read_weights
-from polgp.design.columns import is_missing
-from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError
 from polgp.fitting.options import Options
+from polgp.wording import count_rows
 
 
 def evaluated_subset(subset: Any, data: pd.DataFrame, scope: Mapping[str, Any]) -> Mask | None:

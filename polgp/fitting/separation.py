@@ -12,16 +12,16 @@ from scipy.linalg import null_space, orth
 
 from polgp.arrays import Array
 from polgp.design.aliasing import Aliases
-from polgp.design.wording import listing
 from polgp.errors import ApproximationWarning
 from polgp.families.ordinal import Ordinal
 from polgp.fitting.cox import monotone_directions
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.indicators import Indicators
-from polgp.latent.conditional import Conditional
-from polgp.latent.model import Model
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.model import Model
+from polgp.inference.posterior.arguments import moments_at, source_of
 from polgp.linalg import chunks, stacked_triangle
-from polgp.posterior.arguments import moments_at, source_of
+from polgp.wording import listing
 
 _UNHELD = 100  # the variance of f in a row that is free to leave
 _ROUNDING = 1e-8  # of a direction's effect on all rows: what is left in those that it does not move

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from polgp.design import Design
-from polgp.design.correlated import bias_of
+from polgp.design.panels.correlated import bias_of
 from polgp.errors import ApproximationWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.hyper.optimiser import Tick
-from polgp.hyper.profile import integrate_deviation
-from polgp.posterior.posterior import Posterior
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.sampling.grid import integrate_deviation
+from polgp.inference.search.optimiser import Tick
 from polgp.terms import Grouped
 
 

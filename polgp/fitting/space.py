@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from polgp.design.wording import suggest
 from polgp.errors import OptionError
 from polgp.families import Nuisance
 from polgp.fitting.options import Options
-from polgp.hyper.priors import Normal, UserPrior
-from polgp.latent.space import Parameter, Space
+from polgp.inference.latent.hyperpriors import Normal, UserPrior
+from polgp.inference.latent.space import Parameter, Space
+from polgp.wording import suggest
 
 
 def family_parameter(nuisance: Nuisance) -> Parameter:

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.data.columns import as_numbers, is_missing
 from polgp.design import column, read_groups, read_weights
-from polgp.design.columns import as_numbers, is_missing
-from polgp.design.wording import count_rows, listing
 from polgp.errors import DataError, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.fitting.sample import nested, read_strata
-from polgp.posterior.survey import Replicates, Strata, Survey
+from polgp.inference.variances.survey import Replicates, Strata, Survey
+from polgp.wording import count_rows, listing
 
 
 def read_survey(

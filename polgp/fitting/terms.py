@@ -11,9 +11,9 @@ from polgp.design import Design, Smooth
 from polgp.fitting.anova import is_in_trend, read_anova
 from polgp.fitting.grouped import moves_coefficients, read_grouped
 from polgp.fitting.options import Options
-from polgp.hyper.priors import HalfNormal, Normal
+from polgp.inference.latent.hyperpriors import HalfNormal, Normal
+from polgp.inference.latent.space import Parameter
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary
-from polgp.latent.space import Parameter
 from polgp.linalg import is_nested
 from polgp.settings import SETTINGS
 from polgp.terms import Anova, Grouped

@@ -15,12 +15,12 @@ from polgp.fitting.cox import with_cox_errors
 from polgp.fitting.fitted import Fitted
 from polgp.fitting.options import Options
 from polgp.fitting.separation import separated_directions, with_separation
-from polgp.latent.conditional import Conditional
-from polgp.latent.evidence import Evidence
-from polgp.latent.model import Model
-from polgp.latent.space import Space
-from polgp.latent.stacked import joint_mode, latent_of
-from polgp.posterior.arguments import source_of
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.evidence import Evidence
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.space import Space
+from polgp.inference.latent.stacked import joint_mode, latent_of
+from polgp.inference.posterior.arguments import source_of
 from polgp.terms.basis import Trend
 
 # Times the usual prior sd: this over the root of the cases, within limits. With more, the prior's

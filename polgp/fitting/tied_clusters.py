@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from polgp.design import Design
-from polgp.design.terms import Input
+from polgp.design.kernel_inputs import Input
 from polgp.errors import ApproximationWarning
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.options import Options

@@ -13,13 +13,13 @@ from polgp.arrays import Array
 from polgp.design import Design
 from polgp.design.factors import Cases, Factor
 from polgp.design.trend import ColumnBlock
-from polgp.design.wording import listing
 from polgp.errors import OptionError
 from polgp.families import LatentScale
 from polgp.fitting.options import Options
 from polgp.kernels import PairwiseProducts
 from polgp.linalg import chunks, is_nested, stacked_triangle, symmetric_root
 from polgp.terms.basis import Trend
+from polgp.wording import listing
 
 _PAIR_SCALE = 0.2  # times the spread of f
 _COHORT_SCALE = 5.0  # the same: one row's effect is then shrunk by 4% at most

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from polgp.fitting import checks
+from polgp import checks
 from polgp.irt.coding import read_codes
 from polgp.irt.fitting import Sampling, fit_scale
 from polgp.irt.layout import read_layout

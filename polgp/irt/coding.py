@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Array
-from polgp.design.columns import plain
-from polgp.design.non_answers import non_answers, without_code
-from polgp.design.spelling import fold_typing
-from polgp.design.wording import listing, shown
+from polgp.data.columns import plain
+from polgp.data.non_answers import non_answers, without_code
+from polgp.data.spelling import fold_typing
 from polgp.errors import DataError, OptionError
-from polgp.fitting import checks
 from polgp.irt import limits
 from polgp.irt.layout import Entry, Sheet
+from polgp.wording import listing, shown
 
 Codes = dict[Any, float]  # by `folded` answer
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polgp.design.frames import keep_remedy
-from polgp.design.wording import listing, shown, suggest
+from polgp.data.frames import keep_remedy
 from polgp.errors import DataError, OptionError
 from polgp.irt.fitting import Scaling
 from polgp.irt.likelihood import MISSING
 from polgp.irt.responses import Responses
 from polgp.irt.tables import INTERVAL, curve_scores
 from polgp.report import cells, plots
+from polgp.wording import listing, shown, suggest
 
 _CURVE_POINTS = 120
 

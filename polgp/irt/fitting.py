@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polgp import checks
 from polgp.arrays import Array, Indices
 from polgp.errors import ConvergenceWarning, PolgpWarning
-from polgp.fitting import Doubt, checks
-from polgp.hyper.mcmc import chain_diagnostics
+from polgp.fitting import Doubt
+from polgp.inference.sampling.mcmc import chain_diagnostics
 from polgp.irt import limits
 from polgp.irt.basis import Basis
 from polgp.irt.chains import run_chains

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Indices
-from polgp.design.columns import declared_order, distinct, recode
-from polgp.design.frames import as_frame, column, own_columns
-from polgp.design.spelling import check_spelling, check_typing
-from polgp.design.wording import count_rows, listing, shown
+from polgp.data.columns import declared_order, distinct, recode
+from polgp.data.frames import as_frame, column, own_columns
+from polgp.data.spelling import check_spelling, check_typing
 from polgp.errors import DataError, OptionError
 from polgp.irt import limits
+from polgp.wording import count_rows, listing, shown
 
 
 class Layout(NamedTuple):

@@ -10,12 +10,12 @@ import pandas as pd
 from scipy import sparse
 
 from polgp.arrays import Array, Indices
-from polgp.design.wording import listing, shown, suggest
 from polgp.errors import DataError, OptionError
 from polgp.irt import coding, limits
 from polgp.irt.layout import Layout, Sheet, read_sheet
 from polgp.irt.likelihood import MISSING
 from polgp.linalg import linked_sets
+from polgp.wording import listing, shown, suggest
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from polgp import storage
-from polgp.display.arviz import data_tree
+from polgp import checks, storage
 from polgp.effects.effects import Effects
-from polgp.fitting import checks
 from polgp.irt import figures, tables, validation
 from polgp.irt.fitting import Scaling
 from polgp.irt.records import RECORDS
 from polgp.irt.summary import methods_paragraph, summarise
+from polgp.output.arviz import data_tree
 from polgp.report import Report
 from polgp.validation import CrossValidation
 

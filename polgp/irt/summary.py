@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from polgp.design.wording import listing
 from polgp.irt.fitting import Scaling
 from polgp.irt.posterior import NOTABLE_CHANGE
 from polgp.irt.responses import Responses
@@ -10,6 +9,7 @@ from polgp.irt.tables import spacing_notes
 from polgp.report import Report, cells
 from polgp.report.ideal_points import scale_summary
 from polgp.report.references import software, with_references
+from polgp.wording import listing
 
 _MOST_ITEMS, _MOST_SCALES = 10, 3
 

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Matrix
-from polgp.design.wording import shown
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Moments
 from polgp.errors import OptionError, SizeError
+from polgp.inference.posterior.posterior import Mixture
 from polgp.irt import limits
 from polgp.irt.fitting import Scaling
 from polgp.irt.likelihood import MISSING
-from polgp.posterior.posterior import Mixture
 from polgp.report import cells
+from polgp.wording import shown
 
 INTERVAL = 0.025, 0.975
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Array, Indices
 from polgp.errors import ConvergenceWarning, DataError, PolgpWarning
-from polgp.fitting import checks
-from polgp.hyper.mcmc import chain_diagnostics
+from polgp.inference.sampling.mcmc import chain_diagnostics
 from polgp.irt.fitting import Sampling, Scaling, sample_posterior
 from polgp.irt.likelihood import MISSING
 from polgp.irt.responses import read_new

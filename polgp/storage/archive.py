@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polgp.design.limits import MAX_ROWS
+from polgp.data.limits import MAX_ROWS
 from polgp.errors import FileError
 
 FORMAT, VERSION = "polgp fit", 3

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polgp.design.trust import require_trust
+from polgp.formula.trust import require_trust
 
 # Equal arrays are stored once, so an untrusted file's copies are limited to so many bytes, and so
 # many times its arrays.

@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-from polgp.design.trust import NeedsTrust, trusting
-from polgp.design.wording import listing
+from polgp import checks
 from polgp.errors import FileError, OptionError, PolgpWarning
-from polgp.fitting import checks
+from polgp.formula.trust import NeedsTrust, trusting
 from polgp.report.paths import file_path
 from polgp.storage.archive import VERSION, Document, read_archive, unreadable, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
 from polgp.storage.schema import schema
 from polgp.storage.trimming import Keep
+from polgp.wording import listing
 
 
 def _schema_with(records: Sequence[Record]) -> Schema:

@@ -15,7 +15,7 @@ from polgp.design import Design
 from polgp.errors import PolgpError
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.models import build_designs
-from polgp.posterior.posterior import Draw
+from polgp.inference.posterior.posterior import Draw
 from polgp.storage.archive import Document
 from polgp.storage.codec import Decoder, Encoder
 from polgp.storage.schema import DesignChanged, schema, verified

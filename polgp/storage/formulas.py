@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 
 from polgp.design import Design, as_frame
-from polgp.design.correlated import LevelColumns, Runs
-from polgp.design.curve import read_curve
-from polgp.design.derived import DatePart, Derived, Product, Shift
-from polgp.design.expressions import Expression
-from polgp.design.formula import Formula, parse_formula
-from polgp.design.products import with_products
-from polgp.design.syntax import TAKE_CODES, called_name
-from polgp.design.trust import require_trust
+from polgp.design.panels.correlated import LevelColumns, Runs
+from polgp.design.treatment_products import with_products
+from polgp.design.user_curve import read_curve
 from polgp.errors import PolgpError
 from polgp.fitting import Fitted, Options
+from polgp.formula.derived import DatePart, Derived, Product, Shift
+from polgp.formula.expressions import Expression
+from polgp.formula.parsing import Formula, parse_formula
+from polgp.formula.syntax import TAKE_CODES, called_name
+from polgp.formula.trust import require_trust
 
 
 def read_formulas(

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from polgp.design.limits import MAX_ROWS
-from polgp.design.trust import require_trust
+from polgp.data.limits import MAX_ROWS
+from polgp.formula.trust import require_trust
 from polgp.storage.arrow import read_arrow, split_arrow
 from polgp.storage.codec import Rule, Unsupported
 

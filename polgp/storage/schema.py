@@ -14,25 +14,22 @@ import numpy as np
 
 from polgp import errors
 from polgp.arrays import Array
-from polgp.design.absorbed import Absorbed, Effect
-from polgp.design.absorbed_rows import Settled
+from polgp.data.panel import Panel
+from polgp.data.variables import Variable
 from polgp.design.aliasing import Aliases
-from polgp.design.allowed import check_state, vetted
-from polgp.design.correlated import Correlated, LevelColumns, Runs
-from polgp.design.curve import Curve
-from polgp.design.derived import DATE_PARTS, DatePart, Derived, Margin, Product, Shift
 from polgp.design.design import Design, Encoded, Recipe
-from polgp.design.expressions import Expression
 from polgp.design.factors import Cases, Factor
-from polgp.design.groups import Coefficient, Combinations
-from polgp.design.panel import Panel
+from polgp.design.group_terms import Coefficient, Combinations
+from polgp.design.kernel_inputs import Input, InputRecipe, Smooth, WrittenTerm
+from polgp.design.panels.absorbed import Absorbed, Effect
+from polgp.design.panels.absorbed_rows import Settled
+from polgp.design.panels.correlated import Correlated, LevelColumns, Runs
+from polgp.design.panels.short_panels import ShortPanel
+from polgp.design.panels.staggered import Cohorts, Rollout
 from polgp.design.response import Response, ResponseReader
-from polgp.design.short_panels import ShortPanel
 from polgp.design.spells import Clock, Spells
-from polgp.design.staggered import Cohorts, Rollout
-from polgp.design.terms import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.trend import ColumnBlock, Part, check_cells
-from polgp.design.variables import Variable
+from polgp.design.user_curve import Curve
 from polgp.families import FAMILIES, LINKS, Outcomes
 from polgp.families.categories import FreeOrdinal
 from polgp.families.continuous import Spread
@@ -40,16 +37,19 @@ from polgp.families.nonlinear import Nonlinear
 from polgp.families.zeros import ZeroInflated
 from polgp.fitting import Doubt, Fitted, Options
 from polgp.fitting.fitted import Asked
-from polgp.hyper.priors import HalfNormal, Normal, UserPrior
+from polgp.formula.allowed import check_state, vetted
+from polgp.formula.derived import DATE_PARTS, DatePart, Derived, Margin, Product, Shift
+from polgp.formula.expressions import Expression
 from polgp.indicators import Indicators
+from polgp.inference.latent.conditional import Conditional, Sites, WeightSites
+from polgp.inference.latent.hyperpriors import HalfNormal, Normal, UserPrior
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.space import Parameter, Space
+from polgp.inference.latent.stacked import Stacked
+from polgp.inference.latent.stacking import Stacking
+from polgp.inference.posterior.posterior import Draw, Posterior, State
+from polgp.inference.variances.survey import Replicates, Strata
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sphere, Stationary
-from polgp.latent.conditional import Conditional, Sites, WeightSites
-from polgp.latent.model import Model
-from polgp.latent.space import Parameter, Space
-from polgp.latent.stacked import Stacked
-from polgp.latent.stacking import Stacking
-from polgp.posterior.posterior import Draw, Posterior, State
-from polgp.posterior.survey import Replicates, Strata
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia

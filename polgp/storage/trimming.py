@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Mask
+from polgp.data.columns import plain
+from polgp.data.frames import RENUMBERED, numbers_rows, only_columns
 from polgp.design import Design, Variable
-from polgp.design.columns import plain
-from polgp.design.derived import Shift
-from polgp.design.formula import Formula
-from polgp.design.frames import RENUMBERED, numbers_rows, only_columns
-from polgp.design.wording import suggest
 from polgp.errors import OptionError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
+from polgp.formula.derived import Shift
+from polgp.formula.parsing import Formula
 from polgp.storage.formulas import formulas_of
+from polgp.wording import suggest
 
 _INDEX = "index"
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polgp.arrays import Mask
-from polgp.design.absorbed_rows import outcome_bounds, useless_rows
+from polgp.design.panels.absorbed_rows import outcome_bounds, useless_rows
 from polgp.fitting import Fitted
 from polgp.indicators import Indicators
 from polgp.validation.folds import Fold

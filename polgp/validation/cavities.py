@@ -12,9 +12,9 @@ from polgp.arrays import Array, Mask
 from polgp.families import Outcomes
 from polgp.families.several import Several
 from polgp.fitting import Fitted
-from polgp.latent.conditional import Conditional
-from polgp.posterior.arguments import family_of, joint_cavity
-from polgp.posterior.posterior import Posterior
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.posterior.arguments import family_of, joint_cavity
+from polgp.inference.posterior.posterior import Posterior
 from polgp.runtime import blas_threads
 from polgp.validation.coupling import coupling
 from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT, LEAST_FREEDOM

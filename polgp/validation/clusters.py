@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from polgp.arrays import Array, Indices
-from polgp.design.wording import count_rows
 from polgp.errors import DataError
 from polgp.fitting import Fitted
+from polgp.inference.posterior.arguments import family_of
 from polgp.linalg import by_size, members
-from polgp.posterior.arguments import family_of
 from polgp.runtime import blas_threads
 from polgp.validation.folds import Fold
 from polgp.validation.heldout import Scored, score_without_refit
@@ -23,6 +22,7 @@ from polgp.validation.own_effects import Indicated, in_one_cluster, own_effects
 from polgp.validation.result import CrossValidation, collect
 from polgp.validation.scores import Forecast, Scores, fitted_scores, leftover_variances
 from polgp.validation.subjects import Subjects
+from polgp.wording import count_rows
 
 _MOST_REFITS = 20  # each costs a pass over all the rows, so more clusters than this share them
 # Past either, the exact covariance of absorbed effects in every cluster takes over a second or two.

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices
 from polgp.families.base import Marginal, View
-from polgp.latent.conditional import Conditional
-from polgp.latent.predictor import Predictor
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.predictor import Predictor
 from polgp.linalg import chunks
 
 _MOST_ROWS = 3_000  # the cost is quadratic, while the total correction falls as 1/rows

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from polgp import checks
 from polgp.arrays import Mask
-from polgp.design.wording import count_rows
 from polgp.errors import DataError, PolgpWarning, SizeError
-from polgp.fitting import Fitted, checks, with_proper_prior
+from polgp.fitting import Fitted, with_proper_prior
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.folds import Fold, plan_folds
 from polgp.validation.heldout import HeldOut, score_by_refit, score_without_refit
@@ -19,6 +19,7 @@ from polgp.validation.result import CrossValidation, collect
 from polgp.validation.scores import Scores, fitted_scores, leftover_variances
 from polgp.validation.screening import Remark, Screen
 from polgp.validation.subjects import Subjects
+from polgp.wording import count_rows
 
 MOST_REFITS = 1_000  # more is likelier a column of the wrong kind than a wish
 

@@ -12,8 +12,8 @@ from polgp.arrays import Array, Indices
 from polgp.families import FAMILIES, Outcomes
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted, with_proper_prior
-from polgp.latent.model import Model
-from polgp.posterior.arguments import fitted_moments, joint_cavity
+from polgp.inference.latent.model import Model
+from polgp.inference.posterior.arguments import fitted_moments, joint_cavity
 from polgp.report import plots
 from polgp.validation.cavities import left_out
 from polgp.validation.scores import Scores

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polgp import checks
 from polgp.arrays import Array, Indices
+from polgp.data.columns import all_numbers, declared_order, plain, storage_of
+from polgp.data.frames import numbers_rows
 from polgp.design import Design, column, read_groups
-from polgp.design.columns import all_numbers, declared_order, plain, storage_of
-from polgp.design.frames import numbers_rows
-from polgp.design.wording import count_rows, shown
 from polgp.errors import DataError, OptionError
-from polgp.fitting import Fitted, checks
+from polgp.fitting import Fitted
 from polgp.fitting.sample import check_clusters, cluster_codes
 from polgp.linalg import members
 from polgp.validation.own_effects import own_effects
+from polgp.wording import count_rows, shown
 
 _USUAL_FOLDS = 10
 

@@ -11,8 +11,8 @@ from polgp.design import Design
 from polgp.errors import DataError, PolgpError
 from polgp.fitting import Fitted, fit_formula
 from polgp.fitting.functionals import value_rows
+from polgp.inference.posterior.arguments import family_of, moments_at
 from polgp.linalg import NotPositiveDefinite
-from polgp.posterior.arguments import family_of, moments_at
 from polgp.runtime import blas_threads
 from polgp.validation.folds import Fold
 from polgp.validation.omission import forecast_without

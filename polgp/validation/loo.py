@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from polgp import checks
 from polgp.arrays import Array, Indices
-from polgp.design.wording import count_rows
 from polgp.errors import ApproximationWarning
-from polgp.fitting import Fitted, checks, with_proper_prior
-from polgp.latent.conditional import Conditional
-from polgp.posterior.arguments import family_of
+from polgp.fitting import Fitted, with_proper_prior
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.posterior.arguments import family_of
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.absorbed import AbsorbedLevels
 from polgp.validation.cavities import copy_weights, left_out
@@ -30,6 +30,7 @@ from polgp.validation.scores import (
 )
 from polgp.validation.screening import lone_level_notes
 from polgp.validation.subjects import Subjects
+from polgp.wording import count_rows
 
 BY_ROW = "leave-one-out"
 _REFITTED_DRAWS = 16  # of θ: each costs a refit for every doubtful row

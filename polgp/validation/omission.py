@@ -6,10 +6,10 @@ import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.families import Outcomes
-from polgp.latent.conditional import Conditional
-from polgp.latent.predictor import Predictor
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.predictor import Predictor
+from polgp.inference.posterior.arguments import fitted_moments, source_of
 from polgp.linalg import row_dot
-from polgp.posterior.arguments import fitted_moments, source_of
 
 LARGEST_BLOCK = 300  # rows divided out together, at a cost that is cubic in them
 LARGEST_SHARE = 0.05  # of the rows, beyond which the other rows' sites must move too

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from polgp.design.wording import count_rows
 from polgp.errors import DataError, OptionError, PolgpWarning
+from polgp.wording import count_rows
 
 
 class Validated(Protocol):

@@ -9,10 +9,10 @@ from scipy.special import logsumexp
 from polgp.arrays import Array
 from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted
-from polgp.latent.conditional import Conditional
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.posterior.arguments import drawn_values, family_of, fitted_moments, source_of
+from polgp.inference.posterior.posterior import Posterior
 from polgp.linalg import chunks, row_dot
-from polgp.posterior.arguments import drawn_values, family_of, fitted_moments, source_of
-from polgp.posterior.posterior import Posterior
 
 _QUADRATURE_NODES = 128  # allowed for each row when a chunk is sized
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Indices, Mask
+from polgp.data.limits import MIN_ROWS
 from polgp.design import Design
 from polgp.design.factors import Cases
-from polgp.design.limits import MIN_ROWS
-from polgp.design.wording import count_rows
 from polgp.fitting import Fitted
 from polgp.validation.absorbed import NO_ESTIMATE, AbsorbedLevels
 from polgp.validation.folds import Fold
+from polgp.wording import count_rows
 
 
 class Remark(NamedTuple):

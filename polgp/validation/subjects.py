@@ -14,12 +14,12 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.families.hazard import hazard_at
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_rows
-from polgp.latent.conditional import Conditional
-from polgp.latent.predictor import Predictor
-from polgp.latent.projection import Projection
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.predictor import Predictor
+from polgp.inference.latent.projection import Projection
+from polgp.inference.posterior.leftover import posterior_covariance
+from polgp.inference.posterior.sums import Adder, Sums
 from polgp.linalg import by_size, members
-from polgp.posterior.leftover import posterior_covariance
-from polgp.posterior.sums import Adder, Sums
 from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT
 from polgp.validation.scores import Scores, leftover_variances, mix, state_log_weights
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from polgp import indicators
-from polgp.design.absorbed_rows import useless_rows
+from polgp.design.panels.absorbed_rows import useless_rows
 from polgp.indicators import Indicators
 
 ROUTES = {

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import polgp
 from polgp import DataError, ExtrapolationWarning, FormulaError, OptionError, ate
-from polgp.causal import propensity
+from polgp.causal.ate import propensity
 
 pytestmark = pytest.mark.filterwarnings("error::polgp.PolgpWarning")
 

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polgp
+from polgp.data.non_answers import non_answers
 from polgp.design import as_frame, build_design
 from polgp.design.labels import check_labels
-from polgp.design.non_answers import non_answers
 from polgp.errors import DataError, PolgpWarning
 
 LABELS = {

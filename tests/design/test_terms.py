@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polgp.design import Smooth, WrittenTerm, build_design
-from polgp.design.groups import Coefficient
+from polgp.design.group_terms import Coefficient
 from polgp.errors import OptionError
 
 

@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polgp.design import build_design, limits
+from polgp.data import limits
+from polgp.design import build_design
 from polgp.errors import DataError, SizeError
 
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from polgp import gp
 from polgp.errors import ApproximationWarning, OptionError
-from polgp.latent.conditional import Conditional
+from polgp.inference.latent.conditional import Conditional
 
 RISING, BOTH = {"x": "increasing"}, {"x": "increasing", "z": "decreasing"}
 

@@ -12,11 +12,11 @@ from scipy.optimize import minimize
 
 from polgp import gp
 from polgp.effects.undersmoothing import effect_mode
-from polgp.hyper import anova_basis, anova_search
-from polgp.hyper.anova_basis import anova_layout
-from polgp.hyper.working import WorkingDesign, WorkingEvidence
-from polgp.latent.conditional import Sites
-from polgp.latent.evidence import Evidence
+from polgp.inference.latent.conditional import Sites
+from polgp.inference.latent.evidence import Evidence
+from polgp.inference.search import anova_basis, anova_search
+from polgp.inference.search.anova_basis import anova_layout
+from polgp.inference.search.working_model import WorkingDesign, WorkingEvidence
 from polgp.settings import SETTINGS
 from polgp.solvers import fixed
 

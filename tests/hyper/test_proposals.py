@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from polgp.hyper.proposals import Proposal
+from polgp.inference.sampling.proposals import Proposal
 
 SHARES, CENTRES = np.array([0.7, 0.3]), np.array([[0.0, 1.0], [2.0, -1.0]])
 SCATTERS = np.array([[[1.0, 0.6], [0.6, 0.5]], [[0.2, -0.3], [-0.3, 4.0]]])

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import expit, log_expit, softmax
 
 from polgp import datasets, gp
-from polgp.hyper.mcmc import chain_diagnostics
+from polgp.inference.sampling.mcmc import chain_diagnostics
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.errors.ConvergenceWarning")
 
@@ -88,9 +88,9 @@ def test_binomial_matches_quadrature(method, representation):
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_simulation_based_calibration(family, monkeypatch):
     """Where the prior made the data, the truth's rank among the draws is uniform."""
-    monkeypatch.setattr("polgp.hyper.integration._ROUND_SIZE", 16)
-    monkeypatch.setattr("polgp.hyper.integration._MOST_ROUNDS", 1)
-    monkeypatch.setattr("polgp.hyper.mcmc._WARMUP", 20)
+    monkeypatch.setattr("polgp.inference.sampling.importance._ROUND_SIZE", 16)
+    monkeypatch.setattr("polgp.inference.sampling.importance._MOST_ROUNDS", 1)
+    monkeypatch.setattr("polgp.inference.sampling.mcmc._WARMUP", 20)
     rng, x, ranks = np.random.default_rng(0), np.linspace(-2, 2, 12), []
     fixed = {"sigma_y": 0.5} if family == "gaussian" else {}
     formula = "y ~ x" if fixed else "cbind(y, 6 - y) ~ x"

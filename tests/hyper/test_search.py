@@ -12,8 +12,9 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 
 from polgp import gp
 from polgp.errors import ConvergenceWarning
-from polgp.hyper import optimiser, search
-from polgp.latent.evidence import Evidence
+from polgp.inference.latent.evidence import Evidence
+from polgp.inference.search import optimiser
+from polgp.inference.search import stationary_search as search
 from polgp.solvers import prior
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -6,8 +6,8 @@ from models import approximate, build_layout, build_model, dense_covariance, sim
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from polgp.inference.posterior.paths import draw_paths
 from polgp.kernels import Points
-from polgp.posterior.paths import draw_paths
 from polgp.solvers import prior
 from polgp.solvers.exact import Exact
 from polgp.terms.basis import Rows

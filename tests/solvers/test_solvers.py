@@ -7,12 +7,12 @@ import pytest
 from models import build_layout, build_model, dense_covariance, simulate
 from numpy.testing import assert_allclose
 
+from polgp.inference.latent.conditional import Conditional, Sites
+from polgp.inference.latent.projection import Projection
+from polgp.inference.posterior.leftover import leftover_covariance
+from polgp.inference.posterior.paths import draw_paths
+from polgp.inference.posterior.sums import Adder, Sums, data_covariance, stack
 from polgp.kernels import Points
-from polgp.latent.conditional import Conditional, Sites
-from polgp.latent.projection import Projection
-from polgp.posterior.leftover import leftover_covariance
-from polgp.posterior.paths import draw_paths
-from polgp.posterior.sums import Adder, Sums, data_covariance, stack
 from polgp.solvers import dissection, fixed, prior, sparse_factor
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse

@@ -13,7 +13,8 @@ from scipy import signal, stats
 import polgp
 from polgp import gp
 from polgp.errors import ApproximationWarning, OptionError
-from polgp.hyper import search, vecchia
+from polgp.inference.search import stationary_search as search
+from polgp.inference.search import vecchia_layout as vecchia
 from polgp.kernels import Points
 from polgp.solvers.vecchia import Vecchia
 

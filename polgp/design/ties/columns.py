@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.design.rounding import FLOAT32
-from polgp.design.variables import Variable
+from polgp.data.rounding import FLOAT32
+from polgp.data.variables import Variable
 
 # Chance must explain a pattern less often than this. There can be thousands of pairs to try.
 LOG_CHANCE = np.log(1e-6)

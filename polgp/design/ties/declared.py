@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array
-from polgp.design.derived import Product
+from polgp.data.variables import Variable
 from polgp.design.ties.following import Tie
-from polgp.design.variables import Variable
+from polgp.formula.derived import Product
 
 
 def product_tie(product: Product, variables: Mapping[str, Variable]) -> Tie:

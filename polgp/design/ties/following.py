@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
-from polgp.design import slopes
-from polgp.design.samples import numbers
-from polgp.design.variables import Variable
-from polgp.design.wording import count_rows
+from polgp.data.bounded_sample import numbers
+from polgp.data.variables import Variable
+from polgp.design import numerical_slopes
 from polgp.errors import DataError
+from polgp.wording import count_rows
 
 Dummies = tuple[tuple[str, Any], ...]  # of one factor: each column, and its level that means "on"
 
@@ -137,4 +137,6 @@ class Ties:
 
         with np.errstate(all="ignore"):
             value = function(np.arange(len(frame)), given[source])
-        return slopes.slope(function, given[source], value, self.variables[source].spread)[:, 0]
+        return numerical_slopes.slope(
+            function, given[source], value, self.variables[source].spread
+        )[:, 0]

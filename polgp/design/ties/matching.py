@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.design.rounding import FLOAT32
+from polgp.data.rounding import FLOAT32
 from polgp.design.ties.columns import LOG_CHANCE, Column
 from polgp.design.ties.following import Tie
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from polgp.arrays import Array, Indices
-from polgp.design.samples import numbers
+from polgp.data.bounded_sample import numbers
 from polgp.design.ties.columns import LOG_CHANCE, Column
 from polgp.design.ties.following import Cut, Tie
 from polgp.design.ties.units import Evidence

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array, Mask
-from polgp.design.samples import MOST_LEVELS, Sample
+from polgp.data.bounded_sample import MOST_LEVELS, Sample
 from polgp.design.ties.columns import Column, madeness
 from polgp.design.ties.curves import common_tie, copy_tie, curve_tie, unknown_tie
 from polgp.design.ties.dummies import split_factors

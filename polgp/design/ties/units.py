@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
-from polgp.design.columns import as_levels
-from polgp.design.samples import MOST_LEVELS
-from polgp.design.variables import Variable
+from polgp.data.bounded_sample import MOST_LEVELS
+from polgp.data.columns import as_levels
+from polgp.data.variables import Variable
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""Treatment effects under selection on observables."""

@@ -1,0 +1,87 @@
+"""Whether the treated and the untreated are comparable, before and after weighting."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polgp.arrays import Array
+from polgp.data.bounded_sample import numbers
+from polgp.design import Design
+from polgp.errors import DataError, ExtrapolationWarning
+from polgp.fitting import Doubt
+from polgp.report.cells import label
+
+# A row lacks counterparts if the other arm's chance there is under this multiple of its overall
+# share, or of a half. So many such rows are too many: more of the mild kind than of the severe.
+_SCARCITY = {0.1: 0.1, 0.02: 0.03}
+_FEWEST_PAIRS = 3  # rows' worth in the overlap
+
+
+def overlap_doubts(
+    name: str, estimand: str, treated: Array, propensity: Array, weights: Array
+) -> list[Doubt]:
+    if np.abs(treated - propensity).sum() / 2 < min(_FEWEST_PAIRS, treated.sum() / 3):
+        raise DataError(
+            f"The controls all but determine {name!r}, so no treated row has an untreated "
+            "counterpart. Leave out any control that the treatment defines. If a cutoff assigns "
+            "it, use rd()."
+        )
+    share = np.average(treated, weights=weights)
+    untreated = (1 - propensity) / min(1 - share, 0.5)
+    either = np.minimum(untreated, propensity / min(share, 0.5))
+    lacking = {"ate": _lacking(either, weights), "att": _lacking(untreated, weights * treated)}
+    if not lacking.get(estimand):
+        return []
+    whose = "rows" if estimand == "ate" else "treated rows"
+    remedy = (
+        "the effect among rows that could have had either treatment: estimand='overlap'"
+        if lacking["att"]
+        else "the effect on the treated: estimand='att'"
+    )
+    message = (
+        f"Overlap is poor: {lacking[estimand]:.0%} of the {whose} lie where one value of {name} "
+        f"is scarce, so their effects are extrapolated. The data can answer for {remedy}."
+    )
+    return [Doubt(ExtrapolationWarning, message)]
+
+
+def _lacking(chance: Array, weights: Array) -> float:
+    """The share of rows that lack counterparts, or 0 if they are few."""
+    shares = [np.average(chance < scarce, weights=weights) for scarce in _SCARCITY]
+    return float(shares[0]) if np.greater(shares, list(_SCARCITY.values())).any() else 0.0
+
+
+def numeric_controls(design: Design, leaving: str = "") -> pd.DataFrame:
+    """A column for each numeric control, and for each level of the others but a binary's first."""
+    columns = dict[str, Any]()
+    for name, variable in design.variables.items():
+        values = numbers(design.frame[name])
+        if variable.role != "predictor" or name == leaving:
+            continue
+        levels = list(enumerate(variable.levels))[len(variable.levels) == 2 :]
+        each = {f"{name} = {label(level)}": 1.0 * (values == code) for code, level in levels}
+        columns |= each or {name: values}
+    return pd.DataFrame(columns, design.frame.index)
+
+
+def balance_table(
+    controls: pd.DataFrame, treated: Array, before: Array, after: Array, estimand: str
+) -> pd.DataFrame:
+    x, columns = controls.to_numpy(dtype=float).T, controls.columns
+    arms = np.array([treated, 1 - treated])
+
+    def means(values: Array, weights: Array) -> Array:
+        return values @ (arms * weights).T / (arms @ weights)
+
+    centred = x - x.mean(axis=1, keepdims=True)
+    variances = np.maximum(means(centred**2, before) - means(centred, before) ** 2, 0)
+    pooled = variances.mean(axis=1)
+    # The treated's own spread, where they are the target and have any.
+    own = (estimand == "att") & (variances[:, 0] > 1e-12 * pooled)
+    sd = np.sqrt(np.where(own, variances[:, 0], pooled))
+    table = pd.DataFrame(
+        means(x, before), pd.Index(columns, name="control"), ["treated", "untreated"]
+    )
+    gaps = {"before": means(x, before) @ [1, -1], "after": means(x, after) @ [1, -1]}
+    return table.assign(**{when: gap / sd for when, gap in gaps.items()})

@@ -1,0 +1,294 @@
+"""Differences in differences by imputation: staggered adoption, one unit, or one series."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polgp import checks
+from polgp.arrays import Mask
+from polgp.causal.did.did_result import PanelEffects
+from polgp.causal.did.gaps import mean_gaps
+from polgp.causal.did.panel_controls import read_controls
+from polgp.causal.did.proportional import lead_of_proportion
+from polgp.causal.did.timing import Timing, comparable, dating_notes, read_timing
+from polgp.causal.did.untreated_model import Imputation, PanelStudy, curved_controls, impute
+from polgp.causal.result import fitted_by, one_label, outcome_label
+from polgp.causal.study import (
+    SHARED_OPTIONS,
+    doubts_of,
+    outcome_doubts,
+    read_study,
+    refuse_absorbed,
+    warned,
+)
+from polgp.data.panel import Panel, check_unique, read_panel
+from polgp.design import Design, as_frame, read_groups
+from polgp.effects.estimand import Known, Moments
+from polgp.errors import DataError, FormulaError, OptionError, PolgpWarning
+from polgp.fitting import Doubt
+from polgp.linalg import is_nested
+from polgp.report import cells
+from polgp.wording import count_rows, listing
+
+_FAMILIES = ("gaussian", "binomial", "poisson")
+_FEWEST_CLUSTERS = 3  # among the treated, for a sandwich alone
+_PLAIN_LEAD = 2.5  # standard errors that rule the worse form of trends out, at a level under 1%
+_NEGLIGIBLE, _MATTERS = 0.25, 1.0  # gaps between their two effects, in standard errors
+_IN_PROPORTION = (
+    "Trends are taken as proportional, which fits the untreated counts better than parallel. "
+    "Pass family='gaussian' for trends in levels."
+)
+_ONE_ROW_EACH = "Name a finer unit. For repeated cross-sections, average by group and period."
+_ADDS_EFFECTS = "It adds the units' and the periods' effects itself. Write others as C(g)."
+
+
+def did(
+    formula: str,
+    data: Any,
+    *,
+    treatment: str,
+    panel: tuple[str | None, str],
+    alpha: float = 0.05,
+    **options: Any,
+) -> PanelEffects:
+    """The average effect on the treated in a panel, against what the untreated rows forecast.
+
+        polgp.did("log(homicides) ~ 1", states, treatment="law", panel=("state", "year"))
+
+    The forecast has an effect for each unit and period, the controls, and each unit's own drift
+    and GP over time. Effects may differ between units, and grow, in any way.
+
+    Args:
+        formula: The outcome on controls that the treatment does not move, or `"y ~ 1"` for none.
+            One that is fixed within units makes trends conditional on it.
+        data: As in `gp`, with a row for each unit and period. Rows may be missing.
+        treatment: A column of two values, which is 1 in the periods of treatment alone.
+        panel: The columns of unit and time. `(None, "month")` is one interrupted series.
+        alpha: 0.05 gives 95% intervals.
+        **options: `gp`'s `subset`, `missing`, `seed` and `progress`; `groups`, a column of
+            clusters wider than the units; `weights`, for the averages; `family="binomial"`, for
+            the effect on a chance, or `"poisson"`, for counts with proportional trends, which
+            by default the untreated rows decide; and `kernel`, for each unit's GP. It is
+            `"exponential"` by default, and `"none"` gives plain imputation.
+    """
+    alpha, data = checks.significance(alpha), as_frame(data)
+    places = read_panel(() if panel is None else panel, data)
+    assert places is not None
+    check_unique(places, data, _ONE_ROW_EACH)
+    roles = [("treatment", treatment), *(("panel", name) for name in filter(None, places))]
+    given, accepted = options | {"panel": places}, ("family", "panel", *SHARED_OPTIONS)
+    base, design, notes = read_study(
+        "did", formula, data, roles, given, accepted, places, _FAMILIES
+    )
+    assert design.response is not None
+    _check_controls(design, places, base.options.kernel)
+    timing, contrast = read_timing(base, treatment, places)
+    target, messages = comparable(timing, treatment)
+    y, outcome = design.response.values, outcome_label(design)
+    _check_random_effects(design, timing)
+    curves, controls = (
+        curved_controls(design, timing),
+        read_controls(design, timing, timing.before | target),
+    )
+    is_count = base.options.family == "poisson"
+    study = PanelStudy(base.under("gaussian"), places, timing, y, curves, controls, is_count)
+    answer = _answer if "family" in options else _in_levels_or_proportion
+    study, target, model, gap, unknown, chosen = answer(study, target)
+    messages, notes = messages + unknown, [*chosen, *notes]
+    doubts = outcome_doubts(design) + [Doubt(PolgpWarning, message) for message in messages]
+    doubts += doubts_of("The model of the untreated rows", model.fitted)
+    nobs = int((timing.before | target).sum())
+    notes = [*_described(study, model, target, treatment, outcome), *notes, *warned(doubts)]
+    return PanelEffects(
+        one_label(treatment, contrast, nobs),
+        Known(gap),
+        f"Average effect on the treated: {outcome}",
+        outcome,
+        "response",
+        nobs,
+        alpha,
+        notes,
+        absorbed=() if timing.is_series else (str(places.unit), places.time),
+        predictors=design.kinds(design.variables),
+        estimator=_estimator(study),
+        study=study,
+        imputation=model,
+    )
+
+
+def _check_controls(design: Design, panel: Panel, kernel: str) -> None:
+    refuse_absorbed("did", design, _ADDS_EFFECTS)
+    if panel.unit in design.variables:
+        raise FormulaError(f"did() needs no {panel.unit!r} in the formula. {_ADDS_EFFECTS}")
+    derived, reader = design.recipe.derived, design.recipe.response
+    assert reader is not None
+    outcomes = derived.sources([name for part in reader.parts for name in part.variables])
+    for name in derived.shifts:
+        if name in design.variables and set(derived.sources([name])) & set(outcomes):
+            raise FormulaError(
+                f"{name} is moved by the treatment, so it would hide part of the effect. Leave it "
+                "out: each unit's own GP already follows its past."
+            )
+    if kernel == "anova":
+        raise OptionError("In did(), kernel= is that of each unit's GP in time, so not 'anova'.")
+
+
+def _check_random_effects(design: Design, timing: Timing) -> None:
+    for term in design.learned_terms:
+        if term.group is None or term.smooths or not term.label.startswith("(1 |"):
+            continue
+        if is_nested(timing.unit, design.encoded.X[:, term.group].astype(np.intp)):
+            raise FormulaError(
+                f"{term.label} is fixed within units, whose own effects leave it nothing to do. "
+                "For trends that differ between its groups, write C(g). For clusters, give groups=."
+            )
+
+
+def _forecastable(study: PanelStudy, target: Mask) -> tuple[Mask, list[str]]:
+    """Less the rows whose forecasts only a prior could fill in, and a message about those."""
+    timing = study.timing
+    if study.is_count and not study.can_forecast(timing.before, target):
+        raise DataError(
+            "The treated units have no events before treatment, so proportional trends forecast "
+            "none. Add earlier periods, or leave out family='poisson' for trends in levels."
+        )
+    known = target & study.identified_by(timing.before)
+    cause = "no untreated rows have such controls"
+    if study.controls and study.controls.fixed_labels:
+        labels = listing(study.controls.fixed_labels)
+        cause += f", or are alike in {labels} in those periods"
+    cause += ", or those that do have no events" * study.is_count
+    if not study.can_forecast(timing.before, known):
+        raise DataError(
+            f"Only the untreated rows are fitted, and they cannot forecast the treated ones: "
+            f"{cause}. Leave out, or coarsen, the control that sets the treated apart."
+        )
+    if not (lost := target & ~known).any():
+        return known, []
+    whose = "" if timing.is_series else f" of {study.panel.unit} {timing.named(lost)}"
+    times = study.base.used.loc[lost, study.panel.time].iloc[np.argsort(timing.clock[lost])]
+    first, last = cells.label(times.iloc[0]), cells.label(times.iloc[-1])
+    when = first if first == last else f"{first} to {last}"
+    message = (
+        f"Left out, since {cause}: {count_rows(lost.sum())}{whose}, in {study.panel.time} {when}."
+    )
+    return known, [message]
+
+
+class _Answer(NamedTuple):
+    study: PanelStudy
+    target: Mask
+    model: Imputation
+    gap: Moments
+    messages: list[str]
+    notes: Sequence[str] = ()
+
+
+def _answer(study: PanelStudy, treated: Mask) -> _Answer:
+    target, messages = _forecastable(study, treated)
+    _check_clusters(study, target)
+    model = impute(study, study.timing.before, target)
+    return _Answer(study, target, model, mean_gaps(study, model, target), messages)
+
+
+def _in_levels_or_proportion(study: PanelStudy, treated: Mask) -> _Answer:
+    """Counts cannot move both in parallel and in proportion, so the untreated rows choose."""
+    y, timing, counts, other = study.y, study.timing, replace(study, is_count=True), None
+    if y.min() >= 0 and y.max() > 1 and not (y % 1).any():
+        with suppress(DataError):  # then there is no Poisson fit to choose
+            lead = lead_of_proportion(y, study.columns, timing, study.expected(timing.before))
+            other = _answer(counts, treated) if lead > -_PLAIN_LEAD else None
+    if other is None:
+        return _answer(study, treated)
+    chosen = other._replace(notes=[_IN_PROPORTION])
+    if lead > _PLAIN_LEAD and study.base.options.kernel != "none":
+        return chosen
+    levels = _answer(study, treated)
+    if (levels.target != other.target).any():
+        return levels
+    first, second = levels.gap, other.gap
+    apart = float(
+        abs(first.estimate - second.estimate)[0] / min(*first.std_error, *second.std_error)
+    )
+    both = (
+        f"The effect is {cells.number(first.estimate[0])} if trends are parallel, and "
+        f"{cells.number(second.estimate[0])} if they are proportional. Pass family='gaussian' for "
+        "the first, or family='poisson' for the second."
+    )
+    if study.base.options.kernel == "none":  # which is plain imputation, asked for by name
+        doubt = f"The untreated counts move in proportion more than in parallel. {both}"
+        return levels._replace(messages=levels.messages + [doubt] * (lead > 0 and apart > _MATTERS))
+    if apart > _MATTERS:
+        raise DataError(f"The untreated counts cannot tell how they move together. {both}")
+    return chosen if lead > 0 and apart > _NEGLIGIBLE else levels
+
+
+def _check_clusters(study: PanelStudy, target: Mask) -> None:
+    groups, unit = study.base.options.groups, study.timing.unit
+    if len(groups) > 1 or (groups and study.timing.is_series):
+        raise OptionError("In did(), groups= is one column of clusters that hold whole units.")
+    for name in groups:
+        codes = read_groups(study.base.used, name, "groups")[0]
+        if not is_nested(unit, codes):
+            raise DataError(f"Each unit must stay in one cluster of {name!r} (in groups).")
+        count = len(np.unique(codes[target]))
+        if study.clusters is not None and count < _FEWEST_CLUSTERS:
+            raise DataError(
+                f"The treated units lie in {count} of the clusters of {name!r}, and clustered "
+                f"errors need {_FEWEST_CLUSTERS}. Average the data by {name} and period, and make "
+                f"{name} the panel's unit."
+            )
+
+
+def _estimator(study: PanelStudy) -> str:
+    kernel = study.base.options.kernel
+    counts = " Counts were modelled in proportion to a Poisson regression's means." * study.is_count
+    if study.timing.is_series:
+        return f"The series was forecast from its untreated periods by {fitted_by(kernel)}.{counts}"
+    own = f", and each unit had its own linear drift and {fitted_by(kernel)} over time"
+    return (
+        "Treated rows were compared with their forecasts from a model of the untreated rows alone "
+        f"(Borusyak et al. 2024). It had effects of units and periods{own * (kernel != 'none')}."
+        f"{counts}"
+    )
+
+
+def _described(
+    study: PanelStudy, model: Imputation, target: Mask, treatment: str, outcome: str
+) -> list[str]:
+    timing, options = study.timing, study.base.options
+    count, own = len(np.unique(timing.unit[target])), options.kernel != "none"
+    others = "the untreated"
+    if study.controls and study.controls.fixed_labels:
+        others += f" of like {' and '.join(study.controls.fixed_labels)}"
+    if timing.is_series:
+        whom, assumed = "the series", "it would otherwise have gone on as before"
+    else:
+        whom = f"{study.panel.unit} {timing.named(target)}"
+        assumed = f"it would otherwise have moved{' in proportion' * study.is_count} with {others}"
+        assumed += ", or apart from them no more than they do from one another" * own
+        if count > 1:
+            whom = f"the {count:,} treated units"
+            how = "proportion" if study.is_count else "parallel"
+            assumed = f"as a group they would otherwise have moved in {how} with {others}"
+            assumed += ", apart from each unit's own drift" * own
+    errors = "the forecast's own" + ", if a unit's errors are independent over time" * (not own)
+    if study.clusters is not None or (count > 1 and not own):
+        errors = f"clustered by {(options.groups or [study.panel.unit])[0]}"
+    elif count > 1:
+        errors = f"the forecast's own, blended with those clustered by {study.panel.unit}"
+    shocks = f"Units follow {model.n_factors} shared series, each to its own degree."
+    return [
+        f"This is the average effect of {treatment} on {outcome} for {whom} in the periods of "
+        f"treatment, if {assumed}, and nobody acted on {treatment} before it began.",
+        f"Treated: {count_rows(target.sum())}. Untreated: {count_rows(timing.before.sum())}.",
+        f"Standard errors: {errors}.",
+        *dating_notes(timing, target),
+        *[shocks] * bool(model.n_factors),
+        *[f"Averages are weighted by {options.weights}; the fit is not."] * bool(options.weights),
+    ]

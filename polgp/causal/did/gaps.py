@@ -1,0 +1,134 @@
+"""Average gaps between outcomes and their imputed counterfactuals, with their joint errors.
+
+The GP's own forecast error serves however few units are treated, once it is scaled to each unit's
+own size. As the treated grow many, a clustered sandwich takes over, which needs no kernel to be
+right.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.special import stdtrit
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.causal.did.untreated_model import Imputation, PanelStudy
+from polgp.effects.estimand import Estimand, Moments
+from polgp.effects.linear import LinearSums
+from polgp.inference.variances.clusters import summing
+from polgp.linalg import dense, members
+
+_MODELS_WORTH = 10  # degrees of freedom: a sandwich with as many gets half the weight
+# The untreated clusters add to the treated's degrees of freedom, but only up to this multiple.
+_MOST_DF_PER_TREATED = 4
+_LEAST_LEFT = 0.05  # of an event time's weight without one cluster, whose root is divided by
+
+
+def row_forecasts(
+    study: PanelStudy, model: Imputation, rows: Mask, alpha: float
+) -> dict[str, Array]:
+    """Each row's untreated outcome, noise included."""
+    mixture, scales = model.fitted.posterior.marginals(model.rows(rows)), model.scales
+    unit = study.timing.unit[rows]
+    variance, sizes = mixture.variance + model.noise[rows], model.sizes[rows]
+    estimate = study.y[rows] + sizes * (mixture.mean - model.y[rows])
+    error = sizes * np.sqrt(variance * scales.ratio[unit])
+    margin = -stdtrit(scales.total_df(1 / scales.df[unit]), alpha / 2) * error
+    band = np.array([estimate, estimate - margin, estimate + margin])
+    estimate, low, high = band.clip(min=0) if study.is_count else band
+    return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
+
+
+def mean_gaps(
+    study: PanelStudy, model: Imputation, target: Mask, codes: Indices | None = None
+) -> Moments:
+    """Over the target rows, or over each group of them that `codes` name."""
+    fitted, timing, clusters = model.fitted, study.timing, study.clusters
+    own = study.base.weights[target]
+    codes = np.zeros(len(own), dtype=np.intp) if codes is None else codes
+    shares = own / np.bincount(codes, own)[codes]
+    averages = sparse.csc_array(summing(codes) * (shares * model.sizes[target]))
+    count = averages.shape[0]
+    forecast = Estimand(LinearSums(fitted, model.rows(target), averages), sparse.eye_array(count))
+    noise = dense(averages * model.noise[target] @ averages.T)
+    observed = averages @ model.y[target]
+    if timing.is_series:
+        mean, covariance, *_ = forecast.joint
+        return Moments(observed - mean, covariance + noise, model.scales.df.repeat(count))
+
+    component, influence = forecast.linearised()
+    mode = fitted.posterior.mode
+    weights = np.zeros((len(target), count))  # the estimates are these times the outcomes
+    weights[model.source] = -influence[mode.model.row_of] * mode.sites.precision[:, None]
+    weights[target] = dense(averages).T
+    modelled, modelled_df = _rescaled(model, component.covariance + noise, weights)
+    estimate, codes = observed - component.mean, timing.unit if clusters is None else clusters
+    measured, measured_df = _sandwich(model, target, own, weights, codes, study.fixed)
+    share = measured_df / (measured_df + _MODELS_WORTH)
+    if clusters is not None or not fitted.model.is_smooth:
+        share = np.sign(measured_df)
+    covariance = measured * np.sqrt(np.outer(share, share))
+    covariance += modelled * np.sqrt(np.outer(1 - share, 1 - share))
+    df = 1 / (share**2 / np.maximum(measured_df, 1) + (1 - share) ** 2 / modelled_df)
+    return Moments(estimate, covariance, df)
+
+
+def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Array, Array]:
+    scales = model.scales
+    parts = summing(model.timing.unit) @ weights**2
+    parts *= scales.ratio[:, None] / parts.sum(axis=0)
+    ratio = parts.sum(axis=0)
+    df = scales.total_df((1 / scales.df) @ (parts / ratio) ** 2)
+    return covariance * np.sqrt(np.outer(ratio, ratio)), df
+
+
+def _sandwich(
+    model: Imputation, target: Mask, own: Array, weights: Array, clusters: Indices, fixed: Array
+) -> tuple[Array, Array]:
+    """Effects that differ between clusters at one event time count as error, as in did2s. The
+    degrees of freedom are 0 for an effect that rests on one cluster."""
+    mode, timing = model.fitted.posterior.mode, model.timing
+    residuals = model.residuals(target)
+    gaps = model.y[target] - mode.mean(model.rows(target))
+    event = np.unique(timing.since[target], return_inverse=True)[1]
+    sizes = model.sizes[target]
+    centres, stretch = _leaving_out(gaps * sizes, own, event, clusters[target])
+    residuals[target] += (gaps - centres / sizes) * stretch - gaps
+    unexposed = ~np.isin(timing.unit, timing.unit[target])
+    residuals *= np.where(unexposed, _unshrinking(model, fixed), 1)
+    sums = summing(clusters) @ (weights * residuals[:, None])
+    imbalance = model.drifts.T @ weights
+    shares = summing(clusters[target]) @ weights[target]
+    treated = shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0) - 1
+    spread = summing(clusters) @ weights**2
+    everyone = spread.sum(axis=0) ** 2 / (spread**2).sum(axis=0) - 1
+    df = np.where(
+        treated > 1e-9, np.maximum(np.minimum(everyone, _MOST_DF_PER_TREATED * treated), 1), 0
+    )
+    return sums.T @ sums + imbalance.T @ imbalance, df
+
+
+def _unshrinking(model: Imputation, fixed: Array) -> Array:
+    """What undoes each fitted row's pull on its period's effect and coefficients, as in HC2."""
+    fitted, free = np.flatnonzero(model.source), np.ones(len(fixed))
+    columns = np.column_stack([free, fixed]) * np.sqrt(model.sizes)[:, None]
+    for own in members(model.timing.period[fitted]):
+        part = columns[fitted[own]]
+        free[fitted[own]] -= (part * np.linalg.pinv(part, rcond=1e-7).T).sum(axis=1)
+    return np.where(free > 1e-9, np.maximum(free, _LEAST_LEFT), 1) ** -0.5
+
+
+def _leaving_out(
+    values: Array, weights: Array, event: Indices, clusters: Indices
+) -> tuple[Array, Array]:
+    """The mean at each row's event time, and what undoes the pull of its own cluster on that.
+    An event time with one cluster joins the last one that has more."""
+    cell = np.unique(event * (clusters.max() + 1) + clusters, return_inverse=True)[1]
+    alone = np.bincount(cell)[cell] == np.bincount(event)[event]
+    if alone.any() and not alone.all():
+        event = np.where(alone, event[~alone].max(), event)
+        cell = np.unique(event * (clusters.max() + 1) + clusters, return_inverse=True)[1]
+    totals = np.bincount(event, weights)[event]
+    share = np.bincount(cell, weights)[cell] / totals
+    means = np.bincount(event, weights * values)[event] / totals
+    return means, np.maximum(1 - share, _LEAST_LEFT) ** -0.5

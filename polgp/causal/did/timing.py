@@ -1,0 +1,154 @@
+"""Who is treated when, and which rows a panel can compare."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.causal.study import Study
+from polgp.causal.treatment import binary_treatment
+from polgp.data.frames import complete_rows
+from polgp.data.panel import Panel, Step, learn_step, locate
+from polgp.design import read_groups
+from polgp.errors import DataError, SizeError
+from polgp.linalg import linked_sets
+from polgp.wording import count_rows, listing
+
+# In a panel each period is a column of the trend, and one series is fitted exactly many times.
+_MOST_PERIODS, _MOST_IN_A_SERIES = 500, 2_000
+_MOST_PAIRS = 30_000_000  # of rows in one unit, which its own GP holds a covariance for
+_FEWEST_IN_A_SERIES = 10  # periods before treatment, from which its line and GP are learned
+_EVEN = 0.8  # the share of a grid's times that must occur; elections and trading days have fewer
+
+
+class Timing(NamedTuple):
+    """Of the rows in use."""
+
+    unit: Indices
+    period: Indices  # since the first: in steps, or counted where they are unevenly spaced
+    clock: Array  # the time itself
+    since: Array  # periods since the unit was first treated; −∞ if it never is
+    treated: Mask
+    units: list[Any]  # their labels; one series has None
+    step: str  # a period's length, in words
+
+    @property
+    def is_series(self) -> bool:
+        return len(self.units) == 1
+
+    @property
+    def before(self) -> Mask:
+        """The rows that no treatment can have touched."""
+        return self.since < 0
+
+    def linked_to(self, fitted: Mask) -> Mask:
+        """The rows whose unit's and period's effects can be compared through the `fitted` ones."""
+        if self.is_series:
+            return np.ones(len(fitted), dtype=bool)
+        period = np.unique(self.period, return_inverse=True)[1]
+        edges = np.ones(fitted.sum()), (self.unit[fitted], period[fitted])
+        of_unit, of_period = linked_sets(
+            sparse.csr_array(edges, (len(self.units), period.max() + 1))
+        )
+        return of_unit[self.unit] == of_period[period]
+
+    def named(self, rows: Mask) -> str:
+        return listing(self.units[code] for code in np.unique(self.unit[rows]))
+
+
+def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, str]:
+    """Returns also the treatment's contrast. A row with no outcome still dates an adoption."""
+    binary_treatment(study.used[treatment], "did")
+    known = complete_rows(study.data, [treatment, *filter(None, panel)])
+    known &= study.data[treatment].isin(study.used[treatment].unique()).to_numpy(dtype=bool)
+    dated, in_use = study.data[known], study.rows[known]
+    values, contrast = binary_treatment(dated[treatment], "did")
+    step = learn_step(study.used[panel.time])
+    ticks = locate(panel, step, [dated])[0].tick
+    period = clock = (ticks - ticks[in_use].min()) / step.size
+    if len(np.unique(clock[in_use])) < _EVEN * (clock[in_use].max() + 1):
+        period, step = np.unique(clock, return_inverse=True)[1].astype(float), Step(1, "period")
+        period -= period[in_use].min()
+    unit, units = np.zeros(len(dated), dtype=np.intp), [None]
+    if panel.unit is not None:
+        unit, units = read_groups(dated, panel.unit, "panel")
+    first = np.full(len(units), np.inf)
+    np.minimum.at(first, unit[values == 1], np.ceil(period[values == 1]))
+    present, codes = np.unique(unit[in_use], return_inverse=True)
+    timing = Timing(
+        codes,
+        period[in_use].round().astype(np.intp),
+        clock[in_use],
+        (period - first[unit])[in_use].round(),
+        values[in_use] == 1,
+        [units[code] for code in present],
+        str(step),
+    )
+    _check_size(timing, panel)
+    return timing, contrast
+
+
+def dating_notes(timing: Timing, target: Mask) -> list[str]:
+    """Of the treated units that are not seen in the period before their first treated one."""
+    unsure = target & ~np.isin(timing.unit, timing.unit[timing.since == -1])
+    gaps = np.diff(np.unique(timing.period)).max() > 1  # then every unit may lack that period
+    note = (
+        f"For {timing.named(unsure)}, the period before treatment is missing, so adoption is dated "
+        "from the first treated row."
+    )
+    return [note] * bool(unsure.any() and not gaps)
+
+
+def _check_size(timing: Timing, panel: Panel) -> None:
+    count, sizes = len(np.unique(timing.period)), np.bincount(timing.unit).astype(float)
+    most = _MOST_IN_A_SERIES if timing.is_series else _MOST_PERIODS
+    if count > most or sizes @ sizes > _MOST_PAIRS:
+        raise SizeError(
+            f"{len(sizes):,} units over {count:,} periods of {panel.time!r} are too many. did() "
+            f"takes {most:,} periods, and {_MOST_PAIRS:,} as units × periods². Average over longer "
+            "periods, or keep those near the treatment with subset=."
+        )
+
+
+def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[str]]:
+    """The treated rows that have a counterfactual, and messages about all the rows left out."""
+    before, messages = timing.before, []
+    if timing.is_series and before.sum() < _FEWEST_IN_A_SERIES:
+        raise DataError(
+            f"One series needs {_FEWEST_IN_A_SERIES} periods before {treatment!r} begins, and this "
+            f"has {before.sum()}. Add earlier periods, or untreated units."
+        )
+    always = ~np.isin(timing.unit, timing.unit[before])
+    if always[timing.treated].all():
+        raise DataError(
+            f"No treated unit has a row from before {treatment!r} began, so no change can be seen. "
+            "The column must be 1 only in the periods of treatment: multiply a column for the "
+            "treated group by one for the later periods."
+        )
+    if always.any():
+        messages.append(
+            f"Always treated, and left out: {timing.named(always)} ({count_rows(always.sum())})."
+        )
+    if (left := ~before & ~timing.treated & ~always).any():
+        whose = "The series leaves" if timing.is_series else "Units leave"
+        which = "" if timing.is_series else f": {timing.named(left)}"
+        messages.append(
+            f"{whose} treatment{which}. The untreated periods that follow are left out "
+            f"({count_rows(left.sum())}), since the effect may linger."
+        )
+    linked = timing.linked_to(before)
+    if not linked[timing.treated].any():
+        raise DataError(
+            f"No unit is still untreated in the periods that have {treatment!r}, so its effect "
+            "cannot be told from theirs. Add untreated units, or average the units into one "
+            "series and give panel=(None, time)."
+        )
+    if (alone := timing.treated & ~always & ~linked).any():
+        messages.append(
+            "Left out, since no comparable unit is still untreated in their periods: "
+            f"{count_rows(alone.sum())}."
+        )
+    return timing.treated & linked, messages

@@ -1,0 +1,145 @@
+"""The jump in a column at a cutoff: a GP on each side, differenced there."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.causal.result import scalar
+from polgp.causal.study import Study, doubts_of
+from polgp.effects.averages import Averages, CellBatch
+from polgp.effects.estimand import Estimand, Moments
+from polgp.effects.population import Population
+from polgp.effects.response import Cell
+from polgp.errors import DataError
+from polgp.fitting import Doubt, Fitted
+from polgp.fitting.sample import cluster_codes
+from polgp.inference.search.tied_values import may_share_errors
+from polgp.settings import SETTINGS
+
+FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend
+JUST_BELOW = -float(np.finfo(float).tiny)  # the distance of a row on the cutoff that counts below
+_REACH = 5.0  # times a side's median distance from the cutoff
+_NEAR_ROWS, _NEAR_VALUES = 50, 10  # that are always in reach, even if most rows are heaped nearer
+
+
+class Side(NamedTuple):
+    rows: Mask
+    fitted: Fitted | None  # None where the column is constant, as a treatment may be
+    level: float  # its value then
+
+    def _estimand(self, distances: Array) -> Estimand:
+        assert self.fitted is not None
+        count, (name,) = len(distances), self.fitted.design.variables
+        places = Population(
+            pd.DataFrame({name: distances}), np.arange(count), np.ones(count), count
+        )
+        cells = [CellBatch(places, [Cell(())])]
+        averages = Averages(self.fitted, cells, "link", SETTINGS.at_a_cutoff)
+        return Estimand(averages, sparse.eye_array(count))
+
+    def at(self, distances: Array) -> Moments:
+        if self.fitted is None:
+            ones = np.ones(len(distances))
+            return Moments(self.level * ones, np.diag(0 * ones), np.inf * ones)
+        return self._estimand(distances).joint
+
+    def pulls(self) -> Array:
+        """Each row's part in the error at the cutoff."""
+        found = np.zeros(len(self.rows))
+        if self.fitted is not None:
+            mode = self.fitted.posterior.mode
+            influence = self._estimand(np.zeros(1)).linearised()[1]
+            found[self.rows] = influence[mode.model.row_of, 0] * mode.scores
+        return found
+
+
+class Jump(NamedTuple):
+    below: Side
+    above: Side
+    moments: Moments
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        sides = {"Below the cutoff": self.below.fitted, "Above the cutoff": self.above.fitted}
+        return [doubt for name, own in sides.items() if own for doubt in doubts_of(name, own)]
+
+
+def has_room(distance: Array) -> bool:
+    """Whether both sides have enough rows, and enough values, to draw a curve through."""
+    sides = distance[distance < 0], distance[distance >= 0]
+    return all(len(s) >= FEWEST_ROWS and len(np.unique(s)) >= FEWEST_VALUES for s in sides)
+
+
+def ties_share_errors(distance: Array, values: Array) -> bool:
+    """Whether rows with the same running value seem to be clusters, on either side."""
+    sides = (_near(distance, side) for side in (distance < 0, distance >= 0))
+    # Scaled, since values count as tied to a fixed number of decimals.
+    return any(
+        may_share_errors(distance[s] / np.ptp(distance[s]), values[s], np.ones(s.sum()))
+        for s in sides
+    )
+
+
+def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -> Jump:
+    """`distance` is from the cutoff, and the rows at 0 are above it."""
+    y, x = map(study.unused_name, ("outcome", "distance"))
+    study = study.adding({y: values, x: distance})
+    clusters, lone = cluster_codes(study.used, study.options), list[bool]()
+
+    def side(rows: Mask) -> Side:
+        rows = _near(distance, rows)
+        lone.append(any(np.ptp(codes[rows]) == 0 for codes in clusters))
+        if np.ptp(values[rows]) == 0:
+            return Side(rows, None, values[rows][0])
+        errors = {"groups": (), "cov_type": "robust"} if lone[-1] else {}
+        fitted = study.only(rows).fit(f"{y} ~ {x}", warped=False, **errors)
+        return Side(rows, fitted, np.nan)
+
+    below, above = side(distance < 0), side(distance >= 0)
+    low, high = below.at(np.zeros(1)), above.at(np.zeros(1))
+    variances, df = np.array([(own.covariance[0, 0], own.df[0]) for own in (low, high)]).T
+    if all(lone):
+        raise DataError(
+            "Each side of the cutoff lies in a single cluster, so the jump cannot be told from "
+            "those clusters' own errors. Name smaller clusters in groups=."
+        )
+    if borrows := any(lone) and np.isfinite(df).any():
+        # It has the variance that one of the other side's clusters has, and no df of its own.
+        own, other = lone.index(True), lone.index(False)
+        variances[own] = max(variances[own], (df[other] + 1) * variances[other])
+        df[own] = df[other]
+    variance = variances.sum()
+    total_df = _sums_df(variances, df)
+    if clusters:
+        variance -= 2 * _shared_error(below.pulls(), above.pulls(), clusters)
+        # A side of few clusters counts as much as they should, though it may show little by chance.
+        total_df = min(total_df, df.min() if borrows else _sums_df(1 / (df + 1), df))
+        total_df = min(total_df, *(len(np.unique(codes)) - 1 for codes in clusters))
+    estimate = high.estimate[0] - low.estimate[0]
+    borrowed = bool(borrows) or low.has_borrowed or high.has_borrowed
+    return Jump(below, above, scalar(estimate, inflation * variance, total_df, borrowed))
+
+
+def _sums_df(variances: Array, df: Array) -> float:
+    """Satterthwaite's."""
+    with np.errstate(divide="ignore"):
+        return float(1 / ((variances / (variances.sum() or 1)) ** 2 @ (1 / df)))
+
+
+def _near(distance: Array, side: Mask) -> Mask:
+    """A side without its far tail, which says nothing of the cutoff but would set the scale."""
+    size = np.abs(distance)
+    enough = max(np.sort(size[side])[:_NEAR_ROWS][-1], np.unique(size[side])[:_NEAR_VALUES][-1])
+    return side & (size <= max(_REACH * np.median(size[side]), enough * _REACH / 2))
+
+
+def _shared_error(first: Array, second: Array, clusters: list[Indices]) -> float:
+    """The covariance of the two sides, through clusters that straddle the cutoff."""
+    ways = [np.bincount(codes, first) @ np.bincount(codes, second) for codes in clusters]
+    # Of two groupings the more cautious, so that the variance stays positive.
+    return float(min(ways))

@@ -1,0 +1,190 @@
+"""Regression discontinuity, sharp or fuzzy."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polgp import checks
+from polgp.arrays import Array
+from polgp.causal.balance import numeric_controls
+from polgp.causal.rd.cutoff import TREATED, Cutoff, discreteness_notes, read_cutoff, sides_note
+from polgp.causal.rd.jump import Jump, jump, ties_share_errors
+from polgp.causal.rd.rd_result import DiscontinuityEffects
+from polgp.causal.result import fitted_by, one_label, outcome_label, scalar
+from polgp.causal.study import SHARED_OPTIONS, Study, doubts_of, outcome_doubts, read_study, warned
+from polgp.causal.treatment import any_treatment
+from polgp.design import as_frame
+from polgp.effects.estimand import Known, Moments
+from polgp.errors import ApproximationWarning
+from polgp.fitting import Doubt
+from polgp.fitting.functionals import value_rows
+from polgp.report import cells
+from polgp.wording import count_rows, quoted
+
+_WEAK = 10.0  # Staiger and Stock's (1997) rule for the first stage's F
+
+
+def rd(
+    formula: str,
+    data: Any,
+    *,
+    running: str,
+    cutoff: Any,
+    treated: str = ">=",
+    treatment: str | None = None,
+    alpha: float = 0.05,
+    **options: Any,
+) -> DiscontinuityEffects:
+    """The effect at a cutoff, from a GP on each side. There is no bandwidth to choose.
+
+        polgp.rd("vote ~ 1", senate, running="margin", cutoff=0)
+
+    Args:
+        formula: The outcome on the controls, or `"y ~ 1"` for none. They only add precision, and
+            must have been fixed before the treatment. The running variable is no control.
+        data: As in `gp`.
+        running: A column of numbers or dates.
+        cutoff: A value of it.
+        treated: Which rows the cutoff assigns to treatment: those whose running value is `">="`,
+            `">"`, `"<="` or `"<"` it. The estimate is that side less the other.
+        treatment: A binary or numeric column, which makes the design fuzzy.
+        alpha: 0.05 gives 95% intervals.
+        **options: `gp`'s `kernel`, `groups`, sampling `weights`, `subset`, `missing`, `seed` and
+            `progress`; and `family="binomial"`, for the jump in a chance.
+    """
+    alpha, roles = checks.significance(alpha), [("running variable", running)]
+    roles += [] if treatment is None else [("treatment", treatment)]
+    accepted, data = ("family", *SHARED_OPTIONS), as_frame(data)
+    study, design, notes = read_study("rd", formula, data, roles, options, accepted, [running])
+    assert design.response is not None
+    place, study = read_cutoff(study, running, cutoff, treated), study.under("gaussian")
+    outcome, distance = outcome_label(design), place.distance
+    controls = numeric_controls(design, leaving=running)
+    others = [name for name in design.variables if name != running]
+
+    y, inflation, doubts = design.response.values, 1.0, list[Doubt]()
+    if not study.options.groups and ties_share_errors(distance, y):
+        clustered = replace(study.options, groups=(running,), cov_type="cluster")
+        study = replace(study, options=clustered)
+        notes.append(f"Rows with the same {running} share errors, so each value is a cluster.")
+    if others:
+        y, inflation, doubts = _net_of_controls(study, place, y)
+    curves = jump(study, distance, y, inflation)
+    moments, first = place.oriented(curves.moments), None
+    doubts = outcome_doubts(design) + doubts + curves.doubts
+    at = f"{running} = {cells.label(place.shown([0.0])[0])}"
+    term, contrast = running, "above - below" if place.sign > 0 else "below - above"
+    statement = (
+        f"This is the effect on {outcome} of being {TREATED[treated]} the cutoff, for those at "
+        f"{at}, if nothing else jumps there and nobody can choose their side."
+    )
+    if treatment is not None:
+        term, (dose, contrast) = treatment, any_treatment(study.used[treatment], "rd")
+        first = jump(study, distance, dose).moments
+        moments, weak = _fuzzy(study, distance, y, dose, curves.moments, first, inflation)
+        first = place.oriented(first)
+        statement = (
+            f"This is the effect of {treatment} on {outcome}, for those at {at} whose {treatment} "
+            "the cutoff moves, if it moves them all one way, nothing else jumps there and nobody "
+            "can choose their side."
+        )
+        size, error = cells.number(first.estimate[0]), cells.number(first.std_error[0])
+        notes.insert(0, f"First stage: {treatment} jumps by {size} ({error}).")
+        doubts += weak
+
+    far = len(y) - curves.below.rows.sum() - curves.above.rows.sum()
+    groups = " and ".join(study.options.groups)
+    smoothing = ", allowing for the curves' smoothing" * (study.options.kernel != "none")
+    notes = [
+        statement,
+        sides_note(place),
+        f"Standard errors: {f'clustered by {groups}' if groups else 'robust'}{smoothing}.",
+        *discreteness_notes(place),
+        *[f"Too far from the cutoff to bear on it: {count_rows(far)}."] * bool(far),
+        *notes,
+        *warned(doubts),
+    ]
+    return DiscontinuityEffects(
+        one_label(term, contrast, len(y)),
+        Known(moments),
+        f"Effect at the cutoff: {outcome}",
+        design.response.name,
+        "response",
+        len(y),
+        alpha,
+        notes,
+        absorbed=design.absorbed_labels,
+        predictors=design.kinds(others),
+        estimator=_estimator(study, curves, distance, treatment, bool(others)),
+        study=study,
+        cutoff=place,
+        plotted=y,
+        curves=curves,
+        controls=controls,
+        first=first,
+    )
+
+
+def _estimator(
+    study: Study, curves: Jump, distance: Array, treatment: str | None, controlled: bool
+) -> str:
+    used, model = curves.below.rows | curves.above.rows, fitted_by(study.options.kernel)
+    reach = " below the cutoff to ".join(
+        cells.number(abs(end(distance[used]))) for end in (np.min, np.max)
+    )
+    said = [
+        f"The design was a {'sharp' if treatment is None else 'fuzzy'} regression discontinuity.",
+        f"The controls' part, from {model} of both sides, was first taken out of the outcome."
+        * controlled,
+        f"Each side of the cutoff had {model} of the running variable, fitted to "
+        + ("all its rows." if used.all() else f"the rows from {reach} above it."),
+        f"The estimate is the outcome's jump over that of {treatment}." * bool(treatment),
+    ]
+    return " ".join(filter(None, said))
+
+
+def _net_of_controls(study: Study, place: Cutoff, y: Array) -> tuple[Array, float, list[Doubt]]:
+    """The outcome less the controls' part at the cutoff. Controls do not jump there, so taking out
+    any function of them leaves the effect as it is (Noack, Olma and Rothe 2021).
+
+    Returns also what the variance must be multiplied by, for having fitted that part.
+    """
+    name, running = place.running.name, quoted(place.running.name)
+    outcome, above = map(study.unused_name, ("outcome", "above"))
+    own = study.adding({outcome: y, above: place.distance >= 0})
+    fitted = own.fit(f"{outcome} ~ {above} * {running} + {study.controls}")
+    design, mode = fitted.design, fitted.posterior.mode
+    frame = design.assign(design.frame, name, np.full(len(y), place.value))
+    sides = (design.encode(design.assign(frame, above, side)) for side in (0, 1))
+    part = sum(mode.mean(value_rows(encoded)) for encoded in sides) / 2
+    spent = study.freedom_spent(fitted)
+    adjusted = y - part + np.average(part, weights=study.weights)
+    return adjusted, len(y) / max(len(y) - spent, 1), doubts_of("The controls' model", fitted)
+
+
+def _fuzzy(
+    study: Study,
+    distance: Array,
+    y: Array,
+    dose: Array,
+    second: Moments,
+    first: Moments,
+    inflation: float,
+) -> tuple[Moments, list[Doubt]]:
+    """The ratio of the two jumps, corrected by the jump that is left in y − ratio × dose. That one
+    has the ratio's error, since it smooths both columns alike."""
+    size = first.estimate[0]
+    ratio = second.estimate[0] / size
+    left = jump(study, distance, y - ratio * dose, inflation).moments
+    estimate, variance = ratio + left.estimate[0] / size, left.covariance[0, 0] / size**2
+    moments = scalar(estimate, variance, left.df[0], left.has_borrowed)
+    strength = first.statistic[0] ** 2
+    message = (
+        f"The treatment hardly jumps at the cutoff (F = {strength:.1f}, under {_WEAK:g}), so the "
+        "estimate is biased and its interval cannot be trusted. Check the cutoff, or leave "
+        "treatment= out for the effect of crossing it."
+    )
+    return moments, [Doubt(ApproximationWarning, message)] * bool(strength < _WEAK)

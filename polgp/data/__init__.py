@@ -1,0 +1,1 @@
+"""The user's table: reading its columns, levels, missing values and panel structure."""

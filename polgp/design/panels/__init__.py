@@ -1,0 +1,1 @@
+"""Fixed effects, and what short panels and staggered treatments have in their place."""

@@ -1,1 +1,0 @@
-"""The hyperparameters: their priors, and their search, integration and sampling."""

@@ -1,0 +1,1 @@
+"""The posterior of a model, and its errors. Arrays in, arrays out."""

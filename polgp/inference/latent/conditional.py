@@ -1,0 +1,151 @@
+"""The Gaussian posterior of f at given hyperparameters and sites."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.projection import SKETCH_SIZE, Projection
+from polgp.linalg import chunks
+from polgp.solvers.prior import Layout, Prior
+from polgp.solvers.weights import Solution, Solver, factor
+from polgp.terms.basis import Rows
+
+
+class Sites(NamedTuple):
+    """Each observation as a Gaussian pseudo-observation of f minus its prior mean."""
+
+    precision: Array
+    location: Array
+
+    def collapse(self, model: Model) -> tuple[Array, Array]:
+        precision = model.collapse(self.precision)
+        return precision, model.collapse(self.precision * self.location) / precision
+
+
+class WeightSites(NamedTuple):
+    """Sites on other functionals, as exp(shiftᵀw − ½ wᵀ precision w) in the features' weights."""
+
+    precision: Array
+    shift: Array
+
+
+@dataclass(eq=False)
+class Conditional:
+    """Factorisations are made when first needed, and are not pickled."""
+
+    model: Model
+    layout: Layout
+    theta: Array
+    sites: Sites
+    constraint: WeightSites | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def prior(self) -> Prior:
+        return self.model.prior(self.layout, self.theta)
+
+    @cached_property
+    def _collapsed(self) -> tuple[Array, Array]:
+        return self.sites.collapse(self.model)
+
+    @cached_property
+    def solver(self) -> Solver:
+        extra = None if self.constraint is None else self.constraint.precision
+        precision, location = self._collapsed
+        return factor(self.prior, precision, extra, location)
+
+    @property
+    def _targets(self) -> tuple[Array, Array | float]:
+        shift = 0.0 if self.constraint is None else self.constraint.shift
+        return self._collapsed[1], shift
+
+    @cached_property
+    def solution(self) -> Solution:
+        return self.solver.solve(*self._targets)
+
+    def tilted(self, pull: Array) -> Solution:
+        """The solution with a further slope in the weights."""
+        location, shift = self._targets
+        return self.solver.solve(location, shift + pull)
+
+    def given(self, sites: Sites) -> Conditional:
+        """The same prior under other sites, reusing what has not changed."""
+        other = Conditional(self.model, self.layout, self.theta, sites, self.constraint)
+        other.prior = self.prior
+        if "solver" in vars(self) and np.array_equal(sites.precision, self.sites.precision):
+            other.solver = self.solver
+        return other
+
+    def of(self, model: Model) -> Conditional:
+        """The same posterior, as that of a model which differs only in what it holds fixed."""
+        other = Conditional(model, self.layout, self.theta, self.sites, self.constraint)
+        vars(other).update(vars(self) | {"model": model})
+        return other
+
+    @property
+    def fitted(self) -> Array:
+        """The mean of each observation's f, offset included."""
+        return self.model.prior_mean + self.solution.latent[self.model.row_of]
+
+    @property
+    def variances(self) -> Array:
+        return self.solver.variances[self.model.row_of]
+
+    @property
+    def scores(self) -> Array:
+        """The slope of each log site at the posterior mean: W times the working residual."""
+        residual = self.sites.location - self.solution.latent[self.model.row_of]
+        return self.sites.precision * residual
+
+    @property
+    def leverage(self) -> Array:
+        return np.minimum(self.sites.precision * self.variances, 1 - 1e-12)
+
+    def cavity(self) -> tuple[Array, Array]:
+        """Mean and variance of each observation's f with its own site divided out."""
+        copies = self.model.outcomes.copies  # of which one leaves
+        variance = self.variances / (1 - self.leverage / copies)
+        return self.fitted - variance * self.scores / copies, variance
+
+    @cached_property
+    def weights(self) -> Array:
+        """Their posterior mean, without the pass over the rows that `solution` takes."""
+        return self.solver.weights(*self._targets)
+
+    @cached_property
+    def raw_weights(self) -> Array:
+        """What multiplies the raw features in the posterior mean."""
+        weights = self.prior.pull_back(self.weights)
+        weights[self.prior.spans[0]] += self.model.trend.mean
+        return weights
+
+    @cached_property
+    def sketch(self) -> Array:
+        """S, on the raw features, with S Sᵀ an unbiased estimate of the weights' covariance."""
+        noise = np.random.default_rng(0).standard_normal((self.prior.size, SKETCH_SIZE))
+        directions = np.linalg.qr(noise)[0] * np.sqrt(self.prior.size / SKETCH_SIZE)
+        return self.prior.pull_back((self.solver.root @ directions).T).T
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        block = self.prior.block
+        return list(chunks(n_rows, self.prior.size + (0 if block is None else block.width)))
+
+    def mean(self, rows: Rows) -> Array:
+        return np.concatenate([Projection(self, rows[p]).mean for p in self.chunks(len(rows))])
+
+    def marginals(self, rows: Rows) -> tuple[Array, Array]:
+        projections = (Projection(self, rows[part]) for part in self.chunks(len(rows)))
+        means, variances = zip(*((p.mean, p.variance) for p in projections), strict=True)
+        return np.concatenate(means), np.concatenate(variances)
+
+    @property
+    def local_weights(self) -> Array:
+        return self.solution.local_weights if self.solver.n_local else np.empty(0)

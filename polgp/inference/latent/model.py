@@ -1,0 +1,204 @@
+"""A model as arrays, with duplicate rows collapsed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polgp.arrays import Array, Indices, Mask
+from polgp.families import Likelihood, Outcomes
+from polgp.inference.latent.space import Space
+from polgp.inference.latent.stacking import Stacking
+from polgp.kernels import PairwiseProducts, Points
+from polgp.linalg import column_order
+from polgp.solvers.prior import Layout, Prior, Representation
+from polgp.terms import Anova, Grouped
+from polgp.terms.basis import Rows, Trend
+
+_ROWS_A_GROUP = 8  # enough to tell a group's own effects from the noise
+
+
+def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
+    """The distinct rows, in an order that their values alone decide, and where each row went."""
+    x, H = rows.points.x, rows.H
+    rng = np.random.default_rng(0)
+    keys = np.zeros((2, len(rows)))
+    # Column by column, because a matrix product may round equal rows differently. The inputs
+    # are rounded so that a change of units, which moves their last digits, keeps the order.
+    for j in column_order(x):
+        keys[1] += rng.uniform(1, 2) * np.round(x[:, j], 9)
+    for j in column_order(H):
+        keys[0] += rng.uniform(1, 2) * H[:, j]
+    order = np.argsort(keys[1])
+    tied = np.diff(keys[1, order]) == 0
+    if (np.diff(keys[0, order])[tied] != 0).any():  # as `lexsort` would, but far faster
+        within = np.argsort(keys[0, order])
+        packed = np.append(0, np.cumsum(~tied))[within] * len(rows) + np.arange(len(rows))
+        order = order[within[np.sort(packed) % len(rows)]]
+    fresh = np.append(True, ~tied)
+    if len(at := np.flatnonzero(tied)):
+        later, earlier = order[at + 1], order[at]
+        fresh[at + 1] = np.any([own[later] != own[earlier] for own in (*x.T, *H.T)], axis=0)
+    row_of = np.empty(len(rows), dtype=np.intp)
+    row_of[order] = np.cumsum(fresh) - 1
+    x, H = (own.take(order[fresh], axis=0) for own in (x, H))  # faster than indexing
+    return Rows(Points(x), H), row_of
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Observation i has likelihood p(yᵢ | f(rows[row_of[i]]) + offsetᵢ) to the power weightᵢ."""
+
+    rows: Rows
+    row_of: Indices
+    outcomes: Outcomes
+    offset: Array
+    weights: Array
+    family: Likelihood
+    trend: Trend
+    pairs: PairwiseProducts | None
+    kernels: tuple[Any, ...]  # the terms: a `Kernel`, a `Grouped`, or a function's one `Anova`
+    space: Space
+    box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
+    latent: str = "laplace"
+    overdispersion: float = 1.0  # of counts; the weights have been divided by it
+    within: float | None = None  # the spread of the outcome that absorbed effects leave
+    stacking: Stacking | None = None  # if the terms and the trend belong to several functions
+    flat: bool = False  # maximum likelihood: the trend has no prior to speak of
+
+    def collapse(self, values: Array) -> Array:
+        """Sum the observations' values within each distinct row."""
+        return np.asarray(np.bincount(self.row_of, values, len(self.rows)), dtype=float)
+
+    @cached_property
+    def order(self) -> Indices:
+        """The observations sorted by their values alone."""
+        return np.lexsort([self.weights, self.offset, self.outcomes.y, self.row_of])
+
+    @cached_property
+    def input_places(self) -> Indices:
+        """Each input's place in an order that their values alone decide."""
+        return np.argsort(column_order(self.rows.points.x))
+
+    @cached_property
+    def prior_mean(self) -> Array:
+        """Of each observation's f, offset included."""
+        return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset
+
+    @property
+    def n_observations(self) -> int:
+        """With each row counted as often as its frequency."""
+        return round(np.broadcast_to(self.outcomes.copies, len(self.offset)).sum())
+
+    @cached_property
+    def spread(self) -> float:
+        """The size that f is expected to have."""
+        return self.within or self.family.latent_scale(self.outcomes, self.offset).spread
+
+    @cached_property
+    def parameter_edges(self) -> list[int]:
+        """Where in θ each kernel's parameters begin, and last the family's."""
+        return np.cumsum([0, *(kernel.n_parameters for kernel in self.kernels)]).tolist()
+
+    def kernels_at(self, theta: Array) -> list[Any]:
+        values, edges = self.space.values(theta), self.parameter_edges
+        return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
+
+    def in_data_units(self, thetas: Array) -> Array:
+        """The hyperparameters as users see them, along the last axis."""
+        values, shown = self.space.values(thetas), self.space.in_data_units(thetas)
+        for term, start in zip(self.kernels, self.parameter_edges, strict=False):
+            if isinstance(term, Grouped) and term.n_parameters > 1:
+                for index in np.ndindex(thetas.shape[:-1]):
+                    own = (*index, slice(start, start + term.n_parameters))
+                    shown[own] = term.at(values[own]).reported()
+        return shown
+
+    @property
+    def matches_moments(self) -> bool:
+        return self.latent != "laplace" and not self.family.gaussian
+
+    @cached_property
+    def is_quasi(self) -> bool:
+        """Whether the family states no distribution, so that `overdispersion` may be below 1."""
+        return self.family.is_quasi(self.outcomes)
+
+    @property
+    def is_anova(self) -> bool:
+        return bool(self.kernels) and isinstance(self.kernels[0], Anova)
+
+    @property
+    def grouped(self) -> list[Grouped]:
+        """Its random intercepts and slopes, and its absorbed effects."""
+        return [term for term in self.kernels if isinstance(term, Grouped)]
+
+    @property
+    def absorbed(self) -> list[int]:
+        """The inputs that hold the codes of absorbed effects: grouped terms with a fixed prior."""
+        return [term.group for term in self.grouped if not term.learned]
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it has a kernel that is more than random intercepts."""
+        return self.is_anova or any(kernel.factors for kernel in self.kernels)
+
+    @property
+    def threaded_rows(self) -> int:
+        """Its size, for deciding on threads. An ANOVA fit's products are small beside its rows."""
+        return len(self.rows) // (10 if self.is_anova else 1)
+
+    def anova_at(self, theta: Array) -> Anova:
+        return self.kernels[0].at(np.exp(theta[: self.parameter_edges[1]]))
+
+    def family_at(self, theta: Array) -> Likelihood:
+        return self.family.at(self.space.values(theta)[self.parameter_edges[-1] :])
+
+    def layout(self, representations: Sequence[Representation]) -> Layout:
+        width = self.family.width
+        return Layout(self.rows, self.trend, self.pairs, self.kernels, representations, width)
+
+    def prior(self, layout: Layout, theta: Array) -> Prior:
+        return layout.prior(self.kernels_at(theta))
+
+    def holding(self, theta: Array, held: Mask) -> Model:
+        """With some hyperparameters fixed at θ."""
+        return replace(self, space=self.space.holding(theta, held))
+
+    def tempered(self, overdispersion: float) -> Model:
+        """A quasi-likelihood: each row counts for less, as its variance is that much larger."""
+        if overdispersion == self.overdispersion:
+            return self
+        weights = self.weights * (self.overdispersion / overdispersion)
+        return replace(self, weights=weights, overdispersion=overdispersion)
+
+    def subset(self, size: int, group: int | None = None) -> Model:
+        """About `size` distinct rows at random, or whole groups of that column."""
+        n = len(self.rows)
+        if n <= size:
+            return self
+        group = self._small_groups(size / n) if group is None else group
+        codes = np.arange(n) if group is None else self.rows.points.x[:, group].astype(np.intp)
+        lots = np.random.default_rng(0).random(codes.max() + 1)[codes]
+        return self.take(np.flatnonzero((lots <= np.partition(lots, size)[size])[self.row_of]))
+
+    def _small_groups(self, share: float) -> int | None:
+        """The column of the finest grouped term, if a sample would leave its groups few rows."""
+        x = self.rows.points.x
+        counts: dict[Any, float] = {k.group: x[:, k.group].max() + 1 for k in self.grouped}
+        finest = max(counts, key=counts.__getitem__, default=None)
+        return finest if share * len(x) < _ROWS_A_GROUP * counts.get(finest, 0) else None
+
+    def take(self, observations: Indices) -> Model:
+        keep = np.bincount(self.row_of[observations], minlength=len(self.rows)) > 0
+        return replace(
+            self,
+            rows=self.rows[np.flatnonzero(keep)],
+            row_of=(np.cumsum(keep) - 1)[self.row_of[observations]],
+            outcomes=self.outcomes[observations],
+            offset=self.offset[observations],
+            weights=self.weights[observations],
+        )

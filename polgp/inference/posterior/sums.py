@@ -1,0 +1,118 @@
+"""The joint posterior of weighted sums of functionals. Rows are summed first, so that no
+covariance between rows is ever held."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.projection import Functionals, Moved, Projection
+from polgp.kernels import Points
+from polgp.linalg import dense
+
+Piece = tuple[Points, Matrix]
+
+
+class Sums(Functionals):
+    """`count` sums, built up chunk by chunk by an `Adder`. Read them only after the last."""
+
+    def __init__(self, conditional: Conditional, count: int) -> None:
+        self.conditional, self.count = conditional, count
+        prior = conditional.prior
+        self.with_spares = np.zeros((count, prior.size + len(prior.spare_sd)))
+        self.cross = np.zeros((count, conditional.solver.n_local))
+        # The rows themselves, where the prior has variance that no feature carries.
+        self.chunks: list[Piece] = []
+        # Keys of the normals that the data say nothing of, and loadings (count, keys) on them.
+        self.unseen: list[tuple[Indices, Matrix]] = []
+
+    @property
+    def n_rows(self) -> int:
+        return sum(len(points) for points, _ in self.chunks)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """The chunks merged into at most two pieces: values, and derivatives."""
+        kinds = [
+            [piece for piece in self.chunks if (piece[0].direction is None) == is_value]
+            for is_value in (True, False)
+        ]
+        return [
+            (Points.stack([p for p, _ in kind]), sparse.hstack([w for _, w in kind], "csc"))
+            for kind in kinds
+            if kind
+        ]
+
+
+class Adder:
+    """Adds one chunk of rows, and moves of them, to sums.
+
+    What the moves share with the rows themselves is added for all in one product, by `finish`.
+    """
+
+    def __init__(self, base: Projection) -> None:
+        self.base = base
+        self._owed: list[tuple[Array, Matrix]] = []
+
+    def add(self, sums: Sums, projection: Projection, weights: Matrix, first: int = 0) -> None:
+        """Add `weights` (some sums, rows) times the projection's rows, from sum `first` on."""
+        own, prior = slice(first, first + weights.shape[0]), sums.conditional.prior
+        if not (isinstance(projection, Moved) and projection.move.is_slope):
+            self._owed.append((sums.with_spares[own], weights))
+        for columns, shift in projection.pieces if projection is not self.base else ():
+            sums.with_spares[own, columns] += shift.summed(weights)
+        if sums.cross.size:
+            sums.cross[own] += dense(weights @ projection.cross)
+            for rows, keys, loadings in sums.conditional.solver.unseen(projection.rows.points):
+                sums.unseen.append((keys, _placed(weights, first, sums.count)[:, rows] * loadings))
+        if prior.outside or prior.incomplete or sums.conditional.solver.has_remainder:
+            sums.chunks.append((projection.rows.points, _placed(weights, first, sums.count)))
+
+    def finish(self) -> None:
+        if not self._owed:
+            return
+        targets, weights = zip(*self._owed, strict=True)
+        stacked = (sparse.vstack if sparse.issparse(weights[0]) else np.vstack)(weights)
+        summed = np.hstack([shift.summed(stacked) for _, shift in self.base.pieces])
+        edges = np.cumsum([len(target) for target in targets])
+        for target, own in zip(targets, np.split(summed, edges[:-1]), strict=True):
+            target += own
+
+
+def _placed(weights: Matrix, first: int, count: int) -> Matrix:
+    """As rows from `first` on, of a sparse matrix with `count`."""
+    own = sparse.csc_array(weights)
+    return sparse.csc_array((own.data, own.indices + first, own.indptr), (count, own.shape[1]))
+
+
+def _unseen_covariance(batch: Sequence[Sums]) -> Array | float:
+    edges = np.cumsum([0, *(sums.count for sums in batch)])
+    pieces = [
+        (keys, _placed(loadings, first, edges[-1]))
+        for sums, first in zip(batch, edges, strict=False)
+        for keys, loadings in sums.unseen
+    ]
+    if not pieces:
+        return 0.0
+    column = np.unique(np.concatenate([keys for keys, _ in pieces]), return_inverse=True)[1]
+    each = sparse.hstack([loadings for _, loadings in pieces], "coo")
+    merged = sparse.csr_array((each.data, (each.row, column[each.col])), (edges[-1], len(column)))
+    return dense(merged @ merged.T)
+
+
+def stack(batch: Sequence[Sums]) -> tuple[Array, Array]:
+    """The loadings and the block's coordinates of all the sums."""
+    return np.vstack([sums.loadings for sums in batch]), np.vstack([sums.cross for sums in batch])
+
+
+def data_covariance(batch: Sequence[Sums]) -> Array:
+    """RΣRᵀ − kAkᵀ: the posterior covariance, less the prior variance outside the features."""
+    solver = batch[0].conditional.solver
+    loadings, cross = stack(batch)
+    spread = loadings @ solver.root
+    return spread @ spread.T + solver.local_covariance(cross) + _unseen_covariance(batch)

@@ -1,0 +1,1 @@
+"""Averaging over the hyperparameters: importance sampling, a grid, and MCMC."""

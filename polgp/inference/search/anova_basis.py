@@ -1,0 +1,91 @@
+"""How many of an ANOVA model's products to use. The choice rests on the data and θ alone, so the
+same θ always gives the same fit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from polgp.arrays import Array
+from polgp.inference.latent.laplace import sites_at
+from polgp.inference.latent.model import Model
+from polgp.settings import SETTINGS, Undersmoothing
+from polgp.solvers.prior import Layout
+from polgp.solvers.sparse import Sparse
+from polgp.terms import Anova, Products
+from polgp.terms.selection import Budget, Widening, choose, straight_functions
+
+# In the search's first stage, and in the later ones. A Gram matrix costs their square, and each
+# step their cube.
+FEW_PRODUCTS, MOST_PRODUCTS = 150, 350
+_NEGLIGIBLE = 0.05  # a strength: leaving one out costs 0.0006 nats
+_ROWS, _COSTS = (200, 1_000, 5_000, 50_000, 500_000), (0.1, 1, 1, 3, 10)  # what multiplies it
+_SHARED = 1.3  # where effects need no more products than this times as many, the fit uses theirs
+
+_COARSE_ROWS = 2_000  # with fewer, a Gram matrix is cheap in any precision
+_COARSE_STRENGTH = 5e3  # times √rows: the greatest strength that single precision is trusted with
+
+
+def budget(model: Model, theta: Array, most: int) -> Budget:
+    precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
+    return budget_of(model, model.kernels[0], float(precision.sum()), most)
+
+
+def budget_of(model: Model, kernel: Anova, information: float, most: int) -> Budget:
+    # A weak product gains the same however many rows there are, but costs more.
+    cost = np.interp(np.log(len(model.rows)), np.log(_ROWS), _COSTS)
+    precedence = np.argsort(model.input_places[list(kernel.columns)], kind="stable")
+    return Budget(information, _NEGLIGIBLE * cost, most, precedence=precedence)
+
+
+def coarsened(model: Model, theta: Array, products: Products, information: float) -> Products:
+    """Single precision halves the cost of a Gram matrix. It serves where the matrix is solved
+    with once, not iterated on, and where its rounding is nothing beside the prior's precision."""
+    n, scale = len(model.rows), products.basis(model.anova_at(theta)).scale
+    strongest = information * max(scale.max(initial=0), model.spread / 10) ** 2
+    return replace(
+        products, coarse=bool(n > _COARSE_ROWS and strongest < _COARSE_STRENGTH * n**0.5)
+    )
+
+
+def share_of_products(n_functions: int) -> float:
+    """Fewer for each of several functions, so that the cost grows with their square."""
+    return min(np.sqrt(2 / n_functions), 1.0)
+
+
+def undersmoothed_products(
+    kernel: Anova,
+    own: Budget,
+    spread: float,
+    model: Model,
+    prior: Undersmoothing,
+    learned: Products | None = None,
+    share: float = 1.0,
+) -> Products:
+    """Those that effects are corrected with, beginning with any `learned` ones.
+
+    A learned prior can switch a moderate interaction off. So each product of two straight lines
+    gets a fixed variance besides, which is smaller where there are more of them.
+    """
+    inputs = len(np.unique(kernel.input_of[straight_functions(kernel)]))
+    floor = (prior.pair_sd * spread) ** 2 * np.sqrt(3 / max(inputs * (inputs - 1) / 2, 3))
+    floored = int(np.clip(len(model.offset) / SETTINGS.rows_a_pair, *SETTINGS.pairs))
+    most = int(share * SETTINGS.most_products), int(share * SETTINGS.most_spares)
+    larger = Budget(
+        own.information, own.negligible * SETTINGS.negligible_product, *most, own.precedence
+    )
+    # Variances k times as large narrow a curve's bandwidth by the (2ν + 1)th root of k.
+    main_effects = min(prior.main_effects, prior.narrowing ** (2 * kernel.smoothness + 1))
+    widening = Widening(main_effects, prior.interactions, floor, floored)
+    return choose(kernel, larger, widening, learned)
+
+
+def anova_layout(model: Model, theta: Array, share: float = 1.0) -> Layout:
+    """With a `share` of the usual number of products."""
+    kernel, own = model.anova_at(theta), budget(model, theta, int(share * MOST_PRODUCTS))
+    learned, prior = choose(kernel, own), SETTINGS.undersmoothing
+    wide = undersmoothed_products(kernel, own, model.spread, model, prior, share=share)
+    if len(wide.members) <= _SHARED * len(learned.members):  # one Gram matrix then serves both
+        learned = Products(wide.members)
+    return model.layout([learned, *[Sparse()] * (len(model.kernels) - 1)])

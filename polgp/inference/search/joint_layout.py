@@ -1,0 +1,62 @@
+"""How each term of several latent functions is held, given each function's own fit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.search.anova_basis import anova_layout, share_of_products
+from polgp.inference.search.representation import check_block_size
+from polgp.solvers.exact import Exact, shared_group
+from polgp.solvers.prior import Representation
+from polgp.solvers.sparse import Sparse
+from polgp.terms import Anova, Products
+from polgp.terms.inducing import InducingRows
+
+_RANK = 256  # for a term that its function's own fit held without features
+_CANDIDATES = 4_000  # rows to choose its inducing rows from, as in `ranked_layout`
+
+
+def joint_representations(
+    fits: Sequence[Conditional],
+    constrained: Sequence[Collection[int]],
+    approx: str,
+    rank: int | None,
+) -> list[Representation]:
+    """`constrained` terms must be features."""
+    size = len(fits)
+    terms = [(fit, term) for fit in fits for term in range(len(fit.model.kernels))]
+    exact = [
+        (fit, term)
+        for fit, held in zip(fits, constrained, strict=True)
+        for term, kernel in enumerate(fit.model.kernels)
+        if kernel.factors and term not in held and (approx == "exact" or kernel.group is not None)
+    ]
+    if exact:
+        kernels = [fit.model.kernels[term] for fit, term in exact]
+        kernels += [term for fit in fits for term in fit.model.grouped]
+        check_block_size(fits[0].model, shared_group(kernels), size)
+
+    def represent(fit: Conditional, term: int) -> Representation:
+        kernel, own = fit.prior.kernels[term], fit.layout.representations[term]
+        if isinstance(kernel, Anova):
+            layout = anova_layout(fit.model, fit.theta, share_of_products(size))
+            return _in_double_precision(layout.representations[0])
+        if (fit, term) in exact or not kernel.factors:
+            return Exact() if exact else Sparse()
+        if not isinstance(own, InducingRows):
+            sample = fit.model.subset(_CANDIDATES)
+            x, importance = sample.rows.points.x, sample.collapse(sample.weights)
+            own = InducingRows.choose(kernel.shortened(2), x, importance, rank or _RANK)
+        return InducingRows(np.pad(own.x, [(0, 0), (0, size)], constant_values=1))
+
+    return [represent(*own) for own in terms]
+
+
+def _in_double_precision(products: Representation) -> Products:
+    """Some mixes of the functions are known from the prior alone, which rounding would swamp."""
+    assert isinstance(products, Products)
+    return replace(products, coarse=False)

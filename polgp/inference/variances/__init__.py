@@ -1,0 +1,1 @@
+"""Robust, clustered and design-based covariances of functionals."""

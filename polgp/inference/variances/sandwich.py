@@ -1,0 +1,360 @@
+"""Robust, clustered and design-based covariance of functionals.
+
+The posterior mean of a functional moves by Cov(functional, fᵢ) for each unit of observation i's
+score. So its posterior variance is a smoothing part plus Σ Wᵢ Covᵢ², the model's idea of the
+noise. The sandwich keeps the first, and measures the second from the residuals.
+Where those are too few to show it, it borrows from the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Mask, Matrix
+from polgp.budgets import SLAB_CELLS
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.variances.borrowing import (
+    Direct,
+    FromClusters,
+    FromRows,
+    Noise,
+    Spread,
+    raised,
+)
+from polgp.inference.variances.clusters import ABSORBED, Clusters, has_group_terms, summing
+from polgp.inference.variances.small_sample import Allowance
+from polgp.inference.variances.survey import Strata, Survey
+from polgp.linalg import dense
+
+Influences = Iterator[tuple[slice, Array]]
+_MOST_SLACK = 3.0  # a few outliers' curvature may sum to nothing
+_NOTICED = 1e-3  # of a variance: less would not show in a table
+
+
+class _Meat(NamedTuple):
+    """Σ each × zᵢ² + Σ multiples × (sums · z)², and the model's noise where no residual is left.
+
+    Observation i's term zᵢ is its score times its influence, plus `stretch` times its own share
+    of an average's distance from the population's.
+    """
+
+    scores: Array
+    each: Array | float
+    sums: Matrix  # (sums, observations)
+    multiples: Array
+    stretch: float = 1.0
+    known: Matrix | None = None  # (directions, distinct rows)
+
+
+class Errors(NamedTuple):
+    covariance: Array
+    df: Array
+    borrowed: Mask  # the estimates whose variance was raised to what other rows or clusters show
+
+
+class Subgroups(NamedTuple):
+    """Of estimates that hold their subgroups' weighted scores besides a posterior mean."""
+
+    direct: Matrix  # (observations, functionals)
+    missed: Array  # the covariance that their own regressions took from the residuals
+
+
+class Sandwich:
+    """With no clusters HC3; with one or two sets of cluster codes CR2; or by a survey's design.
+
+    Beside absorbed effects a linear model has fixest's HC1 and CR1 instead.
+    `sampling` holds the observations' sampling weights as the fit scaled them, if they have any.
+    """
+
+    def __init__(
+        self,
+        mode: Conditional,
+        clusters: Sequence[Indices],
+        sampling: Array | None = None,
+        survey: Survey | None = None,
+    ) -> None:
+        self._mode = mode
+        self.n_clusters = [np.count_nonzero(np.bincount(codes)) for codes in clusters]
+        self._clusters: list[Clusters] = []
+        # A stacked model has several observations for each of the user's rows.
+        width, unit = mode.model.family.width, clusters[0] if clusters else None
+        clusters = [codes.repeat(width) for codes in clusters]
+        sampling = None if sampling is None else sampling.repeat(width)
+        allowance = Allowance(mode, clusters) if mode.solver.n_flat else None
+        self._df, self._known = np.inf, allowance.known() if allowance else None
+        self._counted = allowance is not None and not allowance.by_leverage
+        self.name = ("HC3", "CR2", "HC1", "CR1")[bool(clusters) + 2 * self._counted]
+        if len(clusters) == 2:
+            both = clusters[0] * (clusters[1].max() + 1) + clusters[1]
+            clusters = [*clusters, np.unique(both, return_inverse=True)[1]]
+        if survey is not None:
+            self._meats = [_survey_meat(mode, survey, unit, sampling)]
+            self._df = survey.degrees_of_freedom(unit)
+        elif self._counted:
+            self._meats = [_plain_meat(mode, codes) for codes in clusters] or [_plain_meat(mode)]
+            self._df = float(min(self.n_clusters) - 1) if clusters else np.inf
+        elif clusters:
+            every = [Clusters(mode, codes, sampling) for codes in clusters]
+            self._meats, self._clusters = [_cluster_meat(own) for own in every], every[:2]
+        else:
+            self._meats = [_by_users_rows(_row_meat(mode, allowance=allowance), mode)]
+        if allowance is not None:
+            root = np.sqrt(allowance.factor)
+            self._meats = [meat._replace(scores=root * meat.scores) for meat in self._meats]
+        self._curvature = _observed_curvature(mode)
+        # A survey's errors are its design's alone.
+        self._noise, self._spreads = None if survey else Noise(mode, sampling), []
+        if self._noise is not None:
+            sets: list[tuple[Indices, tuple[Matrix, Indices] | None]]
+            sets = [(own.cluster, own.hidden) for own in self._clusters]
+            sets = sets or [(codes, None) for codes in clusters[:2]]
+            self._spreads = [
+                Spread(self._noise, codes, meat.scores, hidden)
+                for (codes, hidden), meat in zip(sets, self._meats, strict=False)
+            ]
+
+    def __call__(
+        self,
+        posterior: Array,
+        influences: Influences,
+        shares: Matrix | None = None,
+        subgroups: Subgroups | None = None,
+    ) -> Errors:
+        """Turn a posterior covariance into the sandwich's, with t degrees of freedom.
+
+        The posterior may have another prior than the one that gave the residuals. `shares` is
+        (observations, functionals), for averages that are to stand for the population's.
+        """
+        mode, count = self._mode, len(posterior)
+        smoothing, merged = posterior.copy(), None
+        direct, missed = subgroups or (None, np.zeros((1, 1)))
+        if shares is not None and (width := mode.model.family.width) > 1:
+            shares = sparse.kron(shares, sparse.eye_array(width, 1), "csr")
+        if direct is not None:  # alike rows share one influence, but not their direct weights
+            weighted = direct * mode.sites.precision[:, None]
+            merged = summing(mode.model.row_of) @ weighted
+            smoothing -= dense(direct.T @ weighted)
+            merged = sparse.csr_array(merged) if sparse.issparse(merged) else merged
+        totals = [_Total(meat, mode, count, shares, direct) for meat in self._meats]
+        tallies = [clusters.tally(count) for clusters in self._clusters]
+        known = np.zeros((0 if self._known is None else self._known.shape[0], count))
+        rows = None if self._noise is None else FromRows(self._noise, count)
+        weights = Direct(direct, mode.model.row_of)
+        lenders = [FromClusters(spread, count) for spread in self._spreads]
+        curvatures = np.zeros((2, count))
+        for part, influence in _tall(influences, count, len(mode.model.rows)):
+            precision, whole = mode.solver.precision[part, None], influence
+            smoothing -= influence.T @ (precision * influence)
+            if merged is not None:
+                cross = merged[part].T @ influence
+                smoothing -= cross + cross.T
+                whole = influence + dense(merged[part]) / precision
+            if self._known is not None:
+                known += self._known[:, part] @ whole
+            if self._curvature is not None:
+                curvatures += np.vstack([precision.T, self._curvature[part]]) @ whole**2
+            for total in totals:
+                total.add(part, influence, whole)
+            for tally in tallies:
+                tally.add(part, whole)
+            if rows is not None:
+                rows.add(own := weights.beside(part, influence))
+                for lender in lenders:
+                    lender.add(own, whole)
+        modelled, allowed = posterior - smoothing, known.T @ known + missed
+        slack = np.clip(curvatures[0] / np.maximum(curvatures[1], 1e-300), 1, _MOST_SLACK)
+        ways = [
+            smoothing + known.T @ known + total.covariance() * np.outer(slack, slack)
+            for total in totals
+        ]
+        df, added = np.full(count, self._df), np.zeros(count)
+        for j, lender in enumerate(lenders):
+            measured = totals[j].by_cluster(self._clusters[j].owner if tallies else None)
+            floored = self._counted or subgroups is not None
+            loan = lender.loan(measured, floored)
+            more = np.maximum(loan.added - allowed.diagonal(), 0)
+            ways[j], added = raised(ways[j], more, modelled), added + more
+            if tallies:
+                borrowed = np.minimum(loan.variance / (ways[j].diagonal() + 1e-300), 1)
+                fixed = smoothing.diagonal() + (known**2).sum(axis=0)
+                df = np.minimum(df, tallies[j].degrees_of_freedom(fixed, loan.hidden, borrowed))
+        covariance = missed + (ways[0] if len(ways) == 1 else _two_way(ways, not self._counted))
+        if rows is not None:
+            more = np.maximum(rows.floor() - (covariance - smoothing).diagonal(), 0)
+            covariance, added = raised(covariance, more, modelled), added + more
+        return Errors(covariance, df, added > _NOTICED * covariance.diagonal())
+
+
+def shortfall(
+    mode: Conditional, influences: Influences, count: int, direct: Matrix | None
+) -> Array:
+    """The floor on the noise's variance, less the model's own idea of it. The two differ where
+    rows without events are fitted as nearly certain."""
+    noise, modelled = Noise(mode, None), np.zeros(count)
+    noise.dispersion = 1.0  # a chance fixes its variance
+    rows, weights = FromRows(noise, count), Direct(direct, mode.model.row_of)
+    for part, influence in _tall(influences, count, len(mode.model.rows)):
+        rows.add(own := weights.beside(part, influence))
+        modelled += mode.solver.precision[part] @ influence**2
+        modelled += np.bincount(own.column, noise.modelled[own.observation] * own.excess(2), count)
+    return rows.floor() - modelled
+
+
+class _Total:
+    """A meat's value for some functionals, gathered chunk by chunk of the distinct rows."""
+
+    def __init__(
+        self,
+        meat: _Meat,
+        mode: Conditional,
+        count: int,
+        shares: Matrix | None,
+        direct: Matrix | None,
+    ) -> None:
+        model, self._meat = mode.model, meat
+        scores = summing(model.row_of).T * meat.scores[:, None]  # (observations, distinct rows)
+        self._squares = model.collapse(meat.each * meat.scores**2)
+        self._summing, self._crossing = sparse.csc_array(meat.sums @ scores), None
+        self._summed, self._rows = np.zeros((len(meat.multiples), count)), np.zeros((count, count))
+        self.known = np.zeros((0 if meat.known is None else meat.known.shape[0], count))
+        own: Any = None  # the part of each observation's term that is not through the fit
+        if shares is not None:  # a row's copies are drawn one by one
+            copies = model.outcomes.copies if np.any(meat.each) else 1.0
+            own = (
+                shares * np.broadcast_to(meat.stretch / np.sqrt(copies), len(meat.scores))[:, None]
+            )
+        if direct is not None:
+            own = direct * meat.scores[:, None] + (0 if own is None else own)
+        if own is not None:
+            self._summed += dense(meat.sums @ own)
+            if np.any(meat.each):
+                weighted = own.T * meat.each
+                self._rows += dense(weighted @ own)
+                crossing = weighted @ scores
+                self._crossing = sparse.csc_array(crossing) if sparse.issparse(own) else crossing
+
+    def add(self, part: slice, influence: Array, with_direct: Array) -> None:
+        if self._squares.any():
+            self._rows += influence.T @ (self._squares[part, None] * influence)
+        if self._crossing is not None:
+            cross = self._crossing[:, part] @ influence
+            self._rows += cross + cross.T
+        self._summed += self._summing[:, part] @ influence
+        if self._meat.known is not None:
+            self.known += self._meat.known[:, part] @ with_direct
+
+    def by_cluster(self, owner: Indices | None) -> Array:
+        """Each cluster's part in the variances. `owner` has the cluster of each known direction."""
+        parts = self._summed**2
+        if owner is not None:
+            np.add.at(parts, owner, self.known**2)
+        return parts
+
+    def covariance(self) -> Array:
+        between = self._summed.T * self._meat.multiples @ self._summed
+        return self._rows + between + self.known.T @ self.known
+
+
+def _tall(influences: Influences, width: int, n_rows: int) -> Influences:
+    """In chunks that are worth a sparse product."""
+    held, start, stop = [], 0, 0
+    for _, influence in influences:
+        held.append(influence)
+        stop += len(influence)
+        if (stop - start) * width > SLAB_CELLS or stop == n_rows:
+            yield slice(start, stop), np.vstack(held)
+            held, start = [], stop
+
+
+def _observed_curvature(mode: Conditional) -> Array | None:
+    """At the distinct rows, where sites hold only its expectation. An estimate that rests on rows
+    which are flatter than expected, as noisier ones are, moves that much more with their scores."""
+    model = mode.model
+    if model.family.log_concave or model.family.stacked:
+        return None
+    family, step = model.family_at(mode.theta), 1e-4 * np.sqrt(model.weights / mode.sites.precision)
+    low, high = (family.derivatives(model.outcomes, mode.fitted + own)[0] for own in (-step, step))
+    return model.collapse(model.weights * (low - high) / (2 * step))
+
+
+def _plain_meat(mode: Conditional, codes: Indices | None = None) -> _Meat:
+    """The scores as they are, one by one or summed by cluster."""
+    if codes is None:
+        scores = mode.scores / np.sqrt(mode.model.outcomes.copies)
+        return _Meat(scores, 1.0, sparse.csc_array((0, len(scores))), np.empty(0))
+    count = codes.max() + 1
+    return _Meat(mode.scores, 0.0, summing(codes), np.ones(count), np.sqrt(count / (count - 1)))
+
+
+def _row_meat(
+    mode: Conditional, cautious: bool = True, allowance: Allowance | None = None
+) -> _Meat:
+    """score²/(1 − h)², where one factor removes the bias and the other is HC3's caution.
+
+    The caution is for a few influential rows. Terms by group, or very rough surfaces, give every
+    row a high leverage, and there it would only widen the intervals.
+    """
+    model, copies = mode.model, mode.model.outcomes.copies
+    free = 1 - (mode.leverage if allowance is None else allowance.leverage()) / copies
+    least = 1.0 if has_group_terms(model) or not cautious else 0.5 if model.kernels else 0.0
+    scores = mode.scores / np.sqrt(copies * np.maximum(free * np.maximum(free, least), 1e-24))
+    lost = np.flatnonzero(free < ABSORBED)
+    scores[lost] = 0
+    entries = np.sqrt(mode.sites.precision[lost]), (np.arange(len(lost)), model.row_of[lost])
+    known = sparse.csc_array(entries, (len(lost), len(model.rows)))
+    return _Meat(scores, 1.0, sparse.csc_array((0, len(scores))), np.empty(0), known=known)
+
+
+def _cluster_meat(clusters: Clusters) -> _Meat:
+    stretch = np.sqrt(clusters.count / max(clusters.count - 1, 1))
+    sums, ones = summing(clusters.cluster), np.ones(clusters.count)
+    return _Meat(clusters.scores, 0.0, sums, ones, stretch, clusters.absorbed)
+
+
+def _survey_meat(
+    mode: Conditional, survey: Survey, unit: Indices | None, sampling: Array | None
+) -> _Meat:
+    """A linear model's scores are taken as they are, as survey software takes them. A kernel
+    absorbs too much of the residuals for that."""
+    each, sums, multiples = survey.quadratic_form(unit)
+    if not mode.model.kernels:
+        return _by_users_rows(_Meat(mode.scores, each, sums, multiples), mode)
+    if unit is not None and isinstance(survey, Strata):
+        corrected = _cluster_meat(Clusters(mode, unit.repeat(mode.model.family.width), sampling))
+    else:
+        corrected = _row_meat(mode, cautious=False)
+    meat = _Meat(corrected.scores, each, sums, multiples, known=corrected.known)
+    return _by_users_rows(meat, mode)
+
+
+def _by_users_rows(meat: _Meat, mode: Conditional) -> _Meat:
+    """In a stacked model, from a meat whose `each` and `sums` are over the user's rows."""
+    if (width := mode.model.family.width) == 1:
+        return meat
+    own = summing(np.arange(len(meat.scores)) // width)
+    sums = [meat.sums @ own] if len(meat.multiples) else []
+    multiples, root = [meat.multiples], np.sqrt(mode.model.outcomes.copies)
+    if np.any(meat.each):  # a row's copies are drawn one by one
+        sums.append(own / np.broadcast_to(root, own.shape[1]))
+        multiples.append(np.broadcast_to(meat.each, own.shape[0]))
+    stacked = sparse.vstack(sums, "csc"), np.concatenate(multiples)
+    return _Meat(meat.scores * root, 0.0, *stacked, meat.stretch, meat.known)
+
+
+def _two_way(ways: Sequence[Array], cautious: bool) -> Array:
+    """first + second − both. No variance is below either one-way variance; or unless `cautious`,
+    those stand in only for a negative one, and the rest is as in fixest."""
+    first, second, both = ways
+    total = first + second - both
+    floor = np.maximum(first.diagonal(), second.diagonal()) * (cautious | (total.diagonal() <= 0))
+    sd = np.sqrt(np.maximum(floor, total.diagonal()) + 1e-300)
+    correlation = total / sd / sd[:, None]
+    np.fill_diagonal(correlation, 1.0)
+    values, vectors = np.linalg.eigh(correlation)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    root *= (sd / np.linalg.norm(root, axis=1))[:, None]
+    return root @ root.T

@@ -1,0 +1,63 @@
+"""How errors allow for absorbed effects: by fixest's counts, not by each row's leverage."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Indices, Matrix
+from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.model import Model
+from polgp.linalg import chunks, is_nested, row_dot
+
+# On more rows than this, a kernel with few degrees of freedom beside the clusters or rows is
+# counted as the trend is: its leverages would cost much and change little.
+_MANY_ROWS, _SMALL_SHARE = 50_000, 0.02
+
+
+def effect_codes(model: Model) -> list[Indices]:
+    """Each absorbed effect's levels at the distinct rows."""
+    return [model.rows.points.x[:, column].astype(np.intp) for column in model.absorbed]
+
+
+def nested_effects(model: Model, clusters: Sequence[Indices]) -> list[Indices]:
+    """The codes of the absorbed effects whose every level lies in one cluster."""
+    effects = effect_codes(model)
+    return [own for own in effects if any(is_nested(own[model.row_of], c) for c in clusters)]
+
+
+class Allowance:
+    """For a posterior whose solver has flat directions. `clusters` are none, one or two sets."""
+
+    def __init__(self, mode: Conditional, clusters: Sequence[Indices]) -> None:
+        model, self._mode = mode.model, mode
+        effects, n = effect_codes(model), model.n_observations
+        self._nested = nested_effects(model, clusters)
+        # Effects within clusters cost nothing, since the clusters' sums of residuals lose nothing.
+        counted = 1 + sum(own.max() for own in effects) - sum(own.max() for own in self._nested)
+        features = mode.solver.freedom - mode.solver.n_flat
+        self.units = min((np.count_nonzero(np.bincount(codes)) for codes in clusters), default=n)
+        negligible = len(model.offset) > _MANY_ROWS and features < _SMALL_SHARE * self.units
+        self.by_leverage = model.is_smooth and not negligible
+        left = max(n - counted - (0 if self.by_leverage else features), 1)
+        # What multiplies squared scores. With `by_leverage`, the features' part is still to come.
+        self.factor = (n - 1) / left * (1 if self.by_leverage else self.units / (self.units - 1))
+
+    def leverage(self) -> Array:
+        """The share of each observation's residual that the features take, after the effects."""
+        mode = self._mode
+        parts = chunks(len(mode.model.rows), mode.prior.size)
+        roots = (mode.solver.data_root(np.arange(part.start, part.stop)) for part in parts)
+        variances = np.concatenate([row_dot(root, root) for root in roots])
+        return np.minimum(mode.sites.precision * variances[mode.model.row_of] * self.factor, 1)
+
+    def known(self) -> Matrix | None:
+        """(levels, distinct rows): the directions in which effects within clusters leave no
+        residual. The model's own noise stands in there, which matters for levels, not slopes."""
+        if not self._nested:
+            return None
+        codes, precision = max(self._nested, key=np.max), self._mode.solver.precision
+        values = precision / np.sqrt(np.bincount(codes, precision))[codes]
+        return sparse.csc_array((values, codes, np.arange(len(codes) + 1)))

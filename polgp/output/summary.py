@@ -1,0 +1,252 @@
+"""What `GPResults.summary` shows."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from polgp import checks
+from polgp.effects.captions import precision_notes, quantity, uncertainty
+from polgp.effects.contrasts import OVERLAP, movable, predictors
+from polgp.effects.effects import Effects
+from polgp.effects.margins import coefficients, marginal_effects
+from polgp.effects.ties import tie_notes
+from polgp.effects.variable_tests import can_be_tested, tested_rows, variable_tests
+from polgp.effects.versus_linear import has_linear_model, is_straight, versus_linear
+from polgp.errors import DataError
+from polgp.families.categories import Multinomial
+from polgp.fitting import Fitted
+from polgp.inference.posterior.arguments import family_of, fitted_means
+from polgp.inference.sampling.mcmc import chain_diagnostics
+from polgp.linalg import chunks
+from polgp.report import Report, fit_summary
+from polgp.report.cells import label
+from polgp.terms import Anova
+
+_MOST_LISTED_LEVELS = 20
+_LATENT_NAMES = {"laplace": "Laplace", "ep": "EP", "vi": "VI"}
+
+
+def approximation(fitted: Fitted) -> str:
+    names = fitted.posterior.mode.layout.describe(fitted.model.kernels)
+    names = names[: len(fitted.design.learned_terms)]
+    # The terms of one block share its description.
+    names = [own for at, own in enumerate(names) if "exact" not in own or own not in names[:at]]
+    return "exact" if set(names) <= {"exact"} else " + ".join(names)
+
+
+_LEAST_GAP = 0.1  # standard errors of an effect: a smaller gap is not worth a note, however sure
+
+
+def summarise(fitted: Fitted, alpha: float) -> Report:
+    alpha, design = checks.significance(alpha), fitted.design
+    long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
+    notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes, *design.notes]
+    effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
+    notes += [] if effects else tie_notes(design.ties, ())
+    trend, overlap = None, None
+    if effects and fitted.model.is_smooth and can_be_tested(fitted):
+        overlap = _overlap_with_tests(fitted, effects, notes)
+    elif design.coefficients:
+        hidden = {column for name in long for column in design.variables[name].columns}
+        trend = replace(coefficients(fitted), alpha=alpha).to_frame()
+        trend = trend[~trend["term"].isin(hidden)]
+    if long:
+        notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
+    if rows := fitted.posterior.diagnostics.get("searched_rows"):
+        unit = "pieces of spells" if design.spells else "rows"
+        notes.append(f"Hyperparameters were fitted on {rows:,.0f} {unit}; the posterior uses all.")
+    if design.spells and trend is not None:
+        notes.append("The trend's coefficients are log hazard ratios: a positive one ends sooner.")
+    if fitted.options.monotone:
+        notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
+    if fitted.further and fitted.options.method in ("integrate", "mcmc"):
+        notes.append(f"The {' and '.join(fitted.further)} model is held at the joint mode.")
+    what = quantity(fitted, fitted.usual_scale)
+    return fit_summary(
+        title="Gaussian process regression",
+        formula=design.formula,
+        header=_header(fitted),
+        effects=effects.to_frame() if effects else None,
+        effects_title=effects.title if effects else "",
+        overlap=overlap,
+        overlap_title=f"Overlap-weighted effects on {what}, and tests",
+        coefficients=trend,
+        hyperparameters=_hyperparameters(fitted, alpha),
+        notes=notes,
+        alpha=alpha,
+        statistic="t" if fitted.options.groups or fitted.options.is_survey else "z",
+    )
+
+
+def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> pd.DataFrame:
+    names = list(dict.fromkeys(effects.labels["term"]))
+    asked: dict[str, Any] = {"estimand": OVERLAP, "scale": effects.scale, "alpha": effects.alpha}
+    frame = marginal_effects(fitted, names, **asked)[0].to_frame()
+    notes += precision_notes(effects.to_frame(), frame)
+    if has_linear_model(fitted) and set(names) - set(fitted.design.staggered):
+        notes += _gap_notes(fitted, names)
+    if len(fitted.model.offset) > (most := tested_rows(fitted)):
+        notes.append(f"The tests are on a sample of {most:,} rows.")
+    tests = variable_tests(fitted, names)
+    if len(tests) > len(names):
+        notes.append("The dummies of one factor are tested together, in tests().")
+    return frame.join(tests, on="term")
+
+
+def _gap_notes(fitted: Fitted, names: list[str]) -> list[str]:
+    """Where and why the effects differ from the linear model's, at the 1% level."""
+    gaps, terms = versus_linear(fitted, names)
+    least = _LEAST_GAP * gaps["overlap_se"].to_numpy()
+    controls, weighting = (
+        dict.fromkeys(terms[gaps[gap].abs() > np.maximum(-ndtri(0.005) * gaps[f"{gap}_se"], least)])
+        for gap in ("controls_gap", "weighting_gap")
+    )
+    # With a transform or a product, the linear model's own average has other weights than OLS's.
+    straight = {name for name in names if is_straight(fitted.design, name)}
+    found = {
+        "The controls' form changes the effect of": [name for name in controls if name in straight],
+        "It matters whom one averages over for": list(weighting),
+    }
+    said = [f"{cause} {', '.join(own)}." for cause, own in found.items() if own]
+    return [f"{' '.join(said)} So OLS would differ: see versus_linear()."] * bool(said)
+
+
+def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -> Effects | None:
+    effects_of = partial(marginal_effects, fitted, scale=fitted.usual_scale, alpha=alpha)
+
+    def exists(name: str) -> bool:
+        try:
+            effects_of(name)
+        except DataError as error:
+            notes.append(f"No effect is shown for {name}. {error}")
+            return False
+        return True
+
+    try:
+        effects = effects_of(names)[0] if names else None
+    except DataError:
+        names = list(filter(exists, names))
+        effects = effects_of(names)[0] if names else None
+    in_header = 1 + bool(fitted.design.absorbed_labels)  # the notes on errors and those effects
+    notes += [*effects.notes[in_header:], *effects.error_notes] if effects else []
+    return effects
+
+
+def _explained(fitted: Fitted) -> float:
+    """The share of the outcome's squared deviations. Each category of a multinomial has its own."""
+    posterior, model, total = fitted.posterior, fitted.model, np.zeros(1)
+    for weight, conditional in zip(posterior.weights, posterior.components(), strict=True):
+        family, mean = family_of(conditional), fitted_means(conditional)
+        if isinstance(family, Multinomial):
+            total = total + weight * family.values_on("response", mean).T
+            continue
+        plain = model.absorbed or model.stacking or model.flat
+        variance = family.no_variance(mean) if plain else conditional.variances
+        parts = [family.expected_outcome(mean[p], variance[p]) for p in chunks(len(mean), 32)]
+        total = total + weight * np.concatenate(parts)
+    y, precision = model.outcomes.observed, model.outcomes.precision
+    y = model.family.observed_shares(model.outcomes) if isinstance(model.family, Multinomial) else y
+    weights = model.weights if precision is None else precision
+    weights = weights / weights.sum()
+    spread = np.sum(weights @ (y - weights @ y) ** 2)
+    return float(1 - np.sum(weights @ (y - total) ** 2) / spread) if spread else np.nan
+
+
+def _header(fitted: Fitted) -> list[tuple[str, str]]:
+    options, model, response = fitted.options, fitted.model, fitted.response
+    outcome = response.name
+    if model.family.outcome == "binary" and response.trials is None:
+        outcome += f" ({label(response.levels[1])} = 1)" * (label(response.levels[1]) != "1")
+    elif model.family.outcome == "ordinal":
+        outcome += f" ({' < '.join(map(label, response.levels))})"
+    explained, freedom = _explained(fitted), fitted.posterior.mode.solver.freedom
+    kernels = dict.fromkeys(
+        "anova"
+        if isinstance(kernel, Anova)
+        else smooth.kernel or options.kernel.replace("auto", "se")
+        for term, kernel in zip(fitted.design.terms, model.kernels, strict=True)
+        for smooth in term.smooths
+    )
+    continuous = model.family.outcome == "continuous"
+    header = [
+        ("Outcome", outcome),
+        ("Rows used", f"{len(model.offset):,}"),
+        ("Family", options.family + ("" if continuous else f" ({options.link})")),
+        ("Rows dropped", f"{fitted.design.n_dropped:,}"),
+        ("Mean", options.mean),
+        ("R-squared" if continuous else "Pseudo R-squared (Efron)", f"{explained:.3f}"),
+        ("Kernel", (", ".join(kernels) or "none") + " + pairs" * (model.pairs is not None)),
+        ("Effective df", f"{freedom:.1f}"),
+        ("Method", _method(fitted)),
+        ("Log marginal lik.", f"{fitted.posterior.log_evidence:.1f}"),
+        ("Approximation", approximation(fitted)),
+        ("Converged", "yes" if fitted.posterior.converged else "NO"),
+        ("Covariance type", uncertainty(fitted)),
+    ]
+    if fitted.design.spells:
+        header = [_of_durations(fitted).get(name, (name, value)) for name, value in header]
+    monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
+    weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"
+    written = fitted.design.written_effects
+    effects = written.effects if written else ()
+    extra = {
+        "Absorbed": ", ".join(f"{effect.label} ({effect.n_levels:,})" for effect in effects),
+        "Weights": options.weights and options.weights + weights_type,
+        "Noise": options.noise,
+        "Parallel lines": "" if options.parallel else "no",
+        "Certain zeros": options.zero,
+        **options.parameters,
+        "Monotone": monotone,
+    }
+    return header + [(name, value) for name, value in extra.items() if value]
+
+
+def _of_durations(fitted: Fitted) -> dict[str, tuple[str, str]]:
+    """What stands in for some lines of the header."""
+    design, outcomes = fitted.design, fitted.model.outcomes
+    assert design.spells is not None
+    varying = any(design.spells.time in own.variables for own in design.inputs)
+    rows = f" in {len(design.frame):,} rows" * (fitted.nobs != len(design.frame))
+    return {
+        "Rows used": ("Subjects", f"{fitted.nobs:,}{rows}"),
+        "Family": ("Hazards", "free to vary with time" if varying else "proportional"),
+        "Pseudo R-squared (Efron)": ("Events", f"{(outcomes.y * outcomes.copies).sum():,.0f}"),
+    }
+
+
+def _method(fitted: Fitted) -> str:
+    options, diagnostics = fitted.options, fitted.posterior.diagnostics
+    if options.method == "mcmc":
+        return f"MCMC, {options.chains} x {options.draws:,} draws"
+    if fitted.model.flat and not options.priors:
+        return "maximum likelihood"
+    name = options.method.upper()
+    if options.method == "integrate":
+        name = "integrated"
+        if "points" in diagnostics:
+            name += f" (ESS {diagnostics['effective_points']:.0f} of {diagnostics['points']:.0f})"
+    return name if fitted.model.family.gaussian else f"{name}, {_LATENT_NAMES[options.latent]}"
+
+
+def _hyperparameters(fitted: Fitted, alpha: float) -> pd.DataFrame:
+    space, (weights, values) = fitted.posterior.model.space, fitted.hyperparameter_draws()
+    columns = {}
+    if len(weights) > 1 and values.size:
+        tails = [alpha / 2, 1 - alpha / 2]
+        low, high = np.quantile(values, tails, axis=0, weights=weights, method="inverted_cdf")
+        sd = np.sqrt(weights @ (values - weights @ values) ** 2)
+        columns = {"sd": sd, "conf_low": low, "conf_high": high}
+    if (chains := fitted.posterior.chains) is not None:
+        columns["r_hat"], columns["ess"] = chain_diagnostics(space.values(chains[..., :-1]))
+    frame = pd.DataFrame(
+        {k: np.where(space.free, v, np.nan) for k, v in columns.items()}, space.names
+    )
+    estimates = pd.Series(fitted.hyperparameters, dtype=float)
+    fixed = {*fitted.options.hyperparameters, *compress(space.names, ~space.free)}
+    notes = ["fixed" if name in fixed else "" for name in estimates.index]
+    return frame.reindex(estimates.index).assign(estimate=estimates, note=notes)

@@ -1,1 +1,0 @@
-"""Moments, draws and row influences of functionals; sandwich and survey variances."""
