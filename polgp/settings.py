@@ -71,6 +71,18 @@ class Settings:
     lone_cluster: tuple[float, float] = (0.6, 0.8)  # of an effect's weights: one of two has under ½
     hidden_residual: float = 0.1  # the share left, under which it is mostly the prior's doing
 
+    # Short panels. Fixed effects bias an estimate by about the root of units over periods, in
+    # standard errors (Hahn and Newey 2004).
+    few_outcomes: int = 16  # binary ones a unit: with more, average effects are off by under 1%
+    many_units: int = 25  # for binary outcomes: fewer are as likely a factor whose levels matter
+    fewest_units: int = 5  # beside a lag: fewer say nothing of their effects' distribution
+    long_panel: float = 10.0  # periods over units, past which a lag's bias is well within its error
+    units_a_column: int = 5  # of their effects' regression, beyond the columns that it must have
+    # The power of the effects' sd in which its prior is flat. A persistent outcome's first value
+    # leaves little of them. With 1, a lag's effect is too small, and covers as little as 0.89.
+    beside_a_lag: float = 0.5
+    most_dummies: int = 200  # levels of another effect: each is a dense column
+
     # Tests by variable.
     tested_functions: int = 8  # of one input: a curve's eighth has four whole waves
     tested_pairs: int = 600  # as `most_products`

@@ -47,7 +47,7 @@ class Prediction:
     def __init__(self, fitted: Fitted, newdata: Any, scale: str) -> None:
         fitted.check_scale(scale)
         self._fitted, self._in_sample = fitted, newdata is None
-        self._data, self._frame, self._rows = read_rows(fitted, newdata)
+        self._data, self._frame, self._rows = read_rows(fitted, newdata, predicting=True)
         self._scale, self._linear = scale, is_linear(fitted, scale)
         self._levels = response_levels(fitted, scale)
 
@@ -110,7 +110,15 @@ class Prediction:
         if self._levels:
             return pd.DataFrame(self._padded(mean), self._data.index, list(self._levels))
         name = self._fitted.response.name if self._scale in ("response", "link") else self._scale
-        return pd.Series(self._padded(mean)[:, 0], self._data.index, name=name)
+        return pd.Series(self._settled(self._padded(mean)[:, 0]), self._data.index, name=name)
+
+    def _settled(self, means: Array) -> Array:
+        """With those of the rows that absorbed effects hold at a bound."""
+        if (settled := self._fitted.design.settled) is None or self._in_sample:
+            return means
+        bounds = settled.find(self._data)
+        bounds = (2 * bounds - 1) * np.inf if self._linear else bounds
+        return np.where(np.isnan(bounds), means, bounds)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean with its standard error and interval, and an interval for a new observation.
@@ -127,6 +135,7 @@ class Prediction:
             rows = Cases(self._frame, self._fitted.design.variables)
             columns[1:, :, separated.gaps(rows).any(axis=1)] = np.nan
         padded = {name: self._padded(c).ravel() for name, c in zip(_COLUMNS, columns, strict=True)}
+        padded[_COLUMNS[0]] = self._settled(padded[_COLUMNS[0]])
         frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
         if self._levels:
             frame.insert(0, response_key(self._fitted), list(self._levels) * len(self._data))
@@ -236,7 +245,7 @@ def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, s
 
 
 def draws_frame(fitted: Fitted, newdata: Any, count: int, prior: bool, seed: int) -> pd.DataFrame:
-    data, frame, rows = read_rows(fitted, newdata)
+    data, frame, rows = read_rows(fitted, newdata, predicting=True)
     if not len(rows):
         raise DataError("No row of newdata is complete, so there is nothing to draw.")
     levels = list(response_levels(fitted, "link"))
