@@ -1,6 +1,6 @@
 """The constants of the default estimator, each with its source or its ablation.
 
-"Ablation" is `benchmarks/ablation.py`, whose results are in docs/calibration.md.
+"Ablation" is `benchmarks/ablation/`, whose results are in docs/calibration.md.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Settings:
     # value at its edge. Of 10, 30 and 100, only the last left no process with errors too small.
     at_a_cutoff: Undersmoothing = Undersmoothing(main_effects=100.0, narrowing=5.0)
     # In `ate`, what the weights leave unbalanced is mostly the controls' interactions. With 3,
-    # Kang and Schafer's design in `benchmarks/designs.py` covers too seldom.
+    # Kang and Schafer's design in `benchmarks/designs/` covers too seldom.
     between_arms: Undersmoothing = Undersmoothing(interactions=10.0)
 
     # The warp of a continuous input, in interquartile ranges. As its longer tail grows from a
@@ -76,7 +76,7 @@ class Settings:
     most_dummies: int = 200  # levels of another effect: each is a dense column
 
     # Borrowing from other rows and clusters. The counts were set on differences of two means, to
-    # cover 0.92 over shares treated and rates; `benchmarks/few_sources.py` has other processes.
+    # cover 0.92 over shares treated and rates; `benchmarks/few_sources/` has other processes.
     few_events: float = 7.0  # expected in an effect's rows: up to here the others' noise is a floor
     few_rows: float = 2.0  # the same without ties: a fit all but passes through so few
     few_clusters: float = 13.0  # the same, where the degrees of freedom do not allow for them

@@ -28,7 +28,7 @@ def scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def short_chains(monkeypatch):
-    """`benchmarks/ideal_points.py senate` checks that full ones converge."""
+    """`benchmarks/ideal_points/ senate` checks that full ones converge."""
     irt = polgp.irt
 
     def shortened(*arguments, **options):

@@ -19,7 +19,7 @@ from polgp.irt.posterior import Draws
 from polgp.kernels import PROFILES
 from polgp.linalg import symmetric_root
 
-# Chosen so that intervals cover in simulated chambers: see benchmarks/ideal_points.py.
+# Chosen so that intervals cover in simulated chambers: see benchmarks/ideal_points/.
 _GREATEST_SD, _LENGTHSCALE = 0.24, 0.5
 _SATURATION = 0.4  # the size of the bends, over that of the slopes, at which the sd levels off
 _KNOTS = 65  # several to a length-scale, since the stretch is linear between them

@@ -2,7 +2,7 @@
 
 BFGS with short steps, which keeps its curvature from one climb to the next and stops by the nats
 left to gain. SciPy's L-BFGS-B can do neither. In its place, twelve fits took 201 evaluations
-against 153 and half as long again, and five ended 0.1 to 0.2 nats lower (benchmarks/optimiser.py).
+against 153 and half as long again, and five ended 0.1 to 0.2 nats lower (benchmarks/optimiser/).
 """
 
 from __future__ import annotations
