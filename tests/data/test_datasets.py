@@ -32,7 +32,7 @@ def test_every_data_set_has_the_size_of_its_source():
 
 
 def test_every_data_set_is_credited():
-    credits = (Path(__file__).parents[1] / "data" / "README.md").read_text(encoding="utf-8")
+    credits = (Path(__file__).parents[2] / "data" / "README.md").read_text(encoding="utf-8")
     assert [name for name in datasets.names() if f"`{name}`" not in credits] == []
 
 

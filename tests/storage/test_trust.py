@@ -24,7 +24,7 @@ from polgp.storage.archive import read_archive
 from polgp.storage.arrow import read_arrow
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning", "ignore::RuntimeWarning")
-SAVED = Path(__file__).with_name("saved")
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.fixture
