@@ -1,5 +1,7 @@
+import gc
 import os
 
+import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
@@ -23,3 +25,24 @@ def pytest_configure(config):
     if config.getoption("numprocesses", None):
         for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
             os.environ.setdefault(name, "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection imports lives to the end, so no sweep for garbage need visit it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.fixture
+def brief_sampling():
+    """For tests of what MCMC and integration work with. Those of their precision go without."""
+    import inside  # only now, as NumPy reads the threads' limits on import
+
+    with inside.brief_sampling():
+        yield

@@ -1,15 +1,8 @@
-"""Small simulated data, and models built from it without a search."""
+"""Small simulated data, with an outcome for each family."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-
-from polgp import gp
-from polgp.fitting import read_options
-from polgp.fitting.defaults import with_kernel
-from polgp.fitting.models import build_designs, mean_model
-from polgp.inference.latent.evidence import Evidence
-from polgp.inference.search.representation import Policy, exact_layout, ranked_layout
 
 
 def simulate(n=60, seed=0):
@@ -40,33 +33,3 @@ def simulate(n=60, seed=0):
         negbinomial=rng.poisson(exposure * np.exp(f) * rng.gamma(2, 0.5, n)),
         ordinal=np.digitize(f + rng.logistic(size=n), [-1, 0.3, 1.5]),
     )
-
-
-def build_model(formula, data, family="gaussian", **given):
-    options = read_options(**gp.__kwdefaults__ | {"kernel": "se"} | given | {"family": family})
-    options = with_kernel(options, design := build_designs(formula, data, options)[0])
-    return mean_model(design, options)
-
-
-def build_layout(model, approx="exact", rank=12):
-    """`approx` may also be a representation for each term, or None where it should be low rank."""
-    theta = model.space.start
-    if approx == "exact":
-        return exact_layout(model, theta, Policy())
-    if isinstance(approx, str):
-        return ranked_layout(model, theta, Policy(approx), rank)
-    policy = Policy("lowrank", as_features=range(len(approx)))
-    ranked = ranked_layout(model, theta, policy, rank).representations
-    return model.layout([own or other for own, other in zip(approx, ranked, strict=True)])
-
-
-def approximate(model, layout, theta=None):
-    return Evidence(model, layout)(model.space.start if theta is None else theta)
-
-
-def dense_covariance(model, theta, left, right):
-    """The prior covariance of f between two sets of rows, with nothing approximated."""
-    K = left.H @ model.trend.root @ (right.H @ model.trend.root).T
-    if model.pairs is not None:
-        K += model.pairs.features(left.points) @ model.pairs.features(right.points).T
-    return K + sum(kernel(left.points, right.points) for kernel in model.kernels_at(theta))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from itertools import combinations, product
 from typing import NamedTuple
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +13,6 @@ from scipy.special import expit
 from surveys import survey
 
 import polgp
-from polgp.inference.latent.conditional import Conditional
 
 REFUSALS = polgp.OptionError, polgp.FormulaError
 RNG = np.random.default_rng(1)
@@ -157,7 +157,7 @@ def pytest_generate_tests(metafunc):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_cell(cell, tmp_path, monkeypatch):
     if cell.refusals():
-        monkeypatch.setattr(Conditional, "__init__", lambda *_, **__: pytest.fail("It computed."))
+        inside.forbid_computing(monkeypatch)
         with pytest.raises(REFUSALS, match="|".join(cell.refusals())):
             cell.fit()
         return

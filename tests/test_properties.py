@@ -14,9 +14,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::polgp.PolgpWarning"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
-seeded = settings(
-    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
+seeded = settings(suppress_health_check=list(HealthCheck))
 
 NUMBERS = {
     "normal": lambda rng, n: rng.normal(size=n),

@@ -143,7 +143,7 @@ def test_thinning_a_large_pool_keeps_the_propensities_and_rare_levels():
     assert shuffled.params.iloc[0] == pytest.approx(result.params.iloc[0], abs=0.01)
 
 
-@settings(max_examples=5, deadline=None, derandomize=True)
+@settings(max_examples=5)
 @given(st.integers(0, 100), st.floats(0.01, 1e4), st.floats(-1e3, 1e3))
 def test_it_follows_units_row_order_and_the_direction_of_treatment(seed, unit, shift):
     data = study(200, seed, steepness=0.4)

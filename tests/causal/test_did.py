@@ -234,7 +234,7 @@ def test_one_series_is_forecast_from_its_own_past():
     )
 
 
-@settings(max_examples=5, deadline=None, derandomize=True)
+@settings(max_examples=5)
 @given(st.integers(0, 100), st.floats(1e-3, 1e4), st.floats(-5, 5))
 def test_it_ignores_levels_and_follows_units_and_added_effects(seed, unit, added):
     data = study(14, 10, 5, seed)

@@ -122,7 +122,7 @@ def test_perfect_compliance_gives_the_plain_difference():
     )
 
 
-@settings(max_examples=5, deadline=None, derandomize=True)
+@settings(max_examples=5)
 @given(st.integers(0, 100), st.floats(1e-3, 1e4), st.floats(1e-3, 1e4))
 def test_it_follows_units(seed, outcome_unit, dose_unit):
     data = study(300, seed, strength=1.0)

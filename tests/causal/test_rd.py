@@ -165,7 +165,7 @@ def test_a_wild_score_does_not_set_the_scale():
     assert "Too far from the cutoff to bear on it: 1 row." in result.notes
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=8)
 @given(st.integers(0, 100), st.floats(0.01, 1e3), st.floats(-50, 50), st.floats(-5, 5))
 def test_it_follows_units_and_an_added_jump(seed, unit, cutoff, added):
     data = study(300, seed)

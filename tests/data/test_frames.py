@@ -5,9 +5,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polgp.design import as_frame, build_design, column, read_groups, read_weights
+from polgp.design import as_frame, column, read_groups, read_weights
 from polgp.errors import DataError, OptionError
 
 
@@ -57,13 +58,13 @@ def test_labelled_files(data, tmp_path, kind):
         read = pyreadstat.read_dta(path, apply_value_formats=True)[0]
     else:
         read = pd.read_spss(path) if kind == "spss" else pd.read_stata(path)
-    design = build_design("y ~ x + female + party + day", read, outcome="continuous")
+    design = design_of("y ~ x + female + party + day", read, outcome="continuous")
     kinds = [variable.kind for variable in design.variables.values()]
     assert kinds == ["continuous", "binary", "categorical", "continuous"]
     assert_array_equal(design.frame.party == "Lab", data.party == 3)
     assert_allclose(np.diff(design.frame.day), 1)
     with pytest.raises(DataError, match=r"'age' .*only some of its values have labels"):
-        build_design("y ~ age", read, outcome="continuous")
+        design_of("y ~ age", read, outcome="continuous")
 
 
 @pytest.mark.parametrize(

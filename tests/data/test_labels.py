@@ -6,11 +6,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polgp
 from polgp.data.non_answers import non_answers
-from polgp.design import as_frame, build_design
+from polgp.design import as_frame
 from polgp.design.labels import check_labels
 from polgp.errors import DataError, PolgpWarning
 
@@ -26,7 +27,7 @@ def fit(formula, table, family="gaussian", **options):
 
 
 def response(table, name="y", kind="binary"):
-    return build_design(f"{name} ~ 1", table, outcome=kind).response
+    return design_of(f"{name} ~ 1", table, outcome=kind).response
 
 
 @pytest.fixture
@@ -175,14 +176,14 @@ def test_one_label_typed_in_two_ways(data, label, slip):
         with pytest.raises(DataError, match=r"'party' has the levels .* differ only in case"):
             call()
     # Saved fits are rebuilt this way, and earlier releases took such data.
-    build_design("y ~ party", data, outcome="continuous")
+    design_of("y ~ party", data, outcome="continuous")
 
 
 def test_labels_that_really_differ():
     text = "A+ A- A <5 >5 5 .5 -5 1.0 10 1,0 10² 102 a.bc ab.c ma má . .. C C# $5 5%"
     levels = text.split()
     table = {"y": np.arange(3.0 * len(levels)), "g": levels * 3}
-    check_labels(build_design("y ~ C(g)", table, outcome="continuous"))
+    check_labels(design_of("y ~ C(g)", table, outcome="continuous"))
 
 
 def test_a_respelt_group_is_not_a_new_one(data):

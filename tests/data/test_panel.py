@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polgp
 from polgp import gp
-from polgp.design import build_design
 from polgp.errors import PolgpError
 
 PANEL = ("unit", "t")
@@ -32,7 +32,7 @@ def earlier(data, name, periods):
 
 
 def build(formula, data, panel=PANEL, **options):
-    return build_design(formula, data, outcome="continuous", panel=panel, **options)
+    return design_of(formula, data, outcome="continuous", panel=panel, **options)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polgp import gp
-from polgp.design import build_design
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -34,7 +34,7 @@ NOISY["single"] = CLEAN.assign(income=CLEAN.income.mask(CLEAN.man == 1, CLEAN.in
 
 def read(values):
     data = pd.DataFrame({"x": values, "y": np.arange(len(values)) % 7})
-    return build_design("y ~ x", data, outcome="continuous").frame["x"].to_numpy()
+    return design_of("y ~ x", data, outcome="continuous").frame["x"].to_numpy()
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_steps_and_levels_find_their_rows(term):
     assert dict(found.params) == pytest.approx(dict(right.params))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(
     rows=st.sampled_from([10, 300, 20_000, 120_000]),
     shape=st.sampled_from([0.01, 1, 5]),

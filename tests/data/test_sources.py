@@ -7,10 +7,11 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polgp
-from polgp.design import as_frame, build_design
+from polgp.design import as_frame
 from polgp.errors import DataError
 
 FORMULA = "y ~ x + age + party"
@@ -21,7 +22,7 @@ def fit(table, formula=FORMULA, **options):
 
 
 def assert_same_design(table, data, formula=FORMULA):
-    found, wanted = (build_design(formula, t, outcome="continuous") for t in (table, data))
+    found, wanted = (design_of(formula, t, outcome="continuous") for t in (table, data))
     assert found.columns == wanted.columns
     assert_array_equal(found.kept, wanted.kept)
     assert_allclose(found.encoded.H, wanted.encoded.H)

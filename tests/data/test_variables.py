@@ -6,16 +6,16 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polgp.design import build_design
 from polgp.errors import DataError, OptionError
 
 
 def build(values, terms="v", dtype=None):
     column = pd.concat([pd.Series(values, dtype=dtype)] * 4, ignore_index=True)
     data = pd.DataFrame({"v": column, "y": np.sin(np.arange(len(column)))})
-    return build_design(f"y ~ {terms}", data, outcome="continuous")
+    return design_of(f"y ~ {terms}", data, outcome="continuous")
 
 
 @pytest.mark.parametrize(
@@ -158,6 +158,6 @@ def test_identifiers(data):
     data["resp_id"] = data["day"] = data["paid"] = np.arange(len(data))
     for name in ("name", "resp_id", "C(day)"):
         with pytest.raises(DataError, match="looks like an identifier"):
-            build_design(f"y ~ x + {name}", data, outcome="continuous")
+            design_of(f"y ~ x + {name}", data, outcome="continuous")
     for name in ("day", "paid"):
-        assert build_design(f"y ~ {name}", data, outcome="continuous").columns[1] == name
+        assert design_of(f"y ~ {name}", data, outcome="continuous").columns[1] == name

@@ -5,16 +5,16 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polgp.design import build_design
 from polgp.errors import DataError, OptionError
 
 FORMULA = "y ~ log(x) + scale(z) + female + party + (1 | state)"
 
 
 def build(formula, data, **options):
-    return build_design(formula, data, outcome="continuous", **options)
+    return design_of(formula, data, outcome="continuous", **options)
 
 
 def assert_same(left, right, rows=slice(None)):
@@ -128,9 +128,9 @@ def test_groups_keep_their_identity(data):
 def test_a_fold_keeps_kinds_and_transforms(data):
     data["vote"] = np.where(data.y > 0, "yes", "no")
     formula = "vote ~ year + female + C(party, Treatment('Con')) + bs(x, df=4) + C(age > 65)"
-    whole = build_design(formula, data, outcome="binary")
+    whole = design_of(formula, data, outcome="binary")
     rows = data.query("year < 2002 and female == 1 and party != 'Con' and y > 0 and age < 65")
-    fold = build_design(formula, rows, outcome="binary", like=whole)
+    fold = design_of(formula, rows, outcome="binary", like=whole)
     assert [(i.name, i.kind) for i in fold.inputs] == [(i.name, i.kind) for i in whole.inputs]
     assert [v.kind for v in fold.variables.values()] == [v.kind for v in whole.variables.values()]
     assert fold.variables["party"].levels == ("Lab", "Lib")
@@ -142,5 +142,5 @@ def test_a_fold_keeps_kinds_and_transforms(data):
     splines = [[j for j, name in enumerate(d.columns) if "bs" in name] for d in (fold, whole)]
     H = fold.encode(fold.prepare(rest)[0]).H
     assert_allclose(H[:, splines[0]], whole.encoded.H[rest.index][:, splines[1]])
-    single = build_design(formula, data[:1], outcome="binary", like=whole)
+    single = design_of(formula, data[:1], outcome="binary", like=whole)
     assert np.isfinite(single.encoded.X).all()

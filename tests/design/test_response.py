@@ -1,14 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_array_equal
 
-from polgp.design import build_design
 from polgp.errors import DataError, PolgpError
 
 
 def build(values, outcome, left="y"):
-    return build_design(f"{left} ~ 1", {"y": values, "n": 5}, outcome=outcome)
+    return design_of(f"{left} ~ 1", {"y": values, "n": 5}, outcome=outcome)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline
 
-from polgp.design import build_design
 from polgp.errors import DataError, OptionError
 
 WIDE = np.logspace(-6, 6, 49)
@@ -15,7 +15,7 @@ AROUND_ZERO = np.r_[np.arange(-4.0, 5), 1e-12, -1e-7, 0.3]
 
 def build(terms, x):
     data = pd.DataFrame({"x": x, "y": np.sin(np.arange(len(x)))})
-    return build_design(f"y ~ {terms}", data, outcome="continuous")
+    return design_of(f"y ~ {terms}", data, outcome="continuous")
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_spline_up_to_its_bounds():
 
 def test_product_rule_and_offset(data):
     formula = "y ~ z + x:party + x:log(x) + offset(log(x))"
-    design = build_design(formula, data, outcome="continuous")
+    design = design_of(formula, data, outcome="continuous")
     derivative = design.derivative(design.frame, "x")
     H = pd.DataFrame(derivative.H, columns=design.columns)
     assert_array_equal(H[["Intercept", "z"]], 0)

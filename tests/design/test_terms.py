@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polgp.design import Smooth, WrittenTerm, build_design
+from polgp.design import Smooth, WrittenTerm
 from polgp.design.group_terms import Coefficient
 from polgp.errors import OptionError
 
 
 def build(formula, data, **options):
-    return build_design(formula, data, outcome="continuous", **options)
+    return design_of(formula, data, outcome="continuous", **options)
 
 
 @pytest.mark.parametrize(
@@ -109,10 +110,10 @@ def test_a_factor_with_many_levels_enters_the_trend_alone(data):
         return [each.name for each in design.inputs]
 
     data = data.assign(town=[f"t{row % 60}" for row in range(len(data))])
-    design = build_design("y ~ x + town", data, outcome="continuous")
+    design = design_of("y ~ x + town", data, outcome="continuous")
     assert inputs(design) == ["x"] and len(design.columns) == 61
-    fold = build_design("y ~ x + town", data[data.town < "t4"], outcome="continuous", like=design)
+    fold = design_of("y ~ x + town", data[data.town < "t4"], outcome="continuous", like=design)
     assert inputs(fold) == ["x"]
-    assert not build_design("y ~ town", data, outcome="continuous").terms
-    without_trend = build_design("y ~ x + town", data, outcome="continuous", mean="constant")
+    assert not design_of("y ~ town", data, outcome="continuous").terms
+    without_trend = design_of("y ~ x + town", data, outcome="continuous", mean="constant")
     assert inputs(without_trend) == ["x", "town"]

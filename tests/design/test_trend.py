@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from inside import design_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polgp.data import limits
-from polgp.design import build_design
 from polgp.errors import DataError, SizeError
 
 
 def build(formula, data, **options):
-    return build_design(formula, data, outcome="continuous", **options)
+    return design_of(formula, data, outcome="continuous", **options)
 
 
 @pytest.mark.parametrize(
@@ -58,12 +58,7 @@ FACTORS = ["x", "log(x)", "z", "female", "party", "state", "C(year)", "poly(age,
 TERMS = st.lists(st.sampled_from(FACTORS), min_size=1, max_size=2, unique=True).map(":".join)
 
 
-@settings(
-    derandomize=True,
-    deadline=None,
-    max_examples=40,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(TERMS, min_size=1, max_size=4), st.sampled_from(["", " - 1"]))
 def test_any_formula_has_full_rank_and_formulaics_columns(data, terms, intercept):
     right = " + ".join(terms) + intercept

@@ -1,8 +1,8 @@
+import inside
 from numpy.testing import assert_allclose
 from surveys import survey
 
 from polgp import gp
-from polgp.effects import averages
 
 
 def test_sketched_variances_leave_long_averages_as_they_were(monkeypatch):
@@ -14,7 +14,7 @@ def test_sketched_variances_leave_long_averages_as_they_were(monkeypatch):
     fit = gp("vote ~ " + " + ".join(inputs), survey(5_200), "binomial", **options)
     arguments = {"variables": ["x", "z"], "values": {"z": (-1, 1)}}
     sketched, groups = fit.ame(**arguments), fit.ame("x", by="state")
-    monkeypatch.setattr(averages, "suits_a_sketch", lambda *_: False)
+    inside.override(monkeypatch, sketched_rows=10**9)
     whole = fit.ame(**arguments)
     assert not sketched.params.equals(whole.params)
     assert_allclose(sketched.params / whole.bse, whole.params / whole.bse, atol=0.02)

@@ -219,7 +219,7 @@ def test_formulas_of_other_shapes(made, written):
     assert dict(found) == pytest.approx(dict(right), rel=1e-4, nan_ok=True)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=15)
 @given(
     centre=st.floats(-5, 12),
     unit=st.sampled_from([1e-4, 1, -3, 1e5]),

@@ -48,7 +48,7 @@ def differences(function, f, count, step=1e-5):
 
 
 @every_case
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=10)
 @given(arguments)
 def test_the_density_sums_to_one_and_gives_the_score_and_information(name, point):
     family, size, width, support = CASES[name]

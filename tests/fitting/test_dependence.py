@@ -1,10 +1,11 @@
 """Clusters, copies, overdispersion and unequal noise do not turn into roughness."""
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from models import build_model
+from inside import build_model
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
@@ -19,7 +20,7 @@ def assert_sound(fit, name, truth, linear, freedom=25):
     """Covers the truth, with an error near that of the linear model."""
     effect, line = fit.ame(name), linear.ame(name)
     assert abs(effect.params.item() - truth) < 3 * effect.bse.item() < 6 * line.bse.item()
-    assert fit._fitted.posterior.mode.solver.freedom < freedom
+    assert inside.mode(fit).solver.freedom < freedom
 
 
 def states(seed):

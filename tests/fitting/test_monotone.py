@@ -1,3 +1,4 @@
+import inside
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +6,6 @@ from numpy.testing import assert_allclose
 
 from polgp import gp
 from polgp.errors import ApproximationWarning, OptionError
-from polgp.inference.latent.conditional import Conditional
 
 RISING, BOTH = {"x": "increasing"}, {"x": "increasing", "z": "decreasing"}
 
@@ -104,7 +104,7 @@ def test_a_variable_without_a_slope_is_refused(steps):
     [("g", "se", "'g' has none"), ("z", "se", "not a variable"), ("x", "exponential", "has none")],
 )
 def test_several_functions_refuse_it_before_computing(steps, monkeypatch, name, kernel, words):
-    monkeypatch.setattr(Conditional, "__init__", lambda *_, **__: pytest.fail("It computed."))
+    inside.forbid_computing(monkeypatch)
     data, monotone = steps.assign(level=steps.events.clip(0, 2)), {f"1.{name}": "increasing"}
     with pytest.raises(OptionError, match=words):
         gp("level ~ x + g", data, "multinomial", kernel=kernel, monotone=monotone)

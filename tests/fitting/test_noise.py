@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from inside import log_sigma
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from polgp import gp
 from polgp.errors import OptionError
-from polgp.families import Outcomes
 
 GRID = pd.DataFrame({"x": np.linspace(-2.7, 2.7, 19)})
 
@@ -20,11 +20,6 @@ def simulate(n, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.uniform(-3, 3, n)
     return pd.DataFrame({"x": x, "y": np.cos(x) + true_sigma(x) * rng.normal(size=n)})
-
-
-def log_sigma(fit, data):
-    mean, variance = fit._fitted.outcomes(data, Outcomes(np.zeros(len(data)))).further[0]
-    return mean, np.sqrt(variance)
 
 
 def test_recovers_the_noise():

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from inside import design_of
 from numpy.testing import assert_allclose
 
-from polgp.design import build_design
 from polgp.errors import PolgpError
 
 FOLDER = Path(__file__).parent / "from_r"
@@ -21,7 +21,7 @@ def data():
 
 
 def build(right, data, **options):
-    return build_design(f"y ~ {right}", data, outcome="continuous", joint_kernel=False, **options)
+    return design_of(f"y ~ {right}", data, outcome="continuous", joint_kernel=False, **options)
 
 
 def test_spans(data):
@@ -88,7 +88,7 @@ def test_early_saved_fits_keep_their_reading(data, right, columns):
 def test_transforms_learn_before_rows_are_left_out(data, case):
     data = data.assign(z=data.z.mask((data.x < 3) | (data.z == 0)), y=data.y.mask(data.x > 8))
     keep = ((data.k != 4) & (data.z > 0)).to_numpy()
-    design = build_design(case.formula, data, outcome="continuous", joint_kernel=False, keep=keep)
+    design = design_of(case.formula, data, outcome="continuous", joint_kernel=False, keep=keep)
     found = np.linalg.lstsq(design.encoded.H, design.response.values)[0]
     assert_allclose(found, np.array(case.coefficients.split(), dtype=float), rtol=1e-6)
 

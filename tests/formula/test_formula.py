@@ -3,14 +3,15 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from inside import design_of
 from numpy.testing import assert_allclose
 
-from polgp.design import build_design, formula_columns
+from polgp.design import formula_columns
 from polgp.errors import FormulaError, PolgpError
 
 
 def build(formula, data, **options):
-    return build_design(formula, data, outcome="continuous", **options)
+    return design_of(formula, data, outcome="continuous", **options)
 
 
 @pytest.mark.parametrize(
@@ -188,9 +189,9 @@ def test_malformed_formulas_show_the_right_form(data, formula, message):
 
 
 def test_one_sided(data):
-    assert build_design("~ gp(x)", data, outcome=None).response is None
+    assert design_of("~ gp(x)", data, outcome=None).response is None
     with pytest.raises(FormulaError, match="nothing to the left"):
-        build_design("y ~ gp(x)", data, outcome=None)
+        design_of("y ~ gp(x)", data, outcome=None)
 
 
 ATOMS = [
@@ -201,12 +202,7 @@ ATOMS = [
 OPERATORS = ["+"] * 6 + ["-", "*", ":", "/", "**", "|", "%in%", "", "+-", ":-"]
 
 
-@settings(
-    derandomize=True,
-    deadline=None,
-    max_examples=300,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.sampled_from(OPERATORS), st.sampled_from(ATOMS)), max_size=4))
 def test_any_formula_gives_a_design_or_a_clear_error(data, pieces):
     try:

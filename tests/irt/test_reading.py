@@ -182,7 +182,7 @@ def test_a_declared_order_keeps_words_of_like_meaning_apart():
     assert responses.categories.T.tolist() == [[0, 1, 2, 3], [3, 2, 1, 0]]
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25)
 @given(st.integers(0, 2**32), st.integers(2, 5), st.floats(0, 0.4))
 def test_shuffled_long_data_give_the_wide_data_s_answers(seed, categories, missing):
     rng = np.random.default_rng(seed)

@@ -6,6 +6,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import inside
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def test_tables_summarise_the_draws(fit):
 
 def test_stretch_moves_places_but_not_ranks(fit, tmp_path):
     irt(VOTES, stretch=False, **OPTIONS).save(tmp_path / "plain.polgp")
-    plain, scaling = polgp.load(tmp_path / "plain.polgp"), fit._scaling
+    plain, scaling = polgp.load(tmp_path / "plain.polgp"), inside.scaling(fit)
     sampled, reported = plain.draws.to_numpy(), fit.draws.to_numpy()
     assert np.array_equal(sampled, scaling.draws.pooled)
     pd.testing.assert_frame_equal(plain.predict(), fit.predict())

@@ -51,7 +51,7 @@ def summary(name="x", **changes):
     return fit_summary(**parts | changes)
 
 
-@settings(derandomize=True, max_examples=300)
+@settings(max_examples=300)
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))
 def test_numbers_keep_three_digits(value):
     assert float(number(value)) == pytest.approx(value, rel=5.1e-3, abs=0)
@@ -63,7 +63,7 @@ def test_precise_estimates_get_the_digits_that_their_error_resolves():
     assert number(9.9999) == "10.0"
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.floats(1e-12, 1e12) | st.floats(-1, -1e-6), min_size=4, max_size=4),
     st.text("abc_", min_size=1, max_size=60),

@@ -22,7 +22,7 @@ def places(draw):
     return kinds[draw(st.integers(0, 3))]
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=40)
 @given(places(), st.integers(1, 9))
 def test_neighbours_are_the_nearest_earlier_places(x, count):
     order = coarse_to_fine(x)
@@ -40,7 +40,7 @@ def test_a_dense_cluster_does_not_crowd_the_start_of_the_order():
     assert (coarse_to_fine(x)[:100] >= 200).sum() <= 4
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=40)
 @given(places(), st.sampled_from([0.0, 0.1, 0.4]), st.integers(1, 20))
 def test_the_factor_against_a_dense_inverse(x, reach, leaf):
     rng, n = np.random.default_rng(0), len(x)

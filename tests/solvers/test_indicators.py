@@ -25,7 +25,7 @@ def groupings(rng, sizes, sets, n=120):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=20)
 @given(st.integers(0, 999), st.lists(st.integers(1, 15), min_size=1, max_size=3), st.integers(1, 3))
 def test_every_route_projects_exactly(route, seed, sizes, sets):
     rng = np.random.default_rng(seed)
@@ -46,7 +46,7 @@ def test_every_route_projects_exactly(route, seed, sizes, sets):
     assert found.rank == rank if len(sizes) < 3 else found.rank >= rank
 
 
-@settings(max_examples=50, deadline=None, derandomize=True)
+@settings(max_examples=50)
 @given(st.integers(0, 999), st.lists(st.integers(2, 25), min_size=1, max_size=3))
 def test_useless_rows_are_those_that_repeated_filtering_drops(seed, sizes):
     rng = np.random.default_rng(seed)

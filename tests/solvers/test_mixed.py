@@ -1,12 +1,12 @@
 """The quick passes over stacked rows, against the dense matrix of their features."""
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from polgp import gp
-from polgp.solvers import fixed
 from polgp.solvers.mixed import MixedFeatures, fixed_features
 
 
@@ -15,7 +15,7 @@ def prior():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=90), "z": rng.normal(size=90)})
     data["y"] = rng.choice(list("abc"), 90)
-    return gp("y ~ x + z", data, "multinomial")._fitted.posterior.mode.prior
+    return inside.mode(gp("y ~ x + z", data, "multinomial")).prior
 
 
 def features_at(prior, rows):
@@ -25,8 +25,7 @@ def features_at(prior, rows):
 @pytest.mark.parametrize("chunk", [17, 1_024])
 @pytest.mark.parametrize("columns", [(), (1,), (4,)])
 def test_passes_match_the_dense_features(prior, monkeypatch, chunk, columns):
-    monkeypatch.setattr(fixed, "_CHUNK_ROWS", chunk)
-    monkeypatch.setattr(fixed, "CACHE_CELLS", 0)
+    inside.override(monkeypatch, chunk_rows=chunk, cache_cells=0)
     quick, rng = features_at(prior, prior.rows), np.random.default_rng(1)
     assert isinstance(quick, MixedFeatures)
     dense = quick.of(prior.rows)

@@ -1,14 +1,15 @@
 """Every representation, given enough features, against the dense posterior."""
 
+import inside
 import numpy as np
 import pytest
-from models import approximate, build_layout, build_model, dense_covariance, simulate
+from inside import approximate, build_layout, build_model, dense_covariance
+from models import simulate
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from polgp.inference.posterior.paths import draw_paths
 from polgp.kernels import Points
-from polgp.solvers import prior
 from polgp.solvers.exact import Exact
 from polgp.terms.basis import Rows
 
@@ -28,7 +29,7 @@ CASES = {  # terms, representation, and rank
 def approximation(request, monkeypatch):
     terms, approx, rank = CASES[request.param]
     if request.param == "uncached":
-        monkeypatch.setattr(prior, "COSTLY_CELLS", 0)
+        inside.override(monkeypatch, costly_cells=0)
     model = build_model(f"gaussian ~ {terms}", simulate(), beta_prior=(0.3, 2.0))
     return approximate(model, build_layout(model, approx, rank))
 

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import inside
 import numpy as np
 import pytest
-from models import build_layout, build_model, dense_covariance, simulate
+from inside import build_layout, build_model, dense_covariance
+from models import simulate
 from numpy.testing import assert_allclose
 
 from polgp.inference.latent.conditional import Conditional, Sites
@@ -13,7 +15,6 @@ from polgp.inference.posterior.leftover import leftover_covariance
 from polgp.inference.posterior.paths import draw_paths
 from polgp.inference.posterior.sums import Adder, Sums, data_covariance, stack
 from polgp.kernels import Points
-from polgp.solvers import dissection, fixed, prior, sparse_factor
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia
@@ -83,16 +84,8 @@ def _dense(model, theta, sites, rows):
 def case(request, monkeypatch):
     (terms, held), streamed = CASES[request.param[0]], request.param[1]
     if streamed:  # as on large data
-        for module, name, value in (
-            (prior, "COSTLY_CELLS", 0),
-            (fixed, "KEPT_CELLS", 0),
-            (fixed, "CACHE_CELLS", 0),
-            (fixed, "_CHUNK_ROWS", 16),
-            (dissection, "_LEAF", 8),
-            (sparse_factor, "_PANEL", 2),
-            (sparse_factor, "_DENSE_SHARE", 1),
-        ):
-            monkeypatch.setattr(module, name, value)
+        inside.override(monkeypatch, costly_cells=0, kept_cells=0, cache_cells=0, chunk_rows=16)
+        inside.override(monkeypatch, leaf=8, panel=2, dense_share=1)
     plain = all(isinstance(own, Sparse) for own in held)
     options = {"kernel": "none"} if plain else {}
     model = build_model(f"gaussian ~ {terms}", _data(), beta_prior=(0.0, 2.0), **options)

@@ -2,19 +2,19 @@
 
 import pickle
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
 from agreement import assert_effects_agree
-from models import approximate, build_model, simulate
+from inside import approximate, build_model
+from models import simulate
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
 import polgp
 from polgp import gp
 from polgp.errors import ApproximationWarning, OptionError
-from polgp.inference.search import stationary_search as search
-from polgp.inference.search import vecchia_layout as vecchia
 from polgp.kernels import Points
 from polgp.solvers.vecchia import Vecchia
 
@@ -194,7 +194,7 @@ def test_a_long_series_of_dates_finds_its_short_memory():
     [("matern32", 12, "Vecchia"), ("matern52", 1, "low rank"), ("se", 5, "low rank")],
 )
 def test_the_automatic_choice(kernel, frequency, chosen, monkeypatch):
-    monkeypatch.setattr(search, "_SOMETIMES_EXACT", 500)
+    inside.override(monkeypatch, sometimes_exact=500)
     data = field(scattered(800))
     data["y"] = np.sin(frequency * data.a) * np.cos(frequency * data.b) + 0.2 * (data.x - data.a)
     assert gp(f"y ~ gp(a, b, kernel='{kernel}')", data).approximation.startswith(chosen)
@@ -222,9 +222,8 @@ def test_too_few_neighbours_warn():
     ],
 )
 def test_refusals_come_before_any_search(terms, options, message, monkeypatch):
-    monkeypatch.setitem(vecchia.MOST_PLACES, 3, 1_000)
-    monkeypatch.setattr(vecchia, "_MOST_CLUSTER_ROWS", 50)
-    monkeypatch.setattr(vecchia, "_MOST_LEVELS", 10)
-    monkeypatch.setattr(search, "best_start", None)
+    inside.override(monkeypatch, vecchia_places={1: 10**6, 2: 10**6, 3: 1_000})
+    inside.override(monkeypatch, vecchia_cluster_rows=50, vecchia_levels=10)
+    inside.forbid_computing(monkeypatch)
     with pytest.raises(OptionError, match=message):
         gp(f"y ~ {terms}", field(scattered(1_200)), approx="vecchia", **options)

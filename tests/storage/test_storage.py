@@ -14,6 +14,7 @@ from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
+import inside
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -24,8 +25,6 @@ from scipy import stats
 
 import polgp
 from polgp import ConvergenceWarning, FileError, OptionError, PolgpWarning, storage
-from polgp.data import limits
-from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Doubt
 from polgp.formula import expressions
 from polgp.inference.latent.hyperpriors import Normal
@@ -108,17 +107,17 @@ def a_row_leaves_both_functions_at_once(fit, found, saved):
     """The score was of each function's own cavity, which is further from that of refits."""
     refitted = fit.cv(k=fit.nobs, refit=False, progress=False).elpd
     assert abs(found[0] - refitted) < abs(saved[0] - refitted)
-    apart = Forecast(fit._fitted.model.family, *fit._fitted.posterior.mode.cavity())
-    noise = fit._fitted.further["noise"].posterior.mode.cavity()
-    return [apart.score(fit._fitted.model.outcomes.given([noise])).log_density.sum()], saved
+    apart = Forecast(inside.model(fit).family, *inside.mode(fit).cavity())
+    noise = inside.noise_mode(fit).cavity()
+    return [apart.score(inside.model(fit).outcomes.given([noise])).log_density.sum()], saved
 
 
 def whole_clusters_leave(fit, found, saved):
     """The score was of single rows, and those still score the same."""
-    if not fit._fitted.design.absorbed:
-        by_cluster = fit.cv(groups=fit._fitted.options.groups[0], refit=False, progress=False)
+    if not inside.design(fit).absorbed:
+        by_cluster = fit.cv(groups="unit", refit=False, progress=False)
         assert found[0] == pytest.approx(by_cluster.elpd)
-    return [left_out(fit._fitted).scores.log_density.sum()], saved
+    return [left_out(inside.fitted(fit)).scores.log_density.sum()], saved
 
 
 CORRECTED = {
@@ -139,7 +138,7 @@ def test_files_of_every_format_keep_their_numbers(sample):
     if (sample.parent.name, sample.stem) in CORRECTED:
         name, correction = CORRECTED[sample.parent.name, sample.stem]
         found[name], expected[name] = correction(fit, found[name], expected[name])
-    if is_undersmoothed(fit._fitted):
+    if inside.undersmoothed_mode(fit) is not None:
         del expected["ame"]
         (kind,) = (own for own in KINDS if own.replace(" ", "_") == sample.stem)
         ours, new = fit.ame(), sample_fit(kind, cov_type=fit.cov_type).ame()
@@ -219,9 +218,11 @@ def words(document):
 
 
 def test_no_class_name_appears_in_a_file(path):
-    doubted = replace(fit_of("gaussian")._fitted, doubts=(Doubt(ConvergenceWarning, "slow"),))
+    doubted = replace(
+        inside.fitted(fit_of("gaussian")), doubts=(Doubt(ConvergenceWarning, "slow"),)
+    )
     names = class_names()
-    for fitted in [doubted, *(fit_of(kind)._fitted for kind in KINDS)]:
+    for fitted in [doubted, *(inside.fitted(fit_of(kind)) for kind in KINDS)]:
         storage.save(fitted, path)
         assert not names & words(read_archive(path))
     assert len(names & words(read_archive(FOLDER / "version1" / "gaussian.polgp"))) > 5
@@ -269,14 +270,14 @@ def test_what_the_design_learnt_comes_back(formula, path):
     pd.testing.assert_series_equal(loaded.predict(new), fit.predict(new), check_exact=True)
     assert str(loaded.summary()) == str(fit.summary())
     assert_same({"cv": loaded.cv(k=3).pointwise}, {"cv": fit.cv(k=3).pointwise}, 1e-12)
-    mine, theirs = (f._fitted.design.read_response(new).values for f in (loaded, fit))
+    mine, theirs = (inside.design(f).read_response(new).values for f in (loaded, fit))
     np.testing.assert_array_equal(mine, theirs)
 
 
 def test_a_release_with_stricter_limits_opens_the_file(path, monkeypatch):
     fit = fit_of("gaussian")
     fit.save(path)
-    monkeypatch.setattr(limits, "MIN_ROWS", 1000)
+    inside.override(monkeypatch, min_rows=1000)
     with pytest.raises(polgp.DataError, match="Too few rows"):
         quiet_fit("y ~ x + party", simulated())
     assert str(polgp.load(path).ame()) == str(fit.ame())
@@ -355,7 +356,7 @@ def test_the_data_come_back_with_every_column_dtype_and_label(index, path):
     fit = quiet_fit("y ~ x + ordered + cut:z + zoned:x", data, kernel="none")
     loaded = reloaded(fit, path, keep="all")
     kept, data["ordered"] = (
-        loaded._fitted.design.data,
+        inside.design(loaded).data,
         data.ordered.array.remove_categories("unused"),
     )
     pd.testing.assert_frame_equal(kept[data.columns], data, check_exact=True, check_index_type=True)
@@ -375,7 +376,7 @@ def test_dropped_rows_are_counted_and_not_stored(path):
     data = simulated().assign(x=lambda d: d.x.where(d.index % 10 > 0))
     fit = quiet_fit("y ~ .", data[["y", "x", "party"]])
     loaded = reloaded(fit, path)
-    assert (loaded.nobs, loaded._fitted.design.n_dropped) == (54, 6)
+    assert loaded.nobs == 54 and re.search(r"Rows dropped: +6\b", str(loaded.summary()))
     assert str(loaded.summary()) == str(fit.summary())
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import inside
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -19,7 +20,6 @@ from saved.kinds import quiet_fit
 import polgp
 from polgp import FileError
 from polgp.formula import allowed, expressions
-from polgp.formula import operators as algebra
 from polgp.storage.archive import read_archive
 from polgp.storage.arrow import read_arrow
 
@@ -263,7 +263,7 @@ def test_a_compressed_arrow_column_is_refused(values):
 
 
 def test_a_formula_that_expands_without_end_is_refused(path, monkeypatch):
-    monkeypatch.setattr(algebra, "_MOST_UNTRUSTED_TERMS", 100)
+    inside.override(monkeypatch, most_untrusted_terms=100)
     crossed = " * ".join(f"I(x + {j})" for j in range(10))
     with pytest.raises(FileError, match="expands to over"):
         polgp.load(altered(path, "version2/linear", "formula", lambda _: f"y ~ {crossed}"))

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from models import build_model, simulate
+from inside import build_model
+from models import simulate
 from numpy.testing import assert_allclose
 from oracle import CORRELATIONS
 from scipy.interpolate import CubicSpline
@@ -26,7 +27,7 @@ SHAPES = {
     "scale": lambda rng, n: np.append([1, 2, 3], rng.integers(1, 8, n - 3)),
     "two clumps": lambda rng, n: rng.normal(size=n) + 50 * (rng.random(n) < 0.3),
 }
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
+seeded = settings(max_examples=40)
 
 
 def standardised(shape, n, seed):

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from models import build_model, simulate
+from inside import build_model
+from models import simulate
 from numpy.testing import assert_allclose
 
 from polgp import terms

@@ -1,3 +1,4 @@
+import inside
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from polgp.validation.diagnostics import binned_residuals, calibration, probabil
 
 
 def uniformity(fit):
-    fitted = fit._fitted
+    fitted = inside.fitted(fit)
     transformed = probability_transform(fitted.model, left_out(fitted, with_cdf=True).scores)
     return stats.kstest(transformed, "uniform").pvalue
 
@@ -38,7 +39,7 @@ def test_calibration_bins_do_not_sort_equal_rows_by_their_outcome():
     data = pd.DataFrame({"treated": np.repeat([0, 1], 200), "vote": 0})
     data.loc[np.r_[0:60, 200:340], "vote"] = 1
     fit = quiet_fit("vote ~ treated", data, family="binomial", kernel="none")
-    bins = calibration(fit._fitted.model, fit.loo().to_frame()["predicted"].to_numpy())
+    bins = calibration(inside.model(fit), fit.loo().to_frame()["predicted"].to_numpy())
     assert list(bins["observed"]) == pytest.approx([0.3, 0.7])
     wilson = stats.binomtest(60, 200).proportion_ci(method="wilson")
     assert list(bins.iloc[0][["conf_low", "conf_high"]]) == pytest.approx(list(wilson))
@@ -50,7 +51,7 @@ def test_binned_residuals_show_what_a_line_misses():
     data["w"] = np.tile([1.0, 3.0], 300)
     fit = quiet_fit("vote ~ dose", data, family="binomial", kernel="none", weights="w")
     data["p"] = fit.loo().to_frame()["predicted"]
-    bins = binned_residuals(fit._fitted.model, data["p"].to_numpy())
+    bins = binned_residuals(inside.model(fit), data["p"].to_numpy())
     p = np.array([np.average(own.p, weights=own.w) for _, own in data.groupby("dose")])
     assert list(bins["residual"]) == pytest.approx([0.1, 0.8, 0.7] - p)
     # Kish's effective size of each group is 400² / 1000.
@@ -64,7 +65,7 @@ def test_the_plot_shows_the_left_out_residuals(kind):
     figure, rows = fit_of(kind).plot_diagnostics(), fit_of(kind).loo().to_frame()
     expected = np.column_stack([rows["predicted"], rows["observed"] - rows["predicted"]])
     if kind in ("logit", "ordinal"):
-        bins = binned_residuals(fit_of(kind)._fitted.model, rows["predicted"].to_numpy())
+        bins = binned_residuals(inside.model(fit_of(kind)), rows["predicted"].to_numpy())
         expected = bins[["predicted", "residual"]]
     np.testing.assert_allclose(figure.axes[0].collections[0].get_offsets(), expected)
     labels = [ax.get_xlabel() for ax in figure.axes]

@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+import inside
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import polgp
-from polgp import gp, indicators
+from polgp import gp
 from polgp.errors import (
     ApproximationWarning,
     DataError,
@@ -160,7 +161,7 @@ def test_a_saved_crossing_predicts_as_before(tmp_path):
 )
 def test_the_route_for_many_levels_gives_the_same_effects(formula, family, monkeypatch):
     exact = fit_of(f"{formula} | unit + firm", family, groups="unit").ame()
-    monkeypatch.setattr(indicators, "MOST_DENSE_LEVELS", 0)
+    inside.override(monkeypatch, most_dense_levels=0)
     large = gp(f"{formula} | unit + firm", PANEL, family, groups="unit").ame()
     assert_allclose((large.params - exact.params) / exact.bse, 0, atol=0.02)
     assert_allclose(large.bse, exact.bse, rtol=0.01)

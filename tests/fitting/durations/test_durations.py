@@ -303,7 +303,7 @@ def test_a_band_stays_near_a_survival_of_nearly_zero():
     assert band["mean_ci_lower"] < band["mean"] < band["mean_ci_upper"] < 0.01
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9), st.booleans()), max_size=60))
 def test_the_pieces_expect_as_many_events_as_there_are_in_each_interval(spells):
     start, length, events = np.array([(0, 3, True), *spells], dtype=float).T

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from models import approximate, build_layout, build_model, simulate
+from inside import approximate, build_layout, build_model
+from models import simulate
 from numpy.testing import assert_allclose
 from scipy.special import expit, ndtri
 
@@ -219,7 +220,7 @@ def test_other_refusals(data):
         gp("y ~ x", data, kernel="none").random_effects()
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.integers(1, 5), st.integers(0, 999))
 def test_the_roots_derivatives(size, seed):
     theta = np.random.default_rng(seed).normal(size=size * (size + 1) // 2)

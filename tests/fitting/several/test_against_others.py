@@ -1,5 +1,6 @@
 """Linear models of several latent functions beside statsmodels and nlme, and dense algebra."""
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,7 +168,7 @@ def test_mcmc_finds_the_skew_that_laplace_misses():
     data = pd.DataFrame({"y": [0, 0] + [6, 8, 9, 11, 13] * 5})
     options = {"zero": "~ 1", "hyperparameters": {"overdispersion": 1.0}, "cov_type": "posterior"}
     sampled = gp("y ~ 1", data, "poisson", method="mcmc", draws=600, chains=2, **options)
-    prior = sampled._fitted.model.trend
+    prior = inside.model(sampled).trend
 
     def log_posterior(beta):
         rate, certain, y = np.exp(beta[0]), expit(beta[1]), data.y.to_numpy()

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import inside
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -80,7 +81,7 @@ def test_cv_compare_table_pool_and_plots(kind):
     assert_allclose(polgp.pool([own, own]).params, own.ame().params)
     assert own.plot("x", by="d").lines and own.plot_slopes("x", over="z").lines
     assert own.plot_diagnostics().axes and own.ame().plot().get_yticklabels()
-    for scale in own._fitted.model.family.scales[2:]:
+    for scale in inside.model(own).family.scales[2:]:
         assert own.plot("x", scale=scale).lines and own.plot_surface("x", "z", scale=scale).axes
     plt.close("all")
     for refused in (own.components, own.plot_components, own.relevance):

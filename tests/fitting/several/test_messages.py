@@ -105,8 +105,8 @@ def test_the_test_of_parallel_lines_keeps_its_size_and_has_power(design):
         latent = data.x + data.z + np.exp(widening * data.z) * rng.logistic(size=n) + shared
         data = data.assign(y=np.digitize(latent, [-1.5, 0, 1.5]), w=rng.lognormal(0, 0.6, n))
         with warnings.catch_warnings(action="ignore"):
-            fitted = gp("y ~ x + z", data, "ordinal", kernel="none", **design)._fitted
-        said = " ".join([*fitted.notes, *(doubt.message for doubt in fitted.doubts)])
+            summary = gp("y ~ x + z", data, "ordinal", kernel="none", **design).summary()
+        said = " ".join(str(summary).split())
         return 0.0 if "p < 0.001" in said else float(said.split("p = ")[1][:5])
 
     null = [p_value(seed, 0) for seed in range(30)]

@@ -25,13 +25,15 @@ FLAT = {"kernel": "none", "beta_prior": (0, 1e6)}
 @pytest.mark.parametrize("options", [{}, {"groups": "g"}, {"cov_type": "robust"}], ids=str)
 def test_frequencies_are_repeated_rows(family, options):
     formula, options = f"{family} ~ x + z + party", FLAT | options
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(record=True) as caught:
         # Copies inflate the test of parallel lines. Both fits must say the same, as checked below.
-        warnings.filterwarnings("ignore", "The predictors do not move every threshold")
+        warnings.filterwarnings("always", "The predictors do not move every threshold")
         fit = gp(formula, DATA, family, weights="count", weight_type="frequency", **options)
+        first = len(caught)
         repeated = gp(formula, REPEATED, family, **options)
     assert fit.nobs == fit.ame().nobs == len(REPEATED) and len(fit.predict()) == len(DATA)
-    assert fit.cov_type == repeated.cov_type and fit._fitted.doubts == repeated._fitted.doubts
+    said = [str(warning.message) for warning in caught]
+    assert fit.cov_type == repeated.cov_type and said[:first] == said[first:]
     for asked in ({}, {"by": "h"}, {"target": "population"}):
         assert_effects_agree(fit, repeated, shift=0.005, ratio=0.002, **asked)
     assert_allclose(fit.ame().conf_int(), repeated.ame().conf_int(), atol=1e-3)

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from models import approximate, build_layout, build_model, dense_covariance, simulate
+from inside import approximate, build_layout, build_model, dense_covariance
+from models import simulate
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from scipy.stats import qmc

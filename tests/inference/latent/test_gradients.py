@@ -1,10 +1,11 @@
 """The evidence's gradient against finite differences, for every way of computing it."""
 
+import inside
 import numpy as np
 import pytest
-from models import approximate, build_layout, build_model, simulate
+from inside import approximate, build_layout, build_model
+from models import simulate
 
-from polgp.solvers import prior
 from polgp.solvers.exact import Exact
 
 LIKELIHOODS = {
@@ -41,7 +42,7 @@ CASES = [
 def test_gradient_matches_finite_differences(likelihood, latent, structure, monkeypatch):
     (formula, family, link), (terms, approx, options) = LIKELIHOODS[likelihood], PRIORS[structure]
     if structure == "uncached":
-        monkeypatch.setattr(prior, "COSTLY_CELLS", 0)
+        inside.override(monkeypatch, costly_cells=0)
     model = build_model(
         formula.format(terms),
         simulate(),

@@ -1,10 +1,11 @@
 """MCMC and integration against quadrature, and against the prior that made the data."""
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
 from models import simulate
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, log_expit, softmax
 
@@ -42,7 +43,7 @@ def assert_close(found, expected):
 
 
 def check(fit, at, log_hyperparameters, predictions, scale="link"):
-    weights, values = fit._fitted.hyperparameter_draws()
+    weights, values = inside.hyperparameter_draws(fit)
     assert_close(moments(weights, np.log(values[:, :2])), log_hyperparameters)
     frame = fit.get_prediction(pd.DataFrame({"x": at}), scale=scale).summary_frame()
     assert_close((frame["mean"], frame["mean_se"]), predictions)
@@ -88,9 +89,7 @@ def test_binomial_matches_quadrature(method, representation):
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_simulation_based_calibration(family, monkeypatch):
     """Where the prior made the data, the truth's rank among the draws is uniform."""
-    monkeypatch.setattr("polgp.inference.sampling.importance._ROUND_SIZE", 16)
-    monkeypatch.setattr("polgp.inference.sampling.importance._MOST_ROUNDS", 1)
-    monkeypatch.setattr("polgp.inference.sampling.mcmc._WARMUP", 20)
+    inside.override(monkeypatch, importance_points=16, importance_rounds=1, warmup=20)
     rng, x, ranks = np.random.default_rng(0), np.linspace(-2, 2, 12), []
     fixed = {"sigma_y": 0.5} if family == "gaussian" else {}
     formula = "y ~ x" if fixed else "cbind(y, 6 - y) ~ x"
@@ -102,11 +101,11 @@ def test_simulation_based_calibration(family, monkeypatch):
         y = rng.normal(f, 0.5) if fixed else rng.binomial(6, expit(f))
         data = pd.DataFrame({"x": x, "y": y})
         fit = gp(formula, data, family, method="mcmc", draws=50, seed=seed, **options)
-        draws = fit._fitted.hyperparameter_draws()[1][:, :2]
+        draws = inside.hyperparameter_draws(fit)[1][:, :2]
         shares = [*(draws < truth).mean(axis=0)]
         if not fixed:  # the log likelihood at the draws of f is sensitive to all of f
             at_truth = stats.binom(6, expit(f)).logpmf(y).sum()
-            shares.append(np.mean(fit._fitted.posterior.chains[..., -1] < at_truth))
+            shares.append(np.mean(inside.posterior(fit).chains[..., -1] < at_truth))
         ranks.append(shares)
     assert np.min(stats.kstest(ranks, "uniform").pvalue) > 0.01
 
@@ -130,8 +129,8 @@ def test_chains_do_not_depend_on_the_workers():
         gp("gaussian ~ x", simulate(25), method="mcmc", draws=200, chains=2, n_jobs=n)
         for n in (1, 2)
     )
-    assert_array_equal(one._fitted.posterior.chains, two._fitted.posterior.chains)
-    assert not np.array_equal(*one._fitted.posterior.chains)
+    one, two = (fit.to_arviz().posterior.to_dataset() for fit in (one, two))
+    assert one.equals(two) and not np.array_equal(*one["sigma_y"].to_numpy())
 
 
 @pytest.mark.parametrize("method", ["mcmc", "integrate"])
@@ -154,7 +153,7 @@ def test_other_models_stay_near_their_mode(formula, family, method):
 def test_default_chains_mix_between_signal_and_noise():
     """Fourteen rows leave a second mode, in which the whole curve is noise."""
     fit = gp("accel ~ times", datasets.load("mcycle")[::10], method="mcmc")
-    chains = fit._fitted.posterior.chains
+    chains = inside.posterior(fit).chains
     moving = np.ptp(chains, axis=(0, 1)) > 0  # the smoothness is held
     assert fit.converged and (~moving).sum() == 1
     assert chain_diagnostics(chains[..., moving])[1].min() > 400

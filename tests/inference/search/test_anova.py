@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
+import inside
 import numpy as np
 import pytest
 from agreement import assert_effects_agree
-from models import build_model, simulate
+from inside import build_model
+from models import simulate
 from numpy.testing import assert_allclose
 from oracle import DenseGP, average, difference, slope
 from scipy.optimize import minimize
 
 from polgp import gp
-from polgp.effects.undersmoothing import effect_mode
 from polgp.inference.latent.conditional import Sites
 from polgp.inference.latent.evidence import Evidence
-from polgp.inference.search import anova_basis, anova_search
 from polgp.inference.search.anova_basis import anova_layout
 from polgp.inference.search.working_model import WorkingDesign, WorkingEvidence
 from polgp.settings import SETTINGS
@@ -26,8 +26,8 @@ DATA = simulate(70)
 
 def features(fit, products, rows):
     """Each product multiplied out, one function at a time, times its prior sd."""
-    kernel = fit._fitted.posterior.mode.prior.kernels[0]
-    X = fit._fitted.design.encode(fit._fitted.design.prepare(rows)[0]).X
+    kernel = inside.mode(fit).prior.kernels[0]
+    X = inside.design(fit).encode(inside.design(fit).prepare(rows)[0]).X
     functions = [f for axis in kernel.axes for f in axis(X[:, axis.column], len(axis.moments))]
     functions.append(np.ones(len(X)))
     columns = [functions[a] * functions[b] * functions[c] for a, b, c in products.members]
@@ -62,7 +62,7 @@ def fit_of(family, **options):
 @pytest.mark.parametrize(("family", "link"), [("gaussian", "identity"), ("binomial", "logit")])
 def test_predictions_and_evidence_are_the_dense_gps(family, link):
     fit, new = fit_of(family), simulate(12, seed=1)
-    oracle = dense(fit, fit._fitted.posterior.mode.layout.representations[0], family, link)
+    oracle = dense(fit, inside.mode(fit).layout.representations[0], family, link)
     mean, covariance = oracle.latent(new)
     frame = fit.get_prediction(new, scale="link").summary_frame()
     assert_allclose(frame["mean"], mean, atol=1e-4)
@@ -72,10 +72,10 @@ def test_predictions_and_evidence_are_the_dense_gps(family, link):
 
 @pytest.mark.parametrize("most", [600, 25])
 def test_effects_are_the_undersmoothed_gps_and_their_errors_its_risk(monkeypatch, most):
-    monkeypatch.setattr(anova_basis, "SETTINGS", replace(SETTINGS, most_products=most))
-    monkeypatch.setattr("polgp.terms.selection._WORTH_A_SPARE", 1e-3 if most == 25 else 1)
+    inside.override(monkeypatch, anova_settings=replace(SETTINGS, most_products=most))
+    inside.override(monkeypatch, worth_a_spare=1e-3 if most == 25 else 1)
     fit = fit_of("gaussian")
-    wide = effect_mode(fit._fitted).layout.representations[0]
+    wide = inside.undersmoothed_mode(fit).layout.representations[0]
     assert (wide.spare is not None) == (most == 25)
     assert (wide.inflation > 1).all()
     oracle, everybody = dense(fit, wide, "gaussian", "identity"), average(DATA)
@@ -151,7 +151,7 @@ def test_the_working_evidence_is_the_gaussian_evidence(random):
 )
 def test_scipy_climbs_little_higher(family, nats):
     """The working model leaves out how θ moves the sites, so only a Gaussian mode is exact."""
-    mode = gp(f"{family} ~ x + z + (1 | g)", simulate(120), family)._fitted.posterior.mode
+    mode = inside.mode(gp(f"{family} ~ x + z + (1 | g)", simulate(120), family))
     evidence, space = Evidence(mode.model, mode.layout), mode.model.space
 
     def depth(theta):
@@ -167,23 +167,20 @@ def test_scipy_climbs_little_higher(family, nats):
 def test_savings_on_large_data_leave_the_effects_as_they_were(monkeypatch, family):
     data, formula = simulate(9_000), f"{family} ~ x + z + party + g"
     with monkeypatch.context() as patch:
-        patch.setattr(anova_basis, "_SHARED", 0)
-        patch.setattr(anova_basis, "_COARSE_ROWS", np.inf)
+        inside.override(patch, anova_shared=0, anova_coarse_rows=np.inf)
         whole = gp(formula, data, family)
-        patch.setattr(anova_basis, "_COARSE_ROWS", 0)
-        patch.setattr(fixed, "KEPT_CELLS", 0)
+        inside.override(patch, anova_coarse_rows=0, kept_cells=0)
         coarse = gp(formula, data, family, hyperparameters=whole.hyperparameters)
-        assert effect_mode(coarse._fitted).layout.representations[0].coarse
+        assert inside.undersmoothed_mode(coarse).layout.representations[0].coarse
         assert_effects_agree(coarse, whole, shift=0.01, ratio=0.002)
-    monkeypatch.setattr(anova_search, "_PILOT_ROWS", 1_000)
-    monkeypatch.setattr(anova_search, "_MOST_ROWS", 4_000)
+    inside.override(monkeypatch, anova_pilot_rows=1_000, anova_most_rows=4_000)
     sampled = gp(formula, data, family)
-    assert sampled._fitted.posterior.diagnostics["searched_rows"] < 5_500
+    assert inside.searched_rows(sampled) < 5_500
     assert_effects_agree(sampled, whole, shift=0.3, ratio=0.15)
 
 
 def test_the_gram_matrix_is_formed_once_for_all_of_a_samplers_steps(monkeypatch):
-    mode = fit_of("gaussian")._fitted.posterior.mode
+    mode = inside.mode(fit_of("gaussian"))
     mode.solver  # noqa: B018
     monkeypatch.setattr(fixed.FixedFeatures, "__iter__", lambda _: pytest.fail("It read the rows."))
     other = replace(

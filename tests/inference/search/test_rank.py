@@ -1,5 +1,6 @@
 """An approximation gives the exact GP's effects, or says that it may not."""
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +9,6 @@ from models import simulate
 
 from polgp import gp
 from polgp.errors import ApproximationWarning
-from polgp.inference.search import rank
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::polgp.errors.ExtrapolationWarning")
 
@@ -62,7 +62,7 @@ def test_sines_too_few_for_a_rough_kernel_in_three_inputs_say_so():
 
 
 def test_a_rough_surface_warns_at_the_cap(monkeypatch):
-    monkeypatch.setattr(rank, "_HIGHEST_RANK", 128)
+    inside.override(monkeypatch, highest_rank=128)
     with pytest.warns(ApproximationWarning, match="higher rank="):
         gp("y ~ a + b", waves("ab", 12), kernel="se", approx="lowrank")
 

@@ -1,5 +1,6 @@
 """The search finds the mode that other optimisers find, by every route that data's size takes."""
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,9 +14,6 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 from polgp import gp
 from polgp.errors import ConvergenceWarning
 from polgp.inference.latent.evidence import Evidence
-from polgp.inference.search import optimiser
-from polgp.inference.search import stationary_search as search
-from polgp.solvers import prior
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -24,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "negbinomial", "ordinal", "student_t"])
 def test_scipy_cannot_climb_higher(family, method):
     fit = gp(f"{family} ~ x + z + (1 | g)", simulate(120), family, method=method, kernel="se")
-    mode = fit._fitted.posterior.mode
+    mode = inside.mode(fit)
     evidence, space = Evidence(mode.model, mode.layout), mode.model.space
 
     def depth(theta):
@@ -51,7 +49,7 @@ def test_maximum_likelihood_equals_scikit_learn(kernel, theirs):
 
 @pytest.mark.parametrize("kernel", ["anova", "se"])
 def test_a_search_cut_short_says_so(monkeypatch, kernel):
-    monkeypatch.setattr(optimiser, "_MOST_STEPS", 0)
+    inside.override(monkeypatch, most_steps=0)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         assert not gp("gaussian ~ x + z", simulate(120), kernel=kernel).converged
 
@@ -70,10 +68,10 @@ def test_fine_structure_is_not_taken_for_noise(n, cycles, kernel):
 def test_searching_on_samples_finds_the_same_effects(monkeypatch, family, rank):
     data, formula = simulate(40_000), f"{family} ~ x + z + party"
     sampled = gp(formula, data, family, kernel="se", rank=rank)
-    assert sampled._fitted.posterior.diagnostics["searched_rows"] < len(data)
-    monkeypatch.setattr(search, "_POLISH_ROWS", (len(data), len(data)))
+    assert inside.searched_rows(sampled) < len(data)
+    inside.override(monkeypatch, polish_rows=(len(data), len(data)))
     whole = gp(formula, data, family, kernel="se", rank=rank)
-    assert "searched_rows" not in whole._fitted.posterior.diagnostics
+    assert inside.searched_rows(whole) is None
     assert_effects_agree(sampled, whole)
 
 
@@ -81,9 +79,9 @@ def test_searching_on_samples_finds_the_same_effects(monkeypatch, family, rank):
 def test_features_too_large_to_keep_give_the_same_fit(monkeypatch, family):
     data = simulate(600)
     kept = gp(f"{family} ~ x + z", data, family, kernel="se")
-    monkeypatch.setattr(prior, "COSTLY_CELLS", 0)
+    inside.override(monkeypatch, costly_cells=0)
     remade = gp(f"{family} ~ x + z", data, family, kernel="se")
-    assert not remade._fitted.posterior.mode.prior.cached
+    assert not inside.mode(remade).prior.cached
     assert_effects_agree(remade, kept, shift=1e-3, ratio=1e-3)
 
 

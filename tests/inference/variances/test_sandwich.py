@@ -2,12 +2,14 @@
 
 import tracemalloc
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from models import dense_covariance, simulate
+from inside import dense_covariance
+from models import simulate
 from numpy.testing import assert_allclose
 
 from polgp import gp
@@ -116,7 +118,7 @@ def test_gp_terms_against_the_dense_smoother(terms, options, groups, weights):
     fit = gp(
         f"gaussian ~ {terms}", DATA, groups=groups, weights=weights, beta_prior=(0, 4), **options
     )
-    model, theta = fit._fitted.model, fit._fitted.posterior.mode.theta
+    model, theta = inside.model(fit), inside.mode(fit).theta
     rows, root = model.rows[model.row_of], np.sqrt(model.weights) / fit.hyperparameters["sigma_y"]
     K = dense_covariance(model, theta, rows, rows)
     free = np.linalg.inv(np.eye(len(K)) + root[:, None] * K * root)  # I − the smoother

@@ -1,0 +1,1 @@
+from design.conftest import data  # noqa: F401
