@@ -88,6 +88,7 @@ SETTINGS = {
     "importance_points": "inference.sampling.importance._ROUND_SIZE",
     "importance_rounds": "inference.sampling.importance._MOST_ROUNDS",
     "kept_cells": "solvers.fixed.KEPT_CELLS",
+    "least_effective_points": "fitting.doubts._LEAST_EFFECTIVE_POINTS",
     "leaf": "solvers.dissection._LEAF",
     "min_rows": "data.limits.MIN_ROWS",
     "mixture_components": "inference.sampling.importance._COMPONENTS",
@@ -115,7 +116,7 @@ def override(monkeypatch, **settings):
 def brief_sampling(points=32, components=8, warmup=20):
     """MCMC and integration take every step that they always do, a tenth as often."""
     with pytest.MonkeyPatch.context() as patch:
-        override(patch, importance_points=points, importance_rounds=1)
+        override(patch, importance_points=points, importance_rounds=1, least_effective_points=0)
         override(patch, mixture_components=components, warmup=warmup)
         yield
 

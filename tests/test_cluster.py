@@ -48,6 +48,7 @@ def imputations():
 
 
 @pytest.mark.parametrize("job", [folds, chains, imputations])
+@pytest.mark.usefixtures("brief_sampling")
 def test_the_same_call_runs_on_the_cluster(client, job):
     serial = job()
     tasks_before = client.cluster.scheduler.n_tasks

@@ -1,15 +1,12 @@
 """Every vignette, and every Python block of the README and the manual, runs."""
 
 import re
-import runpy
-import warnings
 from pathlib import Path
 from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import pytest
 
-import polgp
 from polgp.families import FAMILIES
 from polgp.kernels import PROFILES
 
@@ -26,22 +23,35 @@ def scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.fixture
-def short_chains(monkeypatch):
-    """`benchmarks/ideal_points/ senate` checks that full ones converge."""
-    irt = polgp.irt
+# Edits that make the heavy vignettes quick. `python -m benchmarks simulations` runs them whole.
+SMALLER = {
+    "births": {'load("births")': 'load("births").query("year > 1982").copy()'},
+    "kriging": {"cv(10,": "cv(2,"},
+    "maturation": {"k=5": "k=2"},
+    "motorcycle": {'kernel="se")': 'kernel="se", draws=20, chains=2)', "k=10": "k=3"},
+    "panel": {"range(200)": "range(3)", "assert simulated": "# assert simulated"},
+    "senate": {
+        'startswith("2-")': 'startswith(("2-4", "2-5", "2-6"))',
+        "chains=2)": "chains=1, draws=10)",
+        "chains=2, draws=200": "chains=1, draws=10",
+    },
+}
 
-    def shortened(*arguments, **options):
-        with warnings.catch_warnings(action="ignore", category=polgp.ConvergenceWarning):
-            return irt(*arguments, **options | {"draws": 10, "chains": 1})
 
-    monkeypatch.setattr(polgp, "irt", shortened)
+def run_vignette(name, edits=None):
+    script = ROOT / "vignettes" / f"{name}.py"
+    source = script.read_text("utf-8")
+    for old, new in (edits or {}).items():
+        assert old in source
+        source = source.replace(old, new)
+    exec(compile(source, str(script), "exec"), {"__name__": "__main__"})
 
 
-@pytest.mark.usefixtures("short_chains")
-@pytest.mark.parametrize("script", sorted((ROOT / "vignettes").glob("*.py")), ids=lambda p: p.stem)
-def test_vignette_prints_and_draws(script, tmp_path, capsys):
-    runpy.run_path(str(script), run_name="__main__")
+@pytest.mark.usefixtures("brief_sampling")
+@pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "vignettes").glob("*.py")))
+def test_vignette_prints_and_draws(name, tmp_path, capsys):
+    run_vignette(name, SMALLER.get(name))
     assert capsys.readouterr().out
     assert list(tmp_path.glob("*.png"))
 
@@ -49,6 +59,7 @@ def test_vignette_prints_and_draws(script, tmp_path, capsys):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.stem
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_page_runs(page):
     namespace = {"__name__": "__main__"}
     with patch.dict(FAMILIES), patch.dict(PROFILES):  # the contributors' guide adds to them

@@ -1,6 +1,7 @@
 """Every combination of choices works throughout, or is refused by name before any computing."""
 
 from collections import defaultdict
+from contextlib import nullcontext
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -117,7 +118,7 @@ class Cell(NamedTuple):
 
     def fit(self):
         (left, of_outcome), (right, of_feature) = OUTCOMES[self.outcome], FEATURES[self.feature]
-        arguments = of_outcome | of_feature | self._asdict() | {"draws": 20, "chains": 2}
+        arguments = of_outcome | of_feature | self._asdict() | {"draws": 8, "chains": 2}
         del arguments["outcome"], arguments["feature"]
         if self.outcome == "curve":
             arguments["parameters"] = {"a": f"~ {right}", "k": "~ 1"}
@@ -151,6 +152,13 @@ def pytest_generate_tests(metafunc):
     if whole:
         chosen += [cell for own in by_causes.values() for cell in own if cell.feature == "plain"]
     metafunc.parametrize("cell", list(dict.fromkeys(chosen)), ids="-".join)
+
+
+@pytest.fixture(autouse=True)
+def briefest_sampling(request):
+    whole = request.config.getoption("--full-grid")
+    with nullcontext() if whole else inside.brief_sampling(points=16, components=3, warmup=4):
+        yield
 
 
 @pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")

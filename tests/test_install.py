@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 EXAMPLE = """
 import pathlib, polgp
@@ -18,13 +16,11 @@ print(polgp.gp("switch ~ log(arsenic) + distance", wells, "binomial").summary())
 """
 
 
-@pytest.mark.parametrize("source", ["folder", "git"])
-def test_installed_package_runs_the_example(source, tmp_path):
-    if source == "git" and not (ROOT / ".git").exists():
-        pytest.skip("not a git checkout")
-    requirement = str(ROOT) if source == "folder" else f"git+{ROOT.as_uri()}"
+def test_installed_package_runs_the_example(tmp_path):
+    # Either way pip builds a wheel. From git, a file that was never committed is missed too.
+    requirement = f"git+{ROOT.as_uri()}" if (ROOT / ".git").exists() else str(ROOT)
     site = tmp_path / "site"
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
     subprocess.run([*pip, "--target", site, requirement], check=True)
     environment = os.environ | {"PYTHONPATH": str(site), "PYTHONUTF8": "1"}
     printed = subprocess.check_output(

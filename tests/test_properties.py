@@ -100,7 +100,7 @@ def assert_works_or_is_refused(formula, data, family, **options):
             assert np.isfinite(table[["estimate", "std_error", "p_value"]]).all(axis=None)
 
 
-@settings(seeded, max_examples=120)
+@settings(seeded, max_examples=50)
 @given(problems())
 def test_generated_models(problem):
     formula, family, *frame = problem

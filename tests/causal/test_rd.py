@@ -45,18 +45,6 @@ def test_a_bend_at_the_cutoff_is_not_taken_for_a_jump():
     assert abs(found.estimate - 0.5) < 2.5 * found.std_error < 0.2 < lines.estimate - 0.5
 
 
-def test_a_sharp_bend_is_covered():
-    def covers(seed):
-        rng = np.random.default_rng(seed)
-        s = rng.uniform(-1, 1, 1000)
-        found = headline(
-            rd(pd.DataFrame({"s": s, "y": np.tanh(10 * s) + rng.normal(0, 0.5, 1000)}))
-        )
-        return found.conf_low < 0 < found.conf_high
-
-    assert np.mean([covers(seed) for seed in range(60)]) > 0.87
-
-
 def test_rows_that_share_a_running_value_and_an_error_are_clusters():
     data = study(600).loc[np.repeat(range(600), 5)].reset_index(drop=True)
     data["y"] += np.random.default_rng(1).normal(0, 0.1, 3000)

@@ -39,6 +39,7 @@ def simulated_panel(units=6, periods=12):
         ("events ~ gp(t) + offset(log(size)) + (1 | unit)", {"family": "poisson"}),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_components_are_centred_and_add_up_to_the_prediction(formula, options):
     data = simulated_panel()
     fit = gp(formula, data, **options)

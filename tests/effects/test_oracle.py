@@ -1,6 +1,7 @@
 """With the hyperparameters fixed, every public number must be the dense textbook GP's."""
 
 from functools import cache
+from itertools import cycle, product
 
 import numpy as np
 import oracle
@@ -112,9 +113,14 @@ def assert_fit(fit, dense, new=NEW, tolerance=1e-5):
     assert_allclose(fit.predict(new), dense.moments(each)[0], rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize("link", ["identity", "logit"])
-@pytest.mark.parametrize("kernel", oracle.CORRELATIONS)
-@pytest.mark.parametrize("mean", TRENDS)
+# The links take turns, so that each meets every kernel and every mean.
+@pytest.mark.parametrize(
+    ("link", "kernel", "mean"),
+    [
+        (link, *pair)
+        for link, pair in zip(cycle(["identity", "logit"]), product(oracle.CORRELATIONS, TRENDS))
+    ],
+)
 def test_every_kernel_and_mean(link, kernel, mean):
     fit, dense = joint_model(link, kernel, mean)
     assert_fit(fit, dense)

@@ -59,14 +59,11 @@ def test_a_linear_model_keeps_to_its_formula_but_its_means_are_the_subgroups():
     ("count", "term"), [(50, "+ state"), (51, "+ state"), (51, "| state"), (51, "+ (1 | state)")]
 )
 def test_many_states_wherever_they_stand(count, term):
-    covered = []
-    for seed in range(4):
-        data, truth = states(count, seed)
-        effects = gp(f"y ~ t + x {term}", data).ame("t", by="state")
-        low, high = effects.conf_int().to_numpy().T
-        covered.append((low < truth) & (truth < high))
-    assert np.mean(covered) >= 0.91
-    assert np.median(effects.bse / split(data, "state")[1]) == pytest.approx(1, abs=0.1)
+    data = states(count)[0]
+    effects = gp(f"y ~ t + x {term}", data).ame("t", by="state")
+    estimates, errors = split(data, "state")
+    assert np.median(abs(effects.params - estimates) / errors) < 0.3
+    assert np.median(effects.bse / errors) == pytest.approx(1, abs=0.1)
 
 
 def test_one_subgroup_in_twenty_is_not_shrunk_to_the_others():

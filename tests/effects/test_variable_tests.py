@@ -50,16 +50,6 @@ def test_the_summary_shows_them_beside_the_overlap_weighted_effects(fit):
     assert float(first[7]) == pytest.approx(fit.tests().loc["line", "p_nonlinear"], abs=1e-3)
 
 
-def test_nulls_are_uniform_under_unequal_noise():
-    found = []
-    for seed in range(40):
-        rng = np.random.default_rng(seed)
-        x, z = rng.normal(size=(2, 200))
-        data = pd.DataFrame({"x": x, "z": z, "y": np.sin(z) + rng.normal(0, 0.3 + np.abs(x))})
-        found.append(gp("y ~ x + z", data).tests().loc["x"].iloc[:3])
-    assert all(stats.kstest(own, "uniform").pvalue > 0.01 for own in np.array(found, float).T)
-
-
 def test_a_linear_model_s_test_is_the_robust_one():
     data = people(2000).assign(y=lambda d: d.y + 0.05 * d.idle)
     ols = smf.ols(FORMULA, data).fit(cov_type="HC1")

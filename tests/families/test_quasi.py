@@ -98,6 +98,7 @@ def test_left_out_shares_are_scored_by_their_quasi_likelihood():
 
 
 @both
+@pytest.mark.usefixtures("brief_sampling")
 def test_sampling_agrees_with_the_mode(outcome):
     given = {"formula": f"{outcome} ~ x + d", "data": DATA[:150], "family": FAMILIES[outcome]}
     mode = gp(**given, kernel="none")

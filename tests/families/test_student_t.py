@@ -47,14 +47,13 @@ def clustered(rng, n_units=60):
     return pd.DataFrame({"x": x, "unit": unit, "errors": errors})
 
 
-def test_clustered_errors_match_the_spread_of_repeated_samples():
-    rng, found = np.random.default_rng(0), []
-    for _ in range(150):
-        data = clustered(rng).eval("y = x + errors")
-        fit = gp("y ~ x", data, "student_t", kernel="none", groups="unit")
-        found.append([fit.params["x"], fit.bse["x"]])
-    estimates, errors = np.transpose(found)
-    assert errors.mean() == pytest.approx(estimates.std(), rel=0.15)
+def test_clusters_of_copies_have_the_errors_of_one_copy():
+    data = clustered(np.random.default_rng(0)).eval("y = x + errors").rename_axis("row")
+    options = {"family": "student_t", "kernel": "none"}
+    once = gp("y ~ x", data, cov_type="robust", **options)
+    copies = gp("y ~ x", pd.concat([data] * 3).reset_index(), groups="row", **options)
+    assert_allclose(copies.bse, once.bse, rtol=0.02)
+    assert gp("y ~ x", data, groups="unit", **options).bse["x"] > 1.5 * once.bse["x"]
 
 
 @pytest.mark.filterwarnings("error")

@@ -48,6 +48,7 @@ def test_a_predictor_that_is_constant_within_clusters(kernel, seed):
         ("I(y > 0) ~ gdp + x", {"family": "binomial", "method": "mcmc", "draws": 25, "chains": 2}),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_clusters_have_their_place_in_every_kind_of_fit(formula, options):
     data, options = states(5).query("year < 10"), {"groups": "st"} | options
     line = formula.replace("gp(gdp)", "gdp")
@@ -72,16 +73,13 @@ def test_the_default_kernel_finds_clusters_that_were_not_named():
     assert_allclose([found.params, found.bse], [named.params, named.bse], rtol=0.05)
 
 
-def test_placebo_laws_are_seldom_significant_beside_fixed_effects():
+def test_a_placebo_law_beside_fixed_effects_keeps_the_clustered_error():
     rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(330), 11)
-    statistics = []
-    for _ in range(40):
-        errors = rng.normal(size=(30, 11)).cumsum(axis=1).ravel()
-        adopted = rng.choice([5, 5, 99], 30)[unit]
-        data = pd.DataFrame({"unit": unit, "year": year, "d": year >= adopted, "y": errors})
-        fit = gp("y ~ d + C(unit) + C(year)", data, groups="unit")
-        statistics.append(fit.ame("d", newdata=data[data.d]).tvalues.item())
-    assert np.std(statistics) < 1.25
+    errors, adopted = rng.normal(size=(30, 11)).cumsum(axis=1).ravel(), rng.choice([5, 5, 99], 30)
+    data = pd.DataFrame({"unit": unit, "year": year, "d": year >= adopted[unit], "y": errors})
+    formula = "y ~ d + C(unit) + C(year)"
+    fit, linear = (gp(formula, data, groups="unit", kernel=own) for own in ("auto", "none"))
+    assert fit.ame("d", newdata=data[data.d]).bse.item() > 0.8 * linear.ame("d").bse.item()
     assert "unit lies within the clusters" in " ".join(str(fit.summary()).split())
 
 

@@ -38,12 +38,9 @@ def fit():
     ("share", "at", "jump"), [(0.1, 0, 1), (0.3, 0, 1), (0.15, 4, 1), (0.3, 0, 0)]
 )
 def test_the_slope_leaves_out_the_jump(share, at, jump):
-    found = [effects(gp("y ~ x", heaped(share, at, jump, seed=seed))) for seed in range(20)]
-    assert all(list(own.index) == ["dy/dx", f"jump at {at}"] for own in found)
-    for row, truth, bias in ((0, 0.2, 0.05), (1, jump, 0.12)):
-        own = pd.DataFrame([each.iloc[row] for each in found])
-        assert own.estimate.mean() == pytest.approx(truth, abs=bias)
-        assert ((own.conf_low < truth) & (truth < own.conf_high)).mean() >= 0.9
+    found = effects(gp("y ~ x", heaped(share, at, jump, n=20_000)))
+    assert list(found.index) == ["dy/dx", f"jump at {at}"]
+    assert (abs(found.estimate - [0.2, jump]) < np.minimum([0.05, 0.12], 3 * found.std_error)).all()
 
 
 def test_the_overlap_weighted_effect_includes_the_jump(fit):

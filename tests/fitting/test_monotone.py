@@ -49,6 +49,7 @@ def worst_reversal(fit, data, name, direction):
         ("events ~ gp(x) + z", RISING, {"family": "poisson"}),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_posterior_mean_is_monotone(steps, formula, monotone, options):
     assert worst_reversal(gp(formula, steps, **options), steps, "x", "increasing") > 0.01
     fit = gp(formula, steps, monotone=monotone, **options)

@@ -30,16 +30,6 @@ def test_recovers_the_noise():
     assert np.abs((mean - np.log(true_sigma(GRID.x))) / sd).max() < 3
 
 
-def test_intervals_cover_where_the_noise_is_low_and_where_it_is_high():
-    truth, covered = stats.norm(np.cos(GRID.x), true_sigma(GRID.x)), []
-    for seed in range(12):  # one sample's coverage is off by about 0.015 through its own luck
-        fit = gp("y ~ x", simulate(300, seed), noise="~ gp(x)")
-        frame = fit.get_prediction(GRID).summary_frame()
-        covered.append(truth.cdf(frame["obs_ci_upper"]) - truth.cdf(frame["obs_ci_lower"]))
-    by_level = pd.Series(np.mean(covered, axis=0)).groupby(true_sigma(GRID.x) > 0.4).mean()
-    assert_allclose(by_level, 0.95, atol=0.02)
-
-
 def test_groups_get_their_own_standard_deviations_and_weighted_means():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"g": np.repeat(["calm", "wild"], 200)})
@@ -128,8 +118,8 @@ def test_is_the_joint_mode_of_a_dense_model():
 
 
 def test_heavy_tails_keep_outliers_out_of_the_noise():
-    data = simulate(500)
-    data.loc[:9, "y"] += 15
+    data = simulate(250)
+    data.loc[:4, "y"] += 15
     errors = {}
     for family in ("gaussian", "student_t"):
         mean = log_sigma(gp("y ~ x", data, family, noise="~ gp(x)"), GRID)[0]

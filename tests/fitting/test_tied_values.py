@@ -20,9 +20,9 @@ def classrooms(seed):
     return data.assign(y=0.02 * data.years + 0.2 * data.girl + errors)
 
 
-@pytest.mark.parametrize("right", ["years", "years + size + girl"])
-def test_teachers_errors_stay_out_of_the_curve_of_their_experience(right):
-    fits = [gp(f"y ~ {right}", classrooms(seed)) for seed in range(8)]
+def test_teachers_errors_stay_out_of_the_curve_of_their_experience():
+    formulas = ["y ~ years", "y ~ years + size + girl"] * 4
+    fits = [gp(formula, classrooms(seed)) for seed, formula in enumerate(formulas)]
     assert sum(fit.cov_type == "cluster" for fit in fits) >= 4  # the others' curves were smooth
     slopes = pd.concat(fit.ame("years").to_frame() for fit in fits)
     assert slopes.estimate.mean() == pytest.approx(0.02, abs=0.01)

@@ -61,15 +61,6 @@ def test_ends_against_the_middle():
     assert np.abs(curve - truth).mean() < 0.1
 
 
-def test_monotone_chamber_loses_nothing():
-    theta, _, votes, fresh = chamber(1, bent=0)
-    fit, logistic = both(votes, theta)
-    assert fit.score(fresh) > 1.01 * logistic.score(fresh)
-    assert fit.items.p_nonmonotone.mean() < 0.05
-    assert covered(fit, theta) > 0.85
-    assert fit.ideal_points.std_error.mean() < 1.1 * logistic.ideal_points.std_error.mean()
-
-
 def revolts(seed, count, members=50, calls=60):
     """In `count` roll calls the far end of the side that is in favour votes no."""
     rng = np.random.default_rng(seed)

@@ -41,6 +41,7 @@ def legend(ax):
         ("events ~ x", {"family": "negbinomial"}),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_curve_equals_margins_and_slope_curve_equals_ame(people, formula, options):
     fit = gp(formula, people, **options)
     for ax, table in [(fit.plot("x"), fit.margins), (fit.plot_slopes("x"), fit.ame)]:

@@ -32,6 +32,7 @@ def field(fit, name):
         ),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_summary_says_what_was_fitted_within_80_columns(people, formula, options, words):
     text = str(gp(formula, people, **options).summary())
     assert max(map(len, text.splitlines())) <= 80

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from inside import brief_sampling
 from scipy import stats
 
 from polgp import PolgpWarning, gp
@@ -37,7 +38,7 @@ def simulated(n=60, seed=0):
     )
 
 
-_SAMPLED = {"method": "mcmc", "draws": 60, "chains": 2}
+_SAMPLED = {"method": "mcmc", "draws": 20, "chains": 2}
 KINDS = {
     "gaussian": ("y ~ x + party", {}),
     "linear": ("y ~ scale(x) + bs(z, df=4) + I(z > median(z))", {"kernel": "none"}),
@@ -93,4 +94,5 @@ def quiet_fit(formula, data, **options):
 @cache
 def fit_of(kind):
     formula, options = KINDS[kind]
-    return quiet_fit(formula, simulated(), **options)
+    with brief_sampling():
+        return quiet_fit(formula, simulated(), **options)

@@ -139,7 +139,7 @@ def test_draws_at_new_places_have_the_exact_covariance(houses):
 
 def test_counts_beside_other_terms():
     terms = "gp(a, b, kernel='exponential') + gp(x) + (1 | g)"
-    fit, exact = both(f"k ~ {terms}", field(scattered(350)), "poisson")
+    fit, exact = both(f"k ~ {terms}", field(scattered(200)), "poisson")
     assert_effects_agree(fit, exact)
     assert_predictions_agree(fit, exact)
 

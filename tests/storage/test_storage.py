@@ -73,6 +73,7 @@ def edit_document(path, old, new):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("brief_sampling")
 def test_a_loaded_or_unpickled_fit_gives_the_same_results(kind, path):
     fit, new = fit_of(kind), simulated(6, seed=1).assign(x=lambda d: d.x / 2, z=lambda d: d.z / 2)
 

@@ -21,6 +21,7 @@ def notes(result):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("brief_sampling")
 def test_every_kind_of_model_is_scored_alike_by_every_route(kind):
     fit = fit_of(kind)
     # With groups=, loo leaves out whole clusters. Absorbed ones cannot be folds.

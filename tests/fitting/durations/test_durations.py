@@ -168,6 +168,7 @@ def test_folds_that_are_fitted_anew_agree_with_those_that_are_not():
     assert_allclose(fit.cv(3).pointwise, fit.cv(3, refit=False).pointwise, atol=0.02)
 
 
+@pytest.mark.usefixtures("brief_sampling")
 def test_sampling_agrees_with_the_mode():
     mode = fit_of("none")
     sampled = gp(FORMULA, DATA, kernel="none", method="mcmc", draws=150, chains=2)

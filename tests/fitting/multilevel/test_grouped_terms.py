@@ -181,6 +181,7 @@ def test_slopes_are_coded_as_in_r(data, term, names):
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_every_kind_of_model_recovers_the_groups_slopes(data, outcome, options):
     reference = gp("y ~ x + (x | g)", data, kernel="none").random_effects().estimate[12:]
     with warnings.catch_warnings(action="ignore", category=polgp.PolgpWarning):

@@ -74,7 +74,7 @@ def test_leave_one_out_is_close_to_refits(kind):
 @every_kind
 def test_cv_compare_table_pool_and_plots(kind):
     own, linear = default(kind), fit(kind, kernel="none")
-    folds = own.cv(k=3)
+    folds = own.cv(k=2)
     assert folds.nobs == len(DATA) and abs(folds.elpd - own.loo().elpd) < 25
     assert len(polgp.compare({"gp": own, "linear": linear})) == 2 and "elpd" in str(folds)
     assert "linear" in str(polgp.table({"gp": own, "linear": linear}))
@@ -132,17 +132,19 @@ def test_weighted_shares_are_the_surveys(design):
     ("kind", "method"),
     [("multinomial", "mcmc"), ("ordinal", "mcmc"), ("curve", "mcmc"), ("curve", "integrate")],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_sampling_agrees_with_the_mode_on_ample_data(kind, method):
     options = {"kernel": "none", "cov_type": "posterior"}
-    sampled = fit(kind, method=method, draws=100, chains=2, **options)
+    sampled = fit(kind, method=method, draws=120, chains=1, **options)
     ours, expected = sampled.ame(), fit(kind, **options).ame()
     assert np.all(np.abs(ours.params - expected.params) < 0.5 * expected.bse)
     assert_allclose(ours.bse, expected.bse, rtol=0.3)
     assert np.isfinite(sampled.loo().elpd) and "Method" in str(sampled.summary())
 
 
+@pytest.mark.usefixtures("brief_sampling")
 def test_mcmc_with_the_default_kernel_and_groups():
-    data, sampled = DATA.head(150), {"method": "mcmc", "draws": 60, "chains": 2}
+    data, sampled = DATA.head(150), {"method": "mcmc", "draws": 20, "chains": 2}
     ours = fit("multinomial", data, "vote ~ x + (1 | g)", **sampled)
     expected = fit("multinomial", data, "vote ~ x + (1 | g)").ame()
     assert np.all(np.abs(ours.ame().params - expected.params) < expected.bse)
@@ -213,6 +215,7 @@ def test_a_bend_in_one_category_is_found():
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.usefixtures("brief_sampling")
 def test_mcmc_of_a_curve_that_bends_far_more_than_its_information_says():
     # At k near zero the residuals, and not the slopes, make most of this curve's curvature.
     rng = np.random.default_rng(3)
@@ -225,6 +228,7 @@ def test_mcmc_of_a_curve_that_bends_far_more_than_its_information_says():
         hyperparameters={"sigma_y": 0.5},
         method="mcmc",
         draws=400,
+        chains=1,
         progress=False,
     )
     k = np.linspace(-3, 3, 2001)[:, None]

@@ -12,6 +12,7 @@ from polgp.errors import SizeError
 
 @pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
 @pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+@pytest.mark.usefixtures("brief_sampling")
 def test_chains_are_the_same_on_any_back_end(backend):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["y", "x"])
     options = {"kernel": "none", "method": "mcmc", "draws": 100, "chains": 2}

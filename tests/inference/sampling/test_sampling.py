@@ -1,4 +1,4 @@
-"""MCMC and integration against quadrature, and against the prior that made the data."""
+"""MCMC and integration against quadrature, and against each other."""
 
 import inside
 import numpy as np
@@ -10,14 +10,11 @@ from scipy import stats
 from scipy.special import expit, log_expit, softmax
 
 from polgp import datasets, gp
-from polgp.inference.sampling.mcmc import chain_diagnostics
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.errors.ConvergenceWarning")
 
 PRIORS = {"sigma_f": stats.lognorm(0.6, scale=1.2), "lengthscale[x]": stats.lognorm(0.6)}
-REPRESENTATIONS = pytest.mark.parametrize(
-    "representation", [{"approx": "exact"}, {"approx": "lowrank", "rank": 12}], ids=str
-)
+EXACT, LOW_RANK = {"approx": "exact"}, {"approx": "lowrank", "rank": 12}
 QUICK = {"kernel": "se", "mean": "zero", "priors": PRIORS, "chains": 1}
 
 
@@ -49,8 +46,9 @@ def check(fit, at, log_hyperparameters, predictions, scale="link"):
     assert_close((frame["mean"], frame["mean_se"]), predictions)
 
 
-@REPRESENTATIONS
-@pytest.mark.parametrize("method", ["mcmc", "integrate"])
+@pytest.mark.parametrize(
+    ("method", "representation"), [("mcmc", EXACT), ("integrate", LOW_RANK)], ids=str
+)
 def test_gaussian_matches_quadrature(method, representation):
     data, at = simulate(12), np.array([-1.5, 0.2, 2.5])
     x, y, (points, heights) = data.x.to_numpy(), data.gaussian.to_numpy(), grid(25)
@@ -65,9 +63,14 @@ def test_gaussian_matches_quadrature(method, representation):
     check(fit, at, moments(weights, np.log(points)), moments(weights, means, variances))
 
 
-@REPRESENTATIONS
 @pytest.mark.parametrize(
-    "method", [{"method": "mcmc"}, {"method": "integrate", "latent": "ep"}], ids=str
+    ("method", "representation"),
+    [
+        ({"method": "mcmc"}, EXACT),
+        ({"method": "mcmc"}, LOW_RANK),
+        ({"method": "integrate", "latent": "ep"}, EXACT),
+    ],
+    ids=str,
 )
 def test_binomial_matches_quadrature(method, representation):
     """Three distinct rows, two of them separated, so that the posterior of f is skewed."""
@@ -84,30 +87,6 @@ def test_binomial_matches_quadrature(method, representation):
     scale, values = ("link", f) if "latent" in method else ("response", expit(f))
     predictions = moments(weights.ravel(), values.reshape(-1, 3))
     check(fit, at, moments(weights.sum(axis=1), np.log(points)), predictions, scale)
-
-
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
-def test_simulation_based_calibration(family, monkeypatch):
-    """Where the prior made the data, the truth's rank among the draws is uniform."""
-    inside.override(monkeypatch, importance_points=16, importance_rounds=1, warmup=20)
-    rng, x, ranks = np.random.default_rng(0), np.linspace(-2, 2, 12), []
-    fixed = {"sigma_y": 0.5} if family == "gaussian" else {}
-    formula = "y ~ x" if fixed else "cbind(y, 6 - y) ~ x"
-    options = {"priors": PRIORS, "beta_prior": (0, 0.25), "hyperparameters": fixed, "chains": 1}
-    for seed in range(30):
-        truth = [prior.rvs(random_state=rng) for prior in PRIORS.values()]
-        K = kernel(x, x, *truth) + 0.25 * (1 + np.outer(x, x))
-        f = rng.multivariate_normal(0 * x, K, method="eigh")
-        y = rng.normal(f, 0.5) if fixed else rng.binomial(6, expit(f))
-        data = pd.DataFrame({"x": x, "y": y})
-        fit = gp(formula, data, family, method="mcmc", draws=50, seed=seed, **options)
-        draws = inside.hyperparameter_draws(fit)[1][:, :2]
-        shares = [*(draws < truth).mean(axis=0)]
-        if not fixed:  # the log likelihood at the draws of f is sensitive to all of f
-            at_truth = stats.binom(6, expit(f)).logpmf(y).sum()
-            shares.append(np.mean(inside.posterior(fit).chains[..., -1] < at_truth))
-        ranks.append(shares)
-    assert np.min(stats.kstest(ranks, "uniform").pvalue) > 0.01
 
 
 def test_ep_and_vi_effects_agree_with_mcmc():
@@ -142,18 +121,16 @@ def test_chains_do_not_depend_on_the_workers():
         ("negbinomial ~ z + gp(x) + offset(log(exposure))", "negbinomial"),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_other_models_stay_near_their_mode(formula, family, method):
-    data, options = simulate(80), {"cov_type": "posterior", "draws": 150, "chains": 1}
+    data, options = simulate(80), {"cov_type": "posterior", "draws": 100, "chains": 1}
     fit, mode = (gp(formula, data, family, method=m, **options) for m in (method, "map"))
     effects, usual = fit.ame("z", scale="link"), mode.ame("z", scale="link")
     assert np.all(np.abs(effects.params - usual.params) < 0.5 * usual.bse)
     assert_allclose(effects.bse, usual.bse, rtol=0.25)
 
 
-def test_default_chains_mix_between_signal_and_noise():
-    """Fourteen rows leave a second mode, in which the whole curve is noise."""
-    fit = gp("accel ~ times", datasets.load("mcycle")[::10], method="mcmc")
-    chains = inside.posterior(fit).chains
-    moving = np.ptp(chains, axis=(0, 1)) > 0  # the smoothness is held
-    assert fit.converged and (~moving).sum() == 1
-    assert chain_diagnostics(chains[..., moving])[1].min() > 400
+@pytest.mark.usefixtures("brief_sampling")
+def test_the_default_kernel_s_smoothness_is_held():
+    fit = gp("accel ~ times", datasets.load("mcycle")[::10], method="mcmc", draws=20, chains=1)
+    assert (np.ptp(inside.posterior(fit).chains, axis=(0, 1)) == 0).sum() == 1

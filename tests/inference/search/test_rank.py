@@ -19,8 +19,9 @@ def waves(inputs, frequency, n=600):
     return data.assign(y=np.sin(frequency * data).prod(axis=1) + rng.normal(0, 0.2, n))
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
-@pytest.mark.parametrize("kernel", ["se", "matern52", "matern32"])
+@pytest.mark.parametrize(
+    ("family", "kernel"), [("gaussian", "se"), ("binomial", "matern52"), ("gaussian", "matern32")]
+)
 def test_the_default_low_rank_fit_is_faithful(family, kernel):
     data, formula = simulate(700), f"{family} ~ x + z + party"
     fit = gp(formula, data, family, kernel=kernel)
@@ -30,10 +31,12 @@ def test_the_default_low_rank_fit_is_faithful(family, kernel):
     assert_effects_agree(fit, exact, by="party")
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize(
-    ("terms", "approx", "name"),
-    [("z + gp(x)", "lowrank", "low rank"), ("gp(x, z)", "vecchia", "Vecchia")],
+    ("family", "terms", "approx", "name"),
+    [
+        ("binomial", "z + gp(x)", "lowrank", "low rank"),
+        ("gaussian", "gp(x, z)", "vecchia", "Vecchia"),
+    ],
 )
 def test_the_exponential_kernel_is_approximated_faithfully(family, terms, approx, name):
     data, formula = simulate(700), f"{family} ~ party + {terms}"

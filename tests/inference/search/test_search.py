@@ -63,10 +63,12 @@ def test_fine_structure_is_not_taken_for_noise(n, cycles, kernel):
     assert (gp("y ~ t", data, kernel=kernel).fittedvalues - truth).std() < 0.2
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
-@pytest.mark.parametrize("rank", [None, 96])
+@pytest.mark.parametrize(
+    ("family", "rank"), [("gaussian", None), ("binomial", None), ("gaussian", 96)]
+)
 def test_searching_on_samples_finds_the_same_effects(monkeypatch, family, rank):
-    data, formula = simulate(40_000), f"{family} ~ x + z + party"
+    inside.override(monkeypatch, approach_rows=1_500, polish_rows=(2_500, 7_500))  # a quarter
+    data, formula = simulate(10_000), f"{family} ~ x + z + party"
     sampled = gp(formula, data, family, kernel="se", rank=rank)
     assert inside.searched_rows(sampled) < len(data)
     inside.override(monkeypatch, polish_rows=(len(data), len(data)))

@@ -194,9 +194,12 @@ def clustered_rows(n_units=150):
 
 @pytest.mark.parametrize("method", ["integrate", "mcmc"])
 @pytest.mark.parametrize(("outcome", "family"), [("y", "gaussian"), ("vote", "binomial")])
+@pytest.mark.usefixtures("brief_sampling")
 def test_a_mixture_over_hyperparameters_or_draws_keeps_the_sandwich(method, outcome, family):
     data = clustered_rows()
-    fit = gp(f"{outcome} ~ x", data, family, groups="unit", method=method, **FLAT)
+    fit = gp(
+        f"{outcome} ~ x", data, family, groups="unit", method=method, draws=100, chains=1, **FLAT
+    )
     model = smf.glm(f"{outcome} ~ x", data, family=getattr(sm.families, family.title())())
     reference = model.fit(cov_type="cluster", cov_kwds={"groups": data.unit})
     assert_same(fit.bse, reference.bse, rtol=0.1)
