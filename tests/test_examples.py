@@ -48,7 +48,7 @@ def run_vignette(name, edits=None):
 
 
 @pytest.mark.usefixtures("brief_sampling")
-@pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")  # of chains this short
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "vignettes").glob("*.py")))
 def test_vignette_prints_and_draws(name, tmp_path, capsys):
     run_vignette(name, SMALLER.get(name))

@@ -134,11 +134,12 @@ def covering(cells, size=2):
     codes = np.column_stack([pd.factorize(np.array(own))[0] for own in zip(*cells, strict=True)])
     shape, axes = (codes.max() + 1,) * size, list(combinations(range(len(CHOICES)), size))
     sets = np.array([np.ravel_multi_index(codes[:, own].T, shape) for own in axes])
-    sets += np.prod(shape) * np.arange(len(axes))[:, None]
-    wanted, chosen = np.ones(sets.max() + 1, dtype=np.int8), []
-    while (gains := wanted[sets].sum(axis=0)).any():
-        wanted[sets[:, gains.argmax()]] = 0
-        chosen.append(cells[gains.argmax()])
+    gains, held, chosen = np.full(len(cells), len(axes)), set(), []
+    while gains[best := gains.argmax()]:
+        for axis, code in set(enumerate(sets[:, best])) - held:
+            gains -= sets[axis] == code
+            held.add((axis, code))
+        chosen.append(cells[best])
     return chosen
 
 
