@@ -86,7 +86,9 @@ def test_pyfixest_effects_run_through_transforms_and_weights():
     assert found.estimate["beertax"] == pytest.approx(gradient @ theirs.coef(), rel=1e-5)
     assert found.p_value["jail"] == pytest.approx(theirs.pvalue().iloc[2])
     ours = gp(formula, STATES, kernel="none", groups="state", weights="pop").ame(target="sample")
-    assert list(found.std_error) == pytest.approx(list(ours.bse), rel=0.01)
+    assert found.std_error["beertax"] == pytest.approx(ours.bse.iloc[0], rel=0.01)
+    # Few states changed their law on jail, so polgp borrows that error from the others.
+    assert found.std_error["jail"] < ours.bse.iloc[1] and any("jail" in own for own in ours.notes)
     report = table({"fixest": theirs, "GP": ours})
     assert lines_with(report, "state effects")[0].split()[2:] == ["Yes", "Yes"]
 

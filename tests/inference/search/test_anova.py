@@ -108,8 +108,9 @@ def test_effects_margins_and_slopes_agree(family, extra):
     levels = fit.margins(at={"party": ["a", "b"]}).differences()
     assert_allclose(levels.bse, fit.ame("party").bse[: len(levels)])
     if family != "ordinal":
-        row = DATA.iloc[[20]]
-        assert_allclose(fit.slopes("x", newdata=row).std_error, fit.ame("x", newdata=row).bse)
+        # An effect on a chance that few rows carry borrows its error, and a row's slope does not.
+        row = {"newdata": DATA.iloc[[20]], "scale": "link" if family == "binomial" else "response"}
+        assert_allclose(fit.slopes("x", **row).std_error, fit.ame("x", **row).bse)
 
 
 @pytest.mark.parametrize("random", ["", " + (1 | g)", " + (1 | h) + (1 | g)"])
