@@ -15,12 +15,16 @@ from polgp.report.cells import label
 # A row lacks counterparts if the other arm's chance there is under this multiple of its overall
 # share, or of a half. So many such rows are too many: more of the mild kind than of the severe.
 _SCARCITY = {0.1: 0.1, 0.02: 0.03}
+# The same for a refusal. Half is `ame`'s rule; limited overlap in the benchmarks stays under 0.3
+# and 0.12.
+_ABSENCE = {0.1: 1 / 2, 0.02: 1 / 3}
 _FEWEST_PAIRS = 3  # rows' worth in the overlap
 
 
 def overlap_doubts(
-    name: str, estimand: str, treated: Array, propensity: Array, weights: Array
+    name: str, estimand: str, treated: Array, propensity: Array, weights: Array, textbook: bool
 ) -> list[Doubt]:
+    """Refuses an average that is mostly extrapolation, but for the `textbook` estimator's."""
     if np.abs(treated - propensity).sum() / 2 < min(_FEWEST_PAIRS, treated.sum() / 3):
         raise DataError(
             f"The controls all but determine {name!r}, so no treated row has an untreated "
@@ -30,10 +34,21 @@ def overlap_doubts(
     share = np.average(treated, weights=weights)
     untreated = (1 - propensity) / min(1 - share, 0.5)
     either = np.minimum(untreated, propensity / min(share, 0.5))
-    lacking = {"ate": _lacking(either, weights), "att": _lacking(untreated, weights * treated)}
+    targets = {"ate": (either, weights), "att": (untreated, weights * treated)}
+    lacking, absent = (
+        {key: _lacking(*own, limits) for key, own in targets.items()}
+        for limits in (_SCARCITY, _ABSENCE)
+    )
     if not lacking.get(estimand):
         return []
     whose = "rows" if estimand == "ate" else "treated rows"
+    if absent[estimand] and not textbook:
+        on_treated = "the effect on the treated with estimand='att', or " * (not absent["att"])
+        raise DataError(
+            f"{absent[estimand]:.0%} of the {whose} have almost no counterparts with the other "
+            f"value of {name!r}, so their average effect would be a guess. Ask for {on_treated}"
+            "the effect among rows that could have had either treatment with estimand='overlap'."
+        )
     remedy = (
         "the effect among rows that could have had either treatment: estimand='overlap'"
         if lacking["att"]
@@ -46,10 +61,10 @@ def overlap_doubts(
     return [Doubt(ExtrapolationWarning, message)]
 
 
-def _lacking(chance: Array, weights: Array) -> float:
+def _lacking(chance: Array, weights: Array, limits: dict[float, float]) -> float:
     """The share of rows that lack counterparts, or 0 if they are few."""
-    shares = [np.average(chance < scarce, weights=weights) for scarce in _SCARCITY]
-    return float(shares[0]) if np.greater(shares, list(_SCARCITY.values())).any() else 0.0
+    shares = [np.average(chance < scarce, weights=weights) for scarce in limits]
+    return float(shares[0]) if np.greater(shares, list(limits.values())).any() else 0.0
 
 
 def numeric_controls(design: Design, leaving: str = "") -> pd.DataFrame:

@@ -14,6 +14,7 @@ from polgp import checks
 from polgp.arrays import Array
 from polgp.design.factors import Cases
 from polgp.effects.averages import response_key, response_levels
+from polgp.effects.new_counts import with_overdispersion
 from polgp.effects.population import frame_chunks, read_rows
 from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, OptionError, SizeError
@@ -190,6 +191,7 @@ class Prediction:
             return latent._replace(variances=latent.variances + noise).quantile(tail)
         # Other mixtures are summarised by their mean and variance.
         family = family.at(latent.weights @ np.array([own.values for own in families]))
+        family = with_overdispersion(family, self._fitted.posterior.mode)
         return self._quantiles(family, latent.mean, latent.variance, tail)
 
     def _quantiles(self, family: Likelihood, mean: Array, variance: Array, tail: float) -> Array:

@@ -101,10 +101,14 @@ class NegativeBinomial(Poisson):
         return y * q - size * p, precision, precision * (q - p)
 
     def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
-        size = 1 / self.values[0]
-        return chance_below(
-            mean - np.log(size),
-            variance,
-            lambda odds: betainc(size, outcomes.y + 1, expit(-odds)),
-            lambda share: -logit(betaincinv(size, outcomes.y + 1, 1 - share)),
-        )
+        return negative_binomial_cdf(outcomes.y, 1 / self.values[0], mean, variance)
+
+
+def negative_binomial_cdf(y: Array, size: Array | float, mean: Array, variance: Array) -> Array:
+    """P(Y ≤ y) when the log of its mean is N(mean, variance)."""
+    return chance_below(
+        mean - np.log(size),
+        variance,
+        lambda odds: betainc(size, y + 1, expit(-odds)),
+        lambda share: -logit(betaincinv(size, y + 1, 1 - share)),
+    )

@@ -147,7 +147,8 @@ def search_notes(copies: int, overdispersion: float) -> tuple[str, ...]:
     if overdispersion != 1:
         notes.append(
             f"The counts vary {overdispersion:,.1f} times as much as the family allows, and the "
-            "fit discounts them by that. Intervals for new outcomes and loo() do not."
+            "fit discounts them by that. loo() does not, nor do intervals for new cbind() or "
+            "zero-inflated counts."
         )
     return tuple(notes)
 

@@ -145,10 +145,10 @@ def ate(
     # Separation is poor overlap, which has its own message.
     own = doubts_of("The propensity's model", choice)
     doubts += [doubt for doubt in own if doubt.category is not ApproximationWarning]
-    doubts += overlap_doubts(treatment, estimand, treated, propensity, study.weights)
+    textbook = study.options.kernel == "none"
+    doubts += overlap_doubts(treatment, estimand, treated, propensity, study.weights, textbook)
 
-    capped = study.options.kernel != "none"
-    target, weights = _weights(estimand, treated, propensity, selection.population, capped)
+    target, weights = _weights(estimand, treated, propensity, selection.population, not textbook)
     moments = _doubly_robust(outcome, treatment, treated, selection, target, weights)
     labels, by_columns, _ = effect_labels([(treatment, contrast)], [()], selection, ())
     assumed = "the controls hold every common cause of the treatment and the outcome"

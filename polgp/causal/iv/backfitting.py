@@ -17,9 +17,9 @@ _SHARED = 2  # combinations of the instruments that are fitted again; a third ch
 _NOTHING_LEFT = 1e-6  # of a variance, as under perfect compliance
 
 
-def backfitted(values: Array, residuals: Array, net: Callable[[Array], Array]) -> Array:
+def backfitted(values: Array, residuals: Array, net: Callable[[Array, bool], Array]) -> Array:
     """Columns are the instruments, then the treatment and the outcome. `net` gives a column's
-    residuals from the controls."""
+    residuals from the controls, undersmoothed or not."""
     found, z = residuals.copy(), values[:, :-2]
     own = found[:, :-2]  # a view
     sd, (sizes, directions) = own.std(axis=0), np.linalg.eigh(np.corrcoef(own.T))
@@ -32,11 +32,11 @@ def backfitted(values: Array, residuals: Array, net: Callable[[Array], Array]) -
         (whitening @ leading).T, leading.T @ np.linalg.inv(whitening), strict=True
     ):
         with suppress(DataError):  # where nothing is left of it, the first pass stands
-            own += np.outer(net(z @ mix) - own @ mix, back)
+            own += np.outer(net(z @ mix, False) - own @ mix, back)
     slopes = np.linalg.lstsq((own - own.mean(axis=0)) / sd, found[:, -2:])[0] / sd[:, None]
     for column, slope in zip((-2, -1), slopes.T, strict=True):
         moved = own @ slope
         if (found[:, column] - moved).var() > _NOTHING_LEFT * found[:, column].var():
             with suppress(DataError):
-                found[:, column] = moved + net(values[:, column] - z @ slope)
+                found[:, column] = moved + net(values[:, column] - z @ slope, True)
     return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from polgp.causal.bins import binned
 from polgp.causal.iv.backfitting import backfitted
 from polgp.causal.iv.instruments import instrument_columns, no_variation_left, read_instrument
 from polgp.causal.iv.jackknife import jackknifed_predictions
-from polgp.causal.iv.reduced_form import ReducedForm, ScoreTested
+from polgp.causal.iv.reduced_form import SCORE_RECORDS, ReducedForm, ScoreTested
 from polgp.causal.result import DesignEffects, fitted_by, one_label, outcome_label, result_records
 from polgp.causal.study import (
     LEAST_FREE,
@@ -34,12 +35,13 @@ from polgp.effects.captions import uncertainty
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments, Source
 from polgp.effects.margins import coefficients
+from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import ApproximationWarning, DataError, OptionError
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
+from polgp.inference.latent.conditional import Conditional
 from polgp.inference.variances.clusters import Clusters
 from polgp.report import Report, cells, plots
-from polgp.storage.codec import Record
 from polgp.wording import listing, quoted
 
 if TYPE_CHECKING:
@@ -81,12 +83,7 @@ class InstrumentEffects(DesignEffects):
         return pd.DataFrame(limits, columns=["conf_low", "conf_high"])
 
     def _check_poolable(self) -> None:
-        if (form := self.reduced_form).strength < form.threshold():
-            raise OptionError(
-                f"The instruments are weak in an imputation (F = {form.strength:.1f}, under "
-                f"{form.threshold():.1f}), so its standard error is no guide, and Rubin's rules "
-                "have nothing else. Report the range of the imputations' own intervals."
-            )
+        self.reduced_form.check_poolable()
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The outcome against the treatment as the instruments move it, both net of the controls.
@@ -112,8 +109,7 @@ class InstrumentEffects(DesignEffects):
 
 RECORDS = [
     *result_records("instrument effects", InstrumentEffects, "reduced_form bins"),
-    Record("reduced form", ReducedForm, "names first second cross gram jackknifed"),
-    Record("score tested", ScoreTested, "joint form"),
+    *SCORE_RECORDS,
 ]
 
 
@@ -157,15 +153,13 @@ def iv(
     columns = [*instruments.items(), (treatment, dose), (outcome, design.response.values)]
     residuals, doubts = [], outcome_doubts(design)
     for name, values in columns:
-        own, fitted = _net_of_controls(study, name, values)
+        own, fitted = _net_of_controls(study, name, values, undersmoothed=name not in instruments)
         residuals.append(own)
         doubts += doubts_of(f"The model of {name}", fitted)
     if len(instruments) > 1 and fitted.model.is_smooth:
         raw, unnamed = np.column_stack([own for _, own in columns]), study.unused_name("outcome")
-        first = np.column_stack(residuals)
-        residuals = [
-            *backfitted(raw, first, lambda own: _net_of_controls(study, unnamed, own)[0]).T
-        ]
+        first, net = np.column_stack(residuals), partial(_net_of_controls, study, unnamed)
+        residuals = [*backfitted(raw, first, lambda own, wider: net(own, wider)[0]).T]
     *z, d, y = residuals
     _check_spread(study, np.column_stack(z), given)
     form, linear = _reduced_form(study, dict(zip(instruments, z, strict=True)), d, y, fitted)
@@ -208,15 +202,24 @@ def iv(
     )
 
 
-def _net_of_controls(study: Study, name: str, values: Array) -> tuple[Array, Fitted]:
+def _net_of_controls(
+    study: Study, name: str, values: Array, undersmoothed: bool
+) -> tuple[Array, Fitted]:
     """Leave-one-out residuals, so that no row's own error is in its prediction. A linear model's
-    plain ones already are orthogonal to the controls, and give exactly two-stage least squares."""
+    plain ones already are orthogonal to the controls, and give exactly two-stage least squares.
+
+    The estimate's bias is what the instruments' fits smooth away times what the treatment's and
+    the outcome's do. So those two are `undersmoothed`.
+    """
     column = name if name in study.data else study.unused_name("outcome")
     fitted = study.adding({column: values}).fit(f"{quoted(column)} ~ {study.controls}")
     mode = fitted.posterior.mode
     residuals = values - mode.fitted
     if residuals.var() < _LEAST_SHARE_LEFT * _variance_within(fitted, values):
         raise no_variation_left(name)
+    if undersmoothed and (lens := effect_mode(fitted)) is not mode:
+        mode = Conditional(lens.model, lens.layout, lens.theta, lens.sites)  # with its own mean
+        residuals = values - mode.fitted
     clusters = cluster_codes(study.used, study.options)
     if fitted.model.is_smooth and clusters:  # or the GP would know a cluster by its controls
         residuals = Clusters(mode, clusters[0], None, power=1).scores / mode.sites.precision
@@ -303,15 +306,10 @@ def _test_name(form: ReducedForm) -> str:
 
 
 def _first_stage_note(form: ReducedForm, alpha: float) -> str:
-    pieces = [
-        f"{cells.number(low) if np.isfinite(low) else '−∞'} to "
-        f"{cells.number(high) if np.isfinite(high) else '∞'}"
-        for low, high in form.robust_set(alpha)
-    ]
     return (
         f"First stage: F = {form.strength:,.1f}; Montiel Olea and Pflueger's threshold is "
         f"{form.threshold():.1f}. The {_test_name(form)} {100 * (1 - alpha):g}% interval is "
-        f"{' and '.join(pieces)}."
+        f"{form.robust_set_text(alpha)}."
     )
 
 

@@ -11,6 +11,9 @@ from scipy.special import chndtrix, fdtrc, fdtri, ncfdtri, stdtrit
 from polgp.arrays import Array
 from polgp.causal.result import scalar
 from polgp.effects.estimand import Known, Moments
+from polgp.errors import OptionError
+from polgp.report import cells
+from polgp.storage.codec import Record
 
 _NEGLIGIBLE_BIAS = 0.05  # the strictest of Montiel Olea and Pflueger's tolerances
 _FEW = 5  # instruments. With more, Anderson and Rubin's test has little power
@@ -148,6 +151,21 @@ class ReducedForm(NamedTuple):
         apart = low[1:] > high[:-1]
         return np.column_stack([low[np.r_[True, apart]], high[np.r_[apart, True]]])
 
+    def robust_set_text(self, alpha: float) -> str:
+        return " and ".join(
+            f"{cells.number(low) if np.isfinite(low) else '−∞'} to "
+            f"{cells.number(high) if np.isfinite(high) else '∞'}"
+            for low, high in self.robust_set(alpha)
+        )
+
+    def check_poolable(self) -> None:
+        if self.strength < self.threshold():
+            raise OptionError(
+                f"The first stage is weak in an imputation (F = {self.strength:.1f}, under "
+                f"{self.threshold():.1f}), so its standard error is no guide, and Rubin's rules "
+                "have nothing else. Report the range of the imputations' own intervals."
+            )
+
 
 class _ByScore(Moments):
     form: ReducedForm
@@ -178,3 +196,9 @@ class ScoreTested(Known):
         moments = _ByScore(*self.joint)
         moments.form = self.form
         return moments
+
+
+SCORE_RECORDS = [
+    Record("reduced form", ReducedForm, "names first second cross gram jackknifed"),
+    Record("score tested", ScoreTested, "joint form"),
+]

@@ -125,6 +125,14 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
     return Jump(below, above, scalar(estimate, inflation * variance, total_df, borrowed))
 
 
+def error_correlation(study: Study, first: Jump, second: Jump) -> float:
+    """Between two columns' jumps, from each row's or cluster's part in both errors."""
+    parts = [own.above.pulls() - own.below.pulls() for own in (first, second)]
+    if clusters := cluster_codes(study.used, study.options):
+        parts = [np.bincount(min(clusters, key=np.max), own) for own in parts]
+    return float(parts[0] @ parts[1] / (np.prod(np.linalg.norm(parts, axis=1)) or 1))
+
+
 def _sums_df(variances: Array, df: Array) -> float:
     """Satterthwaite's."""
     with np.errstate(divide="ignore"):

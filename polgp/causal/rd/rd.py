@@ -10,8 +10,9 @@ import numpy as np
 from polgp import checks
 from polgp.arrays import Array
 from polgp.causal.balance import numeric_controls
+from polgp.causal.iv.reduced_form import ReducedForm, ScoreTested
 from polgp.causal.rd.cutoff import TREATED, Cutoff, discreteness_notes, read_cutoff, sides_note
-from polgp.causal.rd.jump import Jump, jump, ties_share_errors
+from polgp.causal.rd.jump import Jump, error_correlation, jump, ties_share_errors
 from polgp.causal.rd.rd_result import DiscontinuityEffects
 from polgp.causal.result import fitted_by, one_label, outcome_label, scalar
 from polgp.causal.study import SHARED_OPTIONS, Study, doubts_of, outcome_doubts, read_study, warned
@@ -23,8 +24,6 @@ from polgp.fitting import Doubt
 from polgp.fitting.functionals import value_rows
 from polgp.report import cells
 from polgp.wording import count_rows, quoted
-
-_WEAK = 10.0  # Staiger and Stock's (1997) rule for the first stage's F
 
 
 def rd(
@@ -73,7 +72,7 @@ def rd(
     if others:
         y, inflation, doubts = _net_of_controls(study, place, y)
     curves = jump(study, distance, y, inflation)
-    moments, first = place.oriented(curves.moments), None
+    source, first = Known(place.oriented(curves.moments)), None
     doubts = outcome_doubts(design) + doubts + curves.doubts
     at = f"{running} = {cells.label(place.shown([0.0])[0])}"
     term, contrast = running, "above - below" if place.sign > 0 else "below - above"
@@ -83,9 +82,10 @@ def rd(
     )
     if treatment is not None:
         term, (dose, contrast) = treatment, any_treatment(study.used[treatment], "rd")
-        first = jump(study, distance, dose).moments
-        moments, weak = _fuzzy(study, distance, y, dose, curves.moments, first, inflation)
-        first = place.oriented(first)
+        stage = jump(study, distance, dose)
+        moments, form = _fuzzy(study, distance, y, dose, curves.moments, stage, inflation)
+        source = Known(moments) if form.is_strong else ScoreTested(moments, form)
+        first = place.oriented(stage.moments)
         statement = (
             f"This is the effect of {treatment} on {outcome}, for those at {at} whose {treatment} "
             "the cutoff moves, if it moves them all one way, nothing else jumps there and nobody "
@@ -93,7 +93,13 @@ def rd(
         )
         size, error = cells.number(first.estimate[0]), cells.number(first.std_error[0])
         notes.insert(0, f"First stage: {treatment} jumps by {size} ({error}).")
-        doubts += weak
+        if not form.is_strong:
+            tested = (
+                "The p value and interval are by the Anderson–Rubin test, which bears a weak first "
+                f"stage. At {100 * (1 - alpha):g}% it accepts {form.robust_set_text(alpha)}."
+            )
+            notes.insert(1, tested)
+        doubts += _weak_doubts(form)
 
     far = len(y) - curves.below.rows.sum() - curves.above.rows.sum()
     groups = " and ".join(study.options.groups)
@@ -109,7 +115,7 @@ def rd(
     ]
     return DiscontinuityEffects(
         one_label(term, contrast, len(y)),
-        Known(moments),
+        source,
         f"Effect at the cutoff: {outcome}",
         design.response.name,
         "response",
@@ -171,20 +177,35 @@ def _fuzzy(
     y: Array,
     dose: Array,
     second: Moments,
-    first: Moments,
+    first: Jump,
     inflation: float,
-) -> tuple[Moments, list[Doubt]]:
+) -> tuple[Moments, ReducedForm]:
     """The ratio of the two jumps, corrected by the jump that is left in y − ratio × dose. That one
-    has the ratio's error, since it smooths both columns alike."""
-    size = first.estimate[0]
+    has the ratio's error, since it smooths both columns alike.
+
+    In the reduced form the cutoff is the instrument, and the outcome's jump is what is left plus
+    the ratio times the dose's.
+    """
+    size, noise = first.moments.estimate[0], first.moments.covariance[0, 0]
     ratio = second.estimate[0] / size
-    left = jump(study, distance, y - ratio * dose, inflation).moments
-    estimate, variance = ratio + left.estimate[0] / size, left.covariance[0, 0] / size**2
-    moments = scalar(estimate, variance, left.df[0], left.has_borrowed)
-    strength = first.statistic[0] ** 2
-    message = (
-        f"The treatment hardly jumps at the cutoff (F = {strength:.1f}, under {_WEAK:g}), so the "
-        "estimate is biased and its interval cannot be trusted. Check the cutoff, or leave "
-        "treatment= out for the effect of crossing it."
+    rest = jump(study, distance, y - ratio * dose, inflation)
+    left, df, borrowed = (
+        rest.moments.covariance[0, 0],
+        rest.moments.df[0],
+        rest.moments.has_borrowed,
     )
-    return moments, [Doubt(ApproximationWarning, message)] * bool(strength < _WEAK)
+    estimate = ratio + rest.moments.estimate[0] / size
+    shared = error_correlation(study, first, rest) * np.sqrt(left * noise)
+    outcome = scalar(estimate * size, left + 2 * ratio * shared + ratio**2 * noise, df, borrowed)
+    cross = np.array([[shared + ratio * noise]])
+    form = ReducedForm(("cutoff",), first.moments, outcome, cross, np.ones((1, 1)))
+    return scalar(estimate, left / size**2, df, borrowed), form
+
+
+def _weak_doubts(form: ReducedForm) -> list[Doubt]:
+    message = (
+        f"The treatment hardly jumps at the cutoff (F = {form.strength:.1f}, under "
+        f"{form.threshold():.1f}), so the standard error is no guide. Report the Anderson–Rubin "
+        "interval, or leave treatment= out for the effect of crossing the cutoff."
+    )
+    return [Doubt(ApproximationWarning, message)] * (form.strength < form.threshold())

@@ -14,6 +14,7 @@ import pandas as pd
 from polgp import checks, storage
 from polgp.arrays import Array
 from polgp.causal.bins import binned
+from polgp.causal.iv.reduced_form import SCORE_RECORDS, ScoreTested
 from polgp.causal.rd.cutoff import Cutoff, cutoff_number
 from polgp.causal.rd.jump import Jump, Side, has_room, jump
 from polgp.causal.rd.sorting import density_jump
@@ -67,6 +68,10 @@ class DiscontinuityEffects(DesignEffects):
         if self.first is None:
             raise OptionError("A sharp design has no first stage. Name a treatment= to get one.")
         return self.first.statistics(self.alpha).iloc[0].rename("first stage")
+
+    def _check_poolable(self) -> None:
+        if isinstance(self.source, ScoreTested):
+            self.source.form.check_poolable()
 
     def placebos(self, cutoffs: Sequence[Any] | None = None) -> pd.DataFrame:
         """Jumps that should be zero: the outcome's at other cutoffs, and each control's at the
@@ -127,6 +132,7 @@ RECORDS = [
         "discontinuity effects", DiscontinuityEffects, "study cutoff plotted curves controls first"
     ),
     STUDY_RECORD,
+    *SCORE_RECORDS,
     Record("cutoff", Cutoff, "running value distance treated"),
     Record("jump", Jump, "below above moments"),
     Record("side", Side, "rows fitted level"),
