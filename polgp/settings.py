@@ -83,6 +83,10 @@ class Settings:
     lone_cluster: tuple[float, float] = (0.6, 0.8)  # of an effect's weights: one of two has under ½
     hidden_residual: float = 0.1  # the share left, under which it is mostly the prior's doing
 
+    # Where a staggered treatment leaves less of a count than one in so many, the residuals are
+    # mostly Poisson noise, whose sd falls only as the root of the mean.
+    most_untreated_scale: float = 3.0
+
     # Tests by variable.
     tested_functions: int = 8  # of one input: a curve's eighth has four whole waves
     tested_pairs: int = 600  # as `most_products`

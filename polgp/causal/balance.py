@@ -15,9 +15,8 @@ from polgp.report.cells import label
 # A row lacks counterparts if the other arm's chance there is under this multiple of its overall
 # share, or of a half. So many such rows are too many: more of the mild kind than of the severe.
 _SCARCITY = {0.1: 0.1, 0.02: 0.03}
-# The same for a refusal. Half is `ame`'s rule; limited overlap in the benchmarks stays under 0.3
-# and 0.12.
-_ABSENCE = {0.1: 1 / 2, 0.02: 1 / 3}
+# The same for a refusal. Poor overlap in `benchmarks/designs/`, which is covered, has about 0.1.
+_ABSENCE = {0.02: 1 / 3}
 _FEWEST_PAIRS = 3  # rows' worth in the overlap
 
 

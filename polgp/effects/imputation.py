@@ -24,6 +24,7 @@ from polgp.fitting.functionals import value_rows
 from polgp.indicators import Indicators
 from polgp.inference.variances.clusters import summing
 from polgp.linalg import picking
+from polgp.settings import SETTINGS
 
 
 def compared_rows(fitted: Fitted, cohorts: Cohorts, frame: pd.DataFrame) -> Mask:
@@ -54,7 +55,8 @@ class Imputation:
         self._since, frame = cohorts.since[cell[self._treated]], design.frame.iloc[self._treated]
         without = design.assign(frame, name, cohorts.untreated(self._rows))
         untreated, self._slope = self._response(without)
-        self._effects = self._response(frame)[0] - untreated
+        treated, self._treated_slope = self._response(frame)
+        self._effects = treated - untreated
         # What each row's effect is expected to be in proportion to.
         self._size = self._slope * (1 if design.variables[name].levels else frame[name].to_numpy())
 
@@ -102,6 +104,17 @@ class Imputation:
         left = self._effects - size * _shares(*sums)[since]
         common, found = _shares(left @ weights, size @ weights), np.zeros_like(self._weights)
         found[self._treated] = weights * (left[:, None] - size[:, None] * common)
+        return found
+
+    def untreated_scale(self) -> Array:
+        """(rows, subgroups): what to multiply the rows' errors by. An estimate errs by the shocks
+        to the treated rows' untreated counts, and a treatment that lowers counts shrinks those
+        shocks in the residuals by the same ratio."""
+        found = np.ones_like(self._weights)
+        if self._fitted.model.family.outcome == "count":
+            weights = np.abs(self._weights[self._treated])
+            ratio = _shares(self._slope @ weights, self._treated_slope @ weights)
+            found[self._treated] = ratio.clip(1, SETTINGS.most_untreated_scale)
         return found
 
     def leverage(self, clusters: Indices) -> Array:

@@ -98,10 +98,12 @@ class Treated:
         if not clusters or fitted.survey is not None or fitted.sandwich is None:
             return OnTreated(found)
         codes, influence = min(clusters, key=np.max), estimand.influence()
-        sums = summing(codes) @ (influence.terms + np.tile(sign * imputed.departures(), repeats))
+        terms = influence.terms + np.tile(sign * imputed.departures(), repeats)
+        stretch = np.tile(imputed.untreated_scale(), repeats)
+        sums = summing(codes) @ (stretch * terms)
         mode, lost = fitted.posterior.mode, np.tile(imputed.leverage(codes), repeats)
         noise = PanelNoise(mode, codes, imputed.period, imputed.before, fitted.options.is_sampled)
-        covariance, df = noise.covariance(sums, influence.weights, lost)
+        covariance, df = noise.covariance(sums, stretch * influence.weights, lost)
         variances = covariance.diagonal() + np.maximum(influence.smoothing, 0)
         if len(fitted.clusters) > 1:
             variances, df = np.maximum(variances, found.std_error**2), np.minimum(df, found.df)

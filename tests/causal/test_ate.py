@@ -110,7 +110,7 @@ def test_poor_overlap_widens_the_interval_and_names_what_the_data_can_answer():
     )
 
     rare = sound.assign(d=sound.d * (sound.x > 0) * (np.arange(1500) % 2))
-    with pytest.warns(ExtrapolationWarning, match="estimand='att'"):
+    with pytest.raises(polgp.DataError, match="estimand='att'"):
         ate("y ~ x", rare, treatment="d")
     ate("y ~ x", rare, treatment="d", estimand="att")
 

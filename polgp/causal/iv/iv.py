@@ -217,10 +217,11 @@ def _net_of_controls(
     residuals = values - mode.fitted
     if residuals.var() < _LEAST_SHARE_LEFT * _variance_within(fitted, values):
         raise no_variation_left(name)
-    if undersmoothed and (lens := effect_mode(fitted)) is not mode:
+    clusters = cluster_codes(study.used, study.options)
+    # A fit takes a cluster's rows as independent, so it already smooths too little.
+    if undersmoothed and not clusters and (lens := effect_mode(fitted)) is not mode:
         mode = Conditional(lens.model, lens.layout, lens.theta, lens.sites)  # with its own mean
         residuals = values - mode.fitted
-    clusters = cluster_codes(study.used, study.options)
     if fitted.model.is_smooth and clusters:  # or the GP would know a cluster by its controls
         residuals = Clusters(mode, clusters[0], None, power=1).scores / mode.sites.precision
     elif fitted.model.is_smooth:
