@@ -19,6 +19,7 @@ from polgp.errors import DataError
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
 from polgp.inference.search.tied_values import may_share_errors
+from polgp.inference.variances.clusters import summing
 from polgp.settings import SETTINGS
 
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend
@@ -129,7 +130,8 @@ def error_correlation(study: Study, first: Jump, second: Jump) -> float:
     """Between two columns' jumps, from each row's or cluster's part in both errors."""
     parts = [own.above.pulls() - own.below.pulls() for own in (first, second)]
     if clusters := cluster_codes(study.used, study.options):
-        parts = [np.bincount(min(clusters, key=np.max), own) for own in parts]
+        by_cluster = summing(min(clusters, key=np.max))
+        parts = [by_cluster @ own for own in parts]
     return float(parts[0] @ parts[1] / (np.prod(np.linalg.norm(parts, axis=1)) or 1))
 
 
