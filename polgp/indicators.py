@@ -50,7 +50,7 @@ class Indicators:
     """`codes` are each row's level in each grouping, (n,) each. Every level must occur."""
 
     def __init__(self, codes: Sequence[Indices]) -> None:
-        self.codes, self.counts = codes, [int(own.max()) + 1 for own in codes]
+        self.codes, self.counts = codes, [int(levels.max()) + 1 for levels in codes]
         self.edges = np.cumsum([0, *self.counts])
         self.n_first, self.n_rest = self.counts[0], sum(self.counts[1:])
         self._last: Normal | None = None
@@ -62,8 +62,8 @@ class Indicators:
     def matrix(self) -> Matrix:
         """Z, (n, levels)."""
         columns = np.empty((len(self.codes[0]), len(self.codes)), np.int32)
-        for j, own in enumerate(self.codes):
-            columns[:, j] = own + self.edges[j]
+        for j, levels in enumerate(self.codes):
+            columns[:, j] = levels + self.edges[j]
         pointers = np.arange(0, columns.size + 1, len(self.codes), dtype=np.int32)
         return sparse.csr_array((np.ones(columns.size), columns.ravel(), pointers))
 
@@ -81,7 +81,7 @@ class Indicators:
     @cached_property
     def redundant(self) -> int:
         """How many levels the others span: exact for two groupings, and a lower bound for more."""
-        sets = {pair: int(own[0].max()) + 1 for pair, own in self.connected_sets.items()}
+        sets = {pair: int(labels[0].max()) + 1 for pair, labels in self.connected_sets.items()}
         return sum(max(sets[i, j] for i in range(j)) for j in range(1, len(self.codes)))
 
     @property
@@ -113,7 +113,7 @@ class Normal:
     def __init__(self, indicators: Indicators, weights: Array) -> None:
         self.indicators, self.weights = indicators, weights
         n_first, n_rest = indicators.n_first, indicators.n_rest
-        totals = np.concatenate([np.bincount(own, weights) for own in indicators.codes])
+        totals = np.concatenate([np.bincount(levels, weights) for levels in indicators.codes])
         self._D, self._totals = totals[:n_first, None], totals[n_first:]
         rest = range(1, len(indicators.codes))
         tables = [indicators.table(0, j, weights) for j in rest]
@@ -123,9 +123,12 @@ class Normal:
         self._shares = sparse.csr_array((shares, C.indices, C.indptr), C.shape)  # D⁻¹C
         self._E = sparse.diags_array(self._totals, format="csr", shape=(n_rest, n_rest))
         for i, j in combinations(rest, 2):
-            own, (row, column) = indicators.table(i, j, weights).tocoo(), indicators.edges[[i, j]]
-            where = own.row + (row - n_first), own.col + (column - n_first)
-            placed = sparse.csr_array((own.data, where), self._E.shape)
+            crossed, (row, column) = (
+                indicators.table(i, j, weights).tocoo(),
+                indicators.edges[[i, j]],
+            )
+            where = crossed.row + (row - n_first), crossed.col + (column - n_first)
+            placed = sparse.csr_array((crossed.data, where), self._E.shape)
             self._E = self._E + placed + placed.T
         self._is_small = n_rest <= MOST_DENSE_LEVELS
         self._band: _Band | None = None
@@ -146,8 +149,8 @@ class Normal:
     def _diagonal(self) -> Array:
         """Of S. It is infinite for a level that the first grouping spans."""
         C = self._C
-        own = self._totals - np.bincount(C.indices, C.data * self._shares.data, C.shape[1])
-        return np.where(own > _REDUNDANT * self._totals, own, np.inf)
+        diagonal = self._totals - np.bincount(C.indices, C.data * self._shares.data, C.shape[1])
+        return np.where(diagonal > _REDUNDANT * self._totals, diagonal, np.inf)
 
     @cached_property
     def _factor(self) -> tuple[Matrix, float, int]:
@@ -281,8 +284,8 @@ class Normal:
     def entries(self, i: Indices, j: Indices) -> Array:
         """Of the inverse, for pairs of levels."""
         i, j, n = np.minimum(i, j), np.maximum(i, j), len(self._D)
-        rest, between, own = self._inverse
-        out = own[np.minimum(i, n - 1)]
+        rest, between, of_first = self._inverse
+        out = of_first[np.minimum(i, n - 1)]
         if len(at := np.flatnonzero(i >= n)):
             out[at] = rest[i[at] - n, j[at] - n]
         if len(at := np.flatnonzero((i < n) & (j >= n))):

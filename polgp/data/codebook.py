@@ -34,12 +34,12 @@ def apply_codebook(frame: pd.DataFrame, codebook: Mapping[str, Any]) -> None:
     )
     pairs = {}
     for name in filter({*labels, *ranges, *letters}.__contains__, frame.columns):
-        series, own = frame[name], labels.get(name, {})
+        series, declared = frame[name], labels.get(name, {})
         spans = [(span["lo"], span["hi"]) for span in ranges.get(name, ())]
         spans += [(letter, letter) for letter in letters.get(name, ())]
-        valid = {code: label for code, label in own.items() if not _is_within(code, spans)}
+        valid = {code: label for code, label in declared.items() if not _is_within(code, spans)}
         if spans:
-            series = _without_codes(series, spans, set(own.values()) - set(valid.values()))
+            series = _without_codes(series, spans, set(declared.values()) - set(valid.values()))
         if isinstance(series.dtype, pd.CategoricalDtype):
             series = _in_order_of_codes(series, valid)
         elif len(valid) == 2:

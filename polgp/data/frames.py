@@ -91,7 +91,7 @@ def as_rows(newdata: Any, variables: Collection[str]) -> pd.DataFrame:
     return as_frame(newdata)
 
 
-def own_columns(frame: pd.DataFrame) -> list[str]:
+def user_columns(frame: pd.DataFrame) -> list[str]:
     """Those that a dot in a formula stands for: none that came from the index."""
     copied = frame.attrs.get(_FROM_INDEX, ())
     return [name for name in frame.columns if name not in copied]

@@ -60,8 +60,10 @@ def _from_python(data: Any) -> pd.DataFrame | None:
     if isinstance(data, Mapping):
         if not any(map(pd.api.types.is_list_like, data.values())):
             return pd.DataFrame([dict(data)])
-        own = {k: _from_polars(v) if "polars" in _libraries(v) else v for k, v in data.items()}
-        return pd.DataFrame(own, copy=True)
+        converted = {
+            k: _from_polars(v) if "polars" in _libraries(v) else v for k, v in data.items()
+        }
+        return pd.DataFrame(converted, copy=True)
     rows = [data] if hasattr(data, "_fields") else data
     if isinstance(rows, list | tuple) and rows and all(map(_is_named_row, rows)):
         return pd.DataFrame([row._asdict() if hasattr(row, "_fields") else {**row} for row in rows])

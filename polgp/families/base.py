@@ -167,7 +167,7 @@ class Likelihood:
 
     def view(self, index: int, outcomes: Outcomes, marginals: Sequence[Marginal]) -> View:
         """For latent function `index`, where f is 0 and `marginals` has one for each."""
-        return View(self, outcomes.given([own[:2] for own in marginals[1:]]))
+        return View(self, outcomes.given([marginal[:2] for marginal in marginals[1:]]))
 
     def expected(self, mean: Array, variance: Array) -> Array:
         """The response and three derivatives in f, averaged over f: shape (4, responses, n)."""

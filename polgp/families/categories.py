@@ -106,7 +106,7 @@ class Multinomial(Categories):
 
     def latent_scales(self, outcomes: Outcomes, offset: Array) -> list[LatentScale]:
         logs = np.log(self.shares(outcomes))
-        return [LatentScale(float(own - logs.mean()), self.link.spread) for own in logs]
+        return [LatentScale(float(log_share - logs.mean()), self.link.spread) for log_share in logs]
 
     def log_probabilities(self, f: Array) -> Array:
         return log_softmax(f, axis=1)
@@ -169,7 +169,9 @@ class FreeOrdinal(Categories):
         moves = np.zeros((len(f), self.categories + 1, f.shape[1]))
         moves[:, 1:-1, 0], moves[:, 1:-1, 1:] = -1, self._widths(f)[:, None] * self._placing
         density = self.link.log_pdf(self._ends(f))
-        low, high = (np.exp(own - log_probabilities) for own in (density[:, :-1], density[:, 1:]))
+        low, high = (
+            np.exp(at_end - log_probabilities) for at_end in (density[:, :-1], density[:, 1:])
+        )
         return high[..., None] * moves[:, 1:] - low[..., None] * moves[:, :-1]
 
     def on_the_link_scale(self, f: Array) -> Quantity:

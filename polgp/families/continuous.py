@@ -54,8 +54,8 @@ class Continuous(Likelihood):
         typical = np.minimum(squares, np.quantile(squares, 0.99)).mean()
         # An exact zero pulls log σ to −∞, and so, turn by turn, does an f that interpolates.
         squares += max(1e-6 * typical, _LEAST_NOISE**2 * outcomes.y.var()) * free + 1e-300
-        own = Outcomes(squares, precision=1 / free, frequency=outcomes.frequency)
-        return View(Spread(LINKS["log"], tail=self.tail), own, free)
+        residuals = Outcomes(squares, precision=1 / free, frequency=outcomes.frequency)
+        return View(Spread(LINKS["log"], tail=self.tail), residuals, free)
 
     def mixing(self) -> tuple[Array, Array]:
         """Nodes over the log variance of e, and their weights."""

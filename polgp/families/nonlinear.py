@@ -1,4 +1,4 @@
-"""The user's own curve: any family, at a function of several latent ones and of the data."""
+"""A curve that the user writes: any family, at a function of several latent ones and of the data."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Nonlinear(Several):
     base: Likelihood = field(kw_only=True)
     curve: Curve = field(kw_only=True)
     centres: Array = field(kw_only=True)  # (K,): the parameters that fit best as constants
-    # (arguments,): how far a parameter must move to move η by its spread; a column's own spread
+    # (arguments,): how far a parameter must move to move η by its spread; for a column, its spread
     spreads: Array = field(kw_only=True)
 
     @property
@@ -67,7 +67,7 @@ class Nonlinear(Several):
         return self.base.log_concave
 
     @property
-    def _own(self) -> Likelihood:
+    def _base_at_values(self) -> Likelihood:
         return replace(self.base, values=self.values)
 
     @property
@@ -99,17 +99,17 @@ class Nonlinear(Several):
         ]
 
     def sizes(self, f: Array) -> Array:
-        """At most an argument's own value, so that a step seldom leaves a logarithm's range."""
+        """At most the argument's absolute value, so that a step seldom leaves a logarithm's range."""
         return np.clip(np.abs(f), 1e-2 * self.spreads, self.spreads)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         with np.errstate(all="ignore"):
-            density = self._own.log_density(outcomes, self.curve(f))
+            density = self._base_at_values.log_density(outcomes, self.curve(f))
         return np.where(np.isfinite(density), density, -np.inf)
 
     def curvature(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array]:
         slopes = curve_slopes(self.curve, f, self.sizes(f), len(self.centres))
-        score, precision, _ = self._own.derivatives(outcomes, self.curve(f))
+        score, precision, _ = self._base_at_values.derivatives(outcomes, self.curve(f))
         scaled = np.sqrt(precision)[:, None] * slopes
         return score[:, None] * slopes, scaled[:, None] * scaled[..., None]
 
@@ -123,15 +123,15 @@ class Nonlinear(Several):
             return argument(f, self.curve.parameters.index(scale))
         slopes = curve_slopes(self.curve, f, self.sizes(f), f.shape[1])
         linear = Quantity(self.curve(f)[None], slopes[None])
-        return linear if scale == "link" else through_link(self._own, linear)
+        return linear if scale == "link" else through_link(self._base_at_values, linear)
 
     def bend(self, scale: str, f: Array, direction: Array) -> Array:
         """One-sided on a step, across which slopes change by far more than the distance."""
         up, down, step = self._slopes_beside(scale, f, direction)
         here, sizes, count = self.quantity(scale, f).slopes, self.sizes(f), len(self.centres)
         ahead, behind, whole = (
-            np.abs(own * sizes)[..., :count].max(axis=-1, keepdims=True)
-            for own in (up - here, here - down, here)
+            np.abs(slopes * sizes)[..., :count].max(axis=-1, keepdims=True)
+            for slopes in (up - here, here - down, here)
         )
         leap = np.maximum(_LEAP * whole, np.minimum(ahead, behind) / _LEAP)
         one_sided = np.where(ahead > behind, here - down, up - here)
@@ -144,12 +144,14 @@ class Nonlinear(Several):
         return centre[0], spread[0]
 
     def log_predictive(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
-        return self._own.log_predictive(outcomes, *self._eta(mean, variance))
+        return self._base_at_values.log_predictive(outcomes, *self._eta(mean, variance))
 
     def predictive_cdf(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
-        return self._own.predictive_cdf(outcomes, *self._eta(mean, variance))
+        return self._base_at_values.predictive_cdf(outcomes, *self._eta(mean, variance))
 
     def predictive_quantile(
         self, outcomes: Outcomes, mean: Array, variance: Array, probability: float
     ) -> Array:
-        return self._own.predictive_quantile(outcomes, *self._eta(mean, variance), probability)
+        return self._base_at_values.predictive_quantile(
+            outcomes, *self._eta(mean, variance), probability
+        )

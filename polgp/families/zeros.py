@@ -39,16 +39,20 @@ class ZeroInflated(Several):
 
     def caption(self, scale: str, outcome: str) -> str:
         count = f"E({outcome} | not a certain zero)"
-        own = {"link": f"log {count}", "count": count, "zero": f"P({outcome} is a certain zero)"}
-        return own.get(scale, outcome)
+        captions = {
+            "link": f"log {count}",
+            "count": count,
+            "zero": f"P({outcome} is a certain zero)",
+        }
+        return captions.get(scale, outcome)
 
     def may_be_overdispersed(self, outcomes: Outcomes) -> bool:
         return self.base.may_be_overdispersed(outcomes)
 
     def parameters(self, outcomes: Outcomes, noise: float, intercept: bool) -> list[Nuisance]:
         # Dispersion and certain zeros explain the same zeros, so doubt about one is about both.
-        own = self.base.parameters(outcomes, noise, intercept)
-        return [parameter._replace(integrated=True) for parameter in own]
+        of_base = self.base.parameters(outcomes, noise, intercept)
+        return [parameter._replace(integrated=True) for parameter in of_base]
 
     def latent_scales(self, outcomes: Outcomes, offset: Array) -> list[LatentScale]:
         count = self.base.latent_scale(outcomes, offset)

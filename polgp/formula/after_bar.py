@@ -49,5 +49,5 @@ def split_absorbed(
         crossings += [{}] * (operator == "+")
         atom = read(name)
         crossings[-1][atom.label] = atom
-    distinct = {frozenset(own): tuple(own.values()) for own in crossings}
+    distinct = {frozenset(crossing): tuple(crossing.values()) for crossing in crossings}
     return before, tuple(distinct.values()), slopes

@@ -104,7 +104,9 @@ def _read_event(node: ast.Call, reader: Reader) -> EventAtom:
         raise FormulaError(f"{label} is malformed. {_EVENT_FORM}")
     factor, *by = (read_factor(argument, reader) for argument in node.args)
     given = (reader.constant(option.value, _EVENT_FORM) for option in node.keywords)
-    references = (plain(level) for own in given for level in np.ravel(np.array(own, object)))
+    references = (
+        plain(level) for reference in given for level in np.ravel(np.array(reference, object))
+    )
     return EventAtom(label, factor, by[0] if by else None, tuple(references))
 
 

@@ -77,10 +77,12 @@ class Product:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(v for own in self.margins for v in own.expression.variables))
+        return tuple(
+            dict.fromkeys(v for margin in self.margins for v in margin.expression.variables)
+        )
 
     def of(self, operands: Mapping[str, Any]) -> Array:
-        each = [own.of(_row_values(own.expression, operands)) for own in self.margins]
+        each = [margin.of(_row_values(margin.expression, operands)) for margin in self.margins]
         return np.prod(each, axis=0) + 0.0
 
 
@@ -101,11 +103,15 @@ class Derived:
 
     @property
     def treatments(self) -> list[Product]:
-        return [own for own in self.products if own.kind != "event"]
+        return [product for product in self.products if product.kind != "event"]
 
     def without_products(self, data: pd.DataFrame) -> pd.DataFrame:
         """So that a dot in the formula does not take them for the user's columns."""
-        added = [own.name for own in self.products if own.kind != "given" and own.name in data]
+        added = [
+            product.name
+            for product in self.products
+            if product.kind != "given" and product.name in data
+        ]
         return data.drop(columns=added) if added else data
 
     @property
@@ -119,7 +125,7 @@ class Derived:
         behind = (
             self.sources(self.recipes[n].sources) if n in self.recipes else [n] for n in names
         )
-        return list(dict.fromkeys(name for own in behind for name in own))
+        return list(dict.fromkeys(name for group in behind for name in group))
 
     def step(self, data: pd.DataFrame) -> Step:
         """It is kept in a column too, since the used rows may be further apart than all were."""
@@ -172,12 +178,12 @@ class Derived:
         if fitted is not None:
             remedy = f"Or give newdata a column named {name!r}."
             needed = (*self.panel, *(shift.sources if shift.difference else ()))
-            if absent := [own for own in needed if own and own not in data]:
+            if absent := [source for source in needed if source and source not in data]:
                 raise DataError(f"{name} needs {absent[0]!r} in newdata. Add it. {remedy}")
             check_unique(self.panel, data, f"Drop the repeats from newdata. {remedy}")
         step = self.step(frames[-1])
         places = locate(self.panel, step, frames)
-        own = places[0]
+        current = places[0]
         if not set(shift.sources) <= set(data):  # as when y ~ lag(y) forecasts without y
             frames, places = frames[1:], places[1:]
         values = [_evaluate(name, shift, frame) for frame in frames]
@@ -190,7 +196,7 @@ class Derived:
             values.append(values[-1] - stored if shift.difference else stored)
             places.append(moved(places[-1]))
         found = np.full(len(data), -1)
-        found[own.known] = positions(moved(own), places)
+        found[current.known] = positions(moved(current), places)
         if fitted is None and len(data) and (found < 0).all():
             raise DataError(
                 f"{name} is missing in every row: with periods of {step} in {self.panel.time!r}, "
@@ -216,7 +222,9 @@ def _evaluate(name: str, shift: Shift, data: pd.DataFrame) -> pd.Series:
         values = data[expression.label].reset_index(drop=True)
     else:
         rows = np.flatnonzero(complete_rows(data, expression.variables))
-        operands = {own: columns.as_operand(data[own].iloc[rows]) for own in expression.variables}
+        operands = {
+            source: columns.as_operand(data[source].iloc[rows]) for source in expression.variables
+        }
         values = _on_complete_rows(name, expression, operands) if len(rows) else pd.Series([])
         if shift.difference:
             if len(rows) and values.dtype.kind not in "biuf":
@@ -244,9 +252,9 @@ def _row_values(expression: Expression, operands: Mapping[str, Any]) -> pd.Serie
     if expression.is_variable:
         return pd.Series(operands[expression.variables[0]])
     state: State = {}
-    own = {name: operands[name] for name in expression.variables}
-    value = expression.evaluate(own, state)
-    if state or check_row_wise(expression, value, own, state).shape[1] != 1:
+    used = {name: operands[name] for name in expression.variables}
+    value = expression.evaluate(used, state)
+    if state or check_row_wise(expression, value, used, state).shape[1] != 1:
         raise FormulaError(
             f"{expression.label} must be one column that learns nothing from the data. Compute it "
             "as a column first."

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from polgp.data.columns import storage_of
-from polgp.data.frames import own_columns, with_subtracted
+from polgp.data.frames import user_columns, with_subtracted
 from polgp.data.panel import read_panel
 from polgp.errors import FormulaError
 from polgp.formula.after_bar import Crossing, split_absorbed
@@ -55,7 +55,7 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         outcomes = [name for part in self.outcome for name in part.variables]
-        events = [v for own in self.events for f in own.factors for v in f.expression.variables]
+        events = [v for event in self.events for f in event.factors for v in f.expression.variables]
         return list(dict.fromkeys([*outcomes, *self.predictors, *events]))
 
     @property
@@ -89,7 +89,7 @@ def formula_sides(
     parsed, pieces = parse_formula(formula, data, panel), list(pieces_of(formula))
     left, right = pieces[: pieces.index("~")], pieces[pieces.index("~") + 1 :]
     taken = {*reserved, *parsed.derived.sources([v for o in parsed.outcome for v in o.variables])}
-    others = " + ".join(quoted(name) for name in own_columns(data) if name not in taken)
+    others = " + ".join(quoted(name) for name in user_columns(data) if name not in taken)
     return " ".join(left), " ".join(f"({others or 1})" if p == "." else p for p in right)
 
 
@@ -174,7 +174,7 @@ def _read_slope(group: str, name: str, reader: Reader) -> tuple[FactorAtom, Fact
             f"A slope by group needs one number for each row, and {name} has levels. For an effect "
             f"of each combination, write {group}^{label}."
         )
-    dummies, slope = (reader.parse(own) for own in (f"C({group})", f"center({name})"))
+    dummies, slope = (reader.parse(text) for text in (f"C({group})", f"center({name})"))
     return read_factor(dummies, reader), read_factor(slope, reader)
 
 

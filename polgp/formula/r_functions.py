@@ -276,15 +276,15 @@ def poly(x: Any, *more: Any, degree: int = 1, raw: bool = False, _state: Any = N
     if comb(len(more) + 1 + degree, degree) > MAX_LEVELS:
         raise ValueError(f"it has over {MAX_LEVELS:,} columns")
     columns: dict[tuple[int, ...], Any] = {(): 1.0}
-    for index, own in enumerate((x, *more)):
-        basis = TRANSFORMS["poly"](own, degree, raw, _state=_state.setdefault(index, {}))
+    for index, variable in enumerate((x, *more)):
+        basis = TRANSFORMS["poly"](variable, degree, raw, _state=_state.setdefault(index, {}))
         columns = {
             (*powers, power): so_far * values
-            for power, values in enumerate([np.ones(len(own)), *np.asarray(basis).T])
+            for power, values in enumerate([np.ones(len(variable)), *np.asarray(basis).T])
             for powers, so_far in columns.items()
             if sum(powers) + power <= degree
         }
-    return {".".join(map(str, powers)): own for powers, own in columns.items() if any(powers)}
+    return {".".join(map(str, powers)): column for powers, column in columns.items() if any(powers)}
 
 
 def _summary(function: Callable[..., Any], **fixed: Any) -> Callable[..., Any]:

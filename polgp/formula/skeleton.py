@@ -11,7 +11,7 @@ from typing import Any
 
 from formulaic.errors import FormulaicError
 
-from polgp.data.frames import own_columns
+from polgp.data.frames import user_columns
 from polgp.errors import FormulaError
 from polgp.formula import operators as algebra
 from polgp.formula.atoms import Atom, FactorAtom, GroupAtom, read_atom, read_factor, read_group
@@ -103,7 +103,7 @@ class Skeleton:
             return piece
         if piece == ".":
             data, panel = self.reader.data, self.reader.derived.panel
-            names = [n for n in own_columns(data) if n not in self.outcomes]
+            names = [n for n in user_columns(data) if n not in self.outcomes]
             names = [name for name in names if not is_derived(name, data, panel)]
             atoms = [read_factor(self.reader.variable(name), self.reader) for name in names]
             return f"({' + '.join(map(self._name, atoms)) or 1})"

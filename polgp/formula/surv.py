@@ -74,7 +74,9 @@ def read_times(parts: Sequence[pd.Series]) -> Array:
 
 def _folded(series: pd.Series) -> tuple[Any, list[Any]]:
     codes, levels = columns.as_levels(series)
-    return codes, [own.strip().casefold() if isinstance(own, str) else own for own in levels]
+    return codes, [
+        level.strip().casefold() if isinstance(level, str) else level for level in levels
+    ]
 
 
 def event_coding(parts: Sequence[pd.Series], whole: pd.Series) -> tuple[Any, ...]:

@@ -212,7 +212,7 @@ class Reader:
         for call in (part for part in ast.walk(code) if isinstance(part, ast.Call)):
             if called_name(call) in _TAKE_LEVELS:
                 given = (ast.unparse(argument) for argument in call.args)
-                categorical += [self._names[own] for own in given if own in self._names]
+                categorical += [self._names[alias] for alias in given if alias in self._names]
             elif called_name(call) == "round" and not self.as_r:
                 call.func = ast.parse("np.round", mode="eval").body
             elif called_name(call) in TAKE_CODES and len(call.args) == 1:

@@ -26,7 +26,7 @@ def state_from(whole: pd.DataFrame, expression: Expression, operands: dict[str, 
     state: State = {}
     if len(whole) == len(operands[expression.variables[0]]):
         return state
-    numeric = [name for name, own in operands.items() if own.dtype.kind == "f"]
+    numeric = [name for name, values in operands.items() if values.dtype.kind == "f"]
     calls = list(_calls(ast.parse(expression.code, mode="eval")))
     if expression.code.startswith("interaction("):  # a cell of levels that no row has is no level
         calls.pop()
@@ -49,7 +49,7 @@ def _part(
     node: ast.expr, calls: list[ast.Call], whole: Expression, state: State
 ) -> tuple[Expression, State]:
     """A node as an expression of its own, with its share of the state."""
-    names = {own.id for own in ast.walk(node) if isinstance(own, ast.Name)}
+    names = {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
     used = [index for index, alias in enumerate(whole.aliases) if alias in names]
     part = replace(
         whole,
@@ -58,7 +58,7 @@ def _part(
         aliases=tuple(whole.aliases[index] for index in used),
     )
     sites = enumerate((calls.index(call) + 1 for call in _calls(node)), 1)
-    return part, {own: state[site] for own, site in sites if site in state}
+    return part, {number: state[site] for number, site in sites if site in state}
 
 
 def _learnt(
@@ -76,9 +76,9 @@ def _learnt(
     arguments = [*call.args, *(option.value for option in call.keywords)]
     arguments += [call.func.value] if isinstance(call.func, ast.Attribute) else []
     for node in arguments:
-        argument, own = _part(node, calls, expression, state)
+        argument, argument_state = _part(node, calls, expression, state)
         if argument.variables:
-            table = as_table(argument.evaluate(operands, own))
+            table = as_table(argument.evaluate(operands, argument_state))
             if table.dtype.kind == "f" and table.shape[:1] == (len(operands[part.variables[0]]),):
                 finite = np.isfinite(table).all(axis=1)
                 operands = {name: values[finite] for name, values in operands.items()}

@@ -86,7 +86,7 @@ def sample(model: Model, walker: Walker, kept: Mask) -> tuple[Walker, Trace]:
 
 def _learned(model: Model, states: list[State]) -> Metric:
     curvatures = zip(*map(model.curvature, states), strict=True)
-    return Metric.about(model, states[-1], *(np.mean(own, axis=0) for own in curvatures))
+    return Metric.about(model, states[-1], *(np.mean(draws, axis=0) for draws in curvatures))
 
 
 def first_walker(model: Model, start: State, rng: np.random.Generator) -> Walker:
@@ -114,7 +114,7 @@ def run_chains(
     n_warm = max(draws // _DRAWS_PER_WARM_SEGMENT, _FEWEST_WARM_SEGMENTS)
     kept = np.arange(draws) % max(draws * chains // _CURVES_KEPT, 1) == 0
     generators = np.random.default_rng(seed).spawn(chains)
-    walkers = [first_walker(model, *own) for own in zip(cycle(starts), generators)]
+    walkers = [first_walker(model, *pair) for pair in zip(cycle(starts), generators)]
     recent: list[State] = []
     segments = []
     with (
@@ -138,5 +138,6 @@ def run_chains(
             segments.append([trace for _, trace in done])
             bar.update(len(some))
     return [
-        Trace(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*segments, strict=True)
+        Trace(*map(np.concatenate, zip(*pieces, strict=True)))
+        for pieces in zip(*segments, strict=True)
     ]

@@ -58,8 +58,8 @@ def read_codes(codes: Any) -> Codes | None:
     if isinstance(codes, str) and codes.lower() == "voteview":
         return dict(_VOTEVIEW)
     if isinstance(codes, list | tuple | range | np.ndarray | pd.Index):
-        own_scores = all(map(checks.is_number, codes)) and list(codes) == sorted(codes)
-        pairs = [(answer, answer if own_scores else rank) for rank, answer in enumerate(codes)]
+        are_scores = all(map(checks.is_number, codes)) and list(codes) == sorted(codes)
+        pairs = [(answer, answer if are_scores else rank) for rank, answer in enumerate(codes)]
     elif isinstance(codes, Mapping | pd.Series):
         pairs = list(codes.items())
     else:
@@ -91,8 +91,8 @@ def read_scores(sheet: Sheet, codes: Codes | None) -> Array:
         if (score := _score(entry, codes)) is None:
             item = sheet.items_holding(position)[0]
             held = np.unique(sheet.cells[:, sheet.items.get_loc(item)])
-            own = [sheet.entries[i] for i in held[held >= 0]]
-            unknown = listing(other.value for other in own if _score(other, codes) is None)
+            item_entries = [sheet.entries[i] for i in held[held >= 0]]
+            unknown = listing(other.value for other in item_entries if _score(other, codes) is None)
             if codes is None:
                 cause = f"whose place among the answers is not known. {_HOW}"
             else:
@@ -130,13 +130,13 @@ def _speaks_for_itself(entry: Entry) -> bool:
     order = [folded(level) for level in entry.order]
     are_numbers = all(isinstance(level, int) for level in order)
     words = set(order)  # of two that mean the same, only the declared order tells which is higher
-    are_opposites = words <= _WORDS.keys() and len({_WORDS[own] for own in words}) == len(words)
+    are_opposites = words <= _WORDS.keys() and len({_WORDS[word] for word in words}) == len(words)
     return are_opposites or (are_numbers and order == sorted(order))
 
 
 def labels_of(scores: Array, commonest: list[Any], codes: Codes | None) -> list[Any]:
     """What to call an item's categories, given the commonest way of writing each."""
-    return [("Nay", "Yea")[int(own)] for own in scores] if codes == _VOTEVIEW else commonest
+    return [("Nay", "Yea")[int(score)] for score in scores] if codes == _VOTEVIEW else commonest
 
 
 def check_categories(item: Any, count: int) -> None:
@@ -167,10 +167,13 @@ def check_numbers(sheet: Sheet, scores: Array) -> None:
             f"The answers are the numbers {listing(used, 12)}, which may be codes and not the "
             f"steps of a scale ({rarest:.0f} is in {item!r}). {_HOW} {_NO_ITEM}"
         )
-    for item, own in zip(sheet.items.tolist(), table.T, strict=True):
-        own = own[~np.isnan(own)]
-        if len(own) >= _ANSWERS_TO_TRUST_A_GAP and (np.diff(np.unique(own)) > _WIDEST_STEP).any():
+    for item, answers in zip(sheet.items.tolist(), table.T, strict=True):
+        answers = answers[~np.isnan(answers)]
+        if (
+            len(answers) >= _ANSWERS_TO_TRUST_A_GAP
+            and (np.diff(np.unique(answers)) > _WIDEST_STEP).any()
+        ):
             raise DataError(
-                f"The item {item!r} holds {listing(map(int, np.unique(own)), 12)}, some of which "
+                f"The item {item!r} holds {listing(map(int, np.unique(answers)), 12)}, some of which "
                 f"may be codes for no answer. Set those to NaN. {_HOW}"
             )

@@ -18,7 +18,7 @@ class Landscape:
         self._slices = list(map(slice, ends, [*ends[1:], None]))
 
     def _parts(self, position: Any) -> tuple[Any, ...]:
-        *others, scaled = (position[own] for own in self._slices)
+        *others, scaled = (position[span] for span in self._slices)
         return *others, scaled.reshape(self.model.basis.size, -1)
 
     def _spreads(self, bendiness: Any) -> tuple[Any, Any, Any]:

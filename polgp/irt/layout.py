@@ -10,7 +10,7 @@ import pandas as pd
 
 from polgp.arrays import Indices
 from polgp.data.columns import declared_order, distinct, recode
-from polgp.data.frames import as_frame, column, own_columns
+from polgp.data.frames import as_frame, column, user_columns
 from polgp.data.spelling import check_spelling, check_typing
 from polgp.errors import DataError, OptionError
 from polgp.irt import limits
@@ -72,7 +72,7 @@ def read_sheet(data: Any, layout: Layout) -> Sheet:
 def _wide(frame: pd.DataFrame, layout: Layout, labels: dict[str, Any]) -> Sheet:
     names = layout.item
     if names is None:
-        names = [name for name in own_columns(frame) if name != layout.person]
+        names = [name for name in user_columns(frame) if name != layout.person]
     limits.check_size(len(frame), len(names))
     index = frame.index
     if layout.person is not None:

@@ -43,7 +43,7 @@ class Thresholds:
         self.n_gaps = len(self.gap_item)
         # (T, gaps): the cutpoints, which sum to zero within each item, are this times the gaps.
         steps = {size: np.tri(size - 1, size - 2, -1) for size in set(sizes) - {2}}
-        centred = {2: np.empty((1, 0))} | {k: own - own.mean(axis=0) for k, own in steps.items()}
+        centred = {2: np.empty((1, 0))} | {k: step - step.mean(axis=0) for k, step in steps.items()}
         self.placing = sparse.block_diag([sparse.coo_array(centred[k]) for k in sizes], "csr")
 
     def weights(self, by_item: Array, log_gaps: Array) -> Array:
@@ -106,9 +106,11 @@ class Likelihood:
         Exact exponentials would take half the time, so their bits are written directly (Schraudolph
         1999). This only steers proposals, which are accepted by the exact likelihood.
         """
-        own: Any = self.thresholds.weights(weights, log_gaps).astype(np.float32, copy=False)
+        by_threshold: Any = self.thresholds.weights(weights, log_gaps).astype(
+            np.float32, copy=False
+        )
         single: Any = features.astype(np.float32)
-        residuals = own @ (_BITS * single.T)  # in the end, y − σ(f − c)
+        residuals = by_threshold @ (_BITS * single.T)  # in the end, y − σ(f − c)
         residuals *= self.signs
         residuals.clip(-40 * _BITS, 40 * _BITS, out=residuals)  # or the exponent could overflow
         residuals += _BITS_OF_ONE
@@ -118,7 +120,7 @@ class Likelihood:
         if self.thresholds.n_gaps:
             gaps = np.exp(log_gaps)
             in_gaps = gaps * (self.gap_counts / np.expm1(gaps) - self._gathering @ in_weights[:, 0])
-        return residuals.T @ own, self.thresholds.by_item(in_weights), in_gaps
+        return residuals.T @ by_threshold, self.thresholds.by_item(in_weights), in_gaps
 
     def curvature(
         self, features: Array, slopes: Array, weights: Array, log_gaps: Array

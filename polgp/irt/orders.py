@@ -19,7 +19,7 @@ def rough_orders(codes: Any) -> list[Array]:
     plane = scores[:, 0] + 1j * scores[:, 1]
     horseshoes = [np.angle(plane * turn) for turn in (1, 1j, -1, -1j)]
     walks = [_walk(scores, count) for count in _NEIGHBOURS if count < len(scores)]
-    return [plane.real, *horseshoes, *(own for own in walks if np.isfinite(own).all())]
+    return [plane.real, *horseshoes, *(walk for walk in walks if np.isfinite(walk).all())]
 
 
 def recut(theta: Array) -> list[Array]:

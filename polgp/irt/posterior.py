@@ -77,9 +77,9 @@ class Draws:
 
     def _passing(self, points: Array, rows: Any = slice(None)) -> Iterator[Array]:
         """For each kept draw, the chance of passing these thresholds at its row of `points`."""
-        for i, own in enumerate(points):
+        for i, theta in enumerate(points):
             weights = self.thresholds.weights(self.weights[i].astype(float), self.log_gaps[i])
-            yield expit(weights[rows] @ self.basis(self.centres[i] + self.units[i] * own).T)
+            yield expit(weights[rows] @ self.basis(self.centres[i] + self.units[i] * theta).T)
 
     @cached_property
     def passing(self) -> Array:

@@ -32,7 +32,7 @@ class Responses:
 
     @property
     def sizes(self) -> Indices:
-        return np.array([len(own) for own in self.scores])
+        return np.array([len(scores) for scores in self.scores])
 
     @property
     def count(self) -> int:
@@ -48,7 +48,7 @@ class Responses:
 
     def category_of(self, item: int, answer: Any) -> int:
         """MISSING if nobody gave that answer to the item."""
-        key, labels = coding.folded(answer), [coding.folded(own) for own in self.labels[item]]
+        key, labels = coding.folded(answer), [coding.folded(label) for label in self.labels[item]]
         if key in labels:
             return labels.index(key)
         # Without codes, only a no and a yes have other spellings. On a scale, 1 is not a yes, and
@@ -69,7 +69,7 @@ def _position(label: Any, index: pd.Index, argument: str, noun: str, aside: Any,
         return labels.index(label)
     if label in aside.tolist():
         raise OptionError(f"{label!r} (in {argument}) {why}, and was set aside. Choose another.")
-    within = [own for own in labels if str(label).casefold() in str(own).casefold()]
+    within = [known for known in labels if str(label).casefold() in str(known).casefold()]
     hint = f"Did you mean {within[0]!r}?" if len(within) == 1 else suggest(label, labels, noun)
     raise OptionError(f"{label!r} (in {argument}) is not among the {noun}. {hint}")
 
@@ -80,15 +80,19 @@ def read_responses(data: Any, layout: Layout, codes: coding.Codes | None) -> Res
     categories, scores, labels = np.full(sheet.cells.shape, MISSING, np.int8), [], []
     for position, (item, cells) in enumerate(zip(sheet.items.tolist(), sheet.cells.T, strict=True)):
         answered = ~np.isnan(by_entry[cells])
-        own, found = np.unique(by_entry[cells[answered]], return_inverse=True)
-        coding.check_categories(item, len(own))
+        item_scores, found = np.unique(by_entry[cells[answered]], return_inverse=True)
+        coding.check_categories(item, len(item_scores))
         categories[answered, position] = found
-        commonest = (np.bincount(cells[answered][found == k]).argmax() for k in range(len(own)))
-        scores.append(own)
-        labels.append(coding.labels_of(own, [sheet.entries[i].value for i in commonest], codes))
+        commonest = (
+            np.bincount(cells[answered][found == k]).argmax() for k in range(len(item_scores))
+        )
+        scores.append(item_scores)
+        labels.append(
+            coding.labels_of(item_scores, [sheet.entries[i].value for i in commonest], codes)
+        )
     if codes is None:
         coding.check_numbers(sheet, by_entry)
-    contested = np.array([len(own) > 1 for own in scores], bool)
+    contested = np.array([len(item_scores) > 1 for item_scores in scores], bool)
     active = (categories[:, contested] != MISSING).any(axis=1)
     if active.sum() < limits.MIN_PEOPLE or contested.sum() < limits.MIN_ITEMS:
         raise DataError(
@@ -134,10 +138,10 @@ def read_new(responses: Responses, newdata: Any) -> tuple[Any, int]:
     given = ~np.array(blank)[sheet.cells]
     categories = np.full_like(responses.categories, MISSING)
     for position in np.flatnonzero(columns >= 0):
-        item, own = columns[position], given[:, position] & (rows >= 0)
-        entries, which = np.unique(sheet.cells[own, position], return_inverse=True)
+        item, answered = columns[position], given[:, position] & (rows >= 0)
+        entries, which = np.unique(sheet.cells[answered, position], return_inverse=True)
         found = [responses.category_of(item, sheet.entries[entry].value) for entry in entries]
-        categories[rows[own], item] = np.array(found, int)[which]
+        categories[rows[answered], item] = np.array(found, int)[which]
     return categories, int(given.sum() - np.count_nonzero(categories != MISSING))
 
 
@@ -156,7 +160,7 @@ def _is_blank(responses: Responses, sheet: Sheet, entry: int) -> bool:
 
 def _matched(labels: pd.Index, used: pd.Index, aside: pd.Index, noun: str) -> Indices:
     """Positions among those used, or -1 for those set aside."""
-    known = dict.fromkeys(aside.tolist(), -1) | {own: i for i, own in enumerate(used.tolist())}
+    known = dict.fromkeys(aside.tolist(), -1) | {label: i for i, label in enumerate(used.tolist())}
     new = [label for label in labels.tolist() if label not in known]
     if len(new) > aside.tolist().count(None):  # a saved fit knows only how many were set aside
         raise DataError(

@@ -73,8 +73,11 @@ class IRTResults:
     def set_aside(self) -> dict[str, list[Any]]:
         """The labels of the unanimous or unanswered `"items"`, and of the `"people"` who answered
         none of the others. A saved fit has `None` for each of those people."""
-        own = self._scaling.responses
-        return {"people": own.idle_people.tolist(), "items": own.unanimous_items.tolist()}
+        responses = self._scaling.responses
+        return {
+            "people": responses.idle_people.tolist(),
+            "items": responses.unanimous_items.tolist(),
+        }
 
     @property
     def nobs(self) -> int:

@@ -50,15 +50,15 @@ def starting_states(model: Model, codes: Any) -> list[State]:
         if not model.bends:
             return [_refined(model, orders[0])]
         margin = _CLEAR_GAIN * np.count_nonzero(codes != MISSING)
-        best, *others = sorted(_judged(model, orders, margin), key=lambda own: -own.evidence)
+        best, *others = sorted(_judged(model, orders, margin), key=lambda order: -order.evidence)
     kept = [best.state]
     for state, evidence in others:
         if np.sign(state.theta) @ np.sign(best.state.theta) < 0:
             state = state._replace(theta=-state.theta, weights=state.weights * model.basis.parities)
-        is_new = all(np.abs(state.theta - own.theta).max() > _APART for own in kept)
+        is_new = all(np.abs(state.theta - other.theta).max() > _APART for other in kept)
         if is_new and evidence > best.evidence - _RIVAL:
             kept.append(state)
-    return [own for rival in kept[1:] for own in (best.state, rival)] or kept
+    return [start for rival in kept[1:] for start in (best.state, rival)] or kept
 
 
 def _judged(model: Model, orders: list[Array], margin: float) -> list[_Order]:
@@ -66,7 +66,7 @@ def _judged(model: Model, orders: list[Array], margin: float) -> list[_Order]:
     states = (_refined(model, order) for order in orders)
     found = [_Order(state, _learned(model, state, []).evidence) for state in states]
     found[0] = found[0]._replace(evidence=found[0].evidence + margin)
-    leader = max(found, key=lambda own: own.evidence)
+    leader = max(found, key=lambda order: order.evidence)
     if leader is not found[0]:
         blanks = (_blank(model, order, _BENT) for order in recut(leader.state.theta))
         found += [_learned(model, state, _rounds(state.theta)) for state in blanks]
@@ -96,7 +96,7 @@ def _rounds(theta: Array) -> list[_Round]:
 
 def _refined(model: Model, order: Array) -> State:
     """Fit curves and place people in turn. Each item is straight or bent, as suits it."""
-    kinds = [_blank(model, order, own) for own in (_STRAIGHT, _BENT)[: 1 + model.bends]]
+    kinds = [_blank(model, order, bendiness) for bendiness in (_STRAIGHT, _BENT)[: 1 + model.bends]]
     state = kinds[0]
     for used, placed in _rounds(state.theta):
         fits = [

@@ -50,7 +50,7 @@ class Stretch:
     def forward(self, theta: Any) -> Any:
         pairs = zip(theta, self.images, strict=True)
         return np.array(
-            [np.interp(own, self.knots, image).astype(own.dtype) for own, image in pairs]
+            [np.interp(draw, self.knots, image).astype(draw.dtype) for draw, image in pairs]
         )
 
     def backward(self, points: Array) -> Array:

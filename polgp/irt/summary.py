@@ -88,7 +88,7 @@ def _straight_model(responses: Responses) -> str:
 
 
 def _answers_note(responses: Responses) -> str:
-    scales = pd.Series([" < ".join(map(cells.label, own)) for own in responses.labels])
+    scales = pd.Series([" < ".join(map(cells.label, labels)) for labels in responses.labels])
     counts = scales.value_counts()
     shown = "; ".join(counts.index[:_MOST_SCALES])
     others = f"; and {len(counts) - _MOST_SCALES:,} more" if len(counts) > _MOST_SCALES else ""

@@ -27,7 +27,7 @@ def ideal_points(scaling: Scaling) -> pd.DataFrame:
     theta = scaling.points
     estimates = theta.mean(axis=0, dtype=float)
     low, high = np.quantile(theta, INTERVAL, axis=0).astype(float)
-    ranks = np.array([own.argsort().argsort() + 1 for own in theta], np.int32)
+    ranks = np.array([draw.argsort().argsort() + 1 for draw in theta], np.int32)
     rank_low, rank_high = np.quantile(ranks, INTERVAL, axis=0, method="inverted_cdf").astype(int)
     columns = {
         "estimate": estimates,
@@ -60,9 +60,9 @@ def items(scaling: Scaling) -> pd.DataFrame:
 def predictions(scaling: Scaling, answer: Any) -> pd.DataFrame:
     responses, draws = scaling.responses, scaling.draws
     if answer is None:
-        scores = [curve_scores(own) for own in responses.scores]
-        steps = np.concatenate([np.diff(own) for own in scores])
-        values = draws.expected(steps) + [own[0] for own in scores]
+        scores = [curve_scores(item) for item in responses.scores]
+        steps = np.concatenate([np.diff(item) for item in scores])
+        values = draws.expected(steps) + [item[0] for item in scores]
     else:
         found = np.full(len(responses.items), MISSING)
         if pd.api.types.is_scalar(answer):

@@ -51,8 +51,8 @@ class Kernel:
 
     @property
     def columns(self) -> tuple[int, ...]:
-        own = {column for factor in self.factors for column in factor.columns}
-        return tuple(sorted(own if self.group is None else {*own, self.group}))
+        used = {column for factor in self.factors for column in factor.columns}
+        return tuple(sorted(used if self.group is None else {*used, self.group}))
 
     def at(self, values: Array) -> Kernel:
         factors, start = [], 1

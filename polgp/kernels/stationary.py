@@ -120,19 +120,21 @@ class Stationary:
 
     def position(self, x: Array) -> Array:
         """In the scaled space, where distance is straight and in length-scales."""
-        own = x[:, self.numeric]
-        return (own if self.geometry is None else self.geometry.embed(own)) / self.numeric_scales()
+        inputs = x[:, self.numeric]
+        return (
+            inputs if self.geometry is None else self.geometry.embed(inputs)
+        ) / self.numeric_scales()
 
     def velocity(self, points: Points) -> Array | None:
         """Twice the direction in scaled space, since ds = 2 (u − v)·du; None if it is zero."""
         if points.direction is None:
             return None
-        own = points.direction[:, self.numeric]
-        if not own.any():
+        direction = points.direction[:, self.numeric]
+        if not direction.any():
             return None
         if self.geometry is not None:
-            own = self.geometry.push(points.x[:, self.numeric], own)
-        return 2 * own / self.numeric_scales()
+            direction = self.geometry.push(points.x[:, self.numeric], direction)
+        return 2 * direction / self.numeric_scales()
 
     def _distance(self, x: Array, z: Array, u: Array, v: Array, paired: bool) -> Array:
         s = row_dot(u - v, u - v) if paired else self._squared_distances(u, v)

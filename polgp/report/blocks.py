@@ -78,10 +78,10 @@ class Table:
         return [self._part(p[0], p[-1] + 1) for p in parts] if len(parts) > 1 else [self]
 
     def _part(self, start: int, stop: int) -> "Table":
-        own = slice(start, stop)
-        rows = tuple(replace(r, cells=r.cells[own], beneath=r.beneath[own]) for r in self.rows)
+        span = slice(start, stop)
+        rows = tuple(replace(r, cells=r.cells[span], beneath=r.beneath[span]) for r in self.rows)
         words = frozenset(j - start for j in self.word_columns if start <= j < stop)
-        return replace(self, columns=self.columns[own], rows=rows, word_columns=words)
+        return replace(self, columns=self.columns[span], rows=rows, word_columns=words)
 
 
 @dataclass(frozen=True)

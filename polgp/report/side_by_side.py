@@ -88,10 +88,12 @@ def _fact(value: Any, digits: int | None) -> str:
 def _by_key(name: str, frame: pd.DataFrame, labels: Mapping[str, str]) -> dict[Key, pd.Series]:
     """Rows that are given one label as a whole share a key, whatever each model calls them."""
     effects = [
-        (cells.label(labels[whole]), "") if (whole := ": ".join(own)) in labels else own
-        for own in cells.effect_names(frame)
+        (cells.label(labels[whole]), "") if (whole := ": ".join(parts)) in labels else parts
+        for parts in cells.effect_names(frame)
     ]
-    effects = [(term, "dy/dx" if own == "per unit" else own) for term, own in effects]
+    effects = [
+        (term, "dy/dx" if contrast == "per unit" else contrast) for term, contrast in effects
+    ]
     names = zip(effects, cells.group_labels(frame, labels), strict=True)
     rows = {(*effect, group): frame.iloc[i] for i, (effect, group) in enumerate(names)}
     if len(rows) < len(frame):

@@ -24,14 +24,14 @@ _LEAF = 160  # unknowns; smaller fronts cost more in Python than they save in ar
 class Front(NamedTuple):
     """Unknowns are numbered in the order of elimination."""
 
-    own: slice
+    pivots: slice  # the unknowns that it eliminates
     border: Indices  # the later unknowns that these are joined to, directly or by fill
-    children: list[tuple[int, Indices]]  # each with its border's places in own + border
-    stored: slice  # of the flat storage: own + border rows, by own columns
+    children: list[tuple[int, Indices]]  # each with its border's places in pivots + border
+    stored: slice  # of the flat storage: pivots + border rows, by pivots
 
     @property
     def size(self) -> int:
-        return self.own.stop - self.own.start
+        return self.pivots.stop - self.pivots.start
 
 
 def _cover(left: Indices, right: Indices) -> Indices:
@@ -56,22 +56,26 @@ def _separators(places: Array, graph: Matrix) -> list[tuple[Indices, list[int]]]
     found: list[tuple[Indices, list[int]]] = []
     side = np.zeros(len(places), dtype=np.int8)
 
-    def cut(own: Indices, a: Indices, b: Indices) -> int:
+    def cut(nodes: Indices, a: Indices, b: Indices) -> int:
         children = []
-        if len(own) > _LEAF:
-            centred = places[own] - places[own].mean(axis=0)
+        if len(nodes) > _LEAF:
+            centred = places[nodes] - places[nodes].mean(axis=0)
             along = np.argsort(centred[:, centred.var(axis=0).argmax()], kind="stable")
-            side[own[along]] = np.where(np.arange(len(own)) < len(own) // 2, 1, 2)
+            side[nodes[along]] = np.where(np.arange(len(nodes)) < len(nodes) // 2, 1, 2)
             crossing = np.flatnonzero(side[a] != side[b])
             ends = a[crossing], b[crossing]
             left = side[ends[0]] == 1
-            cover = _cover(np.where(left, *ends), np.where(~left, *ends)) if len(left) else own[:1]
+            cover = (
+                _cover(np.where(left, *ends), np.where(~left, *ends)) if len(left) else nodes[:1]
+            )
             side[cover] = 0
             within = side[a] & side[b]
-            halves = [(own[side[own] == half], np.flatnonzero(within == half)) for half in (1, 2)]
+            halves = [
+                (nodes[side[nodes] == half], np.flatnonzero(within == half)) for half in (1, 2)
+            ]
             children = [cut(half, a[edges], b[edges]) for half, edges in halves if len(half)]
-            own = cover
-        found.append((own, children))
+            nodes = cover
+        found.append((nodes, children))
         return len(found) - 1
 
     edges = sparse.triu(graph, 1, "coo")
@@ -84,19 +88,19 @@ class Dissection:
 
     def __init__(self, places: Array, graph: Matrix) -> None:
         separators = _separators(places, graph)
-        self.order = np.concatenate([own for own, _ in separators])
+        self.order = np.concatenate([nodes for nodes, _ in separators])
         self.position = np.argsort(self.order)
         graph = sparse.csr_array(graph)[self.order]
         self.fronts: list[Front] = []
         keys, start, self.size = [], 0, 0
-        for number, (own, children) in enumerate(separators):
-            stop = start + len(own)
+        for number, (nodes, children) in enumerate(separators):
+            stop = start + len(nodes)
             joined = self.position[graph.indices[graph.indptr[start] : graph.indptr[stop]]]
             joined = np.concatenate([joined, *(self.fronts[child].border for child in children)])
             border = np.unique(joined[joined >= stop])
             rows = np.append(np.arange(start, stop), border)
             below = [(c, np.searchsorted(rows, self.fronts[c].border)) for c in children]
-            stored = slice(self.size, self.size + len(rows) * len(own))
+            stored = slice(self.size, self.size + len(rows) * len(nodes))
             self.fronts.append(Front(slice(start, stop), border, below, stored))
             keys.append(number * len(places) + rows)
             start, self.size = stop, stored.stop
@@ -105,7 +109,9 @@ class Dissection:
         self._front = np.repeat(np.arange(len(sizes)), sizes)
         self._keys, self._stride = np.concatenate(keys), sizes[self._front]
         first_keys = np.cumsum([0, *map(len, keys[:-1])])
-        corners = np.array([f.stored.start - f.own.start for f in self.fronts]) - first_keys * sizes
+        corners = (
+            np.array([f.stored.start - f.pivots.start for f in self.fronts]) - first_keys * sizes
+        )
         self._origin = corners[self._front] + np.arange(len(places))
 
     def slots(self, a: Indices, b: Indices) -> tuple[Indices, Mask]:
@@ -146,15 +152,15 @@ class Factor:
         """L⁻¹ right, whose rows are in the order of elimination. `right` is (n,) or (n, q)."""
         x = right[self.pattern.order]
         for front, panel in zip(self.pattern.fronts, self._panels, strict=True):
-            x[front.own] = panel[: front.size] @ x[front.own]
-            x[front.border] -= panel[front.size :] @ x[front.own]
+            x[front.pivots] = panel[: front.size] @ x[front.pivots]
+            x[front.border] -= panel[front.size :] @ x[front.pivots]
         return x
 
     def backward(self, x: Array) -> Array:
-        """L⁻ᵀ x, back in the unknowns' own order. Overwrites x."""
+        """L⁻ᵀ x, back in the unknowns' original order. Overwrites x."""
         for front, panel in zip(self.pattern.fronts[::-1], self._panels[::-1], strict=True):
-            own = x[front.own] - panel[front.size :].T @ x[front.border]
-            x[front.own] = panel[: front.size].T @ own
+            reduced = x[front.pivots] - panel[front.size :].T @ x[front.border]
+            x[front.pivots] = panel[: front.size].T @ reduced
         return x[self.pattern.position]
 
     def solve(self, right: Array) -> Array:
@@ -173,19 +179,19 @@ class Factor:
         for number, (front, panel) in enumerate(
             zip(self.pattern.fronts, self._panels, strict=True)
         ):
-            pointers = columns.indptr[front.own.start : front.own.stop + 1]
+            pointers = columns.indptr[front.pivots.start : front.pivots.stop + 1]
             entries = slice(pointers[0], pointers[-1])
             below = [(at, *owed.pop(child)) for child, at in front.children if child in owed]
             if not below and entries.start == entries.stop:
                 continue
             layer, row = np.divmod(columns.indices[entries], count)
-            live = np.unique(np.concatenate([row, *(own for _, own, _ in below)]))
+            live = np.unique(np.concatenate([row, *(active for _, active, _ in below)]))
             x = np.zeros((layers, len(live), len(panel)))
             unknown = np.repeat(np.arange(front.size), np.diff(pointers))
             np.add.at(x, (layer, np.searchsorted(live, row), unknown), columns.data[entries])
-            for at, own, values in below:
+            for at, active, values in below:
                 for target, value in zip(x, values, strict=True):
-                    _add_at(target, np.searchsorted(live, own), at, value)
+                    _add_at(target, np.searchsorted(live, active), at, value)
             solved = x[..., : front.size] @ panel[: front.size].T
             owed[number] = live, x[..., front.size :] - solved @ panel[front.size :].T
             if paired is None:
@@ -201,14 +207,14 @@ class Factor:
         borders = {len(fronts) - 1: np.empty((0, 0))}
         for number in reversed(range(len(fronts))):
             front, panel, outer = fronts[number], self._panels[number], borders.pop(number)
-            size, own = front.size, values[front.stored].reshape(panel.shape)
+            size, selected = front.size, values[front.stored].reshape(panel.shape)
             gain = panel[size:] @ panel[:size]
-            own[size:] = -(outer @ gain)
-            inner = panel[:size].T @ panel[:size] - gain.T @ own[size:]
-            own[:size] = (inner + inner.T) / 2
+            selected[size:] = -(outer @ gain)
+            inner = panel[:size].T @ panel[:size] - gain.T @ selected[size:]
+            selected[:size] = (inner + inner.T) / 2
             for child, at in front.children:
                 split, block = np.searchsorted(at, size), np.empty((len(at),) * 2)
-                block[:, :split] = own[at].take(at[:split], axis=1)
+                block[:, :split] = selected[at].take(at[:split], axis=1)
                 block[:split, split:] = block[split:, :split].T
                 block[split:, split:] = outer[at[split:] - size].take(at[split:] - size, axis=1)
                 borders[child] = block

@@ -88,9 +88,9 @@ class FixedFeatures:
         n_fine = sum(basis.size for basis in self._fixed) * (self._coarse and groups is not None)
         fine, values = np.zeros((n_fine, self.size)), self.expected
         for part, features in self:
-            own = scaled[:, : features.shape[1]]
-            np.multiply(features, root[part], out=own, casting="same_kind")
-            gram += own @ own.T
+            weighted = scaled[:, : features.shape[1]]
+            np.multiply(features, root[part], out=weighted, casting="same_kind")
+            gram += weighted @ weighted.T
             pull += 0 if values is None else features @ values[part]
             if groups is not None:
                 fine += features[:n_fine] * precision[part] @ features.T

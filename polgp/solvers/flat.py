@@ -16,7 +16,9 @@ from polgp.solvers.sparse_design import GroupDesign
 
 def indicators_of(design: GroupDesign) -> Indicators:
     columns = design.matrix.indices.reshape(-1, design.width)
-    return Indicators([columns[:, j] - own.span.start for j, own in enumerate(design.groupings)])
+    return Indicators(
+        [columns[:, j] - grouping.span.start for j, grouping in enumerate(design.groupings)]
+    )
 
 
 class FlatFactor:

@@ -124,7 +124,7 @@ def krige(kernel: Kernel, scaled: Scaled, cliques: Indices, plain: int = 0) -> t
     for rows in members(present.sum(axis=1) > np.median(present.sum(axis=1))):
         used = np.flatnonzero(present[rows].any(axis=0))
         for part in clique_chunks(len(rows), len(used)):
-            own = rows[part]
-            fit = Regressions(kernel, scaled, cliques[own][:, used], int((used < plain).sum()))
-            weights[own[:, None], used[:-1]], variance[own] = fit.weights.T, fit.variance
+            chunk = rows[part]
+            fit = Regressions(kernel, scaled, cliques[chunk][:, used], int((used < plain).sum()))
+            weights[chunk[:, None], used[:-1]], variance[chunk] = fit.weights.T, fit.variance
     return weights, variance

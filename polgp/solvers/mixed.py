@@ -51,13 +51,13 @@ class MixedFeatures(FixedFeatures):
         step = -(-self._step // width)
         for part, plain in self._plain:
             for start in range(0, plain.shape[1], step):
-                own = plain[:, start : start + step]
-                at = slice(part.start + start, part.start + start + own.shape[1])
-                mixed = np.empty((self.size, own.shape[1], width))
+                chunk = plain[:, start : start + step]
+                at = slice(part.start + start, part.start + start + chunk.shape[1])
+                mixed = np.empty((self.size, chunk.shape[1], width))
                 mixed[: self._first] = self._trend[at].transpose(2, 0, 1)
                 for k, span in self._spans:
                     out = mixed[self._first :][span]
-                    np.multiply(own[span, :, None], self._mix[at, :, k], out=out)
+                    np.multiply(chunk[span, :, None], self._mix[at, :, k], out=out)
                 yield slice(at.start * width, at.stop * width), mixed.reshape(self.size, -1)
 
     def times(self, weights: Array) -> Array:

@@ -91,8 +91,8 @@ class Surroundings:
         if not len(exposed):
             return near
         further = [
-            own.query(places[exposed], range(1, min(count // 2, own.n) + 1))[1]
-            for own in self._coarser
+            coarser.query(places[exposed], range(1, min(count // 2, coarser.n) + 1))[1]
+            for coarser in self._coarser
             if count > 1
         ]
         every = np.sort(np.hstack([near[exposed], *further]), axis=1)

@@ -54,8 +54,10 @@ class Network:
         self.pairs = np.tril_indices(self.count + 1)
         self.slots = np.empty((self.size, len(self.pairs[0])), dtype=np.int32)
         for part in clique_chunks(self.size, self.count + 1):
-            own = self.pattern.order[part]  # near one another, which makes the search quick
-            self.slots[own] = self.pattern.slots(*(self.filled[own][:, p] for p in self.pairs))[0]
+            chunk = self.pattern.order[part]  # near one another, which makes the search quick
+            self.slots[chunk] = self.pattern.slots(*(self.filled[chunk][:, p] for p in self.pairs))[
+                0
+            ]
 
 
 class NetworkPrior:
@@ -75,9 +77,9 @@ class NetworkPrior:
         values = np.zeros(network.pattern.size)
         values[network.diagonal] = precision
         for part in clique_chunks(network.size, network.count + 1):
-            own = network.pattern.order[part]
-            root = self.residuals[own] / np.sqrt(self.variance[own, None])
-            np.add.at(values, network.slots[own].ravel(), (root[:, i] * root[:, j]).ravel())
+            chunk = network.pattern.order[part]
+            root = self.residuals[chunk] / np.sqrt(self.variance[chunk, None])
+            np.add.at(values, network.slots[chunk].ravel(), (root[:, i] * root[:, j]).ravel())
         return Factor(network.pattern, values)
 
     def _known(self, points: Points) -> tuple[Matrix, Indices]:
@@ -96,8 +98,8 @@ class NetworkPrior:
         """On the places around them, and then on some `earlier` ones of themselves."""
         network = self.network
         near = network.surroundings(network.metric.position(points.x), network.count + 1)
-        own = np.column_stack([earlier, np.arange(len(points))])
-        cliques = np.hstack([near, np.where(own < 0, -1, own + network.size)])
+        among_new = np.column_stack([earlier, np.arange(len(points))])
+        cliques = np.hstack([near, np.where(among_new < 0, -1, among_new + network.size)])
         scaled = self.scaled.then(Scaled.of(self.kernel, points))
         return near, *krige(self.kernel, scaled, cliques, near.shape[1])
 
@@ -134,16 +136,16 @@ class NetworkPrior:
         others, metric = self._known(points)[1], self.network.metric
         if not len(others):
             return sparse.csr_array((len(points), 0)), None, np.empty(0)
-        own = points[others]
-        slopes = [] if own.direction is None else [own.direction[:, metric.numeric], own.levels()]
-        keys = np.column_stack([own.x[:, metric.numeric], *slopes])
+        new = points[others]
+        slopes = [] if new.direction is None else [new.direction[:, metric.numeric], new.levels()]
+        keys = np.column_stack([new.x[:, metric.numeric], *slopes])
         first, copy_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)[1:]
-        order = coarse_to_fine(metric.position(own.x[first]))
-        own, which = own[first[order]], np.full((len(points), 1), -1)
+        order = coarse_to_fine(metric.position(new.x[first]))
+        new, which = new[first[order]], np.full((len(points), 1), -1)
         which[others, 0] = np.argsort(order)[copy_of.ravel()]
-        count = min(self.network.count // 2 + 1, len(own))
-        earlier = earlier_neighbours(metric.position(own.x), count)
-        near, weights, variance = self._regress(own, earlier)
-        steps = sparse_rows(weights[:, near.shape[1] :], earlier, len(own))
-        triangle = sparse.eye_array(len(own), format="csr") - steps
-        return sparse_rows(np.ones(which.shape), which, len(own)), triangle, np.sqrt(variance)
+        count = min(self.network.count // 2 + 1, len(new))
+        earlier = earlier_neighbours(metric.position(new.x), count)
+        near, weights, variance = self._regress(new, earlier)
+        steps = sparse_rows(weights[:, near.shape[1] :], earlier, len(new))
+        triangle = sparse.eye_array(len(new), format="csr") - steps
+        return sparse_rows(np.ones(which.shape), which, len(new)), triangle, np.sqrt(variance)

@@ -82,8 +82,8 @@ class Layout:
     def describe(self, kernels: Sequence[Term]) -> list[str]:
         """Each term's representation, for the summary."""
         return [
-            own.describe(self._local_terms) if isinstance(own, Local) else own.describe(kernel)
-            for own, kernel in zip(self.representations, kernels, strict=True)
+            held.describe(self._local_terms) if isinstance(held, Local) else held.describe(kernel)
+            for held, kernel in zip(self.representations, kernels, strict=True)
         ]
 
     def rescaled(self, representations: Sequence[Representation]) -> Layout:

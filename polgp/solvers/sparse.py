@@ -47,7 +47,7 @@ class SparseBlock:
 
     def __init__(self, design: GroupDesign, factorise: Factorise, terms: Sequence[Grouped]) -> None:
         self.design, self.factorise, self.terms, self.width = design, factorise, terms, design.width
-        self.roots = [own.root(terms) for own in design.groupings]
+        self.roots = [grouping.root(terms) for grouping in design.groupings]
 
     def solver(self, prior: Prior, precision: Array, extra: Array | None) -> SparseSolver:
         return SparseSolver(prior, precision, extra)
@@ -71,10 +71,10 @@ class SparseBlock:
     def level_covariances(self, factor: Factor, spread: Array) -> list[Array]:
         """Of u, for each grouping (levels, k, k). `spread` is a root of what the weights add."""
         found = []
-        for own in self.design.groupings:
-            index = own.by_level(np.arange(self.design.size)[:, None])
+        for grouping in self.design.groupings:
+            index = grouping.by_level(np.arange(self.design.size)[:, None])
             i, j = np.broadcast_arrays(index, index.mT)
-            shared, alone = own.by_level(spread), factor.entries(i.ravel(), j.ravel())
+            shared, alone = grouping.by_level(spread), factor.entries(i.ravel(), j.ravel())
             found.append(alone.reshape(i.shape) + np.einsum("gim,gjm->gij", shared, shared))
         return found
 
@@ -163,7 +163,7 @@ class SparseSolver(Solver):
     @property
     def freedom(self) -> float:
         of_groups = self.n_flat or self.n_local - sum(
-            np.einsum("gii->", own) for own in self._level_covariances
+            np.einsum("gii->", covariances) for covariances in self._level_covariances
         )
         return float(np.vdot(self._net_gram, self.covariance) + of_groups)
 
@@ -173,9 +173,9 @@ class SparseSolver(Solver):
     def data_covariance(self, rows: Indices) -> Array:
         cross, width = self._data_cross(rows), self.design.width
         touched, column = np.unique(cross.indices, return_inverse=True)
-        own = np.zeros((len(rows), len(touched)))
-        own[np.repeat(np.arange(len(rows)), width), column] = cross.data
-        return own @ self.factor.submatrix(touched.astype(np.intp)) @ own.T
+        compact = np.zeros((len(rows), len(touched)))
+        compact[np.repeat(np.arange(len(rows)), width), column] = cross.data
+        return compact @ self.factor.submatrix(touched.astype(np.intp)) @ compact.T
 
     def cross(self, points: Points) -> Matrix:
         cross = self.design.at(points, self.block.roots)
@@ -184,15 +184,15 @@ class SparseSolver(Solver):
 
     def _new_groups(self, points: Points) -> Iterator[tuple[Grouping, Indices, Array]]:
         """The functionals whose group the data lack, and their z L."""
-        for own, root in zip(self.design.groupings, self.block.roots, strict=True):
-            if len(rows := np.flatnonzero(own.levels(points) < 0)):
-                yield own, rows, own.design(points[rows]) @ root
+        for grouping, root in zip(self.design.groupings, self.block.roots, strict=True):
+            if len(rows := np.flatnonzero(grouping.levels(points) < 0)):
+                yield grouping, rows, grouping.design(points[rows]) @ root
 
     def unseen(self, points: Points) -> Iterator[Unseen]:
-        for own, rows, loadings in self._new_groups(points):
-            codes = points.x[rows, own.column].astype(np.intp)
+        for grouping, rows, loadings in self._new_groups(points):
+            codes = points.x[rows, grouping.column].astype(np.intp)
             for index, column in enumerate(loadings.T):
-                yield Unseen(rows, codes * self.n_local + own.span.start + index, column)
+                yield Unseen(rows, codes * self.n_local + grouping.span.start + index, column)
 
     def adaptation(self, cross: Matrix) -> Array:
         if isinstance(cross, np.ndarray):  # a few sums
@@ -206,17 +206,19 @@ class SparseSolver(Solver):
         self, points: tuple[Points, Points], cross: tuple[Matrix, Matrix]
     ) -> Array:
         total, (left, right) = self._paired(*cross), points
-        for own, rows, loadings in self._new_groups(left):
-            same = left.x[rows, own.column] == right.x[rows, own.column]
-            partners = own.design(right[rows]) @ own.root(self.block.terms)
+        for grouping, rows, loadings in self._new_groups(left):
+            same = left.x[rows, grouping.column] == right.x[rows, grouping.column]
+            partners = grouping.design(right[rows]) @ grouping.root(self.block.terms)
             total[rows] += same * row_dot(loadings, partners)
         return total
 
     def group_moments(self, term: int, solution: Solution) -> tuple[Array, Array]:
         number = self.prior.layout.local
-        for own, covariances in zip(self.design.groupings, self._level_covariances, strict=True):
-            for place in (at for index, at in own.places.items() if number[index] == term):
-                u = own.by_level(solution.local_weights[:, None])
+        for grouping, covariances in zip(
+            self.design.groupings, self._level_covariances, strict=True
+        ):
+            for place in (at for index, at in grouping.places.items() if number[index] == term):
+                u = grouping.by_level(solution.local_weights[:, None])
                 return u[:, place, 0], covariances[:, place, place]
         return super().group_moments(term, solution)
 
@@ -230,14 +232,14 @@ class SparseSolver(Solver):
         if residual is not None:
             u = self.factor.draw(u) + self._solved(residual)
         drawn: dict[int, Matrix] = {}
-        for own in self.design.groupings:
-            for index, place in own.places.items():
+        for grouping in self.design.groupings:
+            for index, place in grouping.places.items():
                 term, number = self.block.terms[index], self.prior.layout.local[index]
-                level = own.levels(at := points[number])
-                new, which = np.unique(at.x[level < 0, own.column], return_inverse=True)
-                level[level < 0] = own.count + which
+                level = grouping.levels(at := points[number])
+                new, which = np.unique(at.x[level < 0, grouping.column], return_inverse=True)
+                level[level < 0] = grouping.count + which
                 fresh = draws(len(new) * term.size).reshape(len(new), term.size, u.shape[1])
-                effects = np.concatenate([own.by_level(u)[:, place], fresh])
+                effects = np.concatenate([grouping.by_level(u)[:, place], fresh])
                 loadings = (term.design(at) @ term.root).T
                 drawn[number] = sum(z[:, None] * effects[level, j] for j, z in enumerate(loadings))
         return drawn
@@ -261,9 +263,11 @@ class SparseSolver(Solver):
         if not any(term.n_parameters for term in self.block.terms):
             return {term: np.empty(0) for term in self.prior.layout.local}
         u, found, numbers = self.block.pull(rows), {}, self.prior.layout.local
-        for own, covariances in zip(self.design.groupings, self._level_covariances, strict=True):
-            outer = np.einsum("gia,gja->ij", own.by_level(u @ mixing), own.by_level(u))
-            inner = outer + covariances.sum(axis=0) - own.count * np.eye(own.width)
-            for index, place in own.places.items():
+        for grouping, covariances in zip(
+            self.design.groupings, self._level_covariances, strict=True
+        ):
+            outer = np.einsum("gia,gja->ij", grouping.by_level(u @ mixing), grouping.by_level(u))
+            inner = outer + covariances.sum(axis=0) - grouping.count * np.eye(grouping.width)
+            for index, place in grouping.places.items():
                 found[numbers[index]] = self.block.terms[index].inner_gradient(inner[place, place])
         return found

@@ -65,12 +65,12 @@ class GroupDesign:
     def __init__(self, points: Points, terms: Sequence[Grouped]) -> None:
         columns = dict.fromkeys(term.group for term in terms)
         self.groupings = [Grouping(points.x, column, terms) for column in columns]
-        self.groupings.sort(key=lambda own: -own.count * own.width)
+        self.groupings.sort(key=lambda grouping: -grouping.count * grouping.width)
         self.size = 0
-        for own in self.groupings:
-            own.span = slice(self.size, self.size + own.count * own.width)
-            self.size = own.span.stop
-        self.width = sum(own.width for own in self.groupings)  # entries in a row
+        for grouping in self.groupings:
+            grouping.span = slice(self.size, self.size + grouping.count * grouping.width)
+            self.size = grouping.span.stop
+        self.width = sum(grouping.width for grouping in self.groupings)  # entries in a row
         self.n_first = self.groupings[0].span.stop
         self.matrix = self.at(points)
         self._moments: tuple[Array, Moments] | None = None  # with the precisions that they are for
@@ -78,10 +78,12 @@ class GroupDesign:
     def at(self, points: Points, roots: Sequence[Array] | None = None) -> Matrix:
         """Z, or Z L given each grouping's root: (functionals, coordinates), zeros stored too."""
         values, columns = [], []
-        for index, own in enumerate(self.groupings):
-            level, z = own.levels(points)[:, None], own.design(points)
+        for index, grouping in enumerate(self.groupings):
+            level, z = grouping.levels(points)[:, None], grouping.design(points)
             values.append((level >= 0) * (z if roots is None else z @ roots[index]))
-            columns.append(own.span.start + level.clip(0) * own.width + np.arange(own.width))
+            columns.append(
+                grouping.span.start + level.clip(0) * grouping.width + np.arange(grouping.width)
+            )
         return _equal_rows(np.hstack(values), np.hstack(columns), self.size)
 
     def parts(self, values: Array) -> tuple[Matrix, Matrix]:
@@ -112,8 +114,8 @@ class GroupDesign:
                 blocks[:, i, j] = blocks[:, j, i] = np.bincount(level, values[:, i] * values[:, j])
             between = rest = None
             if len(self.groupings) > 1:
-                own, others = self.parts(values)
-                between, rest = (sparse.csr_array(side.T @ others) for side in (own, others))
+                leading, others = self.parts(values)
+                between, rest = (sparse.csr_array(side.T @ others) for side in (leading, others))
             self._moments = shape, Moments(blocks, between, rest)
         return factor, self._moments[1]
 
@@ -121,8 +123,8 @@ class GroupDesign:
         """Multiply each level's part of (coordinates,) or (coordinates, q) by its grouping's
         matrix. Overwrites the values."""
         columns = values[:, None] if values.ndim == 1 else values
-        for own, matrix in zip(self.groupings, matrices, strict=True):
-            multiply_levels(matrix, own.by_level(columns))
+        for grouping, matrix in zip(self.groupings, matrices, strict=True):
+            multiply_levels(matrix, grouping.by_level(columns))
         return values
 
 

@@ -59,7 +59,7 @@ Factorise = Callable[[Array, Sequence[Array]], Factor]
 
 class Panel(NamedTuple):
     first: Indices  # coordinates of the first grouping
-    rest: Indices  # and of the rest, counted from their own start
+    rest: Indices  # and of the rest, counted from 0
 
     def of(self, between: Matrix) -> Matrix:
         whole = between.shape == (len(self.first), len(self.rest))
@@ -138,11 +138,11 @@ class Elimination:
 
     @cached_property
     def _inverse(self) -> _Inverse:
-        own = self._H.mT @ self._H
+        blocks = self._H.mT @ self._H
         if not self._panels:
-            return _Inverse(own)
+            return _Inverse(blocks)
         E = _block_diagonal(self._H.mT) @ self._F
-        return _CrossedInverse(own, E, self._design.pattern, self._panels, self._factors)
+        return _CrossedInverse(blocks, E, self._design.pattern, self._panels, self._factors)
 
     def entries(self, i: Indices, j: Indices) -> Array:
         return self._inverse.entries(np.minimum(i, j), np.maximum(i, j))
@@ -155,7 +155,7 @@ class _Inverse:
     """A⁻¹, given its blocks (levels, k, k). Pairs of coordinates come with the lower first."""
 
     def __init__(self, blocks: Array) -> None:
-        self._own, self._k = blocks, blocks.shape[1]
+        self._first_blocks, self._k = blocks, blocks.shape[1]
 
     def _within_levels(self, blocks: Array, i: Indices, j: Indices) -> Array:
         level, k = i // self._k, self._k
@@ -163,10 +163,10 @@ class _Inverse:
         return np.where(same, blocks[level * same, i % k, j % k], 0.0)
 
     def entries(self, i: Indices, j: Indices) -> Array:
-        return self._within_levels(self._own, i, j)
+        return self._within_levels(self._first_blocks, i, j)
 
     def submatrix(self, coordinates: Indices) -> Array:
-        return self._within_levels(self._own, coordinates[:, None], coordinates)
+        return self._within_levels(self._first_blocks, coordinates[:, None], coordinates)
 
 
 class _CrossedInverse(_Inverse):
@@ -196,10 +196,10 @@ class _CrossedInverse(_Inverse):
             order = np.arange(len(factor))
             self._panel[panel.rest], self._column[panel.rest] = number, order
             self._row[panel.rest], done = done + len(factor) * order, done + factor.size
-            own, wanted = _dense_if_full(panel.of(E)), panel.of(numbered)
-            for part in chunks(*own.shape):
+            E_panel, wanted = _dense_if_full(panel.of(E)), panel.of(numbered)
+            for part in chunks(*E_panel.shape):
                 where = wanted[part].tocoo()
-                between.data[where.data] = -(own[part] @ inverse)[where.row, where.col]
+                between.data[where.data] = -(E_panel[part] @ inverse)[where.row, where.col]
         rows = np.repeat(np.arange(self._n_first), np.diff(pattern.indptr))
         self._keys, self._between = rows * n_rest + pattern.indices, between.data
         self._blocks, k = blocks.copy(), self._k
@@ -221,10 +221,10 @@ class _CrossedInverse(_Inverse):
         missing = np.append(mixed[self._keys[position] != keys], apart)
         for part in chunks(len(missing), 64) if len(missing) else ():
             # Takahashi's recurrence: row i of C⁻¹ is −E times the rest's rows.
-            own, E = missing[part], self._E[i[missing[part]]].tocoo()
-            pair = E.col + n, j[own][E.row]
+            chunk, E = missing[part], self._E[i[missing[part]]].tocoo()
+            pair = E.col + n, j[chunk][E.row]
             known = self.entries(np.minimum(*pair), np.maximum(*pair))
-            out[own] = -np.bincount(E.row, E.data * known, len(own))
+            out[chunk] = -np.bincount(E.row, E.data * known, len(chunk))
         return out
 
     def submatrix(self, coordinates: Indices) -> Array:
@@ -239,13 +239,15 @@ class _CrossedInverse(_Inverse):
 
 def _block_diagonal(*batches: Array) -> Matrix:
     """From batches of square blocks, each (blocks, k, k)."""
-    widths = np.concatenate([np.full(len(own) * own.shape[1], own.shape[1]) for own in batches])
+    widths = np.concatenate(
+        [np.full(len(batch) * batch.shape[1], batch.shape[1]) for batch in batches]
+    )
     columns, start = [], 0
-    for own in batches:
-        count, k, _ = own.shape
+    for batch in batches:
+        count, k, _ = batch.shape
         columns.append(np.repeat(start + np.arange(count * k).reshape(count, k), k, axis=0).ravel())
         start += count * k
-    values = np.concatenate([own.ravel() for own in batches])
+    values = np.concatenate([batch.ravel() for batch in batches])
     pointers = np.append(0, widths.cumsum())
     return sparse.csr_array((values, np.concatenate(columns), pointers), (start, start))
 

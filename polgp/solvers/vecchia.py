@@ -144,16 +144,16 @@ class VecchiaSolver(Solver):
                 complete[rows] = False
                 continue
             for part in chunks(len(rows), len(a) * len(b)):
-                own = rows[part]
-                i, j = left.indptr[own, None] + a, right.indptr[own, None] + b
+                chunk = rows[part]
+                i, j = left.indptr[chunk, None] + a, right.indptr[chunk, None] + b
                 pair = left.indices[i][:, :, None], right.indices[j][:, None]
                 slots, stored = self.network.pattern.slots(*pair)
                 entries = self.factor.inverse[slots]
-                total[own] = np.einsum("qa,qab,qb->q", left.data[i], entries, right.data[j])
-                complete[own] = stored.all(axis=(1, 2))
+                total[chunk] = np.einsum("qa,qab,qb->q", left.data[i], entries, right.data[j])
+                complete[chunk] = stored.all(axis=(1, 2))
         if len(rest := np.flatnonzero(~complete)):
-            own = left[rest]
-            total[rest] = self.factor.products(own, own if right is left else right[rest])
+            chunk = left[rest]
+            total[rest] = self.factor.products(chunk, chunk if right is left else right[rest])
         return total
 
     def residual(self, location: Array, weights: Array) -> Array:
@@ -207,10 +207,12 @@ class VecchiaSolver(Solver):
         square[network.pairs] = square.T[network.pairs] = np.arange(len(network.pairs[0]))
         total = np.zeros(block.kernel.n_parameters)
         for part in clique_chunks(network.size, network.count + 1):
-            own = network.pattern.order[part]
-            covariances = self.factor.inverse[network.slots[own]][:, square]
-            moments = np.einsum("qij,qj->iq", covariances, block.residuals[own])
-            for member, places in zip(moments, network.filled[own].T, strict=True):
-                member += np.einsum("qm,qm->q", left[places], right[own])
-            total += Regressions(block.kernel, block.scaled, network.cliques[own]).gradient(moments)
+            chunk = network.pattern.order[part]
+            covariances = self.factor.inverse[network.slots[chunk]][:, square]
+            moments = np.einsum("qij,qj->iq", covariances, block.residuals[chunk])
+            for member, places in zip(moments, network.filled[chunk].T, strict=True):
+                member += np.einsum("qm,qm->q", left[places], right[chunk])
+            total += Regressions(block.kernel, block.scaled, network.cliques[chunk]).gradient(
+                moments
+            )
         return {self.prior.layout.local[0]: total}

@@ -162,9 +162,9 @@ class Solver:
 
     def group_moments(self, term: int, solution: Solution) -> tuple[Array, Array]:
         """Of a grouped term's standardised coefficients: (levels, k) and (levels, k, k)."""
-        own, points = Grouped.of(self.prior.kernels[term]), self.prior.rows.points
-        Z = GroupDesign(points, [own]).at(points, [own.root]).tocsc()
-        k, taken = own.size, []
+        grouped, points = Grouped.of(self.prior.kernels[term]), self.prior.rows.points
+        Z = GroupDesign(points, [grouped]).at(points, [grouped.root]).tocsc()
+        k, taken = grouped.size, []
         for part in chunks(Z.shape[1] // k, k * len(points)):
             columns = Z[:, k * part.start : k * part.stop].toarray()
             both = (

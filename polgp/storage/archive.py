@@ -93,9 +93,11 @@ def read_archive(path: Path) -> Document:
 def _check_members(archive: zipfile.ZipFile, size: int) -> None:
     """Deflated members that do not overlap grow about a thousandfold at most."""
     members = archive.infolist()
-    if any(own.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for own in members):
+    if any(
+        member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members
+    ):
         raise ValueError("it is compressed in another way")
-    if sum(own.compress_size for own in members) > size:
+    if sum(member.compress_size for member in members) > size:
         raise ValueError("its members overlap")
 
 

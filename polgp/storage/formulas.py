@@ -40,11 +40,13 @@ def formulas_of(fitted: Fitted) -> tuple[dict[str, Formula], list[Expression]]:
         curve, text = read_curve(text, as_frame(design.data.iloc[:1]), list(options.parameters))
         curves.append(curve.expression)
     others = [("noise", options.noise), ("zero", options.zero), *options.parameters.items()]
-    names, texts = zip(("", text), *(own for own in others if own[1] is not None), strict=True)
+    names, texts = zip(
+        ("", text), *(other for other in others if other[1] is not None), strict=True
+    )
     derived = design.recipe.derived
     data = derived.without_products(design.data.iloc[:1])
     formulas = read_formulas(texts, data, options, design.recipe.as_r)
-    formulas[:1] = [with_products(own, derived.products) for own in formulas[:1]]
+    formulas[:1] = [with_products(formula, derived.products) for formula in formulas[:1]]
     return dict(zip(names, formulas, strict=False)), curves
 
 
@@ -81,7 +83,11 @@ Meaning = tuple[str, frozenset[str]]  # the code, empty for a mere column; and i
 def _factors(design: Design) -> Iterator[tuple[str, Meaning]]:
     recipe = design.recipe
     blocks = (*recipe.blocks, *(design.aliases.blocks if design.aliases else ()))
-    factors = [*recipe.factors.values(), *recipe.offsets, *(own.factor for own in recipe.sources)]
+    factors = [
+        *recipe.factors.values(),
+        *recipe.offsets,
+        *(source.factor for source in recipe.sources),
+    ]
     for factor in (*factors, *(part.factor for block in blocks for part in block.parts)):
         factor = factor.group or factor if isinstance(factor, LevelColumns) else factor
         factor = factor.parts[0] if isinstance(factor, Runs) else factor
@@ -118,14 +124,18 @@ def _columns(factors: set[tuple[str, Meaning]]) -> set[str]:
 def _derived(each: Iterable[Derived]) -> set[Any]:
     """A part of a date is a column by now, so its name alone must say what it is."""
     return {
-        (name, _recipe(own))
+        (name, _recipe(recipe))
         for derived in each
-        for name, own in derived.recipes.items()
-        if not isinstance(own, DatePart) or name != f"{own.date}.dt.{own.part}"
+        for name, recipe in derived.recipes.items()
+        if not isinstance(recipe, DatePart) or name != f"{recipe.date}.dt.{recipe.part}"
     }
 
 
-def _recipe(own: Shift | DatePart | Product) -> Any:
-    if isinstance(own, Product):
-        return tuple(_meanings(margin.expression for margin in own.margins))
-    return isinstance(own, Shift) and (_meaning(own.expression), own.periods, own.difference)
+def _recipe(recipe: Shift | DatePart | Product) -> Any:
+    if isinstance(recipe, Product):
+        return tuple(_meanings(margin.expression for margin in recipe.margins))
+    return isinstance(recipe, Shift) and (
+        _meaning(recipe.expression),
+        recipe.periods,
+        recipe.difference,
+    )

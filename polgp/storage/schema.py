@@ -235,7 +235,7 @@ _DESIGN = [
         "date part",
         DatePart,
         "date part",
-        check=lambda own: _require(own.part in DATE_PARTS, "a date"),
+        check=lambda recipe: _require(recipe.part in DATE_PARTS, "a date"),
     ),
     Record("panel", Panel, "unit time"),
 ]
@@ -339,7 +339,7 @@ def _split_prior(prior: Any) -> list[Any]:
 
 def _prior(name: str, args: Any, kwds: Any) -> Any:
     numbers = [np.asarray(value) for value in (*args, *kwds.values())]
-    _require(all(own.size == 1 and own.dtype.kind in "biuf" for own in numbers), "a prior")
+    _require(all(number.size == 1 and number.dtype.kind in "biuf" for number in numbers), "a prior")
     return _standard(name)(*args, **kwds)
 
 

@@ -48,7 +48,7 @@ class Keep:
         self._counted |= {name for formula in formulas for name in _counted(formula, data)}
         wanted = {*needed, *self.names}
         names = [name for name in data if self.everything or name in wanted]
-        data = only_columns(data, names, [name for own in formulas for name in own.named])
+        data = only_columns(data, names, [name for formula in formulas for name in formula.named])
         for name in names:
             if name not in self._counted and (fewer := _without_unused(data[name])) is not None:
                 data[name] = fewer
@@ -70,19 +70,25 @@ class Keep:
         if not variable.order or variable.name in self._counted:
             return variable
         used = set(map(plain, variable.levels))
-        return replace(variable, order=tuple(own for own in variable.order if own in used))
+        return replace(variable, order=tuple(level for level in variable.order if level in used))
 
 
 def _counted(formula: Formula, data: pd.DataFrame) -> set[str]:
     """The columns that it takes positions in, or that it may compare by their order."""
-    shifts = [own.expression for own in formula.derived.recipes.values() if isinstance(own, Shift)]
+    shifts = [
+        recipe.expression
+        for recipe in formula.derived.recipes.values()
+        if isinstance(recipe, Shift)
+    ]
     every = [*formula.outcome, *(atom.expression for atom, _ in formula.uses), *shifts]
-    every += [margin.expression for own in formula.derived.products for margin in own.margins]
+    every += [
+        margin.expression for product in formula.derived.products for margin in product.margins
+    ]
     compared = {
         name
-        for own in every
-        if re.search(r"[<>]|between|clip", own.code)
-        for name in own.variables
+        for expression in every
+        if re.search(r"[<>]|between|clip", expression.code)
+        for name in expression.variables
         if getattr(data.dtypes.get(name), "ordered", False)
     }
     return {*formula.counted, *compared, *formula.derived.sources(compared)}
@@ -111,7 +117,7 @@ def _needed(designs: Iterable[Design]) -> set[str]:
     names = set[str]()
     for design in designs:
         reader, derived = design.recipe.response, design.recipe.derived
-        names |= {name for name, own in design.variables.items() if own.role != "time"}
+        names |= {name for name, variable in design.variables.items() if variable.role != "time"}
         names |= {name for part in (reader.parts if reader else ()) for name in part.variables}
         names |= set(derived.columns)
     return names
@@ -129,9 +135,9 @@ def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
     return replace(
         fitted,
         design=replace(fitted.design, data=data, settled=settled),
-        written={name: replace(own, data=data) for name, own in fitted.written.items()},
+        written={name: replace(design, data=data) for name, design in fitted.written.items()},
         further={
-            name: replace(own, design=replace(own.design, data=data))
-            for name, own in fitted.further.items()
+            name: replace(other, design=replace(other.design, data=data))
+            for name, other in fitted.further.items()
         },
     )

@@ -97,11 +97,11 @@ class Anova:
         its size squared."""
         owner, smoothness = self.owner[:-1], self.smoothness
         at = self.lengthscale_index(0) + owner
-        own = [axis.frequencies if isinstance(axis, Curves) else None for axis in self.axes]
-        is_curve = np.array([frequencies is not None for frequencies in own])[owner]
+        by_axis = [axis.frequencies if isinstance(axis, Curves) else None for axis in self.axes]
+        is_curve = np.array([frequencies is not None for frequencies in by_axis])[owner]
         power = np.array([2 if isinstance(axis, Step) else -2 for axis in self.axes])[owner]
         frequencies = np.zeros(len(owner))
-        frequencies[is_curve] = np.concatenate([[], *(f for f in own if f is not None)])
+        frequencies[is_curve] = np.concatenate([[], *(f for f in by_axis if f is not None)])
         length = self.values[at] / REFERENCE_LENGTH
         pace = 2.5 / smoothness * np.append(length**2 * frequencies, _FIRST_FREQUENCY)
         decay, share = np.log1p(pace), pace / (1 + pace)
@@ -130,9 +130,9 @@ class Anova:
 
     def log_variances(self, members: Indices) -> Array:
         """Of the weights of some products, given as rows of three functions' numbers."""
-        own = self.functions.values[members].sum(axis=1)
-        return own + self.orders.values[self.order_of(members) - 1]
+        of_functions = self.functions.values[members].sum(axis=1)
+        return of_functions + self.orders.values[self.order_of(members) - 1]
 
     def log_variance_gradient(self, members: Indices) -> Array:
-        own = self.functions.gradient[members].sum(axis=1)
-        return own + self.orders.gradient[self.order_of(members) - 1]
+        of_functions = self.functions.gradient[members].sum(axis=1)
+        return of_functions + self.orders.gradient[self.order_of(members) - 1]

@@ -202,9 +202,9 @@ def _between_values(u: Array, counts: Array, grid: Array) -> tuple[Array, Array,
 
     The data say nothing between the points, so no function may live there alone.
     """
-    own = counts / counts.sum()
-    knots = u[_clear_of_heaps(own)]
-    shares = _binned(np.interp(u, knots, np.arange(len(knots))), own, len(knots))
+    value_shares = counts / counts.sum()
+    knots = u[_clear_of_heaps(value_shares)]
+    shares = _binned(np.interp(u, knots, np.arange(len(knots))), value_shares, len(knots))
     measure = (shares * len(knots) + 0.01) ** _TEMPER
     measure = measure / (shares @ measure) * (shares @ shares)
     eigenvalues, functions = _eigenfunctions(knots, shares, measure, len(knots) - 1)
@@ -214,8 +214,8 @@ def _between_values(u: Array, counts: Array, grid: Array) -> tuple[Array, Array,
     spline = CubicSpline(knots, functions.T / np.sqrt(total), bc_type="natural")
     at_data, inside = spline(u), np.clip(grid, u[0], u[-1])
     outside = _MARGIN / 2 * np.tanh((grid - inside) / (_MARGIN / 2))
-    values = spline(inside) + outside[:, None] * spline(inside, 1) - own @ at_data
-    return eigenvalues * total, values.T, own @ (at_data - own @ at_data) ** 2
+    values = spline(inside) + outside[:, None] * spline(inside, 1) - value_shares @ at_data
+    return eigenvalues * total, values.T, value_shares @ (at_data - value_shares @ at_data) ** 2
 
 
 def _clear_of_heaps(shares: Array) -> Mask:

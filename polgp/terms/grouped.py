@@ -27,10 +27,10 @@ class Covariate:
         for column, code in self.levels:
             value = value * (x[:, column] == code)
         for column, centre, scale in self.numeric:
-            own = centre + scale * x[:, column]
+            unscaled = centre + scale * x[:, column]
             if points.direction is not None:
-                slope = slope * own + value * scale * points.direction[:, column]
-            value = value * own
+                slope = slope * unscaled + value * scale * points.direction[:, column]
+            value = value * unscaled
         return value if points.direction is None else points.levels() * value + slope
 
 
@@ -77,7 +77,11 @@ class Grouped:
 
     @property
     def columns(self) -> tuple[int, ...]:
-        used = {int(part[0]) for own in self.covariates for part in (*own.numeric, *own.levels)}
+        used = {
+            int(part[0])
+            for covariate in self.covariates
+            for part in (*covariate.numeric, *covariate.levels)
+        }
         return tuple(sorted({*used, self.group}))
 
     @property
@@ -92,7 +96,10 @@ class Grouped:
 
     def design(self, points: Points) -> Array:
         """z of each functional: (functionals, k)."""
-        z = np.column_stack([own(points) for own in self.covariates]) @ self.standardiser
+        z = (
+            np.column_stack([covariate(points) for covariate in self.covariates])
+            @ self.standardiser
+        )
         return z if self.by is None else z * points.x[:, self.by, None]
 
     @cached_property
@@ -147,7 +154,7 @@ class Grouped:
         self, G: Array, x: Array, z: Array, paired: bool = False, value: Array | None = None
     ) -> Array:
         """Σ G ⊙ ∂K/∂θ."""
-        a, b = (self.design(Points(own)) @ self.root for own in (x, z))
+        a, b = (self.design(Points(side)) @ self.root for side in (x, z))
         G = self._within_groups(G, x, z, paired)
         inner = (a.T * G if paired else a.T @ G) @ b
         return self.inner_gradient(inner + inner.T)

@@ -41,9 +41,9 @@ class InducingBasis(TermBasis):
 
     def __init__(self, kernel: Kernel, x: Array) -> None:
         self.kernel, self.inducing, self.size = kernel, Points(x), len(x)
-        own = kernel(self.inducing, self.inducing)
-        own[np.diag_indices_from(own)] += _JITTER * kernel.sigma**2
-        self._inverse_root = invert_lower(cholesky(own))
+        K_zz = kernel(self.inducing, self.inducing)
+        K_zz[np.diag_indices_from(K_zz)] += _JITTER * kernel.sigma**2
+        self._inverse_root = invert_lower(cholesky(K_zz))
 
     def raw(self, rows: Rows) -> Array:
         return self.kernel(rows.points, self.inducing)

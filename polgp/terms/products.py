@@ -47,17 +47,17 @@ class Use(NamedTuple):
     """The features that have one axis. Each is one of its functions times a partner."""
 
     features: Indices
-    own: Indices
-    partner: Indices
+    function: Indices  # (features,): its number within the axis
+    partner: Indices  # (features,): a row of `partners`
     partners: Indices  # (partners, 2): the rows of the table whose product each one is
 
 
 class ProductBasis(ScaledBasis):
     def __init__(self, kernel: Anova, products: Products) -> None:
         self.kernel, self.members, self.size = kernel, products.members, len(products.members)
-        own = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
-        variances = own + products.floor
-        self.scale, self._learned_share = np.sqrt(variances), own / variances
+        learned = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
+        variances = learned + products.floor
+        self.scale, self._learned_share = np.sqrt(variances), learned / variances
         self.coarse, self.by = products.coarse, kernel.by
         self.spare = None if products.spare is None else products.spare.basis(kernel)
 
@@ -93,8 +93,8 @@ class ProductBasis(ScaledBasis):
             others = self.slots[features][owner[features] != axis].reshape(-1, 2)
             keys = others @ [1, self.starts[-1] + 1]
             _, first, partner = np.unique(keys, return_index=True, return_inverse=True)
-            own = self.slots[features, place] - self.starts[axis]
-            found.append(Use(features, own, partner, others[first]))
+            function = self.slots[features, place] - self.starts[axis]
+            found.append(Use(features, function, partner, others[first]))
         return found
 
     def at(self, rows: Rows) -> ProductsAt:
@@ -161,9 +161,9 @@ class ProductsAt(Evaluation):
             if column in inputs and basis.counts[index]
         ]
         if move.is_slope:
-            return [self._along(*own) for own in moved]
+            return [self._along(*change) for change in moved]
         if len({basis.kernel.columns[index] for index, _ in moved}) < 2:
-            return [self._to(*own) for own in moved]
+            return [self._to(*change) for change in moved]
         # As in x + I(x * z), a feature may have both inputs. So they are moved one after another.
         shifts, rest = list[Shift](), ProductsAt(basis, self.rows)
         rest.table = self.table.copy()
@@ -201,28 +201,28 @@ class _FactoredShift(Shift):
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
-        return (self.change[self._use.own] * self._partners[self._use.partner]).T
+        return (self.change[self._use.function] * self._partners[self._use.partner]).T
 
     def times(self, weights: Array) -> Array:
         grid = np.zeros((len(self.change), len(self._partners)))
-        grid[self._use.own, self._use.partner] = weights
+        grid[self._use.function, self._use.partner] = weights
         return np.einsum("ki,ki->i", grid @ self._partners, self.change)
 
     def summed(self, weights: Matrix) -> Array:
         if not isinstance(weights, np.ndarray) or len(weights) > _FEW_SUMS:
             return super().summed(weights)
         grids = (weights[:, None] * self.change) @ self._partners.T
-        return grids[:, self._use.own, self._use.partner]
+        return grids[:, self._use.function, self._use.partner]
 
 
 def _multiply(table: Array, slots: Indices, out: Array | None = None) -> Array:
     """For each row of `slots`, the product of those rows of the table."""
     out = np.empty((len(slots), table.shape[1])) if out is None else out
     for start in range(0, len(slots), _CACHED_PRODUCTS):
-        own = out[start : start + _CACHED_PRODUCTS]
+        block = out[start : start + _CACHED_PRODUCTS]
         first, *others = slots[start : start + _CACHED_PRODUCTS].T
-        table.take(first, axis=0, out=own, mode="clip")
+        table.take(first, axis=0, out=block, mode="clip")
         for other in others:
             if other.min() < len(table) - 1:
-                own *= table.take(other, axis=0, mode="clip")
+                block *= table.take(other, axis=0, mode="clip")
     return out

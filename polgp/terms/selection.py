@@ -87,8 +87,8 @@ def _candidates(kernel: Anova, least: float, most: int, lots: Array) -> Indices:
         found.append(pairs_among(kernel, paired))
     if kernel.highest_order > 2:
         functions = np.sort(strongest[:_TRIPLED])
-        own, before = sizes[functions], _may_precede(kernel, functions)
-        total = own[:, None, None] + own[:, None] + own + kernel.orders.values[2]
+        size, before = sizes[functions], _may_precede(kernel, functions)
+        total = size[:, None, None] + size[:, None] + size + kernel.orders.values[2]
         allowed = before[:, :, None] & before & before[:, None] & (total > least)
         if allowed.sum() > most:
             allowed &= total >= np.partition(total[allowed], -most)[-most] - 1e-6

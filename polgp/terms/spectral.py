@@ -82,8 +82,8 @@ class Sines:
     def choose(kernel: Kernel, x: Array, rank: int) -> Sines:
         """A box wide enough for the length-scales, and its `rank` most powerful sines."""
         factor = kernel.factors[0]
-        own = x[:, factor.numeric]
-        centre, half_range = (own.max(0) + own.min(0)) / 2, np.ptp(own, axis=0) / 2
+        inputs = x[:, factor.numeric]
+        centre, half_range = (inputs.max(0) + inputs.min(0)) / 2, np.ptp(inputs, axis=0) / 2
         lengthscale = np.broadcast_to(factor.lengthscale, centre.shape)
         # A row is negatively correlated with its mirror image beyond the edge: keep that tiny.
         margins = np.arange(1.0, 8.0, 0.1)
@@ -120,17 +120,17 @@ class SineBasis(SpectralBasis):
     def raw(self, rows: Rows) -> Array:
         box, points = self._box, rows.points
         columns = self.kernel.factors[0].numeric
-        own = points.x[:, columns] - box.centre
-        if outside := int((np.abs(own) > box.reach).any(axis=1).sum()):
+        centred = points.x[:, columns] - box.centre
+        if outside := int((np.abs(centred) > box.reach).any(axis=1).sum()):
             raise DataError(
                 f"At least {outside} rows lie outside the box on which approx='hsgp' was fitted. "
                 "Refit with approx='lowrank' to predict this far from the data."
             )
-        value, slope = np.ones((len(own), self.size)), None
+        value, slope = np.ones((len(centred), self.size)), None
         for axis, column in enumerate(columns):
             orders, which = np.unique(box.orders[:, axis], return_inverse=True)
             frequency = np.pi / 2 * orders / box.half_width[axis]
-            angles = (own[:, [axis]] + box.half_width[axis]) * frequency
+            angles = (centred[:, [axis]] + box.half_width[axis]) * frequency
             wave = np.sin(angles)[:, which]
             if points.direction is not None:
                 turn = (points.direction[:, [column]] * frequency * np.cos(angles))[:, which]

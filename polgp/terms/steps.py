@@ -54,8 +54,8 @@ def heaped_ends(counts: Array) -> tuple[bool, bool]:
     rows, share = SETTINGS.least_heap
     least = max(rows, share * counts.sum())
     low, high = (
-        bool(own[0] >= max(least, SETTINGS.heap_times * own[1 : 1 + _BESIDE].max()))
-        for own in (counts, counts[::-1])
+        bool(from_end[0] >= max(least, SETTINGS.heap_times * from_end[1 : 1 + _BESIDE].max()))
+        for from_end in (counts, counts[::-1])
     )
     return low, high
 
@@ -63,7 +63,7 @@ def heaped_ends(counts: Array) -> tuple[bool, bool]:
 def without_heaps(counts: Array) -> Array:
     """With each heaped end as common as the values beside it."""
     counts = counts.copy()
-    for own, heaped in zip((counts, counts[::-1]), heaped_ends(counts), strict=True):
+    for from_end, heaped in zip((counts, counts[::-1]), heaped_ends(counts), strict=True):
         if heaped:
-            own[0] = own[1 : 1 + _BESIDE].mean()
+            from_end[0] = from_end[1 : 1 + _BESIDE].mean()
     return counts

@@ -89,7 +89,7 @@ def _table(table: Table, floats: bool) -> list[str]:
 
     table = table.nested()
     (wanted,) = _stub_widths(table)
-    padded = [own + _TIGHT_PADDING for own in _column_widths(table, wrapped=True)]
+    padded = [needed + _TIGHT_PADDING for needed in _column_widths(table, wrapped=True)]
     least = min(wanted, LONGEST_WORD + _INDENT) + _TIGHT_PADDING
     panels = {size: table.panels(padded, line - least) for size, line in _TIGHT_LINES.items()}
     size = min(panels, key=lambda size: len(panels[size]))
@@ -117,8 +117,10 @@ def _tabular(
     words, stubs = [j in table.word_columns for j in range(len(table.columns))], len(table.stubs)
     layout = "l" * stubs + "".join("l" if word else "r@{}l" for word in words)
     headings = [*map(_box, table.stubs, widths)] + [
-        _box(name, own) if word else r"\multicolumn{2}{c}{" + _box(name, own, r"\centering") + "}"
-        for name, word, own in zip(table.columns, words, widths[stubs:], strict=True)
+        _box(name, column_width)
+        if word
+        else r"\multicolumn{2}{c}{" + _box(name, column_width, r"\centering") + "}"
+        for name, word, column_width in zip(table.columns, words, widths[stubs:], strict=True)
     ]
     top = [rf"{{{size}\begin{{tabular}}{{{layout}}}", r"\toprule", _line(headings), r"\midrule"]
     bottom = [r"\bottomrule", r"\end{tabular}}\par\medskip"]
@@ -136,8 +138,8 @@ def _tabular(
             lines += [*bottom, *top]
             on_page = 0
         lines += [r"\midrule"] if row.ruled else []
-        own = widths[0] - _INDENT * row.indented if row.cells else room
-        first = r"\quad " * row.indented + _box(row.labels[0], own)
+        label_room = widths[0] - _INDENT * row.indented if row.cells else room
+        first = r"\quad " * row.indented + _box(row.labels[0], label_room)
         if row.cells:
             cells = [escape(c) if w else number(c) for c, w in zip(row.cells, words, strict=True)]
             if row.footing:  # on the decimal point, these long numbers would widen every column
@@ -148,7 +150,7 @@ def _tabular(
             lines.append(_line([first, *map(escape, row.labels[1:]), *cells]))
         else:
             lines.append(_line([rf"\multicolumn{{{span}}}{{l}}{{{first}}}"]))
-        on_page += 1 + (r"\parbox" in first) * math.ceil(width(row.labels[0]) / max(own, 1))
+        on_page += 1 + (r"\parbox" in first) * math.ceil(width(row.labels[0]) / max(label_room, 1))
         after_heading = not row.cells
     return lines + bottom
 

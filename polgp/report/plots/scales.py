@@ -39,10 +39,10 @@ def ideal_points(
     lines = {"linewidth": 1.2} if count <= _MOST_NAMED else {"linewidth": 0.6, "alpha": 0.4}
     handles = []
     for _, members, color, marker in parts:
-        own = people[members & drawn]
-        ax.hlines(own["rank"], own["conf_low"], own["conf_high"], color=color, **lines)
+        shown = people[members & drawn]
+        ax.hlines(shown["rank"], shown["conf_low"], shown["conf_high"], color=color, **lines)
         size = 3.5 if count <= _MOST_NAMED else 1.5
-        handles += ax.plot(own["estimate"], own["rank"], marker, color=color, markersize=size)
+        handles += ax.plot(shown["estimate"], shown["rank"], marker, color=color, markersize=size)
     ax.axvline(0, **style.GUIDE)
     if is_named:
         names = [style.literal(name, 80) for name in people.index]
@@ -77,9 +77,11 @@ def item_curve(
     drawn = np.isin(np.arange(count), style.thinned(count))
     dots = style.dots(count) | ({"alpha": 0.8, "s": 18} if count <= _MOST_NAMED else {})
     handles = [
-        ax.scatter(people["estimate"][own], heights[own], color=color, marker=marker, **dots)
+        ax.scatter(
+            people["estimate"][visible], heights[visible], color=color, marker=marker, **dots
+        )
         for _, members, color, marker in parts
-        for own in [members & drawn]
+        for visible in [members & drawn]
     ]
     names = [style.literal(name, 20) for name in scale.values()]
     if len(scale) == 2:
@@ -110,7 +112,12 @@ def _split(groups: pd.Series | None, colors: Any, count: int) -> list[_Group]:
     if not isinstance(colors, Mapping) or not all(map(is_color_like, colors.values())):
         raise OptionError("colors must map groups to colours, as in {'D': 'blue', 'R': 'red'}.")
     return [
-        _Group(label(level) or "(missing)", codes == i, colors.get(level, own.color), own.marker)
+        _Group(
+            label(level) or "(missing)",
+            codes == i,
+            colors.get(level, default.color),
+            default.marker,
+        )
         for i, level in enumerate(levels)
-        for own in [style.style(i)]
+        for default in [style.style(i)]
     ]
