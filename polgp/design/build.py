@@ -54,7 +54,6 @@ def build_design(
     panel: Any = None,
     keep: Mask | None = None,
     whole: pd.DataFrame | None = None,
-    as_r: bool = True,
     short_panels: str | None = None,
     rollouts: Sequence[Rollout] = (),
 ) -> Design:
@@ -67,7 +66,6 @@ def build_design(
     and fitted transforms are kept, and what a subset of rows can cause is not refused.
     `panel` names the unit and time. `keep` marks the rows that may be used, once lags have been
     taken from all. `whole` has the rows that `data` were taken from, if others are gone already.
-    `as_r=False` reads the formula as formulaic does, which early saved fits need.
     `short_panels` is "correlate" to give a short panel correlated random effects, or "find" only to
     record that it is one.
     `rollouts` are staggered treatments, which get an effect for each cohort and period.
@@ -77,7 +75,7 @@ def build_design(
     _check_choice("missing", missing, ("drop", "raise"))
     data = as_frame(data)
     own_data = like.recipe.derived.without_products(data) if like else data
-    parsed = parse_formula(formula, own_data, panel, like.recipe.as_r if like else as_r)
+    parsed = parse_formula(formula, own_data, panel)
     _check_model(parsed, outcome, mean, joint_kernel)
     data = parsed.derived.add_to(data)
     whole = data if whole is None else whole
@@ -176,7 +174,7 @@ def build_design(
         raise FormulaError(f"{formula!r} leaves nothing to fit. Add a predictor or an intercept.")
 
     sources, derived = tuple(builder.sources), parsed.derived
-    recipe = Recipe(factors, sources, tuple(blocks), offsets, reader, derived, parsed.as_r)
+    recipe = Recipe(factors, sources, tuple(blocks), offsets, reader, derived)
     by_column = [block for block in blocks for _ in block.columns]
     labels = dict.fromkeys(block.term for block in by_column if block.term is not None)
     if derived.panel and derived.shifts:

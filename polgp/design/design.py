@@ -49,7 +49,6 @@ class Recipe:
     offsets: tuple[Factor, ...]
     response: ResponseReader | None
     derived: Derived
-    as_r: bool  # False for a saved fit whose formula was read as formulaic reads it
 
     def encode(self, rows: Cases, H: Array | None = None) -> Encoded:
         X = np.empty((len(rows), len(self.sources)))

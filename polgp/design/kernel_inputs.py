@@ -121,8 +121,7 @@ class TermBuilder:
         """One input per factor; but a variable with several functions of it enters as itself."""
         labels = dict.fromkeys(atom.label for atom, _ in formula.uses if atom.label in joint)
         factors = [self.factors[label] for label in labels]
-        if formula.as_r:
-            factors = [own for own in factors if not self._repeats(own, factors)]
+        factors = [own for own in factors if not self._repeats(own, factors)]
         chosen = []
         for factor in factors:
             siblings = sum(other.variables == factor.variables for other in factors)

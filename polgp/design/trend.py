@@ -178,7 +178,6 @@ def plain_blocks(
         tuple(tuple(number[atom.label] for atom in term) for term in terms),
         tuple(map(_kind, fitted)),
         intercept,
-        formula.as_r,
     )
     full = [len(f.coder.levels) if f.coder else len(f.fields) or 1 + f.logical for f in fitted]
     width = intercept + sum(

@@ -32,9 +32,9 @@ class Arrangement(NamedTuple):
 
 
 @lru_cache(maxsize=128)
-def lay_out(terms: Terms, kinds: tuple[Kind, ...], intercept: bool, as_r: bool) -> Arrangement:
+def lay_out(terms: Terms, kinds: tuple[Kind, ...], intercept: bool) -> Arrangement:
     usual = _as_formulaic(terms, kinds, intercept)
-    if not as_r or "basis" in kinds or set(kinds) <= {"number"}:
+    if "basis" in kinds or set(kinds) <= {"number"}:
         return Arrangement(usual)
     constant = {frozenset[int]()} if intercept else set()
     slots = list(_as_r(terms, kinds, intercept))

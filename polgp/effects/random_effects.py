@@ -12,7 +12,6 @@ from polgp.fitting import Fitted
 from polgp.inference.posterior.posterior import Mixture
 from polgp.linalg import row_dot
 from polgp.runtime import blas_threads
-from polgp.terms import Grouped
 
 
 def random_effects(fitted: Fitted, alpha: float) -> pd.DataFrame:
@@ -27,7 +26,7 @@ def random_effects(fitted: Fitted, alpha: float) -> pd.DataFrame:
     with blas_threads(fitted.model.threaded_rows):
         for conditional in fitted.posterior.components():
             for number, moments in found.items():
-                term = Grouped.of(conditional.prior.kernels[number])
+                term = conditional.prior.kernels[number]
                 u, covariance = conditional.solver.group_moments(number, conditional.solution)
                 root = term.standardiser @ term.root
                 variance = [row_dot(row @ covariance, row[None]) for row in root]

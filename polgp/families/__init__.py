@@ -13,6 +13,4 @@ FAMILIES: dict[str, type[Likelihood]] = {
     if isinstance(kind, type) and issubclass(kind, Likelihood) and "name" in vars(kind)
 }
 
-Family = Likelihood  # the name that the first release gave for adding a family
-
-__all__ = ["FAMILIES", "LINKS", "Family", "LatentScale", "Likelihood", "Nuisance", "Outcomes"]
+__all__ = ["FAMILIES", "LINKS", "LatentScale", "Likelihood", "Nuisance", "Outcomes"]

@@ -29,7 +29,6 @@ def outcome_design(
     also: Sequence[str],
     like: Design | None,
     keep: Mask | None,
-    as_r: bool = True,
     short_panels: str | None = None,
     rollouts: Sequence[Rollout] = (),
 ) -> Design:
@@ -46,7 +45,6 @@ def outcome_design(
         like=like,
         panel=options.panel,
         keep=keep,
-        as_r=as_r,
         short_panels=short_panels,
         rollouts=rollouts,
     )
@@ -58,7 +56,6 @@ def build_designs(
     options: Options,
     like: Fitted | None = None,
     keep: Mask | None = None,
-    as_r: bool = True,
     as_panel: bool = False,
     rollouts: Sequence[Rollout] = (),
 ) -> tuple[Design, dict[str, Design]]:
@@ -71,12 +68,12 @@ def build_designs(
     if as_panel and options.family != "duration":
         short = "find" if options.kernel == "none" else "correlate"
     earlier = like.design if like else None
-    design = outcome_design(formula, data, options, also, earlier, keep, as_r, short, rollouts)
+    design = outcome_design(formula, data, options, also, earlier, keep, short, rollouts)
     further = {}
     for name, own in options.further.items():
         earlier = like.further[name].design if like else None
         further[name] = build_design(
-            own, design.data, outcome=None, like=earlier, panel=options.panel, whole=data, as_r=as_r
+            own, design.data, outcome=None, like=earlier, panel=options.panel, whole=data
         )
     return design, further
 

@@ -63,7 +63,7 @@ def fit_formula(
     options = asked = replace(options, subset=None)
     joint = joint_designs(formula, data, options, like, allowed) if options.joint_causes else None
     if joint is None:
-        design, further = build_designs(formula, data, options, like, allowed, True, as_panel)
+        design, further = build_designs(formula, data, options, like, allowed, as_panel)
     else:
         design, further = joint.joined.whole, {}
     options = with_weight_type(options, design, "give weight_type='frequency'")

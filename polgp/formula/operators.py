@@ -6,11 +6,7 @@ switch the one intercept, and the last of them decides.
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain
-from typing import Any
-
-import formulaic
 
 from polgp.formula.trust import require_trust
 
@@ -26,13 +22,6 @@ def expand(skeleton: str) -> list[Product]:
     parser = _Parser(re.findall(r"\w+|%in%|\*\*|\S", skeleton))
     terms = parser.read(0, adding=True)
     return [()] * parser.intercept + terms
-
-
-def expand_as_formulaic(skeleton: str) -> list[Product]:
-    with suppress(ValueError):
-        expand(skeleton)  # for its limit of size
-    terms: Any = formulaic.Formula(skeleton, _ordering="none")
-    return [tuple(int(f.expr[1:]) for f in term.factors if f.expr != "1") for term in terms]
 
 
 class _Parser:

@@ -41,7 +41,6 @@ class Formula:
     offsets: tuple[OffsetAtom, ...]
     uses: tuple[tuple[FactorAtom, str], ...]  # every factor, as written, with its role
     derived: Derived
-    as_r: bool  # or else as formulaic reads it
     absorbed: tuple[Crossing, ...]
     named: tuple[str, ...]  # every column in the text, even one that it subtracts
     counted: tuple[str, ...]  # those whose categories it takes by position
@@ -93,7 +92,7 @@ def formula_sides(
     return " ".join(left), " ".join(f"({others or 1})" if p == "." else p for p in right)
 
 
-def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool = True) -> Formula:
+def parse_formula(text: str, data: pd.DataFrame, panel: Any = None) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text like 'y ~ x + z', not {type(text).__name__}.")
     pieces = list(pieces_of(text))
@@ -103,7 +102,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     left, right = pieces[:split], pieces[split + 1 :]
     if not right:
         raise FormulaError(f"Nothing follows ~ in {text!r}. For no predictors, write 'y ~ 1'.")
-    reader = Reader(with_subtracted(data), read_panel(panel, data), as_r)
+    reader = Reader(with_subtracted(data), read_panel(panel, data))
     outcome_name, outcome = _read_outcome(left, text, reader)
     behind = reader.derived.sources([name for part in outcome for name in part.variables])
     right, absorbed, written = split_absorbed(
@@ -135,7 +134,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
             )
     plain.sort(key=len)  # Main effects first, as formulaic orders them.
     used = {atom for term in terms for atom in term}
-    if as_r and any(isinstance(atom, OffsetAtom) and atom not in used for atom in skeleton.atoms):
+    if any(isinstance(atom, OffsetAtom) and atom not in used for atom in skeleton.atoms):
         raise FormulaError("An offset cannot be subtracted. Negate it inside, as in offset(-x).")
     uses = [use for atom in skeleton.atoms if atom in used for use in _uses(atom)]
     uses += [(atom, "group") for atom in grouping]
@@ -149,7 +148,6 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
         tuple(offsets),
         tuple(uses),
         reader.derived,
-        as_r,
         absorbed,
         reader.named,
         tuple(reader.counted),

@@ -9,8 +9,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from formulaic.errors import FormulaicError
-
 from polgp.data.frames import user_columns
 from polgp.errors import FormulaError
 from polgp.formula import operators as algebra
@@ -66,8 +64,8 @@ class Skeleton:
         """The terms, each a product of atoms; the intercept is the empty product."""
         skeleton = self._write(pieces)
         try:
-            terms = (algebra.expand if self.reader.as_r else algebra.expand_as_formulaic)(skeleton)
-        except (FormulaicError, ValueError, TypeError, StopIteration) as error:
+            terms = algebra.expand(skeleton)
+        except ValueError as error:
             raise FormulaError(
                 f"Cannot read the formula {text!r}: an operator lacks a term, or a number is out "
                 "of place. The form is 'y ~ x + z + x:z'; arithmetic goes inside I()."

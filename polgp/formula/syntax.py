@@ -61,9 +61,8 @@ _MISPLACED = {
 class Reader:
     """Parses the pieces of one formula against one table's columns."""
 
-    def __init__(self, data: pd.DataFrame, panel: Panel | None = None, as_r: bool = True) -> None:
+    def __init__(self, data: pd.DataFrame, panel: Panel | None = None) -> None:
         self.data = data
-        self.as_r = as_r
         self.derived = Derived({}, panel)
         self.counted: list[str] = []  # columns whose unused categories count too
         self._aliases: dict[str, str] = {}
@@ -88,7 +87,7 @@ class Reader:
         if match["operator"]:
             return _OPERATORS[match[0]]
         if match["logic"]:
-            return _LOGIC[match[0][0]] if self.as_r else match[0]
+            return _LOGIC[match[0][0]]
         if match["range"]:
             before = match.string[: match.start()]
             in_python = sum(map(before.count, "[{")) > sum(map(before.count, "]}"))
@@ -213,8 +212,6 @@ class Reader:
             if called_name(call) in _TAKE_LEVELS:
                 given = (ast.unparse(argument) for argument in call.args)
                 categorical += [self._names[alias] for alias in given if alias in self._names]
-            elif called_name(call) == "round" and not self.as_r:
-                call.func = ast.parse("np.round", mode="eval").body
             elif called_name(call) in TAKE_CODES and len(call.args) == 1:
                 # Operands have lost the categories that are unused, and R counts those too.
                 call.args.append(ast.parse(repr(self.categories(call.args[0])), mode="eval").body)

@@ -21,7 +21,6 @@ from polgp.linalg import cholesky, chunks, invert_lower, row_dot, scale_rows
 from polgp.solvers.draws import Draws
 from polgp.solvers.prior import Prior, ScaledPrior
 from polgp.solvers.sparse_design import GroupDesign
-from polgp.terms import Grouped
 
 
 class Solution(NamedTuple):
@@ -162,7 +161,7 @@ class Solver:
 
     def group_moments(self, term: int, solution: Solution) -> tuple[Array, Array]:
         """Of a grouped term's standardised coefficients: (levels, k) and (levels, k, k)."""
-        grouped, points = Grouped.of(self.prior.kernels[term]), self.prior.rows.points
+        grouped, points = self.prior.kernels[term], self.prior.rows.points
         Z = GroupDesign(points, [grouped]).at(points, [grouped.root]).tocsc()
         k, taken = grouped.size, []
         for part in chunks(Z.shape[1] // k, k * len(points)):

@@ -1,23 +1,60 @@
-"""Format 2 stored the prior that effects were estimated with. It now follows from the fit."""
+"""From format 2 to format 3.
+
+Format 2 stored the prior that effects were estimated with, which now follows from the fit. A fit
+of the first release that was saved again kept two old ways: a random intercept as a kernel with no
+factors, and a mark on a formula that was read as formulaic reads it.
+"""
 
 from typing import Any
 
+import numpy as np
+
 from polgp.storage.archive import Document
+from polgp.storage.codec import Decoder, Encoder
+from polgp.storage.format_1_designs import Function, add_designs
+from polgp.storage.schema import schema
 
 
 def to_format_3(document: Document) -> Document:
-    return Document(3, _converted(document.content), document.arrays)
+    encode = Encoder(schema(), document.arrays)
+    content = _converted(document.content, encode)
+    if (fit := document.content["fit"].get("fit")) and not _recipe(fit).get("as_r", True):
+        encode.shared = content["shared"]
+        _rebuild(content["fit"]["fit"], Decoder(schema(), encode.arrays), encode)
+    return Document(3, content, encode.arrays)
 
 
-def _converted(node: Any) -> Any:
+def _recipe(fit: dict[str, Any]) -> dict[str, Any]:
+    return fit["design"]["design"]["recipe"]["recipe"]
+
+
+def _rebuild(fit: dict[str, Any], decode: Decoder, encode: Encoder) -> None:
+    fits = {"": fit, **{name: other["fit"] for name, other in fit["further"]["dict"]}}
+    designs = {name: fields["design"]["design"] for name, fields in fits.items()}
+    functions = {
+        name: Function(fits[name], *decode([design["columns"], design["checksums"]]))
+        for name, design in designs.items()
+    }
+    formula, data, kept = decode([designs[""][field] for field in ("formula", "data", "kept")])
+    add_designs(functions, formula, data, kept, decode, encode)
+
+
+def _converted(node: Any, encode: Encoder) -> Any:
     if isinstance(node, list):
-        return [_converted(item) for item in node]
+        return [_converted(item, encode) for item in node]
     if not isinstance(node, dict):
         return node
-    node = {key: _converted(value) for key, value in node.items()}
-    if len(node) == 1 and isinstance(fields := node.get("posterior"), dict):
+    node = {key: _converted(value, encode) for key, value in node.items()}
+    if len(node) != 1 or not isinstance(fields := next(iter(node.values())), dict):
+        return node
+    if "posterior" in node:
         wider = fields.pop("wider", None)
         fields["unshrunk_trend"] = wider and wider["wider prior"]["trend"]
-    if isinstance(fields := node.get("anova features"), dict):
+    elif "anova features" in node:
         fields.pop("caution", None)
+    elif "recipe" in node:
+        fields.pop("as_r", None)
+    elif "kernel" in node and fields["factors"] == {"tuple": []}:
+        sigma = np.array([Decoder(schema(), encode.arrays)(fields["sigma"])])
+        return {"grouped term": {"group": fields["group"], "values": encode(sigma)}}
     return node

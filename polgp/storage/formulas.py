@@ -20,13 +20,11 @@ from polgp.formula.syntax import TAKE_CODES, called_name
 from polgp.formula.trust import require_trust
 
 
-def read_formulas(
-    texts: Sequence[str], data: pd.DataFrame, options: Options, as_r: bool = True
-) -> list[Formula]:
+def read_formulas(texts: Sequence[str], data: pd.DataFrame, options: Options) -> list[Formula]:
     """As a refit would. Unless they are trusted, that vets each expression before it can run."""
     data = as_frame(data.iloc[:1])
     try:
-        return [parse_formula(text, data, options.panel, as_r) for text in texts]
+        return [parse_formula(text, data, options.panel) for text in texts]
     except PolgpError as error:
         require_trust(f"its formula cannot be checked ({error})")
         return []
@@ -45,7 +43,7 @@ def formulas_of(fitted: Fitted) -> tuple[dict[str, Formula], list[Expression]]:
     )
     derived = design.recipe.derived
     data = derived.without_products(design.data.iloc[:1])
-    formulas = read_formulas(texts, data, options, design.recipe.as_r)
+    formulas = read_formulas(texts, data, options)
     formulas[:1] = [with_products(formula, derived.products) for formula in formulas[:1]]
     return dict(zip(names, formulas, strict=False)), curves
 

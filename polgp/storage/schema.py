@@ -162,7 +162,7 @@ _DESIGN = [
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),
-    Record("recipe", Recipe, "factors sources blocks offsets response derived as_r"),
+    Record("recipe", Recipe, "factors sources blocks offsets response derived"),
     Record(
         "variable",
         Variable,

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.kernels import Kernel, Points
+from polgp.kernels import Points
 from polgp.kernels.stationary import differ
 from polgp.linalg import row_dot
 
@@ -52,12 +52,6 @@ class Grouped:
 
     factors: ClassVar[tuple[()]] = ()
     is_squared_exponential: ClassVar[bool] = True  # its slopes have no roughness of their own
-
-    @staticmethod
-    def of(term: Grouped | Kernel) -> Grouped:
-        """Fits that were saved early hold a random intercept as a kernel with no factors."""
-        assert term.group is not None
-        return term if isinstance(term, Grouped) else Grouped(term.group, np.array([term.sigma]))
 
     @property
     def size(self) -> int:

@@ -66,21 +66,6 @@ def test_a_model_that_depends_on_the_reference_says_so(data):
 
 
 @pytest.mark.parametrize(
-    ("right", "columns"),
-    [
-        ("x %in% h", ("Intercept", "h[T.q]", "h[p]:x", "h[q]:x")),
-        ("x + (z - 1)", ("Intercept", "x", "z")),
-        ("(1 + x):z", ("Intercept", "z", "x:z")),
-        ("x:b", ("Intercept", "x:b")),
-    ],
-)
-def test_early_saved_fits_keep_their_reading(data, right, columns):
-    design = build(right, data, as_r=False)
-    assert design.columns == columns
-    assert build(right, data[:100], like=design).columns == columns
-
-
-@pytest.mark.parametrize(
     "case",
     list(pd.read_csv(FOLDER / "subsets.tsv", sep="\t").itertuples()),
     ids=lambda case: case.formula,

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from polgp.data import limits
 from polgp.design import build_design
 from polgp.errors import DataError, SizeError
+from polgp.storage.format_1_formulas import for_r
 
 
 def build(formula, data, **options):
@@ -65,12 +66,13 @@ TERMS = st.lists(st.sampled_from(FACTORS), min_size=1, max_size=2, unique=True).
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.lists(TERMS, min_size=1, max_size=4), st.sampled_from(["", " - 1"]))
-def test_any_formula_has_full_rank_and_formulaics_columns(data, terms, intercept):
+def test_any_formula_of_format_1_has_full_rank_and_formulaics_columns(data, terms, intercept):
     right = " + ".join(terms) + intercept
     expected = formulaic.model_matrix(right, data, context={})
-    design = build(f"y ~ {right}", data, as_r=False)
+    design = build(for_r(f"y ~ {right}", data), data)
     assert len(design.columns) == np.linalg.matrix_rank(expected.to_numpy(dtype=float))
-    assert_allclose(design.encoded.H, expected[list(design.columns)].astype(float), atol=1e-12)
+    names = [name.replace("I(female + 0)", "female") for name in design.columns]
+    assert_allclose(design.encoded.H, expected[names].astype(float), atol=1e-12)
 
 
 @pytest.mark.parametrize(("mean", "columns"), [("constant", ("Intercept",)), ("zero", ())])

@@ -1,0 +1,22 @@
+"""Fits of the first release whose formulas R's rules read otherwise, against that release's
+numbers. Those that were saved again are in format 2."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import polgp
+
+FOLDER = Path(__file__).parent / "saved" / "formulaic"
+NUMBERS = json.loads((FOLDER / "numbers.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
+@pytest.mark.parametrize("name", NUMBERS)
+def test_it_keeps_its_numbers_and_can_be_saved_and_refitted(name, tmp_path):
+    polgp.load(FOLDER / f"{name}.polgp").save(tmp_path / "again.polgp")
+    fit = polgp.load(tmp_path / "again.polgp")
+    assert fit.params.to_dict() == pytest.approx(NUMBERS[name]["params"])
+    assert list(fit.predict()[:5]) == pytest.approx(NUMBERS[name]["predictions"])
+    assert fit.cv(3).elpd == pytest.approx(fit.loo().elpd, rel=0.25)
