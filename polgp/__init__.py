@@ -24,8 +24,7 @@ from polgp.errors import (
     PolgpWarning,
     SizeError,
 )
-from polgp.irt.api import irt
-from polgp.irt.results import IRTResults
+from polgp.irt.interface import IRTResults, irt
 from polgp.loading import load
 from polgp.output.citation import cite
 from polgp.report import Report

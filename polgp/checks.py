@@ -1,7 +1,10 @@
-"""Checks on single arguments."""
+"""Checks on single arguments. Each takes the argument's name for its message, and returns the
+value as a plain Python one or raises `OptionError`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,3 +74,14 @@ def names(argument: str, value: Any) -> tuple[str, ...]:
             "Put the values in a column of the data, and give its name."
         )
     return tuple(dict.fromkeys(listed))
+
+
+def file_path(path: object, example: str) -> Path:
+    """A path to save to or load from. `example` is a file's name, for the message."""
+    wanted = f"path must name a file, such as {example!r}"
+    if not isinstance(path, str | PathLike):
+        raise OptionError(f"{wanted}, not {type(path).__name__}.")
+    file = Path(path).expanduser()
+    if file.is_dir():  # an empty name is the current folder
+        raise OptionError(f"{wanted}, not the folder {str(path)!r}." if path else f"{wanted}.")
+    return file

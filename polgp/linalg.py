@@ -27,6 +27,7 @@ def cholesky(matrix: Array) -> Array:
 
 
 def batch_cholesky(matrices: Array) -> Array:
+    """The lower factors of matrices (..., k, k)."""
     try:
         return np.asarray(np.linalg.cholesky(matrices), dtype=float)
     except np.linalg.LinAlgError as error:
@@ -53,6 +54,7 @@ def symmetric_root(covariance: Array) -> Array:
 
 
 def chunks(n_rows: int, width: int) -> Iterator[slice]:
+    """Slices that cover the rows of an (n_rows, width) matrix, each small enough for the cache."""
     # Wide matrices get tall chunks too, or products with them run below full speed.
     step = max(CACHE_CELLS // max(width, 1), min(2 * width, 1024), 1)
     for start in range(0, max(n_rows, 1), step):
@@ -96,6 +98,7 @@ def scale_rows(scale: Array, matrix: Array) -> Array:
 
 
 def row_dot(a: Array, b: Array) -> Array:
+    """(n,): the dot product of each row of a (n, m) with the same row of b."""
     return np.einsum("ij,ij->i", a, b)
 
 

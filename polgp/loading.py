@@ -11,9 +11,9 @@ from polgp.causal.iv import iv
 from polgp.causal.rd import rd_result
 from polgp.causal.result import DesignEffects
 from polgp.fitting import Fitted
-from polgp.irt.fitting import Scaling
-from polgp.irt.records import RECORDS as SCALE_RECORDS
-from polgp.irt.results import IRTResults
+from polgp.irt.interface import IRTResults
+from polgp.irt.scaling import RECORDS as SCALE_RECORDS
+from polgp.irt.scaling import Scaling
 from polgp.results import GPResults
 from polgp.storage.archive import unreadable
 

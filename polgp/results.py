@@ -24,7 +24,7 @@ from polgp.output import curves, figures, summary
 from polgp.output.arviz import data_tree
 from polgp.output.methods import methods_paragraph
 from polgp.report import Report, plots
-from polgp.report.console import printable
+from polgp.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

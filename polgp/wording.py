@@ -1,6 +1,7 @@
-"""Pieces that many error messages share."""
+"""Pieces that many messages share."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 import numpy as np
@@ -36,3 +37,9 @@ def suggest(name: object, choices: Iterable[object], noun: str = "columns") -> s
 def quoted(name: str) -> str:
     """A column's name as a formula must spell it."""
     return name if name.replace(".", "_").isidentifier() else f"`{name}`"
+
+
+def printable(text: str) -> str:
+    """With escapes for what the output's encoding lacks, as when Windows redirects it to a file."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -8,10 +8,9 @@ import numpy as np
 from scipy.stats import chisquare
 
 from benchmarks.shared.reporting import print_table, verdict
-from polgp.irt.basis import Basis
-from polgp.irt.fitting import Sampling, sample_posterior
+from polgp.irt.item_model import Basis, Model
 from polgp.irt.likelihood import Likelihood
-from polgp.irt.model import Model
+from polgp.irt.scaling import Sampling, sample_posterior
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from irt.prior import draw_answers, draw_state

@@ -75,7 +75,7 @@ def _in_order_of_codes(series: pd.Series, labels: Mapping[Any, str]) -> pd.Serie
     categories = list(series.dtype.categories)
     text = [category for category in categories if isinstance(category, str)]
     codes = {label: code for code, label in labels.items() if not isinstance(code, str)}
-    # The reader sorts labels by the alphabet. Any other order, or other label, is the user's own.
+    # The reader sorts labels by the alphabet. Any other order, or other label, is the user's.
     if series.dtype.ordered or not text or text != sorted(text) or not set(text) <= set(codes):
         return series
     categories.sort(key=lambda category: codes.get(category, category))

@@ -41,7 +41,7 @@ def storage_of(series: pd.Series) -> str:
 
 
 def is_missing(series: pd.Series) -> Mask:
-    if series.dtype.kind == "f":  # Arrow and nullable floats can hold NaN beside their own NA.
+    if series.dtype.kind == "f":  # Arrow and nullable floats can hold NaN beside their NA.
         return np.isnan(series.to_numpy(dtype=float, na_value=np.nan))
     return series.isna().to_numpy(dtype=bool)
 

@@ -140,6 +140,7 @@ def _misreading(frame: pd.DataFrame, name: str) -> str:
 
 
 def complete_rows(frame: pd.DataFrame, names: Sequence[str]) -> Mask:
+    """(rows,): where none of the named columns is missing."""
     complete = np.ones(len(frame), dtype=bool)
     for name in names:
         complete &= ~is_missing(frame[name])
@@ -201,6 +202,6 @@ def read_groups(
 
 
 def numbers_rows(index: pd.Index) -> bool:
-    """As what is left of pandas' own index does, after sampling or filtering."""
+    """As what is left of pandas' default index does, after sampling or filtering."""
     whole = isinstance(index.dtype, np.dtype) and index.dtype.kind in "iu"
     return whole and index.name is None and index.min() >= 0 and index.max() < limits.MAX_ROWS

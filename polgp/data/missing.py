@@ -22,6 +22,8 @@ def refuse_missing(data: pd.DataFrame, names: list[str], allowed: Mask) -> None:
 
 
 def usable_rows(data: pd.DataFrame, names: list[str], allowed: Mask, fewest: int) -> Mask:
+    """(rows,): those `allowed` that are complete in the named columns. Raises `DataError` if there
+    are not `fewest` of them."""
     kept = complete_rows(data, names) & allowed
     usable = int(kept.sum())
     if usable >= fewest:

@@ -75,7 +75,7 @@ def _is_named_row(row: Any) -> bool:
 
 
 def _from_polars(series: Any) -> Any:
-    """Convert a column without pyarrow, which Polars' own to_pandas needs."""
+    """Convert a column without pyarrow, which Polars' to_pandas needs."""
     kind = series.dtype.base_type().__name__
     if kind == "Enum":
         return pd.Categorical(series.to_list(), series.dtype.categories.to_list(), ordered=True)

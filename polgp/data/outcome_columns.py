@@ -17,6 +17,7 @@ _PAST_ONE = 1e-6  # a share found as a sum of others may pass 1 so far, in singl
 
 
 def checked_levels(series: pd.Series) -> tuple[Any, list[Any]]:
+    """Each row's code (rows,) and the levels, once labels that look misread are refused."""
     codes, levels = columns.as_levels(series)
     if columns.storage_of(series) == "label":
         columns.check_text(series, levels, can_wrap=False)
@@ -99,6 +100,7 @@ def respelt_as(series: pd.Series, levels: tuple[str, ...]) -> pd.Series:
 
 
 def binary_levels(series: pd.Series) -> tuple[Any, ...]:
+    """The outcome's two levels: failure, then success."""
     name, levels = series.name, columns.as_levels(series)[1]
     if answers := no_and_yes(levels):
         return answers

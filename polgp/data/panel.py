@@ -35,6 +35,7 @@ class Step(NamedTuple):
 
 
 def read_panel(panel: Any, data: pd.DataFrame) -> Panel | None:
+    """The user's `panel=`, checked against the data's columns."""
     if panel is None:
         return None
     if not (

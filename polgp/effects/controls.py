@@ -28,7 +28,7 @@ from polgp.inference.variances.clusters import summing
 from polgp.kernels import Points
 from polgp.linalg import cholesky, members, spans
 from polgp.settings import SETTINGS
-from polgp.solvers.fixed import FixedFeatures
+from polgp.solvers.fixed_features import FixedFeatures
 from polgp.terms import Anova, Products
 from polgp.terms.basis import Rows, Trend
 from polgp.terms.products import ProductBasis

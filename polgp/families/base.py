@@ -74,7 +74,7 @@ class Marginal(NamedTuple):
 
     mean: Array
     variance: Array
-    leverage: Array  # the share of its precision that is the row's own
+    leverage: Array  # the share of its precision that comes from the row
 
 
 class View(NamedTuple):
@@ -152,13 +152,16 @@ class Likelihood:
         raise NotImplementedError
 
     def latent_scale(self, outcomes: Outcomes, offset: Array) -> LatentScale:
+        """The typical size of f, given the outcomes and each row's offset (rows,)."""
         return LatentScale(0.0, self.link.spread)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
+        """log p(y | f), with the shape of f."""
         raise NotImplementedError
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
-        """The score, the site precision W (usually minus the second derivative), and dW/df."""
+        """The score, the site precision W (usually minus the second derivative), and dW/df: each
+        with the shape of f."""
         raise NotImplementedError
 
     def step_precision(self, outcomes: Outcomes, f: Array) -> Array | None:
@@ -187,7 +190,7 @@ class Likelihood:
         return value.reshape(-1, *f.shape), slope.reshape(-1, *f.shape)
 
     def log_predictive(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
-        """log ∫ p(y | f) N(f; mean, variance) df."""
+        """(rows,): log ∫ p(y | f) N(f; mean, variance) df."""
         variance = np.maximum(variance, 1e-14)
         peak = mean.copy()
         for _ in range(100):  # Newton's method, in short steps because the score may saturate

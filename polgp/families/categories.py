@@ -1,4 +1,4 @@
-"""Outcomes that fall in one of several categories, each with a probability of its own."""
+"""Outcomes that fall in one of several categories: unordered, or ordered with free widths."""
 
 import numpy as np
 from scipy.special import gammaln, log_softmax

@@ -1,4 +1,4 @@
-"""Errors about f in the outcome's own units: of one size, or of a size that a second GP models."""
+"""Errors about f in the outcome's units: of one size, or of a size that a second GP models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A curve that the user writes: any family, at a function of several latent ones and of the data."""
+"""A user's curve: any family, at a function of several latent ones and of the data."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ class Nonlinear(Several):
         ]
 
     def sizes(self, f: Array) -> Array:
-        """At most the argument's absolute value, so that a step seldom leaves a logarithm's range."""
+        """At most the argument's size, so that a step seldom leaves a logarithm's range."""
         return np.clip(np.abs(f), 1e-2 * self.spreads, self.spreads)
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:

@@ -214,7 +214,7 @@ def _check_width(name: str, call: ast.Call, shapes: list[_Shape]) -> None:
     named = [(None, node) for node in call.args[1:]] + [(k.arg, k.value) for k in call.keywords]
     for (keyword, node), shape in zip(named, shapes, strict=True):
         if name.startswith("poly") and keyword is None and shape == _COLUMN:
-            continue  # a further variable; poly() limits its own columns
+            continue  # a further variable; poly() limits its columns
         if keyword in (None, "df", "degree") and ast.unparse(node) not in ("None", *CONSTANTS):
             size = _literal(node)
             _require(size is not None and size <= _WIDEST_BASIS)

@@ -40,6 +40,8 @@ class FactorAtom:
 
 @dataclass(frozen=True, eq=False)
 class SmoothAtom:
+    """gp(inputs, by=group, ...)."""
+
     label: str
     inputs: tuple[FactorAtom, ...]
     group: FactorAtom | None = None
@@ -51,6 +53,8 @@ class SmoothAtom:
 
 @dataclass(frozen=True, eq=False)
 class GroupAtom:
+    """(slopes | group), or with two bars if the effects are not `correlated`."""
+
     label: str
     group: tuple[FactorAtom, ...]  # the columns whose combinations are the groups
     intercept: bool
@@ -86,6 +90,7 @@ def column_atom(name: str) -> FactorAtom:
 
 
 def read_atom(node: ast.expr, reader: Reader) -> Atom:
+    """The atom that a parsed piece of the right-hand side stands for."""
     label = reader.label(node)
     if isinstance(node, ast.Call) and called_name(node) == "gp":
         return _read_smooth(node, reader)
@@ -111,6 +116,7 @@ def _read_event(node: ast.Call, reader: Reader) -> EventAtom:
 
 
 def read_factor(node: ast.expr, reader: Reader) -> FactorAtom:
+    """A column, an expression, or either inside C() and its like."""
     label = reader.label(node)
     if not isinstance(node, ast.Call) or called_name(node) not in CATEGORICAL:
         atom = FactorAtom(label, reader.expression(node))

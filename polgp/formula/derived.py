@@ -121,7 +121,7 @@ class Derived:
         return [*self.recipes, *self.sources(self.recipes), *panel]
 
     def sources(self, names: Collection[str]) -> list[str]:
-        """The user's own columns behind these variables."""
+        """The user's columns behind these variables."""
         behind = (
             self.sources(self.recipes[n].sources) if n in self.recipes else [n] for n in names
         )
@@ -172,7 +172,7 @@ class Derived:
     def _shifted(
         self, name: str, shift: Shift, data: pd.DataFrame, fitted: pd.DataFrame | None
     ) -> pd.Series:
-        """A period that new data lack is taken from the fitted rows, or from their own lags."""
+        """A period that new data lack is taken from the fitted rows, or from their lags."""
         assert self.panel is not None
         frames = [data] if fitted is None else [data, fitted]
         if fitted is not None:
@@ -263,7 +263,7 @@ def _row_values(expression: Expression, operands: Mapping[str, Any]) -> pd.Serie
 
 
 def row_values(expression: Expression, data: pd.DataFrame) -> pd.Series:
-    """In complete rows."""
+    """The value (n,) of an expression that learns nothing, at rows that are all complete."""
     operands = {name: columns.as_operand(data[name]) for name in expression.variables}
     return _row_values(expression, operands)
 

@@ -53,6 +53,8 @@ _NAMESPACE = {"__builtins__": {}, **FUNCTIONS, **MODULES, **CONSTANTS, **_OPERAT
 
 @dataclass(frozen=True)
 class Expression:
+    """One piece of code in a formula, such as log(x), with the columns that it reads."""
+
     label: str  # as formulaic prints it
     code: str  # Python, with an alias in place of each column
     variables: tuple[str, ...] = ()
@@ -76,9 +78,11 @@ class Expression:
                     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
 
     def evaluate(self, operands: Mapping[str, Any], state: State, as_arrays: bool = False) -> Any:
-        """The value on these rows. An empty `state` is filled; a filled one is obeyed.
+        """The value at the rows of `operands`, which has an (n,) array for each variable.
 
-        `as_arrays` gives up the methods of a Series for speed.
+        It is (n,), or a dict of such columns for a basis. An empty `state` is filled with what the
+        expression learns, and a filled one is obeyed. `as_arrays` gives up the methods of a Series
+        for speed.
         """
 
         def call(site: int, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:

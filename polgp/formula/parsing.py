@@ -33,6 +33,8 @@ from polgp.wording import quoted
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """A parsed formula: its outcome, and its terms by kind. Nothing has been evaluated yet."""
+
     outcome_name: str
     outcome: tuple[Expression, ...]  # none if one-sided, several for cbind and Surv
     intercept: bool
@@ -93,6 +95,11 @@ def formula_sides(
 
 
 def parse_formula(text: str, data: pd.DataFrame, panel: Any = None) -> Formula:
+    """Read text such as "y ~ x + gp(z) + (1 | g) | state" by R's rules.
+
+    `data` supplies the columns' names and dtypes, and `panel` is the user's `panel=`, which lags
+    need. Raises `FormulaError` with the remedy.
+    """
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text like 'y ~ x + z', not {type(text).__name__}.")
     pieces = list(pieces_of(text))

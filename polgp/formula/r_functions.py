@@ -113,7 +113,7 @@ def quantile(
     x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True, _state: Any = None
 ) -> Any:
     if not _state:
-        # R's own arithmetic, since the last bit decides how cut() rounds a break's name.
+        # R's arithmetic, since the last bit decides how cut() rounds a break's name.
         low, high = (np.quantile(x, probs, method=way) for way in ("lower", "higher"))
         share = (1 + (len(x) - 1) * np.asarray(probs, dtype=float)) % 1
         _state["value"] = np.where(low == high, low, (1 - share) * low + share * high).tolist()
@@ -233,7 +233,7 @@ def natural_spline(
 
 def _inner_knots(x: Array, count: int, low: float, high: float) -> Array:
     knots = np.quantile(x, np.linspace(0, 1, max(count, 0) + 2)[1:-1])
-    if np.isin(knots, (low, high)).any():  # R's own versions disagree on what to do then.
+    if np.isin(knots, (low, high)).any():  # R's versions disagree on what to do then.
         raise ValueError("a knot falls on an end of the range; give knots=, or a smaller df")
     return knots
 

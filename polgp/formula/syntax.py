@@ -34,7 +34,7 @@ _PIECE = re.compile(
     rf"|(?P<range>(?:(?<=[(,=%])\s*-)?\d+\s*:\s*-?\d+(?![.\w]))|{NUMBER}"
     rf"|\.{NAME}|(?P<name>{NAME})|(?P<operator>\^|%in%|%%|%/%)|(?P<logic>&&?|\|\|?|!(?!=))"
 )
-# Replaced as text, since Python's own ^, & and | bind otherwise than R's.
+# Replaced as text, since Python's ^, & and | bind otherwise than R's.
 _OPERATORS = {"^": "**", **{text: f" @ {name} @ " for text, name in SPECIALS.items()}}
 _LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _TAKE_LEVELS = ("factor", "as_factor", "interaction")
@@ -154,7 +154,7 @@ class Reader:
         return date in self.data.columns and (part in DATE_PARTS or name not in self.data.columns)
 
     def shift(self, node: ast.Call) -> ast.expr:
-        """A variable of its own in place of lag(), lead() or diff()."""
+        """A derived variable in place of lag(), lead() or diff()."""
         label, function = self.label(node), called_name(node)
         if self.derived.panel is None:
             raise FormulaError(

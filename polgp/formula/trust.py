@@ -1,4 +1,4 @@
-"""Whether the text being read is the user's own, or came from a file that nobody vouched for."""
+"""Whether the text being read is the user's, or came from a file that nobody vouched for."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

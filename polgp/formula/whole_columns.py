@@ -48,7 +48,7 @@ def _calls(node: ast.AST) -> Iterator[ast.Call]:
 def _part(
     node: ast.expr, calls: list[ast.Call], whole: Expression, state: State
 ) -> tuple[Expression, State]:
-    """A node as an expression of its own, with its share of the state."""
+    """A node as a separate expression, with its share of the state."""
     names = {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
     used = [index for index, alias in enumerate(whole.aliases) if alias in names]
     part = replace(

@@ -11,22 +11,26 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices
 from polgp.errors import DataError, OptionError
-from polgp.irt import coding, limits
-from polgp.irt.layout import Layout, Sheet, read_sheet
+from polgp.irt import answer_codes
+from polgp.irt.answer_sheet import Layout, Sheet, check_size, read_sheet
 from polgp.irt.likelihood import MISSING
 from polgp.linalg import linked_sets
 from polgp.wording import listing, shown, suggest
 
+MIN_PEOPLE, MIN_ITEMS = 3, 2
+
 
 @dataclass(frozen=True, eq=False)
 class Responses:
+    """The answers of n people to J items, without those who or which say nothing of the scale."""
+
     layout: Layout
     people: pd.DataFrame  # indexed by their labels, with any columns that describe them
     items: pd.Index
     categories: Any  # (people, items): counted from 0 within each item, or MISSING
     scores: list[Array]  # of each item's categories, rising
     labels: list[list[Any]]  # of the same, as the data have them
-    codes: coding.Codes | None
+    codes: answer_codes.Codes | None
     idle_people: pd.Index  # set aside, for want of an answer to any item that is used
     unanimous_items: pd.Index  # set aside, with those that nobody answered
 
@@ -48,15 +52,18 @@ class Responses:
 
     def category_of(self, item: int, answer: Any) -> int:
         """MISSING if nobody gave that answer to the item."""
-        key, labels = coding.folded(answer), [coding.folded(label) for label in self.labels[item]]
+        key, labels = (
+            answer_codes.folded(answer),
+            [answer_codes.folded(label) for label in self.labels[item]],
+        )
         if key in labels:
             return labels.index(key)
         # Without codes, only a no and a yes have other spellings. On a scale, 1 is not a yes, and
         # under a declared order "Agree" has the score of its place.
-        meanings = [coding.meaning(label, self.codes) for label in self.labels[item]]
+        meanings = [answer_codes.meaning(label, self.codes) for label in self.labels[item]]
         if self.codes is None and not meanings == list(self.scores[item]) == [0, 1]:
             return MISSING
-        found = np.flatnonzero(self.scores[item] == coding.meaning(answer, self.codes))
+        found = np.flatnonzero(self.scores[item] == answer_codes.meaning(answer, self.codes))
         return int(found[0]) if len(found) else MISSING
 
 
@@ -74,30 +81,31 @@ def _position(label: Any, index: pd.Index, argument: str, noun: str, aside: Any,
     raise OptionError(f"{label!r} (in {argument}) is not among the {noun}. {hint}")
 
 
-def read_responses(data: Any, layout: Layout, codes: coding.Codes | None) -> Responses:
+def read_responses(data: Any, layout: Layout, codes: answer_codes.Codes | None) -> Responses:
+    """The user's table as categories. Raises `DataError` unless one scale can hold them all."""
     sheet = read_sheet(data, layout)
-    by_entry = coding.read_scores(sheet, codes)
+    by_entry = answer_codes.read_scores(sheet, codes)
     categories, scores, labels = np.full(sheet.cells.shape, MISSING, np.int8), [], []
     for position, (item, cells) in enumerate(zip(sheet.items.tolist(), sheet.cells.T, strict=True)):
         answered = ~np.isnan(by_entry[cells])
         item_scores, found = np.unique(by_entry[cells[answered]], return_inverse=True)
-        coding.check_categories(item, len(item_scores))
+        answer_codes.check_categories(item, len(item_scores))
         categories[answered, position] = found
         commonest = (
             np.bincount(cells[answered][found == k]).argmax() for k in range(len(item_scores))
         )
         scores.append(item_scores)
         labels.append(
-            coding.labels_of(item_scores, [sheet.entries[i].value for i in commonest], codes)
+            answer_codes.labels_of(item_scores, [sheet.entries[i].value for i in commonest], codes)
         )
     if codes is None:
-        coding.check_numbers(sheet, by_entry)
+        answer_codes.check_numbers(sheet, by_entry)
     contested = np.array([len(item_scores) > 1 for item_scores in scores], bool)
     active = (categories[:, contested] != MISSING).any(axis=1)
-    if active.sum() < limits.MIN_PEOPLE or contested.sum() < limits.MIN_ITEMS:
+    if active.sum() < MIN_PEOPLE or contested.sum() < MIN_ITEMS:
         raise DataError(
-            f"A scale needs at least {limits.MIN_ITEMS} items on which people differ and "
-            f"{limits.MIN_PEOPLE} people who answered them, but the data have {contested.sum()} "
+            f"A scale needs at least {MIN_ITEMS} items on which people differ and "
+            f"{MIN_PEOPLE} people who answered them, but the data have {contested.sum()} "
             f"and {active.sum()}. Wide data have a row for each person and a column for each item."
         )
     responses = Responses(
@@ -111,7 +119,7 @@ def read_responses(data: Any, layout: Layout, codes: coding.Codes | None) -> Res
         sheet.people.index[~active],
         sheet.items[~contested],
     )
-    limits.check_size(len(responses.people), len(responses.items), int((responses.sizes - 1).sum()))
+    check_size(len(responses.people), len(responses.items), int((responses.sizes - 1).sum()))
     _check_linked(responses)
     return responses
 
@@ -148,7 +156,7 @@ def read_new(responses: Responses, newdata: Any) -> tuple[Any, int]:
 def _is_blank(responses: Responses, sheet: Sheet, entry: int) -> bool:
     """Refuses an answer that no item of the fit had."""
     value = sheet.entries[entry].value
-    if (score := coding.meaning(value, responses.codes)) is not None and np.isnan(score):
+    if (score := answer_codes.meaning(value, responses.codes)) is not None and np.isnan(score):
         return True
     if all(responses.category_of(j, value) == MISSING for j in range(len(responses.items))):
         raise DataError(

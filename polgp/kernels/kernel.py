@@ -55,6 +55,7 @@ class Kernel:
         return tuple(sorted(used if self.group is None else {*used, self.group}))
 
     def at(self, values: Array) -> Kernel:
+        """With these parameters (n_parameters,), in their natural units."""
         factors, start = [], 1
         for factor in self.factors:
             stop = start + len(factor.lengthscale)
@@ -63,11 +64,13 @@ class Kernel:
         return Kernel(tuple(factors), self.group, float(values[0]), self.by)
 
     def shortened(self, ratio: float) -> Kernel:
+        """With every length-scale divided by `ratio`."""
         factors = tuple(replace(f, lengthscale=f.lengthscale / ratio) for f in self.factors)
         return replace(self, factors=factors)
 
     def __call__(self, left: Points, right: Points, paired: bool = False) -> Array:
-        """Covariance of every left functional with every right one, or row by row."""
+        """The covariance of every left functional with every right one, (left, right); or, if
+        `paired`, of row i with row i, (left,)."""
         jets = [factor.jet(left, right, paired) for factor in self.factors]
         if self.group is not None:
             jets.append(Jet(self._same_group(left.x, right.x, paired)))
@@ -94,7 +97,11 @@ class Kernel:
     def gradient(
         self, G: Array, x: Array, z: Array, paired: bool = False, value: Array | None = None
     ) -> Array:
-        """Σ G ⊙ ∂K/∂θ, for θ the logs of the parameters. `value` is K, if it is at hand."""
+        """Σ G ⊙ ∂K/∂θ, (n_parameters,), for θ the logs of the parameters.
+
+        K is the covariance of the inputs x (n, d) with z (m, d), and G is (n, m), or (n,) if
+        `paired`. `value` is K, if it is at hand.
+        """
         if value is not None and self.is_squared_exponential:
             weight = G * value
             squares = [factor.weighted_squares(weight, x, z, paired) for factor in self.factors]

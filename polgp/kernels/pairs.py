@@ -30,6 +30,7 @@ class PairwiseProducts:
         return len(self.first)
 
     def features(self, points: Points) -> Array:
+        """(q, size): the functionals of each product, times τ."""
         x = points.x[:, self.column]
         u = (np.where(self.level < 0, x, x == self.level) - self.centre) / self.scale
         first, second = self.tau * u[:, self.first], u[:, self.second]

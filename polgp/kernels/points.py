@@ -12,9 +12,10 @@ from polgp.arrays import Array, Indices
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """One functional per row: `level * f(x)` plus the derivative of f along `direction`.
+    """q functionals, one a row: `level * f(x)` plus the derivative of f along `direction`.
 
-    Without a direction, each row is plainly f(x).
+    `x` and `direction` are (q, d), and `level` is (q,). Without a direction, each row is plainly
+    f(x).
     """
 
     x: Array
@@ -32,12 +33,14 @@ class Points:
         )
 
     def levels(self) -> Array:
+        """(q,): what multiplies f(x) in each functional."""
         if self.level is not None:
             return self.level
         return np.full(len(self), float(self.direction is None))
 
     def combine(self, value: Array | None, slope: Array | None) -> Array | None:
-        """Apply the functionals, given functions' values and slopes by row. None is zero."""
+        """Apply the functionals to some functions, given their values and their slopes along the
+        directions, each (q, ...). None is zero."""
         if self.direction is None:
             return value
         if self.level is None or value is None:

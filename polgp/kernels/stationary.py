@@ -66,6 +66,8 @@ class Stationary:
         return np.column_stack([du, -row_dot(u, du)]) / 2 @ np.vstack([v.T, np.ones(len(v))])
 
     def jet(self, left: Points, right: Points, paired: bool) -> Jet:
+        """The correlation of the functionals' inputs, and its directional derivatives: each (left,
+        right), or (left,) if `paired`."""
         u, v = self.position(left.x), self.position(right.x)
         du, dv = self.velocity(left), self.velocity(right)
         order = (du is not None) + (dv is not None)
@@ -119,7 +121,7 @@ class Stationary:
         ]
 
     def position(self, x: Array) -> Array:
-        """In the scaled space, where distance is straight and in length-scales."""
+        """Inputs (n, d) as (n, dimensions), where distance is Euclidean and in length-scales."""
         inputs = x[:, self.numeric]
         return (
             inputs if self.geometry is None else self.geometry.embed(inputs)

@@ -24,6 +24,8 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """Cells that are already text, in a form that every format can write."""
+
     title: str
     stubs: tuple[str, ...]  # headings of the label columns; there is at least one
     columns: tuple[str, ...]

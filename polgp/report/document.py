@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from os import PathLike
 
+from polgp.checks import file_path
 from polgp.errors import OptionError
 from polgp.report.blocks import Block, Notes
 from polgp.report.cells import label
-from polgp.report.console import printable
 from polgp.report.formats import csv, html, latex, markdown, text, word
-from polgp.report.paths import file_path
+from polgp.wording import printable
 
 _TEXT_FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".tex": "latex", ".csv": "csv"}
 

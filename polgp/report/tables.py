@@ -153,6 +153,8 @@ def _plain_cells(column: pd.Series) -> list[str]:
 def indexed_table(
     frame: pd.DataFrame, title: str, columns: Sequence[tuple[str, list[str]]]
 ) -> Table:
+    """A table whose row labels are the frame's index. `columns` has each one's heading and
+    formatted cells."""
     index = frame.index.to_frame(index=False)
     stubs = tuple(cells.label(name) for name in frame.index.names)
     rows = tuple(

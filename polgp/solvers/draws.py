@@ -15,6 +15,7 @@ class Draws:
         self.rng, self.count = rng, count
 
     def __call__(self, rows: int) -> Array:
+        """(rows, 1 + count): a column of zeros, and then standard normals."""
         values = self.rng.standard_normal((rows, self.count + 1))
         values[:, 0] = 0
         return values

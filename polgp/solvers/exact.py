@@ -12,8 +12,8 @@ import numpy as np
 from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Kernel, Points
 from polgp.linalg import chunks, dense
-from polgp.solvers.blocks import DenseBlock, GroupedBlock, GroupPattern, matrix_row_dot
 from polgp.solvers.draws import Draws
+from polgp.solvers.kernel_matrices import DenseBlock, GroupedBlock, GroupPattern, matrix_row_dot
 from polgp.solvers.prior import Block, Local, Prior
 from polgp.solvers.weights import Solution, Solver
 from polgp.terms.basis import Rows
@@ -27,6 +27,8 @@ def shared_group(kernels: Sequence[Kernel]) -> int | None:
 
 @dataclass(frozen=True)
 class Exact(Local):
+    """Holds terms as their covariance matrix over the data: dense, or one block a group."""
+
     def blocks(self, rows: Rows, terms: Sequence[Kernel]) -> Callable[[Sequence[Kernel]], Block]:
         if (group := shared_group(terms)) is None:
             return lambda kernels: ExactBlock(DenseBlock(kernels, rows.points))

@@ -13,14 +13,13 @@ from polgp.arrays import Array, Matrix
 from polgp.budgets import COSTLY_CELLS
 from polgp.kernels import Kernel, PairwiseProducts
 from polgp.linalg import chunks, scale_rows, spans
-from polgp.solvers.fixed import FixedFeatures, add_by_group
-from polgp.solvers.mixed import fixed_features
+from polgp.solvers.fixed_features import FixedFeatures, add_by_group, fixed_features
 from polgp.terms.basis import Basis, Pairs, Rows, ScaledBasis, TermBasis, Trend
 from polgp.terms.term import Features, Term
 
 
 class Block(Protocol):
-    """The terms that are not features, at one θ. A solver of their own eliminates them."""
+    """The terms that are not features, at one θ. Its `solver` eliminates them."""
 
     width: int  # entries that one functional's `Solver.cross` holds
     # Kernels whose prior covariance `Solver.local_covariance` leaves for its caller to add.
@@ -47,7 +46,10 @@ Representation = Local | Features
 
 
 class Layout:
-    """Everything about the prior at the data's rows that no hyperparameter changes."""
+    """Everything about the prior at the data's n distinct rows that no hyperparameter changes.
+
+    `kernels` and `representations` have one entry for each term.
+    """
 
     def __init__(
         self,
@@ -93,6 +95,7 @@ class Layout:
         return other
 
     def prior(self, kernels: Sequence[Any]) -> Prior:
+        """The prior with these terms, which are those of the layout at some θ."""
         prior = Prior(self, kernels)
         scaled = [b for b in prior.term_bases.values() if isinstance(b, ScaledBasis)]
         if kernels and self.streams and len(scaled) == len(prior.term_bases):
@@ -107,7 +110,8 @@ class Layout:
 
 
 class Prior:
-    """K = ΦΦᵀ + block, where Φ holds the trend, the pairwise products and approximated terms."""
+    """K = ΦΦᵀ + block at one θ. Φ is (n, m), and holds the trend, the pairwise products and the
+    approximated terms."""
 
     def __init__(self, layout: Layout, kernels: Sequence[Any]) -> None:
         self.layout, self.rows, self.kernels = layout, layout.rows, kernels
@@ -136,15 +140,17 @@ class Prior:
 
     @cached_property
     def spares(self) -> list[ScaledBasis]:
-        return [basis.spare for basis in self.bases if basis.spare is not None]
+        """The bases of the features that the fit omits."""
+        return [basis.omitted for basis in self.bases if basis.omitted is not None]
 
     @cached_property
     def spare_sd(self) -> Array:
+        """(omitted features,): the prior standard deviations of their weights."""
         return np.concatenate([np.empty(0), *(basis.scale for basis in self.spares)])
 
     @cached_property
     def every_basis(self) -> list[tuple[slice, Basis]]:
-        """With its columns among the features, which the spares' follow."""
+        """Each basis with its columns: the fitted features first, and then the omitted ones."""
         bases = [*self.bases, *self.spares]
         return list(zip(spans(basis.size for basis in bases), bases, strict=True))
 
@@ -160,6 +166,7 @@ class Prior:
         return np.concatenate([basis.pull_back(weights[..., span]) for basis, span in pairs], -1)
 
     def features(self, rows: Rows) -> Array:
+        """(q, m): the functionals' whitened features."""
         return np.hstack([basis.whiten(basis.raw(rows)) for basis in self.bases])
 
     @cached_property
@@ -176,6 +183,7 @@ class Prior:
         return features
 
     def data_chunks(self) -> Iterator[tuple[slice, Array]]:
+        """Φ a chunk of rows at a time: their slice, and their features (rows, m)."""
         for part in chunks(len(self.rows), self.size):
             yield part, self.data_features[part] if self.cached else self.features(self.rows[part])
 
@@ -193,7 +201,7 @@ class Prior:
         return ((part, features @ weights) for part, features in self.data_chunks())
 
     def times(self, weights: Array) -> Array:
-        """Φ · weights at the data's rows."""
+        """Φ · weights: from (m,) or (m, k) to (n,) or (n, k)."""
         if self.cached:
             return self.data_features @ weights
         # Whiten the weights instead of the rows.
@@ -202,7 +210,7 @@ class Prior:
         return np.concatenate([self.raw(self.rows[part]) @ pulled for part in parts])
 
     def transposed_times(self, values: Array) -> Array:
-        """Φᵀ · values."""
+        """Φᵀ · values: from (n,) or (n, k) to (m,) or (m, k)."""
         if self.cached:
             return self.data_features.T @ values
         parts = chunks(len(self.rows), self.size)

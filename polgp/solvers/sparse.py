@@ -17,10 +17,16 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.kernels import Kernel, Points
 from polgp.linalg import chunks, row_dot, scale_rows
 from polgp.solvers.draws import Draws
-from polgp.solvers.flat import FlatFactor, indicators_of
 from polgp.solvers.prior import Local, Prior
 from polgp.solvers.sparse_design import GroupDesign, Grouping
-from polgp.solvers.sparse_factor import Elimination, Factor, Factorise, connected_panels
+from polgp.solvers.sparse_factor import (
+    Elimination,
+    Factor,
+    Factorise,
+    FlatFactor,
+    connected_panels,
+    indicators_of,
+)
 from polgp.solvers.weights import Solution, Solver, Unseen
 from polgp.terms.basis import Rows
 from polgp.terms.grouped import Grouped
@@ -28,6 +34,8 @@ from polgp.terms.grouped import Grouped
 
 @dataclass(frozen=True)
 class Sparse(Local):
+    """Holds grouped terms by their groups' coefficients, with a sparse design."""
+
     streams: ClassVar[bool] = True
 
     def blocks(self, rows: Rows, terms: Sequence[Grouped]) -> Callable[..., SparseBlock]:

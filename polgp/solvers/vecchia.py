@@ -1,4 +1,4 @@
-"""The solver for one rough term under Vecchia's prior (see `network`), whose precision is Q.
+"""The solver for one rough term under Vecchia's prior (see `vecchia_prior`), whose precision is Q.
 
 Nothing after that prior is approximated at the data, whatever the likelihood. With Z the rows'
 places, the term's values g have precision P = Q + ZᵀWZ given the features' weights.
@@ -18,14 +18,16 @@ from polgp.linalg import chunks, dense, scale_rows
 from polgp.solvers.draws import Draws
 from polgp.solvers.kriging import Regressions, clique_chunks
 from polgp.solvers.neighbours import coarse_to_fine, earlier_neighbours
-from polgp.solvers.network import Network, NetworkPrior, sparse_rows
 from polgp.solvers.prior import Block, Local, Prior
+from polgp.solvers.vecchia_prior import Network, NetworkPrior, sparse_rows
 from polgp.solvers.weights import Solution, Solver
 from polgp.terms.basis import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Vecchia(Local):
+    """Holds one stationary term by regressions of each place on its nearest earlier ones."""
+
     x: Array  # (places, the term's inputs), in order
     neighbours: Indices  # (places, k): earlier places, or −1
     lengthscale: Array  # in which nearness is measured

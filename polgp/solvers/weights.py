@@ -67,6 +67,7 @@ class Solver:
         self.root = invert_lower(factor).T  # root rootᵀ is the weights' covariance
 
     def gram(self) -> Array:
+        """ΦᵀAΦ, (m, m)."""
         gram, root = np.zeros((self.prior.size,) * 2), np.sqrt(self.precision)
         for part, features in self.prior.data_chunks():
             scaled = root[part, None] * features
@@ -75,15 +76,17 @@ class Solver:
 
     @cached_property
     def covariance(self) -> Array:
-        """Of the weights."""
+        """(m, m): the posterior covariance of the weights."""
         return self.root @ self.root.T
 
     def weights(self, z: Array, shift: Array | float = 0.0) -> Array:
-        """Their posterior mean. `shift` is the other sites' precision × location, on them."""
+        """Their posterior mean (m,), given pseudo-observations z (n,). `shift` (m,) is the other
+        sites' precision × location, on them."""
         pull = self.prior.transposed_times(scale_rows(self.precision, z)) + shift
         return self.root @ (self.root.T @ pull)
 
     def solve(self, z: Array, shift: Array | float = 0.0) -> Solution:
+        """The posterior mean given pseudo-observations z, (n,) or (n, k), less the prior mean."""
         weights = self.weights(z, shift)
         latent = self.prior.times(weights)
         alpha = scale_rows(self.precision, z - latent)
@@ -105,7 +108,7 @@ class Solver:
 
     @cached_property
     def variances(self) -> Array:
-        """Of f at the data's rows."""
+        """(n,): the posterior variance of f at the data's rows."""
         shared = np.concatenate([row_dot(R, moved) for _, R, moved in self._moved()])
         return np.maximum(shared + self.local_variances(), 1e-300)
 
@@ -180,7 +183,8 @@ class Solver:
     def draw_local(
         self, points: Sequence[Points], residual: Array | None, draws: Draws
     ) -> dict[int, Array]:
-        """Joint draws of each of the block's terms at its own points, by the term's number.
+        """Joint draws (points, draws) of each of the block's terms, by the term's number, which
+        also indexes `points`.
 
         `residual` is from the method of that name, or None to draw from the prior.
         """
@@ -195,7 +199,8 @@ class Solver:
         return self.prior.times(self.root @ noise)
 
     def influence(self, loadings: Array, cross: Matrix) -> Iterator[tuple[slice, Array]]:
-        """Covariance of f at chunks of the data's rows with some functionals."""
+        """The posterior covariance (rows, q) of f with q functionals, for each chunk of the data's
+        rows. `loadings` is (q, m), and `cross` is (q, n_local)."""
         pulled = self.covariance @ loadings.T
         return ((part, R @ pulled) for part, R in self.loadings())
 
@@ -256,7 +261,11 @@ class GramSolver(Solver):
 def factor(
     prior: Prior, precision: Array, extra: Array | None = None, z: Array | None = None
 ) -> Solver:
-    """`z` is what will be solved for first, if that is known."""
+    """The solver that suits the prior, factored against the sites' `precision` (n,).
+
+    `extra` (m, m) is precision on the weights from other sites, and `z` (n,) is what will be solved
+    for first, if that is known.
+    """
     plain = Solver
     if isinstance(prior, ScaledPrior):
         plain, prior.unscaled.expected = GramSolver, None if z is None else precision * z

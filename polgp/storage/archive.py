@@ -74,6 +74,7 @@ def write_archive(path: Path, document: Document) -> None:
 
 
 def read_archive(path: Path) -> Document:
+    """The file's JSON and arrays, as yet undecoded. Raises `FileError` if it is not sound."""
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:

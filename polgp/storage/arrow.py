@@ -1,4 +1,4 @@
-"""Arrow columns, as the bytes of Arrow's own stream."""
+"""Arrow columns, as the bytes of Arrow's IPC stream."""
 
 import struct
 from typing import Any
@@ -46,7 +46,7 @@ def _is_compressed(message: Any) -> bool:
 
 
 def _subtable(raw: bytes, table: int, field: int) -> int:
-    """Where a field's own table starts, or 0 if it is absent."""
+    """Where a field's table starts, or 0 if it is absent."""
     fields, slot = table - struct.unpack_from("<i", raw, table)[0], 4 + 2 * field
     is_listed = slot < struct.unpack_from("<H", raw, fields)[0]
     offset = is_listed and struct.unpack_from("<H", raw, fields + slot)[0]

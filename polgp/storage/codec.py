@@ -97,7 +97,9 @@ class Encoder:
         self.shared: list[Any] = []
         self.stand_ins: set[str] = set()  # types in object arrays that were kept as text
         self._positions: dict[Any, int] = {}  # in `arrays`, by content
-        self._seen: dict[int, tuple[Any, int]] = {}  # holds each object, so its id stays its own
+        self._seen: dict[
+            int, tuple[Any, int]
+        ] = {}  # holds each object, so that its id is not reused
 
     def __call__(self, value: Any) -> Any:
         if value is None or type(value) in (str, bool, int):
@@ -154,6 +156,8 @@ class Encoder:
 
 
 class Decoder:
+    """Turns a node of JSON back into its value, given the file's `arrays` and `shared` nodes."""
+
     def __init__(
         self, schema: Schema, arrays: Sequence[np.ndarray], shared: Sequence[Any] = ()
     ) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 from polgp import checks
 from polgp.errors import FileError, OptionError, PolgpWarning
 from polgp.formula.trust import NeedsTrust, trusting
-from polgp.report.paths import file_path
 from polgp.storage.archive import VERSION, Document, read_archive, unreadable, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
@@ -28,8 +27,9 @@ def _schema_with(records: Sequence[Record]) -> Schema:
 def save(
     fitted: Any, path: str | PathLike[str], records: Sequence[Record] = (), keep: Any = ()
 ) -> None:
-    """`records` describe the results of folders above this one."""
-    path, keep = file_path(path, "fit.polgp"), Keep(keep)
+    """Write a result to one file. `records` describe the results of folders above this one, and
+    `keep` is the user's `keep=`."""
+    path, keep = checks.file_path(path, "fit.polgp"), Keep(keep)
     encode = Encoder(_schema_with(records), keep=keep)
     try:
         content = {"fit": encode(fitted), "shared": encode.shared}
@@ -53,7 +53,9 @@ def save(
 
 
 def load(path: str | PathLike[str], records: Sequence[Record] = (), trust: bool = False) -> Any:
-    path, trust = file_path(path, "fit.polgp"), checks.flag("trust", trust)
+    """The result in a file of any format so far. Raises `FileError` if it is damaged, or if it
+    would run unlisted code without `trust`."""
+    path, trust = checks.file_path(path, "fit.polgp"), checks.flag("trust", trust)
     document = read_archive(path)
     try:
         with trusting(trust):

@@ -83,7 +83,7 @@ def _readings(formula: str, data: pd.DataFrame, options: Options) -> Iterator[tu
 
 
 def _order(design: Design, saved: Function) -> Indices:
-    """Each trend column's place in the file. Raises unless the arrays are those that were fitted."""
+    """Each trend column's place in the file. Raises unless the arrays are the fitted ones."""
     from scipy.optimize import linear_sum_assignment
 
     found, n_inputs = checksums(design.encoded), design.encoded.X.shape[1]

@@ -13,6 +13,7 @@ _STEPS: dict[int, Callable[[Document], Document]] = {
 
 
 def up_to_date(document: Document) -> Document:
+    """The same fit in the present format. The document that is passed in stays as it was."""
     while document.version != VERSION:
         document = _STEPS[document.version](document)
     return document

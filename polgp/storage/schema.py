@@ -55,7 +55,7 @@ from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia
 from polgp.storage.codec import Record, Reduced, Rule, Schema, Unsupported
 from polgp.storage.formulas import check_formulas
-from polgp.storage.frames import FRAME_RULES, check_zone
+from polgp.storage.pandas_rules import FRAME_RULES, check_zone
 from polgp.storage.trimming import trimmed_fit
 from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Step, Waves
 from polgp.terms.basis import Rows, Trend
@@ -294,7 +294,7 @@ _REPRESENTATIONS = [
     Record("inducing rows", InducingRows, "x"),
     Record("harmonics", Harmonics, "count"),
     Record("sines", Sines, "centre half_width reach orders"),
-    Record("anova features", Products, "members inflation floor spare coarse"),
+    Record("anova features", Products, "members inflation floor coarse", spare="omitted"),
 ]
 
 _POSTERIOR = [

@@ -124,6 +124,7 @@ def _needed(designs: Iterable[Design]) -> set[str]:
 
 
 def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
+    """The fit with only those columns and labels of the data that it needs or `keep` names."""
     options, formulas = fitted.options, list(formulas_of(fitted)[0].values())
     designs = [fitted.design, *(other.design for other in fitted.further.values())]
     needed = _needed(designs) | {*options.row_columns, *options.replicates}

@@ -30,8 +30,10 @@ class LogVariances(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Anova:
-    """Its parameters are σ, the smoothness, the size of each higher order of interaction beside
-    the main effects', and then one for each axis: an input's length-scale, or a step's size.
+    """A sum of the inputs' main effects and of their products, two and three at a time.
+
+    `values` (n_parameters,) are σ, the smoothness, the size of each higher order of interaction
+    beside the main effects', and then one for each axis: an input's length-scale, or a step's size.
 
     Functions are numbered through all the axes in turn. The number after the last is the constant.
     """
@@ -126,13 +128,16 @@ class Anova:
         return LogVariances(values, gradient)
 
     def order_of(self, members: Indices) -> Indices:
+        """(products,): how many inputs each of the products (products, 3) has."""
         return (members < self.edges[-1]).sum(axis=1)
 
     def log_variances(self, members: Indices) -> Array:
-        """Of the weights of some products, given as rows of three functions' numbers."""
+        """(products,): the log prior variances of the weights of some products, which are given as
+        rows of three functions' numbers."""
         of_functions = self.functions.values[members].sum(axis=1)
         return of_functions + self.orders.values[self.order_of(members) - 1]
 
     def log_variance_gradient(self, members: Indices) -> Array:
+        """(products, n_parameters): of `log_variances`, in the logs of the parameters."""
         of_functions = self.functions.gradient[members].sum(axis=1)
         return of_functions + self.orders.gradient[self.order_of(members) - 1]

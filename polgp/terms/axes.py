@@ -40,6 +40,7 @@ class Levels:
 
     @staticmethod
     def of(column: int, codes: Array, n_levels: int) -> Levels:
+        """From each row's level, as codes (n,) from 0."""
         shares = np.bincount(codes.astype(np.intp), minlength=n_levels) / len(codes)
         seen = np.flatnonzero(shares)
         root = np.sqrt(shares[seen])
@@ -87,6 +88,8 @@ class Curves:
     def of(
         column: int, x: Array, n_knots: int, highest_wave: int = 0, warped: bool = True
     ) -> Curves:
+        """From the standardised input's values x (n,). Cosines up to the order `highest_wave`
+        follow the eigenfunctions."""
         # Rounded, so that a change of units, which moves the last digits, keeps the ties.
         distinct, rows = np.unique(x.round(12), return_counts=True)
         counts = rows.astype(float)
@@ -187,7 +190,7 @@ def _on_grid(position: Array, counts: Array, grid: Array) -> tuple[Array, Array,
     """Eigenvalues, functions and their moments, given the data's positions among the knots."""
     binned = _binned(position, counts, len(grid))
     shares = binned / binned.sum()
-    # Under the data's own density the functions would be huge in the tails and gaps, and a short
+    # Under the data's density the functions would be huge in the tails and gaps, and a short
     # length-scale would fit single rows there.
     density = shares * len(grid)
     measure = (density + 0.01) ** _TEMPER

@@ -14,7 +14,7 @@ from polgp.kernels import PairwiseProducts, Points
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Functionals of f, one a row: what they ask of the GP, and what they give for the trend."""
+    """q functionals of f, one a row: `points` for the GP, and `H` (q, p) for the trend."""
 
     points: Points
     H: Array
@@ -87,15 +87,16 @@ class _TrendAt(Evaluation):
 
 
 class Basis:
-    """Features are `whiten(raw(rows))`.
+    """m = `size` features with standard normal weights. They are `whiten(raw(rows))`.
 
     Whitening is linear, so averages of rows are taken before it, at far less cost.
     """
 
     size: int
-    spare: ScaledBasis | None = None  # features that the fit leaves out; their variance counts
+    omitted: ScaledBasis | None = None  # features that the fit leaves out; their variance counts
 
     def raw(self, rows: Rows) -> Array:
+        """(q, raw features): the functionals of the basis functions."""
         raise NotImplementedError
 
     def at(self, rows: Rows) -> Evaluation:
@@ -106,6 +107,7 @@ class Basis:
         return self.raw(rows)
 
     def whiten(self, raw: Array) -> Array:
+        """Raw features (q, raw features) as features (q, m)."""
         return raw
 
     def pull_back(self, weights: Array) -> Array:
@@ -138,6 +140,8 @@ class Trend(Basis):
 
 
 class Pairs(Basis):
+    """The pairwise products of inputs, as a basis."""
+
     def __init__(self, products: PairwiseProducts) -> None:
         self.products, self.size = products, products.size
 

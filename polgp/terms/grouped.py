@@ -1,4 +1,4 @@
-"""Effects that each group has of its own: an intercept, slopes, or both."""
+"""Random effects by group: an intercept, slopes, or both."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Covariate:
 
 @dataclass(frozen=True, eq=False)
 class Grouped:
-    """f = zᵀb, where each group has its own k coefficients b ~ N(0, root rootᵀ).
+    """f = zᵀb, where each group has k coefficients b ~ N(0, root rootᵀ).
 
     z is the covariates times `standardiser`. The parameters are b's standard deviations and then,
     if there are more than k, the inverse tanh of each partial correlation: of coefficient i with
@@ -51,7 +51,7 @@ class Grouped:
     by: int | None = None  # the input that multiplies the term, in a stacked model
 
     factors: ClassVar[tuple[()]] = ()
-    is_squared_exponential: ClassVar[bool] = True  # its slopes have no roughness of their own
+    is_squared_exponential: ClassVar[bool] = True  # its slopes have no roughness
 
     @property
     def size(self) -> int:
@@ -125,7 +125,7 @@ class Grouped:
         return np.linalg.solve(factor, changes)[: self.n_parameters].astype(float)
 
     def reported(self) -> Array:
-        """The standard deviations and correlations of the covariates' own coefficients."""
+        """The standard deviations and correlations of the unstandardised coefficients."""
         root = self.standardiser @ self.root
         sd = np.linalg.norm(root, axis=1)
         correlations = (root @ root.T / np.outer(sd, sd))[np.tril_indices(self.size, -1)]

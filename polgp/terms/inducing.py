@@ -18,6 +18,8 @@ _JITTER = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class InducingRows:
+    """Holds a kernel by its covariances with m inducing inputs `x` (m, d)."""
+
     x: Array
 
     def basis(self, kernel: Kernel) -> InducingBasis:
@@ -28,6 +30,8 @@ class InducingRows:
 
     @staticmethod
     def choose(kernel: Kernel, x: Array, importance: Array, rank: int) -> InducingRows:
+        """Up to `rank` of the rows x (n, d), drawn by pivoted Cholesky with weights `importance`
+        (n,)."""
         return InducingRows(
             x[pivoted_cholesky(kernel, Points(x), rank, importance=importance).rows]
         )

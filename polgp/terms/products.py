@@ -26,7 +26,7 @@ class Products:
     members: Indices  # (features, 3): functions' numbers, rising along each row; low orders first
     inflation: Array | float = 1.0
     floor: Array | float = 0.0
-    spare: Products | None = None  # what is left out, though it is not negligible
+    omitted: Products | None = None  # what is left out, though it is not negligible
     coarse: bool = False  # see `ScaledBasis`
 
     def basis(self, kernel: Anova) -> ProductBasis:
@@ -53,13 +53,15 @@ class Use(NamedTuple):
 
 
 class ProductBasis(ScaledBasis):
+    """The chosen products as features, at one θ. θ changes only their `scale`."""
+
     def __init__(self, kernel: Anova, products: Products) -> None:
         self.kernel, self.members, self.size = kernel, products.members, len(products.members)
         learned = products.inflation * np.exp(np.maximum(kernel.log_variances(self.members), -200))
         variances = learned + products.floor
         self.scale, self._learned_share = np.sqrt(variances), learned / variances
         self.coarse, self.by = products.coarse, kernel.by
-        self.spare = None if products.spare is None else products.spare.basis(kernel)
+        self.omitted = None if products.omitted is None else products.omitted.basis(kernel)
 
     @cached_property
     def log_scale_gradient(self) -> Array:  # type: ignore[override]

@@ -15,17 +15,19 @@ from polgp.terms.anova import Anova
 from polgp.terms.axes import Curves
 from polgp.terms.products import Products
 
-_MAIN_BONUS = 10  # main effects are few, and a slope leans on its own input's finest ones
-_WORTH_A_SPARE = 1.0  # a strength: the product then varies more than its estimate would
+_MAIN_BONUS = 10  # main effects are few, and a slope leans on its input's finest ones
+_LEAST_OMITTED = 1.0  # a strength: the product then varies more than its estimate would
 _PAIRED, _TRIPLED = 120, 60  # the strongest functions, which alone are tried in products
 _MOST_LEVELS_HELD = 12  # a larger factor's contrasts would crowd out the other pairs
 
 
 class Budget(NamedTuple):
+    """How many products may be kept, and how weak one may be."""
+
     information: float  # the rows' total precision about f
     negligible: float  # a strength
     most: int
-    spares: int = 0  # how many of the next strongest to keep account of
+    most_omitted: int = 0  # how many of the next strongest to keep account of
     precedence: Indices | None = None  # an order of the axes, to settle equal strengths
 
 
@@ -65,7 +67,7 @@ def pairs_among(kernel: Anova, functions: Indices) -> Indices:
     return np.column_stack([functions[first], functions[second], constant])
 
 
-def _lots(kernel: Anova, precedence: Indices | None) -> Array:
+def _tie_breakers(kernel: Anova, precedence: Indices | None) -> Array:
     """A number for each function. Inputs with one distribution, such as balanced treatments, have
     equal strengths, and their places in the formula must not decide between them."""
     draws = np.random.default_rng(0).random(len(kernel.axes))
@@ -74,14 +76,14 @@ def _lots(kernel: Anova, precedence: Indices | None) -> Array:
     return np.append(draws[owner] * np.sqrt(1 + np.arange(len(owner)) - kernel.edges[owner]), 0)
 
 
-def _candidates(kernel: Anova, least: float, most: int, lots: Array) -> Indices:
+def _candidates(kernel: Anova, least: float, most: int, tie_breakers: Array) -> Indices:
     """Products whose log prior variance over the data may pass `least`, low orders first."""
     constant, owner = kernel.edges[-1], kernel.owner[:-1]
     sizes = (kernel.functions.values + np.log(kernel.moments))[:-1]
     mains = np.flatnonzero(~np.array(kernel.in_trend)[owner])
     found = [np.column_stack([mains, np.full((len(mains), 2), constant)])]
     # Rounded, here and below, so that the last digits do not break ties.
-    strongest = np.lexsort([lots[:-1], -sizes.round(6)])
+    strongest = np.lexsort([tie_breakers[:-1], -sizes.round(6)])
     if kernel.highest_order > 1:
         paired = np.union1d(strongest[:_PAIRED], straight_functions(kernel))
         found.append(pairs_among(kernel, paired))
@@ -99,32 +101,35 @@ def _candidates(kernel: Anova, least: float, most: int, lots: Array) -> Indices:
 def choose(
     kernel: Anova, budget: Budget, widening: Widening = UNWIDENED, first: Products | None = None
 ) -> Products:
-    """The products in `first` are kept whatever their strength, and stay in front."""
+    """The strongest products that the budget allows, with their variances widened.
+
+    Those in `first` are kept whatever their strength, and stay in front.
+    """
     least = np.log(budget.negligible / budget.information / widening.interactions)
-    lots = _lots(kernel, budget.precedence)
-    members = _candidates(kernel, least, budget.most + budget.spares, lots)
+    tie_breakers = _tie_breakers(kernel, budget.precedence)
+    members = _candidates(kernel, least, budget.most + budget.most_omitted, tie_breakers)
     n_first = 0 if first is None else len(first.members)
     if first is not None:
         digits = len(kernel.owner) ** np.arange(3)
         others = members[~np.isin(members @ digits, first.members @ digits)]
         members = np.vstack([first.members, others])
-    order, lots = kernel.order_of(members), lots[members].sum(axis=1)
+    order, tie_breakers = kernel.order_of(members), tie_breakers[members].sum(axis=1)
     exposure = budget.information * kernel.moments[members].prod(axis=1)
     learned = np.exp(kernel.log_variances(members))
     straight = np.isin(members[:, :2], straight_functions(kernel)).all(axis=1) & (order == 2)
-    floor, by_learned = np.zeros(len(members)), _strongest_first(learned * exposure, lots)
+    floor, by_learned = np.zeros(len(members)), _strongest_first(learned * exposure, tie_breakers)
     floor[by_learned[straight[by_learned]][: widening.floored]] = widening.floor
     inflation = np.where(order == 1, widening.main_effects, widening.interactions)
     strength = exposure * (inflation * learned + floor) * np.where(order == 1, _MAIN_BONUS, 1)
-    ranked = _strongest_first(strength, lots)
+    ranked = _strongest_first(strength, tie_breakers)
     kept = np.sort(ranked[strength[ranked] > budget.negligible][: budget.most])
     kept = np.union1d(np.arange(n_first), kept)
-    # Spares have their learned variance alone: a wider one would count as noise in every average.
-    left_out = by_learned[~np.isin(by_learned, kept)][: budget.spares]
-    left_out = np.sort(left_out[(learned * exposure)[left_out] > _WORTH_A_SPARE])
-    spare = Products(members[left_out]) if len(left_out) else None
-    return Products(members[kept], inflation[kept], floor[kept], spare)
+    # Those omitted keep their learned variance: a wider one would count as noise in averages.
+    left_out = by_learned[~np.isin(by_learned, kept)][: budget.most_omitted]
+    left_out = np.sort(left_out[(learned * exposure)[left_out] > _LEAST_OMITTED])
+    omitted = Products(members[left_out]) if len(left_out) else None
+    return Products(members[kept], inflation[kept], floor[kept], omitted)
 
 
-def _strongest_first(strength: Array, lots: Array) -> Indices:
-    return np.lexsort([lots, -np.log(strength + 1e-300).round(6)])
+def _strongest_first(strength: Array, tie_breakers: Array) -> Indices:
+    return np.lexsort([tie_breakers, -np.log(strength + 1e-300).round(6)])

@@ -9,7 +9,7 @@ _BUCKETS_A_KNOT = 16  # so that few buckets hold two knots, which cost every row
 
 
 class Splines:
-    """Flat beyond their ends. SciPy's own evaluation takes several times as long, and cannot
+    """Flat beyond their ends. SciPy's evaluation takes several times as long, and cannot
     stop at the first few functions."""
 
     def __init__(self, knots: Array, values: Array) -> None:

@@ -1,4 +1,4 @@
-"""A heap at an end of a continuous input, such as zero income or a top code, as a state of its own.
+"""A heap at an end of a continuous input, such as zero income or a top code, as a separate state.
 
 Without a step there, a jump between the heap and the values beside it passes for a steep slope.
 """

@@ -18,7 +18,7 @@ from polgp.inference.search import anova_basis, anova_search
 from polgp.inference.search.anova_basis import anova_layout
 from polgp.inference.search.working_model import WorkingDesign, WorkingEvidence
 from polgp.settings import SETTINGS
-from polgp.solvers import fixed
+from polgp.solvers import fixed_features as fixed
 
 pytestmark = pytest.mark.filterwarnings("error")
 DATA = simulate(70)
@@ -73,10 +73,10 @@ def test_predictions_and_evidence_are_the_dense_gps(family, link):
 @pytest.mark.parametrize("most", [600, 25])
 def test_effects_are_the_undersmoothed_gps_and_their_errors_its_risk(monkeypatch, most):
     monkeypatch.setattr(anova_basis, "SETTINGS", replace(SETTINGS, most_products=most))
-    monkeypatch.setattr("polgp.terms.selection._WORTH_A_SPARE", 1e-3 if most == 25 else 1)
+    monkeypatch.setattr("polgp.terms.selection._LEAST_OMITTED", 1e-3 if most == 25 else 1)
     fit = fit_of("gaussian")
     wide = effect_mode(fit._fitted).layout.representations[0]
-    assert (wide.spare is not None) == (most == 25)
+    assert (wide.omitted is not None) == (most == 25)
     assert (wide.inflation > 1).all()
     oracle, everybody = dense(fit, wide, "gaussian", "identity"), average(DATA)
     quantities = [slope(everybody, "x"), slope(everybody, "z")]
@@ -84,7 +84,7 @@ def test_effects_are_the_undersmoothed_gps_and_their_errors_its_risk(monkeypatch
 
     def possible(rows):
         parts = [3 * trend(rows), features(fit, wide, rows)]
-        return np.hstack(parts + ([features(fit, wide.spare, rows)] if wide.spare else []))
+        return np.hstack(parts + ([features(fit, wide.omitted, rows)] if wide.omitted else []))
 
     cross = np.array([sum(w @ oracle.prior_cov(rows, DATA) for w, rows in q) for q in quantities])
     smoother = cross @ oracle.A  # each estimate is this times y

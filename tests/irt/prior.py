@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from polgp.irt import model
+from polgp.irt import item_model as model
 from polgp.irt.likelihood import MISSING
 
 

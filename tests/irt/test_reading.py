@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polgp import DataError, OptionError, SizeError, irt
-from polgp.irt.coding import read_codes
-from polgp.irt.layout import read_layout
+from polgp.irt.answer_codes import read_codes
+from polgp.irt.answer_sheet import read_layout
 from polgp.irt.responses import read_new, read_responses
 
 VOTES = pd.DataFrame(

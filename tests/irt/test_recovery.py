@@ -9,10 +9,9 @@ from scipy.special import expit
 
 import polgp
 from polgp import irt
-from polgp.irt.basis import Basis
+from polgp.irt.item_model import Basis, Model
 from polgp.irt.likelihood import Likelihood
-from polgp.irt.model import Model
-from polgp.irt.start import starting_states
+from polgp.irt.starting_values import starting_states
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.ConvergenceWarning")
 # Rounding sends a chain another way on another machine, so the bounds must hold for any seed.

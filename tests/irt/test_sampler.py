@@ -7,15 +7,12 @@ from irt.prior import category_chances, draw_answers, draw_state
 from scipy import stats
 from scipy.special import expit
 
+from polgp.irt import item_model as prior
 from polgp.irt import likelihood as likelihoods
-from polgp.irt import model as prior
-from polgp.irt import moves
-from polgp.irt.basis import Basis
-from polgp.irt.hamiltonian import glide
-from polgp.irt.landscape import Landscape
+from polgp.irt import sampler
+from polgp.irt.hmc import Metric, Target, hmc_step
+from polgp.irt.item_model import Basis, Model
 from polgp.irt.likelihood import MISSING, Likelihood
-from polgp.irt.metric import Metric
-from polgp.irt.model import Model
 
 SIZES, BASIS = np.array([2, 4, 2, 3, 2]), Basis.of_kernel("se")
 
@@ -75,7 +72,7 @@ def test_density_is_the_model_s():
 
 def test_the_grid_holds_each_person_s_conditional():
     state, answers, model = case(2)
-    grid, heights = moves.on_grid(model, state)
+    grid, heights = sampler.on_grid(model, state)
     places = [30, 36, 45]
     expected = [
         log_chances(state._replace(theta=np.full(15, x)), answers).sum(axis=1) - x**2 / 2
@@ -106,19 +103,19 @@ def test_rough_gradient_is_near_the_likelihood_s():
         assert np.linalg.norm(rough - exact) < 0.03 * np.linalg.norm(exact)
 
 
-def test_gradient_follows_the_height(monkeypatch):
+def test_gradient_follows_the_log_density(monkeypatch):
     monkeypatch.setattr(Likelihood, "gradient", exact_gradient)
     state, _, model = case(3)
     between_knots = (BASIS.knots[:-1] + np.diff(BASIS.knots) / 2)[170:320:10]
     state = state._replace(theta=between_knots, bendiness=state.bendiness * 0 - 1)
-    landscape = Landscape(model, Metric.about(model, state, *model.curvature(state)))
-    here = landscape.position_of(state)
-    assert landscape.state_at(here).weights == pytest.approx(state.weights, abs=1e-4)
+    target = Target(model, Metric.about(model, state, *model.curvature(state)))
+    here = target.position_of(state)
+    assert target.state_at(here).weights == pytest.approx(state.weights, abs=1e-4)
     nudges = 0.01 * np.eye(len(here), dtype=np.float32)
     slopes = [
-        (landscape.height(here + own) - landscape.height(here - own)) / 0.02 for own in nudges
+        (target.log_density(here + own) - target.log_density(here - own)) / 0.02 for own in nudges
     ]
-    assert landscape.gradient(here) == pytest.approx(slopes, abs=0.02, rel=0.01)
+    assert target.gradient(here) == pytest.approx(slopes, abs=0.02, rel=0.01)
 
 
 def test_sweeps_and_new_answers_in_turn_keep_the_prior(monkeypatch):
@@ -131,8 +128,8 @@ def test_sweeps_and_new_answers_in_turn_keep_the_prior(monkeypatch):
     for _ in range(2000):
         model = Model(Likelihood(draw_answers(rng, state, SIZES, BASIS), SIZES), BASIS)
         with np.errstate(all="ignore"):
-            state, chance = glide(Landscape(model, metric), state, rng.uniform(0.1, 0.4), 6, rng)
-        state = moves.jump_people(model, state, rng)
+            state, chance = hmc_step(Target(model, metric), state, rng.uniform(0.1, 0.4), 6, rng)
+        state = sampler.jump_people(model, state, rng)
         standard = [
             state.theta,
             state.log_gaps,
@@ -145,7 +142,7 @@ def test_sweeps_and_new_answers_in_turn_keep_the_prior(monkeypatch):
         trace.append([*map(np.mean, standard), *(np.mean(z**2) - 1 for z in standard), *gammas])
         accepted.append(chance)
         # Last, so that it cannot hide a fault of the trajectory in what it draws.
-        state = moves.draw_shared(state, rng)
+        state = sampler.draw_shared(state, rng)
     assert np.mean(accepted) > 0.5
     for values in np.transpose(trace):
         assert abs(values.mean()) < 3.5 * array_stats.mcse(values.reshape(2, -1))

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from polgp import gp
-from polgp.solvers import fixed
-from polgp.solvers.mixed import MixedFeatures, fixed_features
+from polgp.solvers import fixed_features as fixed
+from polgp.solvers.fixed_features import MixedFeatures, fixed_features
 
 
 @pytest.fixture(scope="module")

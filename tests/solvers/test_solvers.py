@@ -13,7 +13,8 @@ from polgp.inference.posterior.leftover import leftover_covariance
 from polgp.inference.posterior.paths import draw_paths
 from polgp.inference.posterior.sums import Adder, Sums, data_covariance, stack
 from polgp.kernels import Points
-from polgp.solvers import dissection, fixed, prior, sparse_factor
+from polgp.solvers import dissection, prior, sparse_factor
+from polgp.solvers import fixed_features as fixed
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia

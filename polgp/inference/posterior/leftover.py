@@ -17,8 +17,8 @@ from polgp.inference.latent.conditional import Conditional
 from polgp.inference.posterior.sums import Sums, data_covariance
 from polgp.kernels import Kernel, Points
 from polgp.linalg import chunks, dense, row_dot, spans
-from polgp.solvers.blocks import DenseBlock, GroupedBlock, GroupPattern
 from polgp.solvers.exact import shared_group
+from polgp.solvers.kernel_matrices import DenseBlock, GroupedBlock, GroupPattern
 from polgp.terms.inducing import InducingBasis, InducingRows
 from polgp.terms.pivoting import pivoted_cholesky
 

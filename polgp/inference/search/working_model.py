@@ -15,7 +15,7 @@ from polgp.arrays import Array, Mask
 from polgp.inference.latent.conditional import Sites
 from polgp.inference.latent.model import Model
 from polgp.linalg import cholesky, invert_lower, row_dot
-from polgp.solvers.fixed import FixedFeatures
+from polgp.solvers.fixed_features import FixedFeatures
 from polgp.solvers.sparse import Sparse, SparseBlock
 from polgp.terms import Products
 from polgp.terms.basis import Rows

@@ -161,14 +161,14 @@ def _centring(table: Table, widths: Sequence[float]) -> dict[int, tuple[str, flo
     pads = {}
     for j, room in enumerate(widths):
         aligned = [line.cells[j] for line in table.lines() if line.cells and not line.footing]
-        spare = _TRUE_WIDTH * room - number_width(aligned)
-        if aligned and j not in table.word_columns and spare > 1:
-            pads[j] = max(aligned, key=lambda cell: len(split_at_point(cell)[0])), spare / 2
+        slack = _TRUE_WIDTH * room - number_width(aligned)
+        if aligned and j not in table.word_columns and slack > 1:
+            pads[j] = max(aligned, key=lambda cell: len(split_at_point(cell)[0])), slack / 2
     return pads
 
 
 def _whole(cell: str) -> str:
-    """A number in one column, or the user's own words."""
+    """A number in one column, or the user's words."""
     return number(cell).replace("&", "") if re.fullmatch(r"[-(\d.e+)]*", cell) else escape(cell)
 
 

@@ -4,13 +4,12 @@ A *band* is a frame with columns `x`, `estimate`, `conf_low`, `conf_high` and op
 Single plots take `ax=` and return the Axes; plots with several panels return the Figure.
 """
 
-from polgp.report.plots.checks import diagnostics, pointwise, trace
-from polgp.report.plots.curves import Panel, components, curve
-from polgp.report.plots.designs import binned_curves, counterfactual, event_study, overlap
-from polgp.report.plots.effects import whiskers
-from polgp.report.plots.groups import caterpillars
-from polgp.report.plots.maps import surface
-from polgp.report.plots.scales import ideal_points, item_curve
+from polgp.report.plots.check_plots import diagnostics, pointwise, trace
+from polgp.report.plots.curve_plots import Panel, components, curve
+from polgp.report.plots.design_plots import binned_curves, counterfactual, event_study, overlap
+from polgp.report.plots.effect_plots import caterpillars, whiskers
+from polgp.report.plots.ideal_point_plots import ideal_points, item_curve
+from polgp.report.plots.map_plots import surface
 
 __all__ = [
     "Panel",

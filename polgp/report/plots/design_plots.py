@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polgp.report.plots import style
-from polgp.report.plots.curves import curve
+from polgp.report.plots.curve_plots import curve
 from polgp.report.plots.style import Axes
 
 _MOST_WHISKERS = 40  # more periods are drawn as a band

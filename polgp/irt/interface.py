@@ -1,8 +1,9 @@
-"""The result of `irt`, whose members hand their work on."""
+"""`irt`, the function that users call, and its result."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -11,16 +12,76 @@ import pandas as pd
 
 from polgp import checks, storage
 from polgp.effects.effects import Effects
-from polgp.irt import figures, tables, validation
-from polgp.irt.fitting import Scaling
-from polgp.irt.records import RECORDS
-from polgp.irt.summary import methods_paragraph, summarise
+from polgp.irt import cross_validation, estimates
+from polgp.irt.answer_codes import read_codes
+from polgp.irt.answer_sheet import read_layout
+from polgp.irt.display import methods_paragraph, plot_item, plot_people, summarise
+from polgp.irt.responses import read_responses
+from polgp.irt.scaling import RECORDS, Sampling, Scaling, fit_scale
 from polgp.output.arviz import data_tree
 from polgp.report import Report
 from polgp.validation import CrossValidation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def irt(
+    data: Any,
+    *,
+    person: str | None = None,
+    item: str | Iterable[Any] | None = None,
+    response: str | None = None,
+    codes: Any = None,
+    anchor: Any = None,
+    kernel: str = "se",
+    stretch: bool = True,
+    draws: int = 320,
+    chains: int = 4,
+    n_jobs: int = 1,
+    seed: int = 0,
+    progress: bool | str = "auto",
+) -> IRTResults:
+    """Place people on one scale by their votes or answers, without assuming monotone items.
+
+    P(yᵢⱼ = 1) = σ(fⱼ(θᵢ)), where each item's fⱼ is a straight line plus a Gaussian process
+    (GPIRT: Duck-Mayr, Garnett and Montgomery 2020). Ordinal items are cumulative logits.
+    Missing answers are assumed to say nothing of θ.
+
+    Args:
+        data: Wide, with a row for each person and a column for each item; or long, with a row for
+            each answer. Answers are 0 and 1, booleans, words such as "Yea" and "Nay", the whole
+            numbers of a scale, or ordered categoricals. It is copied, never changed.
+        person: The column of people's labels. Wide data use their index without it.
+        item: In long data, the column of items' labels. In wide data, a list of the columns that
+            are items, if not all are.
+        response: In long data, the column of answers.
+        codes: What other answers mean: `"voteview"`; a mapping to scores, with `None` for no
+            answer, such as `{"Yea": 1, "Nay": 0, "Absent": None}`; or a list from low to high.
+        anchor: The label of a person on the positive side. Without it, those who give the higher
+            answers are.
+        kernel: `"se"`, `"matern52"`, `"matern32"`, or `"none"` for the two-parameter logistic
+            model, or the graded response model of ordinal items.
+        stretch: Whether to stretch each draw's scale at random, since bent curves hardly fix the
+            people's spacing. This is no part of the published model. `False` gives the posterior
+            as sampled, with the same ranks and narrower intervals, which cover too seldom.
+            `kernel="none"` is never stretched.
+        draws: MCMC draws in each chain, after warm-up.
+        chains: MCMC chains.
+        n_jobs: joblib workers for the chains. The draws do not depend on it.
+        seed: For the chains.
+        progress: `"auto"` shows a bar on stderr once the work has proved long.
+
+    Raises:
+        PolgpError: A `ValueError` that names the column or argument, and the remedy.
+    """
+    sampling = Sampling(kernel, draws, chains, n_jobs, seed, progress).checked()
+    stretch = checks.flag("stretch", stretch)
+    responses = read_responses(data, read_layout(person, item, response), read_codes(codes))
+    scaling = fit_scale(responses, sampling, anchor, stretch)
+    for category, message in scaling.doubts:
+        warnings.warn(message, category, stacklevel=2)
+    return IRTResults(scaling)
 
 
 class IRTResults:
@@ -34,11 +95,11 @@ class IRTResults:
 
     @cached_property
     def _people(self) -> pd.DataFrame:
-        return tables.ideal_points(self._scaling)
+        return estimates.ideal_points(self._scaling)
 
     @cached_property
     def _items(self) -> pd.DataFrame:
-        return tables.items(self._scaling)
+        return estimates.items(self._scaling)
 
     @property
     def ideal_points(self) -> pd.DataFrame:
@@ -105,7 +166,7 @@ class IRTResults:
 
     def as_effects(self) -> Effects:
         """The ideal points with their joint uncertainty, as `table` and `pool` take them."""
-        return tables.as_effects(self._scaling)
+        return estimates.as_effects(self._scaling)
 
     def predict(self, *, answer: Any = None) -> pd.DataFrame:
         """Posterior means for every person (down) and item (across), whether answered or not.
@@ -117,7 +178,7 @@ class IRTResults:
             answer: Give the probability of this answer instead, as the data have it; NaN for items
                 that never had it.
         """
-        return tables.predictions(self._scaling, answer)
+        return estimates.predictions(self._scaling, answer)
 
     def score(self, newdata: Any) -> float:
         """The mean log probability of further answers. Higher is better.
@@ -126,7 +187,7 @@ class IRTResults:
             newdata: Answers of the same people to the same items, laid out and coded as the fitted
                 data were. Missing ones are passed over.
         """
-        return validation.score(self._scaling, newdata)
+        return cross_validation.score(self._scaling, newdata)
 
     def cv(
         self, k: int = 5, *, n_jobs: int = 1, seed: int = 0, progress: bool | str = "auto"
@@ -140,7 +201,7 @@ class IRTResults:
             seed: For dealing the answers into folds, and for their chains.
             progress: `"auto"` shows a bar on stderr once the work has proved long.
         """
-        return validation.cross_validate(self._scaling, k, n_jobs, seed, progress)
+        return cross_validation.cross_validate(self._scaling, k, n_jobs, seed, progress)
 
     def plot(
         self, by: Any = None, *, colors: Mapping[Any, Any] | None = None, ax: Axes | None = None
@@ -152,7 +213,7 @@ class IRTResults:
             colors: A colour for each group, such as `{"D": "blue", "R": "red"}`.
             ax: Axes to draw on.
         """
-        return figures.plot_people(self._scaling, self._people, by, colors, ax)
+        return plot_people(self._scaling, self._people, by, colors, ax)
 
     def plot_item(
         self,
@@ -163,7 +224,7 @@ class IRTResults:
         ax: Axes | None = None,
     ) -> Axes:
         """The curve of the item with this label, its 95% band, and the answers. See `plot`."""
-        return figures.plot_item(self._scaling, self._people, item, by, colors, ax)
+        return plot_item(self._scaling, self._people, item, by, colors, ax)
 
     def to_arviz(self) -> Any:
         """The draws of `theta` as ArviZ's `DataTree`, with each draw's total log likelihood as

@@ -10,9 +10,9 @@ from polgp import checks
 from polgp.arrays import Array, Indices
 from polgp.errors import ConvergenceWarning, DataError, PolgpWarning
 from polgp.inference.sampling.mcmc import chain_diagnostics
-from polgp.irt.fitting import Sampling, Scaling, sample_posterior
 from polgp.irt.likelihood import MISSING
 from polgp.irt.responses import read_new
+from polgp.irt.scaling import Sampling, Scaling, sample_posterior
 from polgp.runtime import progress_bar
 from polgp.validation import CrossValidation
 

@@ -15,12 +15,12 @@ from polgp.data.columns import plain
 from polgp.data.non_answers import non_answers, without_code
 from polgp.data.spelling import fold_typing
 from polgp.errors import DataError, OptionError
-from polgp.irt import limits
-from polgp.irt.layout import Entry, Sheet
+from polgp.irt.answer_sheet import Entry, Sheet
 from polgp.wording import listing, shown
 
 Codes = dict[Any, float]  # by `folded` answer
 
+MAX_CATEGORIES = 11  # of one item, as on a scale from 0 to 10
 _YES = "yea", "yes", "aye", "y", "true", "for", "agree", "support", "favor", "favour", "approve"
 _NO = "nay", "no", "n", "false", "against", "disagree", "oppose", "disapprove"
 _WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
@@ -140,10 +140,10 @@ def labels_of(scores: Array, commonest: list[Any], codes: Codes | None) -> list[
 
 
 def check_categories(item: Any, count: int) -> None:
-    if count > limits.MAX_CATEGORIES:
+    if count > MAX_CATEGORIES:
         raise DataError(
             f"The item {item!r} has {count:,} different answers; the limit is "
-            f"{limits.MAX_CATEGORIES}. Merge them with codes= or pd.cut. {_NO_ITEM}"
+            f"{MAX_CATEGORIES}. Merge them with codes= or pd.cut. {_NO_ITEM}"
         )
 
 
@@ -174,6 +174,6 @@ def check_numbers(sheet: Sheet, scores: Array) -> None:
             and (np.diff(np.unique(answers)) > _WIDEST_STEP).any()
         ):
             raise DataError(
-                f"The item {item!r} holds {listing(map(int, np.unique(answers)), 12)}, some of which "
-                f"may be codes for no answer. Set those to NaN. {_HOW}"
+                f"The item {item!r} holds {listing(map(int, np.unique(answers)), 12)}, some of "
+                f"which may be codes for no answer. Set those to NaN. {_HOW}"
             )

@@ -1,6 +1,6 @@
 """Rules for DataFrames, and for whatever their cells and labels may hold.
 
-Arrow and pandas' own formats lose too much: see docs/file-format.md. Tags are part of the format.
+Arrow's and pandas' formats lose too much: see docs/file-format.md. Tags are part of the format.
 """
 
 import contextlib

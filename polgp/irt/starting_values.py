@@ -1,10 +1,10 @@
 """Where the chains begin.
 
 A monotone model folds the scale where many items bend, and no chain would unfold it, or carry a
-whole end across. So several orders of the people are refined, and those with the greatest
-approximate evidence are kept.
+whole end across. So several orders of the people are read from the principal components of their
+answers and refined, and those with the greatest approximate evidence are kept.
 
-That evidence learns the covariance of the items' weights. The model's own prior charges every item
+That evidence learns the covariance of the items' weights. The model's prior charges every item
 anew for a shape that they share. So it prefers an order that straightens them, by moving one end
 beyond the other, even if that predicts the answers worse.
 """
@@ -12,15 +12,13 @@ beyond the other, even if that predicts the answers worse.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtri
 
 from polgp.arrays import Array, Mask
-from polgp.irt import model as prior
-from polgp.irt.basis import TREND
+from polgp.irt.item_model import SHARED_MEAN, TREND, TREND_SCALE, TREND_SHAPE, Model, State
 from polgp.irt.likelihood import MISSING
-from polgp.irt.model import Model, State
-from polgp.irt.moves import on_grid
-from polgp.irt.orders import recut, rough_orders
+from polgp.irt.sampler import on_grid
 
 # More of each would refine the start further, at a cost that every order pays.
 _CROSSED_ROUNDS, _FULL_ROUNDS, _NEWTON_STEPS = 8, 3, 2
@@ -31,6 +29,10 @@ _VARIANCE, _PRIOR_ITEMS = 4.0, 2  # of a weight before any is learned, and the i
 _CLEAR_GAIN = 0.002  # in log evidence for each answer, before the monotone order is given up
 _RIVAL = 5.0  # orders this near to the best share the chains, so that intervals span them
 _APART = 1.5  # in θ: two orders differ if they put someone so far apart
+
+_COMPONENTS, _POWER_STEPS = 4, 30  # more components hold more of a curled scale, and more noise
+_NEIGHBOURS = 5, 12  # few may leave the graph in parts, and many may cut across a curl
+_END_SHARES = 1 / 32, 1 / 16, 1 / 8  # of the people; refining moves a cut the rest of the way
 
 
 class _Order(NamedTuple):
@@ -44,7 +46,8 @@ class _Round(NamedTuple):
 
 
 def starting_states(model: Model, codes: Any) -> list[State]:
-    """For the chains in turn, all facing the same way. Every other one is the best."""
+    """A start for each chain in turn, given the answers' categories (n, J). All face the same way,
+    and every other one is the best."""
     with np.errstate(all="ignore"):
         orders = rough_orders(codes)
         if not model.bends:
@@ -81,8 +84,8 @@ def _blank(model: Model, order: Array, bendiness: float) -> State:
         weights=np.zeros((count, model.basis.size)),
         log_gaps=np.zeros(model.likelihood.thresholds.n_gaps),
         bendiness=np.full(count, bendiness),
-        mean_bendiness=prior.SHARED_MEAN,
-        trend_variances=np.full(TREND, prior.TREND_SCALE / (prior.TREND_SHAPE - 1)),  # their mean
+        mean_bendiness=SHARED_MEAN,
+        trend_variances=np.full(TREND, TREND_SCALE / (TREND_SHAPE - 1)),  # their mean
     )
 
 
@@ -128,9 +131,9 @@ def _learned(model: Model, state: State, rounds: list[_Round]) -> _Order:
 
 def _placed(model: Model, state: State, placed: Mask) -> tuple[State, float]:
     """Returns also what everyone's room to move adds to the log evidence."""
-    grid, heights = on_grid(model, state)
-    widths = np.exp(heights).sum(axis=1)
-    theta = np.where(placed, np.exp(heights) @ grid / widths, state.theta)
+    grid, log_density = on_grid(model, state)
+    widths = np.exp(log_density).sum(axis=1)
+    theta = np.where(placed, np.exp(log_density) @ grid / widths, state.theta)
     theta = (theta - theta.mean()) / (theta.std() + 1e-9)
     return state._replace(theta=theta), float(np.log(widths).sum())
 
@@ -160,3 +163,44 @@ def _fitted(model: Model, state: State, used: Mask, precision: Array) -> _Fit:
     costs = np.vecdot(weights @ precision, weights) - np.linalg.slogdet(errors @ precision)[1]
     evidence = likelihood.by_item(features, weights, log_gaps) - costs / 2
     return _Fit(state._replace(weights=weights, log_gaps=log_gaps), errors, evidence)
+
+
+def rough_orders(codes: Any) -> list[Array]:
+    """The first is a monotone model's. Bent items curl the scale up, and the others unroll it."""
+    scores = _principal_scores(codes)
+    plane = scores[:, 0] + 1j * scores[:, 1]
+    horseshoes = [np.angle(plane * turn) for turn in (1, 1j, -1, -1j)]
+    walks = [_walk(scores, count) for count in _NEIGHBOURS if count < len(scores)]
+    return [plane.real, *horseshoes, *(walk for walk in walks if np.isfinite(walk).all())]
+
+
+def recut(theta: Array) -> list[Array]:
+    """With either end moved beyond the other. A scale whose ends answer alike is nearly a circle,
+    which may have been cut in the wrong place."""
+    ranks, count = theta.argsort().argsort().astype(float), len(theta)
+    sizes = {int(np.ceil(share * count)) for share in _END_SHARES}
+    return [(ranks + side * size) % count for size in sorted(sizes) for side in (1, -1)]
+
+
+def _principal_scores(codes: Any) -> Array:
+    """By subspace iteration, since the time of a whole SVD is not linear in the answers."""
+    answered = codes != MISSING
+    means = (codes * answered).sum(axis=0) / np.maximum(answered.sum(axis=0), 1)
+    table = answered * (codes - means) / np.maximum(codes.max(axis=0), 1)
+    scores = np.random.default_rng(0).standard_normal((len(table), _COMPONENTS))
+    for _ in range(_POWER_STEPS):
+        scores = np.linalg.qr(table @ (table.T @ scores))[0]
+    return scores * np.linalg.norm(table.T @ scores, axis=0)
+
+
+def _walk(scores: Array, neighbours: int) -> Array:
+    """Positions along the longest path between neighbours; not finite if the graph is in parts."""
+    from scipy.sparse.csgraph import dijkstra
+    from scipy.spatial import KDTree
+
+    lengths, ends = KDTree(scores).query(scores, neighbours + 1)
+    starts = np.arange(len(scores)).repeat(neighbours + 1)
+    # No length is quite 0, which a sparse graph may take for no edge.
+    graph = sparse.csr_matrix((lengths.ravel() + 1e-9, (starts, ends.ravel())), (len(scores),) * 2)
+    first = dijkstra(graph, False, dijkstra(graph, False, 0).argmax())
+    return first - dijkstra(graph, False, first.argmax())

@@ -14,12 +14,12 @@ from polgp.effects.effects import Effects
 from polgp.effects.estimand import Moments
 from polgp.errors import OptionError, SizeError
 from polgp.inference.posterior.posterior import Mixture
-from polgp.irt import limits
-from polgp.irt.fitting import Scaling
 from polgp.irt.likelihood import MISSING
+from polgp.irt.scaling import Scaling
 from polgp.report import cells
 from polgp.wording import shown
 
+MAX_TABULATED = 3_000  # people in `table` and `pool`, which hold their covariance
 INTERVAL = 0.025, 0.975
 
 
@@ -122,10 +122,10 @@ def spacing_notes(scaling: Scaling) -> list[str]:
 
 def as_effects(scaling: Scaling) -> Effects:
     responses = scaling.responses
-    if len(responses.people) > limits.MAX_TABULATED:
+    if len(responses.people) > MAX_TABULATED:
         raise SizeError(
             f"A table of {len(responses.people):,} people is past the limit of "
-            f"{limits.MAX_TABULATED:,}. Use fit.ideal_points or fit.draws."
+            f"{MAX_TABULATED:,}. Use fit.ideal_points or fit.draws."
         )
     labels = {
         "term": [cells.label(label) for label in responses.people.index],

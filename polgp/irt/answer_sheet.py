@@ -12,9 +12,11 @@ from polgp.arrays import Indices
 from polgp.data.columns import declared_order, distinct, recode
 from polgp.data.frames import as_frame, column, user_columns
 from polgp.data.spelling import check_spelling, check_typing
-from polgp.errors import DataError, OptionError
-from polgp.irt import limits
+from polgp.errors import DataError, OptionError, SizeError
 from polgp.wording import count_rows, listing, shown
+
+MAX_PEOPLE, MAX_ITEMS = 50_000, 10_000
+MAX_CELLS = 5_000_000  # people × thresholds, answered or not
 
 
 class Layout(NamedTuple):
@@ -42,6 +44,22 @@ class Sheet(NamedTuple):
         return self.items[(self.cells == entry).any(axis=0)].tolist()
 
 
+def check_size(people: int, items: int, thresholds: int = 0) -> None:
+    """Refuse a table before its memory is asked for. K categories make K − 1 thresholds."""
+    if people > MAX_PEOPLE or items > MAX_ITEMS:
+        raise SizeError(
+            f"The data have {people:,} people and {items:,} items; the limits are {MAX_PEOPLE:,} "
+            f"and {MAX_ITEMS:,}. Use a sample. If each row is one answer, name the columns with "
+            "person=, item= and response=."
+        )
+    if (cells := people * max(items, thresholds)) > MAX_CELLS:
+        raise SizeError(
+            f"{people:,} people by {items:,} items make {cells:,} cells; the limit is "
+            f"{MAX_CELLS:,}. Unanswered cells count, and an item of K categories counts K - 1 "
+            "times. Fit one session at a time, use a sample, or merge categories with codes=."
+        )
+
+
 def read_layout(person: Any, item: Any, response: Any) -> Layout:
     is_list = isinstance(item, Iterable) and not isinstance(item, str)
     if response is None and (item is None or is_list):
@@ -57,12 +75,13 @@ def read_layout(person: Any, item: Any, response: Any) -> Layout:
 
 
 def read_sheet(data: Any, layout: Layout) -> Sheet:
+    """Wide or long data as people by items."""
     if isinstance(data, np.ndarray) and data.ndim == 2:
         data = pd.DataFrame(data)
     if layout.response is not None:
         return _long(as_frame(data), layout)
     if layout.item is None and isinstance(data, pd.DataFrame):  # before it is copied
-        limits.check_size(len(data), len(data.columns) - (layout.person is not None))
+        check_size(len(data), len(data.columns) - (layout.person is not None))
     frame = as_frame(data)
     # Items keep labels such as the numbers of roll calls, which `as_frame` turns into text.
     labels = {str(name): name for name in data.columns} if isinstance(data, pd.DataFrame) else {}
@@ -73,7 +92,7 @@ def _wide(frame: pd.DataFrame, layout: Layout, labels: dict[str, Any]) -> Sheet:
     names = layout.item
     if names is None:
         names = [name for name in user_columns(frame) if name != layout.person]
-    limits.check_size(len(frame), len(names))
+    check_size(len(frame), len(names))
     index = frame.index
     if layout.person is not None:
         codes, index = _labelled(frame, layout.person, "person")
@@ -103,7 +122,7 @@ def _long(frame: pd.DataFrame, layout: Layout) -> Sheet:
     rows, people = _labelled(frame, layout.person, "person")
     columns, items = _labelled(frame, layout.item, "item")
     answers = column(frame, layout.response, "response")
-    limits.check_size(len(people), len(items))
+    check_size(len(people), len(items))
     if (repeated := np.flatnonzero(pd.Index(rows * len(items) + columns).duplicated())).size:
         who, what = people.tolist()[rows[repeated[0]]], items.tolist()[columns[repeated[0]]]
         raise DataError(

@@ -10,7 +10,7 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 from polgp.errors import OptionError
 from polgp.report.cells import label
 from polgp.report.plots import style
-from polgp.report.plots.maps import coloured_points
+from polgp.report.plots.map_plots import coloured_points
 from polgp.report.plots.style import Axes, Figure
 
 _MOST_TICKS = 30
@@ -174,7 +174,7 @@ def _band(ax: Axes, rows: pd.DataFrame, scale: _Scale, group: int) -> Any:
 
 
 def _histogram(ax: Axes, rows: pd.DataFrame, scale: _Scale) -> None:
-    """In room of its own below the curves, so that a reader sees where the data support them."""
+    """In a strip below the curves, so that a reader sees where the data support them."""
     from matplotlib.patches import Rectangle
 
     x = np.asarray(ax.xaxis.convert_units(scale.place(rows["x"])), dtype=float)

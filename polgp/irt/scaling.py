@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from polgp import checks
 from polgp.arrays import Array, Indices
-from polgp.errors import ConvergenceWarning, PolgpWarning
+from polgp.errors import ConvergenceWarning, PolgpWarning, SizeError
 from polgp.fitting import Doubt
 from polgp.inference.sampling.mcmc import chain_diagnostics
-from polgp.irt import limits
-from polgp.irt.basis import Basis
-from polgp.irt.chains import run_chains
+from polgp.irt.answer_sheet import Layout
+from polgp.irt.item_model import Basis, Model
 from polgp.irt.likelihood import MISSING, Likelihood
-from polgp.irt.model import Model
-from polgp.irt.posterior import Draws
+from polgp.irt.posterior_draws import Draws, Stretch
 from polgp.irt.responses import Responses
-from polgp.irt.start import starting_states
-from polgp.irt.stretch import Stretch
+from polgp.irt.sampler import run_chains
+from polgp.irt.starting_values import starting_states
 from polgp.runtime import blas_threads
+from polgp.storage.codec import Record
+from polgp.storage.trimming import Keep
 
+MAX_DRAWN = 100_000_000  # people × draws × chains
 KERNELS = "se", "matern52", "matern32", "none"
 HIGHEST_R_HAT, LEAST_ESS = 1.05, 100  # 100 draws fix a mean to a tenth of its sd
 _CLEAR_OF_ZERO = 0.025  # the share of an anchor's draws below 0: its 95% interval then reaches 0
-_LEAST_OPENING = 0.6  # simulated chambers fall below it once about 80% of items are peaked
+_LEAST_END_SEPARATION = 0.6  # simulated chambers fall below it once about 80% of items are peaked
 
 
 class Sampling(NamedTuple):
@@ -84,7 +86,7 @@ class Scaling:
                 "stays high, the answers fit several orders of the people."
             )
             doubts.append(Doubt(ConvergenceWarning, message))
-        if self.draws.opening < _LEAST_OPENING:
+        if self.draws.end_separation < _LEAST_END_SEPARATION:
             message = (
                 "The two ends of the scale answer most items alike, so the answers hardly say who "
                 "is at which. People far from the centre may be on the wrong side, whatever their "
@@ -101,7 +103,8 @@ class Scaling:
 
 
 def sample_posterior(categories: Any, sizes: Indices, sampling: Sampling) -> Draws:
-    """The scale faces either way."""
+    """Draws given the answers' `categories` (n, J), and each item's number of them (J,). The scale
+    may face either way."""
     kernel, draws, chains, n_jobs, seed, progress = sampling
     with blas_threads(0):  # so that no result depends on the number of threads
         model = Model(Likelihood(categories, sizes), Basis.of_kernel(kernel))
@@ -113,7 +116,8 @@ def sample_posterior(categories: Any, sizes: Indices, sampling: Sampling) -> Dra
 
 
 def fit_scale(responses: Responses, sampling: Sampling, anchor: Any, stretched: bool) -> Scaling:
-    limits.check_draws(len(responses.people), sampling.draws, sampling.chains)
+    """The whole fit. `anchor` is the label of a person on the positive side, or None."""
+    _check_draws(len(responses.people), sampling.draws, sampling.chains)
     position = None if anchor is None else responses.person_position(anchor, "anchor")
     draws = sample_posterior(responses.categories, responses.sizes, sampling)
     estimates = draws.pooled.mean(axis=0, dtype=float)
@@ -126,7 +130,43 @@ def fit_scale(responses: Responses, sampling: Sampling, anchor: Any, stretched: 
     return Scaling(responses, sampling, position, draws, stretch, *chain_diagnostics(draws.theta))
 
 
+def _check_draws(people: int, draws: int, chains: int) -> None:
+    if people * draws * chains > MAX_DRAWN:
+        raise SizeError(
+            f"{chains} chains of {draws:,} draws for {people:,} people pass the limit of "
+            f"{MAX_DRAWN:,} numbers. Lower draws= or chains=."
+        )
+
+
 def _excess(responses: Responses) -> Array:
     """How far each person's answers lie above the items' means, in all."""
     shares = np.ma.masked_equal(responses.categories, MISSING) / (responses.sizes - 1)
     return np.asarray((shares - shares.mean(axis=0)).sum(axis=1))
+
+
+def _trimmed(responses: Responses, keep: Keep) -> Responses:
+    """The people who were scaled keep their labels, since the results are by person."""
+    return replace(
+        responses,
+        people=keep.columns(responses.people, responses.people.index.names),
+        idle_people=pd.Index([None] * len(responses.idle_people), dtype=object),
+    )
+
+
+# How a fit is saved. The text in quotes is the format: see `polgp/storage/schema.py`.
+RECORDS = [
+    Record("ideal points", Scaling, "responses sampling anchor draws stretch r_hat ess"),
+    Record(
+        "item responses",
+        Responses,
+        "layout people items categories scores labels codes idle_people unanimous_items",
+        trim=_trimmed,
+    ),
+    Record("response columns", Layout, "person item response"),
+    Record("item sampling", Sampling, "kernel draws chains n_jobs seed progress"),
+    Record(
+        "item draws", Draws, "basis sizes theta log_likelihood kept centres units weights log_gaps"
+    ),
+    Record("item basis", Basis, "knots bends"),
+    Record("stretch of a scale", Stretch, "knots images"),
+]

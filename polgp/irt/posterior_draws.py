@@ -15,19 +15,27 @@ import numpy as np
 from scipy.special import expit
 
 from polgp.arrays import Array, Indices
-from polgp.irt.basis import Basis
-from polgp.irt.chains import Trace
+from polgp.irt.item_model import TREND, Basis
 from polgp.irt.likelihood import Thresholds
+from polgp.irt.sampler import Trace
+from polgp.kernels import PROFILES
+from polgp.linalg import symmetric_root
 
 NOTABLE_CHANGE = 0.1  # in a curve, which runs from 0 to 1
 _CURVE_POINTS = 41  # across the people's range, at which rises and falls are measured
 _PROFILE_POINTS = 11  # across the same, at which whole sets of answers are compared
 _TURNING_ROUNDS = 10  # of facing every draw towards the mean of all, which then moves
 
+# The stretch, chosen so that intervals cover in simulated chambers: see benchmarks/ideal_points/.
+_GREATEST_SD, _LENGTHSCALE = 0.24, 0.5
+_SATURATION = 0.4  # the size of the bends, over that of the slopes, at which the sd levels off
+_KNOTS = 65  # several to a length-scale, since the stretch is linear between them
+
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """The items' draws are thinned, with the chains one after another."""
+    """The posterior draws of n people and J items. The items' draws are thinned, with the chains
+    one after another."""
 
     basis: Basis
     sizes: Indices  # (J,)
@@ -41,7 +49,9 @@ class Draws:
 
     @classmethod
     def aligned(cls, traces: list[Trace], basis: Basis, sizes: Indices) -> Draws:
-        theta, heights, kept, weights, log_gaps = map(np.concatenate, zip(*traces, strict=True))
+        theta, log_likelihood, kept, weights, log_gaps = map(
+            np.concatenate, zip(*traces, strict=True)
+        )
         centres, units = theta.mean(axis=1, dtype=float), theta.std(axis=1, dtype=float)
         theta -= centres[:, None]
         theta /= units[:, None]
@@ -55,7 +65,7 @@ class Draws:
             basis,
             sizes,
             theta.reshape(len(traces), -1, theta.shape[1]),
-            heights.reshape(len(traces), -1),
+            log_likelihood.reshape(len(traces), -1),
             np.flatnonzero(kept),
             centres[kept],
             (signs * units)[kept],
@@ -111,7 +121,7 @@ class Draws:
         return self._passing(np.linspace(theta.min(axis=1), theta.max(axis=1), count, axis=1))
 
     @cached_property
-    def opening(self) -> float:
+    def end_separation(self) -> float:
         """How far apart the two ends' answers are, over the most that any two places' are.
 
         It is 1 if the curves are monotone, and 0 if the scale closes into a circle.
@@ -137,3 +147,42 @@ class Draws:
         """Each (kept, J): the intercept and slope of the curves' straight part."""
         intercepts, slopes = self.weights[..., 0], self.weights[..., 1]
         return intercepts + slopes * self.centres[:, None], slopes * self.units[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """A random, rising map for each draw: in draw i, θ at `knots` is reported as `images[i]`.
+
+    Any rising function of θ would fit the answers as well, with other curves. The prior prefers
+    the spacing on which the curves look most like its draws, and with hundreds of items it is sure
+    of that, right or wrong. So the log of the local stretch is drawn from a GP, which vanishes as
+    the curves become straight. Ranks and predictions do not change.
+    """
+
+    knots: Array  # (knots,)
+    images: Array  # (chains × draws, knots)
+
+    @classmethod
+    def drawn(cls, draws: Draws, seed: int) -> Stretch:
+        """Each draw keeps mean 0 and standard deviation 1."""
+        theta, squares = draws.pooled, np.square(draws.weights).mean(axis=(0, 1), dtype=float)
+        sd = _GREATEST_SD * np.tanh(np.sqrt(squares[TREND:].mean() / squares[1]) / _SATURATION)
+        knots = np.linspace(float(theta.min()), float(theta.max()), _KNOTS)
+        distances = np.subtract.outer(knots[1:], knots[1:]) / _LENGTHSCALE
+        # The sampler's streams are spawned from this seed, so none of them is this one.
+        noise = np.random.default_rng(seed).standard_normal((len(theta), _KNOTS - 1))
+        widths = np.exp(sd * noise @ symmetric_root(PROFILES["se"](distances**2, 0)[0]).T)
+        images = np.pad(widths.cumsum(axis=1), ((0, 0), (1, 0)))
+        moved = cls(knots, images).forward(theta)
+        centres, units = moved.mean(axis=1, dtype=float), moved.std(axis=1, dtype=float)
+        return cls(knots, (images - centres[:, None]) / units[:, None])
+
+    def forward(self, theta: Any) -> Any:
+        pairs = zip(theta, self.images, strict=True)
+        return np.array(
+            [np.interp(draw, self.knots, image).astype(draw.dtype) for draw, image in pairs]
+        )
+
+    def backward(self, points: Array) -> Array:
+        """(chains × draws, points): the sampler's θ for these places on the reported scale."""
+        return np.array([np.interp(points, image, self.knots) for image in self.images])

@@ -1,4 +1,4 @@
-"""Effects as dots and whiskers."""
+"""Estimates as dots and whiskers: effects, and groups' effects in order of size."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,9 @@ import pandas as pd
 from polgp.errors import OptionError
 from polgp.report import cells
 from polgp.report.plots import style
-from polgp.report.plots.style import Axes
+from polgp.report.plots.style import Axes, Figure
+
+_MOST_NAMED = 60
 
 
 def whiskers(
@@ -14,7 +16,7 @@ def whiskers(
 ) -> Axes:
     """One line per effect, top to bottom.
 
-    Groups (`by`, `at`, outcome) get markers and a legend, or lines of their own where there is
+    Groups (`by`, `at`, outcome) get markers and a legend, or separate lines where there is
     one effect or there are too many groups.
     """
     if frame.empty:
@@ -54,3 +56,25 @@ def whiskers(
     # Long names at the left leave the axis short.
     ax.set_xlabel(style.literal(xlabel, 60 if max(map(len, lines)) < 24 else 36))
     return ax
+
+
+def caterpillars(frame: pd.DataFrame, *, xlabel: str) -> Figure:
+    """A panel for each grouping and term. Of very many groups, evenly spaced ranks are drawn."""
+    parts = list(frame.groupby(["grouping", "term"], sort=False))
+    named = max((len(part) for _, part in parts if len(part) <= _MOST_NAMED), default=0)
+    figure, axes = style.panels(len(parts), min(len(parts), 3), 3.8, max(1.2 + 0.17 * named, 3.4))
+    color = style.style(0).color
+    for ax, ((grouping, term), effects) in zip(axes, parts, strict=True):
+        ranks = style.spaced_ranks(len(effects))
+        effects, few = effects.sort_values("estimate").iloc[ranks - 1], len(effects) <= _MOST_NAMED
+        lines = {"linewidth": 1.3} if few else {"linewidth": 0.6, "alpha": 0.35}
+        ax.hlines(ranks, effects["conf_low"], effects["conf_high"], color=color, **lines)
+        ax.plot(effects["estimate"], ranks, "o", color=color, markersize=4 if few else 1.2)
+        ax.axvline(0, **style.GUIDE)
+        if few:
+            ax.set_yticks(
+                ranks, [style.literal(name, 30) for name in effects["group"]], size="small"
+            )
+        style.name_axes(ax, xlabel, grouping if few else f"{grouping}, by rank", title=term)
+        style.spaced_numbers(ax)
+    return figure
