@@ -40,6 +40,8 @@ class FactorAtom:
 
 @dataclass(frozen=True, eq=False)
 class SmoothAtom:
+    """gp(inputs, by=group, ...)."""
+
     label: str
     inputs: tuple[FactorAtom, ...]
     group: FactorAtom | None = None
@@ -51,6 +53,8 @@ class SmoothAtom:
 
 @dataclass(frozen=True, eq=False)
 class GroupAtom:
+    """(slopes | group), or with two bars if the effects are not `correlated`."""
+
     label: str
     group: tuple[FactorAtom, ...]  # the columns whose combinations are the groups
     intercept: bool
@@ -86,6 +90,7 @@ def column_atom(name: str) -> FactorAtom:
 
 
 def read_atom(node: ast.expr, reader: Reader) -> Atom:
+    """The atom that a parsed piece of the right-hand side stands for."""
     label = reader.label(node)
     if isinstance(node, ast.Call) and called_name(node) == "gp":
         return _read_smooth(node, reader)
@@ -104,11 +109,14 @@ def _read_event(node: ast.Call, reader: Reader) -> EventAtom:
         raise FormulaError(f"{label} is malformed. {_EVENT_FORM}")
     factor, *by = (read_factor(argument, reader) for argument in node.args)
     given = (reader.constant(option.value, _EVENT_FORM) for option in node.keywords)
-    references = (plain(level) for own in given for level in np.ravel(np.array(own, object)))
+    references = (
+        plain(level) for reference in given for level in np.ravel(np.array(reference, object))
+    )
     return EventAtom(label, factor, by[0] if by else None, tuple(references))
 
 
 def read_factor(node: ast.expr, reader: Reader) -> FactorAtom:
+    """A column, an expression, or either inside C() and its like."""
     label = reader.label(node)
     if not isinstance(node, ast.Call) or called_name(node) not in CATEGORICAL:
         atom = FactorAtom(label, reader.expression(node))

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from polgp.data.columns import storage_of
-from polgp.data.frames import own_columns, with_subtracted
+from polgp.data.frames import user_columns, with_subtracted
 from polgp.data.panel import read_panel
 from polgp.errors import FormulaError
 from polgp.formula.after_bar import Crossing, split_absorbed
@@ -33,6 +33,8 @@ from polgp.wording import quoted
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """A parsed formula: its outcome, and its terms by kind. Nothing has been evaluated yet."""
+
     outcome_name: str
     outcome: tuple[Expression, ...]  # none if one-sided, several for cbind and Surv
     intercept: bool
@@ -41,7 +43,6 @@ class Formula:
     offsets: tuple[OffsetAtom, ...]
     uses: tuple[tuple[FactorAtom, str], ...]  # every factor, as written, with its role
     derived: Derived
-    as_r: bool  # or else as formulaic reads it
     absorbed: tuple[Crossing, ...]
     named: tuple[str, ...]  # every column in the text, even one that it subtracts
     counted: tuple[str, ...]  # those whose categories it takes by position
@@ -55,7 +56,7 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         outcomes = [name for part in self.outcome for name in part.variables]
-        events = [v for own in self.events for f in own.factors for v in f.expression.variables]
+        events = [v for event in self.events for f in event.factors for v in f.expression.variables]
         return list(dict.fromkeys([*outcomes, *self.predictors, *events]))
 
     @property
@@ -89,11 +90,16 @@ def formula_sides(
     parsed, pieces = parse_formula(formula, data, panel), list(pieces_of(formula))
     left, right = pieces[: pieces.index("~")], pieces[pieces.index("~") + 1 :]
     taken = {*reserved, *parsed.derived.sources([v for o in parsed.outcome for v in o.variables])}
-    others = " + ".join(quoted(name) for name in own_columns(data) if name not in taken)
+    others = " + ".join(quoted(name) for name in user_columns(data) if name not in taken)
     return " ".join(left), " ".join(f"({others or 1})" if p == "." else p for p in right)
 
 
-def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool = True) -> Formula:
+def parse_formula(text: str, data: pd.DataFrame, panel: Any = None) -> Formula:
+    """Read text such as "y ~ x + gp(z) + (1 | g) | state" by R's rules.
+
+    `data` supplies the columns' names and dtypes, and `panel` is the user's `panel=`, which lags
+    need. Raises `FormulaError` with the remedy.
+    """
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text like 'y ~ x + z', not {type(text).__name__}.")
     pieces = list(pieces_of(text))
@@ -103,7 +109,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
     left, right = pieces[:split], pieces[split + 1 :]
     if not right:
         raise FormulaError(f"Nothing follows ~ in {text!r}. For no predictors, write 'y ~ 1'.")
-    reader = Reader(with_subtracted(data), read_panel(panel, data), as_r)
+    reader = Reader(with_subtracted(data), read_panel(panel, data))
     outcome_name, outcome = _read_outcome(left, text, reader)
     behind = reader.derived.sources([name for part in outcome for name in part.variables])
     right, absorbed, written = split_absorbed(
@@ -135,7 +141,7 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
             )
     plain.sort(key=len)  # Main effects first, as formulaic orders them.
     used = {atom for term in terms for atom in term}
-    if as_r and any(isinstance(atom, OffsetAtom) and atom not in used for atom in skeleton.atoms):
+    if any(isinstance(atom, OffsetAtom) and atom not in used for atom in skeleton.atoms):
         raise FormulaError("An offset cannot be subtracted. Negate it inside, as in offset(-x).")
     uses = [use for atom in skeleton.atoms if atom in used for use in _uses(atom)]
     uses += [(atom, "group") for atom in grouping]
@@ -149,7 +155,6 @@ def parse_formula(text: str, data: pd.DataFrame, panel: Any = None, as_r: bool =
         tuple(offsets),
         tuple(uses),
         reader.derived,
-        as_r,
         absorbed,
         reader.named,
         tuple(reader.counted),
@@ -174,7 +179,7 @@ def _read_slope(group: str, name: str, reader: Reader) -> tuple[FactorAtom, Fact
             f"A slope by group needs one number for each row, and {name} has levels. For an effect "
             f"of each combination, write {group}^{label}."
         )
-    dummies, slope = (reader.parse(own) for own in (f"C({group})", f"center({name})"))
+    dummies, slope = (reader.parse(text) for text in (f"C({group})", f"center({name})"))
     return read_factor(dummies, reader), read_factor(slope, reader)
 
 

@@ -113,7 +113,7 @@ def quantile(
     x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True, _state: Any = None
 ) -> Any:
     if not _state:
-        # R's own arithmetic, since the last bit decides how cut() rounds a break's name.
+        # R's arithmetic, since the last bit decides how cut() rounds a break's name.
         low, high = (np.quantile(x, probs, method=way) for way in ("lower", "higher"))
         share = (1 + (len(x) - 1) * np.asarray(probs, dtype=float)) % 1
         _state["value"] = np.where(low == high, low, (1 - share) * low + share * high).tolist()
@@ -233,7 +233,7 @@ def natural_spline(
 
 def _inner_knots(x: Array, count: int, low: float, high: float) -> Array:
     knots = np.quantile(x, np.linspace(0, 1, max(count, 0) + 2)[1:-1])
-    if np.isin(knots, (low, high)).any():  # R's own versions disagree on what to do then.
+    if np.isin(knots, (low, high)).any():  # R's versions disagree on what to do then.
         raise ValueError("a knot falls on an end of the range; give knots=, or a smaller df")
     return knots
 
@@ -276,15 +276,15 @@ def poly(x: Any, *more: Any, degree: int = 1, raw: bool = False, _state: Any = N
     if comb(len(more) + 1 + degree, degree) > MAX_LEVELS:
         raise ValueError(f"it has over {MAX_LEVELS:,} columns")
     columns: dict[tuple[int, ...], Any] = {(): 1.0}
-    for index, own in enumerate((x, *more)):
-        basis = TRANSFORMS["poly"](own, degree, raw, _state=_state.setdefault(index, {}))
+    for index, variable in enumerate((x, *more)):
+        basis = TRANSFORMS["poly"](variable, degree, raw, _state=_state.setdefault(index, {}))
         columns = {
             (*powers, power): so_far * values
-            for power, values in enumerate([np.ones(len(own)), *np.asarray(basis).T])
+            for power, values in enumerate([np.ones(len(variable)), *np.asarray(basis).T])
             for powers, so_far in columns.items()
             if sum(powers) + power <= degree
         }
-    return {".".join(map(str, powers)): own for powers, own in columns.items() if any(powers)}
+    return {".".join(map(str, powers)): column for powers, column in columns.items() if any(powers)}
 
 
 def _summary(function: Callable[..., Any], **fixed: Any) -> Callable[..., Any]:

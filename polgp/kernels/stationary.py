@@ -66,6 +66,8 @@ class Stationary:
         return np.column_stack([du, -row_dot(u, du)]) / 2 @ np.vstack([v.T, np.ones(len(v))])
 
     def jet(self, left: Points, right: Points, paired: bool) -> Jet:
+        """The correlation of the functionals' inputs, and its directional derivatives: each (left,
+        right), or (left,) if `paired`."""
         u, v = self.position(left.x), self.position(right.x)
         du, dv = self.velocity(left), self.velocity(right)
         order = (du is not None) + (dv is not None)
@@ -119,20 +121,22 @@ class Stationary:
         ]
 
     def position(self, x: Array) -> Array:
-        """In the scaled space, where distance is straight and in length-scales."""
-        own = x[:, self.numeric]
-        return (own if self.geometry is None else self.geometry.embed(own)) / self.numeric_scales()
+        """Inputs (n, d) as (n, dimensions), where distance is Euclidean and in length-scales."""
+        inputs = x[:, self.numeric]
+        return (
+            inputs if self.geometry is None else self.geometry.embed(inputs)
+        ) / self.numeric_scales()
 
     def velocity(self, points: Points) -> Array | None:
         """Twice the direction in scaled space, since ds = 2 (u − v)·du; None if it is zero."""
         if points.direction is None:
             return None
-        own = points.direction[:, self.numeric]
-        if not own.any():
+        direction = points.direction[:, self.numeric]
+        if not direction.any():
             return None
         if self.geometry is not None:
-            own = self.geometry.push(points.x[:, self.numeric], own)
-        return 2 * own / self.numeric_scales()
+            direction = self.geometry.push(points.x[:, self.numeric], direction)
+        return 2 * direction / self.numeric_scales()
 
     def _distance(self, x: Array, z: Array, u: Array, v: Array, paired: bool) -> Array:
         s = row_dot(u - v, u - v) if paired else self._squared_distances(u, v)

@@ -113,8 +113,8 @@ def _tests_table(frame: pd.DataFrame, title: str, alpha: float, statistic: str) 
     table = _effects_table(frame.drop(columns=[*tests, "with"]), title, alpha, statistic)
     first = frame.where(~frame["term"].duplicated())
     rows = tuple(
-        replace(row, cells=(*row.cells[:2], row.cells[3], *map(cells.p_value, own)))
-        for row, own in zip(table.rows, first[list(tests)].to_numpy(), strict=True)
+        replace(row, cells=(*row.cells[:2], row.cells[3], *map(cells.p_value, p_values)))
+        for row, p_values in zip(table.rows, first[list(tests)].to_numpy(), strict=True)
     )
     pairs = first.loc[first["p_interacts"] < alpha, ["term", "with"]].map(cells.label).to_numpy()
     partners = f" Strongest partners: {', '.join(map(' with '.join, pairs))}." * bool(len(pairs))
@@ -153,6 +153,8 @@ def _plain_cells(column: pd.Series) -> list[str]:
 def indexed_table(
     frame: pd.DataFrame, title: str, columns: Sequence[tuple[str, list[str]]]
 ) -> Table:
+    """A table whose row labels are the frame's index. `columns` has each one's heading and
+    formatted cells."""
     index = frame.index.to_frame(index=False)
     stubs = tuple(cells.label(name) for name in frame.index.names)
     rows = tuple(

@@ -30,8 +30,10 @@ class LogVariances(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Anova:
-    """Its parameters are σ, the smoothness, the size of each higher order of interaction beside
-    the main effects', and then one for each axis: an input's length-scale, or a step's size.
+    """A sum of the inputs' main effects and of their products, two and three at a time.
+
+    `values` (n_parameters,) are σ, the smoothness, the size of each higher order of interaction
+    beside the main effects', and then one for each axis: an input's length-scale, or a step's size.
 
     Functions are numbered through all the axes in turn. The number after the last is the constant.
     """
@@ -97,11 +99,11 @@ class Anova:
         its size squared."""
         owner, smoothness = self.owner[:-1], self.smoothness
         at = self.lengthscale_index(0) + owner
-        own = [axis.frequencies if isinstance(axis, Curves) else None for axis in self.axes]
-        is_curve = np.array([frequencies is not None for frequencies in own])[owner]
+        by_axis = [axis.frequencies if isinstance(axis, Curves) else None for axis in self.axes]
+        is_curve = np.array([frequencies is not None for frequencies in by_axis])[owner]
         power = np.array([2 if isinstance(axis, Step) else -2 for axis in self.axes])[owner]
         frequencies = np.zeros(len(owner))
-        frequencies[is_curve] = np.concatenate([[], *(f for f in own if f is not None)])
+        frequencies[is_curve] = np.concatenate([[], *(f for f in by_axis if f is not None)])
         length = self.values[at] / REFERENCE_LENGTH
         pace = 2.5 / smoothness * np.append(length**2 * frequencies, _FIRST_FREQUENCY)
         decay, share = np.log1p(pace), pace / (1 + pace)
@@ -126,13 +128,16 @@ class Anova:
         return LogVariances(values, gradient)
 
     def order_of(self, members: Indices) -> Indices:
+        """(products,): how many inputs each of the products (products, 3) has."""
         return (members < self.edges[-1]).sum(axis=1)
 
     def log_variances(self, members: Indices) -> Array:
-        """Of the weights of some products, given as rows of three functions' numbers."""
-        own = self.functions.values[members].sum(axis=1)
-        return own + self.orders.values[self.order_of(members) - 1]
+        """(products,): the log prior variances of the weights of some products, which are given as
+        rows of three functions' numbers."""
+        of_functions = self.functions.values[members].sum(axis=1)
+        return of_functions + self.orders.values[self.order_of(members) - 1]
 
     def log_variance_gradient(self, members: Indices) -> Array:
-        own = self.functions.gradient[members].sum(axis=1)
-        return own + self.orders.gradient[self.order_of(members) - 1]
+        """(products, n_parameters): of `log_variances`, in the logs of the parameters."""
+        of_functions = self.functions.gradient[members].sum(axis=1)
+        return of_functions + self.orders.gradient[self.order_of(members) - 1]

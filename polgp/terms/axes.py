@@ -40,6 +40,7 @@ class Levels:
 
     @staticmethod
     def of(column: int, codes: Array, n_levels: int) -> Levels:
+        """From each row's level, as codes (n,) from 0."""
         shares = np.bincount(codes.astype(np.intp), minlength=n_levels) / len(codes)
         seen = np.flatnonzero(shares)
         root = np.sqrt(shares[seen])
@@ -87,6 +88,8 @@ class Curves:
     def of(
         column: int, x: Array, n_knots: int, highest_wave: int = 0, warped: bool = True
     ) -> Curves:
+        """From the standardised input's values x (n,). Cosines up to the order `highest_wave`
+        follow the eigenfunctions."""
         # Rounded, so that a change of units, which moves the last digits, keeps the ties.
         distinct, rows = np.unique(x.round(12), return_counts=True)
         counts = rows.astype(float)
@@ -187,7 +190,7 @@ def _on_grid(position: Array, counts: Array, grid: Array) -> tuple[Array, Array,
     """Eigenvalues, functions and their moments, given the data's positions among the knots."""
     binned = _binned(position, counts, len(grid))
     shares = binned / binned.sum()
-    # Under the data's own density the functions would be huge in the tails and gaps, and a short
+    # Under the data's density the functions would be huge in the tails and gaps, and a short
     # length-scale would fit single rows there.
     density = shares * len(grid)
     measure = (density + 0.01) ** _TEMPER
@@ -202,9 +205,9 @@ def _between_values(u: Array, counts: Array, grid: Array) -> tuple[Array, Array,
 
     The data say nothing between the points, so no function may live there alone.
     """
-    own = counts / counts.sum()
-    knots = u[_clear_of_heaps(own)]
-    shares = _binned(np.interp(u, knots, np.arange(len(knots))), own, len(knots))
+    value_shares = counts / counts.sum()
+    knots = u[_clear_of_heaps(value_shares)]
+    shares = _binned(np.interp(u, knots, np.arange(len(knots))), value_shares, len(knots))
     measure = (shares * len(knots) + 0.01) ** _TEMPER
     measure = measure / (shares @ measure) * (shares @ shares)
     eigenvalues, functions = _eigenfunctions(knots, shares, measure, len(knots) - 1)
@@ -214,8 +217,8 @@ def _between_values(u: Array, counts: Array, grid: Array) -> tuple[Array, Array,
     spline = CubicSpline(knots, functions.T / np.sqrt(total), bc_type="natural")
     at_data, inside = spline(u), np.clip(grid, u[0], u[-1])
     outside = _MARGIN / 2 * np.tanh((grid - inside) / (_MARGIN / 2))
-    values = spline(inside) + outside[:, None] * spline(inside, 1) - own @ at_data
-    return eigenvalues * total, values.T, own @ (at_data - own @ at_data) ** 2
+    values = spline(inside) + outside[:, None] * spline(inside, 1) - value_shares @ at_data
+    return eigenvalues * total, values.T, value_shares @ (at_data - value_shares @ at_data) ** 2
 
 
 def _clear_of_heaps(shares: Array) -> Mask:

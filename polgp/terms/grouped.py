@@ -1,4 +1,4 @@
-"""Effects that each group has of its own: an intercept, slopes, or both."""
+"""Random effects by group: an intercept, slopes, or both."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.kernels import Kernel, Points
+from polgp.kernels import Points
 from polgp.kernels.stationary import differ
 from polgp.linalg import row_dot
 
@@ -27,16 +27,16 @@ class Covariate:
         for column, code in self.levels:
             value = value * (x[:, column] == code)
         for column, centre, scale in self.numeric:
-            own = centre + scale * x[:, column]
+            unscaled = centre + scale * x[:, column]
             if points.direction is not None:
-                slope = slope * own + value * scale * points.direction[:, column]
-            value = value * own
+                slope = slope * unscaled + value * scale * points.direction[:, column]
+            value = value * unscaled
         return value if points.direction is None else points.levels() * value + slope
 
 
 @dataclass(frozen=True, eq=False)
 class Grouped:
-    """f = zᵀb, where each group has its own k coefficients b ~ N(0, root rootᵀ).
+    """f = zᵀb, where each group has k coefficients b ~ N(0, root rootᵀ).
 
     z is the covariates times `standardiser`. The parameters are b's standard deviations and then,
     if there are more than k, the inverse tanh of each partial correlation: of coefficient i with
@@ -51,13 +51,7 @@ class Grouped:
     by: int | None = None  # the input that multiplies the term, in a stacked model
 
     factors: ClassVar[tuple[()]] = ()
-    is_squared_exponential: ClassVar[bool] = True  # its slopes have no roughness of their own
-
-    @staticmethod
-    def of(term: Grouped | Kernel) -> Grouped:
-        """Fits that were saved early hold a random intercept as a kernel with no factors."""
-        assert term.group is not None
-        return term if isinstance(term, Grouped) else Grouped(term.group, np.array([term.sigma]))
+    is_squared_exponential: ClassVar[bool] = True  # its slopes have no roughness
 
     @property
     def size(self) -> int:
@@ -77,7 +71,11 @@ class Grouped:
 
     @property
     def columns(self) -> tuple[int, ...]:
-        used = {int(part[0]) for own in self.covariates for part in (*own.numeric, *own.levels)}
+        used = {
+            int(part[0])
+            for covariate in self.covariates
+            for part in (*covariate.numeric, *covariate.levels)
+        }
         return tuple(sorted({*used, self.group}))
 
     @property
@@ -92,7 +90,10 @@ class Grouped:
 
     def design(self, points: Points) -> Array:
         """z of each functional: (functionals, k)."""
-        z = np.column_stack([own(points) for own in self.covariates]) @ self.standardiser
+        z = (
+            np.column_stack([covariate(points) for covariate in self.covariates])
+            @ self.standardiser
+        )
         return z if self.by is None else z * points.x[:, self.by, None]
 
     @cached_property
@@ -124,7 +125,7 @@ class Grouped:
         return np.linalg.solve(factor, changes)[: self.n_parameters].astype(float)
 
     def reported(self) -> Array:
-        """The standard deviations and correlations of the covariates' own coefficients."""
+        """The standard deviations and correlations of the unstandardised coefficients."""
         root = self.standardiser @ self.root
         sd = np.linalg.norm(root, axis=1)
         correlations = (root @ root.T / np.outer(sd, sd))[np.tril_indices(self.size, -1)]
@@ -147,7 +148,7 @@ class Grouped:
         self, G: Array, x: Array, z: Array, paired: bool = False, value: Array | None = None
     ) -> Array:
         """Σ G ⊙ ∂K/∂θ."""
-        a, b = (self.design(Points(own)) @ self.root for own in (x, z))
+        a, b = (self.design(Points(side)) @ self.root for side in (x, z))
         G = self._within_groups(G, x, z, paired)
         inner = (a.T * G if paired else a.T @ G) @ b
         return self.inner_gradient(inner + inner.T)

@@ -18,6 +18,8 @@ _JITTER = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class InducingRows:
+    """Holds a kernel by its covariances with m inducing inputs `x` (m, d)."""
+
     x: Array
 
     def basis(self, kernel: Kernel) -> InducingBasis:
@@ -28,6 +30,8 @@ class InducingRows:
 
     @staticmethod
     def choose(kernel: Kernel, x: Array, importance: Array, rank: int) -> InducingRows:
+        """Up to `rank` of the rows x (n, d), drawn by pivoted Cholesky with weights `importance`
+        (n,)."""
         return InducingRows(
             x[pivoted_cholesky(kernel, Points(x), rank, importance=importance).rows]
         )
@@ -41,9 +45,9 @@ class InducingBasis(TermBasis):
 
     def __init__(self, kernel: Kernel, x: Array) -> None:
         self.kernel, self.inducing, self.size = kernel, Points(x), len(x)
-        own = kernel(self.inducing, self.inducing)
-        own[np.diag_indices_from(own)] += _JITTER * kernel.sigma**2
-        self._inverse_root = invert_lower(cholesky(own))
+        K_zz = kernel(self.inducing, self.inducing)
+        K_zz[np.diag_indices_from(K_zz)] += _JITTER * kernel.sigma**2
+        self._inverse_root = invert_lower(cholesky(K_zz))
 
     def raw(self, rows: Rows) -> Array:
         return self.kernel(rows.points, self.inducing)
