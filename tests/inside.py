@@ -80,16 +80,17 @@ SETTINGS = {
     "anova_settings": "inference.search.anova_basis.SETTINGS",
     "anova_shared": "inference.search.anova_basis._SHARED",
     "approach_rows": "inference.search.stationary_search._APPROACH_ROWS",
-    "cache_cells": "solvers.fixed.CACHE_CELLS",
-    "chunk_rows": "solvers.fixed._CHUNK_ROWS",
+    "cache_cells": "solvers.fixed_features.CACHE_CELLS",
+    "chunk_rows": "solvers.fixed_features._CHUNK_ROWS",
     "costly_cells": "solvers.prior.COSTLY_CELLS",
     "dense_share": "solvers.sparse_factor._DENSE_SHARE",
     "highest_rank": "inference.search.rank._HIGHEST_RANK",
     "importance_points": "inference.sampling.importance._ROUND_SIZE",
     "importance_rounds": "inference.sampling.importance._MOST_ROUNDS",
-    "kept_cells": "solvers.fixed.KEPT_CELLS",
+    "kept_cells": "solvers.fixed_features.KEPT_CELLS",
     "least_effective_points": "fitting.doubts._LEAST_EFFECTIVE_POINTS",
     "leaf": "solvers.dissection._LEAF",
+    "least_omitted": "terms.selection._LEAST_OMITTED",
     "min_rows": "data.limits.MIN_ROWS",
     "mixture_components": "inference.sampling.importance._COMPONENTS",
     "most_dense_levels": "indicators.MOST_DENSE_LEVELS",
@@ -103,7 +104,6 @@ SETTINGS = {
     "vecchia_levels": "inference.search.vecchia_layout._MOST_LEVELS",
     "vecchia_places": "inference.search.vecchia_layout.MOST_PLACES",
     "warmup": "inference.sampling.mcmc._WARMUP",
-    "worth_a_spare": "terms.selection._WORTH_A_SPARE",
 }
 
 

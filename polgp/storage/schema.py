@@ -55,7 +55,7 @@ from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia
 from polgp.storage.codec import Record, Reduced, Rule, Schema, Unsupported
 from polgp.storage.formulas import check_formulas
-from polgp.storage.frames import FRAME_RULES, check_zone
+from polgp.storage.pandas_rules import FRAME_RULES, check_zone
 from polgp.storage.trimming import trimmed_fit
 from polgp.terms import Anova, Covariate, Curves, Grouped, Levels, Products, Step, Waves
 from polgp.terms.basis import Rows, Trend
@@ -162,7 +162,7 @@ _DESIGN = [
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),
-    Record("recipe", Recipe, "factors sources blocks offsets response derived as_r"),
+    Record("recipe", Recipe, "factors sources blocks offsets response derived"),
     Record(
         "variable",
         Variable,
@@ -235,7 +235,7 @@ _DESIGN = [
         "date part",
         DatePart,
         "date part",
-        check=lambda own: _require(own.part in DATE_PARTS, "a date"),
+        check=lambda recipe: _require(recipe.part in DATE_PARTS, "a date"),
     ),
     Record("panel", Panel, "unit time"),
 ]
@@ -294,7 +294,7 @@ _REPRESENTATIONS = [
     Record("inducing rows", InducingRows, "x"),
     Record("harmonics", Harmonics, "count"),
     Record("sines", Sines, "centre half_width reach orders"),
-    Record("anova features", Products, "members inflation floor spare coarse"),
+    Record("anova features", Products, "members inflation floor coarse", spare="omitted"),
 ]
 
 _POSTERIOR = [
@@ -339,7 +339,7 @@ def _split_prior(prior: Any) -> list[Any]:
 
 def _prior(name: str, args: Any, kwds: Any) -> Any:
     numbers = [np.asarray(value) for value in (*args, *kwds.values())]
-    _require(all(own.size == 1 and own.dtype.kind in "biuf" for own in numbers), "a prior")
+    _require(all(number.size == 1 and number.dtype.kind in "biuf" for number in numbers), "a prior")
     return _standard(name)(*args, **kwds)
 
 

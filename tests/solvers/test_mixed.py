@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from polgp import gp
-from polgp.solvers.mixed import MixedFeatures, fixed_features
+from polgp.solvers.fixed_features import MixedFeatures, fixed_features
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ from polgp.errors import DataError
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.sample import cluster_codes
 from polgp.inference.search.tied_values import may_share_errors
+from polgp.inference.variances.clusters import summing
 from polgp.settings import SETTINGS
 
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend
@@ -123,6 +124,15 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
     estimate = high.estimate[0] - low.estimate[0]
     borrowed = bool(borrows) or low.has_borrowed or high.has_borrowed
     return Jump(below, above, scalar(estimate, inflation * variance, total_df, borrowed))
+
+
+def error_correlation(study: Study, first: Jump, second: Jump) -> float:
+    """Between two columns' jumps, from each row's or cluster's part in both errors."""
+    parts = [own.above.pulls() - own.below.pulls() for own in (first, second)]
+    if clusters := cluster_codes(study.used, study.options):
+        by_cluster = summing(min(clusters, key=np.max))
+        parts = [by_cluster @ own for own in parts]
+    return float(parts[0] @ parts[1] / (np.prod(np.linalg.norm(parts, axis=1)) or 1))
 
 
 def _sums_df(variances: Array, df: Array) -> float:
