@@ -37,8 +37,9 @@ class Noise:
             self.variances = np.maximum(precision, least * model.weights) * scale
         n = self.copies.sum()
         left = max(1 - mode.solver.freedom / n, 1 / n)
-        expected = self.copies @ (self.modelled / self.variances) / n
-        self.dispersion = float(np.sum(mode.scores**2 / self.variances) / (n * left * expected))
+        # The typical row is the population's, so one of little weight has little say.
+        expected = np.sum(self.copies * scale * (self.modelled / self.variances))
+        self.dispersion = float(np.sum(scale * (mode.scores**2 / self.variances)) / (left * expected))
         codes = np.unique(model.outcomes.observed, return_inverse=True)[1]
         # The share of outcomes other than the commonest: only those show that they vary.
         self.events = max(1 - np.bincount(codes, self.copies).max() / n, 1 / n)
