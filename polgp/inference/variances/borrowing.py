@@ -14,6 +14,8 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices, Matrix
 from polgp.inference.latent.conditional import Conditional
+from polgp.inference.latent.model import Model
+from polgp.inference.latent.stacked import Stacked
 from polgp.settings import SETTINGS
 
 _NO_VOICE = 1e-4  # of the share that a cluster has in a mean of all the others: less is rounding
@@ -37,16 +39,28 @@ class Noise:
             self.variances = np.maximum(precision, least * model.weights) * scale
         n = self.copies.sum()
         left = max(1 - mode.solver.freedom / n, 1 / n)
+        # An observation's stacked rows are summed first, as some directions carry no information.
+        squares, weighted, variances = (
+            own.reshape(-1, model.family.width).sum(axis=1)
+            for own in (mode.scores**2, self.copies * self.modelled, self.variances)
+        )
         # The typical row is the population's, so one of little weight has little say.
-        expected = np.sum(self.copies * scale * (self.modelled / self.variances))
-        self.dispersion = float(np.sum(scale * (mode.scores**2 / self.variances)) / (left * expected))
-        codes = np.unique(model.outcomes.observed, return_inverse=True)[1]
-        # The share of outcomes other than the commonest: only those show that they vary.
-        self.events = max(1 - np.bincount(codes, self.copies).max() / n, 1 / n)
-        if model.family.outcome == "binary" and (trials := model.outcomes.trials) is not None:
-            y = model.outcomes.y  # a row of many trials may hold several events
-            rarer = min(self.copies @ y, self.copies @ (trials - y)) / n
-            self.events = max(self.events, min(rarer, 1.0))
+        say = 1.0 if sampling is None else sampling[:: model.family.width]
+        expected = left * np.sum(say * (weighted / variances))
+        self.dispersion = float(np.sum(say * (squares / variances)) / expected)
+        self.events = _events(model.family.source if isinstance(model.family, Stacked) else model)
+
+
+def _events(model: Model) -> float:
+    """The share of outcomes other than the commonest: only those show that they vary."""
+    y, trials = model.outcomes.y, model.outcomes.trials
+    copies = np.broadcast_to(model.outcomes.copies, len(y))
+    n, codes = copies.sum(), np.unique(model.outcomes.observed, return_inverse=True)[1]
+    events = max(1 - np.bincount(codes, copies).max() / n, 1 / n)
+    if model.family.outcome == "binary" and trials is not None:
+        # A row of many trials may hold several events.
+        events = max(events, min(copies @ y / n, copies @ (trials - y) / n, 1.0))
+    return float(events)
 
 
 class Weights(NamedTuple):

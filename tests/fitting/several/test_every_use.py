@@ -112,6 +112,7 @@ def test_frequencies_are_repeated_rows(kind):
 @every_kind
 def test_clusters_of_copies_have_the_errors_of_one_copy(kind):
     once = fit(kind, kernel="none", cov_type="robust").ame()
+    assert not once.error_notes  # 400 rows show their own errors
     copies = pd.concat([DATA.assign(row=DATA.index)] * 3)
     assert_allclose(fit(kind, copies, kernel="none", groups="row").ame().bse, once.bse, rtol=0.08)
     flexible = fit(kind, copies, groups="row").ame()
