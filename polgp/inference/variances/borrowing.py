@@ -205,6 +205,7 @@ class FromClusters:
         working = self._working(squares, 1 - hidden)
         filled = np.maximum((hidden * (working - measured)).sum(axis=0), 0)
         added = np.maximum(filled, least * working.sum(axis=0) - measured.sum(axis=0))
+        hidden = hidden * (filled > 0)  # what keeps its own variance keeps its degrees of freedom
         return Loan(added, hidden, (hidden * working).sum(axis=0))
 
     def _working(self, squares: Array, shown: Array) -> Array:

@@ -79,9 +79,14 @@ def test_a_linear_fit_gives_svyglm_svymean_and_svyby(design):
 @pytest.mark.parametrize(("design", "weights"), [("cr2", None), ("weighted_cr2", "pw")])
 def test_clusters_get_clubsandwichs_errors_and_degrees_of_freedom(design, weights):
     fit = gp(SCHOOLS, TWO, kernel="none", groups="dnum", weights=weights, beta_prior=(0, 1e12))
-    assert_as_in_r(design, "glm", fit.params, fit.bse, rtol=1e-4)
+    # Under these weights a few rows carry the high schools' coefficient, so its error is raised.
+    raised = (fit.params.index == "stype[T.H]") & bool(weights)
+    assert ("stype[T.H]" in "".join(fit.coefficients().error_notes)) == raised.any()
+    theirs = R[(R.design == design) & (R.quantity == "glm")].se.to_numpy()
+    assert (fit.bse > theirs)[raised].all()
+    assert_as_in_r(design, "glm", fit.params, fit.bse.mask(raised, theirs), rtol=1e-4)
     critical = (fit.conf_int()[1] - fit.params) / fit.bse
-    assert_allclose(critical, stats.t.ppf(0.975, R[R.design == design].df), rtol=1e-4)
+    assert_allclose(critical[~raised], stats.t.ppf(0.975, R[R.design == design].df[~raised]), 1e-4)
 
 
 @pytest.mark.parametrize(("clusters", "treated", "df"), [(6, 3, 4), (4, 2, 2), (10, 5, 8)])
