@@ -118,7 +118,7 @@ class Cell(NamedTuple):
 
     def fit(self):
         (left, of_outcome), (right, of_feature) = OUTCOMES[self.outcome], FEATURES[self.feature]
-        arguments = of_outcome | of_feature | self._asdict() | {"draws": 20, "chains": 1}
+        arguments = of_outcome | of_feature | self._asdict() | {"draws": 20, "chains": 2}
         del arguments["outcome"], arguments["feature"]
         if self.outcome == "curve":
             arguments["parameters"] = {"a": f"~ {right}", "k": "~ 1"}

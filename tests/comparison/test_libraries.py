@@ -88,7 +88,7 @@ def test_pyfixest_effects_run_through_transforms_and_weights():
     ours = gp(formula, STATES, kernel="none", groups="state", weights="pop").ame(target="sample")
     assert found.std_error["beertax"] == pytest.approx(ours.bse.iloc[0], rel=0.01)
     # Few states changed their law on jail, so polgp borrows that error from the others.
-    assert found.std_error["jail"] < ours.bse.iloc[1] and any("jail" in own for own in ours.notes)
+    assert found.std_error["jail"] < ours.bse.iloc[1] and "jail" in ours.error_notes[0]
     report = table({"fixest": theirs, "GP": ours})
     assert lines_with(report, "state effects")[0].split()[2:] == ["Yes", "Yes"]
 

@@ -163,7 +163,12 @@ def test_awkward_places(kind):
     # On a line, the effect of one coordinate with the other held fixed is not identified.
     assert_effects_agree(fit, exact, variables="x" if kind == "on a line" else None)
     assert_predictions_agree(fit, exact)
-    assert_predictions_agree(fit, exact, field(scattered(200)))
+    new = field(scattered(200))
+    if kind == "on a line":  # nor is a prediction off it
+        with pytest.warns(polgp.PolgpWarning, match="identif"):
+            assert fit.predict(new).isna().all()
+        new["b"] = 0.5 * new.a + 0.1
+    assert_predictions_agree(fit, exact, new)
 
 
 def test_a_gap_in_a_series_is_bridged_from_both_sides():

@@ -106,10 +106,15 @@ def test_other_interactions_keep_their_variables(d):
 )
 def test_event_study_terms_are_pyfixests(d, right):
     reference = feols(f"y ~ {right}", d)
-    found = gp(f"y ~ {right}", d, kernel="none", groups="id").ame().to_frame().set_index("term")
+    effects = gp(f"y ~ {right}", d, kernel="none", groups="id").ame()
+    found = effects.to_frame().set_index("term")
     assert set(found.index) == set(reference.coef().index)
     assert_allclose(found.estimate, reference.coef()[found.index], atol=1e-3)
-    assert_allclose(found.std_error, reference.se()[found.index], rtol=0.01)
+    # The few units with the largest doses carry its effects, whose errors may then be raised.
+    ratio = found.std_error / reference.se()[found.index]
+    raised = found.index.str.contains("dose") & (ratio > 1.01)
+    assert all(term in effects.error_notes[0] for term in found.index[raised])
+    assert_allclose(ratio[~raised], 1, rtol=0.01)
 
 
 def test_event_study_terms_under_the_default_kernel(d):
