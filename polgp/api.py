@@ -8,7 +8,7 @@ from typing import Any
 
 from polgp.design import as_frame
 from polgp.fitting import fit_formula, read_options
-from polgp.fitting.sample import evaluated_subset
+from polgp.fitting.rows.sample import evaluated_subset
 from polgp.formula.surv import is_surv
 from polgp.results import GPResults
 

@@ -6,8 +6,8 @@ from scipy.special import expit
 
 from polgp import gp
 from polgp.fitting import read_options
-from polgp.fitting.defaults import with_kernel
-from polgp.fitting.models import build_designs, mean_model
+from polgp.fitting.model.build import build_designs, mean_model
+from polgp.fitting.priors.default_kernel import with_kernel
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.search.representation import Policy, exact_layout, ranked_layout
 

@@ -21,8 +21,8 @@ from polgp.design import Design, build_design, column, read_weights
 from polgp.errors import FormulaError, OptionError, PolgpError, PolgpWarning
 from polgp.families import FAMILIES
 from polgp.fitting import Doubt, Fitted, Options, fit_formula, read_options
-from polgp.fitting.counted import with_weight_type
-from polgp.fitting.sample import allowed_rows, cluster_codes, evaluated_subset
+from polgp.fitting.rows.sample import allowed_rows, cluster_codes, evaluated_subset
+from polgp.fitting.rows.weight_type import with_weight_type
 from polgp.formula.parsing import Formula, formula_sides, parse_formula
 from polgp.inference.variances.small_sample import nested_effects
 from polgp.storage.codec import Record

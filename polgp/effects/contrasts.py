@@ -18,7 +18,7 @@ from polgp.effects.ties import check_settable, consistent
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import kernels_are_differentiable
-from polgp.fitting.heaps import with_heaps
+from polgp.fitting.priors.heaps import with_heaps
 from polgp.report.cells import label, number
 from polgp.wording import shown, suggest
 

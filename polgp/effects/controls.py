@@ -21,7 +21,7 @@ from polgp.design import Design
 from polgp.effects.population import Population
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
-from polgp.fitting.anova import read_anova
+from polgp.fitting.priors.anova import read_anova
 from polgp.indicators import Indicators
 from polgp.inference.search.anova_basis import budget_of
 from polgp.inference.variances.clusters import summing

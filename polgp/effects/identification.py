@@ -26,7 +26,7 @@ from polgp.effects.estimand import Moments, Source
 from polgp.effects.population import frame_chunks
 from polgp.effects.response import Cell, is_linear, set_values
 from polgp.fitting import Fitted
-from polgp.fitting.separation import as_aliases
+from polgp.fitting.maximum_likelihood.separation import as_aliases
 from polgp.wording import listing
 
 _CANCELLED = 1e-6  # of the gaps' own size

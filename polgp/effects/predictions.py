@@ -19,7 +19,7 @@ from polgp.effects.response import Functional, encode, is_linear
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted
-from polgp.fitting.separation import as_aliases
+from polgp.fitting.maximum_likelihood.separation import as_aliases
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.stacked import parts_of
 from polgp.inference.posterior.paths import draw_paths

@@ -24,7 +24,7 @@ from polgp.effects.response import Cell, set_values
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
-from polgp.fitting.heaps import with_heaps
+from polgp.fitting.priors.heaps import with_heaps
 from polgp.inference.variances.clusters import summing
 from polgp.linalg import members
 from polgp.settings import SETTINGS

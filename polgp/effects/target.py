@@ -18,7 +18,7 @@ from polgp.effects.population import Selection, read_rows
 from polgp.effects.response import Lens
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.laplace import laplace
 from polgp.inference.posterior.leftover import double_sums
 from polgp.inference.posterior.sums import Sums

@@ -1,6 +1,6 @@
 """From a formula, data and options to a posterior. The one place where units are converted."""
 
-from polgp.fitting.call import read_options
+from polgp.fitting.arguments import read_options
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.options import Options
 from polgp.fitting.pipeline import fit_formula, with_proper_prior

@@ -21,7 +21,7 @@ from polgp.families import Outcomes
 from polgp.families.nonlinear import Nonlinear
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.predictor import Predictor

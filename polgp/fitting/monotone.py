@@ -6,7 +6,7 @@ import pandas as pd
 from polgp.design import Design
 from polgp.errors import OptionError
 from polgp.fitting.functionals import has_slope, slope_rows
-from polgp.fitting.joint_model import Latent
+from polgp.fitting.model.coupled import Latent
 from polgp.fitting.probes import sample_frame
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.stacked import parts_of

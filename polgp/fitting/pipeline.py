@@ -13,30 +13,35 @@ from polgp.errors import (
     PolgpWarning,
     SizeError,
 )
-from polgp.fitting.absorbed import check_absorbed
-from polgp.fitting.counted import with_weight_type
-from polgp.fitting.defaults import kernel_doubts, with_cov_type, with_kernel
-from polgp.fitting.doubts import bound_doubts, monotone_doubts, sampling_doubts, search_doubts
-from polgp.fitting.durations import observations, survey_by_piece, timed
+from polgp.fitting.averaging import joint_posterior_over_theta, posterior_over_theta
+from polgp.fitting.checks.approximation import (
+    bound_doubts,
+    monotone_doubts,
+    sampling_doubts,
+    search_doubts,
+)
+from polgp.fitting.checks.interpolation import interpolation_doubts, outlier_doubts
+from polgp.fitting.checks.outcome import dependence_notes, joint_doubts
+from polgp.fitting.checks.parallel_lines import parallel_remarks
+from polgp.fitting.cov_type import with_tied_clusters
 from polgp.fitting.fitted import Doubt, Fitted
-from polgp.fitting.integrating import joint_posterior_over_theta, posterior_over_theta
-from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
-from polgp.fitting.joint_designs import JointDesigns, joint_designs
-from polgp.fitting.joint_doubts import dependence_notes, joint_doubts
-from polgp.fitting.joint_model import Latent, joint_model, with_kernels
-from polgp.fitting.joint_search import search_joint
-from polgp.fitting.learning import posterior_at, search_jointly
-from polgp.fitting.models import build_designs, check_further_keys, further_options, mean_model
+from polgp.fitting.maximum_likelihood.flat_prior import is_textbook, maximum_likelihood
+from polgp.fitting.model.build import build_designs, check_further_keys, further_options, mean_model
+from polgp.fitting.model.coupled import Latent, joint_model, with_kernels
 from polgp.fitting.monotone import joint_rising_rows, rising_rows
 from polgp.fitting.options import Options
-from polgp.fitting.panels import staggered_treatments, with_unit_clusters
-from polgp.fitting.parallel import parallel_remarks
-from polgp.fitting.sample import allowed_rows, check_clusters, cluster_codes
+from polgp.fitting.priors.absorbed import check_absorbed
+from polgp.fitting.priors.default_kernel import kernel_doubts, with_cov_type, with_kernel
+from polgp.fitting.priors.terms import inputs_within_clusters
+from polgp.fitting.rows.designs import JointDesigns, joint_designs
+from polgp.fitting.rows.durations import observations, survey_by_piece, timed
+from polgp.fitting.rows.panels import staggered_treatments, with_unit_clusters
+from polgp.fitting.rows.sample import allowed_rows, check_clusters, cluster_codes
+from polgp.fitting.rows.survey import read_survey
+from polgp.fitting.rows.weight_type import with_weight_type
+from polgp.fitting.search.coupled import search_joint
+from polgp.fitting.search.one_function import posterior_at, search_jointly
 from polgp.fitting.short_panels import short_panel_doubts, weights_notes, with_correlated_effects
-from polgp.fitting.survey import read_survey
-from polgp.fitting.terms import inputs_within_clusters
-from polgp.fitting.textbook import is_textbook, maximum_likelihood
-from polgp.fitting.tied_clusters import with_tied_clusters
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import source_of
 from polgp.inference.posterior.monotone import constrain_posterior

@@ -29,7 +29,7 @@ from polgp.effects.subgroups import corrected_blocks
 from polgp.effects.target import read_target
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
-from polgp.fitting.heaps import with_heaps
+from polgp.fitting.priors.heaps import with_heaps
 from polgp.kernels import Circle
 from polgp.report.cells import label, number
 from polgp.terms import ProductBasis

@@ -14,7 +14,7 @@ import numpy as np
 from polgp.design import Design
 from polgp.errors import PolgpError
 from polgp.fitting.functionals import value_rows
-from polgp.fitting.models import build_designs
+from polgp.fitting.model.build import build_designs
 from polgp.inference.posterior.posterior import Draw
 from polgp.storage.archive import Document
 from polgp.storage.codec import Decoder, Encoder

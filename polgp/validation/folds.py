@@ -13,7 +13,7 @@ from polgp.data.frames import numbers_rows
 from polgp.design import Design, column, read_groups
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted
-from polgp.fitting.sample import check_clusters, cluster_codes
+from polgp.fitting.rows.sample import check_clusters, cluster_codes
 from polgp.linalg import members
 from polgp.validation.own_effects import own_effects
 from polgp.wording import count_rows, shown

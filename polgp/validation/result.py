@@ -12,7 +12,7 @@ import pandas as pd
 from polgp.errors import OptionError
 from polgp.families import Outcomes
 from polgp.fitting import Fitted
-from polgp.fitting.sample import read_row_weights
+from polgp.fitting.rows.sample import read_row_weights
 from polgp.report import Report, frame_report, plots
 from polgp.validation.pairing import paired_rows
 from polgp.validation.scores import Scores

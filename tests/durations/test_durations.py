@@ -13,7 +13,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import polgp
 from polgp import gp
-from polgp.fitting.clock import learn_clock
+from polgp.fitting.rows.clock import learn_clock
 from polgp.validation.subjects import log_predictive
 
 pytestmark = pytest.mark.filterwarnings("ignore:The leave-one-out approximation")

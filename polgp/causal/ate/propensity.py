@@ -9,7 +9,7 @@ from polgp.data.bounded_sample import numbers
 from polgp.fitting import Fitted
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.functionals import value_rows
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.linalg import is_nested
 from polgp.wording import quoted
 

@@ -22,9 +22,9 @@ from polgp.design import Design
 from polgp.errors import DataError
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_rows
-from polgp.fitting.narrowing import with_narrower_trend
-from polgp.fitting.sample import cluster_codes
-from polgp.fitting.terms import term_prefix
+from polgp.fitting.priors.narrowing import with_narrower_trend
+from polgp.fitting.priors.terms import term_prefix
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.terms.basis import Rows
 from polgp.wording import count_rows, quoted
 

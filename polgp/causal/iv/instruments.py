@@ -15,7 +15,7 @@ from polgp.data.columns import as_levels
 from polgp.data.variables import learn_variable
 from polgp.design import Design, build_design
 from polgp.errors import DataError, OptionError, SizeError
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.formula.parsing import parse_formula
 from polgp.formula.syntax import CATEGORICAL
 from polgp.report import cells

@@ -36,7 +36,7 @@ from polgp.effects.estimand import Known, Moments, Source
 from polgp.effects.margins import coefficients
 from polgp.errors import ApproximationWarning, DataError, OptionError
 from polgp.fitting import Doubt, Fitted
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.variances.clusters import Clusters
 from polgp.report import Report, cells, plots
 from polgp.storage.codec import Record

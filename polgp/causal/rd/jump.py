@@ -17,7 +17,7 @@ from polgp.effects.population import Population
 from polgp.effects.response import Cell
 from polgp.errors import DataError
 from polgp.fitting import Doubt, Fitted
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.search.tied_values import may_share_errors
 from polgp.settings import SETTINGS
 

@@ -9,7 +9,7 @@ from polgp.design import column, read_groups, read_weights
 from polgp.errors import DataError, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.fitting.sample import nested, read_strata
+from polgp.fitting.rows.sample import nested, read_strata
 from polgp.inference.variances.survey import Replicates, Strata, Survey
 from polgp.wording import count_rows, listing
 

@@ -6,12 +6,12 @@ from polgp.design import Design
 from polgp.errors import ApproximationWarning, PolgpWarning
 from polgp.families.categories import Categories
 from polgp.families.zeros import ZeroInflated
+from polgp.fitting.checks.interpolation import interpolation_doubts, outlier_doubts
 from polgp.fitting.fitted import Doubt
-from polgp.fitting.interpolation import interpolation_doubts, outlier_doubts
-from polgp.fitting.joint_model import Latent
-from polgp.fitting.joint_search import JointSearch
-from polgp.fitting.learning import Search, search_notes
+from polgp.fitting.model.coupled import Latent
 from polgp.fitting.probes import sample_positions
+from polgp.fitting.search.coupled import JointSearch
+from polgp.fitting.search.one_function import Search, search_notes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import family_of, fitted_means, fitted_moments, source_of

@@ -16,12 +16,12 @@ import numpy as np
 from polgp.arrays import Array, Mask
 from polgp.families.categories import FreeOrdinal
 from polgp.families.nonlinear import Nonlinear
-from polgp.fitting.curves import check_identified
 from polgp.fitting.fitted import OVERDISPERSION
-from polgp.fitting.joint_model import Latent
-from polgp.fitting.learning import Search, search
+from polgp.fitting.model.coupled import Latent
+from polgp.fitting.model.user_curve import check_identified
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
+from polgp.fitting.search.one_function import Search, search
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model

@@ -9,12 +9,12 @@ from polgp.arrays import Array, Indices
 from polgp.design import Design
 from polgp.errors import OptionError
 from polgp.families import Likelihood, Outcomes
-from polgp.fitting import trend as priors
-from polgp.fitting.absorbed import flat_terms, within_spreads
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
-from polgp.fitting.space import build_space, family_parameter
-from polgp.fitting.terms import inputs_within_clusters, read_terms
+from polgp.fitting.priors import trend as priors
+from polgp.fitting.priors.absorbed import flat_terms, within_spreads
+from polgp.fitting.priors.hyperparameters import build_space, family_parameter
+from polgp.fitting.priors.terms import inputs_within_clusters, read_terms
 from polgp.inference.latent.model import Model, distinct_rows
 from polgp.inference.search.representation import check_exact_size, is_plain
 from polgp.kernels import Kernel

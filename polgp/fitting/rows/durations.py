@@ -9,11 +9,11 @@ from polgp.design import Design, read_groups
 from polgp.design.spells import Spells
 from polgp.design.timed import in_pieces, with_time
 from polgp.errors import DataError, OptionError, PolgpWarning
-from polgp.fitting.clock import learn_clock
 from polgp.fitting.fitted import Doubt
+from polgp.fitting.maximum_likelihood.flat_prior import is_textbook
 from polgp.fitting.options import Options
-from polgp.fitting.sample import cluster_codes, effective_weights, read_row_weights
-from polgp.fitting.textbook import is_textbook
+from polgp.fitting.rows.clock import learn_clock
+from polgp.fitting.rows.sample import cluster_codes, effective_weights, read_row_weights
 from polgp.formula.surv import competing_ends, stop_position
 from polgp.inference.variances.survey import Replicates, Strata, Survey
 from polgp.wording import count_rows, listing

@@ -11,11 +11,11 @@ from polgp.design import Design, as_frame, build_design, formula_columns, with_d
 from polgp.design.panels.staggered import Rollout
 from polgp.errors import OptionError
 from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
-from polgp.fitting.assemble import assemble
 from polgp.fitting.fitted import OVERDISPERSION, Fitted
+from polgp.fitting.model.assemble import assemble
 from polgp.fitting.options import Options
-from polgp.fitting.sample import cluster_codes, effective_weights, read_row_weights
-from polgp.fitting.terms import read_terms
+from polgp.fitting.priors.terms import read_terms
+from polgp.fitting.rows.sample import cluster_codes, effective_weights, read_row_weights
 from polgp.inference.latent.model import Model
 from polgp.inference.search.dispersion import pearson
 from polgp.kernels import PROFILES

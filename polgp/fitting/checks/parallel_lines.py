@@ -12,7 +12,7 @@ from polgp.families.ordinal import Ordinal
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.fitting.probes import sample_positions
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.variances.clusters import summing
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from polgp.design import Design
-from polgp.fitting.heaps import find_steps
 from polgp.fitting.options import Options
+from polgp.fitting.priors.heaps import find_steps
 from polgp.inference.latent.hyperpriors import Normal
 from polgp.inference.latent.space import Parameter
 from polgp.inference.search.residual_screening import FINE_INPUTS

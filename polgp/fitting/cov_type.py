@@ -8,8 +8,8 @@ from polgp.design.kernel_inputs import Input
 from polgp.errors import ApproximationWarning
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.options import Options
-from polgp.fitting.sample import cluster_codes
-from polgp.fitting.terms import inputs_within_clusters
+from polgp.fitting.priors.terms import inputs_within_clusters
+from polgp.fitting.rows.sample import cluster_codes
 
 _MOST_WAYS = 2  # that errors can be clustered in
 

@@ -14,8 +14,8 @@ from polgp.arrays import Array
 from polgp.design.aliasing import Aliases
 from polgp.errors import ApproximationWarning
 from polgp.families.ordinal import Ordinal
-from polgp.fitting.cox import monotone_directions
 from polgp.fitting.fitted import Doubt, Fitted
+from polgp.fitting.maximum_likelihood.cox import monotone_directions
 from polgp.indicators import Indicators
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model

@@ -8,9 +8,9 @@ import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.design import Design, Smooth
-from polgp.fitting.anova import is_in_trend, read_anova
-from polgp.fitting.grouped import moves_coefficients, read_grouped
 from polgp.fitting.options import Options
+from polgp.fitting.priors.anova import is_in_trend, read_anova
+from polgp.fitting.priors.grouped import moves_coefficients, read_grouped
 from polgp.inference.latent.hyperpriors import HalfNormal, Normal
 from polgp.inference.latent.space import Parameter
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary

@@ -6,9 +6,9 @@ import numpy as np
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design
-from polgp.fitting.anova import SMOOTHNESS
-from polgp.fitting.learning import Search, posterior_at
 from polgp.fitting.options import Options
+from polgp.fitting.priors.anova import SMOOTHNESS
+from polgp.fitting.search.one_function import Search, posterior_at
 from polgp.fitting.short_panels import over_unit_variance
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.posterior import Posterior

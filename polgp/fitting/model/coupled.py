@@ -16,16 +16,16 @@ from polgp.families.categories import FreeOrdinal
 from polgp.families.several import Several
 from polgp.families.working import Working
 from polgp.families.zeros import ZeroInflated
-from polgp.fitting.assemble import assemble
-from polgp.fitting.curves import nonlinear_family
-from polgp.fitting.defaults import with_kernel
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.functionals import value_rows
-from polgp.fitting.joint_designs import JointDesigns
-from polgp.fitting.models import given_overdispersion, read_outcomes
+from polgp.fitting.model.assemble import assemble
+from polgp.fitting.model.build import given_overdispersion, read_outcomes
+from polgp.fitting.model.user_curve import nonlinear_family
 from polgp.fitting.options import Options
-from polgp.fitting.sample import cluster_codes
-from polgp.fitting.space import build_space, family_parameter
+from polgp.fitting.priors.default_kernel import with_kernel
+from polgp.fitting.priors.hyperparameters import build_space, family_parameter
+from polgp.fitting.rows.designs import JointDesigns
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.model import Model, distinct_rows
 from polgp.inference.latent.space import Space
 from polgp.inference.latent.stacking import Stacking

@@ -11,10 +11,10 @@ from scipy.linalg import null_space
 
 from polgp.arrays import Array
 from polgp.design import Design
-from polgp.fitting.cox import with_cox_errors
 from polgp.fitting.fitted import Fitted
+from polgp.fitting.maximum_likelihood.cox import with_cox_errors
+from polgp.fitting.maximum_likelihood.separation import separated_directions, with_separation
 from polgp.fitting.options import Options
-from polgp.fitting.separation import separated_directions, with_separation
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model

@@ -12,14 +12,14 @@ import numpy as np
 from polgp.arrays import Array, Mask
 from polgp.design import Design
 from polgp.design.kernel_inputs import Input
-from polgp.fitting.assemble import assemble
 from polgp.fitting.fitted import OVERDISPERSION
-from polgp.fitting.models import further_options, mean_model
+from polgp.fitting.model.assemble import assemble
+from polgp.fitting.model.build import further_options, mean_model
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
+from polgp.fitting.priors.terms import amplitude_parameter
 from polgp.fitting.probes import effect_probes
-from polgp.fitting.sample import cluster_codes
-from polgp.fitting.terms import amplitude_parameter
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model

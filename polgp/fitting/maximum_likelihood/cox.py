@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.fitting.clock import MOST_F, RiskSets, whitened
 from polgp.fitting.fitted import Fitted
+from polgp.fitting.rows.clock import MOST_F, RiskSets, whitened
 from polgp.inference.latent.conditional import WeightSites
 
 _FAR_APART = 6  # f spans at least this where the likelihood is monotone

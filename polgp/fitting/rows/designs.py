@@ -11,7 +11,7 @@ from polgp.design.joining import Joined, join
 from polgp.design.user_curve import Curve, read_curve, with_known_inputs
 from polgp.errors import FormulaError, PolgpError, SizeError
 from polgp.fitting.fitted import Fitted
-from polgp.fitting.models import outcome_design
+from polgp.fitting.model.build import outcome_design
 from polgp.fitting.options import Options
 from polgp.report.cells import label
 

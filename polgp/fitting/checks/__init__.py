@@ -1,0 +1,1 @@
+"""What a user must be told about a fit before trusting it."""

@@ -1,0 +1,1 @@
+"""From a model frame to a `Model` of one or several latent functions."""

@@ -1,0 +1,1 @@
+"""The default priors of the trend and of each term, in the data's units."""

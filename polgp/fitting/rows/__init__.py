@@ -1,0 +1,1 @@
+"""Reading a call's rows: its designs, weights, survey, spells and panel."""

@@ -1,0 +1,1 @@
+"""The posterior mode of the hyperparameters."""
