@@ -3,7 +3,6 @@
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from polgp.design import as_frame
@@ -121,12 +120,11 @@ def gp(
     """
     if is_surv(formula) and isinstance(family, str) and family == "gaussian":
         family = "duration"
-    given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
+    given = {k: v for k, v in locals().items() if k not in ("formula", "data", "subset")}
     options, data = read_options(**given), as_frame(data)
     caller = sys._getframe(1)  # for the @names in a subset
     scope = caller.f_globals | dict(caller.f_locals) if isinstance(subset, str) else {}
-    options = replace(options, subset=evaluated_subset(subset, data, scope))
-    fitted = fit_formula(formula, data, options, as_panel=True)
+    fitted = fit_formula(formula, data, options, evaluated_subset(subset, data, scope))
     for category, message in fitted.doubts:
         warnings.warn(message, category, stacklevel=2)
     return GPResults(fitted)

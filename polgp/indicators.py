@@ -96,6 +96,12 @@ class Indicators:
             self._last = Normal(self, shape)
         return self._last, common
 
+    def coefficients(self, values: Array, weights: Array) -> Array:
+        """(levels, k), by weighted least squares of values (n, k)."""
+        normal, common = self.normal(weights)
+        pull = self.matrix.T @ (weights[:, None] / common * values)
+        return normal.solve(np.ascontiguousarray(pull))
+
     def fit(self, values: Array) -> tuple[Array, Array]:
         """Unweighted coefficients (levels, k) and residuals (n, k) of values (n, k)."""
         coefficients = self.normal(np.ones(len(values)))[0].solve(self.matrix.T @ values)

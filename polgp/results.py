@@ -14,9 +14,9 @@ from polgp import checks, storage, validation
 from polgp.effects import components, margins, predictions, random_effects, rowwise
 from polgp.effects.duration_rows import martingale_residuals, prediction_of
 from polgp.effects.effects import Effects
+from polgp.effects.scale import read_scale
 from polgp.effects.variable_tests import variable_tests
 from polgp.effects.versus_linear import versus_linear
-from polgp.effects.window import asking
 from polgp.errors import ExtrapolationWarning, OptionError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted
@@ -125,11 +125,11 @@ class GPResults:
         """
         return warned(
             *margins.marginal_effects(
-                asking(self._fitted, time, horizon),
+                self._fitted,
                 variables,
                 by=by,
                 at=at,
-                scale=scale,
+                scale=read_scale(self._fitted, scale, time, horizon),
                 contrast=contrast,
                 values=values,
                 estimand=estimand,
@@ -162,10 +162,10 @@ class GPResults:
         """
         return warned(
             *margins.average_predictions(
-                asking(self._fitted, time, horizon),
+                self._fitted,
                 at=at,
                 by=by,
-                scale=scale,
+                scale=read_scale(self._fitted, scale, time, horizon),
                 weights=weights,
                 newdata=newdata,
                 target=target,
@@ -189,8 +189,8 @@ class GPResults:
 
         The arguments are those of `ame`. Levels are compared with the reference.
         """
-        fitted = asking(self._fitted, time, horizon)
-        return warned(*rowwise.row_effects(fitted, variables, newdata, scale, values, alpha))
+        asked = read_scale(self._fitted, scale, time, horizon)
+        return warned(*rowwise.row_effects(self._fitted, variables, newdata, asked, values, alpha))
 
     def tests(self) -> pd.DataFrame:
         """Whether each variable matters, bends or interacts: robust score tests on the link scale.
@@ -240,7 +240,7 @@ class GPResults:
 
         The arguments are those of `predict`.
         """
-        return prediction_of(asking(self._fitted, time, horizon), newdata, scale)
+        return prediction_of(self._fitted, newdata, read_scale(self._fitted, scale, time, horizon))
 
     def sample(
         self, newdata: Any = None, draws: int = 100, prior: bool = False, *, seed: int = 0
@@ -362,8 +362,8 @@ class GPResults:
         `outcome` picks categories, as in `ame`.
         """
         prior, seed = checks.flag("prior", prior), checks.whole("seed", seed, 0)
-        fitted = asking(self._fitted, time, horizon)
-        return curves.prediction_curve(fitted, variable, by, prior, scale, outcome, alpha, seed, ax)
+        fitted, asked = self._fitted, read_scale(self._fitted, scale, time, horizon)
+        return curves.prediction_curve(fitted, variable, by, prior, asked, outcome, alpha, seed, ax)
 
     def plot_slopes(
         self,
@@ -387,14 +387,14 @@ class GPResults:
         if not isinstance(over, str | None):
             raise OptionError(f"over must be the name of one column, not {type(over).__name__}.")
         over = variable if over is None else over
-        fitted = asking(self._fitted, time, horizon)
-        return curves.slope_curve(fitted, variable, over, by, scale, outcome, alpha, ax)
+        asked = read_scale(self._fitted, scale, time, horizon)
+        return curves.slope_curve(self._fitted, variable, over, by, asked, outcome, alpha, ax)
 
     def plot_surface(
         self, x: str, y: str, *, scale: str = "response", ax: Axes | None = None
     ) -> Figure | Axes:
         """The prediction and its uncertainty over two variables; the others at median or mode."""
-        return figures.surface(self._fitted, x, y, scale, ax)
+        return figures.surface(self._fitted, x, y, read_scale(self._fitted, scale), ax)
 
     def plot_components(self, *, alpha: float = 0.05, seed: int = 0) -> Figure:
         """A panel for each term of `components`; for each variable, if a term has over two."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from polgp.effects.effects import Effects
 from polgp.effects.margins import marginal_effects
 from polgp.effects.overlap import discrete_variables
+from polgp.effects.scale import usual_scale
 from polgp.results import GPResults, warned
 
 
@@ -25,7 +26,7 @@ def effects_of(result: Any, averaging: Averaging) -> Effects | None:
     """What stands for one of polgp's results; None for anything else."""
     if isinstance(result, GPResults):
         fitted = result._fitted
-        return warned(*marginal_effects(fitted, scale=fitted.usual_scale, **averaging._asdict()))
+        return warned(*marginal_effects(fitted, scale=usual_scale(fitted), **averaging._asdict()))
     if hasattr(result, "as_effects"):
         return result.as_effects()
     return result if isinstance(result, Effects) else None

@@ -28,7 +28,7 @@ from polgp.design.panels import absorbed
 from polgp.design.panels.absorbed import Absorbed, Absorber
 from polgp.design.panels.absorbed_rows import combined_codes, useful_rows
 from polgp.design.panels.correlated import Correlated, Correlator, with_units_absorbed
-from polgp.design.panels.short_panels import find_short_panel
+from polgp.design.panels.short_panels import ShortPanels, find_short_panel
 from polgp.design.panels.staggered import Cohorts, Rollout
 from polgp.design.predictors import learn_factors, read_variables
 from polgp.design.response import KINDS, Response, ResponseReader, outcome_state
@@ -55,7 +55,7 @@ def build_design(
     keep: Mask | None = None,
     whole: pd.DataFrame | None = None,
     as_r: bool = True,
-    short_panels: str | None = None,
+    short_panels: ShortPanels = ShortPanels.IGNORE,
     rollouts: Sequence[Rollout] = (),
 ) -> Design:
     """Turn a formula and data into arrays.
@@ -68,8 +68,6 @@ def build_design(
     `panel` names the unit and time. `keep` marks the rows that may be used, once lags have been
     taken from all. `whole` has the rows that `data` were taken from, if others are gone already.
     `as_r=False` reads the formula as formulaic does, which early saved fits need.
-    `short_panels` is "correlate" to give a short panel correlated random effects, or "find" only to
-    record that it is one.
     `rollouts` are staggered treatments, which get an effect for each cohort and period.
     """
     _check_choice("outcome", outcome, (*KINDS, None))
@@ -104,9 +102,10 @@ def build_design(
         notes += map(absorbed.large_factor_note, large)
     short, correlator = like.short_panel if like and like.correlated else None, None
     settled = like.settled if like and len(data) == len(like.data) else None
-    if short_panels and response is not None and mean == "linear" and like is None:
+    looks = short_panels is not ShortPanels.IGNORE and like is None
+    if looks and response is not None and mean == "linear":
         short = find_short_panel(parsed, data, response, str(outcome), _copies(data, frequency))
-    if short is not None and (like is not None or short_panels == "correlate"):
+    if short is not None and (like is not None or short_panels is ShortPanels.CORRELATE):
         unit = combined_codes(short.short[0], data)
         correlator = Correlator(short, unit, data, whole, like.variables if like else None)
         parsed = correlator.with_time(with_units_absorbed(parsed, short))

@@ -183,6 +183,40 @@ class Design:
         assert self.spells and self.response and self.response.times is not None
         return self.spells.clock.pieces(self.response.times, self.response.values)
 
+    @property
+    def row_of(self) -> Indices:
+        """(observations,): the row of each of the model's observations. They are the rows
+        themselves, except that a duration is cut into pieces."""
+        return self.pieces.row if self.spells else np.arange(len(self.frame))
+
+    def by_row(self, values: Any) -> Any:
+        """From a value for each observation, or one for all, to a value for each row."""
+        return values[self.pieces.first] if self.spells and np.ndim(values) else values
+
+    @property
+    def subject_of(self) -> Indices | None:
+        """(rows,): whose each row is, if several observations may be one subject's."""
+        return self.spells.subject if self.spells else None
+
+    @property
+    def row_shares(self) -> Array | float:
+        """The share of its subject that each row counts for."""
+        if self.spells is None or self.response is None or self.response.times is None:
+            return 1.0
+        return self.spells.shares(self.response.times)
+
+    def is_time(self, name: object) -> bool:
+        """Whether this is the variable that numbers the intervals of a baseline hazard."""
+        return self.spells is not None and isinstance(name, str) and name == self.spells.time
+
+    @property
+    def varies_with_time(self) -> bool:
+        """Whether a kernel lets effects on the hazard change."""
+        return any(self.is_time(name) for own in self.inputs for name in own.variables)
+
+    def clustered_by(self, columns: tuple[str, ...]) -> "Design":
+        return self if columns == self.clusters else replace(self, clusters=columns)
+
     @cached_property
     def sample(self) -> Sample:
         return sample_rows(self.frame, self.variables)

@@ -17,7 +17,7 @@ def hand_over(fitted: Fitted, rows: Rows, placements: list[Placement], paths: Pa
     model = fitted.model
     if not (model.is_anova and model.absorbed):
         return
-    mode, x, kernel = fitted.posterior.mode, model.rows.points.x, model.kernels[0]
+    mode, x, kernel = fitted.posterior.mode, model.rows.points.x, model.anova
     axes, part = mode.layout.representations[0].parts(kernel)  # type: ignore[union-attr]
     basis, weights = mode.prior.term_bases[0], paths.raw_weights[0]
     for term, column in enumerate(model.absorbed, len(model.kernels) - len(model.absorbed)):

@@ -8,10 +8,8 @@ from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from pandas.api.types import is_list_like
 from scipy import sparse
 
-from polgp import checks
 from polgp.arrays import Array, Matrix
 from polgp.budgets import KEPT_CELLS, SLAB_CELLS
 from polgp.effects.overlap import Tilt
@@ -26,21 +24,19 @@ from polgp.effects.response import (
     ResponseAt,
     encode,
     encode_change,
-    is_linear,
     lenses,
     response_family,
     set_values,
 )
+from polgp.effects.scale import Scale
 from polgp.effects.several import SeveralAt
 from polgp.effects.undersmoothing import is_undersmoothed, step
-from polgp.errors import OptionError
 from polgp.fitting import Fitted
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.projection import Projection, suits_a_sketch
 from polgp.inference.posterior.paths import draw_paths
 from polgp.inference.posterior.sums import Adder, Sums
 from polgp.linalg import members
-from polgp.report.cells import label
 from polgp.settings import Undersmoothing
 from polgp.solvers.sparse import SparseSolver
 from polgp.terms.basis import Rows
@@ -104,40 +100,12 @@ def stepped(means: Sequence[Array], batch: Sequence[Sums]) -> Array:
     return np.concatenate([mean + step(sums) for mean, sums in zip(means, batch, strict=True)])
 
 
-def response_levels(fitted: Fitted, scale: str) -> tuple[Any, ...]:
-    """The categories that each get a response of their own, if any do; or the times."""
-    if fitted.asked.several:
-        return fitted.asked.times
-    return fitted.response.levels if fitted.model.family.responses_on(scale) > 1 else ()
-
-
-def chosen_levels(fitted: Fitted, scale: str, outcome: Any) -> list[Any]:
-    """The `response_levels` that `outcome=` names; all of them for None."""
-    levels = response_levels(fitted, scale)
-    if outcome is None:
-        return list(levels)
-    if not levels or fitted.asked.several:
-        raise OptionError(
-            "outcome= picks categories of an ordinal or multinomial outcome, on the response "
-            "scale. Leave it out."
-        )
-    wanted = [label(own) for own in (outcome if is_list_like(outcome) else [outcome])]
-    for own in wanted or [""]:
-        checks.choice("outcome", own, list(map(label, levels)))
-    return [level for level in levels if label(level) in wanted]
-
-
-def response_key(fitted: Fitted) -> str:
-    """The name of the column that holds the `response_levels`."""
-    return "time" if fitted.asked.several else "outcome"
-
-
 def responder(
-    fitted: Fitted, lens: Lens, scale: str, sketched: bool = False
+    fitted: Fitted, lens: Lens, scale: Scale, sketched: bool = False
 ) -> Callable[[Functional], ResponseAt | SeveralAt]:
     """What gives the quantity on a scale at a chunk of rows."""
     if fitted.model.stacking:
-        return partial(SeveralAt, lens.conditional, scale)
+        return partial(SeveralAt, lens.conditional, scale.name)
     family = response_family(fitted, lens.conditional, scale)
     return partial(ResponseAt, lens, family, sketched=sketched)
 
@@ -146,12 +114,12 @@ def responder(
 class Averages:
     fitted: Fitted
     blocks: Sequence[CellBatch]
-    scale: str
+    scale: Scale
     prior: Undersmoothing | None = None  # in place of the usual one
 
     def __post_init__(self) -> None:
-        self.linear = is_linear(self.fitted, self.scale)
-        self.responses = len(response_levels(self.fitted, self.scale)) or 1
+        self.linear = self.scale.is_linear
+        self.responses = self.scale.n_responses
         self.counts = [len(b.cells) * b.population.n_groups * self.responses for b in self.blocks]
         self.n_rows = sum(len(b.cells) * len(b.population) for b in self.blocks)
         self._weights, design = [block.weights for block in self.blocks], self.fitted.design

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from polgp.effects.scale import Scale
 from polgp.effects.window import describe
 from polgp.fitting import Fitted
-from polgp.inference.variances.survey import Strata
 from polgp.report.cells import label
 from polgp.settings import SETTINGS
 from polgp.wording import listing
@@ -92,18 +91,18 @@ def difference_label(high: Any, low: Any) -> str:
     return f"{label(high)} - ({subtracted})" if bracketed else f"{label(high)} - {subtracted}"
 
 
-def quantity(fitted: Fitted, scale: str) -> str:
+def quantity(fitted: Fitted, scale: Scale) -> str:
     """What a prediction on this scale is a prediction of."""
     response, family = fitted.response, fitted.model.family
     if fitted.design.spells:
-        return describe(fitted, fitted.check_scale(scale))
+        return describe(fitted, scale)
     name = response.name
-    if own := family.caption(fitted.check_scale(scale), name):
+    if own := family.caption(scale.name, name):
         return own
     if family.outcome == "binary":
         success = label(response.levels[1])
         name = f"P({success})" if response.trials is not None else f"P({name} = {success})"
-    if scale == "response":
+    if scale.name == "response":
         if response.counts is not None:
             return "P(outcome)"
         return f"P({name} = outcome)" if family.n_responses > 1 else name
@@ -112,28 +111,3 @@ def quantity(fitted: Fitted, scale: str) -> str:
     if family.outcome in ("count", "share"):
         name = f"E({name})"
     return name if family.link.name == "identity" else f"{family.link.name} {name}"
-
-
-def holds_prior_variance(fitted: Fitted) -> bool:
-    """Whether a sandwich has, beside the textbook's part, the variance that the prior leaves."""
-    return bool(fitted.design.learned_terms) or fitted.options.beta_prior is not None
-
-
-def uncertainty(fitted: Fitted) -> str:
-    options = fitted.options
-    if fitted.sandwich is None:
-        return "posterior" + " at the weights' effective sample size" * options.is_sampled
-    if options.replicates:
-        return f"design-based ({len(options.replicates)} replicates)"
-    if isinstance(survey := fitted.survey, Strata):
-        parts = [f"{len(np.unique(survey.stratum)):,} strata"] * (options.strata is not None)
-        parts += [f"{count:,} primary units" for count in fitted.sandwich.n_clusters]
-        parts += ["finite population"] * (options.fpc is not None)
-        return f"design-based ({', '.join(parts)})"
-    name = fitted.sandwich.name + " + prior" * holds_prior_variance(fitted)
-    if not options.groups:
-        return f"{'design-based' if options.is_sampled else 'robust'} ({name})"
-    counts = zip(options.groups, fitted.sandwich.n_clusters, strict=True)
-    return f"clustered ({name}) by " + " and ".join(
-        f"{column} ({count:,})" for column, count in counts
-    )

@@ -14,6 +14,7 @@ from polgp.design import Variable
 from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
+from polgp.effects.scale import Scale
 from polgp.effects.ties import check_settable, consistent
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted
@@ -143,10 +144,10 @@ def _check_value(fitted: Fitted, name: str, value: Any) -> None:
 
 
 def read_contrasts(
-    fitted: Fitted, population: Population, variables: Any, contrast: str, values: Any, scale: str
+    fitted: Fitted, population: Population, variables: Any, contrast: str, values: Any, scale: Scale
 ) -> list[Contrast]:
     """A part of the model, such as its zeros, has the predictors and steps of its own formula."""
-    part = fitted.design_on(scale)
+    part = fitted.design_on(scale.name)
     own = replace(fitted, design=part)
     checks.choice("contrast", contrast, ("reference", "pairwise"))
     names = checks.names("variables", variables)

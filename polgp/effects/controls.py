@@ -124,9 +124,7 @@ class Controls:
         """Less their fit by the absorbed effects, or less their mean."""
         if (effects := self._absorbed) is None:
             return values - self._weights @ values
-        normal, common = effects.normal(self._weights)
-        pull = effects.matrix.T @ (self._weights[:, None] / common * values)
-        return values - effects.matrix @ normal.solve(np.ascontiguousarray(pull))
+        return values - effects.matrix @ effects.coefficients(values, self._weights)
 
     @cached_property
     def _gram(self) -> Array:

@@ -8,6 +8,7 @@ the average. The result holds whatever the model knew, and has the error of the 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.effects.linear import LinearSums
 from polgp.effects.residuals import Residuals
 from polgp.effects.response import Lens
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.undersmoothing import effect_mode, step
 from polgp.fitting import Fitted
 from polgp.inference.posterior.leftover import leftover_covariance
@@ -61,8 +63,12 @@ class Correction:
         A survey's subgroups are not pooled, as in survey software."""
         if not (needed := self._unmodelled >= SETTINGS.least_unmodelled).any():
             return None
-        self.onto = self.onto @ sparse.diags_array(1.0 * needed)
-        return replace(self, pools=True) if self._small.any() and not self.fitted.survey else self
+        onto = self.onto @ sparse.diags_array(1.0 * needed)
+        if self._small.any() and not self.fitted.survey:
+            return replace(self, onto=onto, pools=True)
+        other = copy(self)  # with all that has been computed, none of which depends on `onto`
+        other.onto = onto
+        return other
 
     def _by_column(self, values: Array) -> Array:
         """Sums within subgroups, from (coefficients, responses, rows)."""
@@ -71,7 +77,7 @@ class Correction:
 
     @cached_property
     def _copies(self) -> Array | float:
-        return self.fitted.by_row(self.fitted.model.outcomes.copies)
+        return self.fitted.design.by_row(self.fitted.model.outcomes.copies)
 
     @cached_property
     def _errors(self) -> Array:
@@ -182,8 +188,8 @@ class Correction:
         by_row = self._by_column(parts**2 / self._copies).ravel()
         rows = np.broadcast_to(self._effective_rows, self._pooling.kept.shape).ravel().clip(1)
         measured, units = by_row, rows
-        for codes in self.fitted.clusters:
-            clusters = summing(self.fitted.by_row(codes))
+        for codes in errors_of(self.fitted).clusters:
+            clusters = summing(self.fitted.design.by_row(codes))
             sizes = clusters @ self._in_columns(self._weights**2)
             count = sizes.sum(axis=0) ** 2 / ((sizes**2).sum(axis=0) + 1e-300)
             sums = clusters @ self._in_columns(parts)
@@ -200,7 +206,7 @@ class Correction:
 
     def degrees_of_freedom(self, matrix: Matrix, variances: Array) -> Array:
         """Satterthwaite's, for effects with these variances that are `matrix` times the columns."""
-        if self.fitted.sandwich is None or self.fitted.survey is not None:
+        if errors_of(self.fitted).sandwich is None or self.fitted.survey is not None:
             return np.full(len(variances), np.inf)
         measured, missed, df = self._measured
         spread = sparse.csr_array(matrix).power(4) @ ((measured + missed) ** 2 / df)

@@ -19,6 +19,7 @@ from polgp.effects.population import Population
 from polgp.effects.predictions import Prediction
 from polgp.effects.questions import cells_of
 from polgp.effects.response import Cell, Lens
+from polgp.effects.scale import Scale
 from polgp.effects.window import Window
 from polgp.fitting import Fitted
 from polgp.inference.latent.conditional import Conditional
@@ -33,11 +34,11 @@ def row_moments(
     components: Iterable[Conditional],
     frame: pd.DataFrame,
     contrast: Contrast | None,
-    scale: str,
+    scale: Scale,
     advance: Advance,
 ) -> Array:
     """Mean and variance by contrast, response and row."""
-    (cells, matrix), responses = cells_of(contrast, [()]), len(fitted.asked.times) or 1
+    (cells, matrix), responses = cells_of(contrast, [()]), scale.n_responses
     step, batches = max(_SUMS // len(cells) // responses, 1), []
     for start in range(0, len(frame), step):
         own = frame.iloc[start : start + step].reset_index(drop=True)
@@ -65,7 +66,7 @@ def martingale_residuals(fitted: Fitted) -> pd.Series:
     return pd.Series(np.bincount(pieces.row, pieces.event - expected), fitted.design.data.index)
 
 
-def prediction_of(fitted: Fitted, newdata: Any, scale: str) -> Prediction:
+def prediction_of(fitted: Fitted, newdata: Any, scale: Scale) -> Prediction:
     if fitted.model.stacking:
         return JointPrediction(fitted, newdata, scale)
     return (DurationPrediction if fitted.design.spells else Prediction)(fitted, newdata, scale)
@@ -88,5 +89,5 @@ class DurationPrediction(Prediction):
         )
         mean, sd = moments[0, 0], np.sqrt(moments[1, 0])
         plain = mean - z * sd, mean + z * sd
-        low, high = plain if self._linear else Window.of(fitted).band(mean, sd, z)
+        low, high = plain if self._linear else Window.of(fitted, self._scale).band(mean, sd, z)
         return np.array([mean, sd, low, high, np.nan * mean, np.nan * mean])

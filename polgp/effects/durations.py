@@ -11,6 +11,7 @@ from scipy import sparse
 from polgp.arrays import Array, Matrix
 from polgp.effects.averages import Advance, Averages, CellBatch, Slab, stepped
 from polgp.effects.response import Lens
+from polgp.effects.scale import Scale
 from polgp.effects.window import Expansion, Window, check_survival
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_move
@@ -19,7 +20,7 @@ from polgp.inference.latent.projection import Moved, Projection
 from polgp.inference.posterior.sums import Adder, Sums
 
 
-def averages_of(fitted: Fitted, blocks: Sequence[CellBatch], scale: str) -> Averages:
+def averages_of(fitted: Fitted, blocks: Sequence[CellBatch], scale: Scale) -> Averages:
     return (DurationAverages if fitted.design.spells else Averages)(fitted, blocks, scale)
 
 
@@ -30,8 +31,8 @@ class DurationAverages(Averages):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.linear:
-            check_survival(self.fitted)
-        design, self.window = self.fitted.design, Window.of(self.fitted)
+            check_survival(self.fitted, self.scale)
+        design, self.window = self.fitted.design, Window.of(self.fitted, self.scale)
         assert design.spells is not None
         intervals = np.arange(self.window.n_intervals)
         some_rows = design.frame.iloc[0 * intervals]

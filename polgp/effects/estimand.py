@@ -16,6 +16,7 @@ from polgp.effects.correction import Correction
 from polgp.effects.linear import LinearSums
 from polgp.effects.residuals import row_of_observations
 from polgp.effects.response import Lens
+from polgp.effects.standard_errors import StandardErrors, errors_of
 from polgp.effects.target import (
     Draw,
     by_observation,
@@ -180,6 +181,10 @@ class Estimand:
     correction: Correction | None = None
     weighting: Weighting | None = None
 
+    @property
+    def errors(self) -> StandardErrors:
+        return errors_of(self.averages.fitted)
+
     @cached_property
     def by_term(self) -> Moments:
         return self._moments(joint=False)
@@ -197,8 +202,8 @@ class Estimand:
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         fitted = self.averages.fitted
-        plain = self.draw is None and self.correction is None and not fitted.design.absorbed
-        if fitted.sandwich is None and plain and not fitted.model.flat:
+        plain = self.draw is None and self.correction is None
+        if self.errors.sandwich is None and plain and not fitted.model.has_flat_prior:
             simulated = self.averages.simulate(count, rng)
             if simulated is not None:
                 return (self.matrix @ simulated.T).T
@@ -251,7 +256,7 @@ class Estimand:
         loadings, cross = self.matrix @ loadings, self.matrix @ cross
         spare = self.matrix @ np.vstack([sums.spare_features for sums in batch])
         covariance += spare_covariance(lens.conditional, spare, loadings, cross)
-        covariance *= fitted.posterior_inflation
+        covariance *= self.errors.inflation
         return Component(self.matrix @ mean, covariance, loadings, cross)
 
     def _moments(self, joint: bool) -> Moments:
@@ -276,21 +281,21 @@ class Estimand:
             mean, batch = averages.sums(lens, advance, values)
             drawn = shares(averages, values, draw, self.matrix)
             between = thinned_covariance(averages, values, self.matrix)
-            if fitted.sandwich is None or draw.observations is None:
+            if self.errors.sandwich is None or draw.observations is None:
                 drawn, between = None, between + sampling_covariance(drawn, draw)
         own = self._component(lens, mean, batch, joint)
         mean, covariance, df = own.mean, own.covariance, np.full(len(own.mean), np.inf)
         borrowed = None
-        if fitted.sandwich is not None:
+        if self.errors.sandwich is not None:
             covariance, df, borrowed = self._sandwich(lens, own, drawn)
         covariance = covariance + between
         if (correction := self.correction) is not None:
             onto = self.matrix @ correction.onto
             mean = mean + onto @ correction.estimate
-            if fitted.sandwich is None:
+            if self.errors.sandwich is None:
                 covariance += onto @ (onto @ correction.posterior_covariance()).T
             df = np.minimum(df, correction.degrees_of_freedom(onto, covariance.diagonal()))
-        if fitted.sandwich is None and self._may_lack_events:
+        if self.errors.sandwich is None and self._may_lack_events:
             added = self._for_lack_of_events(lens, own, (covariance - between).diagonal())
             covariance, borrowed = raised(covariance, added, covariance), added > 0
         if draw is not None and isinstance(averages, Averages):
@@ -320,7 +325,7 @@ class Estimand:
 
     def _sandwich(self, lens: Lens, own: Component, drawn: Matrix | None) -> Errors:
         fitted, correction, subgroups = self.averages.fitted, self.correction, None
-        assert fitted.sandwich is not None
+        assert self.errors.sandwich is not None
         (_, covariance, loadings, cross), count = self._corrected(own), len(fitted.model.offset)
         if drawn is not None:
             assert self.draw is not None and self.draw.observations is not None
@@ -330,11 +335,11 @@ class Estimand:
             missed = dense(onto * correction.missed_variance() @ onto.T)
             subgroups = Subgroups(correction.direct @ onto.T, missed)
             rest = by_observation(
-                correction.shares @ onto.T, fitted.by_row(np.arange(count)), count
+                correction.shares @ onto.T, fitted.design.by_row(np.arange(count)), count
             )
             drawn = rest if drawn is None else drawn + rest
         influences = lens.conditional.solver.influence(loadings, cross)
-        errors = fitted.sandwich(covariance, influences, drawn, subgroups)
+        errors = self.errors.sandwich(covariance, influences, drawn, subgroups)
         if refits_replicates(self.averages) and correction is None:
             deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T
             return errors._replace(covariance=deviations @ deviations.T)
@@ -354,14 +359,14 @@ class Estimand:
         between = deviations.T * weights @ deviations
         df, sampled = np.full(len(within), np.inf), fitted.options.method in ("integrate", "mcmc")
         plain = self.draw is None and self.correction is None and not fitted.model.flat
-        if fitted.sandwich is None and plain:
+        if self.errors.sandwich is None and plain:
             return Moments(mixture.mean, within + between, df, mixture if sampled else None)
         # All that is not the posterior's own is taken at the mode.
         found, own = self._at_mode(joint, advance)
         shift = found.estimate - own.mean
         if not fitted.model.flat:  # whose estimate is the maximum, wherever the mixture's mean is
             found = found._replace(estimate=mixture.mean + shift)
-        if fitted.sandwich is None:
+        if self.errors.sandwich is None:
             added = found.covariance - own.covariance
             spread = mixture.variances + np.maximum(added.diagonal(), 0)
             sampled &= bool(np.isinf(found.df).all())

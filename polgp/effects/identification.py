@@ -24,7 +24,8 @@ from polgp.effects.averages import Averages, CellBatch
 from polgp.effects.contrasts import Contrast
 from polgp.effects.estimand import Moments, Source
 from polgp.effects.population import frame_chunks
-from polgp.effects.response import Cell, is_linear, set_values
+from polgp.effects.response import Cell, set_values
+from polgp.effects.scale import Scale
 from polgp.fitting import Fitted
 from polgp.fitting.maximum_likelihood.separation import as_aliases
 from polgp.wording import listing
@@ -127,7 +128,7 @@ class PartlyIdentified:
 def average_gaps(averages: Averages, matrix: Matrix) -> Gaps | None:
     """None if every average is identified."""
     fitted, found = averages.fitted, []
-    if fitted.design_on(averages.scale).aliases is not None:
+    if fitted.design_on(averages.scale.name).aliases is not None:
         assert fitted.design.aliases is not None
         sums, sizes, _ = _by_average(averages, fitted.design.aliases, averages.linear)
         # Nothing cancels through a link, so each gap has its own direction.
@@ -209,11 +210,13 @@ def _row_gaps(
         yield part, gaps, level
 
 
-def unidentified_rows(fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str) -> Mask:
+def unidentified_rows(
+    fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: Scale
+) -> Mask:
     """(the contrast's labels, rows): whether that row's own effect is not identified."""
-    design, linear = fitted.design, is_linear(fitted, scale)
+    design, linear = fitted.design, scale.is_linear
     found = np.zeros((len(contrast.labels), len(frame)), dtype=bool)
-    for aliases in (fitted.design_on(scale).aliases and design.aliases, as_aliases(fitted)):
+    for aliases in (fitted.design_on(scale.name).aliases and design.aliases, as_aliases(fitted)):
         if aliases is not None:
             found |= _rows_with_gaps(design, aliases, frame, contrast, linear)
     return found

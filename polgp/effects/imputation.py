@@ -19,6 +19,7 @@ from polgp.effects.correction import Coefficients, Correction
 from polgp.effects.identification import unidentified_rows
 from polgp.effects.residuals import residuals_on
 from polgp.effects.response import response_family
+from polgp.effects.scale import Scale
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_rows
 from polgp.indicators import Indicators
@@ -42,7 +43,7 @@ def _shares(parts: Any, totals: Any) -> Array:
 class Imputation:
     """`weights` are those of the treated among the fit's own rows, (rows, subgroups)."""
 
-    def __init__(self, fitted: Fitted, cohorts: Cohorts, scale: str, weights: Array) -> None:
+    def __init__(self, fitted: Fitted, cohorts: Cohorts, scale: Scale, weights: Array) -> None:
         design, name = fitted.design, cohorts.rollout.name
         self._fitted, self._rollout, self._scale = fitted, cohorts.rollout, scale
         self._rows, self._weights = Cases(design.frame, design.variables), weights

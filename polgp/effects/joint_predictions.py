@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.effects.predictions import Prediction, bounded_interval
 from polgp.effects.response import Functional
+from polgp.effects.scale import Scale
 from polgp.families.several import Several
 from polgp.fitting import Fitted
 from polgp.inference.latent.stacked import parts_of
@@ -21,7 +22,7 @@ from polgp.linalg import chunks
 
 
 def joint_moments(
-    fitted: Fitted, functionals: Sequence[Functional], scale: str
+    fitted: Fitted, functionals: Sequence[Functional], scale: Scale
 ) -> tuple[Mixture, Several, Array, Array]:
     """Of the quantity on a scale. Then the family, and the mean and variance of its arguments,
     over all the posterior's components."""
@@ -32,7 +33,7 @@ def joint_moments(
         each = (moments_at(conditional, *own) for own in functionals)
         mean, variance = map(np.concatenate, zip(*each, strict=True))
         parts = chunks(len(mean), 32 * mean.shape[1])
-        moments = [family.moments(scale, mean[part], variance[part]) for part in parts]
+        moments = [family.moments(scale.name, mean[part], variance[part]) for part in parts]
         found.append(np.concatenate(moments, axis=-1).reshape(2, -1))
         own = np.array(family.values), mean, variance + _squares(mean, variance)
         sums = [total + weight * part for total, part in zip(sums, own, strict=True)]
@@ -55,7 +56,7 @@ class JointPrediction(Prediction):
         if self._fitted.model.flat:
             mode = self._fitted.posterior.mode
             f = np.concatenate([means_at(mode, *own) for own in self._functionals()])
-            return parts_of(self._fitted.model, mode.theta)[0].values_on(self._scale, f)
+            return parts_of(self._fitted.model, mode.theta)[0].values_on(self._scale.name, f)
         return self._moments[0].mean.reshape(-1, len(self._rows))
 
     def _summary(self, alpha: float) -> Array:
@@ -65,9 +66,8 @@ class JointPrediction(Prediction):
         if self._linear:
             limits = [quantity.quantile(tail) for tail in tails]
         else:
-            kind = family.range_on(self._scale)
-            limits = list(bounded_interval(mean, sd, -ndtri(alpha / 2), kind))
+            limits = list(bounded_interval(mean, sd, -ndtri(alpha / 2), self._scale.bounds))
         observed = [np.full_like(mean, np.nan)] * 2
-        if self._scale == "response" and not (self._levels or self._fitted.model.is_quasi):
+        if self._scale.name == "response" and not (self._levels or self._fitted.model.is_quasi):
             observed = [self._quantiles(family, arguments[0], arguments[1], t) for t in tails]
         return np.reshape([mean, sd, *limits, *observed], (6, -1, len(self._rows)))

@@ -1,5 +1,6 @@
 """Average marginal effects, average predictions and trend coefficients, as `Effects`."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from polgp import checks
 from polgp.arrays import Mask
-from polgp.effects.averages import Averages, chosen_levels, response_key, response_levels
+from polgp.effects.averages import Averages
 from polgp.effects.captions import (
     AVERAGE_EFFECTS,
     absorbed_note,
@@ -21,7 +22,6 @@ from polgp.effects.captions import (
     overlap_notes,
     quantity,
     target_note,
-    uncertainty,
     unvaried_note,
 )
 from polgp.effects.contrasts import (
@@ -44,7 +44,9 @@ from polgp.effects.overlap import kernel_variables, with_estimands
 from polgp.effects.population import Selection, select
 from polgp.effects.questions import Request
 from polgp.effects.random_effects import own_group_notes
+from polgp.effects.scale import Scale
 from polgp.effects.settled import AllRows
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.support import (
     Finding,
     extrapolation_warning,
@@ -54,7 +56,7 @@ from polgp.effects.support import (
 )
 from polgp.effects.target import read_target
 from polgp.effects.ties import tie_notes
-from polgp.errors import PolgpError
+from polgp.errors import PolgpError, PolgpWarning
 from polgp.fitting import Fitted
 from polgp.inference.latent.stacked import parts_of
 from polgp.linalg import picking
@@ -67,7 +69,7 @@ def marginal_effects(
     *,
     by: Any = None,
     at: Any = None,
-    scale: str = "response",
+    scale: Scale,
     contrast: str = "reference",
     values: Any = None,
     estimand: str = "auto",
@@ -112,7 +114,7 @@ def average_predictions(
     *,
     by: Any,
     at: Any,
-    scale: str,
+    scale: Scale,
     weights: Any,
     newdata: Any,
     alpha: float,
@@ -136,7 +138,7 @@ def coefficients(fitted: Fitted) -> Effects:
     if fitted.separation is not None:
         gaps = sparse.csr_array(fitted.separation)
         source = PartlyIdentified(source, Gaps(gaps, abs(gaps), shown))
-    notes = [f"Standard errors: {uncertainty(fitted)}."]
+    notes = [f"Standard errors: {errors_of(fitted).description}."]
     if fitted.model.is_smooth:
         notes.append("The kernel carries a part of every slope, so these are not the effects.")
     title, outcome = "Trend coefficients", fitted.response.name
@@ -152,19 +154,21 @@ def _tabulate(
     withholds: bool = False,
 ) -> tuple[Effects, list[str]]:
     fitted, selection, scale = request.fitted, request.selection, request.scale
-    alpha, outcomes = checks.significance(alpha), response_levels(fitted, scale)
-    chosen, contrasts = chosen_levels(fitted, scale, categories), [*filter(None, request.contrasts)]
+    alpha, outcomes = checks.significance(alpha), scale.levels
+    chosen, contrasts = scale.chosen(categories), [*filter(None, request.contrasts)]
     draw = read_target(fitted, selection, target, request.newdata)
     estimand, overlap, remarks = request.plan(draw)
+    for message in request.unsaved_warnings:
+        warnings.warn(message, PolgpWarning, stacklevel=4)
     estimand.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
 
     outcome = fitted.response.name
     names = [(c.term, label) for c in contrasts for label in c.labels] or [(outcome, "")]
-    labels, by, at = effect_labels(names, request.grid, selection, outcomes, response_key(fitted))
-    if fitted.asked.several:  # the times are compared as `at` values are
-        at.append(response_key(fitted))
+    labels, by, at = effect_labels(names, request.grid, selection, outcomes, scale.key)
+    if scale.by_time:  # the times are compared as `at` values are
+        at.append(scale.key)
     labels["estimand"] = np.where(overlap, OVERLAP, EQUAL)
-    notes = [f"Standard errors: {uncertainty(fitted)}."]
+    notes = [f"Standard errors: {errors_of(fitted).description}."]
     if absorbed := fitted.design.absorbed_labels:
         notes.append(absorbed_note(absorbed))
     notes += [target_note(draw is not None), *selection.notes, *remarks]
@@ -223,7 +227,7 @@ def _tabulate(
         rows = np.flatnonzero(labels["outcome"].isin(chosen))
         source = source.combined(picking(rows, len(labels)))
         labels = labels.iloc[rows].reset_index(drop=True)
-    effects = Effects(labels, source, title, outcome, scale, nobs, alpha, notes + far, by, at)
+    effects = Effects(labels, source, title, outcome, scale.name, nobs, alpha, notes + far, by, at)
     return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
 
 
@@ -248,7 +252,9 @@ def _extrapolations(
     """Warnings, and the effects to leave blank. Overlap weights keep to rows that have
     counterparts, so only `at=` can take those far."""
     fitted, population, grid = request.fitted, request.selection.population, request.grid
-    own = fitted.design_on(request.scale)  # a part of the model extrapolates only in its variables
+    own = fitted.design_on(
+        request.scale.name
+    )  # a part of the model extrapolates only in its variables
     contrasts = [*filter(None, request.contrasts)]
     weighted = {c.term for c in contrasts if c.estimand == OVERLAP and not c.chosen}
     weighted |= set(request.treated)
@@ -288,7 +294,7 @@ def _guessed(fitted: Fitted, request: Request, finding: Finding) -> Mask | bool:
         ends = [[own.values[end] for end in pair] for pair in own.pairs] or [[]]
         moved += [asked and level in pair for pair in ends]
     subgroups = lacking_subgroups(fitted, request.selection.population, name, level)
-    responses = len(response_levels(request.fitted, request.scale)) or 1
+    responses = request.scale.n_responses
     return np.outer(moved, subgroups).ravel().repeat(responses)
 
 

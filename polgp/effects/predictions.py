@@ -13,9 +13,9 @@ from scipy.special import expit, logit, ndtri
 from polgp import checks
 from polgp.arrays import Array
 from polgp.design.factors import Cases
-from polgp.effects.averages import response_key, response_levels
 from polgp.effects.population import frame_chunks, read_rows
-from polgp.effects.response import Functional, encode, is_linear
+from polgp.effects.response import Functional, encode
+from polgp.effects.scale import Scale, read_scale
 from polgp.errors import DataError, OptionError, SizeError
 from polgp.families import Likelihood, Outcomes
 from polgp.fitting import Fitted
@@ -45,12 +45,12 @@ def bounded_interval(mean: Array, sd: Array, z: Array | float, outcome: str) -> 
 class Prediction:
     """The posterior of the mean at some rows. It never uses the sandwich."""
 
-    def __init__(self, fitted: Fitted, newdata: Any, scale: str) -> None:
-        fitted.check_scale(scale)
+    def __init__(self, fitted: Fitted, newdata: Any, scale: Scale) -> None:
+
         self._fitted, self._in_sample = fitted, newdata is None
         self._data, self._frame, self._rows = read_rows(fitted, newdata, predicting=True)
-        self._scale, self._linear = scale, is_linear(fitted, scale)
-        self._levels = response_levels(fitted, scale)
+        self._scale, self._linear = scale, scale.is_linear
+        self._levels = scale.levels
 
     def _functionals(self) -> Iterator[Functional]:
         design = self._fitted.design
@@ -81,7 +81,7 @@ class Prediction:
         if self._linear:
             return mean[None], np.ones((1, len(mean)))
         family = conditional.model.family_at(conditional.theta)
-        if conditional.model.absorbed or conditional.model.flat:  # as in `lenses`
+        if conditional.model.predicts_at_mean:  # as in `lenses`
             variance = 0 * variance
         parts = [
             family.expected(mean[p], variance[p])[:2] for p in chunks(len(mean), _MOMENT_WIDTH)
@@ -110,7 +110,11 @@ class Prediction:
         mean = self._mean() if len(self._rows) else np.zeros((len(self._levels) or 1, 0))
         if self._levels:
             return pd.DataFrame(self._padded(mean), self._data.index, list(self._levels))
-        name = self._fitted.response.name if self._scale in ("response", "link") else self._scale
+        name = (
+            self._fitted.response.name
+            if self._scale.name in ("response", "link")
+            else self._scale.name
+        )
         return pd.Series(self._settled(self._padded(mean)[:, 0]), self._data.index, name=name)
 
     def _settled(self, means: Array) -> Array:
@@ -139,7 +143,7 @@ class Prediction:
         padded[_COLUMNS[0]] = self._settled(padded[_COLUMNS[0]])
         frame = pd.DataFrame(padded, self._data.index.repeat(len(self._levels) or 1))
         if self._levels:
-            frame.insert(0, response_key(self._fitted), list(self._levels) * len(self._data))
+            frame.insert(0, self._scale.key, list(self._levels) * len(self._data))
         return frame
 
     def _mixtures(self) -> tuple[Mixture, Mixture, list[Likelihood]]:
@@ -171,7 +175,7 @@ class Prediction:
         else:
             limits = [latent.quantile(tail) for tail in tails]
             limits = limits if self._linear else [family.link.inverse(end) for end in limits]
-            on_its_scale = self._scale == "response" or family.link.name == "identity"
+            on_its_scale = self._scale.name == "response" or family.link.name == "identity"
             if on_its_scale and not self._fitted.model.is_quasi:
                 observed = [self._observed(latent, families, tail) for tail in tails]
         return np.reshape([mean, sd, *limits, *observed], (len(_COLUMNS), -1, len(self._rows)))
@@ -249,7 +253,7 @@ def draws_frame(fitted: Fitted, newdata: Any, count: int, prior: bool, seed: int
     data, frame, rows = read_rows(fitted, newdata, predicting=True)
     if not len(rows):
         raise DataError("No row of newdata is complete, so there is nothing to draw.")
-    levels = list(response_levels(fitted, "link"))
+    levels = list(read_scale(fitted, "link").levels)
     drawn = latent_draws(fitted, frame, count, prior, seed).reshape(count, len(rows), -1)
     draws = np.full((count, len(data), drawn.shape[2]), np.nan)
     draws[:, rows] = drawn

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from scipy import sparse
 
 from polgp.arrays import Mask, Matrix
 from polgp.data.frames import keep_remedy
-from polgp.effects.averages import CellBatch, response_levels
+from polgp.effects.averages import CellBatch
 from polgp.effects.captions import new_subgroups_note, unseen_note
 from polgp.effects.contrasts import (
     EQUAL,
@@ -31,6 +30,7 @@ from polgp.effects.estimand import Estimand
 from polgp.effects.overlap import overlap_tilt
 from polgp.effects.population import Population, Selection
 from polgp.effects.response import Cell
+from polgp.effects.scale import Scale
 from polgp.effects.subgroups import (
     Question,
     among_fitted_rows,
@@ -42,7 +42,6 @@ from polgp.effects.subgroups import (
 from polgp.effects.target import Draw
 from polgp.effects.treated import Treated, WithTreated
 from polgp.effects.weighting import Weighting
-from polgp.errors import PolgpWarning
 from polgp.fitting import Fitted
 from polgp.runtime import blas_threads
 
@@ -86,7 +85,7 @@ class Request:
     selection: Selection
     grid: Sequence[Settings]
     contrasts: Sequence[Contrast | None]
-    scale: str
+    scale: Scale
     newdata: Any = None
     weights: Any = None
 
@@ -103,14 +102,10 @@ class Request:
         rows = self.selection.population.collapsed() if self._set_by_at else self._shared
         return Controls(self.fitted, rows)
 
-    @cached_property
-    def _responses(self) -> int:
-        return len(response_levels(self.fitted, self.scale)) or 1
-
     @property
     def asks_overlap(self) -> Mask:
         """For each effect."""
-        each = len(self.grid) * len(self.selection.labels) * self._responses
+        each = len(self.grid) * len(self.selection.labels) * self.scale.n_responses
         asked = [c.estimand == OVERLAP for c in self.contrasts if c for _ in c.labels]
         return np.repeat(asked or [False], each)
 
@@ -143,37 +138,57 @@ class Request:
                 found.append(own.moments(plain, self.scale, self.own_rows))
         return WithTreated(estimand, np.flatnonzero(terms.isin(self.treated)), found)
 
-    def _regressions(self, contrast: Contrast | None) -> list[Regressors | None]:
-        if contrast and contrast.term in self.treated:  # which has a correction of its own
-            return []
+    @cached_property
+    def _wanted(self) -> list[list[Regressors | None]]:
+        """For each contrast, the regressions that would correct its subgroups by their residuals.
+        A staggered treatment has a correction of its own."""
         by = list(self.selection.labels)
-        # Means of new data are the model's own, as in poststratification.
-        shared = contrast is not None and by and set(by) <= set(self.fitted.design.data)
-        found = regressions_for(self.fitted, by, contrast, self._set_by_at, self.scale)
-        if self.own_rows is not None or shared:
-            return found
-        data = self.fitted.design.data
-        for name in by if found and contrast is not None else ():
-            if name not in data and (remedy := keep_remedy(data, name)):
-                warnings.warn(f"{new_subgroups_note([name])} {remedy}", PolgpWarning, stacklevel=2)
-        return []
+        return [
+            []
+            if own and own.term in self.treated
+            else regressions_for(self.fitted, by, own, self._set_by_at, self.scale)
+            for own in self.contrasts
+        ]
+
+    @cached_property
+    def _regressions(self) -> list[list[Regressors | None]]:
+        """Those that there are residuals for. New rows borrow the fitted rows' for an effect. Their
+        means are the model's own, as in poststratification."""
+        by = set(self.selection.labels)
+        shared = bool(by) and by <= set(self.fitted.design.data)
+        return [
+            wanted if self.own_rows is not None or (shared and own is not None) else []
+            for own, wanted in zip(self.contrasts, self._wanted, strict=True)
+        ]
+
+    @property
+    def unsaved_warnings(self) -> list[str]:
+        """On the subgroups that go uncorrected because a saved fit left their column out."""
+        data, pairs = self.fitted.design.data, zip(self.contrasts, self._wanted, strict=True)
+        if self.own_rows is not None or not any(own and wanted for own, wanted in pairs):
+            return []
+        return [
+            f"{new_subgroups_note([name])} {remedy}"
+            for name in self.selection.labels
+            if name not in data and (remedy := keep_remedy(data, name))
+        ]
 
     @cached_property
     def _variations(self) -> dict[Regressors, Variation]:
         asked = [Regressors(own.term) for own in self.contrasts if own and own.estimand == OVERLAP]
         if self.own_rows is not None:
-            asked += [one for own in self.contrasts for one in self._regressions(own) if one]
+            asked += [one for own in self._regressions for one in own if one]
         return self.controls.variation(asked)
 
     def plan(self, draw: Draw | None) -> Plan:
-        each = len(self.selection.labels) * self._responses
+        each = len(self.selection.labels) * self.scale.n_responses
         sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in self.contrasts]
         check_count(sum(sizes) * len(self.grid) * each)
         questions, matrices, overlap, notes = [], [], [], list[str]()
         with blas_threads(self.fitted.model.threaded_rows):
-            for contrast in self.contrasts:
+            for contrast, regressions in zip(self.contrasts, self._regressions, strict=True):
                 blocks, matrix, weighted = self._blocks(contrast, notes)
-                questions += [Question(block, self._regressions(contrast)) for block in blocks]
+                questions += [Question(block, regressions) for block in blocks]
                 matrices.append(matrix)
                 overlap.append(weighted)
                 notes += [contrast.note] if contrast and contrast.note else []
@@ -185,7 +200,7 @@ class Request:
         return Plan(estimand, np.concatenate(overlap), notes)
 
     def _spread(self, matrix: Matrix) -> Matrix:
-        return _for_each(matrix, len(self.selection.labels) * self._responses)
+        return _for_each(matrix, len(self.selection.labels) * self.scale.n_responses)
 
     def _blocks(
         self, contrast: Contrast | None, notes: list[str]
@@ -213,7 +228,7 @@ class Request:
             own = contrast._replace(values=(tilt.secants[2], None), pairs=((0, 1),))
         cells, matrix = cells_of(own, self.grid)
         block, matrix = CellBatch(population, cells, tilt), self._spread(matrix)
-        weighted = np.resize(variation.varies.repeat(self._responses), matrix.shape[0])
+        weighted = np.resize(variation.varies.repeat(self.scale.n_responses), matrix.shape[0])
         if weighted.all():
             return [block], matrix, weighted
         equal = equally_weighted(self.fitted, self.selection.population, contrast)
@@ -240,7 +255,8 @@ class Request:
 
     def _correction(self, questions: Sequence[Question], notes: list[str]) -> Correction | None:
         fitted, selection, by = self.fitted, self.own_rows, set(self.selection.labels)
-        names = [own.term for own in self.contrasts if own and by and self._regressions(own)]
+        pairs = zip(self.contrasts, self._regressions, strict=True)
+        names = [own.term for own, regressions in pairs if own and by and regressions]
         controls, source = self.controls, None
         varies = {n: varies_within(fitted, selection, n) for n in names} if selection else {}
         if names and not any(map(np.any, varies.values())) and by <= set(fitted.design.data):

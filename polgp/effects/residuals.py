@@ -13,6 +13,7 @@ from polgp.effects.averages import CellBatch
 from polgp.effects.durations import DurationAverages
 from polgp.effects.population import Population
 from polgp.effects.response import Cell, Lens, lenses, response_family
+from polgp.effects.scale import Scale
 from polgp.fitting import Fitted
 from polgp.inference.latent.laplace import LEAST_PRECISION
 from polgp.inference.latent.stacked import Stacked, parts_of
@@ -30,20 +31,17 @@ class Residuals(NamedTuple):
     remainder: Array
 
 
-def has_residuals(fitted: Fitted, scale: str) -> bool:
+def has_residuals(fitted: Fitted, scale: Scale) -> bool:
     """One part of a model, such as a curve's parameter, is not seen in a single row."""
-    return scale == "response" or not fitted.model.stacking
+    return scale.name == "response" or not fitted.model.stacking
 
 
 def row_of_observations(fitted: Fitted) -> Indices:
     """For each of the posterior's observations, its row among the design's."""
-    if fitted.design.spells:
-        return fitted.design.pieces.row
-    model = fitted.posterior.model
-    return np.arange(len(model.offset)) // model.family.width
+    return fitted.design.row_of.repeat(fitted.posterior.model.family.width)
 
 
-def residuals_on(fitted: Fitted, scale: str) -> Residuals:
+def residuals_on(fitted: Fitted, scale: Scale) -> Residuals:
     mode, errors, row = fitted.posterior.mode, None, row_of_observations(fitted)
     if fitted.design.spells:
         per_score = _of_durations(fitted, scale)
@@ -64,7 +62,7 @@ def _observed(fitted: Fitted, responses: int) -> Array:
     return 1.0 * (outcomes.y == np.arange(responses)[:, None])
 
 
-def _of_one(fitted: Fitted, scale: str) -> tuple[Array, Array | None]:
+def _of_one(fitted: Fitted, scale: Scale) -> tuple[Array, Array | None]:
     """On a linear scale they are working residuals, so Student's t still discounts outliers."""
     mode, model = fitted.posterior.mode, fitted.model
     family, f, precision = model.family_at(mode.theta), mode.fitted, mode.sites.precision
@@ -93,15 +91,14 @@ def _of_several(fitted: Fitted) -> tuple[Array, Array]:
     return per_score, _observed(fitted, len(value)) - value
 
 
-def _of_durations(fitted: Fitted, scale: str) -> Array:
+def _of_durations(fitted: Fitted, scale: Scale) -> Array:
     """A martingale residual, over the events that such a subject is expected to have, is the
     shift in its log hazard. Those must not depend on how long it lasted."""
     design, model, n = fitted.design, fitted.model, len(fitted.design.frame)
-    assert design.spells is not None and fitted.response.times is not None
     everyone = Population(design.frame, np.zeros(n, np.intp), np.ones(n), 1)
     averages = DurationAverages(fitted, [CellBatch(everyone, [Cell(())])], scale)
     level, slopes = averages.level_slopes(Lens(fitted.posterior.mode, None))
-    shares, row = design.spells.shares(fitted.response.times), design.pieces.row
+    shares, row = np.broadcast_to(design.row_shares, n), design.row_of
     risk, events = np.exp((level - level.mean()).clip(-20, 20)), model.outcomes.y.sum()
 
     def chances(log_time: float) -> Array:

@@ -16,6 +16,7 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.design import Design
 from polgp.effects.contrasts import Settings
+from polgp.effects.scale import Scale
 from polgp.effects.undersmoothing import (
     Undersmoothed,
     effect_components,
@@ -110,20 +111,13 @@ def lenses(
     """
     model = fitted.model
     plain = len(model.kernels) == 1 if is_undersmoothed(fitted) else fitted.is_survey_glm
-    plain = (
-        plain or bool(model.absorbed or model.stacking or model.flat)
-    ) and model.latent == "laplace"
+    plain = (plain or model.predicts_at_mean) and model.latent == "laplace"
     for own in [effect_mode(fitted, prior)] if at_mode else effect_components(fitted, prior):
         yield Lens(own, None if plain else own.learned if isinstance(own, Undersmoothed) else own)
 
 
-def is_linear(fitted: Fitted, scale: str) -> bool:
-    """Whether the quantity is f itself, or at least has no bounds."""
-    return fitted.model.family.range_on(scale) == "continuous"
-
-
-def response_family(fitted: Fitted, conditional: Conditional, scale: str) -> Likelihood | None:
-    return None if is_linear(fitted, scale) else fitted.model.family_at(conditional.theta)
+def response_family(fitted: Fitted, conditional: Conditional, scale: Scale) -> Likelihood | None:
+    return None if scale.is_linear else fitted.model.family_at(conditional.theta)
 
 
 class Linearised(NamedTuple):

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from polgp import checks
 from polgp.arrays import Array
-from polgp.effects.averages import Advance, responder, response_key, response_levels
+from polgp.effects.averages import Advance, responder
 from polgp.effects.contrasts import Contrast, read_contrasts
 from polgp.effects.duration_rows import row_moments
 from polgp.effects.heaps import unidentified_slopes
@@ -24,6 +24,7 @@ from polgp.effects.response import (
     encode_change,
     lenses,
 )
+from polgp.effects.scale import Scale
 from polgp.effects.several import SeveralAt
 from polgp.effects.undersmoothing import effect_components, step
 from polgp.errors import SizeError
@@ -34,12 +35,12 @@ MOST_ROW_EFFECTS = 20_000_000  # the table's four numeric columns then take 640 
 
 
 def row_effects(
-    fitted: Fitted, variables: Any, newdata: Any, scale: str, values: Any, alpha: float
+    fitted: Fitted, variables: Any, newdata: Any, scale: Scale, values: Any, alpha: float
 ) -> tuple[pd.DataFrame, list[str]]:
     """Returns also the warnings about slopes that are not identified."""
-    fitted.check_scale(scale)
+
     z = -ndtri(checks.significance(alpha) / 2)
-    selection, outcomes = select(fitted, newdata, None, None), response_levels(fitted, scale)
+    selection, outcomes = select(fitted, newdata, None, None), scale.levels
     contrasts = read_contrasts(fitted, selection.population, variables, "reference", values, scale)
     index, frame = read_rows(fitted, newdata)[0].index, selection.population.frame
     count = len(index) * sum(len(c.labels) for c in contrasts) * (len(outcomes) or 1)
@@ -60,7 +61,7 @@ def row_effects(
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
                 columns = {"term": contrast.term, "contrast": name}
-                columns |= {response_key(fitted): outcomes[position]} if outcomes else {}
+                columns |= {scale.key: outcomes[position]} if outcomes else {}
                 statistics = {"estimate": mean, "std_error": sd}
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
@@ -69,7 +70,7 @@ def row_effects(
 
 
 def _moments(
-    fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: str, advance: Advance
+    fitted: Fitted, frame: pd.DataFrame, contrast: Contrast, scale: Scale, advance: Advance
 ) -> Array:
     """Mean and variance by contrast, response and row."""
     if fitted.design.spells:

@@ -16,7 +16,7 @@ def small_factors(fitted: Fitted) -> list[str]:
 
 def data_sample(fitted: Fitted) -> Sample:
     """Rows of the fitted data, with more from the rare levels of small factors."""
-    design, weights = fitted.design, fitted.by_row(fitted.model.weights)
+    design, weights = fitted.design, fitted.design.by_row(fitted.model.weights)
     return (
         sample_rows(design.frame, design.variables, weights) if np.ptp(weights) else design.sample
     )

@@ -20,6 +20,7 @@ from polgp.data.columns import as_levels
 from polgp.data.frames import as_rows, complete_rows
 from polgp.effects.estimand import Moments, Source
 from polgp.effects.population import Selection, averaging_weights
+from polgp.effects.scale import Scale
 from polgp.fitting import Fitted
 from polgp.indicators import Indicators
 from polgp.linalg import dense
@@ -97,7 +98,7 @@ class AllRows:
     def of(
         fitted: Fitted,
         selection: Selection,
-        scale: str,
+        scale: Scale,
         moved: Collection[str],
         newdata: Any = None,
         weights: Any = None,
@@ -105,7 +106,7 @@ class AllRows:
         """None where no settled row counts. On the link's scale they have no value. Nor have they
         once the level that settled them is `moved`."""
         design = fitted.design
-        if design.settled is None or scale != "response":
+        if design.settled is None or scale.name != "response":
             return None
         given = design.data if newdata is None else as_rows(newdata, design.variables)
         rows = design.settled.data if newdata is None else given

@@ -21,6 +21,7 @@ from polgp.effects.correction import Coefficients, Correction
 from polgp.effects.population import Selection, select
 from polgp.effects.residuals import has_residuals, residuals_on
 from polgp.effects.response import Cell, set_values
+from polgp.effects.scale import Scale
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
@@ -28,7 +29,6 @@ from polgp.fitting.priors.heaps import with_heaps
 from polgp.inference.variances.clusters import summing
 from polgp.linalg import members
 from polgp.settings import SETTINGS
-from polgp.terms import Anova
 
 MOST_RESIDUAL_WEIGHTS = 100_000_000  # a few arrays of this size are held
 
@@ -42,7 +42,7 @@ def needs_residuals(fitted: Fitted, by: Sequence[str], contrast: Contrast | None
         return weighted and not (is_undersmoothed(fitted) or fitted.options.monotone)
     if not model.is_smooth:
         return contrast is None
-    if any(isinstance(term, Anova) for term in model.kernels):
+    if model.has_anova:
         return True
     if contrast is not None and contrast.estimand != EQUAL:
         return True
@@ -76,7 +76,7 @@ def regressions_for(
     by: Sequence[str],
     contrast: Contrast | None,
     set_by_at: Sequence[str],
-    scale: str,
+    scale: Scale,
 ) -> list[Regressors | None]:
     if not (has_residuals(fitted, scale) and needs_residuals(fitted, by, contrast)):
         return []
@@ -138,7 +138,7 @@ def corrected_blocks(
     blocks: Sequence[CellBatch],
     contrast: Contrast | None,
     set_by_at: Sequence[str],
-    scale: str,
+    scale: Scale,
 ) -> Correction | None:
     """For a plot's averages, whose subgroups repeat the selection's."""
     if not (used := regressions_for(fitted, list(selection.labels), contrast, set_by_at, scale)):
@@ -151,7 +151,7 @@ def correction_of(
     questions: Sequence[Question],
     selection: Selection,
     controls: Controls,
-    scale: str,
+    scale: Scale,
     source: Indices | None = None,
 ) -> Correction | None:
     """`selection` and `controls` are of the fit's own rows. `source` has, for each subgroup of the

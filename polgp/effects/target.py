@@ -26,7 +26,7 @@ from polgp.inference.variances.clusters import summing
 from polgp.inference.variances.survey import Replicates
 from polgp.linalg import dense, in_columns, picking, spans
 from polgp.solvers.sparse import SparseSolver
-from polgp.terms import Anova, Grouped
+from polgp.terms import Grouped
 
 _TARGETS = ("auto", "sample", "population")
 _NEGLIGIBLE = 1e-12  # the weight of a row that a replicate leaves out; solvers divide by it
@@ -46,8 +46,7 @@ def is_for_a_population(fitted: Fitted) -> bool:
     row to row, that is another question than the sample's."""
     slopes = any(own.numeric or own.levels for t in fitted.design.terms for own in t.coefficients)
     # A stationary kernel that stands in for the default one answers the same question.
-    stands_in = bool(fitted.options.kernel_cause) and any(not t.label for t in fitted.design.terms)
-    varying = slopes or stands_in or any(isinstance(term, Anova) for term in fitted.model.kernels)
+    varying = slopes or fitted.replaces_anova or fitted.model.has_anova
     return varying or fitted.options.is_survey or fitted.options.is_sampled
 
 
@@ -61,7 +60,9 @@ def read_target(fitted: Fitted, selection: Selection, target: Any, newdata: Any)
     weights, copies = selection.population.overall, selection.copies
     if newdata is None:
         return Draw(
-            weights, copies, fitted.by_row(np.arange(len(fitted.model.offset)))[selection.rows]
+            weights,
+            copies,
+            fitted.design.by_row(np.arange(len(fitted.model.offset)))[selection.rows],
         )
     if options.is_survey:
         raise OptionError(

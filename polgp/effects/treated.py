@@ -17,6 +17,8 @@ from polgp.effects.estimand import Estimand, Known, Moments
 from polgp.effects.imputation import Imputation, compared_rows
 from polgp.effects.overlap import Tilt
 from polgp.effects.population import Population, Selection
+from polgp.effects.scale import Scale
+from polgp.effects.standard_errors import errors_of
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
 from polgp.inference.variances.clusters import summing
@@ -81,7 +83,7 @@ class Treated:
         )
         return [said, left_out]
 
-    def moments(self, plain: Estimand, scale: str, own: Selection | None) -> OnTreated:
+    def moments(self, plain: Estimand, scale: Scale, own: Selection | None) -> OnTreated:
         """`plain` has the fit's own averages, and `own` their rows, if those were fitted."""
         fitted, count, sign = self.fitted, plain.matrix.shape[0], self._sign
         if (size := count * len(fitted.design.frame)) > MOST_WEIGHTS:
@@ -94,8 +96,8 @@ class Treated:
         if own is not None and sign:
             estimand = replace(plain, correction=imputed.correction(sign * plain.matrix))
         found = estimand.by_term
-        clusters = [codes for codes in fitted.clusters if is_nested(imputed.unit, codes)]
-        if not clusters or fitted.survey is not None or fitted.sandwich is None:
+        clusters = [codes for codes in errors_of(fitted).clusters if is_nested(imputed.unit, codes)]
+        if not clusters or fitted.survey is not None or errors_of(fitted).sandwich is None:
             return OnTreated(found)
         codes, influence = min(clusters, key=np.max), estimand.influence()
         sums = summing(codes) @ (influence.terms + np.tile(sign * imputed.departures(), repeats))
@@ -103,7 +105,7 @@ class Treated:
         noise = PanelNoise(mode, codes, imputed.period, imputed.before, fitted.options.is_sampled)
         covariance, df = noise.covariance(sums, influence.weights, lost)
         variances = covariance.diagonal() + np.maximum(influence.smoothing, 0)
-        if len(fitted.clusters) > 1:
+        if len(errors_of(fitted).clusters) > 1:
             variances, df = np.maximum(variances, found.std_error**2), np.minimum(df, found.df)
         np.fill_diagonal(covariance, variances)
         return OnTreated(Moments(found.estimate, covariance, df), codes, sums)

@@ -29,7 +29,7 @@ from polgp.inference.search.anova_basis import (
 )
 from polgp.settings import SETTINGS, Undersmoothing
 from polgp.solvers.prior import Representation
-from polgp.terms import Anova, Products
+from polgp.terms import Products
 
 
 class Undersmoothed(Conditional):
@@ -74,8 +74,7 @@ def is_undersmoothed(fitted: Fitted) -> bool:
     """Under MCMC and a constraint, effects come from the fit's own posterior."""
     if fitted.options.method == "mcmc" or fitted.options.monotone:
         return False
-    has_anova = any(isinstance(term, Anova) for term in fitted.model.kernels)
-    return has_anova or fitted.posterior.unshrunk_trend is not None
+    return fitted.model.has_anova or fitted.posterior.unshrunk_trend is not None
 
 
 _MODES: WeakKeyDictionary[Posterior, dict[Undersmoothing, Undersmoothed]] = WeakKeyDictionary()

@@ -20,6 +20,7 @@ from scipy.linalg import block_diag, cho_solve, null_space, orth
 from polgp.arrays import Array, Indices, Mask
 from polgp.effects.contrasts import movable
 from polgp.effects.score_tests import combined, score_test
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
@@ -297,14 +298,14 @@ def tested_rows(fitted: Fitted) -> int:
 def _sample(fitted: Fitted) -> tuple[Indices, list[Indices]]:
     """The observations that are tested, and their independent units under each grouping."""
     model, n = fitted.model, len(fitted.model.offset)
-    units, width = fitted.clusters or [np.arange(n)], fitted.posterior.model.family.width
+    units, width = errors_of(fitted).clusters or [np.arange(n)], fitted.posterior.model.family.width
     kept = np.arange(n)
     if n > (most := tested_rows(fitted)):
         # Whole small groups, or their effects would absorb what is left of them.
         groups = [
             model.rows.points.x[model.row_of, term.group].astype(np.intp) for term in model.grouped
         ]
-        codes = max([*groups, *fitted.clusters, np.zeros(1, np.intp)], key=np.max)
+        codes = max([*groups, *errors_of(fitted).clusters, np.zeros(1, np.intp)], key=np.max)
         if codes.max() * most < SETTINGS.tested_groups * n:
             codes = np.argsort(model.order)
         lots = np.random.default_rng(0).random(codes.max() + 1)[codes]

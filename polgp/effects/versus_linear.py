@@ -12,7 +12,6 @@ from scipy import sparse
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design
-from polgp.effects.averages import response_key, response_levels
 from polgp.effects.contrasts import OVERLAP, Contrast, read_contrasts
 from polgp.effects.effects import effect_index
 from polgp.effects.estimand import Estimand, Source
@@ -20,10 +19,12 @@ from polgp.effects.identification import average_gaps
 from polgp.effects.margins import effect_labels
 from polgp.effects.population import select
 from polgp.effects.questions import Request
+from polgp.effects.scale import usual_scale
 from polgp.effects.settled import AllRows
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.target import read_target
 from polgp.errors import OptionError
-from polgp.fitting import Fitted, fit_formula
+from polgp.fitting import Fitted, build_model, fit_model, read_frame_like
 from polgp.inference.variances.clusters import summing
 
 
@@ -55,14 +56,14 @@ def _linear_fit(fitted: Fitted) -> Fitted:
     }
     plain |= {"method": "map", "latent": "laplace", "noise": None, "progress": False}
     options = replace(fitted.options, **plain, hyperparameters={}, priors={}, monotone={})
-    linear = fit_formula(fitted.design.formula, fitted.design.data, options, like=fitted)
-    return replace(linear, survey=fitted.survey)
+    frame = read_frame_like(fitted.design.formula, fitted.design.data, options, fitted.designs)
+    return fit_model(build_model(replace(frame, survey=fitted.survey)))
 
 
 def _estimand(fitted: Fitted, contrasts: Sequence[Contrast], target: str) -> tuple[Estimand, Mask]:
     """Returns also which of the effects exist."""
     selection = select(fitted, None, None, None)
-    request = Request(fitted, selection, [()], contrasts, fitted.usual_scale)
+    request = Request(fitted, selection, [()], contrasts, usual_scale(fitted))
     estimand, overlap, _ = request.plan(read_target(fitted, selection, target, None))
     gaps = average_gaps(estimand.averages, estimand.matrix)  # type: ignore[arg-type]
     return estimand, (overlap == request.asks_overlap) & (True if gaps is None else ~gaps.remain)
@@ -70,10 +71,9 @@ def _estimand(fitted: Fitted, contrasts: Sequence[Contrast], target: str) -> tup
 
 def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[pd.DataFrame, Array]:
     """Returns also each row's variable."""
+    scale = usual_scale(fitted)
     linear, selection = _linear_fit(fitted), select(fitted, None, None, None)
-    equal = read_contrasts(
-        fitted, selection.population, names, "reference", None, fitted.usual_scale
-    )
+    equal = read_contrasts(fitted, selection.population, names, "reference", None, scale)
     equal = [own for own in equal if not (own.chosen or own.is_heap_jump)]
     equal = [own for own in equal if own.term not in fitted.design.staggered]
     if not equal:
@@ -87,7 +87,7 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
     half, line = sparse.eye_array(len(has_line), format="csr"), straight.by_term
     source: Source = both
     share = 1.0
-    if every := AllRows.of(fitted, selection, fitted.usual_scale, ()):
+    if every := AllRows.of(fitted, selection, scale, ()):
         terms = [own.term for own in equal for _ in own.labels]
         groups, plain = np.zeros(len(terms), np.intp), [None] * len(terms)
         source = every.complete(both, groups.repeat(2), [*terms, *plain], True)
@@ -111,8 +111,7 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
         "weighting_gap": (estimates[2], errors[2], has_overlap & has_equal),
     }
     rows = [(own.term, label) for own in equal for label in own.labels]
-    outcomes, key = response_levels(fitted, fitted.usual_scale), response_key(fitted)
-    labels = effect_labels(rows, [()], selection, outcomes, key)[0]
+    labels = effect_labels(rows, [()], selection, scale.levels, scale.key)[0]
     frame = pd.DataFrame(index=effect_index(labels))
     for name, (estimate, error, known) in columns.items():
         frame[name], frame[f"{name}_se"] = np.where(known, [estimate, error], np.nan)
@@ -122,9 +121,9 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
 def _gap_errors(first: Estimand, second: Estimand) -> Array:
     """Two fits to the same rows share most of their noise, which cancels row by row."""
     fitted, one, other = first.averages.fitted, first.influence(), second.influence()
-    terms, copies = one.terms - other.terms, fitted.by_row(fitted.model.outcomes.copies)
+    terms, copies = one.terms - other.terms, fitted.design.by_row(fitted.model.outcomes.copies)
     variances = [np.ones(len(terms)) / copies @ terms**2]
-    if clusters := [fitted.by_row(codes) for codes in fitted.clusters]:
+    if clusters := [fitted.design.by_row(codes) for codes in errors_of(fitted).clusters]:
         totals = (summing(codes) @ terms for codes in clusters)
         variances = [(own**2).sum(axis=0) * len(own) / max(len(own) - 1, 1) for own in totals]
     return np.sqrt(np.max(variances, axis=0) + np.maximum(one.smoothing - other.smoothing, 0))

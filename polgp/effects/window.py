@@ -5,63 +5,31 @@ Both survival at a time and the restricted mean are weighted sums of survival at
 
 from __future__ import annotations
 
-import datetime
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from polgp import checks
 from polgp.arrays import Array, Indices
-from polgp.data.columns import DAY, plain
 from polgp.design.spells import Clock
-from polgp.errors import DataError, OptionError
+from polgp.effects.scale import Scale
+from polgp.errors import DataError
 from polgp.families.hazard import hazard_at
 from polgp.fitting import Fitted
-from polgp.fitting.fitted import Asked
 from polgp.inference.variances.clusters import summing
 from polgp.report.cells import label
-from polgp.wording import shown
 
 _NODES_AN_INTERVAL = 8  # of the restricted mean: more follow survival closer, and cost in step
-_MOST_TIMES = 500  # each is a node, and the nodes' covariance is dense
 
 
-def asking(fitted: Fitted, time: Any, horizon: Any) -> Fitted:
-    """The fit, with `time=` or `horizon=` checked and set."""
-    if time is None and horizon is None:
-        return fitted
-    if fitted.design.spells is None:
-        raise OptionError(
-            "time= and horizon= are for durations, as in 'Surv(time, event) ~ x'. To set a "
-            "predictor, use at= or newdata=."
-        )
-    clock = fitted.design.spells.clock
-    if time is None:
-        return fitted.asked_for(Asked(horizon=_read_time(clock, "horizon", horizon)))
-    if horizon is not None:
-        raise OptionError(
-            "time= asks for the chance of lasting past it, and horizon= for the mean duration up "
-            "to it. Give one of them."
-        )
-    several = pd.api.types.is_list_like(time, allow_sets=False)
-    times = tuple(
-        dict.fromkeys(_read_time(clock, "time", t) for t in (time if several else [time]))
-    )
-    if not 0 < len(times) <= _MOST_TIMES:
-        raise OptionError(f"time takes 1 to {_MOST_TIMES} values, not {len(times):,}.")
-    return fitted.asked_for(Asked(times, several))
-
-
-def _clock_and_horizon(fitted: Fitted) -> tuple[Clock, float]:
+def _clock_and_horizon(fitted: Fitted, scale: Scale) -> tuple[Clock, float]:
     assert fitted.design.spells is not None
-    clock, asked = fitted.design.spells.clock, fitted.asked.horizon
-    return clock, clock.horizon if asked is None else asked
+    clock = fitted.design.spells.clock
+    return clock, clock.horizon if scale.horizon is None else scale.horizon
 
 
-def check_survival(fitted: Fitted) -> None:
+def check_survival(fitted: Fitted, scale: Scale) -> None:
     """That the fit has survival curves, and that what is asked of them can vary."""
     assert fitted.design.spells is not None
     if ends := fitted.design.spells.competing:
@@ -73,37 +41,25 @@ def check_survival(fitted: Fitted) -> None:
             "If they are all censoring, give Surv() a column of True and "
             "False."
         )
-    (clock, horizon), asked = _clock_and_horizon(fitted), fitted.asked
-    if not asked.times and horizon <= max(clock.times[0], clock.origin):
+    clock, horizon = _clock_and_horizon(fitted, scale)
+    if not scale.times and horizon <= max(clock.times[0], clock.origin):
         raise DataError(
             f"No time is lost to an event before {label(horizon)}, so the mean duration up to "
             "there is the same for all. Give a later horizon=, or ask for survival with time=."
         )
 
 
-def _read_time(clock: Clock, argument: str, value: Any) -> float:
-    value = plain(value)
-    value = value / DAY if isinstance(value, datetime.timedelta) else value
-    known = checks.is_number(value) and clock.origin <= value <= clock.end
-    if not known or (argument == "horizon" and value == clock.origin):
-        raise OptionError(
-            f"{argument} must be a number from {label(clock.origin)} to {label(clock.end)}, the "
-            f"times that the data cover, not {shown(value)}."
-        )
-    return float(value)
-
-
-def describe(fitted: Fitted, scale: str) -> str:
+def describe(fitted: Fitted, scale: Scale) -> str:
     assert fitted.design.spells is not None
-    (clock, end), asked = _clock_and_horizon(fitted), fitted.asked
+    clock, end = _clock_and_horizon(fitted, scale)
     name, horizon = fitted.design.spells.time, label(end)
-    at = label(asked.times[0]) if asked.times and not asked.several else "each time"
-    if scale == "link":
-        return "log relative hazard " + (f"at {at}" if asked.times else f"up to {horizon}")
+    at = label(scale.times[0]) if scale.times and not scale.by_time else "each time"
+    if scale.name == "link":
+        return "log relative hazard " + (f"at {at}" if scale.times else f"up to {horizon}")
     if fitted.response.times is not None and np.isfinite(fitted.response.times[0, 0]):
         name = "duration" if clock.origin == 0 else name  # rather than "stop"
-    if asked.times:
-        return "survival past each time" if asked.several else f"P({name} > {at})"
+    if scale.times:
+        return "survival past each time" if scale.by_time else f"P({name} > {at})"
     return f"mean {name} {f'from {label(clock.origin)} ' * (clock.origin != 0)}up to {horizon}"
 
 
@@ -128,14 +84,14 @@ class Window:
     link_weights: Array  # (responses, intervals), for the log hazard
 
     @staticmethod
-    def of(fitted: Fitted) -> Window:
-        (clock, horizon), asked = _clock_and_horizon(fitted), fitted.asked
-        steps = clock.steps_by(np.array(asked.times or [horizon]))
-        steps = steps if asked.times else np.arange(steps[0] + 1)
+    def of(fitted: Fitted, scale: Scale) -> Window:
+        clock, horizon = _clock_and_horizon(fitted, scale)
+        steps = clock.steps_by(np.array(scale.times or [horizon]))
+        steps = steps if scale.times else np.arange(steps[0] + 1)
         interval, reading = clock.interval_of(steps), clock.readings[steps]
         variances = np.append(0, np.cumsum(clock.steps**2 / clock.events))
         variance = variances[steps] - variances[clock.cuts[interval]]
-        if asked.times:
+        if scale.times:
             link_weights = np.eye(interval.max() + 1)[interval]
             return Window(clock, interval, reading, variance, np.eye(len(steps)), link_weights)
         events = np.bincount(interval, np.append(1e-300, clock.events)[steps])

@@ -1,5 +1,7 @@
 """Outcomes that fall in one of several categories, each with a probability of its own."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import gammaln, log_softmax
 
@@ -103,6 +105,10 @@ class Multinomial(Categories):
     outcome = "nominal"
     links = ("logit",)
     centred = True
+
+    @classmethod
+    def function_names(cls, levels: Sequence[str]) -> Sequence[str]:
+        return levels
 
     def latent_scales(self, outcomes: Outcomes, offset: Array) -> list[LatentScale]:
         logs = np.log(self.shares(outcomes))

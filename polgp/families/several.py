@@ -6,6 +6,7 @@ uses. So f and `mean` are (rows, arguments) here, and `variance` is (rows, K, K)
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar, NamedTuple
 
@@ -49,6 +50,12 @@ def nodes_about(mean: Array, variance: Array) -> Array:
 class Several(Likelihood):
     # Adding one function to all the latent functions changes nothing, so they are shown centred.
     centred: ClassVar[bool] = False
+
+    @classmethod
+    def function_names(cls, levels: Sequence[str]) -> Sequence[str]:
+        """Of a family that has a `name`: the prefix of each function's coefficients, given the
+        outcome's levels if it has any. Each function gets the right side of the formula."""
+        raise NotImplementedError
 
     def latent_scales(self, outcomes: Outcomes, offset: Array) -> list[LatentScale]:
         """One for each latent function. The offset is the first's."""

@@ -1,8 +1,22 @@
-"""From a formula, data and options to a posterior. The one place where units are converted."""
+"""From a formula, data and options to a posterior. `pipeline.py` lists the steps."""
 
 from polgp.fitting.arguments import read_options
 from polgp.fitting.fitted import Doubt, Fitted
+from polgp.fitting.model.build import build_model
 from polgp.fitting.options import Options
-from polgp.fitting.pipeline import fit_formula, with_proper_prior
+from polgp.fitting.pipeline import fit_formula, fit_model, fit_under_prior, with_proper_prior
+from polgp.fitting.rows.frame import read_frame_as_written, read_frame_like
 
-__all__ = ["Doubt", "Fitted", "Options", "fit_formula", "read_options", "with_proper_prior"]
+__all__ = [
+    "Doubt",
+    "Fitted",
+    "Options",
+    "build_model",
+    "fit_formula",
+    "fit_model",
+    "fit_under_prior",
+    "read_frame_as_written",
+    "read_frame_like",
+    "read_options",
+    "with_proper_prior",
+]

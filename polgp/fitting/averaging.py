@@ -6,37 +6,47 @@ import numpy as np
 
 from polgp.arrays import Array, Mask
 from polgp.design import Design
+from polgp.fitting.model.specification import Specification
 from polgp.fitting.options import Options
 from polgp.fitting.priors.anova import SMOOTHNESS
-from polgp.fitting.search.one_function import Search, posterior_at
-from polgp.fitting.short_panels import over_unit_variance
+from polgp.fitting.search.one_function import Found, Pilot, posterior_at
 from polgp.inference.latent.model import Model
+from polgp.inference.posterior.arguments import source_of
 from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.sampling.grid import integrate_deviation
 from polgp.inference.sampling.importance import integrate, integrate_marked, states_at
 from polgp.inference.sampling.mcmc import draws_at, run_chains
-from polgp.inference.search.mode import Mode
 from polgp.inference.search.optimiser import Tick
-from polgp.terms import Anova
+from polgp.terms import Anova, Grouped
 
 
-def posterior_over_theta(design: Design, found: Search, options: Options, tick: Tick) -> Posterior:
-    posterior, teacher = posterior_at(found.mode), found.teacher
+def average_over_hyperparameters(
+    spec: Specification, found: Found, tick: Tick
+) -> tuple[Posterior, list[str]]:
+    """Returns also a note on any hyperparameters that stay at their mode."""
+    design, options = spec.frame.observed, spec.options
+    posterior = replace(posterior_at(found.mode), unshrunk_trend=found.unshrunk_trend)
     integrating = options.method == "integrate" and posterior.model.space.free.any()
     if not (integrating or options.method == "mcmc"):
         if design.has_lag_beside_units:
-            return over_unit_variance(design, posterior, tick)
-        return integrate_marked(posterior)
-    posterior = _with_smoothness_held(posterior, options)
-    if teacher is None:
-        return _sampled(posterior, options, tick)
+            return _over_unit_variance(design, posterior, tick), []
+        return integrate_marked(posterior), []
+    posterior, notes = _with_shapes_held(posterior, options)
+    if found.pilot is None:
+        return _sampled(posterior, options, tick), notes
+    return _sampled_on_pilot(posterior, found.pilot, options, tick), notes
 
-    # θ must be sampled where it was learned, or dependence would turn into roughness again.
-    taught = _with_smoothness_held(posterior_at(teacher.mode(tick)), options)
-    sampled, mode = _sampled(taught, options, tick), posterior.mode
-    shift = mode.theta - sampled.mode.theta[teacher.shared]
+
+def _sampled_on_pilot(
+    posterior: Posterior, pilot: Pilot, options: Options, tick: Tick
+) -> Posterior:
+    """θ must be sampled where it was learned, or dependence would turn into roughness again."""
+    own = _with_shapes_held(posterior_at(pilot.mode(tick)), options)[0]
+    sampled, mode = _sampled(own, options, tick), posterior.mode
+    shift = mode.theta - sampled.mode.theta[pilot.shared]
 
     def carried(thetas: Array) -> Array:
-        return mode.model.space.clip(thetas[..., teacher.shared] + shift)
+        return mode.model.space.clip(thetas[..., pilot.shared] + shift)
 
     thetas, chains = carried(sampled.thetas), sampled.chains
     if chains is not None:
@@ -51,39 +61,47 @@ def posterior_over_theta(design: Design, found: Search, options: Options, tick: 
     )
 
 
-def joint_posterior_over_theta(
-    mode: Mode, source: Model, options: Options, tick: Tick
-) -> tuple[Posterior, list[str]]:
-    """The same for several latent functions, with a note on what is not sampled."""
-    posterior = posterior_at(mode)
-    if options.method not in ("integrate", "mcmc"):
-        return integrate_marked(posterior), []
-    (held, note), fit = _held_while_sampling(source, options), posterior.mode
-    posterior = replace(posterior, mode=fit.of(fit.model.holding(fit.theta, held)))
-    return _sampled(posterior, options, tick), note
+def _with_shapes_held(posterior: Posterior, options: Options) -> tuple[Posterior, list[str]]:
+    """With some of θ at its mode, unless it was given a prior; and a note, if users should know.
+
+    An ANOVA kernel's smoothness is held as a choice of kernel is. It trades off against every
+    length-scale along a curved ridge, on which chains mix several times more slowly.
+    """
+    mode, source, notes = posterior.mode, source_of(posterior.model), []
+    names = np.array(source.space.names)
+    held = _kernel_shapes(source, options) if source.stacking else np.isin(names, [SMOOTHNESS])
+    held &= ~np.isin(names, list(options.priors)) & source.space.free
+    if not held.any():
+        return posterior, []
+    if source.stacking:
+        what = "sizes and shapes" if options.groups else "shapes, but not their sizes,"
+        notes.append(f"The kernels' {what} are held at their mode.")
+    return replace(posterior, mode=mode.of(mode.model.holding(mode.theta, held))), notes
 
 
-def _held_while_sampling(source: Model, options: Options) -> tuple[Mask, list[str]]:
-    """An ANOVA kernel's shape has too many coordinates to sample for every function. With groups=,
+def _kernel_shapes(source: Model, options: Options) -> Mask:
+    """Of several functions, whose ANOVA kernels have too many coordinates to sample. With groups=,
     sampling any smooth term without the clusters' intercepts would turn them into roughness."""
-    space, held = source.space, np.zeros(len(source.space.names), dtype=bool)
+    held = np.zeros(len(source.space.names), dtype=bool)
     for term, kernel in enumerate(source.kernels):
         first, last = source.parameter_edges[term : term + 2]
         if isinstance(kernel, Anova) or (kernel.factors and options.groups):
             held[first + (not options.groups) : last] = True
-    held &= ~np.isin(space.names, list(options.priors)) & space.free
-    what = "sizes and shapes" if options.groups else "shapes, but not their sizes,"
-    return held, [f"The kernels' {what} are held at their mode."] * bool(held.any())
+    return held
 
 
-def _with_smoothness_held(posterior: Posterior, options: Options) -> Posterior:
-    """At its mode, as a choice of kernel is, unless it was given a prior. It trades off against
-    every length-scale along a curved ridge, on which chains mix several times more slowly."""
-    mode, model = posterior.mode, posterior.model
-    held = np.array(model.space.names) == SMOOTHNESS
-    if not model.is_anova or SMOOTHNESS in options.priors:
+def _over_unit_variance(design: Design, posterior: Posterior, tick: Tick) -> Posterior:
+    """A lag and the units' effects explain the same persistence. So doubt about their variance is
+    doubt about the lag's effect, and is integrated even at the mode of the rest."""
+    model, space = posterior.model, posterior.model.space
+    others, index = space.has_role("family"), None
+    starts = model.parameter_edges[:-1]
+    for term, kernel, start in zip(design.terms, model.kernels, starts, strict=True):
+        others[start : start + kernel.n_parameters] = isinstance(kernel, Grouped)
+        index = start if index is None and design.rivals_a_lag(term) else index
+    if index is None or not space.free[index]:
         return posterior
-    return replace(posterior, mode=mode.of(model.holding(mode.theta, held)))
+    return integrate_deviation(posterior, index, others, tick)
 
 
 def _sampled(posterior: Posterior, options: Options, tick: Tick) -> Posterior:

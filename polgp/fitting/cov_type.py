@@ -1,46 +1,84 @@
-"""Rows that share the value of a predictor, and an error with it, are a cluster."""
+"""What `cov_type="auto"` comes to once the model is fitted. `effects/standard_errors.py` computes
+the errors themselves."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from polgp.design import Design
 from polgp.design.kernel_inputs import Input
 from polgp.errors import ApproximationWarning
-from polgp.fitting.fitted import Doubt, Fitted
+from polgp.fitting.fitted import Doubt, Remark
+from polgp.fitting.model.specification import Specification
 from polgp.fitting.options import Options
 from polgp.fitting.priors.terms import inputs_within_clusters
 from polgp.fitting.rows.sample import cluster_codes
+from polgp.fitting.search.one_function import Found
+from polgp.inference.posterior.arguments import source_of
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.search.dispersion import FEW_RESIDUALS
 
 _MOST_WAYS = 2  # that errors can be clustered in
 
 
-def with_tied_clusters(fitted: Fitted, tied: Sequence[Input], may_cluster: bool) -> Fitted:
-    """The kernel was learned beside an effect for each value of these inputs, so only the errors
-    are left to change."""
+def choose_errors(
+    spec: Specification, found: Found, posterior: Posterior
+) -> tuple[Options, list[Remark]]:
+    """The options with their `cov_type` and `groups` settled, and what is said of that."""
+    options, remarks = _with_tied_clusters(spec, [own for one in found.own for own in one.tied])
+    options, notes = _with_cov_type(options, posterior)
+    return options, [*remarks, *notes]
+
+
+def _with_tied_clusters(spec: Specification, tied: Sequence[Input]) -> tuple[Options, list[Remark]]:
+    """Rows that share the value of a predictor, and an error with it, are a cluster. The kernel was
+    learned beside an effect for each value, so only the errors are left to change."""
     if not tied:
-        return fitted
-    if may_cluster and (options := _clustered(fitted.options, fitted.design, tied)):
+        return spec.options, []
+    if options := _clustered(spec, tied):
         note = (
             f"Rows with the same {' or '.join(options.groups)} share errors, so each value is a "
             "cluster. If you know the clusters themselves, name them with groups=."
         )
-        return replace(fitted, options=options, notes=(note, *fitted.notes))
+        return options, [note]
     message = (
         f"The rows at each value of {' or '.join(dict.fromkeys(own.name for own in tied))} share "
         "an error, but these standard errors take them as independent. Name their clusters with "
         "groups=."
     )
-    return replace(fitted, doubts=(*fitted.doubts, Doubt(ApproximationWarning, message)))
+    return spec.options, [Doubt(ApproximationWarning, message)]
 
 
-def _clustered(options: Options, design: Design, tied: Sequence[Input]) -> Options | None:
+def _clustered(spec: Specification, tied: Sequence[Input]) -> Options | None:
     """None where the call has chosen its errors, where no column of the data names the clusters,
     and where naming them would change the model."""
-    if options.cov_type != "auto" or options.is_survey or design.spells:
+    design, names = spec.frame.design, tuple(dict.fromkeys(own.variables[0] for own in tied))
+    if not spec.frame.possible_clusters.issuperset(names) or len(names) > _MOST_WAYS:
         return None
-    names = tuple(dict.fromkeys(own.variables[0] for own in tied))
-    named = all(design.data[own.variables[0]].nunique() == own.n_levels for own in tied)
-    if not named or len(names) > _MOST_WAYS:
+    if any(design.data[own.variables[0]].nunique() != own.n_levels for own in tied):
         return None
-    options = replace(options, groups=names, cov_type="cluster")
+    options = replace(spec.options, groups=names, cov_type="cluster")
     return None if inputs_within_clusters(design, cluster_codes(design.data, options)) else options
+
+
+def _with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list[str]]:
+    """Robust where the likelihood's own variance is in doubt. Returns also any note on that."""
+    if options.cov_type != "auto":
+        return options, []
+    model, robust, notes = source_of(posterior.model), options.method != "mcmc", []
+    if model.is_quasi and not options.monotone:  # there is no likelihood to trust instead
+        return replace(options, cov_type="robust"), []
+    # Robust errors would be no safer than a model of the noise, nor keep within a constraint.
+    robust &= options.is_sampled or not (options.further or options.monotone)
+    if robust and not (options.is_sampled or model.family.outcome == "continuous"):
+        # A negative binomial's dispersion fits the typical row, and heavier tails exceed it.
+        family = model.family
+        robust = family.outcome == "count" or family.may_be_overdispersed(model.outcomes)
+        if (
+            robust
+            and (left := model.n_observations - posterior.mode.solver.freedom) < FEW_RESIDUALS
+        ):
+            robust = False
+            notes.append(
+                f"Only {max(left, 0):.0f} residual degrees of freedom are left, too few for robust "
+                "errors. These assume that the counts are not overdispersed."
+            )
+    return replace(options, cov_type="robust" if robust else "posterior"), notes

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from polgp import checks
-from polgp.arrays import Array, Indices
+from polgp.arrays import Array
 from polgp.data.columns import is_missing
 from polgp.data.frames import complete_rows
 from polgp.design import Design, Response, read_weights
@@ -21,15 +20,12 @@ from polgp.families import Outcomes
 from polgp.families.nonlinear import Nonlinear
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
-from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.predictor import Predictor
 from polgp.inference.posterior.arguments import source_of
 from polgp.inference.posterior.posterior import Posterior
-from polgp.inference.variances.sandwich import Sandwich
 from polgp.inference.variances.survey import Survey
-from polgp.runtime import blas_threads
 
 OVERDISPERSION = "overdispersion"
 
@@ -41,37 +37,24 @@ class Doubt(NamedTuple):
     message: str
 
 
-class Asked(NamedTuple):
-    """What the response of a duration model is: survival past `times`, or else the mean up to
-    `horizon`."""
-
-    times: tuple[float, ...] = ()
-    several: bool = False  # the times came as a list, and label the results
-    horizon: float | None = None
-
-
-_BY_DEFAULT = Asked()
+Remark = Doubt | str  # the text is a note, which only the summary shows
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    design: Design
+    design: Design  # of the outcome; or, of coupled functions, all their columns side by side
     options: Options
     posterior: Posterior
-    further: dict[str, Fitted] = field(default_factory=dict)  # latent functions beside f, by name
+    # Each formula's own design, other than `design`, by the prefix of its keys: "noise", "zero" or
+    # a curve's parameters. The outcome's prefix is empty.
+    parts: dict[str, Design] = field(default_factory=dict)
+    further: dict[str, Posterior] = field(default_factory=dict)  # of the parts that have their own
+    survey: Survey | None = None
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()  # what the summary says of choices that the data decided
-    survey: Survey | None = None
-    # Where `design` joins those of several latent functions: each formula's own, by its prefix.
-    written: dict[str, Design] = field(default_factory=dict)
-    asked: Asked = _BY_DEFAULT  # other than the default only for the length of one call
     # (columns, directions): moves of the coefficients along which the likelihood rises for ever.
     separation: Array | None = None
-
-    def __post_init__(self) -> None:
-        # Here, so that a fit from a file that lacks them has them too.
-        if self.design.clusters != self.options.groups:
-            object.__setattr__(self, "design", replace(self.design, clusters=self.options.groups))
+    replaces_anova: bool = False  # an option made kernel="auto" a stationary one
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -81,13 +64,19 @@ class Fitted:
         """With an observation for each of the user's rows. The posterior's may be stacked."""
         return source_of(self.posterior.model)
 
-    def check_scale(self, scale: Any) -> str:
-        return checks.choice("scale", scale, self.model.family.scales)
-
     @property
-    def usual_scale(self) -> str:
-        """That of the summary and of tables. One cause among several has only its hazard."""
-        return "link" if self.design.spells and self.design.spells.competing else "response"
+    def designs(self) -> dict[str, Design]:
+        """That of every formula, by its prefix."""
+        return {"": self.design} | self.parts
+
+    def clustered_by(self, groups: tuple[str, ...]) -> Fitted:
+        """The same posterior, with these columns as the clusters of its options and designs."""
+        return replace(
+            self,
+            options=replace(self.options, groups=groups),
+            design=self.design.clustered_by(groups),
+            parts={name: own.clustered_by(groups) for name, own in self.parts.items()},
+        )
 
     @cached_property
     def curve(self) -> Factor | None:
@@ -101,68 +90,26 @@ class Fitted:
     def design_on(self, scale: str) -> Design:
         """That of the quantity on a scale: a part's own formula, if it has one."""
         of_counts = self.options.zero is not None and scale in ("count", "link")
-        return self.written.get("" if of_counts else self.check_scale(scale), self.design)
+        return self.parts.get("" if of_counts else scale, self.design)
 
     @property
     def response(self) -> Response:
         assert self.design.response is not None
         return self.design.response
 
-    def asked_for(self, asked: Asked) -> Fitted:
-        other = replace(self, asked=asked)
-        vars(other).update(sandwich=self.sandwich)
-        return other
-
-    def by_row(self, values: Any) -> Any:
-        """From a value for each of the model's observations, or one for all, to those of the
-        design's rows. They differ only for durations, where a row is cut into pieces."""
-        return (
-            values[self.design.pieces.first] if self.design.spells and np.ndim(values) else values
-        )
-
     @property
     def copies(self) -> Array | float:
         """How many observations each row stands for. A subject's rows share one between them."""
-        copies, spells = self.by_row(self.model.outcomes.copies), self.design.spells
-        if spells is None or self.response.times is None:
-            return copies
-        return copies * spells.shares(self.response.times)
+        return self.design.by_row(self.model.outcomes.copies) * self.design.row_shares
 
     @property
     def nobs(self) -> int:
         return round(np.broadcast_to(self.copies, len(self.design.frame)).sum())
 
     @property
-    def clusters(self) -> list[Indices]:
-        """Each observation's codes. A subject's pieces are never independent in their errors."""
-        clusters, spells = cluster_codes(self.design.data, self.options), self.design.spells
-        if spells is None:
-            return clusters
-        return [codes[self.design.pieces.row] for codes in clusters or [spells.subject]]
-
-    @property
     def is_survey_glm(self) -> bool:
         """A linear model under a survey's design, which follows survey software."""
         return self.survey is not None and not self.model.kernels
-
-    @cached_property
-    def sandwich(self) -> Sandwich | None:
-        if self.options.cov_type == "posterior":
-            return None
-        model, options = self.model, self.options
-        weighted = options.is_sampled and np.ptp(model.weights) > 0
-        sampling = model.weights * model.overdispersion if weighted else None
-        with blas_threads(model.threaded_rows):
-            return Sandwich(self.posterior.mode, self.clusters, sampling, self.survey)
-
-    @property
-    def posterior_inflation(self) -> float:
-        """fixest's small-sample factor for the errors of a GLM with absorbed effects."""
-        model = self.model
-        if self.sandwich is not None or model.family.gaussian or not model.absorbed:
-            return 1.0
-        n = model.n_observations
-        return (n - 1) / max(n - self.posterior.mode.solver.freedom, 1)
 
     def hyperparameter_draws(self) -> tuple[Array, Array]:
         """Weights, and the hyperparameters at each point in the data's units."""
@@ -180,16 +127,16 @@ class Fitted:
         """The mode, or the posterior mean where they were integrated or sampled."""
         weights, values = self.hyperparameter_draws()
         own = dict(zip(self.model.space.names, map(float, weights @ values), strict=True))
-        own |= {k: float(v) for k, v in self.options.hyperparameters.items() if k in own}
         if self.model.overdispersion != 1 or OVERDISPERSION in self.options.hyperparameters:
             own[OVERDISPERSION] = self.model.overdispersion
         for prefix, other in self.further.items():
-            own |= {f"{prefix}.{name}": value for name, value in other.hyperparameters.items()}
-        return own
+            names, at_mode = other.model.space.names, other.model.in_data_units(other.thetas)[0]
+            own |= {f"{prefix}.{k}": float(v) for k, v in zip(names, at_mode, strict=True)}
+        return own | {k: float(v) for k, v in self.options.hyperparameters.items() if k in own}
 
     def predictor(self, component: Conditional) -> Predictor:
         """One of the posterior's components, with the further latent functions."""
-        return Predictor([component, *(other.posterior.mode for other in self.further.values())])
+        return Predictor([component, *(other.mode for other in self.further.values())])
 
     def trials(self, data: pd.DataFrame) -> Array:
         """Of some rows of binomial counts; NaN where they do not give them."""
@@ -202,14 +149,14 @@ class Fitted:
 
     def outcomes(self, data: pd.DataFrame, known: Outcomes) -> Outcomes:
         """With all else that the likelihood needs to know about these rows of the user's."""
-        further = [other._moments(data) for other in self.further.values()]
+        further = [self._moments(name, data) for name in self.further]
         return replace(known, precision=self._precision(data), frequency=None).given(further)
 
-    def _moments(self, data: pd.DataFrame) -> tuple[Array, Array]:
-        """The mean and variance of f, or NaN where a row is incomplete."""
-        frame, complete = self.design.prepare(data)
-        encoded = self.design.encode(frame)
-        mixture = self.posterior.marginals(value_rows(encoded))
+    def _moments(self, name: str, data: pd.DataFrame) -> tuple[Array, Array]:
+        """The mean and variance of a further function, or NaN where a row is incomplete."""
+        frame, complete = self.parts[name].prepare(data)
+        encoded = self.parts[name].encode(frame)
+        mixture = self.further[name].marginals(value_rows(encoded))
         mean, variance = np.full((2, len(data)), np.nan)
         mean[complete], variance[complete] = mixture.mean + encoded.offset, mixture.variance
         return mean, variance

@@ -1,20 +1,25 @@
-"""The rows at which `monotone=` holds slopes to their sign."""
+"""What `monotone=` does to a fit: it holds slopes to their sign, at rows across the data."""
 
 import numpy as np
 import pandas as pd
 
 from polgp.design import Design
-from polgp.errors import OptionError
+from polgp.errors import ApproximationWarning, OptionError
+from polgp.fitting.fitted import Doubt
 from polgp.fitting.functionals import has_slope, slope_rows
-from polgp.fitting.model.coupled import Latent
+from polgp.fitting.model.specification import Specification
 from polgp.fitting.probes import sample_frame
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.stacked import parts_of
+from polgp.inference.posterior.monotone import Verdict, constrain_posterior
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.search.optimiser import Tick
 from polgp.terms.basis import Rows
 from polgp.wording import suggest
 
 # Rows whose curves are held, and the slopes on all of them. More close gaps, and slow every round.
 _MONOTONE_ROWS, _MONOTONE_SLOPES = 250, 6_000
+_MOST_CONFLICT = 4.0  # standard errors; high, since it is the worst of thousands of slopes
 
 
 def monotone_terms(design: Design, model: Model, monotone: dict[str, str]) -> list[int]:
@@ -32,7 +37,29 @@ def monotone_terms(design: Design, model: Model, monotone: dict[str, str]) -> li
     return [term for term, kernel in enumerate(model.kernels) if touched & set(kernel.columns)]
 
 
-def rising_rows(design: Design, model: Model, monotone: dict[str, str]) -> Rows:
+def constrain(
+    spec: Specification, posterior: Posterior, tick: Tick
+) -> tuple[Posterior, list[Doubt]]:
+    """The posterior within `monotone=`, and doubts about that constraint."""
+    if not spec.options.monotone:
+        return posterior, []
+    design, model, parts = spec.frame.observed, spec.model, []
+    for k, own in enumerate(spec.latents):
+        if own.options.monotone:
+            parts.append(_of_function(model, k, _rising_rows(design, model, own.options.monotone)))
+    posterior, verdict = constrain_posterior(posterior, Rows.stack(parts), tick)
+    return posterior, _doubts(verdict)
+
+
+def _of_function(model: Model, k: int, rows: Rows) -> Rows:
+    """As functionals of the k-th function, as users see it."""
+    if model.stacking is None:
+        return rows
+    family, stacking = parts_of(model)
+    return stacking.mixed(rows, np.eye(stacking.size)[k, None] - family.centred / stacking.size)
+
+
+def _rising_rows(design: Design, model: Model, monotone: dict[str, str]) -> Rows:
     """Slopes that must be positive: at rows of the data, and across the range for each of them."""
     parts = []
     for name, direction in monotone.items():
@@ -53,14 +80,17 @@ def rising_rows(design: Design, model: Model, monotone: dict[str, str]) -> Rows:
     return Rows.stack(parts)
 
 
-def joint_rising_rows(design: Design, source: Model, latents: list[Latent]) -> Rows:
-    """The slopes that monotone= holds positive, as rows of the stacked model."""
-    family, stacking = parts_of(source)
-    shown = np.eye(stacking.size) - family.centred / stacking.size
-    return Rows.stack(
-        [
-            stacking.mixed(rising_rows(design, source, own.options.monotone), mix[None])
-            for own, mix in zip(latents, shown, strict=True)
-            if own.options.monotone
-        ]
-    )
+def _doubts(verdict: Verdict) -> list[Doubt]:
+    messages = []
+    if verdict.conflict > _MOST_CONFLICT:
+        messages.append(
+            "The data contradict monotone=: without it, a slope runs the other way by "
+            f"{verdict.conflict:.0f} standard errors. The effects and their intervals then reflect "
+            "the constraint, not the data. Check its direction, and plot the fit without it."
+        )
+    if not verdict.held:
+        messages.append(
+            "The posterior mean is not monotone everywhere. Give the variable a gp() term of its "
+            "own, which is easier to constrain."
+        )
+    return [Doubt(ApproximationWarning, message) for message in messages]

@@ -1,7 +1,12 @@
-"""The arguments of `gp`, as a fit keeps them."""
+"""The arguments of `gp`, as a fit keeps them: all but the formula, the data and their subset."""
 
 from dataclasses import dataclass, field
-from typing import Any
+
+from numpy.typing import ArrayLike
+
+from polgp.families import FAMILIES
+from polgp.families.several import Several
+from polgp.inference.latent.hyperpriors import Distribution
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +24,8 @@ class Options:
     approx: str
     rank: int | None
     hyperparameters: dict[str, float]
-    priors: dict[str, Any]
-    beta_prior: Any
+    priors: dict[str, Distribution]
+    beta_prior: tuple[ArrayLike, ArrayLike] | None
     weights: str | None
     cov_type: str
     groups: tuple[str, ...]
@@ -32,28 +37,22 @@ class Options:
     missing: str
     seed: int
     progress: bool | str
-    subset: Any = None  # a mask over the rows passed in, until the fit has applied it
-    panel: Any = None
+    panel: tuple[str | None, str] | None = None
     weight_type: str = "sampling"
     strata: str | tuple[str, ...] | None = None
     fpc: str | None = None
     replicates: tuple[str, ...] = ()
-    replicate_scale: Any = None
-    kernel_cause: str = ""  # what in the call made kernel="auto" the squared exponential
+    replicate_scale: tuple[float, ...] | None = None
     parallel: bool = True
     zero: str | None = None
     parameters: dict[str, str] = field(default_factory=dict)
     start: dict[str, float] = field(default_factory=dict)
-    warped: bool = True  # the ANOVA kernel's inputs, with steps at heaps; not so at a mere cutoff
-    rival_starts: bool = True  # whether a stationary kernel's search looks for other modes
-    may_interpolate: bool = False  # whether a kernel that runs through every row is no fault
-    flat_trend: bool = True  # under kernel="none"; not so where the fit must predict any row
 
     @property
     def joint_causes(self) -> list[str]:
         """What in the call asks for several latent functions that one posterior couples."""
         causes = {
-            "family='multinomial'": self.family == "multinomial",
+            f"family={self.family!r}": issubclass(FAMILIES[self.family], Several),
             "parallel=False": not self.parallel,
             "zero=": self.zero is not None,
             "parameters=": bool(self.parameters),
@@ -80,5 +79,10 @@ class Options:
 
     @property
     def further(self) -> dict[str, str]:
-        """The formula of each latent function beside f, by the prefix of its keys."""
+        """The formulas of latent functions that have a posterior of their own beside f's."""
         return {} if self.noise is None else {"noise": self.noise}
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """Every formula beside the outcome's, by the prefix of its keys."""
+        return self.further | self.parameters | ({} if self.zero is None else {"zero": self.zero})

@@ -15,7 +15,7 @@ from polgp import checks
 from polgp.arrays import Array
 from polgp.data.columns import as_numbers, is_missing, storage_of
 from polgp.design import Variable, column
-from polgp.effects.averages import Averages, CellBatch, chosen_levels, response_key, response_levels
+from polgp.effects.averages import Averages, CellBatch
 from polgp.effects.contrasts import Contrast, check_count
 from polgp.effects.durations import DurationAverages, averages_of
 from polgp.effects.estimand import Estimand, Moments, Source
@@ -23,7 +23,7 @@ from polgp.effects.margins import marginal_effects
 from polgp.effects.population import Population, Selection
 from polgp.effects.predictions import bounded_interval, check_single, latent_draws
 from polgp.effects.questions import cells_of
-from polgp.effects.response import is_linear
+from polgp.effects.scale import Scale, read_scale
 from polgp.effects.settled import AllRows
 from polgp.effects.subgroups import corrected_blocks
 from polgp.effects.target import read_target
@@ -66,7 +66,7 @@ def _points_needed(fitted: Fitted, name: str) -> float:
 
 
 def _layout(
-    fitted: Fitted, selection: Selection, variable: Variable, rows: int
+    fitted: Fitted, selection: Selection, variable: Variable, scale: Scale, rows: int
 ) -> tuple[Population, Any]:
     """About `rows` rows to average over, and the values of the variable to set for them."""
     name = variable.name
@@ -80,16 +80,16 @@ def _layout(
     needed = min(_points_needed(fitted, name), _MOST_POINTS)
     population = population.thinned(int(min(rows, 4 * _GRID_ROWS / (needed + 1))), fitted)
     count = max(np.clip(_GRID_ROWS // len(population), *_GRID), needed)
-    curves = population.n_groups * (len(response_levels(fitted, "response")) or 1)
+    curves = population.n_groups * (scale if scale.by_time else read_scale(fitted)).n_responses
     count = min(count, max(_MOST_POINTS // curves, 10))
     grid = np.linspace(own.min(), own.max(), int(count))
     jumps = with_heaps(fitted.design, fitted.model, name, []) or []  # to be drawn upright
     return population, np.union1d(grid, [end for jump in jumps for end in jump[1:]])
 
 
-def names_responses(fitted: Fitted, chosen: list[Any]) -> bool:
+def names_responses(scale: Scale, chosen: list[Any]) -> bool:
     """Whether the legend must tell the `chosen` categories, or the times, apart."""
-    return len(chosen) > 1 or fitted.asked.several
+    return len(chosen) > 1 or scale.by_time
 
 
 def posterior_band(
@@ -97,15 +97,15 @@ def posterior_band(
     selection: Selection,
     variable: Variable,
     contrast: Contrast | None,
-    scale: str,
+    scale: Scale,
     chosen: list[Any],
     alpha: float,
 ) -> pd.DataFrame:
     """One row for each value of the variable, contrast, subgroup and `chosen` outcome."""
-    name, outcomes = variable.name, response_levels(fitted, scale)
-    named = names_responses(fitted, chosen)
+    name, outcomes = variable.name, scale.levels
+    named = names_responses(scale, chosen)
     rows = _ROWS // 2 if len(fitted.posterior.states) > 20 else _ROWS
-    population, grid = _layout(fitted, selection, variable, rows)
+    population, grid = _layout(fitted, selection, variable, scale, rows)
     names = contrast.labels if contrast and len(contrast.labels) > 1 else [""]
     by = subgroup_names(selection.labels)
     check_count(len(grid) * len(by) * (len(outcomes) or 1) * len(names))
@@ -153,7 +153,7 @@ def within_range(averages: Averages, moments: Moments) -> Moments:
     """A correction by residuals can take an average prediction just past its bounds."""
     if averages.linear:
         return moments
-    kind = averages.fitted.model.family.range_on(averages.scale)
+    kind = averages.scale.bounds
     most = np.inf if kind == "count" else 1.0
     most = averages.window.weights[0].sum() if isinstance(averages, DurationAverages) else most
     return moments._replace(estimate=moments.estimate.clip(1e-12, most))
@@ -167,7 +167,7 @@ def average_band(averages: Averages, moments: Moments, alpha: float) -> tuple[Ar
         return averages.window.band(moments.estimate, moments.std_error, z)
     if averages.linear or moments.mixture is not None:
         return low, high
-    kind = averages.fitted.model.family.range_on(averages.scale)
+    kind = averages.scale.bounds
     return bounded_interval(moments.estimate, moments.std_error, z, kind)
 
 
@@ -180,18 +180,18 @@ def as_shown(frame: pd.DataFrame, variable: Variable) -> pd.DataFrame:
 
 
 def prior_band(
-    fitted: Fitted, selection: Selection, variable: Variable, scale: str, alpha: float, seed: int
+    fitted: Fitted, selection: Selection, variable: Variable, scale: Scale, alpha: float, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The band, and a few of the paths behind it."""
     check_single(fitted, "prior=True")
     if fitted.design.spells:
         raise OptionError("prior=True is not for durations, whose baseline comes from the data.")
-    if variable.kind != "continuous" or selection.labels.size or response_levels(fitted, scale):
+    if variable.kind != "continuous" or selection.labels.size or scale.levels:
         raise OptionError(
             "prior=True draws one curve across a continuous variable: leave by= out, and for "
             "an ordinal outcome give scale='link'."
         )
-    population, grid = _layout(fitted, selection, variable, _PRIOR_ROWS)
+    population, grid = _layout(fitted, selection, variable, scale, _PRIOR_ROWS)
     grid = np.linspace(grid[0], grid[-1], min(len(grid), _PRIOR_POINTS // len(population)))
     frame = population.crossed(fitted, variable.name, grid).frame
     encoded = fitted.design.encode(frame)
@@ -200,11 +200,11 @@ def prior_band(
     # Mirrored draws keep the band symmetric. The centre is the prediction at the mean of f:
     # under a log link the mean of the predictions would lie far above the band.
     f: Array = np.vstack([mean, drawn, 2 * mean - drawn])
-    f = f if is_linear(fitted, scale) else fitted.model.family.link.inverse(f)
+    f = f if scale.is_linear else fitted.model.family.link.inverse(f)
     averages = f.reshape(len(f), len(grid), -1) @ population.weights
     centre, draws = averages[0], averages[1:]
     low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)
-    if is_linear(fitted, scale):
+    if scale.is_linear:
         margin = -ndtri(alpha / 2) * draws.std(axis=0)
         low, high = centre - margin, centre + margin
     band = pd.DataFrame({"x": grid, "estimate": centre, "conf_low": low, "conf_high": high})
@@ -213,7 +213,7 @@ def prior_band(
 
 
 def overlap_band(
-    fitted: Fitted, name: str, over: Variable, by: Any, scale: str, outcome: Any, alpha: float
+    fitted: Fitted, name: str, over: Variable, by: Any, scale: Scale, outcome: Any, alpha: float
 ) -> pd.DataFrame:
     """A discrete number's effect per unit, as a moderator is set."""
     own, data = fitted.design.frame[over.name], fitted.design.data
@@ -222,16 +222,14 @@ def overlap_band(
     asked = {"by": by, "scale": scale, "newdata": newdata, "outcome": outcome, "alpha": alpha}
     effects = marginal_effects(fitted, name, at={over.name: list(values)}, **asked)[0]
     frame, others = effects.to_frame(), list(effects.by)
-    others += [response_key(fitted)] * names_responses(
-        fitted, chosen_levels(fitted, scale, outcome)
-    )
+    others += [scale.key] * names_responses(scale, scale.chosen(outcome))
     x = frame[effects.at[0]]
     band = frame[["estimate", "conf_low", "conf_high"]].assign(x=x.map(label) if over.levels else x)
     return band.assign(group=subgroup_names(frame[others])) if others else band
 
 
 def subgroup_band(
-    fitted: Fitted, name: str, over: str, by: Any, scale: str, outcome: Any, alpha: float
+    fitted: Fitted, name: str, over: str, by: Any, scale: Scale, outcome: Any, alpha: float
 ) -> pd.DataFrame:
     """A moderator outside the formula cannot be set, so its own subgroups or bins are used."""
     data = fitted.design.data
@@ -250,9 +248,7 @@ def subgroup_band(
     ]
     frame = effects.to_frame()
     others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
-    others += [response_key(fitted)] * names_responses(
-        fitted, chosen_levels(fitted, scale, outcome)
-    )
+    others += [scale.key] * names_responses(scale, scale.chosen(outcome))
     band = frame[["estimate", "conf_low", "conf_high"]].assign(
         x=frame[effects.by[0]], weight=frame["nobs"]
     )

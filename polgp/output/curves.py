@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from polgp import checks
-from polgp.effects.averages import chosen_levels
 from polgp.effects.captions import quantity
 from polgp.effects.contrasts import SLOPE, read_contrasts, variable_of
 from polgp.effects.effects import Effects
 from polgp.effects.margins import average_predictions, marginal_effects
 from polgp.effects.overlap import with_estimands
 from polgp.effects.population import select
+from polgp.effects.scale import Scale
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
 from polgp.output.bands import (
@@ -39,15 +39,15 @@ def _across(fitted: Fitted, name: str) -> dict[str, Any]:
     return {name: list(variable.levels or variable.display(np.quantile(own, [0.1, 0.5, 0.9])))}
 
 
-def _responses(fitted: Fitted, chosen: list[Any]) -> list[str]:
+def _responses(fitted: Fitted, scale: Scale, chosen: list[Any]) -> list[str]:
     """What the legend calls them, if there are several."""
     name = fitted.design.spells.time if fitted.design.spells else fitted.response.name
-    return [name] * names_responses(fitted, chosen)
+    return [name] * names_responses(scale, chosen)
 
 
-def _shown(fitted: Fitted, scale: str, chosen: list[Any]) -> str:
+def _shown(fitted: Fitted, scale: Scale, chosen: list[Any]) -> str:
     """What the axis measures. One category is named there, and several in the legend."""
-    if not chosen or names_responses(fitted, chosen):
+    if not chosen or names_responses(scale, chosen):
         return quantity(fitted, scale)
     return f"P({fitted.response.name} = {label(chosen[0])})"
 
@@ -66,30 +66,25 @@ def prediction_curve(
     name: str,
     by: Any,
     prior: bool,
-    scale: str,
+    scale: Scale,
     outcome: Any,
     alpha: float,
     seed: int,
     ax: Any,
 ) -> Axes:
-    chosen = chosen_levels(fitted, fitted.check_scale(scale), outcome)
-    if (
-        fitted.design.spells
-        and isinstance(name, str)
-        and name == fitted.design.spells.time
-        and not prior
-    ):
+    chosen = scale.chosen(outcome)
+    if fitted.design.is_time(name) and not prior:
         return survival_curves(fitted, by, scale, alpha, ax)
     variable, alpha = variable_of(fitted, name, "variable"), checks.significance(alpha)
     ylabel, selection = _shown(fitted, scale, chosen), select(fitted, None, by, None)
     legend = [
         *selection.labels,
-        *_responses(fitted, chosen),
+        *_responses(fitted, scale, chosen),
     ]
     if prior:
         band, draws = prior_band(fitted, selection, variable, scale, alpha, seed)
         ax = plots.curve(band, xlabel=name, ylabel=ylabel, draws=draws, title="Prior", ax=ax)
-        if fitted.model.family.outcome == "count" and scale == "response":
+        if fitted.model.family.outcome == "count" and scale.name == "response":
             ax.set_yscale("log")
         return ax
     if fitted.design.aliases or fitted.separation is not None:
@@ -97,7 +92,9 @@ def prediction_curve(
         given: dict[str, Any] = {"by": by, "weights": None, "newdata": None, "alpha": alpha}
         _check_identified(average_predictions(fitted, at=at, scale=scale, **given)[0], name)
     family, points = fitted.model.family, None
-    of_the_outcome = scale == "response" or (scale == "link" and family.link.name == "identity")
+    of_the_outcome = scale.name == "response" or (
+        scale.name == "link" and family.link.name == "identity"
+    )
     if family.n_responses == 1 and of_the_outcome and not fitted.design.spells:
         columns = {
             "x": selection.population.frame[name],
@@ -119,10 +116,10 @@ def prediction_curve(
 
 
 def slope_curve(
-    fitted: Fitted, name: str, over: str, by: Any, scale: str, outcome: Any, alpha: float, ax: Any
+    fitted: Fitted, name: str, over: str, by: Any, scale: Scale, outcome: Any, alpha: float, ax: Any
 ) -> Axes:
     variable_of(fitted, name, "variable")
-    chosen = chosen_levels(fitted, fitted.check_scale(scale), outcome)
+    chosen = scale.chosen(outcome)
     selection, alpha = select(fitted, None, by, None), checks.significance(alpha)
     contrast = read_contrasts(fitted, selection.population, name, "reference", None, scale)[0]
     if over == name and contrast.values:
@@ -149,7 +146,7 @@ def slope_curve(
     several = len(contrast.labels) > 1
     which = "" if several or contrast.labels == [SLOPE] else f" ({contrast.labels[0]})"
     legend = [name] * several + [*selection.labels]
-    legend += _responses(fitted, chosen)
+    legend += _responses(fitted, scale, chosen)
     return plots.curve(
         band,
         xlabel=over,

@@ -11,7 +11,6 @@ import pandas as pd
 from polgp import checks
 from polgp.arrays import Array
 from polgp.design import Design, Variable, WrittenTerm
-from polgp.effects.averages import response_levels
 from polgp.effects.captions import quantity
 from polgp.effects.components import (
     Component,
@@ -26,7 +25,8 @@ from polgp.effects.duration_rows import row_moments
 from polgp.effects.joint_predictions import joint_moments
 from polgp.effects.predictions import check_single
 from polgp.effects.random_effects import random_effects
-from polgp.effects.response import Functional, encode, is_linear, set_values
+from polgp.effects.response import Functional, encode, set_values
+from polgp.effects.scale import Scale, read_scale
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
 from polgp.report import plots
@@ -41,14 +41,14 @@ _MOST_CURVES = 8
 _MOST_GRIDS = 30
 
 
-def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axes:
+def surface(fitted: Fitted, x: str, y: str, scale: Scale, ax: Any) -> Figure | Axes:
     design, name = fitted.design, quantity(fitted, scale)
     across, up = variable_of(fitted, x, "x"), variable_of(fitted, y, "y")
     if x == y or across.levels or up.levels:
         raise OptionError(
             "plot_surface needs two continuous variables. For a factor use by= in plot."
         )
-    if response_levels(fitted, scale):
+    if scale.levels:
         raise OptionError(
             "There is one surface for each category. Use plot(x, by=), or for an ordinal "
             "outcome give scale='link'."
@@ -77,7 +77,7 @@ def surface(fitted: Fitted, x: str, y: str, scale: str, ax: Any) -> Figure | Axe
     )
 
 
-def _moments(fitted: Fitted, frame: pd.DataFrame, scale: str) -> tuple[Array, Array]:
+def _moments(fitted: Fitted, frame: pd.DataFrame, scale: Scale) -> tuple[Array, Array]:
     if fitted.design.spells:
         moments = row_moments(
             fitted, fitted.posterior.components(), frame, None, scale, lambda _: None
@@ -89,7 +89,7 @@ def _moments(fitted: Fitted, frame: pd.DataFrame, scale: str) -> tuple[Array, Ar
         return mixture.mean, mixture.variance
     latent, link = fitted.posterior.marginals(rows), fitted.model.family.link
     mean, variance = latent.mean + offset, latent.variance
-    if is_linear(fitted, scale):
+    if scale.is_linear:
         return mean, variance
     return link.expected(mean, variance)[0], link.response_variance(mean, variance)
 
@@ -113,7 +113,7 @@ def components(fitted: Fitted, alpha: float, seed: int) -> Figure:
 
 
 def _latent(fitted: Fitted) -> str:
-    return "log hazard" if fitted.design.spells else quantity(fitted, "link")
+    return "log hazard" if fitted.design.spells else quantity(fitted, read_scale(fitted, "link"))
 
 
 def _with_combinations(design: Design, frame: pd.DataFrame) -> tuple[Design, pd.DataFrame]:

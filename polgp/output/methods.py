@@ -1,9 +1,11 @@
 """A paragraph that says what was fitted."""
 
-from polgp.effects.captions import holds_prior_variance, quantity, uncertainty
+from polgp.effects.captions import quantity
 from polgp.effects.contrasts import movable
 from polgp.effects.overlap import discrete_variables
 from polgp.effects.random_effects import random_groupings
+from polgp.effects.scale import usual_scale
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.target import is_for_a_population, refits_each_replicate
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.fitting import Fitted
@@ -65,7 +67,7 @@ def _model(fitted: Fitted) -> list[str]:
             f"values{idle}."
         )
     if design.spells:
-        varying = any(design.spells.time in own.variables for own in design.inputs)
+        varying = design.varies_with_time
         said.append(
             "The baseline hazard was that of a Cox model (Cox 1972) with Efron's handling of ties, "
             f"and hazards were {'free to be non-proportional' if varying else 'proportional'}."
@@ -121,7 +123,7 @@ def _estimation(fitted: Fitted) -> list[str]:
         said.append(f"We fixed {held}.")
     if options.priors or options.beta_prior is not None:
         said.append("Some priors were our own, and not the package's defaults.")
-    what = quantity(fitted, fitted.usual_scale)
+    what = quantity(fitted, usual_scale(fitted))
     if model.family.n_responses > 1:
         what = f"the probability of each category of {fitted.response.name}"
     corrected = ", corrected for smoothing bias by weighted residuals (Hirshberg and Wager 2021)"
@@ -141,15 +143,15 @@ def _estimation(fitted: Fitted) -> list[str]:
             f"{cohorts.rollout.time}. We report its average over the treated rows, with the "
             "weights of the imputation estimator (Borusyak et al. 2024)."
         )
-    errors = uncertainty(fitted)
-    errors = f"from the {errors}" if fitted.sandwich is None else errors
+    errors = errors_of(fitted).description
+    errors = f"from the {errors}" if errors_of(fitted).sandwich is None else errors
     source = ", following Bell and McCaffrey 2002" * ("CR2" in errors)
     source = ", following Binder 1983" if fitted.survey is not None else source
     if options.replicates:
         how = "The model was fitted again to each replicate"
         how = how if refits_each_replicate(fitted) else "Each replicate's estimate was linearised"
         source = f". {how}, and deviations were taken from the full sample's estimate"
-    if fitted.sandwich is not None and holds_prior_variance(fitted):
+    if errors_of(fitted).sandwich is not None and errors_of(fitted).holds_prior_variance:
         source += ". They add to the sampling variance that which the prior leaves"
     whom = "population" if is_for_a_population(fitted) else "sample"
     return [*said, f"Standard errors are {errors}{source}. They are for the {whom}'s average."]

@@ -10,10 +10,12 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polgp import checks
-from polgp.effects.captions import precision_notes, quantity, uncertainty
+from polgp.effects.captions import precision_notes, quantity
 from polgp.effects.contrasts import OVERLAP, movable, predictors
 from polgp.effects.effects import Effects
 from polgp.effects.margins import coefficients, marginal_effects
+from polgp.effects.scale import usual_scale
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.ties import tie_notes
 from polgp.effects.variable_tests import can_be_tested, tested_rows, variable_tests
 from polgp.effects.versus_linear import has_linear_model, is_straight, versus_linear
@@ -66,7 +68,7 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
         notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
     if fitted.further and fitted.options.method in ("integrate", "mcmc"):
         notes.append(f"The {' and '.join(fitted.further)} model is held at the joint mode.")
-    what = quantity(fitted, fitted.usual_scale)
+    what = quantity(fitted, usual_scale(fitted))
     return fit_summary(
         title="Gaussian process regression",
         formula=design.formula,
@@ -85,7 +87,11 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
 
 def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> pd.DataFrame:
     names = list(dict.fromkeys(effects.labels["term"]))
-    asked: dict[str, Any] = {"estimand": OVERLAP, "scale": effects.scale, "alpha": effects.alpha}
+    asked: dict[str, Any] = {
+        "estimand": OVERLAP,
+        "scale": usual_scale(fitted),
+        "alpha": effects.alpha,
+    }
     frame = marginal_effects(fitted, names, **asked)[0].to_frame()
     notes += precision_notes(effects.to_frame(), frame)
     if has_linear_model(fitted) and set(names) - set(fitted.design.staggered):
@@ -117,7 +123,7 @@ def _gap_notes(fitted: Fitted, names: list[str]) -> list[str]:
 
 
 def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -> Effects | None:
-    effects_of = partial(marginal_effects, fitted, scale=fitted.usual_scale, alpha=alpha)
+    effects_of = partial(marginal_effects, fitted, scale=usual_scale(fitted), alpha=alpha)
 
     def exists(name: str) -> bool:
         try:
@@ -145,7 +151,7 @@ def _explained(fitted: Fitted) -> float:
         if isinstance(family, Multinomial):
             total = total + weight * family.values_on("response", mean).T
             continue
-        plain = model.absorbed or model.stacking or model.flat
+        plain = model.predicts_at_mean
         variance = family.no_variance(mean) if plain else conditional.variances
         parts = [family.expected_outcome(mean[p], variance[p]) for p in chunks(len(mean), 32)]
         total = total + weight * np.concatenate(parts)
@@ -186,7 +192,7 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         ("Log marginal lik.", f"{fitted.posterior.log_evidence:.1f}"),
         ("Approximation", approximation(fitted)),
         ("Converged", "yes" if fitted.posterior.converged else "NO"),
-        ("Covariance type", uncertainty(fitted)),
+        ("Covariance type", errors_of(fitted).description),
     ]
     if fitted.design.spells:
         header = [_of_durations(fitted).get(name, (name, value)) for name, value in header]
@@ -209,8 +215,7 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
 def _of_durations(fitted: Fitted) -> dict[str, tuple[str, str]]:
     """What stands in for some lines of the header."""
     design, outcomes = fitted.design, fitted.model.outcomes
-    assert design.spells is not None
-    varying = any(design.spells.time in own.variables for own in design.inputs)
+    varying = design.varies_with_time
     rows = f" in {len(design.frame):,} rows" * (fitted.nobs != len(design.frame))
     return {
         "Rows used": ("Subjects", f"{fitted.nobs:,}{rows}"),

@@ -15,11 +15,11 @@ from polgp.effects.durations import DurationAverages
 from polgp.effects.estimand import Estimand
 from polgp.effects.population import select
 from polgp.effects.response import Cell
+from polgp.effects.scale import Scale, read_scale
 from polgp.effects.subgroups import MOST_RESIDUAL_WEIGHTS, corrected_blocks
 from polgp.effects.target import read_target
 from polgp.errors import OptionError
 from polgp.fitting import Fitted
-from polgp.fitting.fitted import Asked
 from polgp.output.bands import average_band, subgroup_names, within_range
 from polgp.report import plots
 
@@ -30,11 +30,11 @@ _MOST_POINTS, _POINTS_A_CURVE = 600, (20, 120)
 _MOST_ROWS = 2_000
 
 
-def survival_curves(fitted: Fitted, by: Any, scale: str, alpha: float, ax: Any) -> Axes:
+def survival_curves(fitted: Fitted, by: Any, scale: Scale, alpha: float, ax: Any) -> Axes:
     """The average of the rows' curves in each subgroup, for as long as it was followed."""
     spells, times, alpha = fitted.design.spells, fitted.response.times, checks.significance(alpha)
     assert spells is not None and times is not None
-    if fitted.check_scale(scale) != "response" or fitted.asked != Asked():
+    if scale != read_scale(fitted):
         raise OptionError(
             f"plot({spells.time!r}) draws survival at every time. Leave out scale=, time= and "
             "horizon=."
@@ -50,9 +50,9 @@ def survival_curves(fitted: Fitted, by: Any, scale: str, alpha: float, ax: Any) 
         grid = grid[np.union1d(even, np.linspace(0, len(grid) - 1, count // 2).astype(int))]
     check_count(len(grid) * population.n_groups)
     draw = read_target(fitted, selection, "auto", None)
-    asked = fitted.asked_for(Asked(tuple(grid), several=True))
-    averages = DurationAverages(asked, [CellBatch(population, [Cell(())])], scale)
-    correction = corrected_blocks(asked, selection, averages.blocks, None, (), scale)
+    scale = read_scale(fitted, time=list(grid))
+    averages = DurationAverages(fitted, [CellBatch(population, [Cell(())])], scale)
+    correction = corrected_blocks(fitted, selection, averages.blocks, None, (), scale)
     every = sparse.eye_array(averages.counts[0], format="csr")
     moments = within_range(averages, Estimand(averages, every, draw, correction).by_term)
     values = np.column_stack([moments.estimate, *average_band(averages, moments, alpha)])

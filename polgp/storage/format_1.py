@@ -14,7 +14,7 @@ import numpy as np
 from polgp.design import Design
 from polgp.errors import PolgpError
 from polgp.fitting.functionals import value_rows
-from polgp.fitting.model.build import build_designs
+from polgp.fitting.rows.designs import read_designs
 from polgp.inference.posterior.posterior import Draw
 from polgp.storage.archive import Document
 from polgp.storage.codec import Decoder, Encoder
@@ -98,7 +98,7 @@ class _Migration:
         data, options = self.decode([parts["data"], _entries(parts["fitted"])["options"]])
 
         def read(rows: Any, as_r: bool) -> tuple[Design, dict[str, Design]]:
-            design, further = build_designs(parts["formula"], rows, options, as_r=as_r)
+            design, further, *_ = read_designs(parts["formula"], rows, options, as_r=as_r)
             self._check(design, parts)
             for name, own in further.items():
                 self._check(own, _entries(parts[name]))

@@ -39,8 +39,7 @@ def formulas_of(fitted: Fitted) -> tuple[dict[str, Formula], list[Expression]]:
     if options.parameters:
         curve, text = read_curve(text, as_frame(design.data.iloc[:1]), list(options.parameters))
         curves.append(curve.expression)
-    others = [("noise", options.noise), ("zero", options.zero), *options.parameters.items()]
-    names, texts = zip(("", text), *(own for own in others if own[1] is not None), strict=True)
+    names, texts = zip(("", text), *options.formulas.items(), strict=True)
     derived = design.recipe.derived
     data = derived.without_products(design.data.iloc[:1])
     formulas = read_formulas(texts, data, options, design.recipe.as_r)
@@ -52,10 +51,11 @@ def check_formulas(fitted: Fitted) -> None:
     formulas, curves = formulas_of(fitted)
     if not formulas:
         return
-    designs = fitted.written | {name: other.design for name, other in fitted.further.items()}
+    designs = fitted.parts
+    joined = [name for name in designs if name not in fitted.further]
     curve = getattr(fitted.model.family, "curve", None)
     if not (
-        _agree([formulas[name] for name in fitted.written or [""]], fitted.design)
+        _agree([formulas[name] for name in joined or [""]], fitted.design)
         and all(_agree([formulas[name]], design) for name, design in designs.items())
         and {"", *designs} == set(formulas)
         and _meanings(curves) == _meanings([curve.expression] if curve else ())
@@ -85,7 +85,7 @@ def _factors(design: Design) -> Iterator[tuple[str, Meaning]]:
     for factor in (*factors, *(part.factor for block in blocks for part in block.parts)):
         factor = factor.group or factor if isinstance(factor, LevelColumns) else factor
         factor = factor.parts[0] if isinstance(factor, Runs) else factor
-        if not (design.spells and factor.label == design.spells.time == factor.expression.label):
+        if not (design.is_time(factor.label) and factor.label == factor.expression.label):
             yield factor.label, _meaning(factor.expression)
 
 

@@ -36,7 +36,6 @@ from polgp.families.continuous import Spread
 from polgp.families.nonlinear import Nonlinear
 from polgp.families.zeros import ZeroInflated
 from polgp.fitting import Doubt, Fitted, Options
-from polgp.fitting.fitted import Asked
 from polgp.formula.allowed import check_state, vetted
 from polgp.formula.derived import DATE_PARTS, DatePart, Derived, Margin, Product, Shift
 from polgp.formula.expressions import Expression
@@ -110,8 +109,8 @@ def _require(condition: bool, what: str) -> None:
 
 
 def _check_options(options: Options) -> None:
-    """A fit has applied its subset. A refit may write the kernel's name into a formula."""
-    _require(options.subset is None and isinstance(options.kernel, str), "an option")
+    """A refit may write the kernel's name into a formula."""
+    _require(isinstance(options.kernel, str), "an option")
 
 
 def _check_outcome(reader: ResponseReader) -> None:
@@ -127,19 +126,17 @@ _FIT = [
     Record(
         "fit",
         Fitted,
-        "design options posterior further doubts notes survey written asked separation",
+        "design options posterior parts further survey doubts notes separation replaces_anova",
         trim=trimmed_fit,
         check=check_formulas,
     ),
-    Record("asked of a duration", Asked, "times several horizon"),
     Record(
         "options",
         Options,
         "family link mean kernel ard interactions method latent approx rank hyperparameters "
         "priors beta_prior weights cov_type groups noise monotone draws chains n_jobs missing "
-        "seed progress subset panel weight_type strata fpc replicates replicate_scale "
-        "kernel_cause parallel zero parameters start warped rival_starts may_interpolate "
-        "flat_trend",
+        "seed progress panel weight_type strata fpc replicates replicate_scale "
+        "parallel zero parameters start",
         check=_check_options,
     ),
     Record(

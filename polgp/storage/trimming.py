@@ -119,7 +119,7 @@ def _needed(designs: Iterable[Design]) -> set[str]:
 
 def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
     options, formulas = fitted.options, list(formulas_of(fitted)[0].values())
-    designs = [fitted.design, *(other.design for other in fitted.further.values())]
+    designs = [fitted.design, *fitted.parts.values()]
     needed = _needed(designs) | {*options.row_columns, *options.replicates}
     needed |= {*options.strata_columns, *filter(None, [options.fpc])}
     data = keep.rows(keep.columns(fitted.design.data, needed, formulas), fitted.design.kept)
@@ -129,9 +129,5 @@ def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
     return replace(
         fitted,
         design=replace(fitted.design, data=data, settled=settled),
-        written={name: replace(own, data=data) for name, own in fitted.written.items()},
-        further={
-            name: replace(own, design=replace(own.design, data=data))
-            for name, own in fitted.further.items()
-        },
+        parts={name: replace(own, data=data) for name, own in fitted.parts.items()},
     )

@@ -46,7 +46,7 @@ def left_out(fitted: Fitted, with_cdf: bool = False) -> LeftOut:
     if fitted.design.spells:
         return _subjects_left_out(fitted)
     posterior, model = fitted.posterior, fitted.model
-    further = [other.posterior.mode for other in fitted.further.values()]
+    further = [other.mode for other in fitted.further.values()]
     shaky, inside, outside = np.zeros(len(model.offset)), [], []
     with blas_threads(len(shaky)):
         shift, stretch, cavities = coupling(fitted.predictor(posterior.mode))
@@ -81,7 +81,7 @@ def _subjects_left_out(fitted: Fitted) -> LeftOut:
 
 def copy_weights(fitted: Fitted) -> Array:
     """For each row, the power of one observation's likelihood in the posterior."""
-    return fitted.by_row(fitted.model.weights / fitted.model.outcomes.copies)
+    return fitted.design.by_row(fitted.model.weights / fitted.model.outcomes.copies)
 
 
 def _mixed(

@@ -20,8 +20,8 @@ from polgp.validation.heldout import Scored, score_without_refit
 from polgp.validation.omission import LARGEST_BLOCK, LARGEST_SHARE, LEAST_FREEDOM
 from polgp.validation.own_effects import Indicated, in_one_cluster, own_effects
 from polgp.validation.result import CrossValidation, collect
-from polgp.validation.scores import Forecast, Scores, fitted_scores, leftover_variances
-from polgp.validation.subjects import Subjects
+from polgp.validation.scores import Forecast, Scores, leftover_variances
+from polgp.validation.subjects import scores_given_all
 from polgp.wording import count_rows
 
 _MOST_REFITS = 20  # each costs a pass over all the rows, so more clusters than this share them
@@ -55,7 +55,7 @@ def leave_clusters_out(fitted: Fitted, clusters: Indices) -> CrossValidation:
             for part in score_without_refit(fitted, Fold(rows, rows), leftover).parts:
                 if isinstance(part, Scored):
                     part.write_into(scores)
-        inside = Subjects(fitted).given_all() if fitted.design.spells else fitted_scores(fitted)
+        inside = scores_given_all(fitted)
 
     notes = ["The hyperparameters are kept at the mode that all the rows give."]
     if len(refitted) > _MOST_REFITS:

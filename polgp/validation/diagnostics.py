@@ -80,8 +80,10 @@ def _plot_martingale_residuals(fitted: Fitted) -> Figure:
     assert spells is not None
     expected = left_out(fitted).scores.predicted[spells.leaders]
     residual = np.bincount(spells.subject, fitted.response.values) - expected
-    risk = fitted.by_row(fitted.posterior.mode.fitted - np.log(pieces.exposure))[spells.leaders]
-    weights = fitted.by_row(fitted.model.weights)[spells.leaders]
+    risk = fitted.design.by_row(fitted.posterior.mode.fitted - np.log(pieces.exposure))[
+        spells.leaders
+    ]
+    weights = fitted.design.by_row(fitted.model.weights)[spells.leaders]
     count = int(np.clip(len(risk) // _ROWS_PER_BIN, 2, _RESIDUAL_BINS))
     bins = np.searchsorted(np.quantile(risk, np.arange(1, count) / count), risk)
     return plots.diagnostics(

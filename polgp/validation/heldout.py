@@ -9,7 +9,7 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design import Design
 from polgp.errors import DataError, PolgpError
-from polgp.fitting import Fitted, fit_formula
+from polgp.fitting import Fitted, build_model, fit_under_prior, read_frame_like
 from polgp.fitting.functionals import value_rows
 from polgp.inference.posterior.arguments import family_of, moments_at
 from polgp.linalg import NotPositiveDefinite
@@ -57,8 +57,10 @@ def score_by_refit(fitted: Fitted, fold: Fold) -> HeldOut:
     design = fitted.design
     options = replace(fitted.options, cov_type="posterior", n_jobs=1, progress=False)
     training = design.data.iloc[np.delete(np.arange(len(design.data)), fold.omitted)]
+    like = {name: _unlearnt(own) for name, own in fitted.designs.items()}
     try:
-        trained = fit_formula(design.formula, training, options, like=_kinds_only(fitted))
+        frame = read_frame_like(design.formula, training, options, like)
+        trained = fit_under_prior(build_model(frame))
     except PolgpError as error:
         return HeldOut([Remark(f"The fold cannot be fitted: {error}", fold.tested)])
     with blas_threads(len(training)):
@@ -66,14 +68,8 @@ def score_by_refit(fitted: Fitted, fold: Fold) -> HeldOut:
     return HeldOut(parts, tuple(doubt.message for doubt in trained.doubts))
 
 
-def _kinds_only(fitted: Fitted) -> Fitted:
-    """Without the transforms' knots and centres: a lagged outcome would leak through them."""
-    further = {name: _kinds_only(other) for name, other in fitted.further.items()}
-    written = {name: _unlearnt(design) for name, design in fitted.written.items()}
-    return replace(fitted, design=_unlearnt(fitted.design), further=further, written=written)
-
-
 def _unlearnt(design: Design) -> Design:
+    """Without the transforms' knots and centres: a lagged outcome would leak through them."""
     # An empty state is filled from the first rows that the factor sees: the training rows.
     factors = {label: replace(own, state={}) for label, own in design.recipe.factors.items()}
     return replace(design, recipe=replace(design.recipe, factors=factors))

@@ -84,9 +84,7 @@ def with_shared_clusters(models: Mapping[str, Any]) -> dict[str, Any]:
     for name, own in fits.items() if len(named) == 1 else ():
         data, (cluster,) = own.design.data, named
         if not own.options.groups and cluster in data and data[cluster].notna().all():
-            own = with_proper_prior(own)
-            own = replace(own, options=replace(own.options, groups=(cluster,)))
-            found[name] = leave_one_out(own, False)
+            found[name] = leave_one_out(with_proper_prior(own).clustered_by((cluster,)), False)
     return found
 
 

@@ -189,7 +189,9 @@ def collect(
     """`inside` are the scores given all rows. `more` are further columns, or None."""
     data, outcomes, family = fitted.design.data, fitted.model.outcomes, fitted.model.family
     if fitted.design.spells:
-        outcomes = Outcomes(fitted.response.values, frequency=fitted.by_row(outcomes.frequency))
+        outcomes = Outcomes(
+            fitted.response.values, frequency=fitted.design.by_row(outcomes.frequency)
+        )
         notes = [*notes, _DURATIONS]
     elpd, lpd = scores.log_density, inside.log_density
     if fitted.model.is_quasi:

@@ -49,7 +49,7 @@ class Range:
 
 
 def _designs(fitted: Fitted) -> list[Design]:
-    return [own.design for own in (fitted, *fitted.further.values())]
+    return [fitted.design, *(fitted.parts[name] for name in fitted.further)]
 
 
 def _coded(fitted: Fitted, grouping: bool) -> Iterator[tuple[str, Levels]]:
@@ -64,7 +64,7 @@ def _coded(fitted: Fitted, grouping: bool) -> Iterator[tuple[str, Levels]]:
 
 
 def lone_level_notes(fitted: Fitted) -> list[str]:
-    single = fitted.by_row(fitted.model.outcomes.copies) == 1
+    single = fitted.design.by_row(fitted.model.outcomes.copies) == 1
     lone = {
         name: np.count_nonzero((own.counts == 1)[own.codes] & single)
         for name, own in _coded(fitted, False)
@@ -82,7 +82,7 @@ class Screen:
 
     def __init__(self, fitted: Fitted) -> None:
         response = fitted.response
-        observed = fitted.by_row(fitted.model.outcomes.observed)
+        observed = fitted.design.by_row(fitted.model.outcomes.observed)
         self._outcomes = Levels(np.unique(observed, return_inverse=True)[1])
         self._outcomes_must_vary = response.trials is None and response.times is None
         self._bars: dict[str, Levels | AbsorbedLevels] = {

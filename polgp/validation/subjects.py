@@ -21,7 +21,13 @@ from polgp.inference.posterior.leftover import posterior_covariance
 from polgp.inference.posterior.sums import Adder, Sums
 from polgp.linalg import by_size, members
 from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT
-from polgp.validation.scores import Scores, leftover_variances, mix, state_log_weights
+from polgp.validation.scores import (
+    Scores,
+    fitted_scores,
+    leftover_variances,
+    mix,
+    state_log_weights,
+)
 
 _CELLS = 1_000_000  # of a batch's covariances and their roots
 _PIECES = 250  # of new subjects at a time, since their whole covariance is formed
@@ -172,3 +178,8 @@ def by_subject(fitted: Fitted, rows: pd.DataFrame) -> pd.DataFrame:
     totals = {name: np.bincount(spells.subject, rows[name]) for name in summed}
     labels = pd.Index(fitted.design.data[spells.subject_column].iloc[spells.leaders])
     return rows.iloc[spells.leaders].assign(**totals).set_axis(labels)
+
+
+def scores_given_all(fitted: Fitted) -> Scores:
+    """Of each row, under the fit to all of them."""
+    return Subjects(fitted).given_all() if fitted.design.spells else fitted_scores(fitted)

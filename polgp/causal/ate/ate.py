@@ -29,11 +29,12 @@ from polgp.causal.study import (
 from polgp.causal.treatment import binary_treatment
 from polgp.design import as_frame, formula_columns, read_groups
 from polgp.effects.averages import Averages, CellBatch
-from polgp.effects.captions import quantity, uncertainty
+from polgp.effects.captions import quantity
 from polgp.effects.estimand import Estimand, Known, Moments
 from polgp.effects.margins import effect_labels
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.response import Cell
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.target import Draw, shares
 from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import ApproximationWarning, DataError
@@ -161,7 +162,7 @@ def ate(
     notes = [
         statement,
         f"Treated: {int(treated.sum()):,}. Untreated: {int((1 - treated).sum()):,}.",
-        f"Standard errors: {uncertainty(outcome)}.",
+        f"Standard errors: {errors_of(outcome).description}.",
         *notes,
         *selection.notes,
         *warned(doubts),
@@ -273,7 +274,7 @@ def _doubly_robust(
     effects = Averages(fitted, [both], "response", prior)
     draw = Draw(averaged.overall, 1.0, selection.rows)
     drawn = shares(effects, effects.row_values(effects.mode_lens()), draw, difference)
-    assert fitted.sandwich is not None
-    errors = fitted.sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)
+    assert errors_of(fitted).sandwich is not None
+    errors = errors_of(fitted).sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)
     estimate = imbalance.mean + model.outcomes.y @ signed
     return Moments(estimate, errors.covariance, errors.df, borrowed=errors.borrowed)

@@ -30,10 +30,10 @@ from polgp.causal.study import (
 )
 from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
-from polgp.effects.captions import uncertainty
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments, Source
 from polgp.effects.margins import coefficients
+from polgp.effects.standard_errors import errors_of
 from polgp.errors import ApproximationWarning, DataError, OptionError
 from polgp.fitting import Doubt, Fitted
 from polgp.fitting.rows.sample import cluster_codes
@@ -184,7 +184,7 @@ def iv(
     notes = [
         statement,
         _first_stage_note(form, alpha),
-        f"Standard errors: {uncertainty(linear)}.",
+        f"Standard errors: {errors_of(linear).description}.",
         *notes,
         *left_out,
         *warned(doubts),

@@ -5,6 +5,7 @@ incidental-parameter problem), and for any outcome beside its own lag (Nickell 1
 """
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,14 @@ from polgp.settings import SETTINGS
 _LONGEST_LAG, _SEARCHED_ROWS = 4, 5_000  # for a lag that was made beforehand
 _FEWER_MISSES, _ROUNDING = 3, 1e-6  # times, than in any other pairing of rows; single precision's
 _LEAST_CHANGES = 15  # rows in which a column differs from the outcome: fewer could match by chance
+
+
+class ShortPanels(Enum):
+    """What a design does about a short panel."""
+
+    IGNORE = auto()
+    REPORT = auto()  # it keeps the fixed effects, and records that the panel is short
+    CORRELATE = auto()  # it has correlated random effects in their place
 
 
 class ShortPanel(NamedTuple):

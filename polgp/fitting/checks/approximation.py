@@ -1,23 +1,17 @@
-"""What a user must be told about a fit before trusting it."""
+"""Whether the search, the approximation and the sampling did their jobs."""
 
 import numpy as np
 
 from polgp.arrays import Array
-from polgp.design import Design
-from polgp.design.panels.absorbed_rows import outcome_bounds
-from polgp.errors import ApproximationWarning, ConvergenceWarning, PolgpWarning
+from polgp.errors import ApproximationWarning, ConvergenceWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
-from polgp.inference.latent.model import Model
-from polgp.inference.posterior.monotone import Verdict
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.sampling.mcmc import chain_diagnostics
 from polgp.inference.search.mode import Mode
-from polgp.wording import listing
 
 HIGHEST_R_HAT, LEAST_ESS = 1.01, 100  # the usual bounds for trusting a chain's intervals
 _LEAST_EFFECTIVE_POINTS = 30  # with fewer, the Monte Carlo error is a fifth of a posterior sd
-_MOST_CONFLICT = 4.0  # standard errors; high, since it is the worst of thousands of slopes
 
 
 def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
@@ -48,26 +42,6 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
                 "results finite, but Laplace's approximation is poor there: use latent='ep'."
             )
             doubts.append(Doubt(ApproximationWarning, message))
-    return doubts
-
-
-def bound_doubts(design: Design, model: Model) -> list[Doubt]:
-    """Levels at which a share, a count or an amount never leaves an end of its range."""
-    if model.flat or design.response is None or model.family.outcome not in ("share", "count"):
-        return []
-    doubts = []
-    for end, on_it in enumerate(outcome_bounds(design.response, model.family.outcome)):
-        for name, variable in design.variables.items():
-            if variable.role != "predictor" or not variable.levels:
-                continue
-            others = np.bincount(design.frame[name].array.codes, ~on_it, len(variable.levels))
-            if stuck := [variable.levels[code] for code in np.flatnonzero(others == 0)]:
-                message = (
-                    f"The outcome is always {end} where {name} is {listing(stuck)}, so only the "
-                    "prior keeps the coefficients finite, and their errors rest on it. Merge "
-                    "levels, or leave those rows out with subset=."
-                )
-                doubts.append(Doubt(PolgpWarning, message))
     return doubts
 
 
@@ -103,19 +77,3 @@ def _chain_doubts(posterior: Posterior, chains: Array) -> list[Doubt]:
         "fit.plot_trace()."
     )
     return [Doubt(ConvergenceWarning, message)]
-
-
-def monotone_doubts(verdict: Verdict) -> list[Doubt]:
-    messages = []
-    if verdict.conflict > _MOST_CONFLICT:
-        messages.append(
-            "The data contradict monotone=: without it, a slope runs the other way by "
-            f"{verdict.conflict:.0f} standard errors. The effects and their intervals then reflect "
-            "the constraint, not the data. Check its direction, and plot the fit without it."
-        )
-    if not verdict.held:
-        messages.append(
-            "The posterior mean is not monotone everywhere. Give the variable a gp() term of its "
-            "own, which is easier to constrain."
-        )
-    return [Doubt(ApproximationWarning, message) for message in messages]

@@ -27,7 +27,7 @@ _SAMPLE = 20_000  # rows: enough for quantiles and gaps, and quick to sort
 def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> list[Doubt]:
     model, space = fit.model, fit.model.space
     is_learned = model.is_smooth and (space.free & ~space.has_role("family")).any()
-    if options.may_interpolate or not is_learned:
+    if not is_learned:
         return []
     signs = _signs_throughout(fit)
     collapsed = _collapsed_curves(fit) if model.is_anova else _collapsed_lengthscales(fit)
@@ -88,7 +88,7 @@ def _gaps(model: Model, column: int) -> Array:
 def _collapsed_curves(fit: Conditional) -> set[int]:
     """The inputs whose ANOVA main effect has nearly a degree of freedom for each of their shared
     values."""
-    kernel, products = fit.model.kernels[0], fit.layout.representations[0]
+    kernel, products = fit.model.anova, fit.layout.representations[0]
     assert isinstance(products, Products)
     (axes, part), found = products.parts(kernel), set()
     learned = 1 - (fit.solver.root[fit.prior.term_spans[0]] ** 2).sum(axis=1)

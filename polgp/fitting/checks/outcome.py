@@ -1,17 +1,15 @@
-"""What a fit of several latent functions must warn of, and say in its summary."""
+"""Outcomes that say too little of some part of the model: rare categories, few zeros, and levels
+at which the outcome never varies."""
 
 import numpy as np
 
 from polgp.design import Design
+from polgp.design.panels.absorbed_rows import outcome_bounds
 from polgp.errors import ApproximationWarning, PolgpWarning
 from polgp.families.categories import Categories
 from polgp.families.zeros import ZeroInflated
-from polgp.fitting.checks.interpolation import interpolation_doubts, outlier_doubts
 from polgp.fitting.fitted import Doubt
-from polgp.fitting.model.coupled import Latent
 from polgp.fitting.probes import sample_positions
-from polgp.fitting.search.coupled import JointSearch
-from polgp.fitting.search.one_function import Search, search_notes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import family_of, fitted_means, fitted_moments, source_of
@@ -23,25 +21,33 @@ _UNLIKELY, _VAGUE, _SEPARATED = 0.02, 4.0, 0.1  # a chance; the variance of its 
 _FEW_ZEROS = 0.01  # of the rows: the log odds of so few are held by the prior alone
 
 
-def dependence_notes(own: list[Search], source: Model) -> list[str]:
-    excess = 1.0 if source.is_quasi else source.overdispersion
-    return [*dict.fromkeys(note for found in own for note in found.notes), *search_notes(0, excess)]
-
-
-def joint_doubts(design: Design, latents: list[Latent], found: JointSearch) -> list[Doubt]:
-    doubts = []
-    for own, alone in zip(latents, found.own, strict=True):
-        about = f"For {own.name}: " if own.name else ""
-        doubts += outlier_doubts(own.design, own.model)
-        for doubt in interpolation_doubts(own.design, own.options, alone.mode.fit.conditional):
-            doubts.append(doubt._replace(message=about + doubt.message))
-    fit = found.mode.fit.conditional
+def outcome_doubts(design: Design, fit: Conditional) -> list[Doubt]:
     family = family_of(fit)
     if isinstance(family, Categories):
-        doubts += _category_doubts(design, family, fit)
+        return _category_doubts(design, family, fit)
     if isinstance(family, ZeroInflated):
-        doubts += _zero_doubts(family, fit)
-    return list(dict.fromkeys(doubts))
+        return _zero_doubts(family, fit)
+    return [] if source_of(fit.model).stacking else _bound_doubts(design, fit.model)
+
+
+def _bound_doubts(design: Design, model: Model) -> list[Doubt]:
+    """Levels at which a share, a count or an amount never leaves an end of its range."""
+    if model.flat or design.response is None or model.family.outcome not in ("share", "count"):
+        return []
+    doubts = []
+    for end, on_it in enumerate(outcome_bounds(design.response, model.family.outcome)):
+        for name, variable in design.variables.items():
+            if variable.role != "predictor" or not variable.levels:
+                continue
+            others = np.bincount(design.frame[name].array.codes, ~on_it, len(variable.levels))
+            if stuck := [variable.levels[code] for code in np.flatnonzero(others == 0)]:
+                message = (
+                    f"The outcome is always {end} where {name} is {listing(stuck)}, so only the "
+                    "prior keeps the coefficients finite, and their errors rest on it. Merge "
+                    "levels, or leave those rows out with subset=."
+                )
+                doubts.append(Doubt(PolgpWarning, message))
+    return doubts
 
 
 def _category_doubts(design: Design, family: Categories, fit: Conditional) -> list[Doubt]:

@@ -9,7 +9,7 @@ from polgp.design import Design
 from polgp.errors import ApproximationWarning
 from polgp.families.categories import FreeOrdinal
 from polgp.families.ordinal import Ordinal
-from polgp.fitting.fitted import Doubt
+from polgp.fitting.fitted import Doubt, Remark
 from polgp.fitting.options import Options
 from polgp.fitting.probes import sample_positions
 from polgp.fitting.rows.sample import cluster_codes
@@ -20,23 +20,21 @@ _LEVEL = 0.01  # since a fit whose lines are parallel should seldom warn
 _MOST_ROWS, _MOST_SLOPES = 30_000, 300  # so that the test costs little beside the fit
 
 
-def parallel_remarks(
-    design: Design, options: Options, fit: Conditional
-) -> tuple[list[Doubt], list[str]]:
+def parallel_remarks(design: Design, options: Options, fit: Conditional) -> list[Remark]:
     """A warning if the test fails, or else a note."""
     if not isinstance(fit.model.family, Ordinal) or not (test := _test(design, options, fit)):
-        return [], []
+        return []
     statistic, df = test
     p_value = chdtrc(df, statistic)
     shown = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
     result = f"chi-squared {statistic:,.1f} on {round(df, 1):g} df, {shown}"
     if p_value >= _LEVEL:
-        return [], [f"Score test of parallel lines: {result}."]
+        return [f"Score test of parallel lines: {result}."]
     message = (
         f"The predictors do not move every threshold alike (score test: {result}), so effects on "
         "single categories may be wrong, even in sign. Use parallel=False."
     )
-    return [Doubt(ApproximationWarning, message)], []
+    return [Doubt(ApproximationWarning, message)]
 
 
 def _test(design: Design, options: Options, fit: Conditional) -> tuple[float, float] | None:

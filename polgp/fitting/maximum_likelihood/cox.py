@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import orth
 
 from polgp.arrays import Array
 from polgp.fitting.fitted import Fitted
@@ -24,8 +25,10 @@ class _PartialLikelihood:
         H = design.encoded.H[:, design.shown]
         f = H @ fitted.posterior.mode.raw_weights[design.shown] + design.encoded.offset
         self.f, (self._features, self.to_coefficients) = f - f.mean(), whitened(H)
-        copies = np.broadcast_to(fitted.by_row(model.outcomes.copies), len(f))
-        self._sets = RiskSets(response.times, response.values, fitted.by_row(model.weights), copies)
+        copies = np.broadcast_to(fitted.design.by_row(model.outcomes.copies), len(f))
+        self._sets = RiskSets(
+            response.times, response.values, fitted.design.by_row(model.weights), copies
+        )
 
     def _stretched(self, factor: float) -> Array:
         most = 2 * MOST_F if self._sets.has_late_entry else _MOST_EXPONENT
@@ -45,7 +48,24 @@ class _PartialLikelihood:
         return (found + found.T) / 2
 
 
-def monotone_directions(fitted: Fitted) -> Array:
+def monotone_directions(fitted: Fitted, known: Array) -> Array:
+    """(columns, directions) in which Cox's partial likelihood is monotone, beside the `known` ones.
+    Other outcomes have none."""
+    if not fitted.design.spells:
+        return known[:, :0]
+    design, found = fitted.design, _without_peak(fitted)
+    H = design.encoded.H[:, design.shown]
+    centred = H - H.mean(axis=0)
+    moves = centred @ found
+    if known.size:
+        basis = orth(centred @ known[design.shown])
+        found = found[:, (moves - basis @ (basis.T @ moves)).std(axis=0) > 0.1 * moves.std(axis=0)]
+    directions = np.zeros((len(design.columns), found.shape[1]))
+    directions[design.shown], directions[0] = found, -H.mean(axis=0) @ found
+    return directions
+
+
+def _without_peak(fitted: Fitted) -> Array:
     """(coefficients, directions) in which the partial likelihood has no peak."""
     likelihood = _PartialLikelihood(fitted)
     matrix = likelihood.to_coefficients
@@ -61,7 +81,8 @@ def with_cox_errors(fitted: Fitted) -> Fitted:
     """The pieces take the clock's steps within an interval as known, which makes the coefficients
     too precise. A site on them takes the excess out, and leaves the mode where it is."""
     mode, shown = fitted.posterior.mode, fitted.design.shown
-    if fitted.options.cov_type != "posterior" or fitted.separation is not None:
+    is_modelled = fitted.options.cov_type == "posterior" and fitted.separation is None
+    if not (fitted.design.spells and is_modelled):
         return fitted
     likelihood = _PartialLikelihood(fitted)
     matrix = likelihood.to_coefficients

@@ -11,6 +11,8 @@ from scipy.linalg import null_space
 
 from polgp.arrays import Array
 from polgp.design import Design
+from polgp.families import FAMILIES
+from polgp.families.several import Several
 from polgp.fitting.fitted import Fitted
 from polgp.fitting.maximum_likelihood.cox import with_cox_errors
 from polgp.fitting.maximum_likelihood.separation import separated_directions, with_separation
@@ -33,21 +35,21 @@ _CLOSE = 1e-4  # nats
 
 def is_textbook(design: Design, options: Options) -> bool:
     """Not where the call asks for a prior, a constraint or more of the posterior than its mode."""
+    family = FAMILIES[options.family]
+    # Of coupled functions, only categories' odds have a test of separation.
+    is_glm = not options.joint_causes or (issubclass(family, Several) and family.centred)
     return (
         options.kernel == "none"
-        and options.flat_trend
+        and is_glm
         and options.family not in ("gaussian", "student_t")
         and options.method in ("map", "ml")
         and options.latent == "laplace"
         and options.beta_prior is None
         and not (design.learned_terms or options.monotone)
-        and not (options.zero or options.parameters or not options.parallel)
     )
 
 
-def maximum_likelihood(
-    fit: Callable[[Model], Fitted], usual: Model, design: Design, options: Options
-) -> Fitted:
+def maximum_likelihood(fit: Callable[[Model], Fitted], usual: Model, options: Options) -> Fitted:
     """A direction in which the prior keeps a say is separated, or else has a long way to go, as
     beside an outlying predictor. So the prior is widened there, until it is plain which."""
     model, hidden = _flat(usual, options)
@@ -66,9 +68,9 @@ def maximum_likelihood(
         model = replace(model, trend=Trend(model.trend.mean, wider))
     evidence = _usual_evidence(mode, usual.trend, turn == 1 and not loose.size)
     posterior = replace(fitted.posterior, log_evidence=evidence)
-    fitted = replace(fitted, design=design, posterior=posterior)
+    fitted = replace(fitted, posterior=posterior)
     fitted = with_separation(fitted, root @ np.hstack([separated, unsettled]))
-    return with_cox_errors(fitted) if design.spells else fitted
+    return with_cox_errors(fitted)
 
 
 def _flat(model: Model, options: Options) -> tuple[Model, int]:

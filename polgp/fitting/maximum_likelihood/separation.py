@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import null_space, orth
+from scipy.linalg import null_space
 
 from polgp.arrays import Array
 from polgp.design.aliasing import Aliases
@@ -63,8 +63,7 @@ def with_separation(fitted: Fitted, directions: Array) -> Fitted:
     design, H = fitted.design, fitted.model.rows.H
     if isinstance(fitted.model.family, Ordinal):
         directions = np.hstack([directions, _with_cutpoints(fitted.posterior.mode)])
-    if design.spells:
-        directions = np.hstack([directions, _with_clock(fitted, directions)])
+    directions = np.hstack([directions, monotone_directions(fitted, directions)])
     if not directions.size:
         return fitted
     if design.absorbed:  # the hidden intercept has centred them
@@ -122,17 +121,3 @@ def _with_cutpoints(mode: Conditional) -> Array:
     triangle = np.linalg.qr(np.vstack([*held, np.zeros((1, held[0].shape[1]))]), "r")
     null = null_space(triangle, _ROUNDING)[: len(root)]
     return root @ (null[:, np.abs(null).max(axis=0) > _NO_PART] / scale[:, None])
-
-
-def _with_clock(fitted: Fitted, known: Array) -> Array:
-    """Those in which Cox's partial likelihood is monotone, beside the `known` ones."""
-    design, found = fitted.design, monotone_directions(fitted)
-    H = design.encoded.H[:, design.shown]
-    centred = H - H.mean(axis=0)
-    moves = centred @ found
-    if known.size:
-        basis = orth(centred @ known[design.shown])
-        found = found[:, (moves - basis @ (basis.T @ moves)).std(axis=0) > 0.1 * moves.std(axis=0)]
-    directions = np.zeros((len(design.columns), found.shape[1]))
-    directions[design.shown], directions[0] = found, -H.mean(axis=0) @ found
-    return directions

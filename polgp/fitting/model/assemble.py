@@ -8,13 +8,16 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design import Design
 from polgp.errors import OptionError
-from polgp.families import Likelihood, Outcomes
+from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
+from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
 from polgp.fitting.priors import trend as priors
 from polgp.fitting.priors.absorbed import flat_terms, within_spreads
+from polgp.fitting.priors.anova import AnovaPrior, read_anova
 from polgp.fitting.priors.hyperparameters import build_space, family_parameter
 from polgp.fitting.priors.terms import inputs_within_clusters, read_terms
+from polgp.fitting.rows.sample import effective_weights, read_row_weights
 from polgp.inference.latent.model import Model, distinct_rows
 from polgp.inference.search.representation import check_exact_size, is_plain
 from polgp.kernels import Kernel
@@ -43,7 +46,10 @@ def assemble(
     outcomes: Outcomes,
     weights: Array,
     clusters: Sequence[Indices] = (),
+    anova: AnovaPrior = read_anova,
 ) -> Model:
+    """One latent function's model: its distinct rows, and its priors on the scale that the family
+    expects of it. `weights` and each array of `clusters` are (observations,)."""
     X, offset = design.encoded.X, design.encoded.offset
     counted, copied = _with_copies(design, outcomes)
     rows, row_of = distinct_rows(value_rows(design.encoded))
@@ -70,7 +76,7 @@ def assemble(
     # Without an intercept, the kernel must carry the outcome's level too.
     size = scale.spread if intercept else float(np.hypot(scale.spread, scale.centre))
     linear = inputs_within_clusters(design, clusters)
-    kernels, parameters = read_terms(counted, options, size, linear)
+    kernels, parameters = read_terms(counted, options, size, linear, anova)
     parameters += map(
         family_parameter, family.parameters(outcomes, min(noise, scale.spread), intercept)
     )
@@ -98,3 +104,31 @@ def assemble(
         latent=options.latent,
         within=within,
     )
+
+
+def read_outcomes(design: Design, options: Options) -> tuple[Likelihood, Outcomes, Array]:
+    """The family that the call names, what it is told of each row, and the rows' weights."""
+    response = design.response
+    assert response is not None
+    family = FAMILIES[options.family](
+        LINKS[options.link], categories=len(response.levels), further=tuple(options.further)
+    )
+    sampling, frequency, precision = (
+        read_row_weights(design.data, options, kind)
+        for kind in ("sampling", "frequency", "precision")
+    )
+    weights = np.ones(len(design.data)) if frequency is None else frequency
+    # A weight on a unit's rows would change how far its effect is shrunk, and so bias a lag's.
+    if sampling is not None and not design.has_lag_beside_units:
+        weights = effective_weights(sampling)
+    outcomes = Outcomes(
+        response.values, response.trials, None, precision, frequency, response.counts
+    )
+    return family, outcomes, weights
+
+
+def given_overdispersion(options: Options) -> float:
+    excess = options.hyperparameters.get(OVERDISPERSION, 1.0)
+    if excess <= 0:
+        raise OptionError(f"hyperparameters[{OVERDISPERSION!r}] must be positive, not {excess!r}.")
+    return float(excess)

@@ -1,9 +1,9 @@
-"""The model of several latent functions, and each function's own while its θ is learned."""
+"""The model of a likelihood that couples several latent functions."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -18,13 +18,14 @@ from polgp.families.working import Working
 from polgp.families.zeros import ZeroInflated
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.functionals import value_rows
-from polgp.fitting.model.assemble import assemble
-from polgp.fitting.model.build import given_overdispersion, read_outcomes
+from polgp.fitting.model.assemble import assemble, given_overdispersion, read_outcomes
+from polgp.fitting.model.specification import Latent
 from polgp.fitting.model.user_curve import nonlinear_family
 from polgp.fitting.options import Options
+from polgp.fitting.priors.anova import AnovaPrior
 from polgp.fitting.priors.default_kernel import with_kernel
 from polgp.fitting.priors.hyperparameters import build_space, family_parameter
-from polgp.fitting.rows.designs import JointDesigns
+from polgp.fitting.rows.designs import Designs
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.model import Model, distinct_rows
 from polgp.inference.latent.space import Space
@@ -33,17 +34,11 @@ from polgp.terms.basis import Trend
 from polgp.wording import suggest
 
 
-class Latent(NamedTuple):
-    """One function by itself. Its keys have no prefix, and its model still lacks working data."""
-
-    name: str
-    design: Design
-    options: Options
-    model: Model
-
-
-def joint_model(designs: JointDesigns, options: Options) -> tuple[Model, list[Latent]]:
-    whole, names = designs.joined.whole, designs.names
+def coupled_model(
+    designs: Designs, options: Options, anova: AnovaPrior
+) -> tuple[Model, list[Latent]]:
+    """Each function is assembled by itself, and their terms and trends are set side by side."""
+    whole, names = designs.whole, tuple(name for name, _ in designs.coupled)
     base, outcomes, weights = read_outcomes(whole, options)
     known = np.arange(len(designs.curve.known) if designs.curve else 0)
     family, noise = _family(base, designs, outcomes, options)
@@ -51,11 +46,11 @@ def joint_model(designs: JointDesigns, options: Options) -> tuple[Model, list[La
     taken = {OVERDISPERSION, *(parameter.name for parameter in own)}
     clusters, latents = cluster_codes(whole.data, options), []
     scales = family.latent_scales(outcomes, whole.encoded.offset)
-    for name, design, scale in zip(names, designs.joined.latents, scales, strict=True):
+    for (name, design), scale in zip(designs.coupled, scales, strict=True):
         settings = _options_of(name, names, design, options, taken)
         working = Working(LINKS["identity"], scale=scale)
         try:
-            model = assemble(design, settings, working, outcomes, weights, clusters)
+            model = assemble(design, settings, working, outcomes, weights, clusters, anova)
         except OptionError as error:
             raise OptionError(f"For the keys of {name}: {error}" if name else error) from error
         latents.append(Latent(name, design, settings, model))
@@ -98,10 +93,10 @@ def joint_model(designs: JointDesigns, options: Options) -> tuple[Model, list[La
 
 
 def _family(
-    base: Likelihood, designs: JointDesigns, outcomes: Outcomes, options: Options
+    base: Likelihood, designs: Designs, outcomes: Outcomes, options: Options
 ) -> tuple[Several, float]:
     """Returns also the spread of the noise, where the family has any."""
-    whole = designs.joined.whole
+    whole = designs.whole
     if designs.curve is not None:
         known = whole.encoded.X[:, : len(designs.curve.known)]
         return nonlinear_family(base, designs.curve, outcomes, known, options.start)
@@ -155,11 +150,3 @@ def _check_keys(options: Options, names: list[str], may_be_overdispersed: bool) 
         for key in (key for key in given if key not in allowed):
             hint = suggest(key, allowed, "hyperparameters")
             raise OptionError(f"{key!r} (in {argument}) is not in this model. {hint}")
-
-
-def with_kernels(options: Options, latents: list[Latent]) -> Options:
-    """The kernel stays "auto" where it came to different ones."""
-    smooth = [own.options for own in latents if own.model.is_smooth] or [latents[0].options]
-    if len({own.kernel for own in smooth}) > 1:
-        return options
-    return replace(options, kernel=smooth[0].kernel, kernel_cause=smooth[0].kernel_cause)

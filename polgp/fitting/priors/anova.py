@@ -1,6 +1,6 @@
 """A design's joint kernel as an ANOVA kernel, with its hyperparameters and their default priors."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -10,7 +10,12 @@ from polgp.fitting.priors.heaps import find_steps
 from polgp.inference.latent.hyperpriors import Normal
 from polgp.inference.latent.space import Parameter
 from polgp.inference.search.residual_screening import FINE_INPUTS
-from polgp.terms import Anova, Axis, Curves, Levels
+from polgp.terms import Anova, Axis, Curves, Levels, Step
+
+# Makes the joint kernel and its hyperparameters, as `read_anova` does.
+AnovaPrior = Callable[
+    [Design, Sequence[int], float, Collection[int], Options], tuple[Anova, list[Parameter]]
+]
 
 SMOOTHNESS = "smoothness"
 _ORDER_KEYS = "interactions[2]", "interactions[3]"
@@ -29,7 +34,7 @@ _KNOTS, _ALL_KNOTS = (48, 256), 700  # the least and most for one curve; for all
 def is_in_trend(design: Design, j: int) -> bool:
     """Whether a discrete input is a plain term of its own, so that each level has a coefficient."""
     own = design.recipe.sources[j].factor
-    if design.spells and own.variables == (design.spells.time,):  # the baseline hazard
+    if any(map(design.is_time, own.variables)):  # the baseline hazard
         return True
     return design.inputs[j].kind != "continuous" and any(
         len(block.parts) == 1
@@ -49,7 +54,27 @@ def _log_normal(
 def read_anova(
     design: Design, inputs: Sequence[int], spread: float, linear: Collection[int], options: Options
 ) -> tuple[Anova, list[Parameter]]:
-    """`spread` is the size that f is expected to have. The `linear` inputs get no functions."""
+    """The default: curves in warped inputs, with steps at heaps. `spread` is the size that f is
+    expected to have. The `linear` inputs get no functions."""
+    return _anova(design, inputs, spread, linear, find_steps(design, inputs, options), warped=True)
+
+
+def read_unwarped_anova(
+    design: Design, inputs: Sequence[int], spread: float, linear: Collection[int], options: Options
+) -> tuple[Anova, list[Parameter]]:
+    """With curves in the inputs as they are and no steps, for rows that end at a mere cutoff."""
+    return _anova(design, inputs, spread, linear, {}, warped=False)
+
+
+def _anova(
+    design: Design,
+    inputs: Sequence[int],
+    spread: float,
+    linear: Collection[int],
+    steps: dict[str, Step],
+    *,
+    warped: bool,
+) -> tuple[Anova, list[Parameter]]:
     X = design.encoded.X
     curves = sum(design.inputs[j].kind == "continuous" for j in inputs)
     n_knots = int(np.clip(min(4 * np.sqrt(len(X)), _ALL_KNOTS / max(curves, 1)), *_KNOTS))
@@ -68,7 +93,7 @@ def read_anova(
         own = design.inputs[j]
         name = f"lengthscale[{own.name}]"
         if own.kind == "continuous":
-            axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave, options.warped))
+            axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave, warped))
             unit = own.scale * curve.unit
             parameters.append(_log_normal(name, "lengthscale", length, (2e-3, 1e4), unit))
             continue
@@ -76,7 +101,6 @@ def read_anova(
         nothing = Levels(j, np.empty((0, n_levels)), np.empty(0))
         axes.append(nothing if j in linear else Levels.of(j, X[:, j], n_levels))
         parameters.append(_log_normal(name, "lengthscale", _LEVEL_LENGTH, (1e-3, 1e4)))
-    steps = find_steps(design, inputs, options) if options.warped else {}
     parameters += [_log_normal(name, "shape", _JUMP, (1e-4, 1e4)) for name in steps]
     in_trend = [is_in_trend(design, j) for j in inputs] + [False] * len(steps)
     values = np.exp([parameter.start for parameter in parameters])

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from polgp.errors import OptionError
 from polgp.families import Nuisance
 from polgp.fitting.options import Options
-from polgp.inference.latent.hyperpriors import Normal, UserPrior
+from polgp.inference.latent.hyperpriors import Distribution, Normal, UserPrior
 from polgp.inference.latent.space import Parameter, Space
 from polgp.wording import suggest
 
@@ -63,7 +62,7 @@ def _coordinate(parameter: Parameter, fixed: dict[str, float], previous: str) ->
     return float(np.log(value))
 
 
-def _with_prior(parameter: Parameter, distribution: Any) -> Parameter:
+def _with_prior(parameter: Parameter, distribution: Distribution) -> Parameter:
     """The prior's own range replaces the default bounds."""
     if parameter.transform != "log":
         raise OptionError(f"{parameter.name!r} takes no prior. Fix it, or leave it free.")

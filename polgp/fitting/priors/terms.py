@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.design import Design, Smooth
 from polgp.fitting.options import Options
-from polgp.fitting.priors.anova import is_in_trend, read_anova
+from polgp.fitting.priors.anova import AnovaPrior, is_in_trend, read_anova
 from polgp.fitting.priors.grouped import moves_coefficients, read_grouped
 from polgp.inference.latent.hyperpriors import HalfNormal, Normal
 from polgp.inference.latent.space import Parameter
@@ -50,15 +49,19 @@ def term_prefix(label: str, n_terms: int) -> str:
 
 
 def read_terms(
-    design: Design, options: Options, spread: float, linear: Collection[int] = ()
-) -> tuple[tuple[Any, ...], list[Parameter]]:
+    design: Design,
+    options: Options,
+    spread: float,
+    linear: Collection[int] = (),
+    anova: AnovaPrior = read_anova,
+) -> tuple[tuple[Kernel | Anova | Grouped, ...], list[Parameter]]:
     """`spread` is the size that f is expected to have. The `linear` inputs are switched off."""
     kernels: list[Kernel | Anova | Grouped] = []
     parameters, amplitude = [], amplitude_parameter(spread)
     for term in design.learned_terms:
         if options.kernel == "anova" and not term.label:
-            anova, own = read_anova(design, term.smooths[0].inputs, spread, linear, options)
-            kernels.append(anova)
+            joint, own = anova(design, term.smooths[0].inputs, spread, linear, options)
+            kernels.append(joint)
             parameters += own
             continue
         deviation = replace(amplitude, integrated=moves_coefficients(design, term))

@@ -1,79 +1,117 @@
-"""From a call with several latent functions to their designs."""
+"""From a call's formulas to their designs, and to those of its latent functions."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from polgp.arrays import Mask
 from polgp.data import limits
-from polgp.design import Design, build_design, formula_columns, with_derived_columns
-from polgp.design.joining import Joined, join
+from polgp.design import Design, as_frame, build_design, formula_columns, with_derived_columns
+from polgp.design.joining import join
+from polgp.design.panels.short_panels import ShortPanels
+from polgp.design.panels.staggered import Rollout
 from polgp.design.user_curve import Curve, read_curve, with_known_inputs
 from polgp.errors import FormulaError, PolgpError, SizeError
-from polgp.fitting.fitted import Fitted
-from polgp.fitting.model.build import outcome_design
+from polgp.families import FAMILIES
+from polgp.families.several import Several
 from polgp.fitting.options import Options
 from polgp.report.cells import label
 
 MOST_COEFFICIENTS = 3_000  # they are factored densely, at every step of the search
 
 
-class JointDesigns(NamedTuple):
-    written: dict[str, Design]  # each formula's own, by its prefix
-    names: tuple[str, ...]  # of the latent functions
-    joined: Joined
-    curve: Curve | None
+class Designs(NamedTuple):
+    whole: Design  # the outcome's; or, of coupled functions, all their columns side by side
+    parts: dict[str, Design]  # as in `Fitted.parts`
+    coupled: tuple[tuple[str, Design], ...] = ()  # each function's name and design, if K > 1
+    curve: Curve | None = None  # the user's, with parameters=
 
 
-def joint_designs(
-    formula: str, data: pd.DataFrame, options: Options, like: Fitted | None, keep: Mask | None
-) -> JointDesigns:
-    others = options.parameters or ({} if options.zero is None else {"zero": options.zero})
-    also, curve, own = list[str](), None, formula
+def read_designs(
+    formula: str,
+    data: pd.DataFrame,
+    options: Options,
+    *,
+    keep: Mask | None = None,
+    like: Mapping[str, Design] | None = None,
+    short_panels: ShortPanels = ShortPanels.IGNORE,
+    rollouts: Sequence[Rollout] = (),
+    as_r: bool = True,
+) -> Designs:
+    """All on the rows that every formula has complete. The keywords are those of `build_design`,
+    with `like` by each formula's prefix."""
+    family, like, curve, text = FAMILIES[options.family], like or {}, None, formula
     if options.parameters:
-        curve, own = read_curve(formula, data, list(options.parameters))
-    for name, text in others.items():
+        curve, text = read_curve(formula, data, list(options.parameters))
+    also = options.row_columns
+    for name, other in options.formulas.items():
         try:
-            data = with_derived_columns(text, data, options.panel)
+            data = with_derived_columns(other, as_frame(data), options.panel)
         except PolgpError as error:
             raise type(error)(f"In the formula of {name}: {error}") from error
-        also += formula_columns(text, data, options.panel)
-    earlier, smooth = like.written if like else {}, options.kernel != "none"
-    main = outcome_design(own, data, options, also, earlier.get(""), keep)
-    written = {"": main} | {
+        also += formula_columns(other, data, options.panel)
+    main = build_design(
+        text,
+        data,
+        outcome=family.reads or family.outcome,
+        mean=options.mean,
+        joint_kernel=options.kernel != "none",
+        also=also,
+        frequency=options.weights if options.weight_type == "frequency" else None,
+        missing=options.missing,
+        like=like.get(""),
+        panel=options.panel,
+        keep=keep,
+        as_r=as_r,
+        short_panels=short_panels,
+        rollouts=rollouts,
+    )
+    others = {
         name: build_design(
-            text,
+            other,
             main.data,
             outcome=None,
-            joint_kernel=smooth,
-            like=earlier.get(name),
+            joint_kernel=options.kernel != "none" or name in options.further,
+            like=like.get(name),
             panel=options.panel,
             whole=data,
+            as_r=as_r,
         )
-        for name, text in others.items()
+        for name, other in options.formulas.items()
     }
-    _check_terms(written, options)
+    if not options.joint_causes:
+        return Designs(main, others)
+    return _coupled(formula, {"": main} | others, curve, options)
+
+
+def _coupled(
+    formula: str, parts: dict[str, Design], curve: Curve | None, options: Options
+) -> Designs:
+    _check_terms(parts, options)
+    main, family, functions = parts[""], FAMILIES[options.family], list(parts.items())
     assert main.response is not None
-    levels, latents = [label(level) for level in main.response.levels], list(written.items())
+    levels = [label(level) for level in main.response.levels]
     if curve is not None:
-        main, latents = with_known_inputs(main, formula), latents[1:]
-    elif options.family == "multinomial":
-        latents = [(level, main) for level in levels]
+        main, functions = with_known_inputs(main, formula), functions[1:]
+    elif issubclass(family, Several):
+        functions = [(name, main) for name in family.function_names(levels)]
     elif not options.parallel:
-        latents += [(level, main) for level in levels[1:-1]]
-    _check_size([design for _, design in latents])
-    return JointDesigns(written, tuple(name for name, _ in latents), join(main, latents), curve)
+        functions += [(level, main) for level in levels[1:-1]]
+    _check_size([design for _, design in functions])
+    joined, names = join(main, functions), [name for name, _ in functions]
+    return Designs(joined.whole, parts, tuple(zip(names, joined.latents, strict=True)), curve)
 
 
-def _check_terms(written: dict[str, Design], options: Options) -> None:
-    if written[""].absorbed:
+def _check_terms(parts: dict[str, Design], options: Options) -> None:
+    if parts[""].absorbed:
         raise FormulaError(
             f"{options.joint_causes[0]} takes no absorbed effects. Write (1 | g), or C(g) for up "
             f"to {limits.MAX_LEVELS:,} large groups."
         )
-    if options.family == "multinomial" and written[""].recipe.offsets:
+    if options.family == "multinomial" and parts[""].recipe.offsets:
         raise FormulaError("An offset would move every category alike. Leave it out.")
-    for name, design in list(written.items())[1:]:
+    for name, design in list(parts.items())[1:]:
         if design.recipe.offsets:
             where = "the curve itself" if options.parameters else "the formula of the count"
             raise FormulaError(f"The formula of {name} takes no offset. Put it in {where}.")

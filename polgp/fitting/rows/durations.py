@@ -153,8 +153,10 @@ def observations(design: Design, options: Options) -> Design:
 
 
 def survey_by_piece(survey: Survey | None, design: Design) -> Survey | None:
-    if isinstance(survey, Strata) and design.spells:
+    if design.spells is None:
+        return survey
+    if isinstance(survey, Strata):
         return replace(survey, stratum=survey.stratum[design.pieces.row])
-    if isinstance(survey, Replicates) and design.spells:
+    if isinstance(survey, Replicates):
         return replace(survey, ratios=survey.ratios[:, design.pieces.row])
     return survey

@@ -1,22 +1,30 @@
-"""What a panel asks of `gp`: errors clustered by unit, and a staggered law's effects by cohort."""
+"""What a panel asks of a fit: errors clustered by unit, a staggered law's effects by cohort, and
+correlated random effects where it is short."""
 
 from dataclasses import replace
 
 from polgp.design import Design
+from polgp.design.panels.correlated import bias_of
 from polgp.design.panels.rollouts import find_rollouts, fixed_effects
+from polgp.design.panels.short_panels import ShortPanels
 from polgp.design.panels.staggered import Rollout
-from polgp.errors import FormulaError, PolgpWarning
-from polgp.fitting.fitted import Doubt
+from polgp.errors import ApproximationWarning, FormulaError, PolgpWarning
+from polgp.fitting.fitted import Doubt, Remark
 from polgp.fitting.options import Options
 
 _FAMILIES = ("gaussian", "student_t", "binomial", "fractional", "poisson", "negbinomial")
+
+
+def may_choose_clusters(options: Options, design: Design) -> bool:
+    """Not where the call has chosen its errors, as a survey's does, or its rows have subjects."""
+    return options.cov_type == "auto" and design.subject_of is None
 
 
 def with_unit_clusters(options: Options, design: Design) -> Options:
     """A unit's effect takes out its level, and leaves what persists in its errors."""
     unit = design.recipe.derived.panel and design.recipe.derived.panel.unit
     unit = next((own.rollout.unit[0] for own in design.staggered.values()), unit)
-    if not unit or options.cov_type != "auto" or design.spells or unit not in design.variables:
+    if not unit or not may_choose_clusters(options, design) or unit not in design.variables:
         return options
     own = [t for t in design.terms if t.group is not None]
     own = [t for t in own if unit in design.inputs[t.group or 0].variables]
@@ -61,3 +69,49 @@ def _remedy(options: Options, rollout: Rollout, is_variable: bool) -> str:
         "leave it out of monotone=": rollout.name in options.monotone,
     }
     return next((remedy for remedy, holds in causes.items() if holds), "")
+
+
+def with_correlated_effects(options: Options, design: Design) -> Options:
+    """Errors are clustered by unit, since the effects' model is a working one. Beside a few binary
+    outcomes Laplace's method finds their variance too small, and a lag's effect takes up the rest.
+    """
+    if design.correlated is None or (panel := design.short_panel) is None:
+        return options
+    coarse = options.family in ("binomial", "ordinal") and options.method != "mcmc"
+    if coarse and options.latent == "laplace":
+        options = replace(options, latent="ep")
+    if options.cov_type == "auto" and options.method != "mcmc" and len(panel.short[0]) == 1:
+        options = replace(options, groups=panel.short[0], cov_type="cluster")
+    return options
+
+
+def short_panel_rule(options: Options) -> ShortPanels:
+    """`kernel="none"` asks for fixed effects by name. Durations and coupled functions have no
+    correlated effects."""
+    if options.family == "duration" or options.joint_causes:
+        return ShortPanels.IGNORE
+    return ShortPanels.REPORT if options.kernel == "none" else ShortPanels.CORRELATE
+
+
+def short_panel_remarks(design: Design, options: Options) -> list[Remark]:
+    return [*_fixed_effects_doubts(design), *_weights_notes(design, options)]
+
+
+def _weights_notes(design: Design, options: Options) -> list[str]:
+    note = (
+        f"{options.weights} weights the averages, and not the fit: beside effects of the units, "
+        "weights on rows would bias the effect of a lagged outcome."
+    )
+    return [note] * (options.is_sampled and design.has_lag_beside_units)
+
+
+def _fixed_effects_doubts(design: Design) -> list[Doubt]:
+    """Where the textbook's estimator was asked for by name."""
+    if (panel := design.short_panel) is None or design.correlated:
+        return []
+    message = (
+        f"With effects of {panel.unit} that rest on {panel.each:,.1f} outcomes each, "
+        f"{bias_of(panel)}, and intervals do not allow for that. Leave kernel='none' out: the "
+        "default has correlated random effects instead."
+    )
+    return [Doubt(ApproximationWarning, message)]

@@ -41,9 +41,11 @@ def evaluated_subset(subset: Any, data: pd.DataFrame, scope: Mapping[str, Any]) 
     return chosen
 
 
-def allowed_rows(data: pd.DataFrame, options: Options) -> tuple[Mask | None, list[str]]:
+def allowed_rows(
+    data: pd.DataFrame, options: Options, subset: Mask | None
+) -> tuple[Mask | None, list[str]]:
     """The rows of the subset that have some weight, and notes on the others."""
-    allowed, notes = options.subset, []
+    allowed, notes = subset, []
     if allowed is not None:
         notes.append(f"subset= leaves out {count_rows(int((~allowed).sum()))}.")
     if options.weights is not None:

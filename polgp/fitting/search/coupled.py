@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +16,11 @@ from polgp.arrays import Array, Mask
 from polgp.families.categories import FreeOrdinal
 from polgp.families.nonlinear import Nonlinear
 from polgp.fitting.fitted import OVERDISPERSION
-from polgp.fitting.model.coupled import Latent
+from polgp.fitting.model.specification import Latent
 from polgp.fitting.model.user_curve import check_identified
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
-from polgp.fitting.search.one_function import Search, search
+from polgp.fitting.search.one_function import Found, Search, search_notes, search_one
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model
@@ -42,15 +41,7 @@ _ROUGH, _CLOSE, _FINE = 0.3, 1e-2, 1e-3  # nats
 _SHRINKAGES = 2.0 ** -np.arange(5)  # of the prior sd of slopes that depart from parallel lines
 
 
-class JointSearch(NamedTuple):
-    mode: Mode
-    unshrunk_trend: Trend | None
-    own: list[Search]  # of each function by itself
-
-
-def search_joint(
-    source: Model, latents: Sequence[Latent], options: Options, tick: Tick
-) -> JointSearch:
+def search_coupled(source: Model, latents: Sequence[Latent], options: Options, tick: Tick) -> Found:
     held = [monotone_terms(own.design, own.model, own.options.monotone) for own in latents]
     family, stacking = parts_of(source)
     of_family, theta = source.space.has_role("family"), source.space.start.copy()
@@ -85,7 +76,9 @@ def search_joint(
     final = Evidence(fit.model, fit.layout, fit.solution.latent)(theta, 1e-8)
     converged = converged and final.converged and all(own.mode.converged for own in found)
     mode = Mode(final, converged, any(own.mode.unsettled for own in found))
-    return JointSearch(mode, wide_trend, found)
+    notes = [*dict.fromkeys(note for own in found for note in own.notes)]
+    notes += search_notes(0, 1.0 if source.is_quasi else source.overdispersion)
+    return Found(mode, found, notes, {}, unshrunk_trend=wide_trend)
 
 
 def _learned(
@@ -107,7 +100,7 @@ def _learned(
         trend = Trend(source.trend.mean[columns], source.trend.root[np.ix_(columns, columns)])
         model = replace(own.model, outcomes=outcomes, weights=source.weights, trend=trend)
         start, first = theta[first:last] if earlier else None, last
-        found.append(search(own.design, model, own.options, tick, start))
+        found.append(search_one(own.design, model, own.options, tick, start))
     return found
 
 

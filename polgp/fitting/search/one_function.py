@@ -1,8 +1,9 @@
-"""From a model to its mode: θ is learned where dependence has a place, and then carried over."""
+"""The mode of one latent function's θ. It is learned on a pilot model in which dependence between
+rows has a place, and then carried over."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -13,17 +14,13 @@ from polgp.arrays import Array, Mask
 from polgp.design import Design
 from polgp.design.kernel_inputs import Input
 from polgp.fitting.fitted import OVERDISPERSION
-from polgp.fitting.model.assemble import assemble
-from polgp.fitting.model.build import further_options, mean_model
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
 from polgp.fitting.priors.terms import amplitude_parameter
 from polgp.fitting.probes import effect_probes
 from polgp.fitting.rows.sample import cluster_codes
-from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model
-from polgp.inference.latent.predictor import Predictor, marginal, seen
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.search.anova_search import anova_mode, learn_anova
 from polgp.inference.search.dependence import (
@@ -41,16 +38,15 @@ from polgp.inference.search.starts import linear_fit
 from polgp.inference.search.stationary_search import find_mode
 from polgp.inference.search.vecchia_layout import check_vecchia
 from polgp.kernels import Points
-from polgp.terms.basis import Rows
+from polgp.terms.basis import Rows, Trend
 from polgp.wording import count_rows
 
 _DISPERSION_ROWS = 30_000  # for a first guess, which the rounds refine
 _MOST_DISPERSION_ROUNDS = 6  # each is a search for θ
 _SETTLED_DISPERSION = 0.15  # the change in its logarithm
-_SETTLED_MOVE, _LAST_MOVE = 0.05, 0.3  # of a further function, in posterior standard deviations
 
 
-class Teacher(NamedTuple):
+class Pilot(NamedTuple):
     """The model that θ was learned on, where that is not the model itself."""
 
     model: Model
@@ -63,37 +59,48 @@ class Teacher(NamedTuple):
 
 class Search(NamedTuple):
     mode: Mode
-    teacher: Teacher | None = None
+    pilot: Pilot | None = None
     notes: tuple[str, ...] = ()
     tied: tuple[Input, ...] = ()  # those whose tied rows share an error that no groups= names
 
 
-def search(
+class Found(NamedTuple):
+    """What the search ends in, however many the latent functions."""
+
+    mode: Mode  # of the whole model
+    own: Sequence[Search]  # each latent function's by itself, in the specification's order
+    notes: Sequence[str]
+    further: Mapping[str, Mode]  # of the functions that have a posterior of their own
+    pilot: Pilot | None = None
+    unshrunk_trend: Trend | None = None  # as in `Posterior`
+
+
+def search_one(
     design: Design, model: Model, options: Options, tick: Tick, start: Array | None = None
 ) -> Search:
-    """With `start`, the search only polishes it."""
+    """With a `start` for θ, the search climbs from there and looks for no other mode."""
     searcher, space = _Searcher(design, model, options, tick), model.space
     of_kernels = ~space.has_role("family")
     if not (model.is_smooth and (space.free & of_kernels).any()):
         return Search(searcher.conclude_with_dispersion(model, start))
 
     kept = distinct_observations(model)
-    teacher = model if len(kept) == len(model.offset) else model.take(kept)
-    teacher, amplitude = counted_once(teacher), amplitude_parameter(model.spread)
+    pilot = model if len(kept) == len(model.offset) else model.take(kept)
+    pilot, amplitude = counted_once(pilot), amplitude_parameter(model.spread)
     if options.groups:
         clusters = [codes[kept] for codes in cluster_codes(design.data, options)]
-        teacher = with_intercepts(teacher, clusters, amplitude)
-    taught, lesson, shared = searcher.learn_on(teacher, start)
+        pilot = with_intercepts(pilot, clusters, amplitude)
+    fitted_pilot, lesson, shared = searcher.learn_on(pilot, start)
     ties = lesson.ties or {}
-    if (tied := with_ties(teacher, [*chain(*ties.values())], amplitude)) is not teacher:
-        taught, lesson, shared = searcher.learn_on(teacher := tied, start)
+    if (tied := with_ties(pilot, [*chain(*ties.values())], amplitude)) is not pilot:
+        fitted_pilot, lesson, shared = searcher.learn_on(pilot := tied, start)
     mended = [j for j in ties if ties[j] and j not in (lesson.ties or {})]  # others are truly rough
     unnamed = () if options.groups else tuple(design.inputs[j] for j in mended)
-    if lesson.mode is not None and taught is model:
+    if lesson.mode is not None and fitted_pilot is model:
         return Search(lesson.mode)
 
-    final = model.tempered(taught.overdispersion)
-    mode = lesson.mode if teacher is model else None
+    final = model.tempered(fitted_pilot.overdispersion)
+    mode = lesson.mode if pilot is model else None
     if mode is None:
         carried = lesson._replace(theta=lesson.theta[shared])
         mode = searcher.conclude(final, carried, None, not shared.all())
@@ -104,37 +111,8 @@ def search(
     excess = 1.0 if model.is_quasi else final.overdispersion / model.overdispersion
     notes = search_notes(len(model.offset) - len(kept), excess)
     return Search(
-        mode, None if teacher is model else Teacher(taught, lesson, shared), notes, unnamed
+        mode, None if pilot is model else Pilot(fitted_pilot, lesson, shared), notes, unnamed
     )
-
-
-def search_jointly(
-    designs: Sequence[Design], model: Model, options: Options, tick: Tick
-) -> list[Search]:
-    """The joint mode of f and the further latent functions, with a design for each."""
-    if len(designs) == 1:
-        return [search(designs[0], model, options, tick)]
-    own = [options, *(further_options(options, name) for name in options.further)]
-    found: dict[int, Search] = {}
-
-    def refit(index: int, seen_model: Model) -> Conditional:
-        start = found[index].mode.fit.conditional.theta if index in found else None
-        found[index] = search(designs[index], seen_model, own[index], tick, start)
-        return found[index].mode.fit.conditional
-
-    # The further functions start from a fit of f without them.
-    alone = replace(options, noise=None, hyperparameters={}, priors={})
-    latents = [search(designs[0], mean_model(designs[0], alone), alone, tick).mode.fit.conditional]
-    for index in range(1, len(designs)):
-        family, outcomes, share = Predictor(latents[:1]).view(index)
-        first = assemble(designs[index], own[index], family, outcomes, model.weights * share)
-        latents.append(refit(index, first))
-    view = model.family.view(0, model.outcomes, [marginal(fit) for fit in latents])
-    latents[0] = refit(0, seen(model, view, model.weights))
-    move = Predictor(latents).settled(refit, _SETTLED_MOVE)[1]
-    mode = found[0].mode
-    found[0] = found[0]._replace(mode=mode._replace(converged=mode.converged and move < _LAST_MOVE))
-    return [found[index] for index in range(len(designs))]
 
 
 def search_notes(copies: int, overdispersion: float) -> tuple[str, ...]:
@@ -170,8 +148,6 @@ class _Searcher:
             x = np.pad(x, [(0, 0), (0, model.box.shape[1] - x.shape[1])], constant_values=-1)
             return replace(own, base=Rows(Points(x), H))
 
-        if start is None and not self.options.rival_starts:
-            start = model.space.start
         return find_mode(model, self.policy, probes, self.tick, start)
 
     def _learn(self, model: Model, start: Array | None) -> Lesson:
@@ -181,14 +157,14 @@ class _Searcher:
         fit, rows = mode.fit.conditional, mode.searched_rows or len(model.offset)
         return Lesson(fit.theta, mode.converged, pearson_of(fit), rows, mode=mode)
 
-    def learn_on(self, teacher: Model, start: Array | None) -> Teacher:
+    def learn_on(self, pilot: Model, start: Array | None) -> Pilot:
         """`start` is in the coordinates of the model itself."""
-        shared = np.ones(len(teacher.space.names), dtype=bool)
-        shared[self.model.parameter_edges[-1] : teacher.parameter_edges[-1]] = False
+        shared = np.ones(len(pilot.space.names), dtype=bool)
+        shared[self.model.parameter_edges[-1] : pilot.parameter_edges[-1]] = False
         if start is not None:
-            start, given = teacher.space.start.copy(), start
+            start, given = pilot.space.start.copy(), start
             start[shared] = given
-        return Teacher(*self._learn_with_dispersion(teacher, start), shared)
+        return Pilot(*self._learn_with_dispersion(pilot, start), shared)
 
     def _learn_with_dispersion(self, model: Model, start: Array | None) -> tuple[Model, Lesson]:
         """It comes down from the linear fit's, since a kernel that fits noise would hide it."""

@@ -1,9 +1,11 @@
 """Priors on one coordinate of θ. Each gives its log density, up to a constant, and the slope."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
+
+from polgp.arrays import Array
 
 # The log density falls by 3 at a floor, and by e times as much with each further sixth below it.
 _WALL, _STEEPNESS = 3, 6
@@ -35,11 +37,23 @@ class HalfNormal:
         return self.power * theta - 0.5 * square, self.power - square
 
 
+class Distribution(Protocol):
+    """A frozen, continuous `scipy.stats` distribution."""
+
+    def logpdf(self, x: Array) -> Array: ...
+
+    def cdf(self, x: float) -> float: ...
+
+    def ppf(self, q: Array) -> Array: ...
+
+    def support(self) -> tuple[float, float]: ...
+
+
 @dataclass(frozen=True)
 class UserPrior:
     """A frozen `scipy.stats` distribution of unit × exp θ."""
 
-    distribution: Any
+    distribution: Distribution
     unit: float
 
     def __call__(self, theta: float) -> tuple[float, float]:

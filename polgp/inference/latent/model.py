@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,13 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.families import Likelihood, Outcomes
 from polgp.inference.latent.space import Space
 from polgp.inference.latent.stacking import Stacking
-from polgp.kernels import PairwiseProducts, Points
+from polgp.kernels import Kernel, PairwiseProducts, Points
 from polgp.linalg import column_order
 from polgp.solvers.prior import Layout, Prior, Representation
 from polgp.terms import Anova, Grouped
 from polgp.terms.basis import Rows, Trend
+
+Term = Anova | Kernel | Grouped
 
 _ROWS_A_GROUP = 8  # enough to tell a group's own effects from the noise
 
@@ -61,7 +62,7 @@ class Model:
     family: Likelihood
     trend: Trend
     pairs: PairwiseProducts | None
-    kernels: tuple[Any, ...]  # the terms: a `Kernel`, a `Grouped`, or a function's one `Anova`
+    kernels: tuple[Term, ...]  # in the order of θ: any ANOVA kernel first, absorbed effects last
     space: Space
     box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
     latent: str = "laplace"
@@ -104,7 +105,7 @@ class Model:
         """Where in θ each kernel's parameters begin, and last the family's."""
         return np.cumsum([0, *(kernel.n_parameters for kernel in self.kernels)]).tolist()
 
-    def kernels_at(self, theta: Array) -> list[Any]:
+    def kernels_at(self, theta: Array) -> list[Term]:
         values, edges = self.space.values(theta), self.parameter_edges
         return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
 
@@ -132,6 +133,18 @@ class Model:
         return bool(self.kernels) and isinstance(self.kernels[0], Anova)
 
     @property
+    def has_anova(self) -> bool:
+        """Whether any of its latent functions has an ANOVA kernel."""
+        return any(isinstance(term, Anova) for term in self.kernels)
+
+    @property
+    def anova(self) -> Anova:
+        """The joint kernel of a model that `is_anova`."""
+        kernel = self.kernels[0]
+        assert isinstance(kernel, Anova)
+        return kernel
+
+    @property
     def grouped(self) -> list[Grouped]:
         """Its random intercepts and slopes, and its absorbed effects."""
         return [term for term in self.kernels if isinstance(term, Grouped)]
@@ -140,6 +153,17 @@ class Model:
     def absorbed(self) -> list[int]:
         """The inputs that hold the codes of absorbed effects: grouped terms with a fixed prior."""
         return [term.group for term in self.grouped if not term.learned]
+
+    @property
+    def has_flat_prior(self) -> bool:
+        """Whether the trend or some term has one, so that f has no proper prior."""
+        return self.flat or bool(self.absorbed)
+
+    @property
+    def predicts_at_mean(self) -> bool:
+        """Whether the response is taken at the mean of f, as in a GLM, and not averaged over f.
+        Under a flat prior f is too skewed for that average."""
+        return self.has_flat_prior or self.stacking is not None
 
     @property
     def is_smooth(self) -> bool:
@@ -152,7 +176,7 @@ class Model:
         return len(self.rows) // (10 if self.is_anova else 1)
 
     def anova_at(self, theta: Array) -> Anova:
-        return self.kernels[0].at(np.exp(theta[: self.parameter_edges[1]]))
+        return self.anova.at(np.exp(theta[: self.parameter_edges[1]]))
 
     def family_at(self, theta: Array) -> Likelihood:
         return self.family.at(self.space.values(theta)[self.parameter_edges[-1] :])
@@ -188,9 +212,11 @@ class Model:
     def _small_groups(self, share: float) -> int | None:
         """The column of the finest grouped term, if a sample would leave its groups few rows."""
         x = self.rows.points.x
-        counts: dict[Any, float] = {k.group: x[:, k.group].max() + 1 for k in self.grouped}
-        finest = max(counts, key=counts.__getitem__, default=None)
-        return finest if share * len(x) < _ROWS_A_GROUP * counts.get(finest, 0) else None
+        counts: dict[int, float] = {k.group: x[:, k.group].max() + 1 for k in self.grouped}
+        if not counts:
+            return None
+        finest = max(counts, key=counts.__getitem__)
+        return finest if share * len(x) < _ROWS_A_GROUP * counts[finest] else None
 
     def take(self, observations: Indices) -> Model:
         keep = np.bincount(self.row_of[observations], minlength=len(self.rows)) > 0

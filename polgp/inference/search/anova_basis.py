@@ -29,7 +29,7 @@ _COARSE_STRENGTH = 5e3  # times √rows: the greatest strength that single preci
 
 def budget(model: Model, theta: Array, most: int) -> Budget:
     precision = sites_at(model, model.family_at(theta), np.zeros(len(model.offset))).precision
-    return budget_of(model, model.kernels[0], float(precision.sum()), most)
+    return budget_of(model, model.anova, float(precision.sum()), most)
 
 
 def budget_of(model: Model, kernel: Anova, information: float, most: int) -> Budget:

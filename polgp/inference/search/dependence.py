@@ -138,7 +138,7 @@ def weighted_by_noise(model: Model, residuals: Array) -> Model:
     Under one variance for all, the noisiest rows would pass for fine structure.
     """
     shares = model.weights / model.weights.sum()
-    x, axes = model.rows.points.x, model.kernels[0].axes
+    x, axes = model.rows.points.x, model.anova.axes
     bends = [axis(x[:, axis.column], 2)[1:].T for axis in axes if isinstance(axis, Curves)]
     trend = np.hstack([model.trend.whiten(model.rows.H), *bends])[model.row_of]
     n, p, squares = 1 / (shares @ shares), trend.shape[1], residuals**2

@@ -76,7 +76,7 @@ def _striking_pairs(kernel: Anova, x: Array, scores: Array, precision: Array) ->
 def fine_starts(model: Model, theta: Array, scores: Array, precision: Array) -> list[Array]:
     """Starts with far shorter length-scales, if neighbouring rows' residuals are alike: a series
     or a map can hide fine structure in what a first search took for noise."""
-    kernel = model.kernels[0]
+    kernel = model.anova
     curves = [index for index, axis in enumerate(kernel.axes) if isinstance(axis, Curves)]
     if not 0 < len(curves) <= FINE_INPUTS or len(scores) < 10:
         return []

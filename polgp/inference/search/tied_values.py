@@ -49,7 +49,7 @@ def find_ties(fit: WorkingFit, latent: Array) -> Ties:
     """For each rough curve that may owe that to shared errors: its column, alone and with any
     others that the rows with one error also agree in, as a teacher's pupils do in their school."""
     model, members, found = fit.sums.design.model, fit.sums.design.products.members, Ties()
-    kernel, x = model.kernels[0], model.rows.points.x
+    kernel, x = model.anova, model.rows.points.x
     sites = sites_at(model, model.family_at(fit.theta), latent[model.row_of])
     precision = sites.precision.clip(1e-300)
     for index, axis in enumerate(kernel.axes):
