@@ -6,8 +6,9 @@ from scipy.special import expit
 
 from polgp import gp
 from polgp.fitting import read_options
-from polgp.fitting.model.build import build_designs, mean_model
+from polgp.fitting.model.single import mean_model
 from polgp.fitting.priors.default_kernel import with_kernel
+from polgp.fitting.rows.designs import read_designs
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.search.representation import Policy, exact_layout, ranked_layout
 
@@ -43,8 +44,9 @@ def simulate(n=60, seed=0):
 
 
 def build_model(formula, data, family="gaussian", **given):
-    options = read_options(**gp.__kwdefaults__ | {"kernel": "se"} | given | {"family": family})
-    options = with_kernel(options, design := build_designs(formula, data, options)[0])
+    defaults = {name: value for name, value in gp.__kwdefaults__.items() if name != "subset"}
+    options = read_options(**defaults | {"kernel": "se"} | given | {"family": family})
+    options = with_kernel(options, design := read_designs(formula, data, options).whole)
     return mean_model(design, options)
 
 

@@ -20,7 +20,16 @@ from polgp.data.frames import only_columns
 from polgp.design import Design, build_design, column, read_weights
 from polgp.errors import FormulaError, OptionError, PolgpError, PolgpWarning
 from polgp.families import FAMILIES
-from polgp.fitting import Doubt, Fitted, Options, fit_formula, read_options
+from polgp.fitting import (
+    Doubt,
+    Fitted,
+    Options,
+    build_model,
+    fit_model,
+    read_frame_as_written,
+    read_options,
+)
+from polgp.fitting.rows.frame import ModelFrame
 from polgp.fitting.rows.sample import allowed_rows, cluster_codes, evaluated_subset
 from polgp.fitting.rows.weight_type import with_weight_type
 from polgp.formula.parsing import Formula, formula_sides, parse_formula
@@ -89,9 +98,13 @@ class Study:
         nested = nested_effects(fitted.model, cluster_codes(self.used, self.options))
         return solver.freedom - min(sum(codes.max() + 1 for codes in nested), solver.n_flat)
 
+    def frame(self, formula: str, **options: Any) -> ModelFrame:
+        """The first of `gp`'s steps, for a design that composes the others itself."""
+        own = replace(self.options, missing="drop", **options)
+        return read_frame_as_written(formula, self.data, own, self.rows)
+
     def fit(self, formula: str, **options: Any) -> Fitted:
-        own = replace(self.options, subset=self.rows, missing="drop", **options)
-        return fit_formula(formula, self.data, own)
+        return fit_model(build_model(self.frame(formula, **options)))
 
 
 def read_study(
@@ -117,13 +130,15 @@ def read_study(
         for key, own in inspect.signature(gp).parameters.items()
         if own.default is not own.empty
     }
-    options = read_options(**(defaults | dict(given)))
+    arguments = defaults | dict(given)
+    subset = arguments.pop("subset")
+    options = read_options(**arguments)
     checks.choice(f"In {name}(), family", options.family, families)
     if options.weight_type not in ("auto", "sampling"):
         raise OptionError(f"{name}() takes sampling weights alone. For counts, {_REPEAT}.")
     caller = sys._getframe(2)  # for the @names in a subset
-    subset = evaluated_subset(options.subset, data, caller.f_globals | dict(caller.f_locals))
-    allowed, notes = allowed_rows(data, replace(options, subset=subset))
+    subset = evaluated_subset(subset, data, caller.f_globals | dict(caller.f_locals))
+    allowed, notes = allowed_rows(data, options, subset)
 
     columns = [column(data, own, argument).name for argument, own in roles]
     if repeated := [own for own in columns if columns.count(own) > 1]:
@@ -162,7 +177,7 @@ def read_study(
     needed |= set(options.panel or ())
     data = only_columns(data, [own for own in data if own in needed], parsed.named)
     data = parsed.derived.add_to(data)  # now, since a design may recode the columns behind them
-    study = Study(outcome, controls, data, design.kept, replace(options, subset=None))
+    study = Study(outcome, controls, data, design.kept, options)
     return study, design, [*notes, *design.notes]
 
 

@@ -14,7 +14,7 @@ from polgp.design import Variable
 from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
-from polgp.effects.scale import Scale
+from polgp.effects.scale import Scale, read_scale
 from polgp.effects.ties import check_settable, consistent
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted
@@ -194,7 +194,9 @@ def equally_weighted(fitted: Fitted, population: Population, contrast: Contrast)
     """The same question, with all rows counting alike."""
     if not contrast.is_per_unit:
         return contrast._replace(estimand=EQUAL)
-    return read_contrasts(fitted, population, contrast.term, "reference", None, "response")[0]
+    return read_contrasts(fitted, population, contrast.term, "reference", None, read_scale(fitted))[
+        0
+    ]
 
 
 def _slope_and_jumps(

@@ -19,7 +19,7 @@ from polgp.effects.correction import Coefficients, Correction
 from polgp.effects.identification import unidentified_rows
 from polgp.effects.residuals import residuals_on
 from polgp.effects.response import response_family
-from polgp.effects.scale import Scale
+from polgp.effects.scale import Scale, read_scale
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import value_rows
 from polgp.indicators import Indicators
@@ -33,7 +33,9 @@ def compared_rows(fitted: Fitted, cohorts: Cohorts, frame: pd.DataFrame) -> Mask
     cells = cohorts.cells(rows)
     removal = Contrast(cohorts.rollout.name, (cohorts.untreated(rows), None), ((0, 1),))
     known = (cells >= 0) & cohorts.compared[cells]
-    return np.asarray(known & ~unidentified_rows(fitted, frame, removal, "link")[0])
+    return np.asarray(
+        known & ~unidentified_rows(fitted, frame, removal, read_scale(fitted, "link"))[0]
+    )
 
 
 def _shares(parts: Any, totals: Any) -> Array:

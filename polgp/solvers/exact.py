@@ -17,9 +17,10 @@ from polgp.solvers.draws import Draws
 from polgp.solvers.prior import Block, Local, Prior
 from polgp.solvers.weights import Solution, Solver
 from polgp.terms.basis import Rows
+from polgp.terms.term import Term
 
 
-def shared_group(kernels: Sequence[Kernel]) -> int | None:
+def shared_group(kernels: Sequence[Term]) -> int | None:
     """The input, if any, between whose groups all these kernels vanish."""
     groups = {kernel.group for kernel in kernels}
     return groups.pop() if len(groups) == 1 else None

@@ -34,6 +34,7 @@ from polgp.effects.estimand import Estimand, Known, Moments
 from polgp.effects.margins import effect_labels
 from polgp.effects.population import Population, Selection, select
 from polgp.effects.response import Cell
+from polgp.effects.scale import read_scale
 from polgp.effects.standard_errors import errors_of
 from polgp.effects.target import Draw, shares
 from polgp.effects.undersmoothing import effect_mode
@@ -155,7 +156,7 @@ def ate(
     assumed = "the controls hold every common cause of the treatment and the outcome"
     assumed = assumed if design.variables else "the treatment was as good as random"
     statement = (
-        f"This is the average effect of {treatment} on {quantity(outcome, 'response')} for {whom} "
+        f"This is the average effect of {treatment} on {quantity(outcome, read_scale(outcome))} for {whom} "
         f"in the population that these rows were drawn from, if {assumed}, and one row's treatment "
         "does not move another's outcome."
     )
@@ -171,7 +172,7 @@ def ate(
     return TreatmentEffects(
         labels,
         Known(moments),
-        f"{title}: {quantity(outcome, 'response')}",
+        f"{title}: {quantity(outcome, read_scale(outcome))}",
         outcome.response.name,
         "response",
         outcome.nobs,
@@ -262,7 +263,9 @@ def _doubly_robust(
     both = CellBatch(averaged.collapsed([name]), [Cell((), name, (0,)), Cell((), name, (1,))])
     difference = sparse.kron([[-1, 1]], sparse.eye_array(count))
     matrix = sparse.hstack([difference, -difference * np.bincount(cell, weights)], "csr")
-    averages = Averages(fitted, [both, CellBatch(arms.collapsed(), [Cell(())])], "response", prior)
+    averages = Averages(
+        fitted, [both, CellBatch(arms.collapsed(), [Cell(())])], read_scale(fitted), prior
+    )
     imbalance, influence = Estimand(averages, matrix).linearised()
 
     # A residual is its row's score times the response's slope over its precision.
@@ -271,10 +274,11 @@ def _doubly_robust(
     total, precision = influence + direct, lens.solver.precision
     covariance = imbalance.covariance + total.T * precision @ total
     covariance -= influence.T * precision @ influence
-    effects = Averages(fitted, [both], "response", prior)
+    effects = Averages(fitted, [both], read_scale(fitted), prior)
     draw = Draw(averaged.overall, 1.0, selection.rows)
     drawn = shares(effects, effects.row_values(effects.mode_lens()), draw, difference)
-    assert errors_of(fitted).sandwich is not None
-    errors = errors_of(fitted).sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)
+    sandwich = errors_of(fitted).sandwich
+    assert sandwich is not None
+    errors = sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)
     estimate = imbalance.mean + model.outcomes.y @ signed
     return Moments(estimate, errors.covariance, errors.df, borrowed=errors.borrowed)

@@ -6,7 +6,7 @@ from scipy.special import expit
 from polgp.arrays import Array, Mask
 from polgp.causal.study import Study
 from polgp.data.bounded_sample import numbers
-from polgp.fitting import Fitted
+from polgp.fitting import Fitted, build_model, fit_under_prior
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.rows.sample import cluster_codes
@@ -36,7 +36,8 @@ def fit_propensity(study: Study, name: str, treated: Array) -> tuple[Array, Fitt
     is_plain = not (options.groups or options.weights or options.is_survey)
     is_joint = options.kernel != "none" and not study.parsed_controls.has_smooths
     if len(treated) > _MANY_ROWS and is_plain and is_joint:
-        pilot = study.fit(formula, kernel="none", flat_trend=False)
+        # Under the usual prior, since separation would leave some rows with no score.
+        pilot = fit_under_prior(build_model(study.frame(formula, kernel="none")))
         kept, offset = _thinned(pilot, treated)
         if kept.mean() < 0.5:  # or it would save too little
             column = study.unused_name("thinning")

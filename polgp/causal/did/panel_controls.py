@@ -76,9 +76,7 @@ class TwoWay:
     def residuals(self, values: Array, weights: Array | None = None) -> Array:
         """Of (rows, k). They mean nothing in rows that the source is not linked to."""
         weights = np.ones(self.source.sum()) if weights is None else weights
-        normal, common = self.effects.normal(weights)
-        sums = self.effects.matrix.T @ (values[self.source] * weights[:, None] / common)
-        found, edges = normal.solve(sums), self.effects.edges
+        found, edges = self.effects.coefficients(values[self.source], weights), self.effects.edges
         return values - sum(found[edges[j] + own] for j, own in enumerate(self._places))
 
 

@@ -20,7 +20,8 @@ from polgp.causal.study import Study
 from polgp.data.panel import Panel
 from polgp.design import Design
 from polgp.errors import DataError
-from polgp.fitting import Fitted
+from polgp.fitting import Fitted, build_model, fit_under_prior
+from polgp.fitting.checks.suite import CHECKS, interpolation
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.priors.narrowing import with_narrower_trend
 from polgp.fitting.priors.terms import term_prefix
@@ -190,13 +191,6 @@ def _check_residuals(study: PanelStudy, source: Mask, expected: Array | None) ->
         )
 
 
-def _among_the_untreated(study: Study, formula: str, **options: Any) -> Fitted:
-    try:
-        return study.fit(formula, **options)
-    except DataError as error:
-        raise DataError(f"Only the untreated rows are fitted. {error}") from error
-
-
 class _Fitter:
     """Counts are fitted as Poisson regression's working response, with its weights. So with no
     kernel nothing moves, and the errors are that regression's."""
@@ -217,6 +211,17 @@ class _Fitter:
         of_controls = len(self.study.base.parsed_controls.random) + len(self.curves)
         return term_prefix(term, 1 + len(beside) + of_controls)
 
+    def _among_the_untreated(self, study: Study, formula: str, **options: Any) -> Fitted:
+        # Each unit's own GP rightly interpolates where its series is smooth.
+        checks = [check for check in CHECKS if check is not interpolation]
+        try:
+            spec = build_model(study.only(self.source).frame(formula, **options))
+            # The errors' GP alone has no fine structure to find, so one start will do.
+            start = None if self.curves or spec.model.is_anova else spec.model.space.start
+            return fit_under_prior(spec, start=start, checks=checks)
+        except DataError as error:
+            raise DataError(f"Only the untreated rows are fitted. {error}") from error
+
     def _fit(
         self, columns: Mapping[str, Any], terms: Sequence[str], shift: Array, **options: Any
     ) -> Imputation:
@@ -227,14 +232,12 @@ class _Fitter:
             base = base.adding({weights: self.expected / self.expected[self.source].mean()})
             options |= {"weights": weights, "weight_type": "precision"}
         own = base.adding({**columns, outcome: y, self.time: self.clock})
-        fitted = _among_the_untreated(
-            own.only(self.source),
+        fitted = self._among_the_untreated(
+            own,
             f"{outcome} ~ {' + '.join([own.controls, *self.curves, *terms])}",
             kernel="none" if self.is_plain else "auto",
             cov_type="posterior",
             groups=(),  # they are for the errors
-            rival_starts=bool(self.curves),  # the errors' GP has no fine structure to find
-            may_interpolate=True,  # as each unit's own GP rightly does where its series is smooth
             **options,
         )
         frame, unit = own.used[list(fitted.design.variables)], self.unit if columns else None

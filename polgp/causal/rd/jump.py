@@ -15,8 +15,10 @@ from polgp.effects.averages import Averages, CellBatch
 from polgp.effects.estimand import Estimand, Moments
 from polgp.effects.population import Population
 from polgp.effects.response import Cell
+from polgp.effects.scale import read_scale
 from polgp.errors import DataError
-from polgp.fitting import Doubt, Fitted
+from polgp.fitting import Doubt, Fitted, build_model, fit_model
+from polgp.fitting.priors.anova import read_unwarped_anova
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.search.tied_values import may_share_errors
 from polgp.settings import SETTINGS
@@ -39,7 +41,9 @@ class Side(NamedTuple):
             pd.DataFrame({name: distances}), np.arange(count), np.ones(count), count
         )
         cells = [CellBatch(places, [Cell(())])]
-        averages = Averages(self.fitted, cells, "link", SETTINGS.at_a_cutoff)
+        averages = Averages(
+            self.fitted, cells, read_scale(self.fitted, "link"), SETTINGS.at_a_cutoff
+        )
         return Estimand(averages, sparse.eye_array(count))
 
     def at(self, distances: Array) -> Moments:
@@ -97,8 +101,8 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
         if np.ptp(values[rows]) == 0:
             return Side(rows, None, values[rows][0])
         errors = {"groups": (), "cov_type": "robust"} if lone[-1] else {}
-        fitted = study.only(rows).fit(f"{y} ~ {x}", warped=False, **errors)
-        return Side(rows, fitted, np.nan)
+        frame = study.only(rows).frame(f"{y} ~ {x}", **errors)
+        return Side(rows, fit_model(build_model(frame, read_unwarped_anova)), np.nan)
 
     below, above = side(distance < 0), side(distance >= 0)
     low, high = below.at(np.zeros(1)), above.at(np.zeros(1))

@@ -87,7 +87,7 @@ def _read_fractions(
 
 
 def _read_replicates(data: pd.DataFrame, used: Mask, options: Options) -> Replicates:
-    assert options.weights is not None
+    assert options.weights is not None and options.replicate_scale is not None
     weights = read_weights(data[[options.weights]][used], options.weights)
     ratios = np.empty((len(options.replicates), len(weights)))
     for own, name in zip(ratios, options.replicates, strict=True):

@@ -18,7 +18,7 @@ from polgp.solvers.prior import Layout, Prior, Representation
 from polgp.terms import Anova, Grouped
 from polgp.terms.basis import Rows, Trend
 
-Term = Anova | Kernel | Grouped
+ModelTerm = Anova | Kernel | Grouped
 
 _ROWS_A_GROUP = 8  # enough to tell a group's own effects from the noise
 
@@ -62,7 +62,9 @@ class Model:
     family: Likelihood
     trend: Trend
     pairs: PairwiseProducts | None
-    kernels: tuple[Term, ...]  # in the order of θ: any ANOVA kernel first, absorbed effects last
+    kernels: tuple[
+        ModelTerm, ...
+    ]  # in the order of θ: any ANOVA kernel first, absorbed effects last
     space: Space
     box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
     latent: str = "laplace"
@@ -105,7 +107,7 @@ class Model:
         """Where in θ each kernel's parameters begin, and last the family's."""
         return np.cumsum([0, *(kernel.n_parameters for kernel in self.kernels)]).tolist()
 
-    def kernels_at(self, theta: Array) -> list[Term]:
+    def kernels_at(self, theta: Array) -> list[ModelTerm]:
         values, edges = self.space.values(theta), self.parameter_edges
         return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
 

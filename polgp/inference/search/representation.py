@@ -10,7 +10,7 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.errors import SizeError
-from polgp.inference.latent.model import Model
+from polgp.inference.latent.model import Model, ModelTerm
 from polgp.kernels import Circle, Kernel
 from polgp.solvers.exact import Exact
 from polgp.solvers.prior import Layout, Representation
@@ -103,8 +103,8 @@ def exact_layout(model: Model, theta: Array, policy: Policy) -> Layout:
     x, kernels = model.rows.points.x, model.kernels_at(theta)
     in_block = any(k.factors and i not in policy.as_features for i, k in enumerate(kernels))
 
-    def represent(term: int, kernel: Kernel) -> Representation:
-        if not kernel.factors:
+    def represent(term: int, kernel: ModelTerm) -> Representation:
+        if not (isinstance(kernel, Kernel) and kernel.factors):
             return Exact() if in_block else Sparse()
         if term not in policy.as_features:
             return Exact()

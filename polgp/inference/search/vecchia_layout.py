@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from polgp.arrays import Array
 from polgp.errors import OptionError
 from polgp.inference.latent.conditional import Conditional
-from polgp.inference.latent.model import Model
+from polgp.inference.latent.model import Model, ModelTerm
 from polgp.inference.search.representation import (
     Policy,
     is_periodic,
@@ -37,7 +37,9 @@ _MISSED_FREEDOM = 20.0  # about where the rank that settles reaches 1,024, and i
 def rough_term(model: Model, policy: Policy) -> int | None:
     """The term to approximate: of those that could be, the roughest, then that of most inputs."""
 
-    def suits(kernel: Kernel) -> bool:
+    def suits(kernel: ModelTerm) -> bool:
+        if not isinstance(kernel, Kernel):
+            return False
         if len(kernel.factors) != 1 or kernel.group is not None or is_periodic(kernel):
             return False
         factor = kernel.factors[0]
@@ -132,7 +134,9 @@ def vecchia_layout(
     model: Model, theta: Array, policy: Policy, term: int, count: int, rank: int
 ) -> Layout:
     """`count` neighbours for one term, and up to `rank` features for each of the others."""
-    held = [Vecchia.choose(model.kernels_at(theta)[term], model.rows.points.x, count)]
+    kernel = model.kernels_at(theta)[term]
+    assert isinstance(kernel, Kernel)
+    held = [Vecchia.choose(kernel, model.rows.points.x, count)]
     if len(model.kernels) == 1:
         return model.layout(held)
     policy = replace(policy, approx="lowrank", as_features=range(len(model.kernels)))

@@ -28,7 +28,7 @@ class WorkingDesign:
         self.model, self.products = model, products
         self._basis = products.basis(model.anova_at(model.space.start))
         self.features = self._features(model.rows)
-        grouped = model.kernels[1:]
+        grouped = model.grouped
         self._blocks = Sparse().blocks(model.rows, grouped) if grouped else None
 
     def _features(self, rows: Rows) -> FixedFeatures:
