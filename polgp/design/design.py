@@ -199,6 +199,11 @@ class Design:
         return self.spells.subject if self.spells else None
 
     @property
+    def subject_column(self) -> str | None:
+        """The column that names the subjects, if one may have several rows."""
+        return self.spells.subject_column if self.spells else None
+
+    @property
     def row_shares(self) -> Array | float:
         """The share of its subject that each row counts for."""
         if self.spells is None or self.response is None or self.response.times is None:

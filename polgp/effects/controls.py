@@ -116,9 +116,7 @@ class Controls:
 
     @cached_property
     def _absorbed(self) -> Indicators | None:
-        columns = (self._rows.points.x[:, column] for column in self.fitted.model.absorbed)
-        codes = [np.unique(own, return_inverse=True)[1] for own in columns]
-        return Indicators(codes) if codes else None
+        return self.fitted.model.fixed_effects(self._rows)
 
     def _within(self, values: Array) -> Array:
         """Less their fit by the absorbed effects, or less their mean."""

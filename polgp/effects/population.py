@@ -209,11 +209,9 @@ def averaging_weights(
         if weights is not None and weights not in data:
             notes.append(f"Rows are not weighted: newdata has no column {weights!r}.")
             weights = None
-    spells, times = fitted.design.spells, fitted.response.times
-    if spells and spells.subject_column and data is fitted.design.data and weights is not False:
-        assert times is not None
+    if fitted.design.subject_column and data is fitted.design.data and weights is not False:
         notes.append("Averages are over subjects, whose rows count by their share of its time.")
-        values = values * spells.shares(times)[rows]
+        values = values * np.broadcast_to(fitted.design.row_shares, len(data))[rows]
     if isinstance(weights, str):
         notes.append(f"Averages are weighted by {weights}.")
         own = read_weights(

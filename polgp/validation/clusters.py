@@ -20,8 +20,8 @@ from polgp.validation.heldout import Scored, score_without_refit
 from polgp.validation.omission import LARGEST_BLOCK, LARGEST_SHARE, LEAST_FREEDOM
 from polgp.validation.own_effects import Indicated, in_one_cluster, own_effects
 from polgp.validation.result import CrossValidation, collect
+from polgp.validation.scorers import scorer_of
 from polgp.validation.scores import Forecast, Scores, leftover_variances
-from polgp.validation.subjects import scores_given_all
 from polgp.wording import count_rows
 
 _MOST_REFITS = 20  # each costs a pass over all the rows, so more clusters than this share them
@@ -32,7 +32,7 @@ _CELLS = 1_000_000  # of a batch's arrays
 
 def leave_clusters_out(fitted: Fitted, clusters: Indices) -> CrossValidation:
     name, n, mode = fitted.options.groups[0], len(clusters), fitted.posterior.mode
-    one_site = not (fitted.further or fitted.model.stacking or fitted.design.spells)
+    one_site = fitted.design.subject_of is None and not (fitted.further or fitted.model.stacking)
     own = own_effects(fitted.design, clusters) if one_site else []
     within = np.any([clusters < 0, *(effect.place >= 0 for effect in own)], axis=0)
     sizes, scores = np.bincount(clusters), Scores(*np.full((3, n), np.nan))
@@ -55,7 +55,7 @@ def leave_clusters_out(fitted: Fitted, clusters: Indices) -> CrossValidation:
             for part in score_without_refit(fitted, Fold(rows, rows), leftover).parts:
                 if isinstance(part, Scored):
                     part.write_into(scores)
-        inside = scores_given_all(fitted)
+        inside = scorer_of(fitted).given_all()
 
     notes = ["The hyperparameters are kept at the mode that all the rows give."]
     if len(refitted) > _MOST_REFITS:

@@ -16,9 +16,9 @@ from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.folds import Fold, plan_folds
 from polgp.validation.heldout import HeldOut, score_by_refit, score_without_refit
 from polgp.validation.result import CrossValidation, collect
+from polgp.validation.scorers import scorer_of
 from polgp.validation.scores import Scores, leftover_variances
 from polgp.validation.screening import Remark, Screen
-from polgp.validation.subjects import scores_given_all
 from polgp.wording import count_rows
 
 MOST_REFITS = 1_000  # more is likelier a column of the wrong kind than a wish
@@ -75,7 +75,7 @@ def cross_validate(
     notes = [*_sharing(fitted, refit), *plan.notes, *caveats, *troubles]
     scheme = plan.scheme + ("" if refit else ", hyperparameters kept")
     with blas_threads(n):
-        inside = scores_given_all(fitted)
+        inside = scorer_of(fitted).given_all()
     return collect(fitted, scheme, scores, inside, notes, fold=fold_of, cluster=plan.clusters)
 
 

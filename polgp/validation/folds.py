@@ -45,29 +45,29 @@ def clusters_of(fitted: Fitted) -> Indices | None:
     design = fitted.design
     check_clusters(design.data, fitted.options)
     codes = np.unique(cluster_codes(design.data, fitted.options)[0], return_inverse=True)[1]
-    units = len(design.spells.leaders) if design.spells else fitted.nobs
+    units = fitted.nobs if design.subject_of is None else len(np.unique(design.subject_of))
     return codes if codes.max() + 1 < units else None
 
 
 def plan_folds(
     fitted: Fitted, k: Any, groups: Any, time: Any, horizon: Any, start: Any, seed: Any
 ) -> Plan:
-    data, response, spells = fitted.design.data, fitted.response, fitted.design.spells
+    data, response, subject = fitted.design.data, fitted.response, fitted.design.subject_of
     strata = response.values if response.levels and response.trials is None else None
     keys, own = _row_keys(fitted.design), _own_clusters(fitted) if groups is time is None else None
     groups = None if groups is False else groups
-    if spells is None or spells.subject_column is None:
+    if subject is None or fitted.design.subject_column is None:
         return _plan(data, keys, strata, own, k, groups, time, horizon, start, seed)
     # A subject's rows stay together, in the group or period of its first.
-    events, rows = np.bincount(spells.subject, response.values), members(spells.subject)
-    first = spells.leaders
+    events, rows = np.bincount(subject, response.values), members(subject)
+    first = np.unique(subject, return_index=True)[1]
     own = own and own._replace(codes=own.codes[first])
     plan = _plan(
         data.iloc[first], keys[:, first], events, own, k, groups, time, horizon, start, seed
     )
     return plan._replace(
         folds=[Fold(*(np.concatenate([rows[i] for i in own]) for own in f)) for f in plan.folds],
-        clusters=None if plan.clusters is None else plan.clusters[spells.subject],
+        clusters=None if plan.clusters is None else plan.clusters[subject],
     )
 
 

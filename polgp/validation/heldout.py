@@ -10,15 +10,12 @@ from polgp.arrays import Array, Indices
 from polgp.design import Design
 from polgp.errors import DataError, PolgpError
 from polgp.fitting import Fitted, build_model, fit_under_prior, read_frame_like
-from polgp.fitting.functionals import value_rows
-from polgp.inference.posterior.arguments import family_of, moments_at
 from polgp.linalg import NotPositiveDefinite
 from polgp.runtime import blas_threads
 from polgp.validation.folds import Fold
-from polgp.validation.omission import forecast_without
-from polgp.validation.scores import Forecast, Scores, mix, state_log_weights
+from polgp.validation.scorers import scorer_of
+from polgp.validation.scores import Scores
 from polgp.validation.screening import Remark
-from polgp.validation.subjects import Subjects
 
 
 class Scored(NamedTuple):
@@ -38,19 +35,12 @@ class HeldOut(NamedTuple):
 
 
 def score_without_refit(fitted: Fitted, fold: Fold, leftover: Array) -> HeldOut:
-    mode = fitted.posterior.mode
     tested = np.flatnonzero(np.isin(fold.omitted, fold.tested))
     rows = fold.omitted[tested]
     try:
-        if fitted.design.spells:
-            subjects = Subjects(fitted)
-            rest = fitted.predictor(mode).without(subjects.of_rows(fold.omitted))
-            return HeldOut([Scored(rows, subjects.given(rest, rows, leftover))])
-        mean, variance, outcomes = forecast_without(fitted.predictor(mode), fold.omitted)
+        return HeldOut([Scored(rows, scorer_of(fitted).without(fold.omitted, tested, leftover))])
     except NotPositiveDefinite:
         return HeldOut([Remark("The fold cannot be computed at these hyperparameters.", rows)])
-    forecast = Forecast(family_of(mode), mean[tested], variance[tested] + leftover[rows])
-    return HeldOut([Scored(rows, forecast.score(outcomes[tested]))])
 
 
 def score_by_refit(fitted: Fitted, fold: Fold) -> HeldOut:
@@ -78,22 +68,10 @@ def _unlearnt(design: Design) -> Design:
 def _score_what_can_be(trained: Fitted, whole: Fitted, rows: Indices) -> Iterator[Scored | Remark]:
     """Halve the rows to find those that the fit refuses, such as rows past a spline's bounds."""
     try:
-        yield Scored(rows, _score(trained, whole, rows))
+        yield Scored(rows, scorer_of(whole).under(trained, rows))
     except DataError as error:
         if len(rows) == 1:
             yield Remark(f"The fold's fit refuses each of them: {error}", rows)
         else:
             for half in np.array_split(rows, 2):
                 yield from _score_what_can_be(trained, whole, half)
-
-
-def _score(trained: Fitted, whole: Fitted, rows: Indices) -> Scores:
-    if whole.design.spells:
-        return Subjects(whole).under(trained, rows)
-    data, known = whole.design.data.iloc[rows], whole.model.outcomes[rows]
-    encoded = trained.design.encode(trained.design.prepare(data)[0])
-    outcomes, components = trained.outcomes(data, known), []
-    for component in trained.posterior.components():
-        moments = moments_at(component, value_rows(encoded), encoded.offset)
-        components.append(Forecast(family_of(component), *moments).score(outcomes))
-    return mix(components, state_log_weights(trained.posterior))

@@ -8,28 +8,24 @@ from typing import Any
 import numpy as np
 
 from polgp import checks
-from polgp.arrays import Array, Indices
+from polgp.arrays import Indices
 from polgp.errors import ApproximationWarning
 from polgp.fitting import Fitted, with_proper_prior
-from polgp.inference.latent.conditional import Conditional
-from polgp.inference.posterior.arguments import family_of
 from polgp.runtime import blas_threads, progress_bar
 from polgp.validation.absorbed import AbsorbedLevels
 from polgp.validation.cavities import copy_weights, left_out
 from polgp.validation.clusters import leave_clusters_out
 from polgp.validation.folds import clusters_of
 from polgp.validation.heldout import Scored
-from polgp.validation.omission import forecast_at, without_one_copy
 from polgp.validation.result import CrossValidation, collect
+from polgp.validation.scorers import scorer_of
 from polgp.validation.scores import (
-    Forecast,
     Scores,
     leftover_variances,
     mix,
     state_log_weights,
 )
 from polgp.validation.screening import lone_level_notes
-from polgp.validation.subjects import Subjects
 from polgp.wording import count_rows
 
 BY_ROW = "leave-one-out"
@@ -97,28 +93,17 @@ def _refit(fitted: Fitted, rows: Indices) -> Scored:
         thetas, counts = np.unique(thetas, axis=0, return_counts=True)
         components = (replace(mode, theta=theta) for theta in thetas)
         log_weights = np.log(counts)[:, None]
-    scores, total = [], len(log_weights) * len(rows)
+    scorer, scores, total = scorer_of(fitted), [], len(log_weights) * len(rows)
     bar = progress_bar(fitted.options.progress, "Refitting", total=total)
     with blas_threads(len(mode.model.offset)), bar:
         for component in components:
             leftover, each = leftover_variances(component), []
             for row in rows[:, None]:
-                each.append(_score_without(fitted, component, row, leftover))
+                each.append(scorer.without_one(component, row, leftover))
                 bar.update()
             scores.append(Scores(*np.hstack(each)))
     log_ratios = -copy_weights(fitted)[rows] * np.array([own.log_density for own in scores])
     return Scored(rows, mix(scores, log_weights + log_ratios))
-
-
-def _score_without(fitted: Fitted, component: Conditional, row: Indices, leftover: Array) -> Scores:
-    predictor = fitted.predictor(component)
-    if spells := fitted.design.spells:
-        rows = np.flatnonzero(spells.subject == spells.subject[row])  # `row` is their first
-        subjects = Subjects(fitted)
-        rest = without_one_copy(predictor, subjects.of_rows(rows))
-        return Scores(*np.array(subjects.given(rest, rows, leftover))[:, :1])
-    mean, variance, outcome = forecast_at(without_one_copy(predictor, row), row)
-    return Forecast(family_of(component), mean, variance + leftover[row]).score(outcome)
 
 
 def _method(fitted: Fitted) -> str:

@@ -20,10 +20,9 @@ from polgp.inference.latent.projection import Projection
 from polgp.inference.posterior.leftover import posterior_covariance
 from polgp.inference.posterior.sums import Adder, Sums
 from polgp.linalg import by_size, members
-from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT
+from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT, without_one_copy
 from polgp.validation.scores import (
     Scores,
-    fitted_scores,
     leftover_variances,
     mix,
     state_log_weights,
@@ -60,6 +59,8 @@ def log_predictive(y: Array, mean: Array, covariance: Array) -> Array:
 
 
 class Subjects:
+    """With the methods of `scorers.SingleRows`."""
+
     def __init__(self, fitted: Fitted) -> None:
         spells, times, pieces = fitted.design.spells, fitted.response.times, fitted.design.pieces
         assert spells is not None and times is not None
@@ -131,6 +132,16 @@ class Subjects:
         each = [self.inside_and_out(fit)[0] for fit in posterior.components()]
         return mix(each, state_log_weights(posterior))
 
+    def without(self, omitted: Indices, tested: Indices, leftover: Array) -> Scores:
+        rest = self.fitted.predictor(self.fitted.posterior.mode).without(self.of_rows(omitted))
+        return self.given(rest, omitted[tested], leftover)
+
+    def without_one(self, component: Conditional, row: Indices, leftover: Array) -> Scores:
+        """`row` is the subject's first."""
+        rows = np.flatnonzero(self.spells.subject == self.spells.subject[row])
+        rest = without_one_copy(self.fitted.predictor(component), self.of_rows(rows))
+        return Scores(*np.array(self.given(rest, rows, leftover))[:, :1])
+
     def given(self, rest: Predictor, tested: Indices, leftover: Array) -> Scores:
         """Of the tested rows, under the fit's posterior with some pieces left out."""
         scores = self._blank()
@@ -178,8 +189,3 @@ def by_subject(fitted: Fitted, rows: pd.DataFrame) -> pd.DataFrame:
     totals = {name: np.bincount(spells.subject, rows[name]) for name in summed}
     labels = pd.Index(fitted.design.data[spells.subject_column].iloc[spells.leaders])
     return rows.iloc[spells.leaders].assign(**totals).set_axis(labels)
-
-
-def scores_given_all(fitted: Fitted) -> Scores:
-    """Of each row, under the fit to all of them."""
-    return Subjects(fitted).given_all() if fitted.design.spells else fitted_scores(fitted)

@@ -155,8 +155,9 @@ def ate(
     labels, by_columns, _ = effect_labels([(treatment, contrast)], [()], selection, ())
     assumed = "the controls hold every common cause of the treatment and the outcome"
     assumed = assumed if design.variables else "the treatment was as good as random"
+    what = quantity(outcome, read_scale(outcome))
     statement = (
-        f"This is the average effect of {treatment} on {quantity(outcome, read_scale(outcome))} for {whom} "
+        f"This is the average effect of {treatment} on {what} for {whom} "
         f"in the population that these rows were drawn from, if {assumed}, and one row's treatment "
         "does not move another's outcome."
     )
@@ -172,7 +173,7 @@ def ate(
     return TreatmentEffects(
         labels,
         Known(moments),
-        f"{title}: {quantity(outcome, read_scale(outcome))}",
+        f"{title}: {what}",
         outcome.response.name,
         "response",
         outcome.nobs,

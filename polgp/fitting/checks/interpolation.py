@@ -61,11 +61,8 @@ def _signs_throughout(fit: Conditional) -> list[str]:
     model, space, signs = fit.model, fit.model.space, []
     n, freedom = len(model.offset), fit.solver.freedom
     p = model.trend.size + sum(model.box[1, column] for column in model.absorbed)
-    rough = any(
-        k.group not in (None, *model.absorbed)
-        or any(not f.profile.differentiable for f in k.factors)
-        for k in model.kernels
-    )
+    factors = (factor for term in model.kernels for factor in term.factors)
+    rough = model.has_random_groups or any(not own.profile.differentiable for own in factors)
     if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * max(n - p, _FEWEST_SPARE):
         signs.append(f"it has {freedom:,.0f} effective degrees of freedom for {n:,} rows")
     for at in np.flatnonzero(space.free & (fit.theta - space.start < np.log(_COLLAPSED_NOISE))):

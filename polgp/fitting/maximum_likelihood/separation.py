@@ -16,7 +16,6 @@ from polgp.errors import ApproximationWarning
 from polgp.families.ordinal import Ordinal
 from polgp.fitting.fitted import Doubt, Fitted
 from polgp.fitting.maximum_likelihood.cox import monotone_directions
-from polgp.indicators import Indicators
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import moments_at, source_of
@@ -54,8 +53,8 @@ def _held_rows(mode: Conditional) -> Iterator[Array]:
             yield model.rows.H[held] * odds[held][:, stacking.of_column]
         return
     rows = model.rows[np.flatnonzero(mode.solver.variances < _UNHELD)]
-    codes = [np.unique(rows.points.x[:, j], return_inverse=True)[1] for j in model.absorbed]
-    yield Indicators(codes).fit(rows.H.copy())[1] if codes and len(rows) else rows.H
+    effects = model.fixed_effects(rows)
+    yield rows.H if effects is None else effects.fit(rows.H.copy())[1]
 
 
 def with_separation(fitted: Fitted, directions: Array) -> Fitted:

@@ -10,6 +10,7 @@ import numpy as np
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.families import Likelihood, Outcomes
+from polgp.indicators import Indicators
 from polgp.inference.latent.space import Space
 from polgp.inference.latent.stacking import Stacking
 from polgp.kernels import Kernel, PairwiseProducts, Points
@@ -154,7 +155,22 @@ class Model:
     @property
     def absorbed(self) -> list[int]:
         """The inputs that hold the codes of absorbed effects: grouped terms with a fixed prior."""
-        return [term.group for term in self.grouped if not term.learned]
+        return [term.group for term in self.fixed_terms]
+
+    def fixed_effects(self, rows: Rows) -> Indicators | None:
+        """The absorbed effects' levels that occur at some rows, if there are any."""
+        codes = [np.unique(rows.points.x[:, j], return_inverse=True)[1] for j in self.absorbed]
+        return Indicators(codes) if codes and len(rows) else None
+
+    @property
+    def fixed_terms(self) -> tuple[Grouped, ...]:
+        """The absorbed effects' terms."""
+        return tuple(term for term in self.grouped if not term.learned)
+
+    @property
+    def has_random_groups(self) -> bool:
+        """Whether groups have effects or curves of their own, under a prior that is learned."""
+        return any(term.group not in (None, *self.absorbed) for term in self.kernels)
 
     @property
     def has_flat_prior(self) -> bool:

@@ -26,9 +26,8 @@ _FINE_STARTS = ((16, 192), (64, 192), (192, 320))  # how much shorter, and at wh
 def linear_fit(model: Model, tick: Tick) -> Conditional:
     """Of the trend and any absorbed effects alone, roughly: where searches start."""
     space = Space(model.space.parameters[model.parameter_edges[-1] :], model.space.use_prior)
-    absorbed = tuple(term for term in model.kernels if term.group in model.absorbed)
-    line = replace(model, kernels=absorbed, pairs=None, space=space)
-    evidence, theta = Evidence(line, line.layout([Sparse()] * len(absorbed))), space.start
+    line = replace(model, kernels=model.fixed_terms, pairs=None, space=space)
+    evidence, theta = Evidence(line, line.layout([Sparse()] * len(line.kernels))), space.start
     if space.free.any() and not model.family.gaussian:
         theta = maximise(evidence, Optimum(theta), 1.0, tick).theta
     return evidence(theta, 0.3).conditional

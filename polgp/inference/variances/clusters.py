@@ -18,7 +18,6 @@ from scipy import sparse
 from polgp.arrays import Array, Indices, Matrix
 from polgp.budgets import KEPT_CELLS, SLAB_CELLS
 from polgp.inference.latent.conditional import Conditional
-from polgp.inference.latent.model import Model
 from polgp.linalg import by_size, chunks, members
 from polgp.settings import SETTINGS
 
@@ -53,7 +52,7 @@ class Clusters:
         pull = self._weights * self._root  # from a residual to its score
         values, rows, columns, owners, frees = [], [], [], list[Indices](), []
         # Terms by group take much of every cluster's residual, and have a variance for it.
-        least = ABSORBED if has_group_terms(model) else SETTINGS.hidden_residual
+        least = ABSORBED if model.has_random_groups else SETTINGS.hidden_residual
         for some, batch in self._batches(groups):
             factor = self._factor(batch)
             smoothing, vectors = self._smoother(batch, factor)
@@ -182,10 +181,6 @@ class Tally:
                 (between**2).sum(axis=(1, 2)) - (np.einsum("kgg->kg", between) ** 2).sum(1)
             )
         return np.concatenate(found)
-
-
-def has_group_terms(model: Model) -> bool:
-    return any(kernel.group not in (None, *model.absorbed) for kernel in model.kernels)
 
 
 def summing(codes: Indices) -> Matrix:

@@ -25,7 +25,7 @@ from polgp.inference.variances.borrowing import (
     Spread,
     raised,
 )
-from polgp.inference.variances.clusters import ABSORBED, Clusters, has_group_terms, summing
+from polgp.inference.variances.clusters import ABSORBED, Clusters, summing
 from polgp.inference.variances.small_sample import Allowance
 from polgp.inference.variances.survey import Strata, Survey
 from polgp.linalg import dense
@@ -300,7 +300,7 @@ def _row_meat(
     """
     model, copies = mode.model, mode.model.outcomes.copies
     free = 1 - (mode.leverage if allowance is None else allowance.leverage()) / copies
-    least = 1.0 if has_group_terms(model) or not cautious else 0.5 if model.kernels else 0.0
+    least = 1.0 if model.has_random_groups or not cautious else 0.5 if model.kernels else 0.0
     scores = mode.scores / np.sqrt(copies * np.maximum(free * np.maximum(free, least), 1e-24))
     lost = np.flatnonzero(free < ABSORBED)
     scores[lost] = 0
