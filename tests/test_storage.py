@@ -109,7 +109,7 @@ def a_row_leaves_both_functions_at_once(fit, found, saved):
     refitted = fit.cv(k=fit.nobs, refit=False, progress=False).elpd
     assert abs(found[0] - refitted) < abs(saved[0] - refitted)
     apart = Forecast(fit._fitted.model.family, *fit._fitted.posterior.mode.cavity())
-    noise = fit._fitted.further["noise"].posterior.mode.cavity()
+    noise = fit._fitted.further["noise"].mode.cavity()
     return [apart.score(fit._fitted.model.outcomes.given([noise])).log_density.sum()], saved
 
 

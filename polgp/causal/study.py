@@ -130,9 +130,9 @@ def read_study(
         for key, own in inspect.signature(gp).parameters.items()
         if own.default is not own.empty
     }
-    arguments = defaults | dict(given)
-    subset = arguments.pop("subset")
-    options = read_options(**arguments)
+    call = defaults | dict(given)
+    subset = call.pop("subset")
+    options = read_options(**call)
     checks.choice(f"In {name}(), family", options.family, families)
     if options.weight_type not in ("auto", "sampling"):
         raise OptionError(f"{name}() takes sampling weights alone. For counts, {_REPEAT}.")

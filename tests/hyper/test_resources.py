@@ -22,7 +22,7 @@ def test_chains_are_the_same_on_any_back_end(backend):
 
 @pytest.mark.parametrize("kernel", ["none", "auto"])
 def test_crossed_groups_that_cannot_fit_are_refused_first(kernel, monkeypatch):
-    monkeypatch.delattr(pipeline, "search_jointly")
+    monkeypatch.delattr(pipeline, "search_hyperparameters")
     rows = np.arange(60_000)
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 2)), columns=["y", "x"])
     data = data.assign(a=rows % 11_000, b=rows % 11_001)
