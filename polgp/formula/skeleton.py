@@ -9,9 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from formulaic.errors import FormulaicError
-
-from polgp.data.frames import own_columns
+from polgp.data.frames import user_columns
 from polgp.errors import FormulaError
 from polgp.formula import operators as algebra
 from polgp.formula.atoms import Atom, FactorAtom, GroupAtom, read_atom, read_factor, read_group
@@ -66,8 +64,8 @@ class Skeleton:
         """The terms, each a product of atoms; the intercept is the empty product."""
         skeleton = self._write(pieces)
         try:
-            terms = (algebra.expand if self.reader.as_r else algebra.expand_as_formulaic)(skeleton)
-        except (FormulaicError, ValueError, TypeError, StopIteration) as error:
+            terms = algebra.expand(skeleton)
+        except ValueError as error:
             raise FormulaError(
                 f"Cannot read the formula {text!r}: an operator lacks a term, or a number is out "
                 "of place. The form is 'y ~ x + z + x:z'; arithmetic goes inside I()."
@@ -103,7 +101,7 @@ class Skeleton:
             return piece
         if piece == ".":
             data, panel = self.reader.data, self.reader.derived.panel
-            names = [n for n in own_columns(data) if n not in self.outcomes]
+            names = [n for n in user_columns(data) if n not in self.outcomes]
             names = [name for name in names if not is_derived(name, data, panel)]
             atoms = [read_factor(self.reader.variable(name), self.reader) for name in names]
             return f"({' + '.join(map(self._name, atoms)) or 1})"

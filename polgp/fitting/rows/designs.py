@@ -37,7 +37,6 @@ def read_designs(
     like: Mapping[str, Design] | None = None,
     short_panels: ShortPanels = ShortPanels.IGNORE,
     rollouts: Sequence[Rollout] = (),
-    as_r: bool = True,
 ) -> Designs:
     """All on the rows that every formula has complete. The keywords are those of `build_design`,
     with `like` by each formula's prefix."""
@@ -63,7 +62,6 @@ def read_designs(
         like=like.get(""),
         panel=options.panel,
         keep=keep,
-        as_r=as_r,
         short_panels=short_panels,
         rollouts=rollouts,
     )
@@ -76,7 +74,6 @@ def read_designs(
             like=like.get(name),
             panel=options.panel,
             whole=data,
-            as_r=as_r,
         )
         for name, other in options.formulas.items()
     }

@@ -1,0 +1,188 @@
+"""Features at the data's rows that no hyperparameter moves, and their Gram matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from polgp.arrays import Array, Matrix
+from polgp.budgets import CACHE_CELLS, COSTLY_CELLS, KEPT_CELLS
+from polgp.kernels import Points
+from polgp.linalg import equal_but_for_rounding, spans
+from polgp.terms.basis import Basis, Rows, ScaledBasis
+
+_CHUNK_ROWS = 1_024  # at least, or products with a chunk run below full speed
+
+
+def add_by_group(total: Array, groups: Matrix, weights: Array, features: Array) -> None:
+    """Add groupsᵀ diag(weights) features, touching only the rows of `total` that change."""
+    touched, column = np.unique(groups.indices, return_inverse=True)
+    values = groups.data * np.repeat(weights, np.diff(groups.indptr))
+    compact = sparse.csc_array((values, column, groups.indptr), (len(touched), len(weights)))
+    total[touched] += compact @ features
+
+
+class FixedFeatures:
+    """Ψ: the `fixed` bases whitened, then the `scaled` ones raw. Chunks are (features, rows)."""
+
+    def __init__(self, rows: Rows, fixed: Sequence[Basis], scaled: Sequence[ScaledBasis]) -> None:
+        self.rows, self._fixed, self._scaled = rows, fixed, scaled
+        self.size = sum(basis.size for basis in (*fixed, *scaled))
+        self._kept: dict[int, Array] = {}
+        self.most_kept = KEPT_CELLS
+        self._step = max(_CHUNK_ROWS, CACHE_CELLS // 2 // max(self.size, 1))
+        self._sums: tuple[Array, Array, Array] | None = None  # with the precisions they are for
+        self._pull: tuple[Array, Array] | None = None
+        self._coarse = bool(scaled) and all(basis.coarse for basis in scaled)
+        # What `transposed_times` is about to be asked. The pass for the Gram matrix answers it too.
+        self.expected: Array | None = None
+
+    def of(self, rows: Rows, out: Array | None = None) -> Array:
+        out, start = np.empty((self.size, len(rows))) if out is None else out, 0
+        for basis in self._fixed:
+            out[start : start + basis.size] = basis.whiten(basis.raw(rows)).T
+            start += basis.size
+        for scaled in self._scaled:
+            scaled.fill(rows, out[start : start + scaled.size])
+            start += scaled.size
+        return out
+
+    def __iter__(self) -> Iterator[tuple[slice, Array]]:
+        """Each chunk may be overwritten by the next."""
+        n, features = len(self.rows), np.empty((0, 0))
+        for start in range(0, n, self._step):
+            part = slice(start, min(start + self._step, n))
+            if n * self.size > self.most_kept:
+                reused = features.shape[1] == part.stop - start
+                features = self.of(self.rows[part], features if reused else None)
+            elif (features := self._kept.get(start)) is None:  # type: ignore[assignment]
+                features = self._kept[start] = self.of(self.rows[part])
+            yield part, features
+
+    def times(self, weights: Array) -> Array:
+        return np.concatenate([features.T @ weights for _, features in self])
+
+    def transposed_times(self, values: Array) -> Array:
+        if self._pull is not None and np.array_equal(values, self._pull[0]):
+            return self._pull[1]
+        return sum((features @ values[part] for part, features in self), np.zeros(()))
+
+    def moments(self, precision: Array, groups: Matrix | None = None) -> tuple[float, Array, Array]:
+        """A common factor of W, and for the rest of it ΨᵀWΨ and groupsᵀWΨ.
+
+        They are formed again only when the rest changes. `groups` is sparse, (rows, coordinates),
+        and is the same at every call.
+        """
+        shape = precision / precision.max()
+        if self._sums is None or not equal_but_for_rounding(shape, self._sums[0]):
+            self._sums = None  # its memory is wanted
+            self._sums = shape, *self._sum(shape, groups)
+        return float(precision.max()), self._sums[1], self._sums[2]
+
+    def _sum(self, precision: Array, groups: Matrix | None) -> tuple[Array, Array]:
+        gram, pull, root = np.zeros((self.size,) * 2), np.zeros(self.size), np.sqrt(precision)
+        crossed = np.zeros((0 if groups is None else groups.shape[1], self.size))
+        scaled = np.empty((self.size, min(len(root), self._step)), "f4" if self._coarse else "f8")
+        # Groups can take up nearly all of a trend's column, and what is left must keep its digits.
+        n_fine = sum(basis.size for basis in self._fixed) * (self._coarse and groups is not None)
+        fine, values = np.zeros((n_fine, self.size)), self.expected
+        for part, features in self:
+            weighted = scaled[:, : features.shape[1]]
+            np.multiply(features, root[part], out=weighted, casting="same_kind")
+            gram += weighted @ weighted.T
+            pull += 0 if values is None else features @ values[part]
+            if groups is not None:
+                fine += features[:n_fine] * precision[part] @ features.T
+                add_by_group(crossed, groups[part], precision[part], features.T)
+        gram[:n_fine], gram[:, :n_fine] = fine, fine.T
+        self._pull = None if values is None else (values, pull)
+        return gram, crossed
+
+
+def fixed_features(
+    rows: Rows, fixed: Sequence[Basis], scaled: Sequence[ScaledBasis], width: int
+) -> FixedFeatures:
+    """`width` is K, or 1 where there is one function."""
+    if width > 1 and scaled and len(rows) % width == 0 and all(b.by is not None for b in scaled):
+        places = rows.points.x[:, :-width].reshape(len(rows) // width, width, -1)
+        if (places == places[:, :1]).all():
+            return MixedFeatures(rows, fixed, scaled, width)
+    return FixedFeatures(rows, fixed, scaled)
+
+
+class MixedFeatures(FixedFeatures):
+    """At stacked rows, where K rows in turn are mixes of the K latent functions at one place.
+
+    Those rows share their bases' values, so each pass over them costs a K-th of the plain one.
+    """
+
+    def __init__(
+        self, rows: Rows, fixed: Sequence[Basis], scaled: Sequence[ScaledBasis], width: int
+    ) -> None:
+        super().__init__(rows, fixed, scaled)
+        x = rows.points.x
+        self._mix = x[:, -width:].reshape(-1, width, width)  # (places, mixes, functions)
+        unmixed = np.hstack([x[::width, :-width], np.ones((len(self._mix), width))])
+        self._plain = FixedFeatures(Rows(Points(unmixed), rows.H[::width]), [], scaled)
+        self._plain.most_kept = COSTLY_CELLS  # conjugate gradients make many passes
+        trend = np.hstack([basis.whiten(basis.raw(rows)) for basis in fixed])
+        self._trend, self._first = trend.reshape(len(self._mix), width, -1), trend.shape[1]
+        # Each basis's function, and its place among the plain features.
+        self._spans = [
+            (int(basis.by or 0) - x.shape[1] + width, span)
+            for basis, span in zip(scaled, spans(basis.size for basis in scaled), strict=True)
+        ]
+
+    def __iter__(self) -> Iterator[tuple[slice, Array]]:
+        width = self._mix.shape[1]
+        step = -(-self._step // width)
+        for part, plain in self._plain:
+            for start in range(0, plain.shape[1], step):
+                chunk = plain[:, start : start + step]
+                at = slice(part.start + start, part.start + start + chunk.shape[1])
+                mixed = np.empty((self.size, chunk.shape[1], width))
+                mixed[: self._first] = self._trend[at].transpose(2, 0, 1)
+                for k, span in self._spans:
+                    out = mixed[self._first :][span]
+                    np.multiply(chunk[span, :, None], self._mix[at, :, k], out=out)
+                yield slice(at.start * width, at.stop * width), mixed.reshape(self.size, -1)
+
+    def times(self, weights: Array) -> Array:
+        columns = weights.reshape(self.size, -1)
+        functions = np.zeros((*self._mix.shape[:2], columns.shape[1]))
+        for part, plain in self._plain:
+            for k, span in self._spans:
+                functions[part, k] += plain[span].T @ columns[self._first :][span]
+        trend = self._trend.reshape(-1, self._first) @ columns[: self._first]
+        total = trend + (self._mix @ functions).reshape(trend.shape)
+        return total.reshape(len(total), *weights.shape[1:])
+
+    def transposed_times(self, values: Array) -> Array:
+        columns = values.reshape(len(values), -1)
+        functions = self._mix.mT @ columns.reshape(*self._mix.shape[:2], -1)
+        total = np.zeros((self.size, columns.shape[1]))
+        total[: self._first] = self._trend.reshape(-1, self._first).T @ columns
+        for part, plain in self._plain:
+            for k, span in self._spans:
+                total[self._first :][span] += plain[span] @ functions[part, k]
+        return total.reshape(self.size, *values.shape[1:])
+
+    def _sum(self, precision: Array, groups: Matrix | None) -> tuple[Array, Array]:
+        if groups is not None:
+            return super()._sum(precision, groups)
+        gram, first = np.zeros((self.size,) * 2), self._first
+        precision = precision.reshape(*self._mix.shape[:2], 1)
+        for part, plain in self._plain:
+            trend, weighted = self._trend[part], self._mix[part] * precision[part]
+            between = np.ascontiguousarray((weighted.mT @ self._mix[part]).transpose(1, 2, 0))
+            with_trend, scaled = weighted.mT @ trend, np.empty_like(plain)
+            rooted = (trend * np.sqrt(precision[part])).reshape(-1, first)
+            gram[:first, :first] += rooted.T @ rooted
+            for b, (k, span) in enumerate(self._spans):
+                for other, later in self._spans[b:]:
+                    np.multiply(plain[later], between[k, other], out=scaled[later])
+                gram[first:, first:][span, span.start :] += plain[span] @ scaled[span.start :].T
+                gram[:first, first:][:, span] += (plain[span] @ with_trend[:, k]).T
+        return np.triu(gram) + np.triu(gram, 1).T, np.zeros((0, self.size))
