@@ -13,8 +13,8 @@ from scipy.special import ndtri
 from polgp.arrays import Array
 from polgp.effects.averages import Advance, CellBatch
 from polgp.effects.contrasts import Contrast
+from polgp.effects.coupled_predictions import CoupledPrediction
 from polgp.effects.durations import DurationAverages
-from polgp.effects.joint_predictions import JointPrediction
 from polgp.effects.population import Population
 from polgp.effects.predictions import Prediction
 from polgp.effects.questions import cells_of
@@ -68,7 +68,7 @@ def martingale_residuals(fitted: Fitted) -> pd.Series:
 
 def prediction_of(fitted: Fitted, newdata: Any, scale: Scale) -> Prediction:
     if fitted.model.stacking:
-        return JointPrediction(fitted, newdata, scale)
+        return CoupledPrediction(fitted, newdata, scale)
     return (DurationPrediction if fitted.design.spells else Prediction)(fitted, newdata, scale)
 
 

@@ -212,7 +212,7 @@ class Prediction:
 def check_single(fitted: Fitted, what: str) -> None:
     if fitted.model.stacking:
         raise OptionError(
-            f"{what} needs one latent function, and {fitted.options.joint_causes[0]} has several. "
+            f"{what} needs one latent function, and {fitted.options.coupled_by[0]} has several. "
             f"Use plot() or predict(), with scale= one of "
             f"{listing(fitted.model.family.scales)}."
         )

@@ -59,7 +59,7 @@ def read_options(**given: Any) -> Options:
     if options.cov_type == "auto" and (options.groups or options.is_survey):
         options = replace(options, cov_type="cluster" if options.groups else "robust")
     _check_combinations(options)
-    _check_joint(options)
+    _check_coupled(options)
     return options
 
 
@@ -215,8 +215,8 @@ def _check_combinations(o: Options) -> None:
             raise OptionError(message)
 
 
-def _check_joint(o: Options) -> None:
-    if not (causes := o.joint_causes):
+def _check_coupled(o: Options) -> None:
+    if not (causes := o.coupled_by):
         return
     if not o.parallel and o.family != "ordinal":
         raise OptionError("parallel=False needs family='ordinal'.")

@@ -49,7 +49,7 @@ class Options:
     start: dict[str, float] = field(default_factory=dict)
 
     @property
-    def joint_causes(self) -> list[str]:
+    def coupled_by(self) -> list[str]:
         """What in the call asks for several latent functions that one posterior couples."""
         causes = {
             f"family={self.family!r}": issubclass(FAMILIES[self.family], Several),

@@ -21,8 +21,8 @@ from polgp.effects.components import (
     term_variables,
 )
 from polgp.effects.contrasts import variable_of
+from polgp.effects.coupled_predictions import joint_moments
 from polgp.effects.duration_rows import row_moments
-from polgp.effects.joint_predictions import joint_moments
 from polgp.effects.predictions import check_single
 from polgp.effects.random_effects import random_effects
 from polgp.effects.response import Functional, encode, set_values

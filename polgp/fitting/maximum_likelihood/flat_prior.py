@@ -37,7 +37,7 @@ def is_textbook(design: Design, options: Options) -> bool:
     """Not where the call asks for a prior, a constraint or more of the posterior than its mode."""
     family = FAMILIES[options.family]
     # Of coupled functions, only categories' odds have a test of separation.
-    is_glm = not options.joint_causes or (issubclass(family, Several) and family.centred)
+    is_glm = not options.coupled_by or (issubclass(family, Several) and family.centred)
     return (
         options.kernel == "none"
         and is_glm

@@ -77,7 +77,7 @@ def read_designs(
         )
         for name, other in options.formulas.items()
     }
-    if not options.joint_causes:
+    if not options.coupled_by:
         return Designs(main, others)
     return _coupled(formula, {"": main} | others, curve, options)
 
@@ -103,7 +103,7 @@ def _coupled(
 def _check_terms(parts: dict[str, Design], options: Options) -> None:
     if parts[""].absorbed:
         raise FormulaError(
-            f"{options.joint_causes[0]} takes no absorbed effects. Write (1 | g), or C(g) for up "
+            f"{options.coupled_by[0]} takes no absorbed effects. Write (1 | g), or C(g) for up "
             f"to {limits.MAX_LEVELS:,} large groups."
         )
     if options.family == "multinomial" and parts[""].recipe.offsets:

@@ -63,7 +63,7 @@ def _remedy(options: Options, rollout: Rollout, is_variable: bool) -> str:
     causes = {
         "make it a column of 0 and 1, or one for each kind of treatment": not is_variable,
         "fit a continuous, binary or count outcome": options.family not in _FAMILIES,
-        "leave out zero= and parameters=": options.joint_causes,
+        "leave out zero= and parameters=": options.coupled_by,
         "leave out mean=": options.mean != "linear",
         "leave out beta_prior=": options.beta_prior is not None,
         "leave it out of monotone=": rollout.name in options.monotone,
@@ -88,7 +88,7 @@ def with_correlated_effects(options: Options, design: Design) -> Options:
 def short_panel_rule(options: Options) -> ShortPanels:
     """`kernel="none"` asks for fixed effects by name. Durations and coupled functions have no
     correlated effects."""
-    if options.family == "duration" or options.joint_causes:
+    if options.family == "duration" or options.coupled_by:
         return ShortPanels.IGNORE
     return ShortPanels.REPORT if options.kernel == "none" else ShortPanels.CORRELATE
 

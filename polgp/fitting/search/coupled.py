@@ -27,8 +27,8 @@ from polgp.inference.latent.model import Model
 from polgp.inference.latent.space import Space
 from polgp.inference.latent.stacked import arguments_of, joint_mode, latent_of, parts_of
 from polgp.inference.posterior.arguments import source_of
+from polgp.inference.search.coupled_layout import coupled_representations
 from polgp.inference.search.dispersion import FEW_RESIDUALS
-from polgp.inference.search.joint_layout import joint_representations
 from polgp.inference.search.mode import Mode
 from polgp.inference.search.optimiser import Optimum, Tick, maximise
 from polgp.solvers.prior import Representation
@@ -68,7 +68,7 @@ def search_coupled(source: Model, latents: Sequence[Latent], options: Options, t
         found = _learned(source, theta, start, latents, found, tick)
         modes = [own.mode.fit.conditional for own in found]
         theta[~of_family] = np.concatenate([mode.theta for mode in modes])
-        learned = joint_representations(modes, held, options.approx, options.rank)
+        learned = coupled_representations(modes, held, options.approx, options.rank)
         fit, converged = _polished(source, learned, theta, start, moving, _FINE, tick)
         theta = fit.theta.copy()
         if not smooth or _distance(before, fit) < _SETTLED_TURN * (5 + fit.solver.freedom):

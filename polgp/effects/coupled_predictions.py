@@ -47,7 +47,7 @@ def _squares(mean: Array, variance: Array) -> Array:
     return latent[:, None] * latent[..., None]
 
 
-class JointPrediction(Prediction):
+class CoupledPrediction(Prediction):
     @cached_property
     def _moments(self) -> tuple[Mixture, Several, Array, Array]:
         return joint_moments(self._fitted, list(self._functionals()), self._scale)

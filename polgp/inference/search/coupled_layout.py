@@ -20,7 +20,7 @@ _RANK = 256  # for a term that its function's own fit held without features
 _CANDIDATES = 4_000  # rows to choose its inducing rows from, as in `ranked_layout`
 
 
-def joint_representations(
+def coupled_representations(
     fits: Sequence[Conditional],
     constrained: Sequence[Collection[int]],
     approx: str,
