@@ -13,6 +13,7 @@ from scipy.special import expit, logit, ndtri
 from polgp import checks
 from polgp.arrays import Array
 from polgp.design.factors import Cases
+from polgp.effects.new_counts import with_overdispersion
 from polgp.effects.population import frame_chunks, read_rows
 from polgp.effects.response import Functional, encode
 from polgp.effects.scale import Scale, read_scale
@@ -194,6 +195,7 @@ class Prediction:
             return latent._replace(variances=latent.variances + noise).quantile(tail)
         # Other mixtures are summarised by their mean and variance.
         family = family.at(latent.weights @ np.array([own.values for own in families]))
+        family = with_overdispersion(family, self._fitted.posterior.mode)
         return self._quantiles(family, latent.mean, latent.variance, tail)
 
     def _quantiles(self, family: Likelihood, mean: Array, variance: Array, tail: float) -> Array:
