@@ -39,7 +39,7 @@ def gp(
     fpc: str | None = None,
     replicates: Sequence[str] | None = None,
     replicate_scale: float | Sequence[float] | None = None,
-    parallel: bool = True,
+    parallel: bool | str = "auto",
     zero: str | None = None,
     parameters: Mapping[str, str] | None = None,
     start: Mapping[str, float] | None = None,
@@ -101,7 +101,8 @@ def gp(
         fpc: A column of each stratum's population, in primary units, or of its sampling fraction.
         replicates: Columns of replicate weights, each on the scale of `weights`.
         replicate_scale: What multiplies each replicate's squared deviation, such as 4/80.
-        parallel: For ordinal outcomes: `False` lets effects differ by threshold.
+        parallel: For ordinal outcomes: `False` lets effects differ by threshold. Under a kernel,
+            `"auto"` does so where a test rejects parallel lines.
         zero: A formula for the log odds of a certain zero among counts, such as `"~ z"`.
         parameters: A formula for each parameter of your own curve, such as
             `{"a": "~ 1", "k": "~ gp(age) + (1 | id)"}` for `"y ~ a * exp(-k * time)"`.

@@ -28,7 +28,7 @@ def read_options(**given: Any) -> Options:
         "mean": ("linear", "constant", "zero"),
         "kernel": ("auto", "anova", *PROFILES, "none"),
         "ard": (True, False),
-        "parallel": (True, False),
+        "parallel": ("auto", True, False),
         "method": ("map", "ml", "integrate", "mcmc"),
         "latent": ("laplace", "ep", "vi"),
         "approx": ("auto", "exact", "lowrank", "hsgp", "vecchia"),
@@ -222,8 +222,14 @@ def _check_coupled(o: Options) -> None:
         raise OptionError("parallel=False needs family='ordinal'.")
     if o.zero is not None and o.family not in ("poisson", "negbinomial"):
         raise OptionError("zero= needs family='poisson' or 'negbinomial'.")
+    if conflicts := coupling_conflicts(o):
+        raise OptionError(f"{causes[0]} cannot be combined with {conflicts[0]}. Leave one out.")
+
+
+def coupling_conflicts(o: Options) -> list[str]:
+    """What in the call a model of several coupled functions cannot have."""
     unsuited = {
-        **dict.fromkeys(causes[1:], True),
+        **dict.fromkeys(o.coupled_by[1:], True),
         "family='ordinal'": o.parameters and o.family == "ordinal",
         "Surv()": o.family == "duration",
         f"mean={o.mean!r}": o.parameters and o.mean != "linear",
@@ -234,6 +240,4 @@ def _check_coupled(o: Options) -> None:
         "interactions=": o.interactions not in ("auto", 0),
         "monotone= under method='mcmc'": o.monotone and o.method == "mcmc",
     }
-    for option, given in unsuited.items():
-        if given:
-            raise OptionError(f"{causes[0]} cannot be combined with {option}. Leave one out.")
+    return [option for option, given in unsuited.items() if given]

@@ -11,7 +11,7 @@ from polgp.inference.latent.hyperpriors import Distribution
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """A fit's `kernel`, `cov_type` and `weight_type` are never "auto": fitting resolves them."""
+    """Fitting resolves "auto" in `kernel`, `cov_type`, `weight_type` and `parallel`."""
 
     family: str
     link: str
@@ -43,7 +43,7 @@ class Options:
     fpc: str | None = None
     replicates: tuple[str, ...] = ()
     replicate_scale: tuple[float, ...] | None = None
-    parallel: bool = True
+    parallel: bool | str = True
     zero: str | None = None
     parameters: dict[str, str] = field(default_factory=dict)
     start: dict[str, float] = field(default_factory=dict)

@@ -17,7 +17,9 @@ import pandas as pd
 
 from polgp.arrays import Array, Mask
 from polgp.errors import ConvergenceWarning, OptionError
+from polgp.fitting.arguments import coupling_conflicts
 from polgp.fitting.averaging import average_over_hyperparameters
+from polgp.fitting.checks.parallel_lines import parallel_lines_test
 from polgp.fitting.checks.suite import CHECKS, Check, Work
 from polgp.fitting.cov_type import choose_errors
 from polgp.fitting.fitted import Doubt, Fitted
@@ -38,7 +40,27 @@ def fit_formula(
     formula: str, data: pd.DataFrame, options: Options, subset: Mask | None = None
 ) -> Fitted:
     """What `gp` does. A caller that needs another reading or prior composes the same steps."""
-    return fit_model(build_model(read_frame(formula, data, options, subset)))
+
+    def fit(parallel: bool) -> Fitted:
+        frame = read_frame(formula, data, replace(options, parallel=parallel), subset)
+        return fit_model(build_model(frame))
+
+    fitted = fit(bool(options.parallel))
+    if options.parallel == "auto" and _may_free_thresholds(fitted):
+        test = parallel_lines_test(fitted.design, fitted.options, fitted.posterior.mode)
+        if test is not None and test.rejects:
+            fitted = fit(False)
+            note = f"Effects may differ by threshold, since a test rejects parallel lines: {test}."
+            fitted = replace(fitted, notes=(note, *fitted.notes))
+    return fitted
+
+
+def _may_free_thresholds(fitted: Fitted) -> bool:
+    """Not in the textbook model, nor where the call describes a prior for one latent function."""
+    options = fitted.options
+    described = options.hyperparameters or options.priors or options.monotone
+    unsuited = coupling_conflicts(replace(options, parallel=False)) or fitted.design.correlated
+    return options.family == "ordinal" and not (options.kernel == "none" or described or unsuited)
 
 
 def fit_model(spec: Specification) -> Fitted:

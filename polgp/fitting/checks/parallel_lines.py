@@ -1,6 +1,8 @@
 """Whether an ordinal fit's predictors move every threshold alike: a score test against widths of
 the categories that are log-linear in the trend's columns."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import chdtrc
 
@@ -20,18 +22,37 @@ _LEVEL = 0.01  # since a fit whose lines are parallel should seldom warn
 _MOST_ROWS, _MOST_SLOPES = 30_000, 300  # so that the test costs little beside the fit
 
 
+class ScoreTest(NamedTuple):
+    statistic: float
+    df: float
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(self.df, self.statistic))
+
+    @property
+    def rejects(self) -> bool:
+        return self.p_value < _LEVEL
+
+    def __str__(self) -> str:
+        shown = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
+        return f"chi-squared {self.statistic:,.1f} on {round(self.df, 1):g} df, {shown}"
+
+
+def parallel_lines_test(design: Design, options: Options, fit: Conditional) -> ScoreTest | None:
+    """None for other families, and where the trend has nothing to test."""
+    found = isinstance(fit.model.family, Ordinal) and _test(design, options, fit)
+    return ScoreTest(*found) if found else None
+
+
 def parallel_remarks(design: Design, options: Options, fit: Conditional) -> list[Remark]:
     """A warning if the test fails, or else a note."""
-    if not isinstance(fit.model.family, Ordinal) or not (test := _test(design, options, fit)):
+    if (test := parallel_lines_test(design, options, fit)) is None:
         return []
-    statistic, df = test
-    p_value = chdtrc(df, statistic)
-    shown = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-    result = f"chi-squared {statistic:,.1f} on {round(df, 1):g} df, {shown}"
-    if p_value >= _LEVEL:
-        return [f"Score test of parallel lines: {result}."]
+    if not test.rejects:
+        return [f"Score test of parallel lines: {test}."]
     message = (
-        f"The predictors do not move every threshold alike (score test: {result}), so effects on "
+        f"The predictors do not move every threshold alike (score test: {test}), so effects on "
         "single categories may be wrong, even in sign. Use parallel=False."
     )
     return [Doubt(ApproximationWarning, message)]
