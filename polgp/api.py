@@ -3,12 +3,11 @@
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from polgp.design import as_frame
 from polgp.fitting import fit_formula, read_options
-from polgp.fitting.sample import evaluated_subset
+from polgp.fitting.rows.sample import evaluated_subset
 from polgp.formula.surv import is_surv
 from polgp.results import GPResults
 
@@ -40,7 +39,7 @@ def gp(
     fpc: str | None = None,
     replicates: Sequence[str] | None = None,
     replicate_scale: float | Sequence[float] | None = None,
-    parallel: bool = True,
+    parallel: bool | str = "auto",
     zero: str | None = None,
     parameters: Mapping[str, str] | None = None,
     start: Mapping[str, float] | None = None,
@@ -102,7 +101,8 @@ def gp(
         fpc: A column of each stratum's population, in primary units, or of its sampling fraction.
         replicates: Columns of replicate weights, each on the scale of `weights`.
         replicate_scale: What multiplies each replicate's squared deviation, such as 4/80.
-        parallel: For ordinal outcomes: `False` lets effects differ by threshold.
+        parallel: For ordinal outcomes: `False` lets effects differ by threshold. Under a kernel,
+            `"auto"` does so where a test rejects parallel lines.
         zero: A formula for the log odds of a certain zero among counts, such as `"~ z"`.
         parameters: A formula for each parameter of your own curve, such as
             `{"a": "~ 1", "k": "~ gp(age) + (1 | id)"}` for `"y ~ a * exp(-k * time)"`.
@@ -121,12 +121,11 @@ def gp(
     """
     if is_surv(formula) and isinstance(family, str) and family == "gaussian":
         family = "duration"
-    given = {name: value for name, value in locals().items() if name not in ("formula", "data")}
+    given = {k: v for k, v in locals().items() if k not in ("formula", "data", "subset")}
     options, data = read_options(**given), as_frame(data)
     caller = sys._getframe(1)  # for the @names in a subset
     scope = caller.f_globals | dict(caller.f_locals) if isinstance(subset, str) else {}
-    options = replace(options, subset=evaluated_subset(subset, data, scope))
-    fitted = fit_formula(formula, data, options, as_panel=True)
+    fitted = fit_formula(formula, data, options, evaluated_subset(subset, data, scope))
     for category, message in fitted.doubts:
         warnings.warn(message, category, stacklevel=2)
     return GPResults(fitted)

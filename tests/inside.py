@@ -13,8 +13,9 @@ from polgp.design import build_design
 from polgp.effects.undersmoothing import effect_mode, is_undersmoothed
 from polgp.families import Outcomes
 from polgp.fitting import read_options
-from polgp.fitting.defaults import with_kernel
-from polgp.fitting.models import build_designs, mean_model
+from polgp.fitting.model.single import mean_model
+from polgp.fitting.priors.default_kernel import with_kernel
+from polgp.fitting.rows.designs import read_designs
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.search.representation import Policy, exact_layout, ranked_layout
 
@@ -42,7 +43,7 @@ def mode(fit):
 
 
 def noise_mode(fit):
-    return fitted(fit).further["noise"].posterior.mode
+    return fitted(fit).further["noise"].mode
 
 
 def undersmoothed_mode(fit):
@@ -88,7 +89,7 @@ SETTINGS = {
     "importance_points": "inference.sampling.importance._ROUND_SIZE",
     "importance_rounds": "inference.sampling.importance._MOST_ROUNDS",
     "kept_cells": "solvers.fixed_features.KEPT_CELLS",
-    "least_effective_points": "fitting.doubts._LEAST_EFFECTIVE_POINTS",
+    "least_effective_points": "fitting.checks.approximation._LEAST_EFFECTIVE_POINTS",
     "leaf": "solvers.dissection._LEAF",
     "least_omitted": "terms.selection._LEAST_OMITTED",
     "min_rows": "data.limits.MIN_ROWS",
@@ -137,8 +138,9 @@ def design_of(formula, data, **options):
 
 
 def build_model(formula, data, family="gaussian", **given):
-    options = read_options(**gp.__kwdefaults__ | {"kernel": "se"} | given | {"family": family})
-    options = with_kernel(options, design := build_designs(formula, data, options)[0])
+    defaults = {name: value for name, value in gp.__kwdefaults__.items() if name != "subset"}
+    options = read_options(**defaults | {"kernel": "se"} | given | {"family": family})
+    options = with_kernel(options, design := read_designs(formula, data, options).whole)
     return mean_model(design, options)
 
 

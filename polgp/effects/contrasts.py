@@ -14,11 +14,12 @@ from polgp.design import Variable
 from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
 from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
+from polgp.effects.scale import Scale, read_scale
 from polgp.effects.ties import check_settable, consistent
 from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import kernels_are_differentiable
-from polgp.fitting.heaps import with_heaps
+from polgp.fitting.priors.heaps import with_heaps
 from polgp.report.cells import label, number
 from polgp.wording import shown, suggest
 
@@ -143,10 +144,10 @@ def _check_value(fitted: Fitted, name: str, value: Any) -> None:
 
 
 def read_contrasts(
-    fitted: Fitted, population: Population, variables: Any, contrast: str, values: Any, scale: str
+    fitted: Fitted, population: Population, variables: Any, contrast: str, values: Any, scale: Scale
 ) -> list[Contrast]:
     """A part of the model, such as its zeros, has the predictors and steps of its own formula."""
-    part = fitted.design_on(scale)
+    part = fitted.design_on(scale.name)
     own = replace(fitted, design=part)
     checks.choice("contrast", contrast, ("reference", "pairwise"))
     names = checks.names("variables", variables)
@@ -193,7 +194,9 @@ def equally_weighted(fitted: Fitted, population: Population, contrast: Contrast)
     """The same question, with all rows counting alike."""
     if not contrast.is_per_unit:
         return contrast._replace(estimand=EQUAL)
-    return read_contrasts(fitted, population, contrast.term, "reference", None, "response")[0]
+    return read_contrasts(fitted, population, contrast.term, "reference", None, read_scale(fitted))[
+        0
+    ]
 
 
 def _slope_and_jumps(

@@ -21,7 +21,7 @@ from polgp.design import Design
 from polgp.effects.population import Population
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
-from polgp.fitting.anova import read_anova
+from polgp.fitting.priors.anova import read_anova
 from polgp.indicators import Indicators
 from polgp.inference.search.anova_basis import budget_of
 from polgp.inference.variances.clusters import summing
@@ -116,17 +116,13 @@ class Controls:
 
     @cached_property
     def _absorbed(self) -> Indicators | None:
-        columns = (self._rows.points.x[:, column] for column in self.fitted.model.absorbed)
-        codes = [np.unique(own, return_inverse=True)[1] for own in columns]
-        return Indicators(codes) if codes else None
+        return self.fitted.model.fixed_effects(self._rows)
 
     def _within(self, values: Array) -> Array:
         """Less their fit by the absorbed effects, or less their mean."""
         if (effects := self._absorbed) is None:
             return values - self._weights @ values
-        normal, common = effects.normal(self._weights)
-        pull = effects.matrix.T @ (self._weights[:, None] / common * values)
-        return values - effects.matrix @ normal.solve(np.ascontiguousarray(pull))
+        return values - effects.matrix @ effects.coefficients(values, self._weights)
 
     @cached_property
     def _gram(self) -> Array:

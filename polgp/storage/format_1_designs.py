@@ -16,7 +16,7 @@ from polgp.design import Design
 from polgp.errors import PolgpError
 from polgp.fitting import Options
 from polgp.fitting.functionals import value_rows
-from polgp.fitting.models import build_designs
+from polgp.fitting.rows.designs import read_designs
 from polgp.storage.codec import Decoder, Encoder
 from polgp.storage.format_1_formulas import for_r
 from polgp.storage.schema import DesignChanged, checksums, verified
@@ -66,7 +66,7 @@ def _first_that_matches(
     for text, reading in _readings(formula, data, options):
         for rows in (data, exact):
             try:
-                design, further = build_designs(text, rows, reading)
+                design, further, *_ = read_designs(text, rows, reading)
                 designs = {"": design, **further}
                 return designs, {name: _order(designs[name], functions[name]) for name in functions}
             except (PolgpError, DesignChanged) as error:

@@ -21,6 +21,7 @@ def to_format_3(document: Document) -> Document:
     if (fit := document.content["fit"].get("fit")) and not _recipe(fit).get("as_r", True):
         encode.shared = content["shared"]
         _rebuild(content["fit"]["fit"], Decoder(schema(), encode.arrays), encode)
+    _separate_parts(content)
     return Document(3, content, encode.arrays)
 
 
@@ -44,12 +45,20 @@ def _converted(node: Any, encode: Encoder) -> Any:
         return [_converted(item, encode) for item in node]
     if not isinstance(node, dict):
         return node
-    node = {key: _converted(value, encode) for key, value in node.items()}
+    old, node = node, {key: _converted(value, encode) for key, value in node.items()}
     if len(node) != 1 or not isinstance(fields := next(iter(node.values())), dict):
         return node
     if "posterior" in node:
         wider = fields.pop("wider", None)
         fields["unshrunk_trend"] = wider and wider["wider prior"]["trend"]
+    elif "fit" in node:
+        fields["replaces_anova"] = bool(old["fit"]["options"]["options"].get("kernel_cause"))
+        fields.pop("asked", None)
+    elif "options" in node:
+        for name in ("kernel_cause", "warped", "rival_starts", "may_interpolate"):
+            fields.pop(name, None)
+        if fields.pop("subset", None) is not None:
+            raise ValueError("it holds a subset that was never applied")
     elif "anova features" in node:
         fields.pop("caution", None)
     elif "recipe" in node:
@@ -58,3 +67,20 @@ def _converted(node: Any, encode: Encoder) -> Any:
         sigma = np.array([Decoder(schema(), encode.arrays)(fields["sigma"])])
         return {"grouped term": {"group": fields["group"], "values": encode(sigma)}}
     return node
+
+
+def _separate_parts(node: Any) -> None:
+    """In place. The noise's model was a fit of its own, and loading gave designs their clusters."""
+    for child in node.values() if isinstance(node, dict) else node:
+        if isinstance(child, dict | list):
+            _separate_parts(child)
+    if not (isinstance(node, dict) and len(node) == 1 and "fit" in node):
+        return
+    fit = node["fit"]
+    further = [(name, other["fit"]) for name, other in fit["further"]["dict"]]
+    parts = fit.pop("written", {"dict": []})["dict"]
+    parts += [[name, other["design"]] for name, other in further]
+    fit["parts"] = {"dict": parts}
+    fit["further"] = {"dict": [[name, other["posterior"]] for name, other in further]}
+    for design in (fit["design"], *(design for _, design in parts)):
+        design["design"]["clusters"] = fit["options"]["options"]["groups"]

@@ -126,7 +126,7 @@ def _needed(designs: Iterable[Design]) -> set[str]:
 def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
     """The fit with only those columns and labels of the data that it needs or `keep` names."""
     options, formulas = fitted.options, list(formulas_of(fitted)[0].values())
-    designs = [fitted.design, *(other.design for other in fitted.further.values())]
+    designs = [fitted.design, *fitted.parts.values()]
     needed = _needed(designs) | {*options.row_columns, *options.replicates}
     needed |= {*options.strata_columns, *filter(None, [options.fpc])}
     data = keep.rows(keep.columns(fitted.design.data, needed, formulas), fitted.design.kept)
@@ -136,9 +136,5 @@ def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
     return replace(
         fitted,
         design=replace(fitted.design, data=data, settled=settled),
-        written={name: replace(design, data=data) for name, design in fitted.written.items()},
-        further={
-            name: replace(other, design=replace(other.design, data=data))
-            for name, other in fitted.further.items()
-        },
+        parts={name: replace(own, data=data) for name, own in fitted.parts.items()},
     )

@@ -12,7 +12,7 @@ import pandas as pd
 from polgp.errors import OptionError
 from polgp.families import Outcomes
 from polgp.fitting import Fitted
-from polgp.fitting.sample import read_row_weights
+from polgp.fitting.rows.sample import read_row_weights
 from polgp.report import Report, frame_report, plots
 from polgp.validation.pairing import paired_rows
 from polgp.validation.scores import Scores
@@ -189,7 +189,9 @@ def collect(
     """`inside` are the scores given all rows. `more` are further columns, or None."""
     data, outcomes, family = fitted.design.data, fitted.model.outcomes, fitted.model.family
     if fitted.design.spells:
-        outcomes = Outcomes(fitted.response.values, frequency=fitted.by_row(outcomes.frequency))
+        outcomes = Outcomes(
+            fitted.response.values, frequency=fitted.design.by_row(outcomes.frequency)
+        )
         notes = [*notes, _DURATIONS]
     elpd, lpd = scores.log_density, inside.log_density
     if fitted.model.is_quasi:

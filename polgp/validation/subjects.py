@@ -20,8 +20,13 @@ from polgp.inference.latent.projection import Projection
 from polgp.inference.posterior.leftover import posterior_covariance
 from polgp.inference.posterior.sums import Adder, Sums
 from polgp.linalg import by_size, members
-from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT
-from polgp.validation.scores import Scores, leftover_variances, mix, state_log_weights
+from polgp.validation.omission import LARGEST_BEND, LARGEST_SHIFT, without_one_copy
+from polgp.validation.scores import (
+    Scores,
+    leftover_variances,
+    mix,
+    state_log_weights,
+)
 
 _CELLS = 1_000_000  # of a batch's covariances and their roots
 _PIECES = 250  # of new subjects at a time, since their whole covariance is formed
@@ -54,6 +59,8 @@ def log_predictive(y: Array, mean: Array, covariance: Array) -> Array:
 
 
 class Subjects:
+    """With the methods of `scorers.SingleRows`."""
+
     def __init__(self, fitted: Fitted) -> None:
         spells, times, pieces = fitted.design.spells, fitted.response.times, fitted.design.pieces
         assert spells is not None and times is not None
@@ -124,6 +131,16 @@ class Subjects:
         posterior = self.fitted.posterior
         each = [self.inside_and_out(fit)[0] for fit in posterior.components()]
         return mix(each, state_log_weights(posterior))
+
+    def without(self, omitted: Indices, tested: Indices, leftover: Array) -> Scores:
+        rest = self.fitted.predictor(self.fitted.posterior.mode).without(self.of_rows(omitted))
+        return self.given(rest, omitted[tested], leftover)
+
+    def without_one(self, component: Conditional, row: Indices, leftover: Array) -> Scores:
+        """`row` is the subject's first."""
+        rows = np.flatnonzero(self.spells.subject == self.spells.subject[row])
+        rest = without_one_copy(self.fitted.predictor(component), self.of_rows(rows))
+        return Scores(*np.array(self.given(rest, rows, leftover))[:, :1])
 
     def given(self, rest: Predictor, tested: Indices, leftover: Array) -> Scores:
         """Of the tested rows, under the fit's posterior with some pieces left out."""

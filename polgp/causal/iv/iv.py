@@ -31,14 +31,14 @@ from polgp.causal.study import (
 )
 from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
-from polgp.effects.captions import uncertainty
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments, Source
 from polgp.effects.margins import coefficients
+from polgp.effects.standard_errors import errors_of
 from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import ApproximationWarning, DataError, OptionError
 from polgp.fitting import Doubt, Fitted
-from polgp.fitting.sample import cluster_codes
+from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.variances.clusters import Clusters
 from polgp.report import Report, cells, plots
@@ -178,7 +178,7 @@ def iv(
     notes = [
         statement,
         _first_stage_note(form, alpha),
-        f"Standard errors: {uncertainty(linear)}.",
+        f"Standard errors: {errors_of(linear).description}.",
         *notes,
         *left_out,
         *warned(doubts),

@@ -1,0 +1,117 @@
+"""What a panel asks of a fit: errors clustered by unit, a staggered law's effects by cohort, and
+correlated random effects where it is short."""
+
+from dataclasses import replace
+
+from polgp.design import Design
+from polgp.design.panels.correlated import bias_of
+from polgp.design.panels.rollouts import find_rollouts, fixed_effects
+from polgp.design.panels.short_panels import ShortPanels
+from polgp.design.panels.staggered import Rollout
+from polgp.errors import ApproximationWarning, FormulaError, PolgpWarning
+from polgp.fitting.fitted import Doubt, Remark
+from polgp.fitting.options import Options
+
+_FAMILIES = ("gaussian", "student_t", "binomial", "fractional", "poisson", "negbinomial")
+
+
+def may_choose_clusters(options: Options, design: Design) -> bool:
+    """Not where the call has chosen its errors, as a survey's does, or its rows have subjects."""
+    return options.cov_type == "auto" and design.subject_of is None
+
+
+def with_unit_clusters(options: Options, design: Design) -> Options:
+    """A unit's effect takes out its level, and leaves what persists in its errors."""
+    unit = design.recipe.derived.panel and design.recipe.derived.panel.unit
+    unit = next((own.rollout.unit[0] for own in design.staggered.values()), unit)
+    if not unit or not may_choose_clusters(options, design) or unit not in design.variables:
+        return options
+    own = [t for t in design.terms if t.group is not None]
+    own = [t for t in own if unit in design.inputs[t.group or 0].variables]
+    if any(term.smooths for term in own):  # the formula has its own model of what persists
+        return options
+    if own or any(unit in effect.variables for effect in fixed_effects(design)):
+        return replace(options, groups=(unit,), cov_type="cluster")
+    return options
+
+
+def staggered_treatments(design: Design, options: Options) -> tuple[list[Rollout], list[Doubt]]:
+    """Those that get an effect for each cohort and period. `kernel="none"` asks for two-way fixed
+    effects by name, and gets doubts in their place."""
+    is_plain, rollouts, doubts = options.kernel == "none", [], []
+    for rollout, is_variable in find_rollouts(design, options.groups, not is_plain):
+        fault = (
+            f"{rollout.name} begins at different times in different units. Effects of "
+            f"{'^'.join(rollout.unit)} and {rollout.time} then make early adopters the controls "
+            "of later ones, which is biased if the effect changes over time."
+        )
+        if is_plain:
+            remedy = "The default kernel and polgp.did give the effect on the treated."
+            doubts.append(Doubt(PolgpWarning, f"{fault} {remedy}"))
+        elif remedy := _remedy(options, rollout, is_variable):
+            raise FormulaError(
+                f"{fault} For the effect on the treated, {remedy}, or use polgp.did. For two-way "
+                "fixed effects, pass kernel='none'."
+            )
+        else:
+            rollouts.append(rollout)
+    return rollouts, doubts
+
+
+def _remedy(options: Options, rollout: Rollout, is_variable: bool) -> str:
+    """For what keeps a treatment from having effects by cohort, if anything does."""
+    causes = {
+        "make it a column of 0 and 1, or one for each kind of treatment": not is_variable,
+        "fit a continuous, binary or count outcome": options.family not in _FAMILIES,
+        "leave out zero= and parameters=": options.coupled_by,
+        "leave out mean=": options.mean != "linear",
+        "leave out beta_prior=": options.beta_prior is not None,
+        "leave it out of monotone=": rollout.name in options.monotone,
+    }
+    return next((remedy for remedy, holds in causes.items() if holds), "")
+
+
+def with_correlated_effects(options: Options, design: Design) -> Options:
+    """Errors are clustered by unit, since the effects' model is a working one. Beside a few binary
+    outcomes Laplace's method finds their variance too small, and a lag's effect takes up the rest.
+    """
+    if design.correlated is None or (panel := design.short_panel) is None:
+        return options
+    coarse = options.family in ("binomial", "ordinal") and options.method != "mcmc"
+    if coarse and options.latent == "laplace":
+        options = replace(options, latent="ep")
+    if options.cov_type == "auto" and options.method != "mcmc" and len(panel.short[0]) == 1:
+        options = replace(options, groups=panel.short[0], cov_type="cluster")
+    return options
+
+
+def short_panel_rule(options: Options) -> ShortPanels:
+    """`kernel="none"` asks for fixed effects by name. Durations and coupled functions have no
+    correlated effects."""
+    if options.family == "duration" or options.coupled_by:
+        return ShortPanels.IGNORE
+    return ShortPanels.REPORT if options.kernel == "none" else ShortPanels.CORRELATE
+
+
+def short_panel_remarks(design: Design, options: Options) -> list[Remark]:
+    return [*_fixed_effects_doubts(design), *_weights_notes(design, options)]
+
+
+def _weights_notes(design: Design, options: Options) -> list[str]:
+    note = (
+        f"{options.weights} weights the averages, and not the fit: beside effects of the units, "
+        "weights on rows would bias the effect of a lagged outcome."
+    )
+    return [note] * (options.is_sampled and design.has_lag_beside_units)
+
+
+def _fixed_effects_doubts(design: Design) -> list[Doubt]:
+    """Where the textbook's estimator was asked for by name."""
+    if (panel := design.short_panel) is None or design.correlated:
+        return []
+    message = (
+        f"With effects of {panel.unit} that rest on {panel.each:,.1f} outcomes each, "
+        f"{bias_of(panel)}, and intervals do not allow for that. Leave kernel='none' out: the "
+        "default has correlated random effects instead."
+    )
+    return [Doubt(ApproximationWarning, message)]

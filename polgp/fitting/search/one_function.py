@@ -1,0 +1,219 @@
+"""The mode of one latent function's θ. It is learned on a pilot model in which dependence between
+rows has a place, and then carried over."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from polgp.arrays import Array, Mask
+from polgp.design import Design
+from polgp.design.kernel_inputs import Input
+from polgp.fitting.fitted import OVERDISPERSION
+from polgp.fitting.monotone import monotone_terms
+from polgp.fitting.options import Options
+from polgp.fitting.priors.terms import amplitude_parameter
+from polgp.fitting.probes import effect_probes
+from polgp.fitting.rows.sample import cluster_codes
+from polgp.inference.latent.evidence import Evidence
+from polgp.inference.latent.model import Model
+from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.search.anova_search import anova_mode, learn_anova
+from polgp.inference.search.dependence import (
+    counted_once,
+    distinct_observations,
+    with_intercepts,
+    with_ties,
+)
+from polgp.inference.search.dispersion import pearson_of
+from polgp.inference.search.mode import Lesson, Mode
+from polgp.inference.search.optimiser import Tick
+from polgp.inference.search.rank import Probes
+from polgp.inference.search.representation import Policy
+from polgp.inference.search.starts import linear_fit
+from polgp.inference.search.stationary_search import find_mode
+from polgp.inference.search.vecchia_layout import check_vecchia
+from polgp.kernels import Points
+from polgp.terms.basis import Rows, Trend
+from polgp.wording import count_rows
+
+_DISPERSION_ROWS = 30_000  # for a first guess, which the rounds refine
+_MOST_DISPERSION_ROUNDS = 6  # each is a search for θ
+_SETTLED_DISPERSION = 0.15  # the change in its logarithm
+
+
+class Pilot(NamedTuple):
+    """The model that θ was learned on, where that is not the model itself."""
+
+    model: Model
+    lesson: Lesson
+    shared: Mask  # its coordinates that the model has too
+
+    def mode(self, tick: Tick) -> Mode:
+        return self.lesson.mode or anova_mode(self.model, self.lesson, False, tick)
+
+
+class Search(NamedTuple):
+    mode: Mode
+    pilot: Pilot | None = None
+    notes: tuple[str, ...] = ()
+    tied: tuple[Input, ...] = ()  # those whose tied rows share an error that no groups= names
+
+
+class Found(NamedTuple):
+    """What the search ends in, however many the latent functions."""
+
+    mode: Mode  # of the whole model
+    own: Sequence[Search]  # each latent function's by itself, in the specification's order
+    notes: Sequence[str]
+    further: Mapping[str, Mode]  # of the functions that have a posterior of their own
+    pilot: Pilot | None = None
+    unshrunk_trend: Trend | None = None  # as in `Posterior`
+
+
+def search_one(
+    design: Design, model: Model, options: Options, tick: Tick, start: Array | None = None
+) -> Search:
+    """With a `start` for θ, the search climbs from there and looks for no other mode."""
+    searcher, space = _Searcher(design, model, options, tick), model.space
+    of_kernels = ~space.has_role("family")
+    if not (model.is_smooth and (space.free & of_kernels).any()):
+        return Search(searcher.conclude_with_dispersion(model, start))
+
+    kept = distinct_observations(model)
+    pilot = model if len(kept) == len(model.offset) else model.take(kept)
+    pilot, amplitude = counted_once(pilot), amplitude_parameter(model.spread)
+    if options.groups:
+        clusters = [codes[kept] for codes in cluster_codes(design.data, options)]
+        pilot = with_intercepts(pilot, clusters, amplitude)
+    fitted_pilot, lesson, shared = searcher.learn_on(pilot, start)
+    ties = lesson.ties or {}
+    if (tied := with_ties(pilot, [*chain(*ties.values())], amplitude)) is not pilot:
+        fitted_pilot, lesson, shared = searcher.learn_on(pilot := tied, start)
+    mended = [j for j in ties if ties[j] and j not in (lesson.ties or {})]  # others are truly rough
+    unnamed = () if options.groups else tuple(design.inputs[j] for j in mended)
+    if lesson.mode is not None and fitted_pilot is model:
+        return Search(lesson.mode)
+
+    final = model.tempered(fitted_pilot.overdispersion)
+    mode = lesson.mode if pilot is model else None
+    if mode is None:
+        carried = lesson._replace(theta=lesson.theta[shared])
+        mode = searcher.conclude(final, carried, None, not shared.all())
+        mode = mode._replace(
+            converged=mode.converged and lesson.converged,
+            searched_rows=lesson.rows if lesson.rows < len(kept) else None,
+        )
+    excess = 1.0 if model.is_quasi else final.overdispersion / model.overdispersion
+    notes = search_notes(len(model.offset) - len(kept), excess)
+    return Search(
+        mode, None if pilot is model else Pilot(fitted_pilot, lesson, shared), notes, unnamed
+    )
+
+
+def search_notes(copies: int, overdispersion: float) -> tuple[str, ...]:
+    notes = []
+    if copies:
+        notes.append(
+            f"Exact copies of other rows ({count_rows(copies)}) were left out while the kernel was "
+            "learned. They count in the effects and their errors: drop any that are mistakes."
+        )
+    if overdispersion != 1:
+        notes.append(
+            f"The counts vary {overdispersion:,.1f} times as much as the family allows, and the "
+            "fit discounts them by that. loo() does not, nor do intervals for new cbind() or "
+            "zero-inflated counts."
+        )
+    return tuple(notes)
+
+
+class _Searcher:
+    """The ANOVA kernel and the stationary ones, behind the same two steps."""
+
+    def __init__(self, design: Design, model: Model, options: Options, tick: Tick) -> None:
+        self.design, self.model, self.options, self.tick = design, model, options, tick
+        constrained = monotone_terms(design, model, options.monotone)
+        sizes = [np.bincount(codes).max() for codes in cluster_codes(design.data, options)]
+        self.policy = Policy(options.approx, options.rank, constrained, max(sizes, default=0))
+        check_vecchia(model, self.policy)
+
+    def _stationary_mode(self, model: Model, start: Array | None) -> Mode:
+        def probes() -> Probes:
+            own = effect_probes(self.design, self.model)
+            # To the clusters' intercepts, the watched rows are from a new cluster.
+            x, H = own.base.points.x, own.base.H
+            x = np.pad(x, [(0, 0), (0, model.box.shape[1] - x.shape[1])], constant_values=-1)
+            return replace(own, base=Rows(Points(x), H))
+
+        return find_mode(model, self.policy, probes, self.tick, start)
+
+    def _learn(self, model: Model, start: Array | None) -> Lesson:
+        if model.is_anova:
+            return learn_anova(model, self.tick, start, reweight=self.options.method == "map")
+        mode = self._stationary_mode(model, start)
+        fit, rows = mode.fit.conditional, mode.searched_rows or len(model.offset)
+        return Lesson(fit.theta, mode.converged, pearson_of(fit), rows, mode=mode)
+
+    def learn_on(self, pilot: Model, start: Array | None) -> Pilot:
+        """`start` is in the coordinates of the model itself."""
+        shared = np.ones(len(pilot.space.names), dtype=bool)
+        shared[self.model.parameter_edges[-1] : pilot.parameter_edges[-1]] = False
+        if start is not None:
+            start, given = pilot.space.start.copy(), start
+            start[shared] = given
+        return Pilot(*self._learn_with_dispersion(pilot, start), shared)
+
+    def _learn_with_dispersion(self, model: Model, start: Array | None) -> tuple[Model, Lesson]:
+        """It comes down from the linear fit's, since a kernel that fits noise would hide it."""
+        given = OVERDISPERSION in self.options.hyperparameters
+        if given or not model.family.may_be_overdispersed(model.outcomes):
+            return model, self._learn(model, start)
+        line = linear_fit(model.subset(_DISPERSION_ROWS), self.tick)
+        excess = pearson_of(line)
+        for _ in range(_MOST_DISPERSION_ROUNDS):
+            tempered = model.tempered(excess)
+            lesson = self._learn(tempered, start)
+            start, excess = lesson.theta, min(lesson.overdispersion, excess)
+            settled = np.log(tempered.overdispersion / excess) < _SETTLED_DISPERSION
+            if settled and (excess > 1 or tempered is model or model.is_quasi):
+                break
+        return tempered, lesson
+
+    def conclude_with_dispersion(self, model: Model, start: Array | None) -> Mode:
+        """Where there is no kernel to learn, only a quasi-likelihood needs its dispersion."""
+        free = model.is_quasi and OVERDISPERSION not in self.options.hyperparameters
+        for _ in range(_MOST_DISPERSION_ROUNDS):
+            mode = self.conclude(model, Lesson(model.space.start), start)
+            excess = pearson_of(mode.fit.conditional) if free else model.overdispersion
+            if abs(np.log(excess / model.overdispersion)) < _SETTLED_DISPERSION / 10:
+                break
+            model = model.tempered(excess)
+        return mode
+
+    def conclude(
+        self, model: Model, lesson: Lesson, start: Array | None, moved: bool = False
+    ) -> Mode:
+        """The mode at the kernels' θ. `moved`: it was learned beside random intercepts."""
+        learned = lesson.rows > 0
+        if model.is_anova:
+            polish = moved or not (learned and model.family.gaussian)
+            return anova_mode(model, lesson, polish, self.tick)
+        if not learned:
+            return self._stationary_mode(model, start)
+        held = model.holding(lesson.theta, ~model.space.has_role("family"))
+        mode = self._stationary_mode(held, lesson.theta)
+        return mode._replace(fit=replace(mode.fit, conditional=mode.fit.conditional.of(model)))
+
+
+def posterior_at(mode: Mode) -> Posterior:
+    fit, evidence = mode.fit.conditional, mode.fit.evidence
+    if fit.model.overdispersion != 1:  # a discounted likelihood is comparable with no other
+        evidence = Evidence(fit.model.tempered(1.0), fit.layout, fit.solution.latent)(
+            fit.theta, 1e-6
+        ).evidence
+    searched = {"searched_rows": float(mode.searched_rows)} if mode.searched_rows else {}
+    return Posterior(fit, evidence, mode.converged, diagnostics=searched)
