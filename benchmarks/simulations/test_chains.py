@@ -28,7 +28,7 @@ def test_simulation_based_calibration(family, monkeypatch):
         f = rng.multivariate_normal(0 * x, K, method="eigh")
         y = rng.normal(f, 0.5) if fixed else rng.binomial(6, expit(f))
         data = pd.DataFrame({"x": x, "y": y})
-        fit = gp(formula, data, family, method="mcmc", draws=50, seed=seed, **options)
+        fit = gp(formula, data, family, kernel="se", method="mcmc", draws=50, seed=seed, **options)
         draws = inside.hyperparameter_draws(fit)[1][:, :2]
         shares = [*(draws < truth).mean(axis=0)]
         if not fixed:  # the log likelihood at the draws of f is sensitive to all of f

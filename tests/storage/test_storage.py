@@ -121,7 +121,18 @@ def whole_clusters_leave(fit, found, saved):
     return [left_out(inside.fitted(fit)).scores.log_density.sum()], saved
 
 
+def new_counts_may_be_overdispersed(fit, found, saved):
+    """The last two columns, which are the limits for a new count, can only have moved apart."""
+    found, saved = (np.reshape(own, (3, 6)) for own in (found, saved))
+    assert (found[:, 4] <= saved[:, 4]).all() and (found[:, 5] >= saved[:, 5]).all()
+    return found[:, :4], saved[:, :4]
+
+
 CORRECTED = {
+    ("version1", "latent_mcmc"): ("predictions", new_counts_may_be_overdispersed),
+    ("version2", "latent_mcmc"): ("predictions", new_counts_may_be_overdispersed),
+    ("version2", "poisson"): ("predictions", new_counts_may_be_overdispersed),
+    ("version2", "absorbed_counts"): ("predictions", new_counts_may_be_overdispersed),
     ("version1", "linear"): ("ame", step_has_a_slope_and_a_jump),
     ("version2", "weighted"): ("ame", weights_stand_for_a_population),
     ("version1", "panel"): ("elpd", whole_clusters_leave),

@@ -125,7 +125,7 @@ def test_free_widths_recover_the_shares_that_parallel_lines_miss():
     data = data.loc[data.index.repeat(data.n)]
     data["poverty"] = pd.Categorical(data.poverty, levels, ordered=True)
     with pytest.warns(polgp.ApproximationWarning, match="parallel=False"):
-        assert gp("poverty ~ country", data, "ordinal").ame().params.iloc[4] > 0
+        assert gp("poverty ~ country", data, "ordinal", parallel=True).ame().params.iloc[4] > 0
     found = gp("poverty ~ country", data, "ordinal", parallel=False).ame()
     shares = np.array([np.divide(own, sum(own)) for own in counts.values()])
     variances = shares * (1 - shares) / np.sum(list(counts.values()), axis=1, keepdims=True)
