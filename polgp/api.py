@@ -1,7 +1,6 @@
 """The functions that users call."""
 
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from polgp.design import as_frame
 from polgp.fitting import fit_formula, read_options
 from polgp.fitting.rows.sample import evaluated_subset
 from polgp.formula.surv import is_surv
+from polgp.messages import warn
 from polgp.results import GPResults
 
 
@@ -126,6 +126,5 @@ def gp(
     caller = sys._getframe(1)  # for the @names in a subset
     scope = caller.f_globals | dict(caller.f_locals) if isinstance(subset, str) else {}
     fitted = fit_formula(formula, data, options, evaluated_subset(subset, data, scope))
-    for category, message in fitted.doubts:
-        warnings.warn(message, category, stacklevel=2)
+    warn(fitted.doubts, stacklevel=2)
     return GPResults(fitted)

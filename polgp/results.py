@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -17,9 +16,10 @@ from polgp.effects.effects import Effects
 from polgp.effects.scale import read_scale
 from polgp.effects.variable_tests import variable_tests
 from polgp.effects.versus_linear import versus_linear
-from polgp.errors import ExtrapolationWarning, OptionError
+from polgp.errors import OptionError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted
+from polgp.messages import Doubt, warn
 from polgp.output import curves, figures, summary
 from polgp.output.arviz import data_tree
 from polgp.output.methods import methods_paragraph
@@ -34,9 +34,8 @@ Names = str | Sequence[str] | None
 Table = TypeVar("Table", Effects, pd.DataFrame)
 
 
-def warned(effects: Table, extrapolations: list[str]) -> Table:
-    for message in extrapolations:
-        warnings.warn(message, ExtrapolationWarning, stacklevel=3)
+def warned(effects: Table, doubts: list[Doubt]) -> Table:
+    warn(doubts, stacklevel=3)
     return effects
 
 

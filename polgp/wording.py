@@ -1,8 +1,8 @@
-"""Pieces that many messages share."""
+"""Phrases that notes and refusals share."""
 
 import difflib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,13 @@ def listing(values: Iterable[object], most: int = 6) -> str:
     values = list(values)
     shown = ", ".join(repr(value) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def joined(names: Sequence[str], most: int = 4) -> str:
+    """As in "a, b and c", unquoted."""
+    if len(names) > most:
+        return f"{names[0]}, {names[1]} and {len(names) - 2} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def shown(value: object) -> str:
@@ -43,3 +50,9 @@ def printable(text: str) -> str:
     """With escapes for what the output's encoding lacks, as when Windows redirects it to a file."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def masking(name: str, levels: Sequence[object]) -> str:
+    """How to set levels to missing."""
+    column = f"data[{name!r}]"
+    return f"If that means no answer, set it to missing: {column}.mask({column}.isin({levels!r}))."

@@ -8,8 +8,8 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.data.bounded_sample import numbers
 from polgp.design import Design
-from polgp.errors import DataError, ExtrapolationWarning
-from polgp.fitting import Doubt
+from polgp.errors import DataError
+from polgp.messages import Doubt, on_designs
 from polgp.report.cells import label
 
 # A row lacks counterparts if the other arm's chance there is under this multiple of its overall
@@ -48,16 +48,7 @@ def overlap_doubts(
             f"value of {name!r}, so their average effect would be a guess. Ask for {on_treated}"
             "the effect among rows that could have had either treatment with estimand='overlap'."
         )
-    remedy = (
-        "the effect among rows that could have had either treatment: estimand='overlap'"
-        if lacking["att"]
-        else "the effect on the treated: estimand='att'"
-    )
-    message = (
-        f"Overlap is poor: {lacking[estimand]:.0%} of the {whose} lie where one value of {name} "
-        f"is scarce, so their effects are extrapolated. The data can answer for {remedy}."
-    )
-    return [Doubt(ExtrapolationWarning, message)]
+    return [on_designs.poor_overlap(name, lacking[estimand], whose, bool(lacking["att"]))]
 
 
 def _lacking(chance: Array, weights: Array, limits: dict[float, float]) -> float:

@@ -14,6 +14,7 @@ from polgp.design import Design
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments
 from polgp.report.cells import label
+from polgp.report.contrast_labels import ContrastLabel
 from polgp.report.references import software, with_references
 from polgp.storage.codec import Record
 
@@ -49,8 +50,8 @@ def fitted_by(kernel: str) -> str:
     return "a Gaussian process (Rasmussen and Williams 2006)"
 
 
-def one_label(term: str, contrast: str, nobs: int) -> pd.DataFrame:
-    return pd.DataFrame({"term": [term], "contrast": contrast, "nobs": nobs})
+def one_label(term: str, contrast: ContrastLabel, nobs: int) -> pd.DataFrame:
+    return pd.DataFrame({"term": [term], "contrast": [contrast], "nobs": nobs})
 
 
 def scalar(estimate: float, variance: float, df: float, borrowed: bool = False) -> Moments:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import sys
-import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,10 +17,9 @@ from polgp.api import gp
 from polgp.arrays import Array, Mask
 from polgp.data.frames import only_columns
 from polgp.design import Design, build_design, column, read_weights
-from polgp.errors import FormulaError, OptionError, PolgpError, PolgpWarning
+from polgp.errors import FormulaError, OptionError, PolgpError
 from polgp.families import FAMILIES
 from polgp.fitting import (
-    Doubt,
     Fitted,
     Options,
     build_model,
@@ -34,9 +32,10 @@ from polgp.fitting.rows.sample import allowed_rows, cluster_codes, evaluated_sub
 from polgp.fitting.rows.weight_type import with_weight_type
 from polgp.formula.parsing import Formula, formula_sides, parse_formula
 from polgp.inference.variances.small_sample import nested_effects
+from polgp.messages import Doubt, Message, on_data, warn
 from polgp.storage.codec import Record
 from polgp.storage.trimming import Keep
-from polgp.wording import count_rows, listing
+from polgp.wording import listing
 
 SHARED_OPTIONS = (
     *("kernel", "groups", "weights", "weight_type"),
@@ -116,7 +115,7 @@ def read_study(
     accepted: Collection[str],
     may_be_controls: Collection[str | None] = (),
     families: Collection[str] = ("gaussian", "binomial"),
-) -> tuple[Study, Design, list[str]]:
+) -> tuple[Study, Design, list[Message]]:
     """`data` come from `as_frame`. `roles` are the design's arguments, each with the column that it
     names. The design that is returned has the outcome and the controls at the rows in use; the
     list has notes on those."""
@@ -172,7 +171,7 @@ def read_study(
     )
     options = with_weight_type(options, design, _REPEAT)
     if design.n_dropped:
-        notes.append(f"Left out for missing values: {count_rows(design.n_dropped)}.")
+        notes.append(on_data.missing_values(design.n_dropped))
     needed = {*parsed.derived.sources(parsed.columns), *parsed.columns, *reserved}
     needed |= set(options.panel or ())
     data = only_columns(data, [own for own in data if own in needed], parsed.named)
@@ -188,21 +187,14 @@ def refuse_absorbed(name: str, design: Design, remedy: str) -> None:
 
 
 def doubts_of(model: str, fitted: Fitted) -> list[Doubt]:
-    return [doubt._replace(message=f"{model}: {doubt.message}") for doubt in fitted.doubts]
+    return [doubt.about(model) for doubt in fitted.doubts]
 
 
-def outcome_doubts(design: Design) -> list[Doubt]:
-    """For the designs whose fits see the outcome only as numbers."""
-    assert design.response is not None
-    return [Doubt(PolgpWarning, message) for message in design.response.doubts]
-
-
-def warned(doubts: Iterable[Doubt]) -> list[str]:
+def warned(doubts: Iterable[Doubt]) -> list[Doubt]:
     """Raises each as a warning at the user's call, and returns them as notes."""
     distinct = list(dict.fromkeys(doubts))
-    for category, message in distinct:
-        warnings.warn(message, category, stacklevel=3)
-    return [doubt.message for doubt in distinct]
+    warn(distinct, stacklevel=3)
+    return distinct
 
 
 def _saved_controls(study: Study) -> list[Formula]:

@@ -6,9 +6,8 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.data.columns import all_numbers, as_levels, as_numbers, storage_of
-from polgp.effects.captions import difference_label
-from polgp.effects.contrasts import SLOPE
 from polgp.errors import DataError
+from polgp.report.contrast_labels import SLOPE, ContrastLabel, difference
 from polgp.wording import listing
 
 _TREATED = {"yes", "y", "true", "1", "treated", "treatment", "treat"}
@@ -17,7 +16,7 @@ _UNTREATED = {"no", "n", "false", "0", "untreated", "not treated", "control", "p
 
 class Treatment(NamedTuple):
     values: Array  # 0 and 1, if it is binary
-    contrast: str
+    contrast: ContrastLabel
 
 
 def binary_treatment(series: pd.Series, design: str) -> Treatment:
@@ -47,7 +46,7 @@ def binary_treatment(series: pd.Series, design: str) -> Treatment:
             f"column that is True for the treated, such as data[{name!r}] == {levels[1]!r}."
         )
     treated = votes.pop()
-    contrast = difference_label(levels[treated], levels[1 - treated])
+    contrast = difference(levels[treated], levels[1 - treated])
     return Treatment((codes == treated).astype(float), contrast)
 
 

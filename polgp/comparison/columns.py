@@ -12,22 +12,22 @@ from polgp.comparison.foreign import effects_frame
 from polgp.comparison.libraries import library_of, read_result
 from polgp.comparison.members import Averaging, effects_of
 from polgp.comparison.products import respellings
-from polgp.effects.captions import AVERAGE_EFFECTS, absorbed_note
-from polgp.effects.contrasts import PER_UNIT, SLOPE
 from polgp.effects.effects import Effects
 from polgp.errors import OptionError
+from polgp.messages import Message, on_effects, on_tables
 from polgp.report import ModelColumn
-from polgp.report.cells import effect_names
+from polgp.report.contrast_labels import ContrastKind, contrasts_of
 
 
 class Column(NamedTuple):
     cells: ModelColumn
     outcome: str
-    titles: Sequence[str]  # what its cells are
+    titles: Sequence[Message]  # what its cells are
     holds_ames: bool  # on the outcome's scale, and nothing else
     predictors: Mapping[str, str]  # the kind of each
     absorbed: Sequence[str]
-    notes: Sequence[str]
+    notes: Sequence[Message]
+    of_durations: bool = False
 
 
 def read_column(model: Any, others: Collection[Column], averaging: Averaging) -> Column:
@@ -59,12 +59,12 @@ def _spelt_like(column: Column, others: Collection[Column]) -> Column:
 def _of_library(model: Any, levels: dict[str, list[str]]) -> Column:
     read = read_result(model)
     frame = effects_frame(read, levels)
-    notes = [f"Standard errors: {read.errors}.", *read.notes, *read.doubts]
-    notes += ["Averages have the fit's weights."] * bool(np.ptp(read.weights))
+    notes = [on_effects.standard_errors(read.errors), *read.notes, *read.doubts]
+    notes += [on_tables.weighted_as_fitted()] * bool(np.ptp(read.weights))
     return Column(
         ModelColumn(frame, read.nobs, read.nobs),
         read.outcome,
-        [f"{AVERAGE_EFFECTS} {read.outcome}"],
+        [on_effects.average_effects(read.outcome)],
         True,
         _kinds(frame),
         read.absorbed,
@@ -87,21 +87,25 @@ def _of_effects(parts: Sequence[Effects]) -> Column:
     if len({(part.outcome, part.fit_nobs or part.nobs) for part in parts}) > 1:
         raise OptionError("effects that share a column must have the same outcome and N.")
     one_average = first.fit_nobs and all(part.nobs == first.nobs for part in parts)
-    frame = pd.concat([part.to_frame() for part in parts], ignore_index=True)
-    in_rows = absorbed_note(first.absorbed)
+    frame = pd.concat([part._typed_frame() for part in parts], ignore_index=True)
     return Column(
         ModelColumn(frame, first.fit_nobs or first.nobs, first.nobs if one_average else math.nan),
         first.outcome,
         [part.title for part in parts],
-        all(own.scale == "response" and own.title.startswith(AVERAGE_EFFECTS) for own in parts),
+        all(
+            own.scale == "response" and own.title.kind is on_effects.average_effects
+            for own in parts
+        ),
         dict(first.predictors) or _kinds(frame),
         first.absorbed,
         [
             note
             for part in parts
             for note in (*part.notes, *part.error_notes, *part.doubts)
-            if note != in_rows
+            # The first part's absorbed effects have rows of their own.
+            if note.kind is not on_effects.absorbed_effects or part.absorbed != first.absorbed
         ],
+        first.of_durations,
     )
 
 
@@ -109,7 +113,7 @@ def _kinds(effects: pd.DataFrame) -> dict[str, str]:
     """As far as the rows show them."""
     kinds = {}
     for term, own in effects.groupby("term", sort=False)["contrast"]:
-        differences = len(set(own) - {SLOPE, PER_UNIT, ""})
+        differences = sum(contrast.compares_values for contrast in set(own))
         kinds[term] = ("continuous", "binary", "categorical")[min(differences, 2)]
     return kinds
 
@@ -117,9 +121,7 @@ def _kinds(effects: pd.DataFrame) -> dict[str, str]:
 def _levels(columns: Iterable[ModelColumn]) -> dict[str, list[str]]:
     levels: dict[str, set[str]] = {}
     for column in columns:
-        for term, contrast in effect_names(column.effects):
-            if contrast.count(" - ") == 1:
-                high, low = contrast.split(" - ")
-                low = low[1:-1] if low.startswith("(-") else low
-                levels.setdefault(term, set()).update((high, low))
+        for term, contrast in contrasts_of(column.effects):
+            if contrast.kind is ContrastKind.DIFFERENCE:
+                levels.setdefault(term, set()).update(contrast.parts)
     return {term: sorted(found) for term, found in levels.items()}

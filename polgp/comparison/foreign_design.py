@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -14,8 +13,9 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.comparison.foreign_ties import TiedColumns
 from polgp.data.bounded_sample import MOST_LEVELS
-from polgp.effects.captions import difference_label
-from polgp.errors import OptionError, PolgpWarning
+from polgp.errors import OptionError
+from polgp.messages import on_tables, warn
+from polgp.report.contrast_labels import SLOPE, ContrastLabel, difference
 
 _STEP = 1e-6  # standard deviations, for a slope: a shorter step loses more to rounding
 _SMOOTH = 0.05  # of the largest slope, by which those at two steps may differ
@@ -26,7 +26,7 @@ class Change(NamedTuple):
     """An effect is the mean over rows of (prediction at `high` - prediction at `low`) / `step`."""
 
     term: str
-    contrast: str
+    contrast: ContrastLabel
     high: Array
     low: Array
     step: Array
@@ -132,14 +132,14 @@ class FormulaDesign:
         for level in levels:
             # Levels that the formula does not tell apart have no effect to show.
             if level != reference and not np.array_equal(high := at(level), low):
-                yield Change(name, difference_label(level, reference), high, low, np.ones(len(low)))
+                yield Change(name, difference(level, reference), high, low, np.ones(len(low)))
 
     def _slope(self, name: str) -> Iterator[Change]:
         x = self.data[name].to_numpy(dtype=float)
         slopes = []
         for size in (2 * _STEP, _STEP):
             high, low = _bracket(x, size)
-            change = Change(name, "dy/dx", self.at(name, high), self.at(name, low), high - low)
+            change = Change(name, SLOPE, self.at(name, high), self.at(name, low), high - low)
             slopes.append((change.high - change.low) / change.step[:, None])
         # Across a jump, halving the step doubles the slope.
         largest = np.abs(slopes[1]).max(axis=0)
@@ -148,12 +148,7 @@ class FormulaDesign:
         if largest.any() and np.all(np.abs(slopes[0] - slopes[1]) <= _SMOOTH * largest):
             yield change
         else:
-            warnings.warn(
-                f"{name!r} has no finite slope in another library's formula, so its cell is empty. "
-                "If it enters as steps, store them as a column and refit.",
-                PolgpWarning,
-                stacklevel=2,
-            )
+            warn([on_tables.no_finite_slope(name)], stacklevel=2)
 
 
 def _variables(code: str, columns: pd.Index) -> list[str]:
@@ -206,11 +201,11 @@ class ArrayDesign:
                 factors.setdefault(dummy[0], {})[dummy[1]] = j
             elif len(values) == 2 and self.tied.has_effect(name):
                 as_bool = list(values) == [0, 1] and set(levels.get(name, ())) == {"False", "True"}
-                contrast = "True - False" if as_bool else difference_label(values[1], values[0])
+                contrast = difference(True, False) if as_bool else difference(values[1], values[0])
                 yield Change(name, contrast, self.at({j: values[1]}), self.at({j: values[0]}), ones)
             elif len(values) > 2 and self.tied.has_effect(name):
                 high, low = _bracket(X[:, j], _STEP)
-                yield Change(name, "dy/dx", self.at({j: high}), self.at({j: low}), high - low)
+                yield Change(name, SLOPE, self.at({j: high}), self.at({j: low}), high - low)
 
         for term, dummies in factors.items():
             omitted = [level for level in levels.get(term, ()) if level not in dummies]
@@ -221,7 +216,7 @@ class ArrayDesign:
             for level in dummies:
                 if level != reference:
                     high = self._at_level(dummies, level)
-                    yield Change(term, difference_label(level, reference), high, base, ones)
+                    yield Change(term, difference(level, reference), high, base, ones)
 
     def _at_level(self, dummies: Mapping[str, int], level: str) -> Array:
         """Its own dummy is set last, since setting one turns the others off."""

@@ -14,6 +14,7 @@ from polgp.design.ties import find_ties
 from polgp.design.ties.units import Evidence
 from polgp.effects.ties import tie_notes
 from polgp.errors import DataError
+from polgp.messages import Message
 
 
 class TiedColumns:
@@ -36,7 +37,7 @@ class TiedColumns:
         return self._ties.has_effect(name)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         """Of dummies, only those that the model does not name as one factor need a note."""
         moved = [name for name in self._frame if self.has_effect(name)]
         named = [own for own in self._ties.factors if any("[" not in name for name, _ in own)]

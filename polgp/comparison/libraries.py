@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -16,8 +15,8 @@ from scipy.special import softmax
 from polgp.arrays import Array
 from polgp.comparison.foreign_design import ArrayDesign, Change, FormulaDesign
 from polgp.data.outcome_columns import no_and_yes
-from polgp.errors import ConvergenceWarning, OptionError, PolgpWarning
-from polgp.wording import listing
+from polgp.errors import OptionError
+from polgp.messages import Message, on_tables, warn
 
 Levels = Mapping[str, Sequence[str]]
 
@@ -49,8 +48,8 @@ class Foreign(NamedTuple):
     absorbed: tuple[str, ...] = ()
     outcome: str = ""
     errors: str = ""  # their kind
-    doubts: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    doubts: tuple[Message, ...] = ()
+    notes: tuple[Message, ...] = ()
 
 
 def library_of(result: Any) -> str | None:
@@ -125,7 +124,7 @@ def _statsmodels(result: Any) -> Foreign:
         outcomes,
         outcome=_outcome_name(model.endog_names),
         errors=_errors(free.cov_type),
-        doubts=_unconverged(free) + ("Fitted under linear constraints.",) * (free is not result),
+        doubts=_unconverged(free) + (on_tables.linear_constraints(),) * (free is not result),
         notes=tuple(design.tied.notes),
     )
 
@@ -156,13 +155,7 @@ def _estimable_changes(
 
 def _warn_of_unknown(library: str, terms: Sequence[str]) -> None:
     if terms:
-        warnings.warn(
-            f"A {library} model has no effect to show for {listing(dict.fromkeys(terms))}, since "
-            "a fixed effect or a collinear column holds part of it. To show an interaction's "
-            "coefficient, store the product as a column and refit.",
-            PolgpWarning,
-            stacklevel=2,
-        )
+        warn([on_tables.collinear_in_library(library, terms)], stacklevel=2)
 
 
 def unconstrained(result: Any) -> Any:
@@ -194,16 +187,13 @@ def _errors(kind: str, clusters: Sequence[str] = ()) -> str:
     return next(named, f"robust ({kind.upper()})" if re.fullmatch(r"hc\d", word) else kind)
 
 
-def _unconverged(result: Any) -> tuple[str, ...]:
+def _unconverged(result: Any) -> tuple[Message, ...]:
     outcome = getattr(result, "mle_retvals", None) or {}
     if outcome.get("converged", getattr(result, "converged", True)):
         return ()
-    message = (
-        "statsmodels did not converge, so its effects may be wrong. Fit it again with "
-        "method='bfgs' and a higher maxiter."
-    )
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return (message,)
+    doubt = on_tables.statsmodels_not_converged()
+    warn([doubt], stacklevel=2)
+    return (doubt,)
 
 
 def _predictions(result: Any) -> tuple[Array, Any, tuple[Any, ...]]:

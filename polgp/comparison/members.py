@@ -7,6 +7,7 @@ from polgp.effects.effects import Effects
 from polgp.effects.margins import marginal_effects
 from polgp.effects.overlap import discrete_variables
 from polgp.effects.scale import usual_scale
+from polgp.messages import Message, on_tables
 from polgp.results import GPResults, warned
 
 
@@ -32,13 +33,13 @@ def effects_of(result: Any, averaging: Averaging) -> Effects | None:
     return result if isinstance(result, Effects) else None
 
 
-def merged_notes(notes: Mapping[Any, Iterable[str]], noun: str = "") -> list[str]:
+def merged_notes(notes: Mapping[Any, Iterable[Message]], noun: str = "") -> list[Message]:
     """Each note once, after the names of those that have it, unless all do."""
-    owners: dict[str, list[str]] = {}
+    owners: dict[Message, list[str]] = {}
     for name, own in notes.items():
         for note in dict.fromkeys(own):
             owners.setdefault(note, []).append(str(name))
     return [
-        note if len(names) == len(notes) else f"[{noun}{', '.join(names)}] {note}"
+        note if len(names) == len(notes) else on_tables.of_some(noun, names, note)
         for note, names in owners.items()
     ]

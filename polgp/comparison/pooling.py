@@ -16,6 +16,7 @@ from polgp.effects.effects import Effects
 from polgp.effects.estimand import Moments, Source
 from polgp.errors import OptionError
 from polgp.linalg import picking
+from polgp.messages import on_tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ def pool(results: Iterable[Any]) -> Effects:
         labels=first.labels.assign(nobs=np.round(np.mean(counts, axis=0)).astype(int)),
         source=Pooled(sources),
         by_overlap=None,
-        notes=[f"Pooled over {len(parts)} imputations by Rubin's rules.", *notes],
+        notes=[on_tables.pooled(len(parts)), *notes],
     )
 
 

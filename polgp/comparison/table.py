@@ -15,14 +15,14 @@ from polgp.comparison.columns import Column, read_column
 from polgp.comparison.libraries import is_from_arrays, library_of
 from polgp.comparison.members import Averaging, merged_notes
 from polgp.comparison.products import respellings
-from polgp.effects.contrasts import ESTIMANDS, OVERLAP, PER_UNIT, SLOPE
+from polgp.effects.contrasts import ESTIMANDS, OVERLAP
 from polgp.errors import OptionError, PolgpError
-from polgp.formula.surv import is_surv
+from polgp.messages import Message, on_tables, on_validation
 from polgp.report import ModelColumn, Report, side_by_side
-from polgp.report.cells import effect_names
-from polgp.validation.loo import BY_ROW, with_shared_clusters
+from polgp.report.contrast_labels import contrasts_of
+from polgp.validation.loo import with_shared_clusters
 from polgp.validation.result import as_result
-from polgp.wording import count_rows, shown
+from polgp.wording import shown
 
 _OTHER_CONTROLS = "Other controls"
 
@@ -132,12 +132,12 @@ def table(
             if hasattr(models[name], "loo")
         }
         schemes = {name: own.scheme for name, own in loos.items()}
-        by_row = set(schemes.values()) <= {BY_ROW}  # as other libraries' models are scored
+        by_row = _all_by_row(schemes)  # as other libraries' models are scored
         for name in models if by_row else loos:
             columns[name] = _with_elpd(columns[name], models[name], loos.get(name))
         said += _elpd_notes(columns, schemes)
         said += [
-            f"[{name}] The elpd is doubtful in {count_rows(loo.doubtful.sum())}; see its loo()."
+            on_tables.doubtful_elpd(name, loo.doubtful.sum())
             for name, loo in loos.items()
             if loo.doubtful.any()
         ]
@@ -223,29 +223,21 @@ def _cell_notes(
     printed: Mapping[str, ModelColumn],
     hidden: Mapping[str, list[str]],
     labels: Mapping[str, str],
-) -> list[str]:
+) -> list[Message]:
     """What the cells hold, and then each column's own notes."""
     usual = all(column.holds_ames for column in columns.values())
-    held = "average marginal effects" if usual else "estimates"
-    if usual and any(OVERLAP in set(own.effects.get("estimand", ())) for own in printed.values()):
-        held += ", or overlap-weighted effects where noted"
-    notes = [f"Cells are {held}, with standard errors in parentheses."]
-    rows = {pair for column in printed.values() for pair in effect_names(column.effects)}
-    if any(
-        own not in (SLOPE, PER_UNIT, "") and f"{term}: {own}" not in labels for term, own in rows
-    ):
-        notes[0] += ' A row "a - b" is the difference between two values'
-        notes[0] += "; the others are slopes." if usual else "."
-    each: dict[str, list[str]] = {}
+    overlap = any(OVERLAP in set(column.effects.get("estimand", ())) for column in printed.values())
+    rows = {pair for column in printed.values() for pair in contrasts_of(column.effects)}
+    unnamed = any(how.compares_values and f"{term}: {how}" not in labels for term, how in rows)
+    each: dict[str, list[Message]] = {}
     for name, column in columns.items():
-        # A duration's title has its horizon.
-        about = column.titles
-        if usual and not is_surv(column.outcome):
-            about = [f"Outcome: {labels.get(column.outcome, column.outcome)}"]
-        unshown = ", ".join(str(labels.get(own, own)) for own in hidden[name])
-        about = [*about, *[f"Not shown: {unshown}"] * bool(unshown)]
-        each[name] = [*(f"{own}." for own in about), *column.notes]
-    return notes + merged_notes(each)
+        about = list(map(on_tables.column_holds, column.titles))
+        if usual and not column.of_durations:  # whose title has the horizon
+            about = [on_tables.column_outcome(labels.get(column.outcome, column.outcome))]
+        if unshown := [labels.get(term, term) for term in hidden[name]]:
+            about.append(on_tables.not_shown(unshown))
+        each[name] = [*about, *column.notes]
+    return [on_tables.cells(usual, overlap, unnamed), *merged_notes(each)]
 
 
 def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
@@ -258,18 +250,15 @@ def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
     return replace(column, elpd=pointwise.sum(), elpd_se=se)
 
 
-def _elpd_notes(columns: Mapping[str, ModelColumn], schemes: Mapping[str, str]) -> list[str]:
+def _elpd_notes(
+    columns: Mapping[str, ModelColumn], schemes: Mapping[str, Message]
+) -> list[Message]:
     missing = [str(name) for name, column in columns.items() if np.isnan(column.elpd)]
     if len(missing) == len(columns):
         return []
-    what = "the leave-one-out log predictive density"
-    if set(schemes.values()) - {BY_ROW}:
-        each = merged_notes({name: [own] for name, own in schemes.items()})
-        what = f"the log predictive density ({'; '.join(each)})"
-        what += ", and columns scored differently do not compare" * (len(each) > 1)
-    note = (
-        f"elpd is {what}; higher is better. It compares only "
-        "models of the same outcome, rows and weights, and never a density (OLS) with a "
-        "probability (logit)."
-    )
-    return [note + (f" It is not available for {', '.join(missing)}." if missing else "")]
+    each = [] if _all_by_row(schemes) else merged_notes({n: [s] for n, s in schemes.items()})
+    return [on_tables.elpd(each, missing)]
+
+
+def _all_by_row(schemes: Mapping[str, Message]) -> bool:
+    return all(scheme.kind is on_validation.leave_one_out for scheme in schemes.values())

@@ -28,11 +28,6 @@ class Step(NamedTuple):
     def __str__(self) -> str:
         return f"{self.size} {self.measure}{'s' * (self.size != 1)}"
 
-    @staticmethod
-    def parse(text: str) -> "Step":
-        size, measure = text.split()
-        return Step(int(size), measure.removesuffix("s"))
-
 
 def read_panel(panel: Any, data: pd.DataFrame) -> Panel | None:
     """The user's `panel=`, checked against the data's columns."""

@@ -5,18 +5,14 @@ They stand apart from `build_design`, which also rebuilds saved fits and must ta
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from numbers import Real
 from typing import Any
 
 from polgp.data.columns import as_levels, storage_of
 from polgp.data.non_answers import non_answers
-from polgp.data.outcome_doubts import masking
 from polgp.data.spelling import check_typing
 from polgp.design.design import Design
 from polgp.errors import DataError
-from polgp.wording import listing, quoted
-
-_MOST_SCALE_POINTS = 11  # a rating from 0 to 10 may well be meant as categories
+from polgp.wording import listing, masking
 
 
 def check_labels(design: Design, also: Iterable[str] = ()) -> None:
@@ -52,18 +48,3 @@ def _scored(design: Design) -> Iterator[tuple[str, Sequence[Any]]]:
             scored = re.search(rf"as_(numeric|double|integer)\((factor\()?{alias}", own.code)
             if scored and storage_of(design.data[name]) == "label":
                 yield name, as_levels(design.data[name])[1]
-
-
-def numbers_as_levels(design: Design) -> list[str]:
-    """Doubts about the ordered categories of plain numbers that pandas makes of a Stata variable
-    whose only labels are on missing codes."""
-    return [
-        f"{name!r} is an ordered categorical of {len(own.levels)} numbers, so each gets an effect "
-        f"of its own. For one slope, convert it with data[{name!r}].astype(float). To keep the "
-        f"categories, write C({quoted(name)})."
-        for name, own in design.variables.items()
-        if name in design.recipe.factors
-        and own.order
-        and len(own.levels) > _MOST_SCALE_POINTS
-        and all(isinstance(level, Real) for level in own.levels)
-    ]

@@ -1,6 +1,6 @@
 """Read the outcome as its family needs it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import pandas as pd
 
 from polgp.arrays import Array
 from polgp.data import columns
-from polgp.data.codebook import VALUE_LABELS
 from polgp.data.frames import column
 from polgp.data.outcome_columns import (
     binary_levels,
@@ -23,7 +22,6 @@ from polgp.data.outcome_columns import (
     read_shares,
     respelt_as,
 )
-from polgp.data.outcome_doubts import binary_doubts, total_doubts, unanswered_doubts
 from polgp.data.variables import Variable
 from polgp.errors import DataError, FormulaError
 from polgp.formula import surv
@@ -40,7 +38,6 @@ class Response:
     values: Array  # numbers, 0 or 1, successes, counts, or the codes of ordered levels
     trials: Array | None = None  # for cbind
     levels: tuple[Any, ...] = ()  # binary: those coded 0 and 1; or else all, in order
-    doubts: tuple[str, ...] = ()  # warnings about the values or their coding
     counts: Array | None = None  # (levels, rows), for a cbind of categories
     times: Array | None = None  # for Surv, (2, rows): starts and stops. The values mark events
 
@@ -83,16 +80,7 @@ class ResponseReader:
                 raise DataError(f"Nobody is in {listing(empty)}. Take it out of {self.name}.")
         elif trials is not None and (not values.any() or (values == trials).all()):
             raise DataError(f"The outcome {self.name} needs some successes and some failures.")
-        return replace(response, doubts=self._doubts(data, levels))
-
-    def _doubts(self, data: pd.DataFrame, levels: tuple[Any, ...]) -> tuple[str, ...]:
-        if len(self.parts) > 1 or not levels:
-            names = (name for part in self.parts for name in part.variables)
-            return next(filter(None, (total_doubts(data[name]) for name in names)), ())
-        if self.kind != "binary":
-            return ()
-        labels = data.attrs.get(VALUE_LABELS, {}).get(self.name, {})
-        return unanswered_doubts(self.name, levels) or binary_doubts(self.name, levels, labels)
+        return response
 
     def read(self, data: pd.DataFrame, levels: tuple[Any, ...]) -> Response:
         return self._code(self._evaluate(data, learning=False), levels)

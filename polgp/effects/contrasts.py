@@ -12,7 +12,6 @@ from polgp import checks
 from polgp.arrays import Array
 from polgp.design import Variable
 from polgp.design.jumps import MOST_JUMPS, Jump, enters_smoothly, find_jumps
-from polgp.effects.captions import difference_label
 from polgp.effects.population import Population
 from polgp.effects.scale import Scale, read_scale
 from polgp.effects.ties import check_settable, consistent
@@ -20,10 +19,11 @@ from polgp.errors import OptionError, SizeError
 from polgp.fitting import Fitted
 from polgp.fitting.functionals import kernels_are_differentiable
 from polgp.fitting.priors.heaps import with_heaps
-from polgp.report.cells import label, number
+from polgp.messages import Message, on_effects
+from polgp.report.cells import label
+from polgp.report.contrast_labels import PER_UNIT, SLOPE, ContrastKind, ContrastLabel, difference
 from polgp.wording import shown, suggest
 
-SLOPE, PER_UNIT = "dy/dx", "per unit"
 EQUAL, OVERLAP, TREATED = "equal", "overlap", "treated"
 ESTIMANDS = ("auto", EQUAL, OVERLAP)
 _SHIFT = re.compile(r"([+-])\s*(\d*\.?\d*(?:e[+-]?\d+)?)\s*(sd|%)?")
@@ -50,9 +50,9 @@ class Contrast(NamedTuple):
     term: str
     values: tuple[Any, ...] = ()
     pairs: tuple[tuple[int, int], ...] = ()  # positions of the lower and the higher value
-    note: str = ""
+    note: Message | None = None
     rounded: bool = False  # the values were computed, so their labels need only a few digits
-    name: str = ""  # in place of the one pair's label
+    name: ContrastLabel | None = None  # in place of the one pair's label
     estimand: str = EQUAL
     chosen: bool = False  # its values come from values=, or from a step in the formula
     is_heap_jump: bool = False
@@ -68,17 +68,16 @@ class Contrast(NamedTuple):
 
     def per_unit(self, fitted: Fitted) -> "Contrast":
         in_days = fitted.design.variables[self.term].storage in ("date", "duration")
-        note = f"The effect of {self.term} is per day." * in_days
-        if find_jumps(fitted.design, self.term, fitted.curve) != []:
-            note = f"The effect of {self.term} per unit includes its jumps. {note}".strip()
+        has_jumps = find_jumps(fitted.design, self.term, fitted.curve) != []
+        note = on_effects.per_unit(self.term, has_jumps, in_days) if has_jumps or in_days else None
         return Contrast(self.term, note=note, name=PER_UNIT, estimand=OVERLAP)
 
     @property
-    def labels(self) -> list[str]:
+    def labels(self) -> list[ContrastLabel]:
         if self.name:
             return [self.name]
         names = _few_digits(*self.values) if self.rounded else self.values
-        return [difference_label(names[high], names[low]) for low, high in self.pairs] or [SLOPE]
+        return [difference(names[high], names[low]) for low, high in self.pairs] or [SLOPE]
 
 
 def _few_digits(low: Any, high: Any) -> tuple[Any, Any]:
@@ -180,7 +179,7 @@ def read_contrasts(
             found.append(given._replace(chosen=True))
         elif variable.name in design.staggered and not variable.levels:
             # That of the doses received against none, which is all that untreated rows can show.
-            found.append(Contrast(variable.name, (0.0, None), ((0, 1),), name="own - 0"))
+            found.append(Contrast(variable.name, (0.0, None), ((0, 1),), name=difference("own", 0)))
         elif variable.kind == "continuous" and enters_smoothly(design, variable.name, curve):
             found += _slope_and_jumps(
                 fitted, population, variable, find_jumps(design, variable.name, curve)
@@ -206,22 +205,16 @@ def _slope_and_jumps(
     between = _natural(fitted, population, replace(variable, stepped=False), "reference")
     if jumps == []:
         return [between]
-    note = (
-        "A jump is the difference between the two sides of a step, averaged over the rows' other "
-        "variables."
-        if jumps
-        else f"They are more than {MOST_JUMPS}, or differ by row; for its whole effect, give two "
-        "ends with values=."
-    )
     if not between.values:
-        note = f"The slope of {name} leaves out its jumps. {note} {between.note}".strip()
+        in_days = variable.storage in ("date", "duration")
+        note = on_effects.slope_without_jumps(name, bool(jumps), MOST_JUMPS, in_days)
         between = between._replace(note=note)
     found = [between]
     for at, below, above in jumps or []:
         twice = sum(other.at == at for other in jumps or []) > 1
         where = "at" if not twice else "after" if below == at else "to"
         ends = variable.display(below), variable.display(above)
-        title = f"jump {where} {label(variable.display(at))}"
+        title = ContrastLabel(ContrastKind.JUMP, (where, label(variable.display(at))))
         is_written = any(other.at == at for other in written or [])
         found.append(
             Contrast(
@@ -242,17 +235,18 @@ def _natural(fitted: Fitted, population: Population, variable: Variable, contras
         return Contrast(name, levels, tuple(pairs))
     if not variable.stepped and kernels_are_differentiable(fitted.design, fitted.model, name):
         in_days = variable.storage in ("date", "duration")
-        return Contrast(name, note=f"The slope of {name} is per day." if in_days else "")
+        return Contrast(name, note=on_effects.slope_per_day(name) if in_days else None)
     ends, span = _quartiles(population, name), "across its interquartile range"
     if variable.stepped or ends[0] == ends[1]:
         own = fitted.design.frame[name]
         ends, span = (own.min(), own.max()), "from its least to its greatest value"
-    cause = "enters through a step" if variable.stepped else "is in an exponential kernel"
-    note = (
-        f"{name} {cause}, so it has no slope. Its effect is the first difference {span}; "
-        "choose other ends with values=."
+    return Contrast(
+        name,
+        tuple(map(variable.display, ends)),
+        ((0, 1),),
+        on_effects.no_slope(name, variable.stepped, span),
+        rounded=True,
     )
-    return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note, rounded=True)
 
 
 def _quartiles(population: Population, name: str) -> tuple[float, float]:
@@ -274,17 +268,18 @@ def _shift(population: Population, variable: Variable, given: re.Match[str]) -> 
         amount = float(sign + (size or "1" * (unit == "sd")))
     except ValueError:
         amount = np.nan
-    note = ""
+    note = None
     if unit == "sd":
         sd = _mean_and_sd(population, name)[1]
-        amount, note = amount * sd, f"One standard deviation of {name} is {number(sd)}."
+        amount, note = amount * sd, on_effects.standard_deviation(name, sd)
     if not np.isfinite(amount) or not amount or (unit == "%" and variable.is_date):
         raise OptionError(
             f"values[{name!r}] = {given[0]!r} does not move the rows by a known amount. Give a "
             "shift such as '+1', '-0.5sd' or, for a number, '+10%'."
         )
     moved = Shifted(name, 1 + amount / 100, 0.0) if unit == "%" else Shifted(name, 1.0, amount)
-    return Contrast(name, (None, moved), ((0, 1),), note, name=sign + size + (unit or ""))
+    written = ContrastLabel(ContrastKind.SHIFT, (sign + size + (unit or ""),))
+    return Contrast(name, (None, moved), ((0, 1),), note, name=written)
 
 
 def _given(fitted: Fitted, population: Population, variable: Variable, given: Any) -> Contrast:
@@ -296,8 +291,13 @@ def _given(fitted: Fitted, population: Population, variable: Variable, given: An
             ends, span = (mean - sd / 2, mean + sd / 2), "one standard deviation about its mean"
         if ends[0] == ends[1]:
             raise OptionError(f"For {name!r}, {span} is empty. Give two values instead.")
-        note = f"The effect of {name} is a first difference across {span}."
-        return Contrast(name, tuple(map(variable.display, ends)), ((0, 1),), note, rounded=True)
+        return Contrast(
+            name,
+            tuple(map(variable.display, ends)),
+            ((0, 1),),
+            on_effects.first_difference(name, span),
+            rounded=True,
+        )
     if (
         isinstance(given, str)
         and variable.kind == "continuous"

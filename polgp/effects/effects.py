@@ -15,12 +15,14 @@ from scipy import sparse
 
 from polgp import checks
 from polgp.arrays import Indices
-from polgp.effects.captions import borrowing_notes, difference_label, precision_notes
-from polgp.effects.contrasts import EQUAL, PER_UNIT, SLOPE, check_count
+from polgp.effects.captions import precision_notes
+from polgp.effects.contrasts import EQUAL, check_count
 from polgp.effects.estimand import Source
 from polgp.effects.predictions import MOST_DRAWN_VALUES
 from polgp.errors import OptionError
+from polgp.messages import Doubt, Message, on_effects
 from polgp.report import Report, cells, effects_report
+from polgp.report.contrast_labels import NO_CONTRAST, contrasts_of, difference
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,9 +31,9 @@ if TYPE_CHECKING:
 def effect_index(labels: pd.DataFrame) -> pd.Index:
     index = []
     for (term, contrast), group in zip(
-        cells.effect_names(labels), cells.group_labels(labels), strict=True
+        contrasts_of(labels), cells.group_labels(labels), strict=True
     ):
-        name = term if contrast in ("", SLOPE, PER_UNIT) else f"{term} ({contrast})"
+        name = f"{term} ({contrast})" if contrast.compares_values else term
         index.append(f"{name} | {group}" if group else name)
     return pd.Index(index)
 
@@ -52,26 +54,32 @@ class Effects:
         notes: What is printed under the table.
     """
 
-    labels: pd.DataFrame  # term, contrast, the `by` and `at` columns, perhaps outcome; and nobs
+    # term, contrast (a `ContrastLabel`), the `by` and `at` columns, perhaps outcome; and nobs
+    labels: pd.DataFrame
     source: Source
-    title: str
+    title: Message
     outcome: str
     scale: str
     nobs: int
     alpha: float = 0.05
-    notes: Sequence[str] = ()
+    notes: Sequence[Message] = ()
     by: Sequence[str] = ()
     at: Sequence[str] = ()
     fit_nobs: int | None = None
     absorbed: Sequence[str] = ()
     predictors: Mapping[str, str] = field(default_factory=dict)
-    doubts: Sequence[str] = ()
+    doubts: Sequence[Doubt] = ()
+    of_durations: bool = False  # then the title has a horizon or a time
     # Its equal-weighted effects under overlap weights. Only a printed table needs them.
     by_overlap: Callable[[], pd.DataFrame] | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """One row per effect: its labels, then estimate, error, test, interval and `nobs`. An
         average of a fit has its `estimand` too: `"equal"` or `"overlap"`."""
+        return self._typed_frame().assign(contrast=list(map(str, self.labels["contrast"])))
+
+    def _typed_frame(self) -> pd.DataFrame:
+        """`to_frame()`, with each contrast still a `ContrastLabel`."""
         numbers = self.source.by_term.statistics(self.alpha).set_axis(self.labels.index)
         last = self.labels.filter(["nobs", "estimand"])
         return pd.concat([self.labels.drop(columns=last.columns), numbers, last], axis=1)
@@ -117,7 +125,7 @@ class Effects:
         labels = first.assign(nobs=first["nobs"] + second["nobs"] * ~same_rows)
         for name in compared:
             ends = zip(map(cells.label, first[name]), map(cells.label, second[name]), strict=True)
-            labels[name] = [a if a == b else difference_label(b, a) for a, b in ends]
+            labels[name] = [a if a == b else str(difference(b, a)) for a, b in ends]
         if "estimand" in labels:  # it is a plain average only if both are
             weighted = second["estimand"] != EQUAL
             labels.loc[weighted, ["contrast", "estimand"]] = second[["contrast", "estimand"]]
@@ -126,7 +134,7 @@ class Effects:
             self,
             labels=labels,
             source=self.source.combined(identity[high] - identity[low]),
-            title=f"Differences in {self.title[0].lower()}{self.title[1:]}",
+            title=on_effects.differences(self.title),
             by=[name for name in self.by if name not in compared],
             at=[name for name in self.at if name not in compared],
             by_overlap=None,
@@ -156,7 +164,9 @@ class Effects:
         compared = [checks.choice("over", n, available) for n in checks.names("over", over)]
         compared = compared or available
         fixed = [name for name in self.labels if name not in (*compared, "nobs", "estimand")]
-        labels = self.labels.replace({"contrast": {PER_UNIT: SLOPE}})
+        labels = self.labels.assign(
+            contrast=[contrast.line for contrast in self.labels["contrast"]]
+        )
         codes = labels.groupby(fixed, sort=False, dropna=False).ngroup().to_numpy()
         families = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
         if max(map(len, families)) < 2:
@@ -170,8 +180,9 @@ class Effects:
         """Dots and whiskers."""
         from polgp.report import plots
 
-        is_effect = any(self.labels["contrast"]) or self.title.startswith("Differences")
-        return plots.whiskers(self.to_frame(), xlabel=self.title, zero_line=is_effect, ax=ax)
+        has_contrasts = set(self.labels["contrast"]) != {NO_CONTRAST}
+        is_effect = has_contrasts or self.title.kind is on_effects.differences
+        return plots.whiskers(self._typed_frame(), xlabel=self.title, zero_line=is_effect, ax=ax)
 
     def summary(self) -> Report:
         """The table, to print or to `save` as text, Markdown, HTML, LaTeX, CSV or Word."""
@@ -185,13 +196,14 @@ class Effects:
         )
 
     @property
-    def error_notes(self) -> list[str]:
+    def error_notes(self) -> list[Message]:
         """On the rows whose errors are not the textbook's, as few clusters or rows carry them."""
         borrowed = self.source.by_term.borrowed
-        return borrowing_notes([] if borrowed is None else list(self._index[borrowed]))
+        names = [] if borrowed is None else list(self._index[borrowed])
+        return [on_effects.borrowed_errors(names)] * bool(names)
 
     @cached_property
-    def _precision_notes(self) -> list[str]:
+    def _precision_notes(self) -> list[Message]:
         return (
             [] if self.by_overlap is None else precision_notes(self.to_frame(), self.by_overlap())
         )

@@ -28,23 +28,17 @@ from polgp.effects.response import Cell, set_values
 from polgp.effects.scale import Scale
 from polgp.fitting import Fitted
 from polgp.fitting.maximum_likelihood.separation import as_aliases
-from polgp.wording import listing
+from polgp.messages import Doubt, on_effects
 
 _CANCELLED = 1e-6  # of the gaps' own size
 _ALL_BUT = 0.99  # of an average's weight
 
 
-def unidentified_warning(fitted: Fitted, names: list[str]) -> list[str]:
-    aliased = (
-        " They set rows to combinations that the data cannot tell apart or do not have (see the "
-        "columns dropped in the summary). Use by= or newdata= to keep to rows that vary, or "
-        "differences() for an interaction."
-    )
-    separated = " Separation leaves some coefficients with no finite estimate (see the summary)."
-    causes = aliased * (fitted.design.aliases is not None or fitted.separation is None)
-    causes += separated * (fitted.separation is not None)
-    message = f"Not identified, and so left blank: effects of {listing(dict.fromkeys(names))}."
-    return [message + causes] * bool(names)
+def unidentified_doubts(fitted: Fitted, names: list[str]) -> list[Doubt]:
+    """On the effects of these variables, which are left blank."""
+    separated = fitted.separation is not None
+    aliased = fitted.design.aliases is not None or not separated
+    return [on_effects.not_identified(list(dict.fromkeys(names)), aliased, separated)] * bool(names)
 
 
 @dataclass(frozen=True, eq=False)

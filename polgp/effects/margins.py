@@ -1,6 +1,5 @@
 """Average marginal effects, average predictions and trend coefficients, as `Effects`."""
 
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,23 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from polgp import checks
-from polgp.arrays import Mask
+from polgp.diagnostics.effects.extrapolation import extrapolation_doubts
 from polgp.effects.averages import Averages
 from polgp.effects.captions import (
-    AVERAGE_EFFECTS,
-    absorbed_note,
-    determined_warning,
-    new_subgroups_note,
-    no_treated_warning,
-    overlap_notes,
     quantity,
-    target_note,
-    unvaried_note,
 )
 from polgp.effects.contrasts import (
     EQUAL,
     OVERLAP,
-    PER_UNIT,
     TREATED,
     Settings,
     equally_weighted,
@@ -37,8 +27,7 @@ from polgp.effects.contrasts import (
 )
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand, Source
-from polgp.effects.heaps import unidentified_slopes
-from polgp.effects.identification import Gaps, PartlyIdentified, average_gaps, unidentified_warning
+from polgp.effects.identification import Gaps, PartlyIdentified, average_gaps, unidentified_doubts
 from polgp.effects.linear import LinearSums
 from polgp.effects.overlap import kernel_variables, with_estimands
 from polgp.effects.population import Selection, select
@@ -47,20 +36,15 @@ from polgp.effects.random_effects import own_group_notes
 from polgp.effects.scale import Scale
 from polgp.effects.settled import AllRows
 from polgp.effects.standard_errors import errors_of
-from polgp.effects.support import (
-    Finding,
-    extrapolation_warning,
-    far_settings,
-    lacking_subgroups,
-    withheld_warning,
-)
 from polgp.effects.target import read_target
 from polgp.effects.ties import tie_notes
-from polgp.errors import PolgpError, PolgpWarning
+from polgp.errors import PolgpError
 from polgp.fitting import Fitted
 from polgp.inference.latent.stacked import parts_of
 from polgp.linalg import picking
+from polgp.messages import Doubt, Message, on_effects, warn
 from polgp.report.cells import STATISTICS
+from polgp.report.contrast_labels import NO_CONTRAST, PER_UNIT, ContrastLabel
 
 
 def marginal_effects(
@@ -79,14 +63,14 @@ def marginal_effects(
     outcome: Any = None,
     alpha: float = 0.05,
     discrete: Collection[str] | None = None,
-) -> tuple[Effects, list[str]]:
+) -> tuple[Effects, list[Doubt]]:
     """Returns also the warnings about extrapolation, which are among the notes too. For `discrete`,
     see `with_estimands`."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values, scale)
     contrasts = with_estimands(fitted, contrasts, estimand, grid, discrete)
     request = Request(fitted, selection, grid, contrasts, scale, newdata, weights)
-    title = f"{AVERAGE_EFFECTS} {quantity(fitted, scale)}"
+    title = on_effects.average_effects(quantity(fitted, scale))
     effects, far = _tabulate(request, target, outcome, alpha, title, withholds=estimand == "auto")
     if estimand != OVERLAP and newdata is None and not selection.labels.size and at is None:
         slopes = [c.term for c in contrasts if c.has_overlap_twin(fitted)]
@@ -105,7 +89,7 @@ def marginal_effects(
 def _by_overlap(fitted: Fitted, names: list[str], asked: dict[str, Any]) -> pd.DataFrame:
     try:
         return marginal_effects(fitted, names, estimand=OVERLAP, **asked)[0].to_frame()
-    except PolgpError:  # the remark that needs them is only advice
+    except PolgpError:  # the note that needs them is only advice
         return pd.DataFrame(columns=["term", "std_error"])
 
 
@@ -120,16 +104,16 @@ def average_predictions(
     alpha: float,
     target: str = "auto",
     outcome: Any = None,
-) -> tuple[Effects, list[str]]:
+) -> tuple[Effects, list[Doubt]]:
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
-    title = f"Average predictions of {quantity(fitted, scale)}"
+    title = on_effects.average_predictions(quantity(fitted, scale))
     request = Request(fitted, selection, grid, [None], scale, newdata, weights)
     return _tabulate(request, target, outcome, alpha, title)
 
 
 def coefficients(fitted: Fitted) -> Effects:
     names, nobs = fitted.design.coefficients, fitted.nobs
-    labels = pd.DataFrame({"term": names, "contrast": "", "nobs": nobs})
+    labels = pd.DataFrame({"term": names, "contrast": NO_CONTRAST, "nobs": nobs})
     shown = picking(fitted.design.shown, len(fitted.design.columns))
     if (stacking := fitted.model.stacking) and parts_of(fitted.model)[0].centred:
         centring = np.eye(stacking.size) - 1 / stacking.size
@@ -138,10 +122,10 @@ def coefficients(fitted: Fitted) -> Effects:
     if fitted.separation is not None:
         gaps = sparse.csr_array(fitted.separation)
         source = PartlyIdentified(source, Gaps(gaps, abs(gaps), shown))
-    notes = [f"Standard errors: {errors_of(fitted).description}."]
+    notes = [on_effects.standard_errors(errors_of(fitted).description)]
     if fitted.model.is_smooth:
-        notes.append("The kernel carries a part of every slope, so these are not the effects.")
-    title, outcome = "Trend coefficients", fitted.response.name
+        notes.append(on_effects.coefficients_are_not_effects())
+    title, outcome = on_effects.trend_coefficients(), fitted.response.name
     return _of_fit(Effects(labels, source, title, outcome, "link", nobs, notes=notes), fitted)
 
 
@@ -150,37 +134,36 @@ def _tabulate(
     target: Any,
     categories: Any,
     alpha: float,
-    title: str,
+    title: Message,
     withholds: bool = False,
-) -> tuple[Effects, list[str]]:
+) -> tuple[Effects, list[Doubt]]:
     fitted, selection, scale = request.fitted, request.selection, request.scale
     alpha, outcomes = checks.significance(alpha), scale.levels
     chosen, contrasts = scale.chosen(categories), [*filter(None, request.contrasts)]
     draw = read_target(fitted, selection, target, request.newdata)
-    estimand, overlap, remarks = request.plan(draw)
-    for message in request.unsaved_warnings:
-        warnings.warn(message, PolgpWarning, stacklevel=4)
+    estimand, overlap, on_plan = request.plan(draw)
+    warn(request.unsaved_doubts, stacklevel=4)
     estimand.by_term  # noqa: B018 - computed now, so that a bad value fails in the call that gave it
 
     outcome = fitted.response.name
-    names = [(c.term, label) for c in contrasts for label in c.labels] or [(outcome, "")]
+    names = [(c.term, label) for c in contrasts for label in c.labels] or [(outcome, NO_CONTRAST)]
     labels, by, at = effect_labels(names, request.grid, selection, outcomes, scale.key)
     if scale.by_time:  # the times are compared as `at` values are
         at.append(scale.key)
     labels["estimand"] = np.where(overlap, OVERLAP, EQUAL)
-    notes = [f"Standard errors: {errors_of(fitted).description}."]
+    notes = [on_effects.standard_errors(errors_of(fitted).description)]
     if absorbed := fitted.design.absorbed_labels:
-        notes.append(absorbed_note(absorbed))
-    notes += [target_note(draw is not None), *selection.notes, *remarks]
+        notes.append(on_effects.absorbed_effects(absorbed))
+    notes += [on_effects.target(draw is not None), *selection.notes, *on_plan]
     notes += tie_notes(fitted.design.ties, [*(c.term for c in contrasts), *dict(request.grid[0])])
     if request.own_rows is None and not contrasts:
         outside = [name for name in selection.labels if name not in fitted.design.variables]
-        notes += [new_subgroups_note(outside)] * bool(outside)
+        notes += [on_effects.subgroups_of_new_rows(outside)] * bool(outside)
     if draw is None:
         notes += own_group_notes(fitted, [c.term for c in contrasts])
 
     source: Source = estimand
-    far, guessed = _extrapolations(request, estimand, withholds)
+    far, guessed = extrapolation_doubts(request, estimand, withholds)
     if request.treated:
         source = _on_the_treated(request, estimand, labels, notes, far)
     nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
@@ -202,14 +185,14 @@ def _tabulate(
     if gaps := average_gaps(estimand.averages, estimand.matrix):
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
-        far += unidentified_warning(
+        far += unidentified_doubts(
             fitted, blank if contrasts else [*dict(request.grid[0])] or blank
         )
         asked &= ~gaps.remain | overlap
     if (unvaried := asked & ~overlap).any():
         terms = list(dict.fromkeys(labels["term"][unvaried]))
         if by or request.newdata is not None:
-            notes.append(unvaried_note(terms))
+            notes.append(on_effects.equal_weights_where_constant(terms))
             for own in (c for c in contrasts if c.is_per_unit and c.term in terms):
                 rows = unvaried & (labels["term"] == own.term) & (labels["contrast"] == PER_UNIT)
                 labels.loc[rows, "contrast"] = equally_weighted(
@@ -220,19 +203,26 @@ def _tabulate(
                 PartlyIdentified(source, Gaps.at(unvaried)),
                 np.where(asked, OVERLAP, EQUAL),
             )
-            far.append(determined_warning(terms))
+            far.append(on_effects.determined_by_controls(terms))
     weighted = labels["estimand"] == OVERLAP
-    notes += overlap_notes(list(dict.fromkeys(labels["term"][weighted])), weighted.all())
+    if terms := list(dict.fromkeys(labels["term"][weighted])):
+        notes.append(on_effects.overlap_weighted(terms, weighted.all()))
     if len(chosen) < len(outcomes):
         rows = np.flatnonzero(labels["outcome"].isin(chosen))
         source = source.combined(picking(rows, len(labels)))
         labels = labels.iloc[rows].reset_index(drop=True)
-    effects = Effects(labels, source, title, outcome, scale.name, nobs, alpha, notes + far, by, at)
+    effects = Effects(
+        labels, source, title, outcome, scale.name, nobs, alpha, [*notes, *far], by, at
+    )
     return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
 
 
 def _on_the_treated(
-    request: Request, estimand: Estimand, labels: pd.DataFrame, notes: list[str], far: list[str]
+    request: Request,
+    estimand: Estimand,
+    labels: pd.DataFrame,
+    notes: list[Message],
+    far: list[Doubt],
 ) -> Source:
     """With staggered treatments' own moments. It amends the labels, notes and warnings."""
     source, blank = request.with_treated(estimand, labels["term"]), np.zeros(len(labels), bool)
@@ -242,60 +232,8 @@ def _on_the_treated(
         labels.loc[rows, "nobs"] = np.resize(counts, rows.sum())
         blank[rows] = np.resize(counts == 0, rows.sum())
         notes += treated.notes()
-        far += [no_treated_warning(name)] * (not counts.any())
+        far += [on_effects.no_treated_rows(name)] * (not counts.any())
     return PartlyIdentified(source, Gaps.at(blank)) if blank.any() else source
-
-
-def _extrapolations(
-    request: Request, estimand: Estimand, withholds: bool
-) -> tuple[list[str], Mask]:
-    """Warnings, and the effects to leave blank. Overlap weights keep to rows that have
-    counterparts, so only `at=` can take those far."""
-    fitted, population, grid = request.fitted, request.selection.population, request.grid
-    own = fitted.design_on(
-        request.scale.name
-    )  # a part of the model extrapolates only in its variables
-    contrasts = [*filter(None, request.contrasts)]
-    weighted = {c.term for c in contrasts if c.estimand == OVERLAP and not c.chosen}
-    weighted |= set(request.treated)
-    assert isinstance(estimand.averages, Averages)
-    tried = [
-        tuple(
-            setting
-            for setting in (cell.shared if cell.variable in weighted else cell.settings)
-            if setting[0] in own.variables and not callable(setting[1])
-        )
-        for block in estimand.averages.blocks
-        for cell in block.cells
-    ]
-    part, shown, withheld = replace(fitted, design=own), list[Finding](), list[Finding]()
-    blank = np.zeros(estimand.matrix.shape[0], bool)
-    for finding in far_settings(part, population, tried):
-        guessed = withholds and _guessed(part, request, finding)
-        (withheld if np.any(guessed) else shown).append(finding)
-        blank |= guessed
-    far = withheld_warning(withheld) + extrapolation_warning(shown)
-    unset = [c for c in contrasts if c.estimand == EQUAL and c.term not in dict(grid[0])]
-    return far + unidentified_slopes(fitted, population, unset), blank
-
-
-def _guessed(fitted: Fitted, request: Request, finding: Finding) -> Mask | bool:
-    """The effects that move most rows to a level that no row like them has. A kernel lets the
-    effect differ there, and nothing in the data says by how much. A linear term assumes that it
-    does not, and `at=` and `values=` ask for the move by name."""
-    if finding.absent is None or request.grid[0]:
-        return False
-    name, level = finding.absent
-    if name not in kernel_variables(fitted):
-        return False
-    moved = []
-    for own in filter(None, request.contrasts):
-        asked = own.term == name and own.estimand == EQUAL and not own.chosen
-        ends = [[own.values[end] for end in pair] for pair in own.pairs] or [[]]
-        moved += [asked and level in pair for pair in ends]
-    subgroups = lacking_subgroups(fitted, request.selection.population, name, level)
-    responses = request.scale.n_responses
-    return np.outer(moved, subgroups).ravel().repeat(responses)
 
 
 def _of_fit(effects: Effects, fitted: Fitted, controls: Sequence[str] = ()) -> Effects:
@@ -305,12 +243,13 @@ def _of_fit(effects: Effects, fitted: Fitted, controls: Sequence[str] = ()) -> E
         fit_nobs=fitted.nobs,
         absorbed=fitted.design.absorbed_labels,
         predictors=fitted.design.kinds(controls),
-        doubts=tuple(doubt.message for doubt in fitted.doubts),
+        doubts=fitted.doubts,
+        of_durations=fitted.design.spells is not None,
     )
 
 
 def effect_labels(
-    names: list[tuple[str, str]],
+    names: list[tuple[str, ContrastLabel]],
     grid: Sequence[Settings],
     selection: Selection,
     outcomes: Sequence[Any],

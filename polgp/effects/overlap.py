@@ -12,12 +12,13 @@ from scipy.interpolate import BSpline
 
 from polgp import checks
 from polgp.arrays import Array
-from polgp.effects.contrasts import EQUAL, ESTIMANDS, OVERLAP, PER_UNIT, TREATED, Contrast, Settings
+from polgp.effects.contrasts import EQUAL, ESTIMANDS, OVERLAP, TREATED, Contrast, Settings
 from polgp.effects.controls import Variation
 from polgp.effects.population import Population
 from polgp.fitting import Fitted
 from polgp.inference.variances.clusters import summing
 from polgp.linalg import dense, members
+from polgp.report.contrast_labels import PER_UNIT
 from polgp.settings import SETTINGS
 
 

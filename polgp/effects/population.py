@@ -22,8 +22,8 @@ from polgp.inference.latent.model import distinct_rows
 from polgp.inference.posterior.arguments import means_at
 from polgp.kernels import Points
 from polgp.linalg import chunks, members
+from polgp.messages import Message, on_data, on_effects
 from polgp.terms.basis import Rows
-from polgp.wording import count_rows
 
 MOST_SUBGROUPS = 1_000  # a column with more values is taken for a measurement
 _LEAST_ROWS = 25  # of each group in a sample, however many the groups
@@ -133,7 +133,7 @@ class Selection(NamedTuple):
     population: Population  # one row for each row of the user's that counts
     labels: pd.DataFrame  # one row for each group, one column for each `by`
     nobs: Indices
-    notes: list[str]
+    notes: list[Message]
     rows: Indices  # positions in the user's data
     index: pd.Index  # of those data
     copies: Array | float = 1.0  # how many observations each row stands for
@@ -157,19 +157,19 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
     if missing and settled is not None:
         missing -= int(np.isfinite(settled.find(data)).sum())
     if missing:
-        notes.append(f"Left out for missing predictors: {count_rows(missing)}.")
+        notes.append(on_effects.missing_predictors(missing))
     names = checks.names("by", by)
     read = [read_groups(data, name, "by", MOST_SUBGROUPS) for name in names]
     codes = np.array([own[rows] for own, _ in read], dtype=np.intp).reshape(len(read), len(rows))
     known = (codes >= 0).all(axis=0)
     if not known.all():
-        notes.append(f"Left out for a missing subgroup: {count_rows(int((~known).sum()))}.")
+        notes.append(on_effects.missing_subgroup(int((~known).sum())))
         frame, rows, codes = frame[known].reset_index(drop=True), rows[known], codes[:, known]
     if not len(rows):
         raise DataError("No complete row is left to average over. Fill the missing values.")
     overall = averaging_weights(fitted, data, rows, weights, notes)
     if not (counted := overall > 0).all():
-        notes.append(f"Left out for a weight of zero: {count_rows(int((~counted).sum()))}.")
+        notes.append(on_data.zero_weights(int((~counted).sum())))
         frame = frame[counted].reset_index(drop=True)
         rows, codes, overall = rows[counted], codes[:, counted], overall[counted]
     first, group = _combinations(codes)
@@ -199,7 +199,7 @@ def _combinations(codes: Indices) -> tuple[Indices, Indices]:
 
 
 def averaging_weights(
-    fitted: Fitted, data: pd.DataFrame, rows: Indices, weights: Any, notes: list[str]
+    fitted: Fitted, data: pd.DataFrame, rows: Indices, weights: Any, notes: list[Message]
 ) -> Array:
     if not (weights is None or weights is False or isinstance(weights, str)):
         raise OptionError("weights must be the name of a column, or False for equal weights.")
@@ -207,13 +207,13 @@ def averaging_weights(
     if weights is None:
         values, weights = _trials(fitted, data, rows, notes), fitted.options.weights
         if weights is not None and weights not in data:
-            notes.append(f"Rows are not weighted: newdata has no column {weights!r}.")
+            notes.append(on_effects.newdata_lacks_weights(weights))
             weights = None
     if fitted.design.subject_column and data is fitted.design.data and weights is not False:
-        notes.append("Averages are over subjects, whose rows count by their share of its time.")
+        notes.append(on_effects.averaged_over_subjects())
         values = values * np.broadcast_to(fitted.design.row_shares, len(data))[rows]
     if isinstance(weights, str):
-        notes.append(f"Averages are weighted by {weights}.")
+        notes.append(on_effects.weighted_by(weights))
         own = read_weights(
             column(data, weights, "weights").iloc[rows].to_frame(), weights, zeros=True
         )
@@ -221,14 +221,14 @@ def averaging_weights(
     return values / values.max()
 
 
-def _trials(fitted: Fitted, data: pd.DataFrame, rows: Indices, notes: list[str]) -> Array:
+def _trials(fitted: Fitted, data: pd.DataFrame, rows: Indices, notes: list[Message]) -> Array:
     """A row of binomial counts stands for each of its trials."""
     trials = fitted.response.trials
     if trials is not None:
         trials = trials[rows] if data is fitted.design.data else fitted.trials(data.iloc[rows])
         if np.isnan(trials).any():
-            notes.append("Rows are not weighted by their trials, which newdata does not give.")
+            notes.append(on_effects.newdata_lacks_trials())
             trials = None
         elif np.ptp(trials) > 0:
-            notes.append("Averages are over trials, not rows.")
+            notes.append(on_effects.averaged_over_trials())
     return np.ones(len(rows)) if trials is None else trials

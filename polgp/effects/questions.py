@@ -14,7 +14,6 @@ from scipy import sparse
 from polgp.arrays import Mask, Matrix
 from polgp.data.frames import keep_remedy
 from polgp.effects.averages import CellBatch
-from polgp.effects.captions import new_subgroups_note, unseen_note
 from polgp.effects.contrasts import (
     EQUAL,
     OVERLAP,
@@ -43,6 +42,7 @@ from polgp.effects.target import Draw
 from polgp.effects.treated import Treated, WithTreated
 from polgp.effects.weighting import Weighting
 from polgp.fitting import Fitted
+from polgp.messages import Doubt, Message, on_effects
 from polgp.runtime import blas_threads
 
 # A factor with more levels than this is averaged over a sample, so that its cost is linear in rows.
@@ -74,7 +74,7 @@ def _for_each(matrix: Matrix, count: int) -> Matrix:
 class Plan(NamedTuple):
     estimand: Estimand
     overlap: Mask  # for each effect, whether it is overlap-weighted
-    notes: list[str]
+    notes: list[Message]
 
 
 @dataclass(eq=False)
@@ -162,13 +162,13 @@ class Request:
         ]
 
     @property
-    def unsaved_warnings(self) -> list[str]:
+    def unsaved_doubts(self) -> list[Doubt]:
         """On the subgroups that go uncorrected because a saved fit left their column out."""
         data, pairs = self.fitted.design.data, zip(self.contrasts, self._wanted, strict=True)
         if self.own_rows is not None or not any(own and wanted for own, wanted in pairs):
             return []
         return [
-            f"{new_subgroups_note([name])} {remedy}"
+            on_effects.subgroups_not_saved(name, remedy)
             for name in self.selection.labels
             if name not in data and (remedy := keep_remedy(data, name))
         ]
@@ -184,7 +184,7 @@ class Request:
         each = len(self.selection.labels) * self.scale.n_responses
         sizes = [max(len(c.values), len(c.pairs), 1) if c else 1 for c in self.contrasts]
         check_count(sum(sizes) * len(self.grid) * each)
-        questions, matrices, overlap, notes = [], [], [], list[str]()
+        questions, matrices, overlap, notes = [], [], [], list[Message]()
         with blas_threads(self.fitted.model.threaded_rows):
             for contrast, regressions in zip(self.contrasts, self._regressions, strict=True):
                 blocks, matrix, weighted = self._blocks(contrast, notes)
@@ -203,7 +203,7 @@ class Request:
         return _for_each(matrix, len(self.selection.labels) * self.scale.n_responses)
 
     def _blocks(
-        self, contrast: Contrast | None, notes: list[str]
+        self, contrast: Contrast | None, notes: list[Message]
     ) -> tuple[list[CellBatch], Matrix, Mask]:
         """Where a variable does not vary in a subgroup, its rows count equally."""
         if contrast and (treated := self.treated.get(contrast.term)):
@@ -236,7 +236,7 @@ class Request:
         both = [matrix * weighted[:, None], instead * ~weighted[:, None]]
         return [block, *others], sparse.hstack(both, "csr"), weighted
 
-    def _population(self, contrast: Contrast | None, notes: list[str]) -> Population:
+    def _population(self, contrast: Contrast | None, notes: list[Message]) -> Population:
         shared, count = self._shared, len(contrast.values) if contrast else len(self.grid)
         if count <= _FEW_LEVELS:
             return shared
@@ -247,13 +247,10 @@ class Request:
             least = max(least, _LEAST_TREND_CELLS // len(self.fitted.design.columns))
         size = max(_FEW_LEVELS * len(shared), least) // count
         if len(thin := own.thinned(size, self.fitted)) < len(own):
-            notes.append(
-                f"{', '.join(set_here)} takes {count:,} values, so each average is over a "
-                f"systematic sample of {len(thin):,} of the {len(own):,} distinct rows."
-            )
+            notes.append(on_effects.averaged_over_a_sample(set_here, count, len(thin), len(own)))
         return thin
 
-    def _correction(self, questions: Sequence[Question], notes: list[str]) -> Correction | None:
+    def _correction(self, questions: Sequence[Question], notes: list[Message]) -> Correction | None:
         fitted, selection, by = self.fitted, self.own_rows, set(self.selection.labels)
         pairs = zip(self.contrasts, self._regressions, strict=True)
         names = [own.term for own, regressions in pairs if own and by and regressions]
@@ -265,6 +262,6 @@ class Request:
             controls = Controls(fitted, selection.population.collapsed())
             varies = {n: varies_within(fitted, selection, n) for n in names}
         if unseen := [name for name, own in varies.items() if not own.all()]:
-            notes.append(unseen_note(unseen))
+            notes.append(on_effects.constant_within_subgroup(unseen))
         selection = selection or self.selection
         return correction_of(questions, selection, controls, self.scale, source)

@@ -11,6 +11,7 @@ from polgp.errors import OptionError
 from polgp.fitting import Fitted
 from polgp.inference.posterior.posterior import Mixture
 from polgp.linalg import row_dot
+from polgp.messages import Message, on_effects
 from polgp.runtime import blas_threads
 
 
@@ -46,15 +47,12 @@ def random_groupings(fitted: Fitted) -> list[str]:
     return list(dict.fromkeys(design.inputs[j].name for j in columns if j is not None))
 
 
-def own_group_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
+def own_group_notes(fitted: Fitted, variables: Sequence[str]) -> list[Message]:
     """An average in the groups at hand is far surer than lme4's fixed effect. Say so. With no
     `variables` it is an average of predictions."""
-    doubt = "In a population of such groups it is less certain: ask for target='population'."
     if not variables:
-        groupings = ", ".join(random_groupings(fitted))
-        return [f"Each average is in these rows' own groups of {groupings}. {doubt}"] * bool(
-            groupings
-        )
+        groupings = random_groupings(fitted)
+        return [on_effects.within_these_groups(groupings)] * bool(groupings)
     inputs = fitted.design.inputs
     varying = [
         (name, inputs[term.group].name)
@@ -67,10 +65,8 @@ def own_group_notes(fitted: Fitted, variables: Sequence[str]) -> list[str]:
     ]
     if not varying:
         return []
-    names, groupings = (", ".join(dict.fromkeys(own)) for own in zip(*varying, strict=True))
-    return [
-        f"The effect of {names} is the average in these rows' own groups of {groupings}. {doubt}"
-    ]
+    names, groupings = (list(dict.fromkeys(side)) for side in zip(*varying, strict=True))
+    return [on_effects.within_these_groups(groupings, names)]
 
 
 def _table(fitted: Fitted, number: int, mixture: Mixture, alpha: float) -> pd.DataFrame:

@@ -9,11 +9,11 @@ from scipy.special import ndtri
 
 from polgp import checks
 from polgp.arrays import Array
+from polgp.diagnostics.effects.heaped_slopes import unidentified_slopes
 from polgp.effects.averages import Advance, responder
 from polgp.effects.contrasts import Contrast, read_contrasts
 from polgp.effects.duration_rows import row_moments
-from polgp.effects.heaps import unidentified_slopes
-from polgp.effects.identification import unidentified_rows, unidentified_warning
+from polgp.effects.identification import unidentified_doubts, unidentified_rows
 from polgp.effects.population import frame_chunks, read_rows, select
 from polgp.effects.questions import cells_of
 from polgp.effects.response import (
@@ -29,6 +29,7 @@ from polgp.effects.several import SeveralAt
 from polgp.effects.undersmoothing import effect_components, step
 from polgp.errors import SizeError
 from polgp.fitting import Fitted
+from polgp.messages import Doubt
 from polgp.runtime import progress_bar
 
 MOST_ROW_EFFECTS = 20_000_000  # the table's four numeric columns then take 640 MB
@@ -36,7 +37,7 @@ MOST_ROW_EFFECTS = 20_000_000  # the table's four numeric columns then take 640 
 
 def row_effects(
     fitted: Fitted, variables: Any, newdata: Any, scale: Scale, values: Any, alpha: float
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Doubt]]:
     """Returns also the warnings about slopes that are not identified."""
 
     z = -ndtri(checks.significance(alpha) / 2)
@@ -60,13 +61,13 @@ def row_effects(
         moments[..., selection.rows] = np.where(unknown[:, None], np.nan, own)
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
-                columns = {"term": contrast.term, "contrast": name}
+                columns = {"term": contrast.term, "contrast": str(name)}
                 columns |= {scale.key: outcomes[position]} if outcomes else {}
                 statistics = {"estimate": mean, "std_error": sd}
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
                 tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
     heaped = unidentified_slopes(fitted, selection.population, contrasts)
-    return pd.concat(tables), heaped + unidentified_warning(fitted, blank)
+    return pd.concat(tables), heaped + unidentified_doubts(fitted, blank)
 
 
 def _moments(

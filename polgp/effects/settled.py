@@ -24,6 +24,7 @@ from polgp.effects.scale import Scale
 from polgp.fitting import Fitted
 from polgp.indicators import Indicators
 from polgp.linalg import dense
+from polgp.messages import Message, on_effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,12 +143,9 @@ class AllRows:
         return float(np.average(np.isnan(self.bounds), weights=self.weights))
 
     @property
-    def note(self) -> str:
+    def note(self) -> Message:
         count = round(self.copies[np.isfinite(self.bounds)].sum())
-        return (
-            f"Averages include the {count:,} rows that absorbed effects fit perfectly. No variable "
-            "has an effect there."
-        )
+        return on_effects.perfectly_fitted_rows(count)
 
     def _mass(self, name: str | None) -> Array:
         """Overlap weights: the square of what the absorbed effects leave of a variable. Those of a

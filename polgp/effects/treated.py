@@ -24,7 +24,8 @@ from polgp.fitting import Fitted
 from polgp.inference.variances.clusters import summing
 from polgp.inference.variances.panel_noise import PanelNoise
 from polgp.linalg import is_nested
-from polgp.wording import count_rows, listing
+from polgp.messages import Message, on_effects
+from polgp.wording import listing
 
 MOST_WEIGHTS = 30_000_000  # of rows in effects; about ten arrays of this size are held
 
@@ -63,23 +64,18 @@ class Treated:
         group, kind = self.population.group, self.population.kind_of
         return np.bincount(group[kind], self.rows[kind] * selection.copies).round().astype(np.intp)
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         rollout, frame, kind = self.cohorts.rollout, self.population.frame, self.population.kind_of
         name, unit = rollout.name, rollout.unit[0]
-        said = (
-            f"{name} changes at a different {rollout.time} from one {unit} to another. Its effect "
-            "is the average over the treated rows, against rows not yet treated, and its error is "
-            "for those rows."
-        )
+        said = on_effects.staggered_treatment(name, rollout.time, unit)
         if not (lost := (rollout.is_on(frame) & ~self.rows)[kind]).any():
             return [said]
         units, times = (
             listing(frame[own].iloc[kind[lost]].drop_duplicates().sort_values())
             for own in (unit, rollout.time)
         )
-        left_out = (
-            f"Left out of the effect of {name}, for want of untreated rows to compare with: "
-            f"{count_rows(lost.sum())}, of {unit} {units} in {rollout.time} {times}."
+        left_out = on_effects.treated_without_comparison(
+            name, lost.sum(), unit, units, rollout.time, times
         )
         return [said, left_out]
 

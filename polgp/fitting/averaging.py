@@ -17,12 +17,13 @@ from polgp.inference.sampling.grid import integrate_deviation
 from polgp.inference.sampling.importance import integrate, integrate_marked, states_at
 from polgp.inference.sampling.mcmc import draws_at, run_chains
 from polgp.inference.search.optimiser import Tick
+from polgp.messages import Message, on_fits
 from polgp.terms import Anova, Grouped
 
 
 def average_over_hyperparameters(
     spec: Specification, found: Found, tick: Tick
-) -> tuple[Posterior, list[str]]:
+) -> tuple[Posterior, list[Message]]:
     """Returns also a note on any hyperparameters that stay at their mode."""
     design, options = spec.frame.observed, spec.options
     posterior = replace(posterior_at(found.mode), unshrunk_trend=found.unshrunk_trend)
@@ -61,7 +62,7 @@ def _sampled_on_pilot(
     )
 
 
-def _with_shapes_held(posterior: Posterior, options: Options) -> tuple[Posterior, list[str]]:
+def _with_shapes_held(posterior: Posterior, options: Options) -> tuple[Posterior, list[Message]]:
     """With some of θ at its mode, unless it was given a prior; and a note, if users should know.
 
     An ANOVA kernel's smoothness is held as a choice of kernel is. It trades off against every
@@ -74,8 +75,7 @@ def _with_shapes_held(posterior: Posterior, options: Options) -> tuple[Posterior
     if not held.any():
         return posterior, []
     if source.stacking:
-        what = "sizes and shapes" if options.groups else "shapes, but not their sizes,"
-        notes.append(f"The kernels' {what} are held at their mode.")
+        notes.append(on_fits.kernels_held_at_mode(bool(options.groups)))
     return replace(posterior, mode=mode.of(mode.model.holding(mode.theta, held))), notes
 
 

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from polgp.design.kernel_inputs import Input
-from polgp.errors import ApproximationWarning
-from polgp.fitting.fitted import Doubt, Remark
 from polgp.fitting.model.specification import Specification
 from polgp.fitting.options import Options
 from polgp.fitting.priors.terms import inputs_within_clusters
@@ -15,36 +13,32 @@ from polgp.fitting.search.one_function import Found
 from polgp.inference.posterior.arguments import source_of
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.search.dispersion import FEW_RESIDUALS
+from polgp.messages import Message, on_fits
 
 _MOST_WAYS = 2  # that errors can be clustered in
 
 
 def choose_errors(
     spec: Specification, found: Found, posterior: Posterior
-) -> tuple[Options, list[Remark]]:
+) -> tuple[Options, list[Message]]:
     """The options with their `cov_type` and `groups` settled, and what is said of that."""
-    options, remarks = _with_tied_clusters(spec, [own for one in found.own for own in one.tied])
+    options, messages = _with_tied_clusters(spec, [own for one in found.own for own in one.tied])
     options, notes = _with_cov_type(options, posterior)
-    return options, [*remarks, *notes]
+    return options, [*messages, *notes]
 
 
-def _with_tied_clusters(spec: Specification, tied: Sequence[Input]) -> tuple[Options, list[Remark]]:
+def _with_tied_clusters(
+    spec: Specification, tied: Sequence[Input]
+) -> tuple[Options, list[Message]]:
     """Rows that share the value of a predictor, and an error with it, are a cluster. The kernel was
     learned beside an effect for each value, so only the errors are left to change."""
     if not tied:
         return spec.options, []
     if options := _clustered(spec, tied):
-        note = (
-            f"Rows with the same {' or '.join(options.groups)} share errors, so each value is a "
-            "cluster. If you know the clusters themselves, name them with groups=."
-        )
-        return options, [note]
-    message = (
-        f"The rows at each value of {' or '.join(dict.fromkeys(own.name for own in tied))} share "
-        "an error, but these standard errors take them as independent. Name their clusters with "
-        "groups=."
-    )
-    return spec.options, [Doubt(ApproximationWarning, message)]
+        return options, [on_fits.tied_values_as_clusters(options.groups)]
+    return spec.options, [
+        on_fits.tied_values_share_errors(list(dict.fromkeys(own.name for own in tied)))
+    ]
 
 
 def _clustered(spec: Specification, tied: Sequence[Input]) -> Options | None:
@@ -59,7 +53,7 @@ def _clustered(spec: Specification, tied: Sequence[Input]) -> Options | None:
     return None if inputs_within_clusters(design, cluster_codes(design.data, options)) else options
 
 
-def _with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list[str]]:
+def _with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, list[Message]]:
     """Robust where the likelihood's own variance is in doubt. Returns also any note on that."""
     if options.cov_type != "auto":
         return options, []
@@ -77,8 +71,5 @@ def _with_cov_type(options: Options, posterior: Posterior) -> tuple[Options, lis
             and (left := model.n_observations - posterior.mode.solver.freedom) < FEW_RESIDUALS
         ):
             robust = False
-            notes.append(
-                f"Only {max(left, 0):.0f} residual degrees of freedom are left, too few for robust "
-                "errors. These assume that the counts are not overdispersed."
-            )
+            notes.append(on_fits.too_few_residuals(left))
     return replace(options, cov_type="robust" if robust else "posterior"), notes

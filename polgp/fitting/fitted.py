@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from polgp.data.frames import complete_rows
 from polgp.design import Design, Response, read_weights
 from polgp.design.factors import Factor
 from polgp.design.user_curve import Curve
-from polgp.errors import PolgpWarning
 from polgp.families import Outcomes
 from polgp.families.nonlinear import Nonlinear
 from polgp.fitting.functionals import value_rows
@@ -26,18 +25,9 @@ from polgp.inference.latent.predictor import Predictor
 from polgp.inference.posterior.arguments import source_of
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.variances.survey import Survey
+from polgp.messages import Doubt, Message
 
 OVERDISPERSION = "overdispersion"
-
-
-class Doubt(NamedTuple):
-    """Raised as a warning by `gp`, and repeated in the summary."""
-
-    category: type[PolgpWarning]
-    message: str
-
-
-Remark = Doubt | str  # the text is a note, which only the summary shows
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +41,7 @@ class Fitted:
     further: dict[str, Posterior] = field(default_factory=dict)  # of the parts that have their own
     survey: Survey | None = None
     doubts: tuple[Doubt, ...] = ()
-    notes: tuple[str, ...] = ()  # what the summary says of choices that the data decided
+    notes: tuple[Message, ...] = ()  # what the summary says of choices that the data decided
     # (columns, directions): moves of the coefficients along which the likelihood rises for ever.
     separation: Array | None = None
     replaces_anova: bool = False  # an option made kernel="auto" a stationary one

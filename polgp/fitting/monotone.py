@@ -4,22 +4,22 @@ import numpy as np
 import pandas as pd
 
 from polgp.design import Design
-from polgp.errors import ApproximationWarning, OptionError
-from polgp.fitting.fitted import Doubt
+from polgp.diagnostics.fit.constraint import constraint_doubts
+from polgp.errors import OptionError
 from polgp.fitting.functionals import has_slope, slope_rows
 from polgp.fitting.model.specification import Specification
 from polgp.fitting.probes import sample_frame
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.stacked import parts_of
-from polgp.inference.posterior.monotone import Verdict, constrain_posterior
+from polgp.inference.posterior.monotone import constrain_posterior
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.search.optimiser import Tick
+from polgp.messages import Doubt
 from polgp.terms.basis import Rows
 from polgp.wording import suggest
 
 # Rows whose curves are held, and the slopes on all of them. More close gaps, and slow every round.
 _MONOTONE_ROWS, _MONOTONE_SLOPES = 250, 6_000
-_MOST_CONFLICT = 4.0  # standard errors; high, since it is the worst of thousands of slopes
 
 
 def monotone_terms(design: Design, model: Model, monotone: dict[str, str]) -> list[int]:
@@ -48,7 +48,7 @@ def constrain(
         if own.options.monotone:
             parts.append(_of_function(model, k, _rising_rows(design, model, own.options.monotone)))
     posterior, verdict = constrain_posterior(posterior, Rows.stack(parts), tick)
-    return posterior, _doubts(verdict)
+    return posterior, constraint_doubts(verdict)
 
 
 def _of_function(model: Model, k: int, rows: Rows) -> Rows:
@@ -78,19 +78,3 @@ def _rising_rows(design: Design, model: Model, monotone: dict[str, str]) -> Rows
         signed = type(slope)(sign * slope.X, sign * slope.H, slope.offset)
         parts.append(slope_rows(design.encode(frame), signed))
     return Rows.stack(parts)
-
-
-def _doubts(verdict: Verdict) -> list[Doubt]:
-    messages = []
-    if verdict.conflict > _MOST_CONFLICT:
-        messages.append(
-            "The data contradict monotone=: without it, a slope runs the other way by "
-            f"{verdict.conflict:.0f} standard errors. The effects and their intervals then reflect "
-            "the constraint, not the data. Check its direction, and plot the fit without it."
-        )
-    if not verdict.held:
-        messages.append(
-            "The posterior mean is not monotone everywhere. Give the variable a gp() term of its "
-            "own, which is easier to constrain."
-        )
-    return [Doubt(ApproximationWarning, message) for message in messages]

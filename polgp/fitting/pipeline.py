@@ -16,13 +16,13 @@ from dataclasses import replace
 import pandas as pd
 
 from polgp.arrays import Array, Mask
+from polgp.diagnostics.fit.parallel_lines import parallel_lines_test
+from polgp.diagnostics.fit.suite import CHECKS, Check, Work
 from polgp.errors import ConvergenceWarning, OptionError
 from polgp.fitting.arguments import coupling_conflicts
 from polgp.fitting.averaging import average_over_hyperparameters
-from polgp.fitting.checks.parallel_lines import parallel_lines_test
-from polgp.fitting.checks.suite import CHECKS, Check, Work
 from polgp.fitting.cov_type import choose_errors
-from polgp.fitting.fitted import Doubt, Fitted
+from polgp.fitting.fitted import Fitted
 from polgp.fitting.maximum_likelihood.flat_prior import is_textbook, maximum_likelihood
 from polgp.fitting.model.build import build_model
 from polgp.fitting.model.specification import Specification
@@ -33,6 +33,7 @@ from polgp.fitting.search.modes import search_hyperparameters
 from polgp.fitting.search.one_function import posterior_at
 from polgp.inference.search.optimiser import Tick
 from polgp.linalg import NotPositiveDefinite
+from polgp.messages import Doubt, on_fits
 from polgp.runtime import blas_threads, progress_bar
 
 
@@ -50,8 +51,9 @@ def fit_formula(
         test = parallel_lines_test(fitted.design, fitted.options, fitted.posterior.mode)
         if test is not None and test.rejects:
             fitted = fit(False)
-            note = f"Effects may differ by threshold, since a test rejects parallel lines: {test}."
-            fitted = replace(fitted, notes=(note, *fitted.notes))
+            fitted = replace(
+                fitted, notes=(on_fits.thresholds_freed(*test, test.p_value), *fitted.notes)
+            )
     return fitted
 
 
@@ -88,10 +90,10 @@ def _steps(
     averaged, on_theta = average_over_hyperparameters(spec, found, tick)
     posterior, on_constraint = constrain(spec, averaged, tick)
     options, on_errors = choose_errors(spec, found, posterior)
-    checked = [remark for check in checks for remark in check(Work(spec, found, averaged))]
+    checked = [said for check in checks for said in check(Work(spec, found, averaged))]
 
-    remarks = [*spec.remarks, *on_errors, *found.notes, *on_theta, *checked, *on_constraint]
-    doubts = tuple(own for own in remarks if isinstance(own, Doubt))
+    messages = [*spec.messages, *on_errors, *found.notes, *on_theta, *checked, *on_constraint]
+    doubts = tuple(said for said in messages if isinstance(said, Doubt))
     if any(doubt.category is ConvergenceWarning for doubt in doubts):
         posterior = replace(posterior, converged=False)
     fitted = Fitted(
@@ -102,7 +104,7 @@ def _steps(
         further={name: posterior_at(mode) for name, mode in found.further.items()},
         survey=spec.frame.survey,
         doubts=doubts,
-        notes=tuple(own for own in remarks if isinstance(own, str)),
+        notes=tuple(said for said in messages if not isinstance(said, Doubt)),
         replaces_anova=spec.replaces_anova,
     )
     return fitted.clustered_by(options.groups)

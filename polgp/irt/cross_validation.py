@@ -1,6 +1,5 @@
 """How well a fit predicts answers that it has not seen."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,12 @@ import pandas as pd
 
 from polgp import checks
 from polgp.arrays import Array, Indices
-from polgp.errors import ConvergenceWarning, DataError, PolgpWarning
+from polgp.errors import DataError
 from polgp.inference.sampling.mcmc import chain_diagnostics
 from polgp.irt.likelihood import MISSING
 from polgp.irt.responses import read_new
 from polgp.irt.scaling import Sampling, Scaling, sample_posterior
+from polgp.messages import on_ideal_points, warn
 from polgp.runtime import progress_bar
 from polgp.validation import CrossValidation
 
@@ -27,11 +27,7 @@ def score(scaling: Scaling, newdata: Any) -> float:
     if not given.any():
         raise DataError("newdata has no answer of a person and to an item that the fit used.")
     if unscored:
-        message = (
-            f"The score leaves out {unscored:,} of {unscored + given.sum():,} answers, whose "
-            "person or item was set aside, or whose category the item did not have when fitted."
-        )
-        warnings.warn(message, PolgpWarning, stacklevel=3)
+        warn([on_ideal_points.answers_not_scored(unscored, unscored + given.sum())], stacklevel=3)
     return float(np.log(scaling.draws.chances(categories)[given]).mean())
 
 
@@ -68,17 +64,15 @@ def cross_validate(
         "fold": folds[given],
     }
     rows = pd.DataFrame(columns, pd.MultiIndex.from_arrays(labels, names=["person", "item"]))
-    notes = [f"Single answers are left out. Each fold has {_FOLD_CHAINS} chains of {draws} draws."]
+    notes = [on_ideal_points.answers_left_out(_FOLD_CHAINS, draws)]
     if doubtful := int(rows["doubtful"].sum()):
-        notes.append(
-            f"{doubtful:,} answers are of people on whom a fold's chains disagree (R-hat over "
-            f"{_HIGHEST_R_HAT}). Fit with more draws=."
-        )
-        warnings.warn(notes[-1], ConvergenceWarning, stacklevel=3)
+        doubt = on_ideal_points.fold_chains_disagree(doubtful, _HIGHEST_R_HAT)
+        notes.append(doubt)
+        warn([doubt], stacklevel=3)
     kind = "binary" if responses.sizes.max() == 2 else "ordinal"
     outcome = responses.layout.response or "answers"
     return CrossValidation(
-        f"{k} folds of answers", outcome, kind, tuple(notes), rows, by_answer=True
+        on_ideal_points.folds_of_answers(k), outcome, kind, tuple(notes), rows, by_answer=True
     )
 
 

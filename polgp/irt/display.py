@@ -13,6 +13,7 @@ from polgp.irt.likelihood import MISSING
 from polgp.irt.posterior_draws import NOTABLE_CHANGE
 from polgp.irt.responses import Responses
 from polgp.irt.scaling import Scaling
+from polgp.messages import Message, on_ideal_points
 from polgp.report import Report, cells, plots
 from polgp.report.ideal_points import scale_summary
 from polgp.report.references import software, with_references
@@ -41,26 +42,17 @@ def summarise(scaling: Scaling, people: pd.DataFrame, items: pd.DataFrame, most:
         "Highest R-hat": cells.fixed(scaling.r_hat.max(), 3),
         "Lowest ESS": cells.fixed(scaling.ess.min(), 0),
     }
-    side = "Those who give higher answers tend to be on the positive side."
-    if scaling.anchor is not None:
-        side = f"{cells.label(people.index[scaling.anchor])} is on the positive side."
-    notes = [doubt.message for doubt in scaling.doubts]
-    notes += [f"The scale has mean 0 and standard deviation 1 over the people. {side}"]
+    anchor = None if scaling.anchor is None else cells.label(people.index[scaling.anchor])
+    notes = [*scaling.doubts, on_ideal_points.direction(anchor)]
     notes += [*spacing_notes(scaling), _answers_note(responses), *_set_aside_notes(responses)]
     if not is_logistic:
-        notes.append(
-            f"{len(bent):,} of {len(items):,} items are more likely than not to be nonmonotone: to "
-            f"rise and fall by over {NOTABLE_CHANGE} across the people's range."
-        )
+        notes.append(on_ideal_points.nonmonotone_items(len(bent), len(items), NOTABLE_CHANGE))
     if 2 * len(bent) > len(items):
-        notes.append(
-            "Most items bend. If they measure more than one trait, the scale winds through those "
-            "and means little: look at plot_item(), and fit each trait's items apart."
-        )
+        notes.append(on_ideal_points.most_items_bend())
     ranked = people.sort_values("rank")
     if len(ranked) > most:
         ranked = pd.concat([ranked.head(most - most // 2), ranked.tail(most // 2)])
-        notes.append(f"Only the ends are shown; summary(most=None) has all {len(people):,} people.")
+        notes.append(on_ideal_points.only_ends_shown(len(people)))
     return scale_summary(
         title="Ideal points",
         header=list(header.items()),
@@ -96,21 +88,19 @@ def _straight_model(responses: Responses) -> str:
     return "two-parameter logistic" if responses.sizes.max() == 2 else "graded response"
 
 
-def _answers_note(responses: Responses) -> str:
+def _answers_note(responses: Responses) -> Message:
     scales = pd.Series([" < ".join(map(cells.label, labels)) for labels in responses.labels])
     counts = scales.value_counts()
-    shown = "; ".join(counts.index[:_MOST_SCALES])
-    others = f"; and {len(counts) - _MOST_SCALES:,} more" if len(counts) > _MOST_SCALES else ""
-    return f"Answers are ordered as {shown}{others}."
+    return on_ideal_points.order_of_answers(list(counts.index), _MOST_SCALES)
 
 
-def _set_aside_notes(responses: Responses) -> list[str]:
+def _set_aside_notes(responses: Responses) -> list[Message]:
     reasons = {
         "Unanimous or unanswered items": responses.unanimous_items,
         "People with no answer to a contested item": responses.idle_people,
     }
     return [
-        f"{reason} are set aside: {listing(labels.tolist(), 3)}."
+        on_ideal_points.set_aside(reason, labels.tolist())
         for reason, labels in reasons.items()
         if labels.to_flat_index().notna().any()  # a saved fit has no labels for such people
     ]

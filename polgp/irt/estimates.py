@@ -16,7 +16,9 @@ from polgp.errors import OptionError, SizeError
 from polgp.inference.posterior.posterior import Mixture
 from polgp.irt.likelihood import MISSING
 from polgp.irt.scaling import Scaling
+from polgp.messages import Message, on_ideal_points
 from polgp.report import cells
+from polgp.report.contrast_labels import NO_CONTRAST
 from polgp.wording import shown
 
 MAX_TABULATED = 3_000  # people in `table` and `pool`, which hold their covariance
@@ -108,16 +110,12 @@ class _Drawn:
         return None
 
 
-def spacing_notes(scaling: Scaling) -> list[str]:
+def spacing_notes(scaling: Scaling) -> list[Message]:
     if scaling.stretch:
-        return [
-            "Bent curves hardly fix the people's spacing, so each draw is stretched at random. "
-            "That widens the intervals, and is no part of the published model: stretch=False "
-            "leaves it out."
-        ]
+        return [on_ideal_points.stretched()]
     if scaling.sampling.kernel == "none":
         return []
-    return ["With stretch=False the intervals take the people's spacing from the prior."]
+    return [on_ideal_points.not_stretched()]
 
 
 def as_effects(scaling: Scaling) -> Effects:
@@ -129,19 +127,19 @@ def as_effects(scaling: Scaling) -> Effects:
         )
     labels = {
         "term": [cells.label(label) for label in responses.people.index],
-        "contrast": "",
+        "contrast": NO_CONTRAST,
         "nobs": (responses.categories != MISSING).sum(axis=1),
     }
     return Effects(
         pd.DataFrame(labels),
         _Drawn(scaling.points.astype(float)),
-        title="Ideal points",
+        title=on_ideal_points.title(),
         outcome=responses.layout.response or "answers",
         scale="latent",
         nobs=responses.count,
         notes=[
-            "The scale has mean 0 and standard deviation 1 over the people. N counts answers.",
+            on_ideal_points.standardised_scale(),
             *spacing_notes(scaling),
-            *(doubt.message for doubt in scaling.doubts),
+            *scaling.doubts,
         ],
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -18,6 +17,7 @@ from polgp.irt.answer_sheet import read_layout
 from polgp.irt.display import methods_paragraph, plot_item, plot_people, summarise
 from polgp.irt.responses import read_responses
 from polgp.irt.scaling import RECORDS, Sampling, Scaling, fit_scale
+from polgp.messages import warn
 from polgp.output.arviz import data_tree
 from polgp.report import Report
 from polgp.validation import CrossValidation
@@ -79,8 +79,7 @@ def irt(
     stretch = checks.flag("stretch", stretch)
     responses = read_responses(data, read_layout(person, item, response), read_codes(codes))
     scaling = fit_scale(responses, sampling, anchor, stretch)
-    for category, message in scaling.doubts:
-        warnings.warn(message, category, stacklevel=2)
+    warn(scaling.doubts, stacklevel=2)
     return IRTResults(scaling)
 
 

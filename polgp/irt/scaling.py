@@ -11,8 +11,7 @@ import pandas as pd
 
 from polgp import checks
 from polgp.arrays import Array, Indices
-from polgp.errors import ConvergenceWarning, PolgpWarning, SizeError
-from polgp.fitting import Doubt
+from polgp.errors import SizeError
 from polgp.inference.sampling.mcmc import chain_diagnostics
 from polgp.irt.answer_sheet import Layout
 from polgp.irt.item_model import Basis, Model
@@ -21,6 +20,7 @@ from polgp.irt.posterior_draws import Draws, Stretch
 from polgp.irt.responses import Responses
 from polgp.irt.sampler import run_chains
 from polgp.irt.starting_values import starting_states
+from polgp.messages import Doubt, on_ideal_points
 from polgp.runtime import blas_threads
 from polgp.storage.codec import Record
 from polgp.storage.trimming import Keep
@@ -78,27 +78,21 @@ class Scaling:
         if not self.converged:
             worst = people[self.r_hat.argmax()]
             unsettled = np.count_nonzero(~((self.r_hat <= HIGHEST_R_HAT) & (self.ess >= LEAST_ESS)))
-            message = (
-                f"The chains disagree or are too short for {unsettled:,} of {len(people):,} "
-                f"people: R-hat reaches {self.r_hat.max():.3f}, for {worst!r} "
-                f"(it should be at most {HIGHEST_R_HAT}), and the effective sample size falls to "
-                f"{self.ess.min():.0f} (it should be at least {LEAST_ESS}). Raise draws=. If R-hat "
-                "stays high, the answers fit several orders of the people."
+            doubts.append(
+                on_ideal_points.chains_not_mixed(
+                    unsettled,
+                    len(people),
+                    self.r_hat.max(),
+                    worst,
+                    HIGHEST_R_HAT,
+                    self.ess.min(),
+                    LEAST_ESS,
+                )
             )
-            doubts.append(Doubt(ConvergenceWarning, message))
         if self.draws.end_separation < _LEAST_END_SEPARATION:
-            message = (
-                "The two ends of the scale answer most items alike, so the answers hardly say who "
-                "is at which. People far from the centre may be on the wrong side, whatever their "
-                "intervals. Add items that set one end against the other."
-            )
-            doubts.append(Doubt(PolgpWarning, message))
+            doubts.append(on_ideal_points.ends_alike())
         if self.anchor is not None and (self.points[:, self.anchor] < 0).mean() > _CLEAR_OF_ZERO:
-            message = (
-                f"The anchor {people[self.anchor]!r} is not clearly on either side, so the scale's "
-                "direction is a matter of chance. Choose someone nearer an end."
-            )
-            doubts.append(Doubt(PolgpWarning, message))
+            doubts.append(on_ideal_points.central_anchor(people[self.anchor]))
         return doubts
 
 

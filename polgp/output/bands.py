@@ -106,7 +106,7 @@ def posterior_band(
     named = names_responses(scale, chosen)
     rows = _ROWS // 2 if len(fitted.posterior.states) > 20 else _ROWS
     population, grid = _layout(fitted, selection, variable, scale, rows)
-    names = contrast.labels if contrast and len(contrast.labels) > 1 else [""]
+    names = list(map(str, contrast.labels)) if contrast and len(contrast.labels) > 1 else [""]
     by = subgroup_names(selection.labels)
     check_count(len(grid) * len(by) * (len(outcomes) or 1) * len(names))
     step = max(_BLOCK_ROWS // len(population), 1) if variable.kind == "continuous" else 1

@@ -9,7 +9,7 @@ import pandas as pd
 
 from polgp import checks
 from polgp.effects.captions import quantity
-from polgp.effects.contrasts import SLOPE, read_contrasts, variable_of
+from polgp.effects.contrasts import read_contrasts, variable_of
 from polgp.effects.effects import Effects
 from polgp.effects.margins import average_predictions, marginal_effects
 from polgp.effects.overlap import with_estimands
@@ -29,6 +29,7 @@ from polgp.output.bands import (
 from polgp.output.survival import survival_curves
 from polgp.report import plots
 from polgp.report.cells import label
+from polgp.report.contrast_labels import SLOPE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

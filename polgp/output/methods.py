@@ -22,9 +22,9 @@ _KERNELS = {
 _FAMILIES = {
     "gaussian": "Gaussian errors",
     "student_t": "Student-t errors",
-    "negbinomial": "a negative binomial likelihood",
-    "poisson": "a Poisson likelihood",
-    "ordinal": "a cumulative ordinal likelihood",
+    "negbinomial": "a negative binomial {}",
+    "poisson": "a Poisson {}",
+    "ordinal": "a cumulative ordinal {}",
     "duration": "a piecewise-constant hazard",
 }
 _METHODS = {
@@ -49,8 +49,8 @@ def _model(fitted: Fitted) -> list[str]:
     groupings = random_groupings(fitted)
     linear = "a multilevel regression" if groupings else "a regression"
     kind = kind if model.is_smooth else f"{linear} under weak priors"
-    family = _FAMILIES.get(options.family, f"a {options.family} likelihood")
-    family = family.replace("likelihood", "quasi-likelihood") if model.is_quasi else family
+    family = _FAMILIES.get(options.family, f"a {options.family} {{}}")
+    family = family.format("quasi-likelihood" if model.is_quasi else "likelihood")
     link = f" and the {options.link} link" * (options.link != "identity" and not design.spells)
     said = [
         f"We fitted {design.formula} to {fitted.nobs:,} "
@@ -81,7 +81,7 @@ def _model(fitted: Fitted) -> list[str]:
     elif kernels:
         names = " and ".join(dict.fromkeys(_KERNELS.get(name, name) for name in kernels))
         said.append(f"The mean function was {options.mean}, and the covariance {names}.")
-    if "anova" not in kernels and (basis := approximation(fitted)) not in ("exact", ""):
+    if "anova" not in kernels and (basis := approximation(fitted)):
         said.append(f"The covariance was approximated ({basis}).")
     curves = [f"{name} {own}" for name, own in options.parameters.items()]
     shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
@@ -145,7 +145,8 @@ def _estimation(fitted: Fitted) -> list[str]:
         )
     errors = errors_of(fitted).description
     errors = f"from the {errors}" if errors_of(fitted).sandwich is None else errors
-    source = ", following Bell and McCaffrey 2002" * ("CR2" in errors)
+    sandwich = errors_of(fitted).sandwich
+    source = ", following Bell and McCaffrey 2002" * (sandwich is not None and sandwich.is_cr2)
     source = ", following Binder 1983" if fitted.survey is not None else source
     if options.replicates:
         how = "The model was fitted again to each replicate"

@@ -25,29 +25,46 @@ from polgp.fitting import Fitted
 from polgp.inference.posterior.arguments import family_of, fitted_means
 from polgp.inference.sampling.mcmc import chain_diagnostics
 from polgp.linalg import chunks
+from polgp.messages import Message, on_effects, on_tables
 from polgp.report import Report, fit_summary
 from polgp.report.cells import label
+from polgp.solvers.exact import Exact, shared_group
+from polgp.solvers.sparse import Sparse
 from polgp.terms import Anova
 
 _MOST_LISTED_LEVELS = 20
 _LATENT_NAMES = {"laplace": "Laplace", "ep": "EP", "vi": "VI"}
+_LEAST_GAP = 0.1  # standard errors of an effect: a smaller gap is not worth a note, however sure
+_IN_THE_HEADER = (on_effects.standard_errors, on_effects.absorbed_effects)
 
 
 def approximation(fitted: Fitted) -> str:
-    names = fitted.posterior.mode.layout.describe(fitted.model.kernels)
-    names = names[: len(fitted.design.learned_terms)]
-    # The terms of one block share its description.
-    names = [own for at, own in enumerate(names) if "exact" not in own or own not in names[:at]]
-    return "exact" if set(names) <= {"exact"} else " + ".join(names)
-
-
-_LEAST_GAP = 0.1  # standard errors of an effect: a smaller gap is not worth a note, however sure
+    """How the terms are represented. It is empty if they are all exact over the rows."""
+    layout, count, names = (
+        fitted.posterior.mode.layout,
+        len(fitted.design.learned_terms),
+        list[str](),
+    )
+    held = layout.representations[:count]
+    for name, representation in zip(layout.describe(fitted.model.kernels), held, strict=False):
+        # The terms of one block share its description.
+        if not (isinstance(representation, Exact | Sparse) and name in names):
+            names.append(name)
+    block = [
+        k
+        for k, r in zip(fitted.model.kernels, layout.representations, strict=True)
+        if isinstance(r, Exact)
+    ]
+    is_dense = all(isinstance(r, Exact) for r in held) and not (
+        held and shared_group(block) is not None
+    )
+    return "" if is_dense else " + ".join(names)
 
 
 def summarise(fitted: Fitted, alpha: float) -> Report:
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
-    notes = [*(doubt.message for doubt in fitted.doubts), *fitted.notes, *design.notes]
+    notes = [*fitted.doubts, *fitted.notes, *design.notes]
     effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
     notes += [] if effects else tie_notes(design.ties, ())
     trend, overlap = None, None
@@ -58,16 +75,16 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
         trend = replace(coefficients(fitted), alpha=alpha).to_frame()
         trend = trend[~trend["term"].isin(hidden)]
     if long:
-        notes.append(f"Not listed for their many levels: {', '.join(long)}. See ame() and params.")
+        notes.append(on_tables.many_levels(long))
     if rows := fitted.posterior.diagnostics.get("searched_rows"):
         unit = "pieces of spells" if design.spells else "rows"
-        notes.append(f"Hyperparameters were fitted on {rows:,.0f} {unit}; the posterior uses all.")
+        notes.append(on_tables.searched_on_a_sample(rows, unit))
     if design.spells and trend is not None:
-        notes.append("The trend's coefficients are log hazard ratios: a positive one ends sooner.")
+        notes.append(on_tables.log_hazard_ratios())
     if fitted.options.monotone:
-        notes.append("The hyperparameters and the marginal likelihood ignore the constraint.")
+        notes.append(on_tables.constraint_ignored())
     if fitted.further and fitted.options.method in ("integrate", "mcmc"):
-        notes.append(f"The {' and '.join(fitted.further)} model is held at the joint mode.")
+        notes.append(on_tables.held_at_joint_mode(list(fitted.further)))
     what = quantity(fitted, usual_scale(fitted))
     return fit_summary(
         title="Gaussian process regression",
@@ -85,7 +102,7 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
     )
 
 
-def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> pd.DataFrame:
+def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[Message]) -> pd.DataFrame:
     names = list(dict.fromkeys(effects.labels["term"]))
     asked: dict[str, Any] = {
         "estimand": OVERLAP,
@@ -97,14 +114,14 @@ def _overlap_with_tests(fitted: Fitted, effects: Effects, notes: list[str]) -> p
     if has_linear_model(fitted) and set(names) - set(fitted.design.staggered):
         notes += _gap_notes(fitted, names)
     if len(fitted.model.offset) > (most := tested_rows(fitted)):
-        notes.append(f"The tests are on a sample of {most:,} rows.")
+        notes.append(on_tables.tested_on_a_sample(most))
     tests = variable_tests(fitted, names)
     if len(tests) > len(names):
-        notes.append("The dummies of one factor are tested together, in tests().")
+        notes.append(on_tables.dummies_tested_together())
     return frame.join(tests, on="term")
 
 
-def _gap_notes(fitted: Fitted, names: list[str]) -> list[str]:
+def _gap_notes(fitted: Fitted, names: list[str]) -> list[Message]:
     """Where and why the effects differ from the linear model's, at the 1% level."""
     gaps, terms = versus_linear(fitted, names)
     least = _LEAST_GAP * gaps["overlap_se"].to_numpy()
@@ -114,22 +131,20 @@ def _gap_notes(fitted: Fitted, names: list[str]) -> list[str]:
     )
     # With a transform or a product, the linear model's own average has other weights than OLS's.
     straight = {name for name in names if is_straight(fitted.design, name)}
-    found = {
-        "The controls' form changes the effect of": [name for name in controls if name in straight],
-        "It matters whom one averages over for": list(weighting),
-    }
-    said = [f"{cause} {', '.join(own)}." for cause, own in found.items() if own]
-    return [f"{' '.join(said)} So OLS would differ: see versus_linear()."] * bool(said)
+    by_form, by_weights = [name for name in controls if name in straight], list(weighting)
+    return [on_tables.differs_from_ols(by_form, by_weights)] * bool(by_form or by_weights)
 
 
-def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -> Effects | None:
+def _effects(
+    fitted: Fitted, names: list[str], alpha: float, notes: list[Message]
+) -> Effects | None:
     effects_of = partial(marginal_effects, fitted, scale=usual_scale(fitted), alpha=alpha)
 
     def exists(name: str) -> bool:
         try:
             effects_of(name)
         except DataError as error:
-            notes.append(f"No effect is shown for {name}. {error}")
+            notes.append(on_tables.effect_refused(name, str(error)))
             return False
         return True
 
@@ -138,8 +153,9 @@ def _effects(fitted: Fitted, names: list[str], alpha: float, notes: list[str]) -
     except DataError:
         names = list(filter(exists, names))
         effects = effects_of(names)[0] if names else None
-    in_header = 1 + bool(fitted.design.absorbed_labels)  # the notes on errors and those effects
-    notes += [*effects.notes[in_header:], *effects.error_notes] if effects else []
+    if effects:
+        notes += [note for note in effects.notes if note.kind not in _IN_THE_HEADER]
+        notes += effects.error_notes
     return effects
 
 
@@ -179,23 +195,26 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         for smooth in term.smooths
     )
     continuous = model.family.outcome == "continuous"
+    size = "Rows used", f"{len(model.offset):,}"
+    family = "Family", options.family + ("" if continuous else f" ({options.link})")
+    fit = "R-squared" if continuous else "Pseudo R-squared (Efron)", f"{explained:.3f}"
+    if fitted.design.spells:
+        size, family, fit = _of_durations(fitted)
     header = [
         ("Outcome", outcome),
-        ("Rows used", f"{len(model.offset):,}"),
-        ("Family", options.family + ("" if continuous else f" ({options.link})")),
+        size,
+        family,
         ("Rows dropped", f"{fitted.design.n_dropped:,}"),
         ("Mean", options.mean),
-        ("R-squared" if continuous else "Pseudo R-squared (Efron)", f"{explained:.3f}"),
+        fit,
         ("Kernel", (", ".join(kernels) or "none") + " + pairs" * (model.pairs is not None)),
         ("Effective df", f"{freedom:.1f}"),
         ("Method", _method(fitted)),
         ("Log marginal lik.", f"{fitted.posterior.log_evidence:.1f}"),
-        ("Approximation", approximation(fitted)),
+        ("Approximation", approximation(fitted) or "exact"),
         ("Converged", "yes" if fitted.posterior.converged else "NO"),
         ("Covariance type", errors_of(fitted).description),
     ]
-    if fitted.design.spells:
-        header = [_of_durations(fitted).get(name, (name, value)) for name, value in header]
     monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
     weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"
     written = fitted.design.written_effects
@@ -212,16 +231,16 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
     return header + [(name, value) for name, value in extra.items() if value]
 
 
-def _of_durations(fitted: Fitted) -> dict[str, tuple[str, str]]:
-    """What stands in for some lines of the header."""
+def _of_durations(fitted: Fitted) -> list[tuple[str, str]]:
+    """What stands in for the header's rows used, family and R-squared."""
     design, outcomes = fitted.design, fitted.model.outcomes
     varying = design.varies_with_time
     rows = f" in {len(design.frame):,} rows" * (fitted.nobs != len(design.frame))
-    return {
-        "Rows used": ("Subjects", f"{fitted.nobs:,}{rows}"),
-        "Family": ("Hazards", "free to vary with time" if varying else "proportional"),
-        "Pseudo R-squared (Efron)": ("Events", f"{(outcomes.y * outcomes.copies).sum():,.0f}"),
-    }
+    return [
+        ("Subjects", f"{fitted.nobs:,}{rows}"),
+        ("Hazards", "free to vary with time" if varying else "proportional"),
+        ("Events", f"{(outcomes.y * outcomes.copies).sum():,.0f}"),
+    ]
 
 
 def _method(fitted: Fitted) -> str:

@@ -87,9 +87,3 @@ def group_labels(effects: pd.DataFrame, labels: Mapping[str, str] | None = None)
 
 def named(name: Any, value: str) -> str:
     return f"{label(name)} = {value}" if value else ""
-
-
-def effect_names(effects: pd.DataFrame) -> list[tuple[str, str]]:
-    """Each row's term and contrast, empty where the frame has no such column."""
-    names = effects.reindex(columns=["term", "contrast"])
-    return [(label(term), label(contrast)) for term, contrast in names.itertuples(index=False)]

@@ -11,9 +11,10 @@ import pandas as pd
 from polgp.errors import OptionError
 from polgp.report import cells
 from polgp.report.blocks import Row, Table
+from polgp.report.contrast_labels import NO_CONTRAST, SLOPE, ContrastLabel, contrasts_of
 from polgp.report.document import Report
 
-Key = tuple[str, str, str]  # term, contrast, group
+Key = tuple[str, ContrastLabel, str]  # term, contrast, group
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +45,12 @@ def side_by_side(
     effects = [_by_key(name, model.effects, labels) for name, model in models.items()]
     keys = _ordered(effects, order)
     rows = []
-    with_differences = {term for term, contrast, _ in keys if contrast != "dy/dx"}
+    with_differences = {term for term, contrast, _ in keys if contrast != SLOPE}
     for key in keys:
         estimates, errors = zip(*(_cells(e.get(key), stars, digits) for e in effects), strict=True)
         term, contrast, group = key
         # A slope is the default reading of a row, so it needs a label only among differences.
-        detail = ", ".join(filter(None, [contrast if term in with_differences else "", group]))
+        detail = ", ".join(filter(None, [str(contrast) * (term in with_differences), group]))
         rows.append(Row((cells.label(labels.get(term, term)), detail), estimates, errors))
     if not any(row.labels[0] for row in rows):
         rows = [Row((row.labels[1], ""), row.cells, row.beneath) for row in rows]
@@ -88,11 +89,10 @@ def _fact(value: Any, digits: int | None) -> str:
 def _by_key(name: str, frame: pd.DataFrame, labels: Mapping[str, str]) -> dict[Key, pd.Series]:
     """Rows that are given one label as a whole share a key, whatever each model calls them."""
     effects = [
-        (cells.label(labels[whole]), "") if (whole := ": ".join(parts)) in labels else parts
-        for parts in cells.effect_names(frame)
-    ]
-    effects = [
-        (term, "dy/dx" if contrast == "per unit" else contrast) for term, contrast in effects
+        (cells.label(labels[whole]), NO_CONTRAST)
+        if (whole := f"{term}: {contrast}") in labels
+        else (term, contrast.line)
+        for term, contrast in contrasts_of(frame)
     ]
     names = zip(effects, cells.group_labels(frame, labels), strict=True)
     rows = {(*effect, group): frame.iloc[i] for i, (effect, group) in enumerate(names)}
@@ -132,8 +132,8 @@ def _long_form(models: Mapping[str, ModelColumn], labels: Mapping[str, str]) -> 
     """One row per model and effect, which is what a spreadsheet or a script can use."""
     frames = []
     for name, model in models.items():
-        frame = pd.DataFrame(cells.effect_names(model.effects), columns=["term", "contrast"])
-        frame["term"] = [labels.get(term, term) for term in frame["term"]]
+        names = [(labels.get(term, term), str(how)) for term, how in contrasts_of(model.effects)]
+        frame = pd.DataFrame(names, columns=["term", "contrast"])
         frame.insert(0, "model", name)
         frame["group"] = cells.group_labels(model.effects)
         for column in cells.STATISTICS:

@@ -35,7 +35,7 @@ from polgp.families.categories import FreeOrdinal
 from polgp.families.continuous import Spread
 from polgp.families.nonlinear import Nonlinear
 from polgp.families.zeros import ZeroInflated
-from polgp.fitting import Doubt, Fitted, Options
+from polgp.fitting import Fitted, Options
 from polgp.formula.allowed import check_state, vetted
 from polgp.formula.derived import DATE_PARTS, DatePart, Derived, Margin, Product, Shift
 from polgp.formula.expressions import Expression
@@ -49,6 +49,7 @@ from polgp.inference.latent.stacking import Stacking
 from polgp.inference.posterior.posterior import Draw, Posterior, State
 from polgp.inference.variances.survey import Replicates, Strata
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sphere, Stationary
+from polgp.messages import Doubt
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia

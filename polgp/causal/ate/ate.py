@@ -41,6 +41,7 @@ from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import ApproximationWarning, DataError
 from polgp.fitting import Fitted
 from polgp.inference.variances.clusters import summing
+from polgp.messages import on_designs, on_effects
 from polgp.report import plots
 from polgp.report.cells import label
 from polgp.settings import SETTINGS
@@ -53,14 +54,7 @@ _FAMILIES = ("gaussian", "binomial", "poisson", "fractional")
 _MOST_SUBGROUPS = 50  # each holds a few dense columns over all the rows
 _TINY = 1e-12  # keeps a chance or a weight off 0, since both are divided by
 _FEWEST_IN_AN_ARM = 3  # fewer leave no residuals to measure an error by
-_ESTIMANDS = {  # the title, and for whom
-    "ate": ("Average treatment effect", "everybody"),
-    "att": ("Average effect on the treated", "the treated"),
-    "overlap": (
-        "Average effect in the overlap",
-        "those who could as well have had either treatment, weighted by p(1 − p) for propensity p,",
-    ),
-}
+_ESTIMANDS = ("ate", "att", "overlap")
 _ESTIMATORS = (
     "was doubly robust (Robins et al. 1994)",
     "was augmented by weighted residuals (Robins et al. 1994). The propensity defines whom it "
@@ -128,7 +122,7 @@ def ate(
             `seed`, `progress` and a survey's design; and its `family`, of `"gaussian"`,
             `"binomial"`, `"poisson"` and `"fractional"`.
     """
-    title, whom = _ESTIMANDS[checks.choice("estimand", estimand, _ESTIMANDS)]
+    checks.choice("estimand", estimand, _ESTIMANDS)
     alpha, by, data = checks.significance(alpha), checks.names("by", by), as_frame(data)
     roles = [("treatment", treatment), *(("by", name) for name in by)]
     accepted = ("family", "link", "panel", *SHARED_OPTIONS, *SURVEY_OPTIONS)
@@ -153,18 +147,11 @@ def ate(
     target, weights = _weights(estimand, treated, propensity, selection.population, not textbook)
     moments = _doubly_robust(outcome, treatment, treated, selection, target, weights)
     labels, by_columns, _ = effect_labels([(treatment, contrast)], [()], selection, ())
-    assumed = "the controls hold every common cause of the treatment and the outcome"
-    assumed = assumed if design.variables else "the treatment was as good as random"
     what = quantity(outcome, read_scale(outcome))
-    statement = (
-        f"This is the average effect of {treatment} on {what} for {whom} "
-        f"in the population that these rows were drawn from, if {assumed}, and one row's treatment "
-        "does not move another's outcome."
-    )
     notes = [
-        statement,
-        f"Treated: {int(treated.sum()):,}. Untreated: {int((1 - treated).sum()):,}.",
-        f"Standard errors: {errors_of(outcome).description}.",
+        on_designs.ate_estimand(estimand, treatment, what, bool(design.variables)),
+        on_designs.arm_sizes(int(treated.sum()), int((1 - treated).sum())),
+        on_effects.standard_errors(errors_of(outcome).description),
         *notes,
         *selection.notes,
         *warned(doubts),
@@ -173,7 +160,7 @@ def ate(
     return TreatmentEffects(
         labels,
         Known(moments),
-        f"{title}: {what}",
+        on_designs.ate_title(estimand, what),
         outcome.response.name,
         "response",
         outcome.nobs,

@@ -21,28 +21,24 @@ from polgp.causal.result import fitted_by, one_label, outcome_label
 from polgp.causal.study import (
     SHARED_OPTIONS,
     doubts_of,
-    outcome_doubts,
     read_study,
     refuse_absorbed,
     warned,
 )
 from polgp.data.panel import Panel, check_unique, read_panel
 from polgp.design import Design, as_frame, read_groups
+from polgp.diagnostics.data.outcome_values import outcome_value_doubts
 from polgp.effects.estimand import Known, Moments
-from polgp.errors import DataError, FormulaError, OptionError, PolgpWarning
-from polgp.fitting import Doubt
+from polgp.errors import DataError, FormulaError, OptionError
 from polgp.linalg import is_nested
+from polgp.messages import Doubt, Message, on_designs, on_effects
 from polgp.report import cells
-from polgp.wording import count_rows, listing
+from polgp.wording import listing
 
 _FAMILIES = ("gaussian", "binomial", "poisson")
 _FEWEST_CLUSTERS = 3  # among the treated, for a sandwich alone
 _PLAIN_LEAD = 2.5  # standard errors that rule the worse form of trends out, at a level under 1%
 _NEGLIGIBLE, _MATTERS = 0.25, 1.0  # gaps between their two effects, in standard errors
-_IN_PROPORTION = (
-    "Trends are taken as proportional, which fits the untreated counts better than parallel. "
-    "Pass family='gaussian' for trends in levels."
-)
 _ONE_ROW_EACH = "Name a finer unit. For repeated cross-sections, average by group and period."
 _ADDS_EFFECTS = "It adds the units' and the periods' effects itself. Write others as C(g)."
 
@@ -88,7 +84,7 @@ def did(
     assert design.response is not None
     _check_controls(design, places, base.options.kernel)
     timing, contrast = read_timing(base, treatment, places)
-    target, messages = comparable(timing, treatment)
+    target, left_out = comparable(timing, treatment)
     y, outcome = design.response.values, outcome_label(design)
     _check_random_effects(design, timing)
     curves, controls = (
@@ -99,15 +95,15 @@ def did(
     study = PanelStudy(base.under("gaussian"), places, timing, y, curves, controls, is_count)
     answer = _answer if "family" in options else _in_levels_or_proportion
     study, target, model, gap, unknown, chosen = answer(study, target)
-    messages, notes = messages + unknown, [*chosen, *notes]
-    doubts = outcome_doubts(design) + [Doubt(PolgpWarning, message) for message in messages]
+    notes = [*chosen, *notes]
+    doubts = list(outcome_value_doubts(design)) + left_out + unknown
     doubts += doubts_of("The model of the untreated rows", model.fitted)
     nobs = int((timing.before | target).sum())
     notes = [*_described(study, model, target, treatment, outcome), *notes, *warned(doubts)]
     return PanelEffects(
         one_label(treatment, contrast, nobs),
         Known(gap),
-        f"Average effect on the treated: {outcome}",
+        on_designs.did_title(outcome),
         outcome,
         "response",
         nobs,
@@ -140,7 +136,8 @@ def _check_controls(design: Design, panel: Panel, kernel: str) -> None:
 
 def _check_random_effects(design: Design, timing: Timing) -> None:
     for term in design.learned_terms:
-        if term.group is None or term.smooths or not term.label.startswith("(1 |"):
+        has_slopes = any(part.numeric or part.levels for part in term.coefficients)
+        if term.group is None or term.smooths or has_slopes:
             continue
         if is_nested(timing.unit, design.encoded.X[:, term.group].astype(np.intp)):
             raise FormulaError(
@@ -149,7 +146,7 @@ def _check_random_effects(design: Design, timing: Timing) -> None:
             )
 
 
-def _forecastable(study: PanelStudy, target: Mask) -> tuple[Mask, list[str]]:
+def _forecastable(study: PanelStudy, target: Mask) -> tuple[Mask, list[Doubt]]:
     """Less the rows whose forecasts only a prior could fill in, and a message about those."""
     timing = study.timing
     if study.is_count and not study.can_forecast(timing.before, target):
@@ -174,10 +171,7 @@ def _forecastable(study: PanelStudy, target: Mask) -> tuple[Mask, list[str]]:
     times = study.base.used.loc[lost, study.panel.time].iloc[np.argsort(timing.clock[lost])]
     first, last = cells.label(times.iloc[0]), cells.label(times.iloc[-1])
     when = first if first == last else f"{first} to {last}"
-    message = (
-        f"Left out, since {cause}: {count_rows(lost.sum())}{whose}, in {study.panel.time} {when}."
-    )
-    return known, [message]
+    return known, [on_designs.cannot_be_forecast(cause, lost.sum(), whose, study.panel.time, when)]
 
 
 class _Answer(NamedTuple):
@@ -185,15 +179,15 @@ class _Answer(NamedTuple):
     target: Mask
     model: Imputation
     gap: Moments
-    messages: list[str]
-    notes: Sequence[str] = ()
+    doubts: list[Doubt]
+    notes: Sequence[Message] = ()
 
 
 def _answer(study: PanelStudy, treated: Mask) -> _Answer:
-    target, messages = _forecastable(study, treated)
+    target, doubts = _forecastable(study, treated)
     _check_clusters(study, target)
     model = impute(study, study.timing.before, target)
-    return _Answer(study, target, model, mean_gaps(study, model, target), messages)
+    return _Answer(study, target, model, mean_gaps(study, model, target), doubts)
 
 
 def _in_levels_or_proportion(study: PanelStudy, treated: Mask) -> _Answer:
@@ -205,7 +199,7 @@ def _in_levels_or_proportion(study: PanelStudy, treated: Mask) -> _Answer:
             other = _answer(counts, treated) if lead > -_PLAIN_LEAD else None
     if other is None:
         return _answer(study, treated)
-    chosen = other._replace(notes=[_IN_PROPORTION])
+    chosen = other._replace(notes=[on_designs.trends_taken_as_proportional()])
     if lead > _PLAIN_LEAD and study.base.options.kernel != "none":
         return chosen
     levels = _answer(study, treated)
@@ -215,14 +209,10 @@ def _in_levels_or_proportion(study: PanelStudy, treated: Mask) -> _Answer:
     apart = float(
         abs(first.estimate - second.estimate)[0] / min(*first.std_error, *second.std_error)
     )
-    both = (
-        f"The effect is {cells.number(first.estimate[0])} if trends are parallel, and "
-        f"{cells.number(second.estimate[0])} if they are proportional. Pass family='gaussian' for "
-        "the first, or family='poisson' for the second."
-    )
+    both = on_designs.both_trends(first.estimate[0], second.estimate[0])
     if study.base.options.kernel == "none":  # which is plain imputation, asked for by name
-        doubt = f"The untreated counts move in proportion more than in parallel. {both}"
-        return levels._replace(messages=levels.messages + [doubt] * (lead > 0 and apart > _MATTERS))
+        doubt = on_designs.trends_look_proportional(both)
+        return levels._replace(doubts=levels.doubts + [doubt] * (lead > 0 and apart > _MATTERS))
     if apart > _MATTERS:
         raise DataError(f"The untreated counts cannot tell how they move together. {both}")
     return chosen if lead > 0 and apart > _NEGLIGIBLE else levels
@@ -260,7 +250,7 @@ def _estimator(study: PanelStudy) -> str:
 
 def _described(
     study: PanelStudy, model: Imputation, target: Mask, treatment: str, outcome: str
-) -> list[str]:
+) -> list[Message]:
     timing, options = study.timing, study.base.options
     count, own = len(np.unique(timing.unit[target])), options.kernel != "none"
     others = "the untreated"
@@ -282,13 +272,12 @@ def _described(
         errors = f"clustered by {(options.groups or [study.panel.unit])[0]}"
     elif count > 1:
         errors = f"the forecast's own, blended with those clustered by {study.panel.unit}"
-    shocks = f"Units follow {model.n_factors} shared series, each to its own degree."
+    shocks = on_designs.shared_series(model.n_factors)
     return [
-        f"This is the average effect of {treatment} on {outcome} for {whom} in the periods of "
-        f"treatment, if {assumed}, and nobody acted on {treatment} before it began.",
-        f"Treated: {count_rows(target.sum())}. Untreated: {count_rows(timing.before.sum())}.",
-        f"Standard errors: {errors}.",
+        on_designs.did_estimand(treatment, outcome, whom, assumed),
+        on_designs.did_row_counts(target.sum(), timing.before.sum()),
+        on_effects.standard_errors(errors),
         *dating_notes(timing, target),
         *[shocks] * bool(model.n_factors),
-        *[f"Averages are weighted by {options.weights}; the fit is not."] * bool(options.weights),
+        *[on_designs.only_averages_weighted(options.weights)] * bool(options.weights),
     ]

@@ -27,6 +27,7 @@ from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments, Source
 from polgp.errors import DataError, OptionError
 from polgp.linalg import picking
+from polgp.messages import on_designs
 from polgp.report import Report, cells, plots
 from polgp.runtime import progress_bar
 from polgp.storage.codec import Record
@@ -39,21 +40,22 @@ if TYPE_CHECKING:
 
 _MOST_LEADS = 8  # periods held out: more show more of a pre-trend, and leave less to fit
 _MOST_PLACEBO_UNITS = 50  # each takes a fit
+_OF_THE_AVERAGE = (on_designs.did_estimand, on_designs.did_row_counts)  # notes that no period has
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class EventStudy(Effects):
     """Effects by `event_time`, which is 0 in the first treated period."""
 
-    step: str
+    step: Step
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Dots and whiskers on a time axis."""
         if "event_time" not in self.by:  # as after differences()
             return super().plot(ax)
         band = self.to_frame().rename(columns={"event_time": "x"})
-        size, measure = Step.parse(self.step)
-        periods = f"Periods of {self.step.removesuffix(' units')}"
+        size, measure = self.step
+        periods = f"Periods of {size if measure == 'unit' else self.step}"
         if size == 1:
             periods = "Periods" if measure == "unit" else f"{measure.title()}s"
         xlabel = f"{periods} since {band['term'][0]} began"
@@ -93,15 +95,10 @@ class PanelEffects(DesignEffects):
 
     def summary(self) -> Report:
         """The table, with the pre-trend test among its notes."""
-        note = "No earlier period can be held out to test for a pre-trend."
+        note = on_designs.pretrend_not_tested()
         if self._held_out:
             test = self.pretrend_test()
-            note = (
-                f"Pre-trend, in {test['df']:.0f} held-out period{'s' * bool(test['df'] > 1)} "
-                f"(p: {cells.p_value(test['p_value'])})"
-            )
-            fails = test["p_value"] < self.alpha
-            note += ": the forecast fails there, so doubt it later." if fails else "."
+            note = on_designs.pretrend(test["df"], test["p_value"], self.alpha)
         return Effects.summary(replace(self, notes=[*self.notes, note]))
 
     def _by_event_time(self, model: Imputation) -> tuple[pd.DataFrame, Moments]:
@@ -131,19 +128,19 @@ class PanelEffects(DesignEffects):
             shown = _within(labels["event_time"], window)
             source = source.combined(picking(shown, len(labels)))
             labels = labels.iloc[shown]
-        note = "Periods before 0 were held out of a second fit, and are its errors of forecast."
+        note = on_designs.held_out_periods()
         return EventStudy(
             self.labels[["term", "contrast"]].merge(labels, how="cross"),
             source,
-            f"Effects by time since treatment: {self.outcome}",
+            on_designs.event_study_title(self.outcome),
             self.outcome,
             self.scale,
             self.nobs,
             self.alpha,
             [
-                "N counts the treated units seen at each time.",
+                on_designs.event_study_counts(),
                 *[note] * bool(self._held_out),
-                *self.notes[2:],
+                *(note for note in self.notes if note.kind not in _OF_THE_AVERAGE),
             ],
             ["event_time"],
             absorbed=self.absorbed,
@@ -278,6 +275,7 @@ RECORDS = [
         check=_check_curves,
     ),
     Record("panel controls", Controls, "varying fixed fixed_labels"),
+    Record("period length", Step, "size measure"),
     Record("timing", Timing, "unit period clock since treated units step", shared=True),
     Record(
         "imputation",

@@ -15,7 +15,9 @@ from polgp.data.panel import Panel, Step, learn_step, locate
 from polgp.design import read_groups
 from polgp.errors import DataError, SizeError
 from polgp.linalg import linked_sets
-from polgp.wording import count_rows, listing
+from polgp.messages import Doubt, Message, on_designs
+from polgp.report.contrast_labels import ContrastLabel
+from polgp.wording import listing
 
 # In a panel each period is a column of the trend, and one series is fitted exactly many times.
 _MOST_PERIODS, _MOST_IN_A_SERIES = 500, 2_000
@@ -33,7 +35,7 @@ class Timing(NamedTuple):
     since: Array  # periods since the unit was first treated; −∞ if it never is
     treated: Mask
     units: list[Any]  # their labels; one series has None
-    step: str  # a period's length, in words
+    step: Step  # a period's length
 
     @property
     def is_series(self) -> bool:
@@ -59,7 +61,7 @@ class Timing(NamedTuple):
         return listing(self.units[code] for code in np.unique(self.unit[rows]))
 
 
-def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, str]:
+def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, ContrastLabel]:
     """Returns also the treatment's contrast. A row with no outcome still dates an adoption."""
     binary_treatment(study.used[treatment], "did")
     known = complete_rows(study.data, [treatment, *filter(None, panel)])
@@ -85,21 +87,19 @@ def read_timing(study: Study, treatment: str, panel: Panel) -> tuple[Timing, str
         (period - first[unit])[in_use].round(),
         values[in_use] == 1,
         [units[code] for code in present],
-        str(step),
+        step,
     )
     _check_size(timing, panel)
     return timing, contrast
 
 
-def dating_notes(timing: Timing, target: Mask) -> list[str]:
+def dating_notes(timing: Timing, target: Mask) -> list[Message]:
     """Of the treated units that are not seen in the period before their first treated one."""
     unsure = target & ~np.isin(timing.unit, timing.unit[timing.since == -1])
     gaps = np.diff(np.unique(timing.period)).max() > 1  # then every unit may lack that period
-    note = (
-        f"For {timing.named(unsure)}, the period before treatment is missing, so adoption is dated "
-        "from the first treated row."
+    return [on_designs.adoption_dated_from_first_row(timing.named(unsure))] * bool(
+        unsure.any() and not gaps
     )
-    return [note] * bool(unsure.any() and not gaps)
 
 
 def _check_size(timing: Timing, panel: Panel) -> None:
@@ -113,9 +113,9 @@ def _check_size(timing: Timing, panel: Panel) -> None:
         )
 
 
-def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[str]]:
-    """The treated rows that have a counterfactual, and messages about all the rows left out."""
-    before, messages = timing.before, []
+def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[Doubt]]:
+    """The treated rows that have a counterfactual, and doubts about all the rows left out."""
+    before, doubts = timing.before, []
     if timing.is_series and before.sum() < _FEWEST_IN_A_SERIES:
         raise DataError(
             f"One series needs {_FEWEST_IN_A_SERIES} periods before {treatment!r} begins, and this "
@@ -129,16 +129,10 @@ def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[str]]:
             "treated group by one for the later periods."
         )
     if always.any():
-        messages.append(
-            f"Always treated, and left out: {timing.named(always)} ({count_rows(always.sum())})."
-        )
+        doubts.append(on_designs.always_treated(timing.named(always), always.sum()))
     if (left := ~before & ~timing.treated & ~always).any():
-        whose = "The series leaves" if timing.is_series else "Units leave"
-        which = "" if timing.is_series else f": {timing.named(left)}"
-        messages.append(
-            f"{whose} treatment{which}. The untreated periods that follow are left out "
-            f"({count_rows(left.sum())}), since the effect may linger."
-        )
+        units = None if timing.is_series else timing.named(left)
+        doubts.append(on_designs.leaving_treatment(units, left.sum()))
     linked = timing.linked_to(before)
     if not linked[timing.treated].any():
         raise DataError(
@@ -147,8 +141,5 @@ def comparable(timing: Timing, treatment: str) -> tuple[Mask, list[str]]:
             "series and give panel=(None, time)."
         )
     if (alone := timing.treated & ~always & ~linked).any():
-        messages.append(
-            "Left out, since no comparable unit is still untreated in their periods: "
-            f"{count_rows(alone.sum())}."
-        )
-    return timing.treated & linked, messages
+        doubts.append(on_designs.no_untreated_left(alone.sum()))
+    return timing.treated & linked, doubts

@@ -19,9 +19,9 @@ from polgp.causal.did.unit_scales import PanelErrors, Scales, unit_scales
 from polgp.causal.study import Study
 from polgp.data.panel import Panel
 from polgp.design import Design
+from polgp.diagnostics.fit.suite import CHECKS, interpolation
 from polgp.errors import DataError
 from polgp.fitting import Fitted, build_model, fit_under_prior
-from polgp.fitting.checks.suite import CHECKS, interpolation
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.priors.narrowing import with_narrower_trend
 from polgp.fitting.priors.terms import term_prefix

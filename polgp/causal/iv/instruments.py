@@ -18,8 +18,8 @@ from polgp.errors import DataError, OptionError, SizeError
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.formula.parsing import parse_formula
 from polgp.formula.syntax import CATEGORICAL
+from polgp.messages import Message, on_designs
 from polgp.report import cells
-from polgp.wording import listing
 
 _MOST_INSTRUMENTS = 50  # each takes a fit
 _MOST_LEVELS = 80  # of a factor, before the controls make some redundant
@@ -52,7 +52,7 @@ def no_variation_left(name: str) -> DataError:
 
 def instrument_columns(
     study: Study, instruments: Sequence[Instrument]
-) -> tuple[dict[str, Array], list[str]]:
+) -> tuple[dict[str, Array], list[Message]]:
     """Returns also a note on the levels that add nothing, as one judge in each court does."""
     parts = {own.column: _as_columns(study.used[own.column], own.is_factor) for own in instruments}
     columns = {label: values for own in parts.values() for label, values in own.items()}
@@ -66,8 +66,7 @@ def instrument_columns(
             )
     columns = {label: values for label, values in columns.items() if label not in redundant}
     _check_count(study, len(columns))
-    note = f"Left out, as the controls and other instruments span them: {listing(redundant)}."
-    return columns, [note] * bool(redundant)
+    return columns, [on_designs.redundant_instruments(redundant)] * bool(redundant)
 
 
 def _as_columns(series: pd.Series, is_factor: bool) -> dict[str, Array]:

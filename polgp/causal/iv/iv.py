@@ -25,23 +25,24 @@ from polgp.causal.study import (
     SURVEY_OPTIONS,
     Study,
     doubts_of,
-    outcome_doubts,
     read_study,
     warned,
 )
 from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
+from polgp.diagnostics.data.outcome_values import outcome_value_doubts
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Known, Moments, Source
 from polgp.effects.margins import coefficients
 from polgp.effects.standard_errors import errors_of
 from polgp.effects.undersmoothing import effect_mode
-from polgp.errors import ApproximationWarning, DataError, OptionError
-from polgp.fitting import Doubt, Fitted
+from polgp.errors import DataError, OptionError
+from polgp.fitting import Fitted
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.variances.clusters import Clusters
-from polgp.report import Report, cells, plots
+from polgp.messages import Doubt, Message, on_designs, on_effects
+from polgp.report import Report, plots
 from polgp.wording import listing, quoted
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ def iv(
     study = study.under("gaussian")
 
     columns = [*instruments.items(), (treatment, dose), (outcome, design.response.values)]
-    residuals, doubts = [], outcome_doubts(design)
+    residuals, doubts = [], list(outcome_value_doubts(design))
     for name, values in columns:
         own, fitted = _net_of_controls(study, name, values, undersmoothed=name not in instruments)
         residuals.append(own)
@@ -169,16 +170,11 @@ def iv(
     source = Known(estimate) if len(z) == 1 and form.is_strong else ScoreTested(estimate, form)
     doubts += _doubts(form, estimate, alpha)
 
-    statement = (
-        f"This is the effect of {treatment} on {outcome} for those whose {treatment} is moved by "
-        f"{' and '.join(own.column for own in named)}, if, given the controls, that is as good as "
-        f"random, moves everybody's {treatment} the same way, and bears on {outcome} through "
-        f"{treatment} alone."
-    )
+    statement = on_designs.iv_estimand(treatment, outcome, [own.column for own in named])
     notes = [
         statement,
         _first_stage_note(form, alpha),
-        f"Standard errors: {errors_of(linear).description}.",
+        on_effects.standard_errors(errors_of(linear).description),
         *notes,
         *left_out,
         *warned(doubts),
@@ -188,7 +184,7 @@ def iv(
     return InstrumentEffects(
         one_label(treatment, contrast, len(y)),
         source,
-        f"Effect by instrumental variables: {outcome}",
+        on_designs.iv_title(outcome),
         outcome,
         "response",
         len(y),
@@ -277,19 +273,9 @@ def _jackknifed(study: Study, z: Array, d: Array, y: Array, outcome: Fitted) -> 
 
 
 def _doubts(form: ReducedForm, estimate: Moments, alpha: float) -> list[Doubt]:
-    weak = (
-        f"The instruments are weak (F = {form.strength:.1f}, under {form.threshold():.1f}), so the "
-        f"standard error is no guide. Report the {_test_name(form)} interval."
-    )
-    biased = (
-        "Two-stage least squares is biased by so many instruments, and lies outside its interval. "
-        f"The jackknife estimate, which the default kernel uses, is "
-        f"{cells.number(form.jackknife().estimate[0])}."
-    )
-    at_odds = (
-        "The instruments disagree: no one effect fits them all. Either one is invalid, or they "
-        "move people whose effects differ. Try each alone."
-    )
+    weak = on_designs.weak_instruments(form.strength, form.threshold(), _test_name(form))
+    biased = on_designs.many_instruments_bias(form.jackknife().estimate[0])
+    at_odds = on_designs.instruments_disagree()
     found = {
         weak: form.strength < form.threshold(),
         biased: not any(
@@ -297,7 +283,7 @@ def _doubts(form: ReducedForm, estimate: Moments, alpha: float) -> list[Doubt]:
         ),
         at_odds: len(form.names) > 1 and not len(form.confidence_set(alpha)),
     }
-    return [Doubt(ApproximationWarning, message) for message, holds in found.items() if holds]
+    return [doubt for doubt, holds in found.items() if holds]
 
 
 def _test_name(form: ReducedForm) -> str:
@@ -306,11 +292,9 @@ def _test_name(form: ReducedForm) -> str:
     return "Anderson–Rubin" if form.jackknifed is None else "jackknife score"
 
 
-def _first_stage_note(form: ReducedForm, alpha: float) -> str:
-    return (
-        f"First stage: F = {form.strength:,.1f}; Montiel Olea and Pflueger's threshold is "
-        f"{form.threshold():.1f}. The {_test_name(form)} {100 * (1 - alpha):g}% interval is "
-        f"{form.robust_set_text(alpha)}."
+def _first_stage_note(form: ReducedForm, alpha: float) -> Message:
+    return on_designs.iv_first_stage(
+        form.strength, form.threshold(), _test_name(form), alpha, form.robust_set_text(alpha)
     )
 
 
@@ -327,8 +311,8 @@ def _estimator(kernel: str, form: ReducedForm, source: Known) -> str:
     )
 
 
-def _tested_by(source: Source) -> list[str]:
+def _tested_by(source: Source) -> list[Message]:
     if not isinstance(source, ScoreTested):
         return []
     name = _test_name(source.form)
-    return [f"The p value and interval are by the {name} test, which bears weak instruments."]
+    return [on_designs.iv_tested_by(name)]

@@ -14,6 +14,7 @@ from polgp.data.variables import learn_variable
 from polgp.design import Variable
 from polgp.effects.estimand import Moments
 from polgp.errors import DataError, OptionError
+from polgp.messages import Message, on_designs
 from polgp.report import cells
 from polgp.wording import count_rows, shown
 
@@ -33,7 +34,7 @@ class Cutoff(NamedTuple):
     @property
     def sign(self) -> int:
         """What turns a jump from below to above into that from untreated to treated."""
-        return 1 if self.treated.startswith(">") else -1
+        return 1 if self.treated in (">", ">=") else -1
 
     def sided(self, distance: Array) -> Array:
         """With the rows on a cutoff just below it, if they count there."""
@@ -84,24 +85,15 @@ def read_cutoff(study: Study, running: str, cutoff: Any, treated: Any) -> Cutoff
     return place
 
 
-def sides_note(place: Cutoff) -> str:
+def sides_note(place: Cutoff) -> Message:
     on = np.isin(place.distance, (0, JUST_BELOW))
-    below, above = (
-        count_rows((side & ~on).sum()) for side in (place.distance < 0, place.distance > 0)
-    )
-    side = "above" if place.treated in (">=", "<") else "below"
-    counted = f", counted {side}, as {'treated' if '=' in place.treated else 'untreated'}"
-    return (
-        f"Below the cutoff: {below}. Above it: {above}. "
-        f"On it: {count_rows(on.sum())}{counted * bool(on.any())}."
-    )
+    below, above = ((side & ~on).sum() for side in (place.distance < 0, place.distance > 0))
+    return on_designs.rows_by_side(below, above, on.sum(), place.treated)
 
 
-def discreteness_notes(place: Cutoff) -> list[str]:
+def discreteness_notes(place: Cutoff) -> list[Message]:
     values = np.unique(place.distance)
     below, above = (values < 0).sum(), (values >= 0).sum()
-    note = (
-        f"{place.running.name} takes {below:,} values below the cutoff and {above:,} above, so the "
-        "last step to it is extrapolated."
+    return [on_designs.discrete_running_variable(place.running.name, below, above)] * bool(
+        min(below, above) <= _FEW_VALUES
     )
-    return [note] * bool(min(below, above) <= _FEW_VALUES)

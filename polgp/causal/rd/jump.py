@@ -17,11 +17,12 @@ from polgp.effects.population import Population
 from polgp.effects.response import Cell
 from polgp.effects.scale import read_scale
 from polgp.errors import DataError
-from polgp.fitting import Doubt, Fitted, build_model, fit_model
+from polgp.fitting import Fitted, build_model, fit_model
 from polgp.fitting.priors.anova import read_unwarped_anova
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.search.tied_values import may_share_errors
 from polgp.inference.variances.clusters import summing
+from polgp.messages import Doubt
 from polgp.settings import SETTINGS
 
 FEWEST_ROWS, FEWEST_VALUES = 10, 3  # on a side; two values could show no bend

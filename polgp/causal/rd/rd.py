@@ -15,15 +15,16 @@ from polgp.causal.rd.cutoff import TREATED, Cutoff, discreteness_notes, read_cut
 from polgp.causal.rd.jump import Jump, error_correlation, jump, ties_share_errors
 from polgp.causal.rd.rd_result import DiscontinuityEffects
 from polgp.causal.result import fitted_by, one_label, outcome_label, scalar
-from polgp.causal.study import SHARED_OPTIONS, Study, doubts_of, outcome_doubts, read_study, warned
+from polgp.causal.study import SHARED_OPTIONS, Study, doubts_of, read_study, warned
 from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
+from polgp.diagnostics.data.outcome_values import outcome_value_doubts
 from polgp.effects.estimand import Known, Moments
-from polgp.errors import ApproximationWarning
-from polgp.fitting import Doubt
 from polgp.fitting.functionals import value_rows
+from polgp.messages import Doubt, on_designs, on_effects
 from polgp.report import cells
-from polgp.wording import count_rows, quoted
+from polgp.report.contrast_labels import difference
+from polgp.wording import quoted
 
 
 def rd(
@@ -68,36 +69,25 @@ def rd(
     if not study.options.groups and ties_share_errors(distance, y):
         clustered = replace(study.options, groups=(running,), cov_type="cluster")
         study = replace(study, options=clustered)
-        notes.append(f"Rows with the same {running} share errors, so each value is a cluster.")
+        notes.append(on_designs.running_values_as_clusters(running))
     if others:
         y, inflation, doubts = _net_of_controls(study, place, y)
     curves = jump(study, distance, y, inflation)
     source, first = Known(place.oriented(curves.moments)), None
-    doubts = outcome_doubts(design) + doubts + curves.doubts
+    doubts = list(outcome_value_doubts(design)) + doubts + curves.doubts
     at = f"{running} = {cells.label(place.shown([0.0])[0])}"
-    term, contrast = running, "above - below" if place.sign > 0 else "below - above"
-    statement = (
-        f"This is the effect on {outcome} of being {TREATED[treated]} the cutoff, for those at "
-        f"{at}, if nothing else jumps there and nobody can choose their side."
-    )
+    term, contrast = running, difference(*("above", "below")[:: place.sign])
+    statement = on_designs.sharp_rd_estimand(outcome, TREATED[treated], at)
     if treatment is not None:
         term, (dose, contrast) = treatment, any_treatment(study.used[treatment], "rd")
         stage = jump(study, distance, dose)
         moments, form = _fuzzy(study, distance, y, dose, curves.moments, stage, inflation)
         source = Known(moments) if form.is_strong else ScoreTested(moments, form)
         first = place.oriented(stage.moments)
-        statement = (
-            f"This is the effect of {treatment} on {outcome}, for those at {at} whose {treatment} "
-            "the cutoff moves, if it moves them all one way, nothing else jumps there and nobody "
-            "can choose their side."
-        )
-        size, error = cells.number(first.estimate[0]), cells.number(first.std_error[0])
-        notes.insert(0, f"First stage: {treatment} jumps by {size} ({error}).")
+        statement = on_designs.fuzzy_rd_estimand(treatment, outcome, at)
+        notes.insert(0, on_designs.rd_first_stage(treatment, first.estimate[0], first.std_error[0]))
         if not form.is_strong:
-            tested = (
-                "The p value and interval are by the Anderson–Rubin test, which bears a weak first "
-                f"stage. At {100 * (1 - alpha):g}% it accepts {form.robust_set_text(alpha)}."
-            )
+            tested = on_designs.rd_tested_by_anderson_rubin(alpha, form.robust_set_text(alpha))
             notes.insert(1, tested)
         doubts += _weak_doubts(form)
 
@@ -107,16 +97,16 @@ def rd(
     notes = [
         statement,
         sides_note(place),
-        f"Standard errors: {f'clustered by {groups}' if groups else 'robust'}{smoothing}.",
+        on_effects.standard_errors((f"clustered by {groups}" if groups else "robust") + smoothing),
         *discreteness_notes(place),
-        *[f"Too far from the cutoff to bear on it: {count_rows(far)}."] * bool(far),
+        *[on_designs.far_from_cutoff(far)] * bool(far),
         *notes,
         *warned(doubts),
     ]
     return DiscontinuityEffects(
         one_label(term, contrast, len(y)),
         source,
-        f"Effect at the cutoff: {outcome}",
+        on_designs.rd_title(outcome),
         design.response.name,
         "response",
         len(y),
@@ -203,9 +193,6 @@ def _fuzzy(
 
 
 def _weak_doubts(form: ReducedForm) -> list[Doubt]:
-    message = (
-        f"The treatment hardly jumps at the cutoff (F = {form.strength:.1f}, under "
-        f"{form.threshold():.1f}), so the standard error is no guide. Report the Anderson–Rubin "
-        "interval, or leave treatment= out for the effect of crossing the cutoff."
+    return [on_designs.weak_jump(form.strength, form.threshold())] * (
+        form.strength < form.threshold()
     )
-    return [Doubt(ApproximationWarning, message)] * (form.strength < form.threshold())

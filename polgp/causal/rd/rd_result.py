@@ -23,6 +23,7 @@ from polgp.causal.study import STUDY_RECORD, Study
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Moments
 from polgp.errors import OptionError
+from polgp.messages import on_designs
 from polgp.report import Report, cells, plots
 from polgp.storage.codec import Record
 
@@ -46,12 +47,9 @@ class DiscontinuityEffects(DesignEffects):
     def summary(self) -> Report:
         """The table, with the test for sorting among its notes."""
         test = self.sorting_test()
-        note = f"{self.cutoff.running.name} has too few values to test for sorting."
+        note = on_designs.sorting_not_tested(self.cutoff.running.name)
         if np.isfinite(test["p_value"]):
-            note = (
-                f"Sorting: the density just above the cutoff is {np.exp(test['estimate']):.2f} "
-                f"times that just below (p: {cells.p_value(test['p_value'])})."
-            ) + " So people may choose their side." * bool(test["p_value"] < self.alpha)
+            note = on_designs.sorting(np.exp(test["estimate"]), test["p_value"], self.alpha)
         return Effects.summary(replace(self, notes=[*self.notes, note]))
 
     @cached_property

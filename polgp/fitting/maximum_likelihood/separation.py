@@ -12,15 +12,14 @@ from scipy.linalg import null_space
 
 from polgp.arrays import Array
 from polgp.design.aliasing import Aliases
-from polgp.errors import ApproximationWarning
 from polgp.families.ordinal import Ordinal
-from polgp.fitting.fitted import Doubt, Fitted
+from polgp.fitting.fitted import Fitted
 from polgp.fitting.maximum_likelihood.cox import monotone_directions
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import moments_at, source_of
 from polgp.linalg import chunks, stacked_triangle
-from polgp.wording import listing
+from polgp.messages import on_fits
 
 _UNHELD = 100  # the variance of f in a row that is free to leave
 _ROUNDING = 1e-8  # of a direction's effect on all rows: what is left in those that it does not move
@@ -73,12 +72,7 @@ def with_separation(fitted: Fitted, directions: Array) -> Fitted:
     directions[np.abs(directions) * np.linalg.norm(H, axis=0)[:, None] < _NO_PART] = 0
     directions *= np.sqrt(len(H))
     names = np.array(design.coefficients)[directions[design.shown].any(axis=1)].tolist()
-    message = (
-        f"Separation: the predictors fit the outcome perfectly in some rows, so there is no finite "
-        f"estimate for {listing(names)}. These coefficients, and effects that rest on them, are "
-        "left blank. Merge levels or drop a term, or give beta_prior= for a penalised fit."
-    )
-    doubts = (*fitted.doubts, Doubt(ApproximationWarning, message))
+    doubts = (*fitted.doubts, on_fits.separation(names))
     return replace(fitted, separation=directions, doubts=doubts)
 
 

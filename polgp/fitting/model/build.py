@@ -9,7 +9,7 @@ from polgp.fitting.model.specification import Latent, Specification
 from polgp.fitting.priors.anova import AnovaPrior, read_anova
 from polgp.fitting.priors.default_kernel import replaced_kernel_doubts, with_kernel
 from polgp.fitting.rows.frame import ModelFrame
-from polgp.fitting.rows.panels import short_panel_remarks
+from polgp.fitting.rows.panels import short_panel_messages
 from polgp.inference.search.representation import check_group_sizes
 
 MOST_SAMPLED_ROWS = 100_000  # each of hundreds of values of θ takes a pass over them
@@ -38,5 +38,5 @@ def build_model(frame: ModelFrame, anova: AnovaPrior = read_anova) -> Specificat
         options = replace(options, kernel=smooth[0].options.kernel)
     for name in options.further:
         check_further_keys(name, frame.designs.parts[name], options)
-    remarks = (*doubts, *frame.remarks, *short_panel_remarks(design, options))
-    return Specification(frame, options, model, tuple(latents), remarks, bool(doubts))
+    messages = (*doubts, *frame.messages, *short_panel_messages(design, options))
+    return Specification(frame, options, model, tuple(latents), messages, bool(doubts))

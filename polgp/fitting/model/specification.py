@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from polgp.design import Design
-from polgp.fitting.fitted import Remark
 from polgp.fitting.options import Options
 from polgp.fitting.rows.frame import ModelFrame
 from polgp.inference.latent.model import Model
+from polgp.messages import Message
 
 
 class Latent(NamedTuple):
@@ -25,5 +25,5 @@ class Specification:
     options: Options  # the frame's, with its kernel chosen
     model: Model
     latents: tuple[Latent, ...]  # the K ≥ 1 functions that the model's terms belong to
-    remarks: tuple[Remark, ...]
+    messages: tuple[Message, ...]
     replaces_anova: bool  # as in `Fitted`

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from polgp.design import Design
-from polgp.errors import OptionError, PolgpWarning
-from polgp.fitting.fitted import Doubt
+from polgp.errors import OptionError
 from polgp.fitting.options import Options
+from polgp.messages import Doubt, on_fits
 
 _STATIONARY_DEFAULTS = {"ard": True, "interactions": "auto", "approx": "auto", "rank": None}
 
@@ -38,8 +38,4 @@ def replaced_kernel_doubts(asked: Options, design: Design) -> list[Doubt]:
     causes, is_joint = _stationary_options(asked), any(not term.label for term in design.terms)
     if not (asked.kernel == "auto" and is_joint and causes):
         return []
-    message = (
-        f"{causes[0]} belongs to a stationary kernel, so this fit has kernel='se' in place "
-        "of the default one. Name that kernel in the call, or leave the option out."
-    )
-    return [Doubt(PolgpWarning, message)]
+    return [on_fits.default_kernel_replaced(causes[0])]

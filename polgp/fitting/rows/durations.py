@@ -8,19 +8,18 @@ from polgp.arrays import Array, Indices
 from polgp.design import Design, read_groups
 from polgp.design.spells import Spells
 from polgp.design.timed import in_pieces, with_time
-from polgp.errors import DataError, OptionError, PolgpWarning
-from polgp.fitting.fitted import Doubt
+from polgp.diagnostics.data.events import few_event_doubts, separation_doubts
+from polgp.errors import DataError, OptionError
 from polgp.fitting.maximum_likelihood.flat_prior import is_textbook
 from polgp.fitting.options import Options
 from polgp.fitting.rows.clock import learn_clock
 from polgp.fitting.rows.sample import cluster_codes, effective_weights, read_row_weights
 from polgp.formula.surv import competing_ends, stop_position
 from polgp.inference.variances.survey import Replicates, Strata, Survey
-from polgp.wording import count_rows, listing
+from polgp.messages import Doubt, on_data
+from polgp.wording import count_rows
 
 _HORIZON = 0.9  # the quantile of the observed times
-_FEWEST_EVENTS, _EVENTS_A_SLOPE = 10, 3  # laxer than the usual ten a slope, so that few fits warn
-_SEPARATED = 4.0  # the standard deviation of the log hazard
 
 
 def _check_options(design: Design, options: Options) -> None:
@@ -101,48 +100,15 @@ def timed(design: Design, options: Options, like: Design | None) -> tuple[Design
     clock, f = learn_clock(times, events, encoded.H, encoded.offset, weights, copies, horizon, flat)
     notes = list(design.notes)
     if response.levels == (1, 2):
-        notes.append(f"As in R, {reader.parts[-1].label} = 2 is the event, and 1 is censoring.")
+        notes.append(on_data.event_coded_as_two(reader.parts[-1].label))
     if len(reader.parts) == 3 and column is None:
-        notes.append(
-            "Each row counts as a subject. If a subject has several rows, name its column with "
-            f"{'groups= or ' * (frequency is None)}panel=."
-        )
+        notes.append(on_data.rows_as_subjects(frequency is None))
     name = reader.parts[stop_position(len(reader.parts))].label
     competing = competing_ends(reader.parts, design.data, events)
     spells = Spells(clock, name, subject, column, competing)
-    messages = _few_events(design, float(events @ copies))
-    messages += [] if flat else _separations(design, events, f)
-    doubts = [Doubt(PolgpWarning, message) for message in messages]
+    doubts = few_event_doubts(design, float(events @ copies))
+    doubts += [] if flat else separation_doubts(design, events, f)
     return with_time(replace(design, notes=tuple(notes)), spells), doubts
-
-
-def _few_events(design: Design, count: float) -> list[str]:
-    slopes = len(design.columns) - 1
-    message = (
-        f"The fit rests on {count:,.0f} event{'s' * bool(count > 1)}, too few to trust its "
-        "errors: however many the subjects, it is the events that inform a hazard."
-    )
-    remedy = " Use fewer predictors or levels." * (slopes > 1)
-    return [message + remedy] * bool(count < max(_FEWEST_EVENTS, _EVENTS_A_SLOPE * slopes))
-
-
-def _separations(design: Design, events: Array, f: Array) -> list[str]:
-    found = []
-    for name, variable in design.variables.items():
-        if variable.role == "predictor" and variable.levels:
-            counts = np.bincount(design.frame[name].array.codes, events, len(variable.levels))
-            if empty := [variable.levels[code] for code in np.flatnonzero(counts == 0)]:
-                found.append(
-                    f"There are no events where {name} is {listing(empty)}, so only the prior "
-                    "keeps the hazard there above zero, and its errors are rough. Merge levels, or "
-                    "use method='mcmc'."
-                )
-    if not found and f.std() > _SEPARATED:
-        found.append(
-            "The predictors put the events in almost perfect order, so only the prior keeps the "
-            "hazard ratios finite. Check that none of them is computed from the duration."
-        )
-    return found
 
 
 def observations(design: Design, options: Options) -> Design:

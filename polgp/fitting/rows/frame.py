@@ -8,9 +8,9 @@ import pandas as pd
 
 from polgp.arrays import Mask
 from polgp.design import Design
-from polgp.design.labels import check_labels, numbers_as_levels
-from polgp.errors import PolgpWarning
-from polgp.fitting.fitted import Doubt, Remark
+from polgp.design.labels import check_labels
+from polgp.diagnostics.data.outcome_values import outcome_value_doubts
+from polgp.diagnostics.data.predictors import numbers_as_levels
 from polgp.fitting.options import Options
 from polgp.fitting.priors.absorbed import check_absorbed
 from polgp.fitting.rows.designs import Designs, read_designs
@@ -26,15 +26,17 @@ from polgp.fitting.rows.sample import allowed_rows, check_clusters
 from polgp.fitting.rows.survey import read_survey
 from polgp.fitting.rows.weight_type import with_weight_type
 from polgp.inference.variances.survey import Survey
+from polgp.messages import Doubt, Message
 
 
 @dataclass(frozen=True, eq=False)
 class ModelFrame:
     designs: Designs
     options: Options  # with the defaults that the rows decide
-    remarks: tuple[Remark, ...] = ()
+    messages: tuple[Message, ...] = ()
     survey: Survey | None = None
     possible_clusters: frozenset[str] = frozenset()  # variables that the fit may take as groups=
+    outcome_doubts: tuple[Doubt, ...] = ()  # a fold leaves them to the whole fit
 
     @property
     def design(self) -> Design:
@@ -59,8 +61,8 @@ def read_frame(
         frame = replace(frame, designs=read(frame.options, rollouts=rollouts))
     options = with_unit_clusters(frame.options, frame.design)
     free = frame.design.variables if may_choose_clusters(options, frame.design) else ()
-    remarks = (*frame.remarks, *doubts)
-    frame = replace(frame, options=options, remarks=remarks, possible_clusters=frozenset(free))
+    messages = (*frame.messages, *doubts)
+    frame = replace(frame, options=options, messages=messages, possible_clusters=frozenset(free))
     return _with_sampling_design(frame, data)
 
 
@@ -84,7 +86,7 @@ def read_frame_like(
 
 
 def _frame_of(
-    designs: Designs, options: Options, notes: list[str], like: Design | None = None
+    designs: Designs, options: Options, notes: list[Message], like: Design | None = None
 ) -> ModelFrame:
     design, doubts = designs.whole, list[Doubt]()
     options = with_weight_type(options, design, "give weight_type='frequency'")
@@ -101,7 +103,12 @@ def _with_sampling_design(frame: ModelFrame, data: pd.DataFrame) -> ModelFrame:
     survey, doubts = read_survey(data, design.kept, options)
     check_clusters(design.data, options)
     check_labels(design, [*options.groups, *options.strata_columns])
-    doubts += [Doubt(PolgpWarning, message) for message in numbers_as_levels(design)]
+    doubts += numbers_as_levels(design)
     for name in options.further:
         check_labels(frame.designs.parts[name])
-    return replace(frame, survey=survey_by_piece(survey, design), remarks=(*frame.remarks, *doubts))
+    return replace(
+        frame,
+        survey=survey_by_piece(survey, design),
+        messages=(*frame.messages, *doubts),
+        outcome_doubts=tuple(outcome_value_doubts(design)),
+    )

@@ -4,13 +4,13 @@ correlated random effects where it is short."""
 from dataclasses import replace
 
 from polgp.design import Design
-from polgp.design.panels.correlated import bias_of
 from polgp.design.panels.rollouts import find_rollouts, fixed_effects
 from polgp.design.panels.short_panels import ShortPanels
 from polgp.design.panels.staggered import Rollout
-from polgp.errors import ApproximationWarning, FormulaError, PolgpWarning
-from polgp.fitting.fitted import Doubt, Remark
+from polgp.diagnostics.data.predictors import short_panel_doubts
+from polgp.errors import FormulaError
 from polgp.fitting.options import Options
+from polgp.messages import Doubt, Message, on_data
 
 _FAMILIES = ("gaussian", "student_t", "binomial", "fractional", "poisson", "negbinomial")
 
@@ -40,18 +40,13 @@ def staggered_treatments(design: Design, options: Options) -> tuple[list[Rollout
     effects by name, and gets doubts in their place."""
     is_plain, rollouts, doubts = options.kernel == "none", [], []
     for rollout, is_variable in find_rollouts(design, options.groups, not is_plain):
-        fault = (
-            f"{rollout.name} begins at different times in different units. Effects of "
-            f"{'^'.join(rollout.unit)} and {rollout.time} then make early adopters the controls "
-            "of later ones, which is biased if the effect changes over time."
-        )
+        facts = rollout.name, rollout.unit, rollout.time
         if is_plain:
-            remedy = "The default kernel and polgp.did give the effect on the treated."
-            doubts.append(Doubt(PolgpWarning, f"{fault} {remedy}"))
+            doubts.append(on_data.two_way_effects_biased(*facts))
         elif remedy := _remedy(options, rollout, is_variable):
             raise FormulaError(
-                f"{fault} For the effect on the treated, {remedy}, or use polgp.did. For two-way "
-                "fixed effects, pass kernel='none'."
+                f"{on_data.staggered_adoption(*facts)} For the effect on the treated, {remedy}, or "
+                "use polgp.did. For two-way fixed effects, pass kernel='none'."
             )
         else:
             rollouts.append(rollout)
@@ -93,25 +88,11 @@ def short_panel_rule(options: Options) -> ShortPanels:
     return ShortPanels.REPORT if options.kernel == "none" else ShortPanels.CORRELATE
 
 
-def short_panel_remarks(design: Design, options: Options) -> list[Remark]:
-    return [*_fixed_effects_doubts(design), *_weights_notes(design, options)]
+def short_panel_messages(design: Design, options: Options) -> list[Message]:
+    return [*short_panel_doubts(design), *_weights_notes(design, options)]
 
 
-def _weights_notes(design: Design, options: Options) -> list[str]:
-    note = (
-        f"{options.weights} weights the averages, and not the fit: beside effects of the units, "
-        "weights on rows would bias the effect of a lagged outcome."
+def _weights_notes(design: Design, options: Options) -> list[Message]:
+    return [on_data.weights_beside_a_lag(options.weights)] * (
+        options.is_sampled and design.has_lag_beside_units
     )
-    return [note] * (options.is_sampled and design.has_lag_beside_units)
-
-
-def _fixed_effects_doubts(design: Design) -> list[Doubt]:
-    """Where the textbook's estimator was asked for by name."""
-    if (panel := design.short_panel) is None or design.correlated:
-        return []
-    message = (
-        f"With effects of {panel.unit} that rest on {panel.each:,.1f} outcomes each, "
-        f"{bias_of(panel)}, and intervals do not allow for that. Leave kernel='none' out: the "
-        "default has correlated random effects instead."
-    )
-    return [Doubt(ApproximationWarning, message)]

@@ -11,6 +11,7 @@ from polgp.data.columns import is_missing
 from polgp.design import column, read_groups, read_weights
 from polgp.errors import DataError, OptionError
 from polgp.fitting.options import Options
+from polgp.messages import Message, on_data
 from polgp.wording import count_rows
 
 
@@ -43,11 +44,11 @@ def evaluated_subset(subset: Any, data: pd.DataFrame, scope: Mapping[str, Any]) 
 
 def allowed_rows(
     data: pd.DataFrame, options: Options, subset: Mask | None
-) -> tuple[Mask | None, list[str]]:
+) -> tuple[Mask | None, list[Message]]:
     """The rows of the subset that have some weight, and notes on the others."""
     allowed, notes = subset, []
     if allowed is not None:
-        notes.append(f"subset= leaves out {count_rows(int((~allowed).sum()))}.")
+        notes.append(on_data.outside_subset(int((~allowed).sum())))
     if options.weights is not None:
         own = ~is_missing(column(data, options.weights, "weights"))
         own &= True if allowed is None else allowed
@@ -55,7 +56,7 @@ def allowed_rows(
         zero[own] = read_weights(data[[options.weights]][own], options.weights, zeros=True) == 0
         if zero.any():
             allowed = ~zero if allowed is None else allowed & ~zero
-            notes.append(f"Left out for a weight of zero: {count_rows(int(zero.sum()))}.")
+            notes.append(on_data.zero_weights(int(zero.sum())))
     return allowed, notes
 
 

@@ -6,12 +6,12 @@ import pandas as pd
 from polgp.arrays import Array, Indices, Mask
 from polgp.data.columns import as_numbers, is_missing
 from polgp.design import column, read_groups, read_weights
-from polgp.errors import DataError, PolgpWarning
-from polgp.fitting.fitted import Doubt
+from polgp.errors import DataError
 from polgp.fitting.options import Options
 from polgp.fitting.rows.sample import nested, read_strata
 from polgp.inference.variances.survey import Replicates, Strata, Survey
-from polgp.wording import count_rows, listing
+from polgp.messages import Doubt, on_data
+from polgp.wording import count_rows
 
 
 def read_survey(
@@ -47,11 +47,7 @@ def read_survey(
             "Every stratum has one primary unit, so no variance can be measured within them. "
             "Merge strata in pairs, or check that groups= names the units within strata=."
         )
-    message = (
-        f"One primary unit alone was drawn in the strata {listing(lone)}. Each is measured from "
-        "the overall mean, which makes errors somewhat too large. Merge each with a like stratum."
-    )
-    return Strata(stratum[used], drawn, fraction), [Doubt(PolgpWarning, message)] * bool(lone)
+    return Strata(stratum[used], drawn, fraction), [on_data.lone_primary_units(lone)] * bool(lone)
 
 
 def _check_known(name: str, argument: str, missing: Mask) -> None:

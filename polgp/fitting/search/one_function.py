@@ -38,8 +38,8 @@ from polgp.inference.search.starts import linear_fit
 from polgp.inference.search.stationary_search import find_mode
 from polgp.inference.search.vecchia_layout import check_vecchia
 from polgp.kernels import Points
+from polgp.messages import Message, on_fits
 from polgp.terms.basis import Rows, Trend
-from polgp.wording import count_rows
 
 _DISPERSION_ROWS = 30_000  # for a first guess, which the rounds refine
 _MOST_DISPERSION_ROUNDS = 6  # each is a search for θ
@@ -60,7 +60,7 @@ class Pilot(NamedTuple):
 class Search(NamedTuple):
     mode: Mode
     pilot: Pilot | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     tied: tuple[Input, ...] = ()  # those whose tied rows share an error that no groups= names
 
 
@@ -69,7 +69,7 @@ class Found(NamedTuple):
 
     mode: Mode  # of the whole model
     own: Sequence[Search]  # each latent function's by itself, in the specification's order
-    notes: Sequence[str]
+    notes: Sequence[Message]
     further: Mapping[str, Mode]  # of the functions that have a posterior of their own
     pilot: Pilot | None = None
     unshrunk_trend: Trend | None = None  # as in `Posterior`
@@ -115,19 +115,12 @@ def search_one(
     )
 
 
-def search_notes(copies: int, overdispersion: float) -> tuple[str, ...]:
+def search_notes(copies: int, overdispersion: float) -> tuple[Message, ...]:
     notes = []
     if copies:
-        notes.append(
-            f"Exact copies of other rows ({count_rows(copies)}) were left out while the kernel was "
-            "learned. They count in the effects and their errors: drop any that are mistakes."
-        )
+        notes.append(on_fits.copies_left_out(copies))
     if overdispersion != 1:
-        notes.append(
-            f"The counts vary {overdispersion:,.1f} times as much as the family allows, and the "
-            "fit discounts them by that. loo() does not, nor do intervals for new cbind() or "
-            "zero-inflated counts."
-        )
+        notes.append(on_fits.overdispersed_counts(overdispersion))
     return tuple(notes)
 
 

@@ -88,6 +88,7 @@ class Sandwich:
         self._df, self._known = np.inf, allowance.known() if allowance else None
         self._counted = allowance is not None and not allowance.by_leverage
         self.name = ("HC3", "CR2", "HC1", "CR1")[bool(clusters) + 2 * self._counted]
+        self.is_cr2 = bool(clusters) and not self._counted
         if len(clusters) == 2:
             both = clusters[0] * (clusters[1].max() + 1) + clusters[1]
             clusters = [*clusters, np.unique(both, return_inverse=True)[1]]

@@ -5,6 +5,7 @@ import pandas as pd
 
 from polgp.errors import OptionError
 from polgp.report import cells
+from polgp.report.contrast_labels import SLOPE, contrasts_of
 from polgp.report.plots import style
 from polgp.report.plots.style import Axes, Figure
 
@@ -22,8 +23,8 @@ def whiskers(
     if frame.empty:
         raise OptionError("There are no effects to plot.")
     names = [
-        ": ".join(filter(None, [term, "" if contrast == "dy/dx" else contrast]))
-        for term, contrast in cells.effect_names(frame)
+        ": ".join(filter(None, [term, "" if contrast == SLOPE else str(contrast)]))
+        for term, contrast in contrasts_of(frame)
     ]
     groups = cells.group_labels(frame)
     title = None

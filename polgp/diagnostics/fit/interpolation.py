@@ -6,18 +6,17 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.design import Design
-from polgp.errors import ApproximationWarning
-from polgp.fitting.fitted import Doubt
 from polgp.fitting.options import Options
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
+from polgp.messages import Doubt, Message, on_fits
 from polgp.terms import Curves, Products
 
 # Shares of the residual degrees of freedom that the trend alone would leave.
 _SPENT, _SPENT_BY_ROUGH_TERMS = 0.8, 0.98
 _FEWEST_SPARE = 10  # with fewer, a single bend spends such a share
 _COLLAPSED_NOISE = 1e-3  # of its start, which is near a linear fit's
-_FEWEST_VALUES = 11  # on a shorter scale, a height for each value is a modest model
+_FEWEST_VALUES = 11  # on a shorter scale, a level for each value is a modest model
 _REGULAR_VALUES = 24  # and up to here, if they are evenly spaced, as years of schooling are
 _COLLAPSED_SHARE = 0.5  # an ANOVA curve's degrees of freedom over its input's distinct values
 _SQUEEZED = 0.05  # standard deviations that nine rows in ten span
@@ -33,14 +32,10 @@ def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> 
     collapsed = _collapsed_curves(fit) if model.is_anova else _collapsed_lengthscales(fit)
     inputs = [design.inputs[j] for j in sorted(collapsed)]
     shared = [own.name for own in inputs if own.n_levels < len(model.offset) / 2 and not signs]
-    signs += [f"it gives each value of {own.name} a level of its own" for own in inputs]
+    signs += [on_fits.level_for_each_value(own.name) for own in inputs]
     if not signs:
         return []
-    message = (
-        f"The fit interpolates its data: {', and '.join(signs)}. Its slopes may be far off. "
-        f"Probably {_cause(model, options, shared)}"
-    )
-    return [Doubt(ApproximationWarning, message)]
+    return [on_fits.interpolation(signs, _cause(model, options, shared))]
 
 
 def outlier_doubts(design: Design, model: Model) -> list[Doubt]:
@@ -49,25 +44,21 @@ def outlier_doubts(design: Design, model: Model) -> list[Doubt]:
     for j in sorted({j for k in model.kernels for f in k.factors for j in f.numeric}):
         low, high = np.quantile(X[:: -(-len(X) // _SAMPLE), j], [0.05, 0.95])
         if design.inputs[j].kind == "continuous" and 0 < high - low < _SQUEEZED:
-            message = (
-                f"A few extreme values set the scale of {design.inputs[j].name}, so the kernel can "
-                "hardly tell the other rows apart. Take its logarithm, or use kernel='anova'."
-            )
-            doubts.append(Doubt(ApproximationWarning, message))
+            doubts.append(on_fits.extreme_values_set_scale(design.inputs[j].name))
     return doubts
 
 
-def _signs_throughout(fit: Conditional) -> list[str]:
+def _signs_throughout(fit: Conditional) -> list[Message]:
     model, space, signs = fit.model, fit.model.space, []
     n, freedom = len(model.offset), fit.solver.freedom
     p = model.trend.size + sum(model.box[1, column] for column in model.absorbed)
     factors = (factor for term in model.kernels for factor in term.factors)
     rough = model.has_random_groups or any(not own.profile.differentiable for own in factors)
     if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * max(n - p, _FEWEST_SPARE):
-        signs.append(f"it has {freedom:,.0f} effective degrees of freedom for {n:,} rows")
+        signs.append(on_fits.freedom_spent(freedom, n))
     for at in np.flatnonzero(space.free & (fit.theta - space.start < np.log(_COLLAPSED_NOISE))):
         if space.names[at] == "sigma_y" and not (rough or _is_straight(model, space.start[at])):
-            signs.append(f"sigma_y has collapsed to {np.exp(fit.theta[at]):.2g}")
+            signs.append(on_fits.noise_collapsed(np.exp(fit.theta[at])))
     return signs
 
 
@@ -112,24 +103,12 @@ def _collapsed_lengthscales(fit: Conditional) -> set[int]:
     return found
 
 
-def _cause(model: Model, options: Options, shared: list[str]) -> str:
+def _cause(model: Model, options: Options, shared: list[str]) -> Message:
     """`shared` names collapsed inputs that take each value in several rows."""
     if shared:
-        remedy = "" if options.groups else "Name their clusters with groups=. "
-        return (
-            f"the rows that share a value of {shared[0]} share an error too. {remedy}If each "
-            f"value has an effect of its own, write C({shared[0]})."
-        )
+        return on_fits.caused_by_shared_errors(shared[0], bool(options.groups))
     if len(model.rows) < len(model.offset):
-        return (
-            "some rows are copies or near copies of others, as after a merge. Drop them, or name "
-            "what they share with groups=."
-        )
+        return on_fits.caused_by_copies()
     if model.family.may_be_overdispersed(model.outcomes) and not model.is_quasi:
-        # Counts out of a total have no family with a dispersion of its own.
-        other_family = "family='negbinomial', or " if options.family == "poisson" else ""
-        return f"the counts are overdispersed. Use {other_family}kernel='none'."
-    return (
-        "the outcome is computed from the predictors, some rows are near copies of others (name "
-        "what they share with groups=), or the rows are too few for so flexible a model."
-    )
+        return on_fits.caused_by_overdispersion(options.family)
+    return on_fits.cause_unknown()

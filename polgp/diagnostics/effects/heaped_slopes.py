@@ -7,7 +7,7 @@ import numpy as np
 from polgp.effects.contrasts import Contrast
 from polgp.effects.population import Population
 from polgp.fitting import Fitted
-from polgp.report.cells import label
+from polgp.messages import Doubt, on_effects
 
 # Shares of the rows at one value. Lower ones would warn of slopes that the other rows do show.
 _HEAP, _HEAP_ON_A_SCALE = 0.5, 0.7
@@ -16,10 +16,10 @@ _SCALE = 12  # other distinct values, enough for a scale from 0 to 10
 
 def unidentified_slopes(
     fitted: Fitted, population: Population, contrasts: Sequence[Contrast]
-) -> list[str]:
-    """A warning for each curve whose rows mostly sit on one value: they show its height there,
+) -> list[Doubt]:
+    """A doubt for each curve whose rows mostly sit on one value: they show its level there,
     and nothing of its slope."""
-    design, warnings = fitted.design, []
+    design, doubts = fitted.design, []
     bent = {v for k in fitted.model.kernels for j in k.columns for v in design.inputs[j].variables}
     for name in (c.term for c in contrasts if not c.values and c.term in bent):
         own, averaged = design.frame[name].to_numpy(), population.frame[name].to_numpy()
@@ -31,13 +31,11 @@ def unidentified_slopes(
         # On a short scale the next points are near, and have rows enough.
         if share > _HEAP_ON_A_SCALE or len(np.unique(others)) > _SCALE:
             ends = (heap, np.quantile(others, 0.5, method="lower"))
-            low, high = (label(design.variables[name].display(end)) for end in sorted(ends))
-            low, high = (
-                repr(end) if design.variables[name].is_date else end for end in (low, high)
+            variable = design.variables[name]
+            shown = [variable.display(end) for end in sorted(ends)]
+            doubts.append(
+                on_effects.slope_at_heap(
+                    name, share, variable.display(heap), shown, variable.is_date
+                )
             )
-            warnings.append(
-                f"The slope of {name} is not identified: {share:.0%} of the rows are at "
-                f"{label(design.variables[name].display(heap))}, where it rests on the prior. Ask "
-                f"for a difference, as with values={{{name!r}: ({low}, {high})}}."
-            )
-    return warnings
+    return doubts

@@ -8,15 +8,14 @@ from scipy.special import chdtrc
 
 from polgp.arrays import Array
 from polgp.design import Design
-from polgp.errors import ApproximationWarning
 from polgp.families.categories import FreeOrdinal
 from polgp.families.ordinal import Ordinal
-from polgp.fitting.fitted import Doubt, Remark
 from polgp.fitting.options import Options
 from polgp.fitting.probes import sample_positions
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.variances.clusters import summing
+from polgp.messages import Message, on_fits
 
 _LEVEL = 0.01  # since a fit whose lines are parallel should seldom warn
 _MOST_ROWS, _MOST_SLOPES = 30_000, 300  # so that the test costs little beside the fit
@@ -34,10 +33,6 @@ class ScoreTest(NamedTuple):
     def rejects(self) -> bool:
         return self.p_value < _LEVEL
 
-    def __str__(self) -> str:
-        shown = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
-        return f"chi-squared {self.statistic:,.1f} on {round(self.df, 1):g} df, {shown}"
-
 
 def parallel_lines_test(design: Design, options: Options, fit: Conditional) -> ScoreTest | None:
     """None for other families, and where the trend has nothing to test."""
@@ -45,17 +40,12 @@ def parallel_lines_test(design: Design, options: Options, fit: Conditional) -> S
     return ScoreTest(*found) if found else None
 
 
-def parallel_remarks(design: Design, options: Options, fit: Conditional) -> list[Remark]:
+def parallel_messages(design: Design, options: Options, fit: Conditional) -> list[Message]:
     """A warning if the test fails, or else a note."""
     if (test := parallel_lines_test(design, options, fit)) is None:
         return []
-    if not test.rejects:
-        return [f"Score test of parallel lines: {test}."]
-    message = (
-        f"The predictors do not move every threshold alike (score test: {test}), so effects on "
-        "single categories may be wrong, even in sign. Use parallel=False."
-    )
-    return [Doubt(ApproximationWarning, message)]
+    kind = on_fits.lines_not_parallel if test.rejects else on_fits.lines_parallel
+    return [kind(*test, test.p_value)]
 
 
 def _test(design: Design, options: Options, fit: Conditional) -> tuple[float, float] | None:

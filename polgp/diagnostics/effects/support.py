@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,15 @@ from scipy.spatial.distance import cdist
 
 from polgp.arrays import Array, Mask
 from polgp.data.bounded_sample import MOST_LEVELS, numbers
+from polgp.diagnostics.effects.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
+from polgp.diagnostics.effects.level_scores import FEWEST_ROWS, Points, Propensity
 from polgp.effects.contrasts import Settings, predictors
-from polgp.effects.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
 from polgp.effects.population import Population
-from polgp.effects.propensity import FEWEST_ROWS, Points, Propensity
 from polgp.effects.response import set_values
 from polgp.effects.samples import population_sample, small_factors
 from polgp.fitting import Fitted
 from polgp.linalg import members
-from polgp.report.cells import label
+from polgp.messages.on_effects import FarSetting
 
 _TRIED_ROWS, _TRIED_SETTINGS = 100, 40  # each row is compared with every sampled row of the data
 _SCORED_ROWS, _SCORED_SETTINGS = 1_000, 5  # scores cost far less, but are needed for each level
@@ -31,46 +31,18 @@ _MANY_LACKING, _MOST_LACKING = 0.85, 0.9
 _ON_EDGE, _CLEAR = 1e-9, 0.25  # standard deviations past a level's last rows
 _MOST_SHOWN = 3  # findings in one warning
 
-_NEARER = "Choose values nearer the data, or average over comparable rows with newdata= or by=."
-
-
-class Finding(NamedTuple):
-    share: float
-    setting: str
-    remedy: str = _NEARER
-    absent: tuple[str, Any] | None = None  # a factor, and its level that those rows never have
-
 
 def far_settings(
     fitted: Fitted, population: Population, tried: Sequence[Settings]
-) -> list[Finding]:
+) -> list[FarSetting]:
     """Those that take many rows away from the data."""
     if not any(tried):
         return []
     return [*_far_values(fitted, population, tried), *_lacking_levels(fitted, population, tried)]
 
 
-def _worst(found: Sequence[Finding]) -> tuple[str, Finding]:
-    worst = sorted(found, key=lambda finding: -finding.share)[:_MOST_SHOWN]
-    settings = "; ".join(f"{finding.setting} ({finding.share:.0%})" for finding in worst)
-    return f"Extrapolation: many rows are unlike any in the data once set to {settings}.", worst[0]
-
-
-def extrapolation_warning(found: Sequence[Finding]) -> list[str]:
-    if not found:
-        return []
-    said, worst = _worst(found)
-    return [f"{said} Those results lean on the trend and the prior. {worst.remedy}"]
-
-
-def withheld_warning(found: Sequence[Finding]) -> list[str]:
-    if not found:
-        return []
-    return [
-        f"{_worst(found)[0]} Their effect would be a guess, so the average is left blank. Ask for "
-        "estimand='overlap', or for the effect among rows at that level, such as the treated, "
-        "with newdata=. estimand='equal' gives the guess."
-    ]
+def worst_settings(found: Sequence[FarSetting]) -> list[FarSetting]:
+    return sorted(found, key=lambda finding: -finding.share)[:_MOST_SHOWN]
 
 
 def lacking_subgroups(fitted: Fitted, population: Population, name: str, level: Any) -> Mask:
@@ -93,17 +65,17 @@ def _some(settings: list[Settings], most: int) -> list[Settings]:
 
 def _far_values(
     fitted: Fitted, population: Population, tried: Sequence[Settings]
-) -> Iterator[Finding]:
+) -> Iterator[FarSetting]:
     distances = _Distances(fitted, population)
     moves = [tuple(s for s in settings if s[0] in distances.continuous) for settings in tried]
     for settings in _some(list(filter(None, moves)), _TRIED_SETTINGS):
         if (share := distances.share_far(settings)) > MANY_FAR:
-            yield Finding(share, " and ".join(f"{n} = {label(value)}" for n, value in settings))
+            yield FarSetting(share, settings)
 
 
 def _lacking_levels(
     fitted: Fitted, population: Population, tried: Sequence[Settings]
-) -> Iterator[Finding]:
+) -> Iterator[FarSetting]:
     factors, overlap = small_factors(fitted), _Overlap(fitted, population)
     contexts: dict[tuple[str, Any], list[Settings]] = {}
     for settings in tried:
@@ -154,7 +126,7 @@ class _Overlap:
             self._points[others] = self._propensity.points(set_values(self.design, frame, others))
         return self._points[others], weights
 
-    def at(self, name: str, level: Any, others: Settings) -> Iterator[Finding]:
+    def at(self, name: str, level: Any, others: Settings) -> Iterator[FarSetting]:
         (points, weights), variable = self._rows_after(others), self.design.variables[name]
         propensity, code = self._propensity, variable.find(level)
         moved = weights * (points.values[name] != code)
@@ -166,18 +138,14 @@ class _Overlap:
         outside[[other in dict(others) for other in propensity.continuous]] = 0  # judged as values
         many = min(_MANY_LACKING, 0.5 / moving)
         if share > (_MOST_LACKING if len(variable.levels) > 2 else many):
-            differences = ", ".join(propensity.differences(name, code))
+            differences = tuple(propensity.differences(name, code))
         elif (share := outside.max(initial=0)) > _MOST_LACKING:
-            differences = propensity.continuous[outside.argmax()]
+            differences = (propensity.continuous[outside.argmax()],)
         else:
             return
-        setting = f"{name} = {label(level)}"
-        remedy = f"Average over comparable rows with newdata= or by=, such as those with {setting}."
-        yield Finding(
-            share, f"{setting}, whose rows differ in {differences}", remedy, (name, level)
-        )
+        yield FarSetting(share, ((name, level),), differences)
 
-    def across_cutoff(self, name: str, level: Any, others: list[Settings]) -> Iterator[Finding]:
+    def across_cutoff(self, name: str, level: Any, others: list[Settings]) -> Iterator[FarSetting]:
         tie, code = self.design.ties.made[name], self.design.variables[name].find(level)
         (running,) = tie.sources
         if running not in dict(others[0]) and (numbers(self.population.frame[name]) == code).all():
@@ -185,12 +153,8 @@ class _Overlap:
         share = share_far_from_cutoff(self.design, name, self.population, others)
         if share > MANY_FAR:
             variable = self.design.variables[running]
-            cutoff = label(variable.display(tie.cuts[0].at))
-            remedy = (
-                f"The data show the effect of {name} only at its cutoff: ask for it with "
-                f"at={{{running!r}: {repr(cutoff) if variable.is_date else cutoff}}}."
-            )
-            yield Finding(share, f"{name} = {label(level)}, whose rows differ in {running}", remedy)
+            cutoff = variable.display(tie.cuts[0].at)
+            yield FarSetting(share, ((name, level),), (running,), cutoff, variable.is_date)
 
 
 class _Distances:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polgp.data.codebook import VALUE_LABELS
 from polgp.data.non_answers import non_answers
 from polgp.data.spelling import fold_typing
-from polgp.wording import listing, quoted
+from polgp.design import Design
+from polgp.messages import Doubt, on_data
 
 _NEGATIVE = re.compile(
     r"\b(no|not|non|none|never|neither|nay|nein|não|nee|nej|nie|false|against|anti|absent"
@@ -21,38 +23,40 @@ _FEWEST_ADDENDS, _LEAST_WHOLE_TOTAL = 8, 100  # below these, a match is often ch
 _ROUNDING = 1e-5  # of the total, which a file may give to only six digits
 
 
-def binary_doubts(name: str, levels: Sequence[Any], labels: Mapping[Any, str]) -> tuple[str, ...]:
+def outcome_value_doubts(design: Design) -> tuple[Doubt, ...]:
+    """On a binary outcome's coding, or on a row of totals among other outcomes' values."""
+    reader, response, data = design.recipe.response, design.response, design.data
+    assert reader is not None and response is not None
+    if len(reader.parts) > 1 or not response.levels:
+        names = (name for part in reader.parts for name in part.variables)
+        return next(filter(None, (_total_doubts(data[name]) for name in names)), ())
+    if reader.kind != "binary":
+        return ()
+    name, levels = reader.name, response.levels
+    labels = data.attrs.get(VALUE_LABELS, {}).get(name, {})
+    return _unanswered_doubts(name, levels) or _binary_doubts(name, levels, labels)
+
+
+def _binary_doubts(
+    name: str, levels: Sequence[Any], labels: Mapping[Any, str]
+) -> tuple[Doubt, ...]:
     """If the level that counts as 1 reads as the negative one. `labels` name numeric levels."""
     labelled = set(labels) == set(levels)
     low, high = (fold_typing(str(labels[level] if labelled else level)) for level in levels)
     negated = any(high == prefix + low for prefix in _PREFIXES)
     if not negated and (not _NEGATIVE.search(high) or _NEGATIVE.search(low)):
         return ()
-    zero, one = (
-        f"{level!r} ({labels[level]!r} in the file)" if labelled else repr(level)
-        for level in levels
-    )
-    first, second = (f"I({quoted(name)} == {level!r})" for level in levels)
-    return (
-        f"The outcome {name!r} counts {one} as 1 and {zero} as 0, so a positive effect makes "
-        f"{levels[1]!r} more likely. Write {first} ~ ... for the reverse, or {second} ~ ... to "
-        "keep it.",
-    )
+    return (on_data.negative_level_as_one(name, levels, labels if labelled else {}),)
 
 
-def unanswered_doubts(name: str, levels: Sequence[Any]) -> tuple[str, ...]:
+def _unanswered_doubts(name: str, levels: Sequence[Any]) -> tuple[Doubt, ...]:
     """If one of a binary outcome's levels reads as no answer at all."""
     if not (odd := non_answers(levels)):
         return ()
-    return (f"The outcome {name!r} has {listing(odd)} as a level. {masking(name, odd)}",)
+    return (on_data.no_answer_as_level(name, odd),)
 
 
-def masking(name: str, levels: list[Any]) -> str:
-    column = f"data[{name!r}]"
-    return f"If that means no answer, set it to missing: {column}.mask({column}.isin({levels!r}))."
-
-
-def total_doubts(series: pd.Series) -> tuple[str, ...]:
+def _total_doubts(series: pd.Series) -> tuple[Doubt, ...]:
     """If the last or the largest value of a complete column is the sum of the others."""
     if series.dtype.kind not in "iuf":
         return ()
@@ -64,8 +68,5 @@ def total_doubts(series: pd.Series) -> tuple[str, ...]:
             and np.count_nonzero(values) > _FEWEST_ADDENDS
             and (abs(total) >= _LEAST_WHOLE_TOTAL or not total.is_integer())
         ):
-            return (
-                f"{series.name!r} is {total:,.6g} in the row {series.index[row]}, which is the sum "
-                "of its other rows. If that is a row of totals, drop it.",
-            )
+            return (on_data.row_of_totals(series.name, total, series.index[row]),)
     return ()

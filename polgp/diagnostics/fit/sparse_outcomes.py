@@ -5,15 +5,13 @@ import numpy as np
 
 from polgp.design import Design
 from polgp.design.panels.absorbed_rows import outcome_bounds
-from polgp.errors import ApproximationWarning, PolgpWarning
 from polgp.families.categories import Categories
 from polgp.families.zeros import ZeroInflated
-from polgp.fitting.fitted import Doubt
 from polgp.fitting.probes import sample_positions
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import family_of, fitted_means, fitted_moments, source_of
-from polgp.wording import listing
+from polgp.messages import Doubt, on_fits
 
 _FEW_CASES = 10  # about what one coefficient of a logit needs
 _CHECKED_ROWS = 300  # enough to tell a tenth of the rows from a twentieth
@@ -41,12 +39,7 @@ def _bound_doubts(design: Design, model: Model) -> list[Doubt]:
                 continue
             others = np.bincount(design.frame[name].array.codes, ~on_it, len(variable.levels))
             if stuck := [variable.levels[code] for code in np.flatnonzero(others == 0)]:
-                message = (
-                    f"The outcome is always {end} where {name} is {listing(stuck)}, so only the "
-                    "prior keeps the coefficients finite, and their errors rest on it. Merge "
-                    "levels, or leave those rows out with subset=."
-                )
-                doubts.append(Doubt(PolgpWarning, message))
+                doubts.append(on_fits.outcome_at_bound(end, name, stuck))
     return doubts
 
 
@@ -58,11 +51,7 @@ def _category_doubts(design: Design, family: Categories, fit: Conditional) -> li
         source.outcomes
     )
     if (rare := cases < _FEW_CASES).any():
-        message = (
-            f"Fewer than {_FEW_CASES} cases have {design.response.name} = {listing(levels[rare])}, "
-            "too few to trust effects on that. Merge rare categories."
-        )
-        doubts.append(Doubt(PolgpWarning, message))
+        doubts.append(on_fits.rare_categories(_FEW_CASES, design.response.name, list(levels[rare])))
     if source.flat:
         return doubts
     # Unlikely and very uncertain: the posterior is too skewed for a Gaussian.
@@ -72,20 +61,11 @@ def _category_doubts(design: Design, family: Categories, fit: Conditional) -> li
     vague = (slopes @ variance * slopes).sum(axis=2) > _VAGUE * family.link.spread
     separated = (vague & (logs < np.log(_UNLIKELY))).mean(axis=0) > _SEPARATED
     if (separated & ~rare).any():
-        message = (
-            f"The predictors almost perfectly rule out {listing(levels[separated & ~rare])} in "
-            "many rows. The prior keeps the results finite, but Laplace's approximation is poor "
-            "there: merge categories, or use method='mcmc'."
-        )
-        doubts.append(Doubt(ApproximationWarning, message))
+        doubts.append(on_fits.categories_ruled_out(list(levels[separated & ~rare])))
     return doubts
 
 
 def _zero_doubts(family: ZeroInflated, fit: Conditional) -> list[Doubt]:
     certain = family.values_on("zero", fitted_means(fit))[0]
     share = np.average(certain, weights=source_of(fit.model).weights)
-    message = (
-        f"Only {share:.1%} of the rows are certain zeros, so the zero part is barely identified. "
-        "The counts explain their zeros without it: leave zero= out."
-    )
-    return [Doubt(ApproximationWarning, message)] * bool(share < _FEW_ZEROS)
+    return [on_fits.few_certain_zeros(share)] * bool(share < _FEW_ZEROS)

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from polgp.errors import PolgpWarning
-from polgp.fitting.checks.approximation import sampling_doubts, search_doubts
-from polgp.fitting.checks.interpolation import interpolation_doubts, outlier_doubts
-from polgp.fitting.checks.outcome import outcome_doubts
-from polgp.fitting.checks.parallel_lines import parallel_remarks
-from polgp.fitting.fitted import Doubt, Remark
+from polgp.diagnostics.fit.approximation import sampling_doubts, search_doubts
+from polgp.diagnostics.fit.interpolation import interpolation_doubts, outlier_doubts
+from polgp.diagnostics.fit.parallel_lines import parallel_messages
+from polgp.diagnostics.fit.sparse_outcomes import outcome_doubts
 from polgp.fitting.model.single import further_options
 from polgp.fitting.model.specification import Specification
 from polgp.fitting.priors.terms import inputs_within_clusters
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.fitting.search.one_function import Found
 from polgp.inference.posterior.posterior import Posterior
+from polgp.messages import Message, on_fits
 
 
 class Work(NamedTuple):
@@ -25,62 +24,53 @@ class Work(NamedTuple):
     posterior: Posterior  # before any constraint
 
 
-Check = Callable[[Work], Iterator[Remark]]
+Check = Callable[[Work], Iterator[Message]]
 
 
-def convergence(work: Work) -> Iterator[Remark]:
+def convergence(work: Work) -> Iterator[Message]:
     yield from search_doubts(work.found.mode, work.spec.options)
 
 
-def interpolation(work: Work) -> Iterator[Remark]:
+def interpolation(work: Work) -> Iterator[Message]:
     for own, alone in zip(work.spec.latents, work.found.own, strict=True):
         for doubt in interpolation_doubts(own.design, own.options, alone.mode.fit.conditional):
-            yield _about(f"For {own.name}", doubt) if own.name else doubt
+            yield doubt.about(f"For {own.name}") if own.name else doubt
 
 
-def outlying_inputs(work: Work) -> Iterator[Remark]:
+def outlying_inputs(work: Work) -> Iterator[Message]:
     each = (doubt for own in work.spec.latents for doubt in outlier_doubts(own.design, own.model))
     yield from dict.fromkeys(each)
 
 
-def thin_outcomes(work: Work) -> Iterator[Remark]:
+def thin_outcomes(work: Work) -> Iterator[Message]:
     yield from outcome_doubts(work.spec.frame.observed, work.found.mode.fit.conditional)
 
 
-def parallel_lines(work: Work) -> Iterator[Remark]:
-    yield from parallel_remarks(work.spec.frame.observed, work.spec.options, work.posterior.mode)
+def parallel_lines(work: Work) -> Iterator[Message]:
+    yield from parallel_messages(work.spec.frame.observed, work.spec.options, work.posterior.mode)
 
 
-def noise_convergence(work: Work) -> Iterator[Remark]:
+def noise_convergence(work: Work) -> Iterator[Message]:
     for name, mode in work.found.further.items():
         for doubt in search_doubts(mode, further_options(work.spec.options, name)):
-            yield _about(f"{name.title()} model", doubt)
+            yield doubt.about(f"{name.title()} model")
 
 
-def sampling(work: Work) -> Iterator[Remark]:
+def sampling(work: Work) -> Iterator[Message]:
     yield from sampling_doubts(work.posterior)
 
 
-def outcome_values(work: Work) -> Iterator[Remark]:
-    model, response = work.spec.model, work.spec.frame.observed.response
-    assert response is not None
-    yield from (Doubt(PolgpWarning, message) for message in response.doubts)
+def outcome_values(work: Work) -> Iterator[Message]:
+    model = work.spec.model
+    yield from work.spec.frame.outcome_doubts
     if model.is_quasi and model.family.outcome == "count":
-        yield "The outcome is not whole, so only its mean is modelled (Poisson pseudo-likelihood)."
+        yield on_fits.pseudo_likelihood()
 
 
-def factors_within_clusters(work: Work) -> Iterator[Remark]:
+def factors_within_clusters(work: Work) -> Iterator[Message]:
     design = work.spec.frame.observed
     if linear := inputs_within_clusters(design, cluster_codes(design.data, work.spec.options)):
-        names = ", ".join(design.inputs[j].name for j in linear)
-        yield (
-            f"{names} lies within the clusters, so it shifts the level alone: other effects are "
-            "the same at each of its levels."
-        )
-
-
-def _about(what: str, doubt: Doubt) -> Doubt:
-    return doubt._replace(message=f"{what}: {doubt.message}")
+        yield on_fits.factors_within_clusters([design.inputs[j].name for j in linear])
 
 
 CHECKS: Sequence[Check] = (

@@ -1,0 +1,1 @@
+"""Checks of a design, before it is fitted."""

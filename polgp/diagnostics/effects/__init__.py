@@ -1,0 +1,1 @@
+"""Checks of a fit together with what was asked of it."""

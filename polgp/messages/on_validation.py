@@ -1,0 +1,1 @@
+"""What is said of leave-one-out and of folds."""
