@@ -35,8 +35,8 @@ from polgp.storage.archive import VERSION, read_archive, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
 from polgp.storage.schema import schema
-from polgp.validation.cavities import left_out
-from polgp.validation.scores import Forecast
+from polgp.validation.loo.cavities import left_out
+from polgp.validation.scoring.log_scores import Forecast
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
 

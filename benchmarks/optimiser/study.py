@@ -30,7 +30,7 @@ CHOSEN = (
 
 
 def by_scipy(
-    evidence: Any, start: Optimum, tolerance: float, tick: Any, rival: Any = None
+    evidence: Any, start: Optimum, tolerance: float, tick: Any, incumbent: Any = None
 ) -> Optimum:
     space, usual = evidence.model.space, optimiser.usual_curvature(evidence.model)
     curvature = np.diag(usual) if start.curvature is None else start.curvature
@@ -51,7 +51,7 @@ def by_scipy(
         return -fit.evidence - prior, -(fit.gradient() + slope)[free] / scale
 
     def stop_at_rival(u: np.ndarray) -> None:
-        if rival is not None and np.abs(theta_at(u) - rival.theta).max() < 0.7:
+        if incumbent is not None and np.abs(theta_at(u) - incumbent.theta).max() < 0.7:
             raise StopIteration
 
     found = minimize(
@@ -70,16 +70,20 @@ def measure(climb: Any, name: str, data: Any) -> np.ndarray:
     """Evaluations, CPU seconds and height."""
     calls: list[None] = []
 
-    def counted(evidence: Any, start: Any, tolerance: float, _: Any, rival: Any = None) -> Optimum:
-        return climb(evidence, start, tolerance, lambda: calls.append(None), rival)
+    def counted(
+        evidence: Any, start: Any, tolerance: float, _: Any, incumbent: Any = None
+    ) -> Optimum:
+        return climb(evidence, start, tolerance, lambda: calls.append(None), incumbent)
 
     (formula, options), began = FITS[name], time.process_time()
     with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
         for module in (anova_search, mode, search, starts):
             stack.enter_context(patch.object(module, "maximise", counted))
         posterior = gp(formula, data, progress=False, **options)._fitted.posterior
-    height = posterior.log_evidence + posterior.model.space.log_prior(posterior.mode.theta)[0]
-    return np.array([len(calls), time.process_time() - began, height])
+    log_posterior = (
+        posterior.log_evidence + posterior.model.space.log_prior(posterior.mode.theta)[0]
+    )
+    return np.array([len(calls), time.process_time() - began, log_posterior])
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from polgp.data.bounded_sample import numbers, sample_rows
 from polgp.data.variables import learn_variable
 from polgp.design.ties import find_ties
-from polgp.design.ties.units import Evidence
+from polgp.design.ties.sampled_columns import Evidence
 from polgp.effects.ties import tie_notes
 from polgp.errors import DataError
 

@@ -20,8 +20,8 @@ from polgp.errors import OptionError, PolgpError
 from polgp.formula.surv import is_surv
 from polgp.report import ModelColumn, Report, side_by_side
 from polgp.report.cells import effect_names
-from polgp.validation.loo import BY_ROW, with_shared_clusters
-from polgp.validation.result import as_result
+from polgp.validation.loo.by_row import BY_ROW, with_shared_clusters
+from polgp.validation.score_table import as_result
 from polgp.wording import count_rows, shown
 
 _OTHER_CONTROLS = "Other controls"

@@ -2,10 +2,10 @@
 
 from polgp.data.frames import as_frame, column, read_groups, read_weights
 from polgp.data.variables import Variable
-from polgp.design.build import build_design
+from polgp.design.assembly import build_design
 from polgp.design.design import Design, Encoded
 from polgp.design.kernel_inputs import Input, Smooth, WrittenTerm
-from polgp.design.response import Response
+from polgp.design.response_reader import Response
 from polgp.formula.parsing import formula_columns, with_derived_columns
 
 __all__ = [

@@ -14,7 +14,7 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.design.collinearity import Spanned
 from polgp.design.factors import Cases, Factor, factor_slopes
-from polgp.design.trend import ColumnBlock, fill_trend
+from polgp.design.trend_matrix import ColumnBlock, fill_trend
 from polgp.wording import listing
 
 _ROUNDING = 1e-4  # of a dropped column's spread: a smaller gap counts as none
@@ -71,9 +71,12 @@ def with_levels(
     aliases: Aliases | None, levels: Sequence[tuple[Factor, Array]], extra: int
 ) -> Aliases:
     """The last `extra` columns of `levels` are gaps of the absorbed effects alone, of size 1."""
-    own = aliases or Aliases((), np.empty((0, 0)), np.empty(0), "")
-    null, spreads = np.pad(own.null, [(0, 0), (0, extra)]), np.append(own.spreads, np.ones(extra))
-    return replace(own, null=null, spreads=spreads, levels=tuple(levels))
+    known = aliases or Aliases((), np.empty((0, 0)), np.empty(0), "")
+    null, spreads = (
+        np.pad(known.null, [(0, 0), (0, extra)]),
+        np.append(known.spreads, np.ones(extra)),
+    )
+    return replace(known, null=null, spreads=spreads, levels=tuple(levels))
 
 
 def _note(owners: list[ColumnBlock], spanned: Spanned, absorbing: bool) -> str:

@@ -12,7 +12,9 @@ from polgp.linalg import stacked_triangle
 # The share of a column's spread that must be its own. Rounding to float32 leaves about 1e-7
 # of a redundant column; the square of three adjacent years keeps 1e-4.
 _TOLERANCE = 5e-7
-_CLEARLY_OWN = 1e-3  # the same share, where it is so far above that cross-products can be trusted
+_CLEARLY_INDEPENDENT = (
+    1e-3  # the same share, where it is so far above that cross-products can be trusted
+)
 _CONSTANT = 1e-13  # a spread under this share of the size is float64's rounding
 
 
@@ -75,7 +77,7 @@ def _centred_chunks(H: Array, mean: Array) -> Iterator[Array]:
 
 def _clearly_full_rank(correlation: Array) -> bool:
     try:
-        return bool((np.diag(np.linalg.cholesky(correlation)) > _CLEARLY_OWN).all())
+        return bool((np.diag(np.linalg.cholesky(correlation)) > _CLEARLY_INDEPENDENT).all())
     except np.linalg.LinAlgError:
         return False
 

@@ -1,7 +1,7 @@
 """A formula bound to data: its arrays, and the same arrays for any other rows."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,16 +17,16 @@ from polgp.design.aliasing import Aliases
 from polgp.design.factors import Cases, Factor, factor_slopes
 from polgp.design.kernel_inputs import Input, InputRecipe, WrittenTerm, check_coordinates
 from polgp.design.panels.absorbed import Absorbed
-from polgp.design.panels.absorbed_rows import Settled
+from polgp.design.panels.absorbed_rows import ConstantGroups
 from polgp.design.panels.correlated import Correlated, has_new_levels
 from polgp.design.panels.short_panels import ShortPanel
 from polgp.design.panels.staggered import Cohorts
-from polgp.design.response import Response, ResponseReader
+from polgp.design.response_reader import Response, ResponseReader
 from polgp.design.spells import Pieces, Spells
 from polgp.design.ties import Ties, find_ties
-from polgp.design.ties.declared import product_tie
-from polgp.design.ties.units import Evidence
-from polgp.design.trend import ColumnBlock, fill_trend
+from polgp.design.ties.sampled_columns import Evidence
+from polgp.design.ties.tied_columns import product_tie
+from polgp.design.trend_matrix import ColumnBlock, fill_trend
 from polgp.errors import ExtrapolationWarning, OptionError
 from polgp.formula.derived import Derived
 from polgp.wording import count_rows, suggest
@@ -78,20 +78,26 @@ class Reach(NamedTuple):
 
     @staticmethod
     def of(recipe: Recipe, moving: frozenset[str]) -> "Reach":
-        inputs = [j for j, own in enumerate(recipe.sources) if moving & {*own.factor.variables}]
-        uses = [any(moving & {*p.factor.variables} for p in own.parts) for own in recipe.blocks]
+        inputs = [
+            j for j, source in enumerate(recipe.sources) if moving & {*source.factor.variables}
+        ]
+        uses = [any(moving & {*p.factor.variables} for p in block.parts) for block in recipe.blocks]
         columns = np.repeat(uses, [len(block.columns) for block in recipe.blocks])
-        own = replace(
+        reached = replace(
             recipe,
             sources=tuple(recipe.sources[j] for j in inputs),
             blocks=tuple(block for block, used in zip(recipe.blocks, uses, strict=True) if used),
         )
-        return Reach(np.array(inputs, dtype=np.intp), np.flatnonzero(columns), own)
+        return Reach(np.array(inputs, dtype=np.intp), np.flatnonzero(columns), reached)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
-    """What `build_design` returns. A "frame" is `frame`, or rows derived from it or `prepare`."""
+    """A formula bound to n rows: kernel inputs X (n, d), a trend H (n, p) and the outcome, with the
+    recipe that encodes any other rows alike.
+
+    A method's `frame` is this one's, or rows derived from it or from `prepare`.
+    """
 
     formula: str
     data: pd.DataFrame  # the rows used, with all the user's columns, index and dtypes, and any lags
@@ -111,7 +117,7 @@ class Design:
     absorbed: Absorbed | None = None
     spells: Spells | None = None  # of durations
     clusters: tuple[str, ...] = ()  # columns of `data`. A tie must hold across them, not by chance
-    settled: Settled | None = None
+    settled: ConstantGroups | None = None
     short_panel: ShortPanel | None = None
     correlated: Correlated | None = None  # the effects that it has in place of absorbed ones
 
@@ -141,25 +147,30 @@ class Design:
 
     @property
     def has_lag_beside_units(self) -> bool:
-        return any(map(self.rivals_a_lag, self.terms))
+        return any(map(self.is_unit_effect_beside_lag, self.terms))
 
-    def rivals_a_lag(self, term: WrittenTerm) -> bool:
-        """Whether it holds the units' effects, beside the outcome's lag."""
+    def is_unit_effect_beside_lag(self, term: WrittenTerm) -> bool:
+        """Whether the term holds the units' random effects, in a formula with the outcome's lag."""
         panel = self.short_panel
         if not (self.correlated and panel and panel.lags and term.coefficients):
             return False
         return term.group is not None and self.inputs[term.group].name == ":".join(panel.short[0])
 
     @property
+    def absorbed_codes(self) -> Sequence[Indices]:
+        """For each absorbed effect, each row's level: (rows,). Empty if there are none."""
+        return self.absorbed.indicators.codes if self.absorbed else ()
+
+    @property
     def absorbed_labels(self) -> tuple[str, ...]:
         effects = self.written_effects
-        return tuple(own.label for own in effects.effects) if effects else ()
+        return tuple(effect.label for effect in effects.effects) if effects else ()
 
     @property
     def staggered(self) -> dict[str, Cohorts]:
         """The treatments whose effects differ by cohort and period."""
         found = (block.cohorts for block in self.recipe.blocks)
-        return {own.rollout.name: own for own in found if own}
+        return {cohorts.rollout.name: cohorts for cohorts in found if cohorts}
 
     @property
     def shown(self) -> slice:
@@ -216,7 +227,9 @@ class Design:
     @property
     def varies_with_time(self) -> bool:
         """Whether a kernel lets effects on the hazard change."""
-        return any(self.is_time(name) for own in self.inputs for name in own.variables)
+        return any(
+            self.is_time(name) for kernel_input in self.inputs for name in kernel_input.variables
+        )
 
     def clustered_by(self, columns: tuple[str, ...]) -> "Design":
         return self if columns == self.clusters else replace(self, clusters=columns)
@@ -230,11 +243,12 @@ class Design:
         """Among the fitted rows. `assign` and `derivative` follow them, and `encode` does not."""
         data = Evidence(self.frame, self.variables, [self.data[name] for name in self.clusters])
         derived, aliased = self.recipe.derived, self.aliases.variables if self.aliases else ()
-        declared = [product_tie(own, self.variables) for own in derived.treatments]
+        declared = [product_tie(product, self.variables) for product in derived.treatments]
         found = find_ties(data, self.sample, aliased, declared)
-        return replace(found, free=frozenset(own.name for own in derived.products))
+        return replace(found, free=frozenset(product.name for product in derived.products))
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
+        """X (rows, d), H (rows, p) and the offset (rows,) of a frame."""
         rows = Cases(frame, self.variables)
         check_coordinates(self.terms, self.recipe.sources, rows)
         return self.recipe.encode(rows)

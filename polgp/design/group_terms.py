@@ -48,10 +48,10 @@ class Combinations(Factor):
 
     def evaluate(self, rows: Cases) -> Indices:
         assert self.cells is not None
-        own = pd.MultiIndex.from_arrays([rows[part] for part in self.parts])
-        codes = pd.MultiIndex.from_arrays(self.cells.T).get_indexer(own).astype(np.intp)
+        asked = pd.MultiIndex.from_arrays([rows[part] for part in self.parts])
+        codes = pd.MultiIndex.from_arrays(self.cells.T).get_indexer(asked).astype(np.intp)
         # By a hash, so that a new group has the same code in every chunk of the new data.
-        hashes = pd.util.hash_pandas_object(own[codes < 0]).to_numpy()
+        hashes = pd.util.hash_pandas_object(asked[codes < 0]).to_numpy()
         codes[codes < 0] = len(self.cells) + (hashes % _NEW_CODES).astype(np.intp)
         return codes
 
@@ -75,7 +75,7 @@ def coefficients_of(
                 present.add(frozenset())
         present.add(labels)
         most = limits.MAX_CORRELATED if atom.correlated else limits.MAX_GROUP_COEFFICIENTS
-        if (count := len(found) + int(np.prod([len(own) for own in options]))) > most:
+        if (count := len(found) + int(np.prod([len(option) for option in options]))) > most:
             raise SizeError(
                 f"{atom.label} gives each group {count:,} coefficients or more; the limit is "
                 f"{limits.MAX_CORRELATED} with | and {limits.MAX_GROUP_COEFFICIENTS} with ||. For "

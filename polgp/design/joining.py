@@ -27,24 +27,24 @@ def join(main: Design, latents: Sequence[tuple[str, Design]]) -> Joined:
     designs = list(dict.fromkeys([main, *(design for _, design in latents)]))
     first = dict(zip(designs, np.cumsum([0, *(len(d.inputs) for d in designs)]), strict=False))
     variables = _variables(designs, latents)
-    recipes = {name: own for d in designs for name, own in d.recipe.derived.recipes.items()}
+    recipes = {name: recipe for d in designs for name, recipe in d.recipe.derived.recipes.items()}
     shared = replace(
         main,
         variables=variables,
         frame=pd.DataFrame(
             {name: d.frame[name] for d in designs for name in d.frame}, main.frame.index
         ),
-        inputs=tuple(own for d in designs for own in d.inputs),
+        inputs=tuple(kernel_input for d in designs for kernel_input in d.inputs),
         recipe=replace(
             main.recipe,
-            factors={label: own for d in designs for label, own in d.recipe.factors.items()},
-            sources=tuple(own for d in designs for own in d.recipe.sources),
+            factors={label: factor for d in designs for label, factor in d.recipe.factors.items()},
+            sources=tuple(source for d in designs for source in d.recipe.sources),
             derived=replace(main.recipe.derived, recipes=recipes),
         ),
         notes=tuple(dict.fromkeys(note for d in designs for note in d.notes)),
     )
     X = np.hstack([d.encoded.X for d in designs])
-    own = [
+    by_function = [
         replace(
             shared,
             # Those of the other functions are needed for the inputs, but have no effect here.
@@ -60,8 +60,8 @@ def join(main: Design, latents: Sequence[tuple[str, Design]]) -> Joined:
         )
         for _, design in latents
     ]
-    named = [(name, design) for (name, _), design in zip(latents, own, strict=True)]
-    edges = np.cumsum([0, *(len(design.columns) for design in own)]).tolist()
+    named = [(name, design) for (name, _), design in zip(latents, by_function, strict=True)]
+    edges = np.cumsum([0, *(len(design.columns) for design in by_function)]).tolist()
     whole = replace(
         shared,
         terms=tuple(
@@ -75,26 +75,30 @@ def join(main: Design, latents: Sequence[tuple[str, Design]]) -> Joined:
             for (name, design), start in zip(named, edges, strict=False)
             for label, columns in design.plain_terms.items()
         },
-        encoded=Encoded(X, np.hstack([design.encoded.H for design in own]), main.encoded.offset),
-        recipe=replace(shared.recipe, blocks=tuple(b for d in own for b in d.recipe.blocks)),
+        encoded=Encoded(
+            X, np.hstack([design.encoded.H for design in by_function]), main.encoded.offset
+        ),
+        recipe=replace(
+            shared.recipe, blocks=tuple(b for d in by_function for b in d.recipe.blocks)
+        ),
     )
-    return Joined(whole, own)
+    return Joined(whole, by_function)
 
 
 def _variables(
     designs: Sequence[Design], latents: Sequence[tuple[str, Design]]
 ) -> dict[str, Variable]:
     merged: dict[str, Variable] = {}
-    for own in (variable for design in designs for variable in design.variables.values()):
-        known = merged.setdefault(own.name, own)
-        if (known.kind, known.levels) != (own.kind, own.levels):
+    for reading in (variable for design in designs for variable in design.variables.values()):
+        known = merged.setdefault(reading.name, reading)
+        if (known.kind, known.levels) != (reading.kind, reading.levels):
             raise FormulaError(
-                f"The formulas read {own.name!r} differently: as numbers in one and as levels in "
-                "another, or with levels in another order. Write it alike in each, or use a copy "
-                "of the column in one."
+                f"The formulas read {reading.name!r} differently: as numbers in one and as levels "
+                "in another, or with levels in another order. Write it alike in each, or use a "
+                "copy of the column in one."
             )
-        role = known.role if known.role == own.role else "predictor"
-        merged[own.name] = replace(known, role=role, stepped=known.stepped or own.stepped)
+        role = known.role if known.role == reading.role else "predictor"
+        merged[reading.name] = replace(known, role=role, stepped=known.stepped or reading.stepped)
     return {
         key: replace(
             variable,
@@ -117,10 +121,10 @@ def _shifted(term: WrittenTerm, by: int) -> WrittenTerm:
         group=None if term.group is None else term.group + by,
         coefficients=tuple(
             replace(
-                own,
-                numeric=tuple(j + by for j in own.numeric),
-                levels=tuple((j + by, code) for j, code in own.levels),
+                coefficient,
+                numeric=tuple(j + by for j in coefficient.numeric),
+                levels=tuple((j + by, code) for j, code in coefficient.levels),
             )
-            for own in term.coefficients
+            for coefficient in term.coefficients
         ),
     )

@@ -42,7 +42,9 @@ def enters_smoothly(design: Design, name: str, curve: Factor | None = None) -> b
     used = {p.factor for b in recipe.blocks for p in b.parts} | {s.factor for s in sources}
     written = [*(used & set(recipe.factors.values())), *filter(None, [curve])]
     moving = design.ties.rates(design.frame.iloc[:0], name)
-    return any(own in f.variables and own not in f.steps for f in written for own in moving)
+    return any(
+        variable in f.variables and variable not in f.steps for f in written for variable in moving
+    )
 
 
 def find_jumps(design: Design, name: str, curve: Factor | None = None) -> list[Jump] | None:

@@ -95,11 +95,11 @@ class TermBuilder:
             terms.append(WrittenTerm("", (Smooth(tuple(inputs)),)))
         for term in formula.random:
             if isinstance(term, GroupAtom):
-                group, own = (
+                group, coefficients = (
                     self._add_group(*term.group),
                     coefficients_of(term, self.factors, self._add),
                 )
-                terms.append(WrittenTerm(term.label, (), group, (), own, term.correlated))
+                terms.append(WrittenTerm(term.label, (), group, (), coefficients, term.correlated))
                 continue
             label = ":".join(atom.label for atom in term)
             smooths = tuple(self._smooth(atom) for atom in term)
@@ -121,7 +121,7 @@ class TermBuilder:
         """One input per factor; but a variable with several functions of it enters as itself."""
         labels = dict.fromkeys(atom.label for atom, _ in formula.uses if atom.label in joint)
         factors = [self.factors[label] for label in labels]
-        factors = [own for own in factors if not self._repeats(own, factors)]
+        factors = [factor for factor in factors if not self._repeats(factor, factors)]
         chosen = []
         for factor in factors:
             siblings = sum(other.variables == factor.variables for other in factors)
@@ -135,9 +135,9 @@ class TermBuilder:
     def _repeats(self, factor: Factor, factors: Sequence[Factor]) -> bool:
         """Whether it is a product of plain variables, like `I(x * z)` beside x and z. As an input
         it would make the fit depend on their origins, so it enters as `x:z` does."""
-        if self.like is not None and any(own.name == factor.label for own, _ in self.like):
-            return False
-        plain = {own.variables[0] for own in factors if own.expression.is_variable}
+        if self.like is not None and any(known.name == factor.label for known, _ in self.like):
+            return False  # a refit keeps the inputs that the fit had
+        plain = {other.variables[0] for other in factors if other.expression.is_variable}
         several = len(factor.variables) > 1 and plain.issuperset(factor.variables)
         return several and factor.expression.is_product
 

@@ -47,9 +47,9 @@ def _scored(design: Design) -> Iterator[tuple[str, Sequence[Any]]]:
     )
     if reader and design.response and reader.kind == "ordinal":
         yield reader.name, design.response.levels
-    for own in [*expressions, *(reader.parts if reader else ())]:
-        for name, alias in zip(own.variables, own.aliases, strict=True):
-            scored = re.search(rf"as_(numeric|double|integer)\((factor\()?{alias}", own.code)
+    for expression in [*expressions, *(reader.parts if reader else ())]:
+        for name, alias in zip(expression.variables, expression.aliases, strict=True):
+            scored = re.search(rf"as_(numeric|double|integer)\((factor\()?{alias}", expression.code)
             if scored and storage_of(design.data[name]) == "label":
                 yield name, as_levels(design.data[name])[1]
 
@@ -58,12 +58,12 @@ def numbers_as_levels(design: Design) -> list[str]:
     """Doubts about the ordered categories of plain numbers that pandas makes of a Stata variable
     whose only labels are on missing codes."""
     return [
-        f"{name!r} is an ordered categorical of {len(own.levels)} numbers, so each gets an effect "
-        f"of its own. For one slope, convert it with data[{name!r}].astype(float). To keep the "
-        f"categories, write C({quoted(name)})."
-        for name, own in design.variables.items()
+        f"{name!r} is an ordered categorical of {len(variable.levels)} numbers, so each gets an "
+        f"effect of its own. For one slope, convert it with data[{name!r}].astype(float). To keep "
+        f"the categories, write C({quoted(name)})."
+        for name, variable in design.variables.items()
         if name in design.recipe.factors
-        and own.order
-        and len(own.levels) > _MOST_SCALE_POINTS
-        and all(isinstance(level, Real) for level in own.levels)
+        and variable.order
+        and len(variable.levels) > _MOST_SCALE_POINTS
+        and all(isinstance(level, Real) for level in variable.levels)
     ]

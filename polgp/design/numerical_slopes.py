@@ -11,7 +11,7 @@ RowFunction = Callable[[Indices, Array], Array]
 
 _SHRINK = 23.0  # Not a round number, so that steps do not keep landing on a period.
 _ROUNDING = 8 * np.finfo(float).eps
-# The gap that settles a slope, as a share of it. One side's differences are the less accurate.
+# The largest gap accepted, as a share of the slope. One side's differences are the less accurate.
 _CENTRAL_GAP, _ONE_SIDED_GAP = 1e-5, 1e-4
 _ONE_SIDE_WINS = 100  # times narrower than the central gap: then the other side has a jump or bend
 
@@ -24,7 +24,7 @@ def _first_step(x: Array, spread: float) -> Array:
 def is_step_function(function: RowFunction, x: Array, spread: float) -> bool:
     """Whether the function is flat on at least one side of every row."""
     everyone = np.arange(len(x))
-    for rows in (everyone[:32], everyone):  # A few rows settle it for any smooth function.
+    for rows in (everyone[:32], everyone):  # A few rows decide it for any smooth function.
         step = _first_step(x[rows], spread)
         flat = np.zeros(len(rows), dtype=bool)
         for h in (step, -step):
@@ -56,21 +56,21 @@ def slope(function: RowFunction, x: Array, value: Array, spread: float) -> Array
             noise = _ROUNDING * _size(here) / h
             near, far = (right + left) / 2, (far_right + far_left) / 2
             estimate, gap = near + (near - far) / 3, _size(near - far)
-            settled = np.isfinite(gap) & (gap <= _CENTRAL_GAP * _size(estimate) + noise)
+            accurate = np.isfinite(gap) & (gap <= _CENTRAL_GAP * _size(estimate) + noise)
             for near, far in ((right, far_right), (left, far_left)):
-                if settled.all():
+                if accurate.all():
                     break
                 side_gap = _size(near - far)
-                better = ~settled & (side_gap < gap / _ONE_SIDE_WINS)
+                better = ~accurate & (side_gap < gap / _ONE_SIDE_WINS)
                 estimate[better], gap[better] = (2 * near - far)[better], side_gap[better]
-                settled |= better & (gap <= _ONE_SIDED_GAP * _size(estimate) + noise)
+                accurate |= better & (gap <= _ONE_SIDED_GAP * _size(estimate) + noise)
         first_gap[rows] = np.where(np.isfinite(first_gap[rows]), first_gap[rows], gap)
         step[rows] /= _SHRINK
         last = step[rows] <= smallest[rows]
         # A slope of zero (x**3 at 0) has no relative error to meet; its gap just keeps closing.
-        settled |= last & np.isfinite(gap) & (gap <= 1e-3 * first_gap[rows])
-        result[rows[settled]] = estimate[settled]
-        rows = rows[~settled & ~last]
+        accurate |= last & np.isfinite(gap) & (gap <= 1e-3 * first_gap[rows])
+        result[rows[accurate]] = estimate[accurate]
+        rows = rows[~accurate & ~last]
     return result
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from polgp.arrays import Array
 from polgp.data import limits
 from polgp.data.variables import learn_variable, narrow_variable
-from polgp.design import trend
+from polgp.design import trend_matrix
 from polgp.design.design import Design
 from polgp.design.factor_coding import reference_level
 from polgp.design.factors import Cases, Factor, arrange_levels, learn_factor
@@ -67,7 +67,7 @@ def learn_factors(
                 "or random slopes: (year | g)."
             )
         if atom.label in plain:
-            trend.check_levels(factor, len(rows), like is not None or formula.is_table)
+            trend_matrix.check_levels(factor, len(rows), like is not None or formula.is_table)
         if role == "predictor" and like is None:
             _check_varies(factor, rows[factor])
     return factors

@@ -55,7 +55,7 @@ class _Trait(NamedTuple):
 
 
 def learn_products(formula: Formula, data: pd.DataFrame) -> list[Product]:
-    events = [own for event in formula.events for own in _event_columns(event, data)]
+    events = [column for event in formula.events for column in _event_columns(event, data)]
     return [*events, *_treatments(formula, data)]
 
 
@@ -86,7 +86,7 @@ def _event_columns(event: EventAtom, data: pd.DataFrame) -> Iterator[Product]:
             )
         by, suffix, size = [Margin(event.by.expression)], f":{event.by.label}", values.to_numpy()
     seen = np.bincount(codes, size != 0, len(levels)) > 0
-    wanted = [code for code, own in enumerate(names) if seen[code] and own not in omitted]
+    wanted = [code for code, text in enumerate(names) if seen[code] and text not in omitted]
     if not wanted:
         raise DataError(f"{event.label} is zero in every row, but for {listing(sorted(omitted))}.")
     for code in wanted:
@@ -108,34 +108,34 @@ def _treatments(formula: Formula, data: pd.DataFrame) -> Iterator[Product]:
     ]
     if len(crossings) < 2 or not (written or len(columns) > 2):
         return
-    effects = {labels_of(own): crossing_codes(own, data) for own in crossings}
+    effects = {labels_of(crossing): crossing_codes(crossing, data) for crossing in crossings}
     absorbed = set(map(labels_of, formula.absorbed))
 
     def trait(atom: FactorAtom) -> _Trait | None:
-        own = (atom.expression.label,)
+        itself = (atom.expression.label,)
         values = _values(atom.expression, data)
         if values is None:
             return None
         others, numbers = (
-            [key for key in effects if key != own or key in absorbed],
+            [key for key in effects if key != itself or key in absorbed],
             _numbers(values),
         )
         spanning = [name for key in others if _is_spanned(numbers, [effects[key]]) for name in key]
         if not spanning:
             return None
         found = _Trait(atom, values, as_levels(values)[1], tuple(spanning))
-        has_levels = found.is_text or atom.wrapped or own in effects
+        has_levels = found.is_text or atom.wrapped or itself in effects
         return found if len(found.levels) == 2 or (found.levels[1:] and not has_levels) else None
 
     def is_treatment(pair: Sequence[_Trait], values: Array) -> bool:
-        binary = any(len(own.levels) == 2 for own in pair)
+        binary = any(len(side.levels) == 2 for side in pair)
         return binary and not _is_spanned(values, effects.values())
 
     for term, atoms in written:
-        if len(pair := [own for own in map(trait, atoms) if own]) < 2:
+        if len(pair := [side for side in map(trait, atoms) if side]) < 2:
             continue
-        name, label = ":".join(own.label for own in pair), ":".join(labels_of(term))
-        margins = tuple(own.margin for own in pair)
+        name, label = ":".join(side.label for side in pair), ":".join(labels_of(term))
+        margins = tuple(side.margin for side in pair)
         values = pair[0].margin.of(pair[0].values) * pair[1].margin.of(pair[1].values)
         if len(term) == 1:  # as in I(treat * post)
             whole = _values(term[0].expression, data)
@@ -144,7 +144,7 @@ def _treatments(formula: Formula, data: pd.DataFrame) -> Iterator[Product]:
             name, margins, values = label, (Margin(term[0].expression),), _numbers(whole)
         if is_treatment(pair, values):
             yield Product(name, label, margins, "treatment", pair[0].effects + pair[1].effects)
-    traits = [own for own in map(trait, columns) if own]
+    traits = [side for side in map(trait, columns) if side]
     for made, both in product(columns, combinations(traits, 2)):
         name = made.expression.label
         if made.wrapped or data[name].dtype.kind not in "biuf":
@@ -187,37 +187,48 @@ def _is_spanned(values: Array, effects: Iterable[Indices]) -> bool:
 
 def with_products(formula: Formula, products: Iterable[Product]) -> Formula:
     """Each is computed by the formula's own expressions, so a saved one can be checked."""
-    for own in products:
-        formula = (_with_event if own.kind == "event" else _with_treatment)(formula, own)
+    for made_column in products:
+        formula = (_with_event if made_column.kind == "event" else _with_treatment)(
+            formula, made_column
+        )
     return replace(formula, plain=tuple(sorted(formula.plain, key=len)))
 
 
-def _with_variable(formula: Formula, own: Product, expressions: Sequence[Expression]) -> Formula:
-    margins = (replace(m, expression=e) for m, e in zip(own.margins, expressions, strict=True))
-    recipes = formula.derived.recipes | {own.name: replace(own, margins=tuple(margins))}
+def _with_variable(
+    formula: Formula, made_column: Product, expressions: Sequence[Expression]
+) -> Formula:
+    margins = (
+        replace(m, expression=e) for m, e in zip(made_column.margins, expressions, strict=True)
+    )
+    recipes = formula.derived.recipes | {
+        made_column.name: replace(made_column, margins=tuple(margins))
+    }
     return replace(formula, derived=replace(formula.derived, recipes=recipes))
 
 
-def _with_event(formula: Formula, own: Product) -> Formula:
-    (event,), atom = (e for e in formula.events if e.label == own.term), column_atom(own.name)
+def _with_event(formula: Formula, made_column: Product) -> Formula:
+    (event,), atom = (
+        (e for e in formula.events if e.label == made_column.term),
+        column_atom(made_column.name),
+    )
     return replace(
-        _with_variable(formula, own, [factor.expression for factor in event.factors]),
+        _with_variable(formula, made_column, [factor.expression for factor in event.factors]),
         plain=(*formula.plain, (atom,)),
         uses=(*formula.uses, (atom, "predictor")),
-        linear=formula.linear | {(own.name,)},
+        linear=formula.linear | {(made_column.name,)},
     )
 
 
-def _with_treatment(formula: Formula, own: Product) -> Formula:
+def _with_treatment(formula: Formula, made_column: Product) -> Formula:
     """Its margins stay in the trend, where the effects span them. So they can still be set, and
     what depends on their own coefficients is known to be unidentified. Dummies for those effects
     leave the kernel too, where their interaction would compete with the treatment."""
-    made, plain, uses = column_atom(own.name), list(formula.plain), list(formula.uses)
+    made, plain, uses = column_atom(made_column.name), list(formula.plain), list(formula.uses)
     mains = {term[0].expression.label: term[0] for term in plain if len(term) == 1}
-    if own.kind == "given":
-        written = margins = [mains[margin.expression.label] for margin in own.margins]
+    if made_column.kind == "given":
+        written = margins = [mains[margin.expression.label] for margin in made_column.margins]
     else:
-        (term,) = (term for term in plain if ":".join(labels_of(term)) == own.term)
+        (term,) = (term for term in plain if ":".join(labels_of(term)) == made_column.term)
         written = margins = list(term)
         plain = [
             (made, *(atom for atom in t if atom not in term)) if set(term) <= set(t) else t
@@ -229,9 +240,9 @@ def _with_treatment(formula: Formula, own: Product) -> Formula:
         lacking = [atom for atom in margins if (atom,) not in plain]
         plain += [(atom,) for atom in lacking]
         uses = [(made, "predictor"), *uses, *((atom, "predictor") for atom in lacking)]
-    dummies = {(mains[name].label,) for name in own.effects if name in mains}
+    dummies = {(mains[name].label,) for name in made_column.effects if name in mains}
     return replace(
-        _with_variable(formula, own, [atom.expression for atom in written]),
+        _with_variable(formula, made_column, [atom.expression for atom in written]),
         plain=tuple(plain),
         uses=tuple(uses),
         linear=formula.linear | dummies | {labels_of(t) for t in plain if set(t) & set(margins)},

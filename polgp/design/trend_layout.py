@@ -87,13 +87,19 @@ def _as_formulaic(terms: Terms, kinds: tuple[Kind, ...], intercept: bool) -> lis
     if not any(spans):
         return [Slot(t, tuple(member(i, False) for i in term)) for t, term in enumerate(terms)]
     stand_in = pd.DataFrame(
-        {f"f{i}": pd.Categorical([0, 1]) if own else [0.0, 1.0] for i, own in enumerate(spans)}
+        {
+            f"f{i}": pd.Categorical([0, 1]) if spanning else [0.0, 1.0]
+            for i, spanning in enumerate(spans)
+        }
     )
     products = [":".join(f"f{i}" for i in term) for term in terms]
     formula = formulaic.Formula(" + ".join([str(int(intercept)), *products]), _ordering="none")
     structure = formula.get_model_matrix(stand_in, output="numpy").model_spec.structure
     return [
-        Slot(index, tuple(member(int(own.factor.expr[1:]), own.reduced) for own in block.factors))
+        Slot(
+            index,
+            tuple(member(int(scoped.factor.expr[1:]), scoped.reduced) for scoped in block.factors),
+        )
         for index, term in enumerate(structure[intercept:])
         for block in term.scoped_terms
     ]

@@ -46,8 +46,10 @@ class Curve:
         code = self.expression.code
         for name, value in zip(self.parameters, values, strict=True):
             code = code.replace(aliases.pop(name), f"({float(value)!r})")
-        own = Expression(self.expression.label, code, (*aliases,), (*aliases.values(),))
-        return with_steps(Factor(own.label, own), Cases(design.frame, design.variables))
+        expression = Expression(self.expression.label, code, (*aliases,), (*aliases.values(),))
+        return with_steps(
+            Factor(expression.label, expression), Cases(design.frame, design.variables)
+        )
 
     def check_row_wise(self, arguments: Array) -> None:
         half = len(arguments) // 2
@@ -112,8 +114,8 @@ def with_known_inputs(design: Design, formula: str) -> Design:
         bare,
         inputs=tuple(Input(factor.label, factor.variables, "continuous") for factor in factors),
         variables={
-            name: replace(own, role="predictor") if name in varying else own
-            for name, own in design.variables.items()
+            name: replace(variable, role="predictor") if name in varying else variable
+            for name, variable in design.variables.items()
         },
         encoded=Encoded(X, np.empty((n, 0)), np.zeros(n)),
     )

@@ -156,7 +156,7 @@ class Correction:
     def covariance(self) -> Array:
         """Under the model, which makes it independent of the posterior's own error. It vanishes
         for a difference that the fit was free to find."""
-        spares = self.fitted.posterior.spares
+        spares = self.fitted.posterior.extra_rows
         fitted = leftover_covariance([self.sums], spares, True) + data_covariance([self.sums])
         found = self._noise - fitted
         np.fill_diagonal(found, np.maximum(found.diagonal(), 0))

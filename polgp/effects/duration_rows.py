@@ -50,7 +50,7 @@ def row_moments(
         parts = []
         for averages, combining in batches:
             mean, sums = averages.sums(Lens(conditional, None), lambda _: None)
-            covariance = combining @ posterior_covariance(sums, posterior.spares)
+            covariance = combining @ posterior_covariance(sums, posterior.extra_rows)
             moments = combining @ mean, np.maximum((combining @ covariance.T).diagonal(), 0)
             parts.append(np.reshape(moments, (2, matrix.shape[0], -1, responses)))
             advance(parts[-1].shape[2])

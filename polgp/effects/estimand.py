@@ -29,12 +29,12 @@ from polgp.effects.target import (
 )
 from polgp.effects.undersmoothing import is_undersmoothed
 from polgp.effects.weighting import Weighting
-from polgp.inference.posterior.leftover import leftover_covariance, spare_covariance
+from polgp.inference.posterior.leftover import leftover_covariance, omitted_covariance
 from polgp.inference.posterior.posterior import Mixture
 from polgp.inference.posterior.sums import Sums, data_covariance, stack
-from polgp.inference.variances.borrowing import raised
 from polgp.inference.variances.clusters import summing
 from polgp.inference.variances.sandwich import Errors, Subgroups, shortfall
+from polgp.inference.variances.variance_floors import raised
 from polgp.linalg import dense, symmetric_root
 from polgp.runtime import blas_threads, progress_bar
 
@@ -250,12 +250,12 @@ class Estimand:
 
     def _component(self, lens: Lens, mean: Array, batch: list[Sums], joint: bool) -> Component:
         fitted = self.averages.fitted
-        covariance = leftover_covariance(batch, fitted.posterior.spares, joint)
+        covariance = leftover_covariance(batch, fitted.posterior.extra_rows, joint)
         covariance = self.matrix @ (self.matrix @ (covariance + data_covariance(batch))).T
         loadings, cross = stack(batch)
         loadings, cross = self.matrix @ loadings, self.matrix @ cross
-        spare = self.matrix @ np.vstack([sums.spare_features for sums in batch])
-        covariance += spare_covariance(lens.conditional, spare, loadings, cross)
+        spare = self.matrix @ np.vstack([sums.omitted_features for sums in batch])
+        covariance += omitted_covariance(lens.conditional, spare, loadings, cross)
         covariance *= self.errors.inflation
         return Component(self.matrix @ mean, covariance, loadings, cross)
 

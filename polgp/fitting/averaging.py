@@ -98,7 +98,7 @@ def _over_unit_variance(design: Design, posterior: Posterior, tick: Tick) -> Pos
     starts = model.parameter_edges[:-1]
     for term, kernel, start in zip(design.terms, model.kernels, starts, strict=True):
         others[start : start + kernel.n_parameters] = isinstance(kernel, Grouped)
-        index = start if index is None and design.rivals_a_lag(term) else index
+        index = start if index is None and design.is_unit_effect_beside_lag(term) else index
     if index is None or not space.free[index]:
         return posterior
     return integrate_deviation(posterior, index, others, tick)

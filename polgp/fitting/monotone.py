@@ -11,8 +11,8 @@ from polgp.fitting.model.specification import Specification
 from polgp.fitting.probes import sample_frame
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.stacked import parts_of
-from polgp.inference.posterior.monotone import Verdict, constrain_posterior
 from polgp.inference.posterior.posterior import Posterior
+from polgp.inference.posterior.shape_constraints import Verdict, constrain_posterior
 from polgp.inference.search.optimiser import Tick
 from polgp.terms.basis import Rows
 from polgp.wording import suggest

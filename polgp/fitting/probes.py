@@ -10,7 +10,7 @@ from polgp.design import Design
 from polgp.errors import DataError
 from polgp.fitting.functionals import has_slope, slope_move, value_move, value_rows
 from polgp.inference.latent.model import Model
-from polgp.inference.search.rank import Probes
+from polgp.inference.search.rank_doubling import MonitoredEffects as Probes
 from polgp.terms.basis import Move
 
 # The effects are only compared between ranks, so a sample of rows and of levels will do.

@@ -15,7 +15,7 @@ from polgp.linalg import chunks, dense
 from polgp.solvers.draws import Draws
 from polgp.solvers.kernel_matrices import DenseBlock, GroupedBlock, GroupPattern, matrix_row_dot
 from polgp.solvers.prior import Block, Local, Prior
-from polgp.solvers.weights import Solution, Solver
+from polgp.solvers.solver import Solution, Solver
 from polgp.terms.basis import Rows
 from polgp.terms.term import Term
 

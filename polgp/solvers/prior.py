@@ -139,19 +139,19 @@ class Prior:
         ]
 
     @cached_property
-    def spares(self) -> list[ScaledBasis]:
+    def omitted(self) -> list[ScaledBasis]:
         """The bases of the features that the fit omits."""
         return [basis.omitted for basis in self.bases if basis.omitted is not None]
 
     @cached_property
-    def spare_sd(self) -> Array:
+    def omitted_sd(self) -> Array:
         """(omitted features,): the prior standard deviations of their weights."""
-        return np.concatenate([np.empty(0), *(basis.scale for basis in self.spares)])
+        return np.concatenate([np.empty(0), *(basis.scale for basis in self.omitted)])
 
     @cached_property
     def every_basis(self) -> list[tuple[slice, Basis]]:
         """Each basis with its columns: the fitted features first, and then the omitted ones."""
-        bases = [*self.bases, *self.spares]
+        bases = [*self.bases, *self.omitted]
         return list(zip(spans(basis.size for basis in bases), bases, strict=True))
 
     def raw(self, rows: Rows) -> Array:

@@ -18,6 +18,7 @@ from polgp.kernels import Kernel, Points
 from polgp.linalg import chunks, row_dot, scale_rows
 from polgp.solvers.draws import Draws
 from polgp.solvers.prior import Local, Prior
+from polgp.solvers.solver import Solution, Solver, Unseen
 from polgp.solvers.sparse_design import GroupDesign, Grouping
 from polgp.solvers.sparse_factor import (
     Elimination,
@@ -27,7 +28,6 @@ from polgp.solvers.sparse_factor import (
     connected_panels,
     indicators_of,
 )
-from polgp.solvers.weights import Solution, Solver, Unseen
 from polgp.terms.basis import Rows
 from polgp.terms.grouped import Grouped
 

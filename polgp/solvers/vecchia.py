@@ -19,8 +19,8 @@ from polgp.solvers.draws import Draws
 from polgp.solvers.kriging import Regressions, clique_chunks
 from polgp.solvers.neighbours import coarse_to_fine, earlier_neighbours
 from polgp.solvers.prior import Block, Local, Prior
+from polgp.solvers.solver import Solution, Solver
 from polgp.solvers.vecchia_prior import Network, NetworkPrior, sparse_rows
-from polgp.solvers.weights import Solution, Solver
 from polgp.terms.basis import Rows
 
 

@@ -22,13 +22,13 @@ from polgp.design.factors import Cases, Factor
 from polgp.design.group_terms import Coefficient, Combinations
 from polgp.design.kernel_inputs import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.panels.absorbed import Absorbed, Effect
-from polgp.design.panels.absorbed_rows import Settled
+from polgp.design.panels.absorbed_rows import ConstantGroups
 from polgp.design.panels.correlated import Correlated, LevelColumns, Runs
 from polgp.design.panels.short_panels import ShortPanel
 from polgp.design.panels.staggered import Cohorts, Rollout
-from polgp.design.response import Response, ResponseReader
+from polgp.design.response_reader import Response, ResponseReader
 from polgp.design.spells import Clock, Spells
-from polgp.design.trend import ColumnBlock, Part, check_cells
+from polgp.design.trend_matrix import ColumnBlock, Part, check_cells
 from polgp.design.user_curve import Curve
 from polgp.families import FAMILIES, LINKS, Outcomes
 from polgp.families.categories import FreeOrdinal
@@ -197,7 +197,7 @@ _DESIGN = [
         "label expression state coder fields spans_intercept logical steps parts cells",
         shared=True,
     ),
-    Record("settled rows", Settled, "data bounds effects causes"),
+    Record("settled rows", ConstantGroups, "data bounds effects causes"),
     Record("short panel", ShortPanel, "short lags time each"),
     Record("correlated effects", Correlated, "width written"),
     Record(

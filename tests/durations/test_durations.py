@@ -14,7 +14,7 @@ from statsmodels.duration.hazard_regression import PHReg
 import polgp
 from polgp import gp
 from polgp.fitting.rows.clock import learn_clock
-from polgp.validation.subjects import log_predictive
+from polgp.validation.scoring.subjects import log_predictive
 
 pytestmark = pytest.mark.filterwarnings("ignore:The leave-one-out approximation")
 FORMULA, SPELLS = "Surv(t, e) ~ x + d", "Surv(start, t, e) ~ x + d"

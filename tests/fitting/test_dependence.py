@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from polgp import ApproximationWarning, gp
-from polgp.inference.search.dependence import distinct_observations
+from polgp.inference.search.pilot_model import distinct_observations
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:The chains have not mixed")
 KERNELS = pytest.mark.parametrize("kernel", ["auto", "se", "matern32"])

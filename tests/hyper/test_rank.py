@@ -8,7 +8,7 @@ from models import simulate
 
 from polgp import gp
 from polgp.errors import ApproximationWarning
-from polgp.inference.search import rank
+from polgp.inference.search import rank_doubling as rank
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::polgp.errors.ExtrapolationWarning")
 

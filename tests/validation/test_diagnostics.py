@@ -5,8 +5,8 @@ import pytest
 from saved.kinds import KINDS, fit_of, quiet_fit, simulated
 from scipy import stats
 
-from polgp.validation.cavities import left_out
-from polgp.validation.diagnostics import binned_residuals, calibration, probability_transform
+from polgp.validation.loo.cavities import left_out
+from polgp.validation.residual_plots import binned_residuals, calibration, probability_transform
 
 
 def uniformity(fit):

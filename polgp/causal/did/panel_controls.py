@@ -10,7 +10,7 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.causal.did.timing import Timing
 from polgp.design import Design
 from polgp.design.factors import Cases
-from polgp.design.trend import check_cells, fill_trend
+from polgp.design.trend_matrix import check_cells, fill_trend
 from polgp.indicators import Indicators
 from polgp.linalg import chunks, stacked_triangle
 

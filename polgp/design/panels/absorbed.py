@@ -15,7 +15,7 @@ from polgp.data.variables import Variable
 from polgp.design.aliasing import Aliases, find_aliases, with_levels
 from polgp.design.collinearity import Spanned, spanned_within
 from polgp.design.factors import Cases, Factor, group_factor
-from polgp.design.trend import ColumnBlock
+from polgp.design.trend_matrix import ColumnBlock
 from polgp.errors import DataError
 from polgp.formula.after_bar import Crossing
 from polgp.formula.atoms import FactorAtom
@@ -95,7 +95,7 @@ class Absorbed:
     def estimable(self, rows: Cases) -> Mask:
         """The rows whose levels the fit has, and in one connected set."""
         codes = {effect: effect.find(rows) for effect in self.effects}
-        known = np.all([own >= 0 for own in codes.values()], axis=0)
+        known = np.all([levels >= 0 for levels in codes.values()], axis=0)
         for first, second, of_first, of_second in self.apart:
             known &= of_first[codes[first]] == of_second[codes[second]]
         return known
@@ -114,7 +114,7 @@ class Absorber:
         """The pairs of effects whose levels fall into sets that no row links."""
         sets = self.indicators.connected_sets.items()
         return tuple(
-            (self.effects[i], self.effects[j], *own) for (i, j), own in sets if own[0].any()
+            (self.effects[i], self.effects[j], *pair) for (i, j), pair in sets if pair[0].any()
         )
 
     def spanned(self, H: Array) -> Spanned | None:
@@ -135,8 +135,8 @@ class Absorber:
             # A random number for each set, so that the gaps of unlike sets do not cancel.
             marks = np.random.default_rng(0).uniform(0, 1e3, first.n_levels)
             levels[first][:, column], levels[second][:, column] = marks[of_first], -marks[of_second]
-        own = None if spanned is None else find_aliases(blocks, spanned, absorbing=True)
-        return with_levels(own, list(levels.items()), len(self.apart))
+        found = None if spanned is None else find_aliases(blocks, spanned, absorbing=True)
+        return with_levels(found, list(levels.items()), len(self.apart))
 
     def finish(self, dropped: Sequence[int]) -> Absorbed:
         within = np.delete(np.delete(self.within, dropped, 0), dropped, 1)
@@ -162,9 +162,11 @@ def with_large_factors(
     `like` has the labels of the factors that a fit to more rows kept.
     """
     if like is None:
-        large = [own for own in lone_factors(formula) if _is_large(own, data[own.expression.label])]
+        large = [
+            atom for atom in lone_factors(formula) if _is_large(atom, data[atom.expression.label])
+        ]
     else:
-        large = [own for own in lone_factors(formula) if own.label not in like]
+        large = [atom for atom in lone_factors(formula) if atom.label not in like]
     return with_absorbed(formula, large), [atom.expression.label for atom in large]
 
 
@@ -173,7 +175,7 @@ def lone_factors(formula: Formula) -> list[FactorAtom]:
     found = []
     for atom, *others in formula.plain:
         name = atom.expression.label
-        uses = [role for own, role in formula.uses if name in own.expression.variables]
+        uses = [role for used, role in formula.uses if name in used.expression.variables]
         alone = sum(atom in term for term in formula.plain) == uses.count("predictor") == 1
         found += [atom] * (alone and atom.expression.is_variable and not others)
     return found

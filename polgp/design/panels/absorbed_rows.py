@@ -9,7 +9,7 @@ import pandas as pd
 from polgp.arrays import Array, Indices, Mask
 from polgp.data import limits
 from polgp.data.columns import as_levels
-from polgp.design.response import Response
+from polgp.design.response_reader import Response
 from polgp.errors import DataError
 from polgp.formula.after_bar import Crossing
 from polgp.wording import count_rows
@@ -22,13 +22,13 @@ def crossing_codes(crossing: Crossing, data: pd.DataFrame) -> Indices:
 def combined_codes(names: Sequence[str], data: pd.DataFrame) -> Indices:
     codes = as_levels(data[names[0]])[0]
     for name in names[1:]:
-        own, levels = as_levels(data[name])
-        codes = pd.factorize(codes * len(levels) + own)[0]
+        column, levels = as_levels(data[name])
+        codes = pd.factorize(codes * len(levels) + column)[0]
     return codes
 
 
 @dataclass(frozen=True, eq=False)
-class Settled:
+class ConstantGroups:
     """The rows of groups whose outcome lies wholly on one bound. Averages count them."""
 
     data: pd.DataFrame
@@ -44,12 +44,14 @@ class Settled:
         return [combined_codes(names, data) for names in self.effects]
 
     def find(self, data: pd.DataFrame) -> Array:
-        """The bound at which its level has settled each row of new data, or NaN."""
+        """The bound (rows,) that each row of new data has by its level, or NaN."""
         found = np.full(len(data), np.nan)
         for names, cause in zip(self.effects, self.causes, strict=True):
             if cause.any() and set(names) <= set(data):
-                own = self.data.loc[cause, list(names)].astype(object)
-                by_level = pd.Series(self.bounds[cause]).groupby([own[n].to_numpy() for n in names])
+                dropped = self.data.loc[cause, list(names)].astype(object)
+                by_level = pd.Series(self.bounds[cause]).groupby(
+                    [dropped[n].to_numpy() for n in names]
+                )
                 bounds = by_level.min().where(by_level.min() == by_level.max())
                 asked = data[list(names)].astype(object)
                 levels = pd.MultiIndex.from_frame(asked) if names[1:] else asked[names[0]]
@@ -77,18 +79,18 @@ def useless_rows(
     alone, constant = np.zeros((2, len(codes[0])), dtype=bool)
     single = np.broadcast_to(singletons, len(alone))
     left: Indices | slice = slice(None)
-    settled, turn = 0, 0
-    while settled < len(codes):
-        own = codes[turn % len(codes)][left]
-        sizes = np.bincount(own)
+    unchanged, turn = 0, 0
+    while unchanged < len(codes):
+        level = codes[turn % len(codes)][left]
+        sizes = np.bincount(level)
         lone, same = sizes == 1, np.zeros(len(sizes), dtype=bool)
-        lone[own[~single[left]]] = False
+        lone[level[~single[left]]] = False
         for bound in bounds:
-            same |= (np.bincount(own, bound[left]) == sizes) & (sizes > 0) & ~lone
-        settled, turn = settled + 1, turn + 1
+            same |= (np.bincount(level, bound[left]) == sizes) & (sizes > 0) & ~lone
+        unchanged, turn = unchanged + 1, turn + 1
         if lone.any() or same.any():
-            alone[left], constant[left] = lone[own], same[own]
-            left, settled = np.flatnonzero(~(alone | constant)), 1
+            alone[left], constant[left] = lone[level], same[level]
+            left, unchanged = np.flatnonzero(~(alone | constant)), 1
     return alone, constant
 
 
@@ -98,7 +100,7 @@ def useful_rows(
     response: Response,
     kind: str | None,
     singletons: Mask,
-) -> tuple[Mask, Settled | None, list[str]]:
+) -> tuple[Mask, ConstantGroups | None, list[str]]:
     """With those of the others that averages count, and notes on them all."""
     codes = [crossing_codes(crossing, data) for crossing in crossings]
     alone, constant = useless_rows(codes, outcome_bounds(response, kind), singletons)
@@ -108,13 +110,15 @@ def useful_rows(
         "alone in an absorbed group (singletons)": alone,
         f"in absorbed groups whose outcome {outcome}": constant,
     }
-    notes = [f"Dropped {count_rows(own.sum())} {why}." for why, own in causes.items() if own.any()]
+    notes = [
+        f"Dropped {count_rows(rows.sum())} {why}." for why, rows in causes.items() if rows.any()
+    ]
     useful = ~(alone | constant)
     if useful.sum() < limits.MIN_ROWS:
         raise DataError(" ".join(["Too few rows are left.", *notes, "Absorb coarser groups."]))
     if not constant.any():
         return useful, None, notes
     effects = tuple(tuple(atom.label for atom in crossing) for crossing in crossings)
-    lacking = np.array([~np.isin(own[constant], own[useful]) for own in codes])
-    settled = Settled(data[constant], np.sign(response.values[constant]), effects, lacking)
-    return useful, settled, notes
+    lacking = np.array([~np.isin(level[constant], level[useful]) for level in codes])
+    bounds = np.sign(response.values[constant])
+    return useful, ConstantGroups(data[constant], bounds, effects, lacking), notes

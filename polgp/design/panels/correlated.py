@@ -20,7 +20,7 @@ from polgp.design.factors import Cases, Factor, group_factor
 from polgp.design.group_terms import Combinations
 from polgp.design.panels.absorbed import Absorbed, lone_factors, with_absorbed
 from polgp.design.panels.short_panels import ShortPanel, in_order
-from polgp.design.trend import ColumnBlock, Part, fill_trend
+from polgp.design.trend_matrix import ColumnBlock, Part, fill_trend
 from polgp.errors import DataError, FormulaError
 from polgp.formula.atoms import GroupAtom, column_atom
 from polgp.formula.expressions import Expression
@@ -71,9 +71,9 @@ class Runs(Factor):
 def has_new_levels(blocks: Sequence[ColumnBlock], rows: Cases) -> bool:
     factors = (part.factor for block in blocks for part in block.parts)
     return any(
-        own.group is not None and rows[own.group].max() >= len(own.table)
-        for own in factors
-        if isinstance(own, LevelColumns)
+        factor.group is not None and rows[factor.group].max() >= len(factor.table)
+        for factor in factors
+        if isinstance(factor, LevelColumns)
     )
 
 
@@ -155,17 +155,17 @@ class Correlator:
     def learn_groups(self, formula: Formula, rows: Cases) -> Formula:
         """Returns it with the random intercepts. Effects with many rows a level, such as periods',
         get dummies instead."""
-        written = {labels_of(own.group) for own in formula.random if isinstance(own, GroupAtom)}
+        written = {labels_of(term.group) for term in formula.random if isinstance(term, GroupAtom)}
         every = dict.fromkeys([*self.panel.short, *map(labels_of, formula.absorbed)])
         factors = {names: _group(names, rows) for names in every}
         if self._broken:
             factors[self.panel.short[0]] = self._runs(factors[self.panel.short[0]], rows)
         self.groups = {
-            names: own
-            for names, own in factors.items()
-            if names in self.panel.short or rows[own].max() >= SETTINGS.most_dummies
+            names: factor
+            for names, factor in factors.items()
+            if names in self.panel.short or rows[factor].max() >= SETTINGS.most_dummies
         }
-        self._dummied = [own for names, own in factors.items() if names not in self.groups]
+        self._dummied = [factor for names, factor in factors.items() if names not in self.groups]
         added = [
             GroupAtom(f"(1 | {':'.join(names)})", tuple(map(column_atom, names)), True, (), True)
             for names in self.groups
@@ -191,13 +191,15 @@ class Correlator:
     ) -> list[ColumnBlock]:
         """Those that follow the trend's own `blocks`."""
         whole = [replace(block, dropped=()) for block in blocks]
-        H = np.hstack([fill_trend(whole, rows), *(rows[own] for own in offsets)])
-        uses = [{v for part in own.parts for v in part.factor.variables} for own in whole]
-        widths = [len(own.names) for own in whole]
-        lagged = np.repeat([bool(own & set(self.panel.lags)) for own in uses], widths)
-        kept = np.array([j not in own.dropped for own in blocks for j in range(len(own.names))])
-        lagged, kept = (np.pad(own, (0, len(offsets))) for own in (lagged, kept))
-        dummies = [_block(own, _dummies(rows[own])) for own in self._dummied]
+        H = np.hstack([fill_trend(whole, rows), *(rows[offset] for offset in offsets)])
+        uses = [{v for part in block.parts for v in part.factor.variables} for block in whole]
+        widths = [len(block.names) for block in whole]
+        lagged = np.repeat([bool(used & set(self.panel.lags)) for used in uses], widths)
+        kept = np.array(
+            [j not in block.dropped for block in blocks for j in range(len(block.names))]
+        )
+        lagged, kept = (np.pad(mask, (0, len(offsets))) for mask in (lagged, kept))
+        dummies = [_block(factor, _dummies(rows[factor])) for factor in self._dummied]
         periods = fill_trend(dummies, rows)
         found = []
         for names, group in self.groups.items():
@@ -210,8 +212,8 @@ class Correlator:
                 start = H[self._order[np.unique(codes[self._order], return_index=True)[1]]]
                 needed, wanted = [*needed, start[:, lagged]], [start[:, ~lagged], *wanted]
                 if self._broken:  # A run of one row says far less of its effect than a long one.
-                    own = np.column_stack([np.ones(len(sizes)), *needed])
-                    wanted.insert(0, own / sizes[:, None])
+                    regressors = np.column_stack([np.ones(len(sizes)), *needed])
+                    wanted.insert(0, regressors / sizes[:, None])
             traits = [means[:, kept & _is_constant(H, means, codes)]]
             traits.append(of_periods[:, _is_constant(periods, of_periods, codes)])
             found.append(_block(group, _basis(np.hstack(traits), needed, wanted, sizes)))

@@ -22,7 +22,7 @@ _MOST_CONTRARY = 0.1  # returns to treatment, and exits by units that were not s
 _MOST_EXITS = 0.5  # with more it marks an event, and has no time to grow
 # A law may reach only some of a visit's rows, but a rare trait is absent from visits by chance.
 _LEAST_MISSED = 30  # treated rows that the visits before adoption would have had, at its rate
-_PROBED = 5_000  # rows, which rule most variables out cheaply
+_SCREEN_ROWS = 5_000  # rows, which rule most variables out cheaply
 
 
 def fixed_effects(design: Design) -> list[Factor]:
@@ -55,11 +55,11 @@ class _Reading:
 
     @cached_property
     def _first(self) -> Indices:
-        return self._visits(slice(_PROBED))[2]
+        return self._visits(slice(_SCREEN_ROWS))[2]
 
     def since(self, is_on: Mask, is_dose: bool) -> Array | None:
         """Each row's periods since adoption, −1 before it; or None if this is no staggered law."""
-        if not (self.is_declared or is_nested(self._first, is_on[:_PROBED])):
+        if not (self.is_declared or is_nested(self._first, is_on[:_SCREEN_ROWS])):
             return None
         unit, period, visit = self._every
         on, follows = np.bincount(visit, is_on) > 0, np.diff(unit, prepend=-1) == 0
@@ -96,7 +96,7 @@ class Found(NamedTuple):
 
 def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> list[Found]:
     """`strict` refuses to guess which effects are the units'."""
-    effects = list(dict.fromkeys(own.variables for own in fixed_effects(design)))
+    effects = list(dict.fromkeys(effect.variables for effect in fixed_effects(design)))
     if len(effects) < 2:
         return []
     rows, found = Cases(design.frame, design.variables), []
@@ -106,12 +106,20 @@ def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> li
         is_dose = is_variable and not design.variables[name].levels
         for untreated in origins:
             is_on = values != untreated
-            each = [own for own in readings if name not in (*own.unit, own.time, *own.strata)]
-            timed = {own: s for own in each if (s := own.since(is_on, is_dose)) is not None}
+            each = [
+                reading
+                for reading in readings
+                if name not in (*reading.unit, reading.time, *reading.strata)
+            ]
+            timed = {
+                reading: s for reading in each if (s := reading.since(is_on, is_dose)) is not None
+            }
             if timed:
-                own = _likeliest(list(timed), design, clusters, name, strict)
-                if not _has_own_dynamics(design, name, timed[own]):
-                    rollout = Rollout(name, untreated, own.unit, own.time, own.strata)
+                likeliest = _likeliest(list(timed), design, clusters, name, strict)
+                if not _has_written_dynamics(design, name, timed[likeliest]):
+                    rollout = Rollout(
+                        name, untreated, likeliest.unit, likeliest.time, likeliest.strata
+                    )
                     found.append(Found(rollout, is_variable))
                 break
     return found
@@ -120,16 +128,18 @@ def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> li
 def _readings(design: Design, rows: Cases, effects: list[tuple[str, ...]]) -> Iterator[_Reading]:
     panel, codes = design.recipe.derived.panel, cache(partial(combined_codes, rows))
     written = design.written_effects
-    declared = {name for own in (written.effects if written else ()) for name in own.variables}
+    declared = {
+        name for effect in (written.effects if written else ()) for name in effect.variables
+    }
     declared |= {panel.unit} if panel and panel.unit else set()
-    for time in dict.fromkeys(name for own in effects for name in own):
+    for time in dict.fromkeys(name for effect in effects for name in effect):
         factor = group_factor(time, rows)
         if not _could_be_time(factor) or (panel and time == panel.unit):
             continue
         periods = time_ranks(factor)[rows[factor]]
         for unit, period in permutations(effects, 2):
             if time in period and time not in unit:
-                strata = tuple(own for own in period if own != time)
+                strata = tuple(part for part in period if part != time)
                 yield _Reading(unit, time, strata, codes(unit), periods, unit[0] in declared)
 
 
@@ -142,7 +152,7 @@ def _could_be_time(factor: Factor) -> bool:
 
 def _candidates(design: Design, rows: Cases) -> Iterator[tuple[str, Array, list[float], bool]]:
     """Each one's name, its values, those that may mean no treatment, and `Found.is_variable`."""
-    made = {own.name for own in design.recipe.derived.products}
+    made = {product.name for product in design.recipe.derived.products}
     for name, variable in design.variables.items():
         if variable.role != "predictor" or name in made:
             continue
@@ -167,14 +177,14 @@ def _likeliest(
 ) -> _Reading:
     """Where units are numbered in the order of adoption, they could pass for the periods."""
 
-    def is_plausible(own: _Reading) -> tuple[bool, bool, bool]:
-        storages = [design.variables[name].storage for name in (own.time, own.unit[0])]
-        return own.time not in clusters, storages[0] == "date", storages[1] == "label"
+    def is_plausible(reading: _Reading) -> tuple[bool, bool, bool]:
+        storages = [design.variables[name].storage for name in (reading.time, reading.unit[0])]
+        return reading.time not in clusters, storages[0] == "date", storages[1] == "label"
 
     best = max(map(is_plausible, readings))
-    readings = [own for own in readings if is_plausible(own) == best]
-    finest, written = max(readings, key=lambda own: own.units.max()), list(design.variables)
-    first = min(readings, key=lambda own: written.index(own.unit[0]))
+    readings = [reading for reading in readings if is_plausible(reading) == best]
+    finest, written = max(readings, key=lambda reading: reading.units.max()), list(design.variables)
+    first = min(readings, key=lambda reading: written.index(reading.unit[0]))
     if strict and first.time in finest.unit:
         raise FormulaError(
             f"{name} begins at different times in different units, and either of {finest.time} and "
@@ -183,10 +193,10 @@ def _likeliest(
     return finest
 
 
-def _has_own_dynamics(design: Design, name: str, since: Array) -> bool:
+def _has_written_dynamics(design: Design, name: str, since: Array) -> bool:
     """Whether another term follows from the time since adoption, as the treatment's lag does."""
     codes, H = (since + 1).astype(np.intp), design.encoded.H
     reached = design.reaches[name].columns.tolist() if name in design.variables else []
-    own = {*reached, *design.plain_terms.get(name, ())}
-    others = (H[:, j] for j in range(H.shape[1]) if j not in own and np.ptp(H[:, j]))
+    its_columns = {*reached, *design.plain_terms.get(name, ())}
+    others = (H[:, j] for j in range(H.shape[1]) if j not in its_columns and np.ptp(H[:, j]))
     return any(is_nested(codes, column) for column in others)

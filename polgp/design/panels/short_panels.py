@@ -15,7 +15,7 @@ from polgp.arrays import Array, Indices
 from polgp.data.columns import as_levels, storage_of
 from polgp.design.panels.absorbed import lone_factors
 from polgp.design.panels.absorbed_rows import combined_codes
-from polgp.design.response import Response
+from polgp.design.response_reader import Response
 from polgp.formula.atoms import GroupAtom
 from polgp.formula.derived import Shift
 from polgp.formula.parsing import Formula, labels_of
@@ -57,9 +57,11 @@ def find_short_panel(
 ) -> ShortPanel | None:
     """`copies`: how many observations each row stands for."""
     fixed = [*map(labels_of, formula.absorbed), *((name,) for name in _dummies(formula, data))]
-    random = [own.group for own in formula.random if isinstance(own, GroupAtom) and own.intercept]
+    random = [
+        term.group for term in formula.random if isinstance(term, GroupAtom) and term.intercept
+    ]
     codes = {names: combined_codes(names, data) for names in (*fixed, *map(labels_of, random))}
-    counts = {names: int(own.max()) + 1 for names, own in codes.items()}
+    counts = {names: int(level.max()) + 1 for names, level in codes.items()}
     finest_first = sorted(codes, key=lambda names: -counts[names])
     trials = 1.0 if response.trials is None else response.trials
     total = float(np.sum(trials * copies))
@@ -75,7 +77,7 @@ def find_short_panel(
         each = len(data) / counts[names]
         if counts[names] < SETTINGS.fewest_units or each > SETTINGS.long_panel * counts[names]:
             continue
-        others = [own[0] for own in codes if len(own) == 1 and own != names]
+        others = [key[0] for key in codes if len(key) == 1 and key != names]
         for time in _orders(formula, data, codes[names], others):
             if lags := _lags(formula, data, response, codes[names], time):
                 return ShortPanel(tuple(dict.fromkeys([names, *short])), lags, time, each)
@@ -137,9 +139,9 @@ def in_order(unit: Indices, period: Indices | None) -> Indices:
 
 
 def _comparable(series: pd.Series, rows: Indices) -> np.ndarray:
-    own = series.iloc[rows]
-    numeric = pd.api.types.is_numeric_dtype(own.dtype)
-    return own.to_numpy(dtype=float) if numeric else own.astype(str).to_numpy(dtype=object)
+    chosen = series.iloc[rows]
+    numeric = pd.api.types.is_numeric_dtype(chosen.dtype)
+    return chosen.to_numpy(dtype=float) if numeric else chosen.astype(str).to_numpy(dtype=object)
 
 
 def _follows(values: np.ndarray, y: np.ndarray, earlier: Indices, later: Indices) -> bool:
@@ -148,10 +150,12 @@ def _follows(values: np.ndarray, y: np.ndarray, earlier: Indices, later: Indices
     forced choices, matches other rows' outcomes nearly as well."""
 
     def misses(rows: Indices, outcomes: Indices) -> int:
-        own, other = values[rows], y[outcomes]
-        unlike = own != other if own.dtype == object else abs(own - other) > _ROUNDING * abs(other)
+        held, other = values[rows], y[outcomes]
+        unlike = (
+            held != other if held.dtype == object else abs(held - other) > _ROUNDING * abs(other)
+        )
         return int(np.count_nonzero(unlike))
 
     needed = max(_FEWER_MISSES * misses(later, earlier), _LEAST_CHANGES)
-    rivals = (later, later), (later, earlier[::-1]), (earlier, later)
-    return needed <= len(later) and all(misses(*own) >= needed for own in rivals)
+    other_pairings = (later, later), (later, earlier[::-1]), (earlier, later)
+    return needed <= len(later) and all(misses(*pairing) >= needed for pairing in other_pairings)

@@ -38,8 +38,8 @@ class Rollout(NamedTuple):
 def combined_codes(rows: Cases, names: tuple[str, ...]) -> Indices:
     codes = np.zeros(len(rows), np.intp)
     for name in names:
-        own = rows[group_factor(name, rows)]
-        codes = pd.factorize(codes * (own.max() + 1) + own, sort=True)[0]
+        level = rows[group_factor(name, rows)]
+        codes = pd.factorize(codes * (level.max() + 1) + level, sort=True)[0]
     return codes
 
 

@@ -22,7 +22,7 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
             "the model, fix some with hyperparameters=, or give them priors=."
         )
         doubts.append(Doubt(ConvergenceWarning, message))
-    if mode.unsettled:
+    if mode.rank_too_low:
         when = f"at rank={options.rank}" if options.rank else "when the rank reached its cap"
         other = "'auto'" if options.approx == "hsgp" else "'exact' on up to 10,000 rows"
         message = (

@@ -65,7 +65,7 @@ def read_terms(
             parameters += own
             continue
         deviation = replace(amplitude, integrated=moves_coefficients(design, term))
-        if design.rivals_a_lag(term):
+        if design.is_unit_effect_beside_lag(term):
             deviation = replace(deviation, prior=HalfNormal(spread, SETTINGS.beside_a_lag))
         if any(own.numeric or own.levels for own in term.coefficients):
             grouped, own = read_grouped(design, term, options, deviation)

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from polgp.arrays import Array
 from polgp.design import Design
 from polgp.design.factors import Cases, Factor
-from polgp.design.trend import ColumnBlock
+from polgp.design.trend_matrix import ColumnBlock
 from polgp.errors import OptionError
 from polgp.families import LatentScale
 from polgp.fitting.options import Options

@@ -6,8 +6,8 @@ import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.design import Design, read_groups
+from polgp.design.duration_design import in_pieces, with_time
 from polgp.design.spells import Spells
-from polgp.design.timed import in_pieces, with_time
 from polgp.errors import DataError, OptionError, PolgpWarning
 from polgp.fitting.fitted import Doubt
 from polgp.fitting.maximum_likelihood.flat_prior import is_textbook

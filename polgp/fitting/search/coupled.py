@@ -75,7 +75,7 @@ def search_coupled(source: Model, latents: Sequence[Latent], options: Options, t
             break
     final = Evidence(fit.model, fit.layout, fit.solution.latent)(theta, 1e-8)
     converged = converged and final.converged and all(own.mode.converged for own in found)
-    mode = Mode(final, converged, any(own.mode.unsettled for own in found))
+    mode = Mode(final, converged, any(own.mode.rank_too_low for own in found))
     notes = [*dict.fromkeys(note for own in found for note in own.notes)]
     notes += search_notes(0, 1.0 if source.is_quasi else source.overdispersion)
     return Found(mode, found, notes, {}, unshrunk_trend=wide_trend)

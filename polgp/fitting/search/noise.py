@@ -39,7 +39,7 @@ def search_in_turns(
         latents.append(refit(index, first))
     view = model.family.view(0, model.outcomes, [marginal(fit) for fit in latents])
     latents[0] = refit(0, seen(model, view, model.weights))
-    move = Predictor(latents).settled(refit, _SETTLED_MOVE)[1]
+    move = Predictor(latents).backfitted(refit, _SETTLED_MOVE)[1]
     mode = found[0].mode
     found[0] = found[0]._replace(mode=mode._replace(converged=mode.converged and move < _LAST_MOVE))
     return [found[index] for index in range(len(designs))]

@@ -23,16 +23,17 @@ from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.search.anova_search import anova_mode, learn_anova
-from polgp.inference.search.dependence import (
+from polgp.inference.search.dispersion import pearson_of
+from polgp.inference.search.mode import Mode
+from polgp.inference.search.mode import ThetaEstimate as Lesson
+from polgp.inference.search.optimiser import Tick
+from polgp.inference.search.pilot_model import (
     counted_once,
     distinct_observations,
     with_intercepts,
     with_ties,
 )
-from polgp.inference.search.dispersion import pearson_of
-from polgp.inference.search.mode import Lesson, Mode
-from polgp.inference.search.optimiser import Tick
-from polgp.inference.search.rank import Probes
+from polgp.inference.search.rank_doubling import MonitoredEffects as Probes
 from polgp.inference.search.representation import Policy
 from polgp.inference.search.starts import linear_fit
 from polgp.inference.search.stationary_search import find_mode

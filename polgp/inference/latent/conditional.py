@@ -13,17 +13,20 @@ from polgp.inference.latent.model import Model
 from polgp.inference.latent.projection import SKETCH_SIZE, Projection
 from polgp.linalg import chunks
 from polgp.solvers.prior import Layout, Prior
-from polgp.solvers.weights import Solution, Solver, factor
+from polgp.solvers.solver import Solution, Solver, factor
 from polgp.terms.basis import Rows
 
 
 class Sites(NamedTuple):
-    """Each observation as a Gaussian pseudo-observation of f minus its prior mean."""
+    """Each of N observations as a Gaussian pseudo-observation of f minus its prior mean: the
+    weights and working responses of iteratively reweighted least squares, both (N,).
+    """
 
     precision: Array
     location: Array
 
     def collapse(self, model: Model) -> tuple[Array, Array]:
+        """The precision (n,) and the weighted mean location (n,) of each distinct row."""
         precision = model.collapse(self.precision)
         return precision, model.collapse(self.precision * self.location) / precision
 
@@ -37,7 +40,10 @@ class WeightSites(NamedTuple):
 
 @dataclass(eq=False)
 class Conditional:
-    """Factorisations are made when first needed, and are not pickled."""
+    """The Gaussian posterior of f given θ and the sites, for N observations and m features.
+
+    Factorisations are made when first needed, and are not pickled.
+    """
 
     model: Model
     layout: Layout
@@ -71,10 +77,10 @@ class Conditional:
     def solution(self) -> Solution:
         return self.solver.solve(*self._targets)
 
-    def tilted(self, pull: Array) -> Solution:
-        """The solution with a further slope in the weights."""
+    def tilted(self, weight_skew: Array) -> Solution:
+        """The solution once the log density has a further gradient (m,) in the weights."""
         location, shift = self._targets
-        return self.solver.solve(location, shift + pull)
+        return self.solver.solve(location, shift + weight_skew)
 
     def given(self, sites: Sites) -> Conditional:
         """The same prior under other sites, reusing what has not changed."""
@@ -92,32 +98,36 @@ class Conditional:
 
     @property
     def fitted(self) -> Array:
-        """The mean of each observation's f, offset included."""
+        """(N,): the posterior mean of each observation's f, offset included."""
         return self.model.prior_mean + self.solution.latent[self.model.row_of]
 
     @property
     def variances(self) -> Array:
+        """(N,): the posterior variance of each observation's f."""
         return self.solver.variances[self.model.row_of]
 
     @property
     def scores(self) -> Array:
-        """The slope of each log site at the posterior mean: W times the working residual."""
+        """(N,): each site's precision times its working residual, at the posterior mean."""
         residual = self.sites.location - self.solution.latent[self.model.row_of]
         return self.sites.precision * residual
 
     @property
     def leverage(self) -> Array:
+        """(N,): the diagonal of the hat matrix."""
         return np.minimum(self.sites.precision * self.variances, 1 - 1e-12)
 
     def cavity(self) -> tuple[Array, Array]:
-        """Mean and variance of each observation's f with its own site divided out."""
+        """Leave-one-out mean (N,) and variance (N,) of f: the posterior without that one site."""
         copies = self.model.outcomes.copies  # of which one leaves
         variance = self.variances / (1 - self.leverage / copies)
         return self.fitted - variance * self.scores / copies, variance
 
     @cached_property
     def weights(self) -> Array:
-        """Their posterior mean, without the pass over the rows that `solution` takes."""
+        """(m,): the posterior mean of the whitened features' weights. Unlike `solution`, it takes
+        no pass over the rows.
+        """
         return self.solver.weights(*self._targets)
 
     @cached_property
@@ -139,9 +149,11 @@ class Conditional:
         return list(chunks(n_rows, self.prior.size + (0 if block is None else block.width)))
 
     def mean(self, rows: Rows) -> Array:
+        """(q,): the posterior means of q values or slopes of f."""
         return np.concatenate([Projection(self, rows[p]).mean for p in self.chunks(len(rows))])
 
     def marginals(self, rows: Rows) -> tuple[Array, Array]:
+        """The posterior means (q,) and variances (q,) of q values or slopes of f."""
         projections = (Projection(self, rows[part]) for part in self.chunks(len(rows)))
         means, variances = zip(*((p.mean, p.variance) for p in projections), strict=True)
         return np.concatenate(means), np.concatenate(variances)

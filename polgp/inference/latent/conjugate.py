@@ -11,7 +11,7 @@ import numpy as np
 
 from polgp.arrays import Array
 from polgp.inference.latent.conditional import Conditional, Sites
-from polgp.solvers.weights import Solution
+from polgp.solvers.solver import Solution
 
 # A search for the mode that stalls counts as converged if its next step's squared length, in the
 # posterior's precision, is under this. That is a tenth of a posterior standard deviation.
@@ -33,7 +33,7 @@ def _inner(fit: Conditional, a: Solution, b: Solution) -> float:
 def conjugate_mode(
     fit: Conditional,
     expand: Callable[[Array], Sites],
-    height: Callable[[Solution], float],
+    log_joint: Callable[[Solution], float],
     start: Array,
     tolerance: float,
     most_steps: int,
@@ -47,9 +47,9 @@ def conjugate_mode(
     zero = _plus(fit.solution, -1, fit.solution)
     shares = (0.5**k for k in range(30))
     steps = (_plus(zero, share, fit.solution) for share in shares)
-    least = height(zero)
-    here = next((own for own in steps if height(own) > least), zero)
-    level, direction, last, last_distance = height(here), zero, zero, np.inf
+    least = log_joint(zero)
+    here = next((trial for trial in steps if log_joint(trial) > least), zero)
+    level, direction, last, last_distance = log_joint(here), zero, zero, np.inf
     for _ in range(most_steps):
         fit = fit.given(expand(here.latent))
         step = _plus(fit.solution, -1, here)
@@ -60,7 +60,7 @@ def conjugate_mode(
         direction = _plus(step, memory, direction)
         if (slope := _inner(fit, step, direction)) <= 0:
             direction, slope = step, distance
-        share, new_level = _best_share(height, here, direction, level, slope)
+        share, new_level = _best_share(log_joint, here, direction, level, slope)
         if not new_level > level:  # rounding is all that is left to climb
             return fit, here.latent, distance < NEAR_ENOUGH
         here, level = _plus(here, share, direction), new_level
@@ -69,16 +69,16 @@ def conjugate_mode(
 
 
 def _best_share(
-    height: Callable[[Solution], float],
+    log_joint: Callable[[Solution], float],
     here: Solution,
     direction: Solution,
     level: float,
     slope: float,
 ) -> tuple[float, float]:
-    """Of a step, by parabolas; and the height there."""
+    """Of a step, by parabolas; and the log joint density there."""
     share, best = 1.0, (level, 0.0)
     for _ in range(30):
-        found, climbed = height(_plus(here, share, direction)), best[0] > level
+        found, climbed = log_joint(_plus(here, share, direction)), best[0] > level
         best = max(best, (found, share))
         bend = (level + slope * share - found) / share**2
         top = np.clip(slope / (2 * bend), share / 10, 4 * share) if bend > 0 else 4 * share

@@ -22,7 +22,9 @@ def approximate(blank: Conditional, start: Array, tolerance: float) -> Approxima
 
 
 class Evidence:
-    """Approximates the posterior at one θ after another, each time starting from the last."""
+    """Called with θ, gives the posterior of f, the log marginal likelihood and its gradient. Each
+    call starts from the last one's mode, and the first from `start` (n,).
+    """
 
     def __init__(self, model: Model, layout: Layout, start: Array | None = None) -> None:
         self.model, self.layout = model, layout

@@ -19,7 +19,7 @@ from polgp.arrays import Array
 from polgp.families import Likelihood
 from polgp.inference.latent.conditional import Conditional, Sites
 from polgp.inference.latent.conjugate import NEAR_ENOUGH
-from polgp.solvers.weights import Solution
+from polgp.solvers.solver import Solution
 from polgp.terms import Grouped
 
 _MOST_STEPS = 100
@@ -34,7 +34,7 @@ class Expansion(NamedTuple):
     mode: Solution  # one Newton step on from there
     converged: bool
     skew: Array | float = 0.0  # the log determinant's slope in each observation's f
-    pull: Array | float = 0.0  # and its slope in the weights
+    weight_skew: Array | float = 0.0  # and its slope in the weights
 
     @property
     def posterior(self) -> Conditional:
@@ -65,12 +65,12 @@ def integrate_groups(
         solver, f = conditional.solver, model.prior_mean + latent[model.row_of]
         skew = -0.5 * model.weights * family.derivatives(model.outcomes, f)[2]
         skew *= (solver.local_variances() + 0 * latent)[model.row_of]
-        pull = solver.onto_weights(model.collapse(skew))
-        mode = conditional.tilted(pull)
+        weight_skew = solver.onto_weights(model.collapse(skew))
+        mode = conditional.tilted(weight_skew)
         move = mode.latent - latent
         distance = float(solver.precision @ move**2)
         found = Expansion(
-            conditional, latent, mode, distance < max(tolerance, NEAR_ENOUGH), skew, pull
+            conditional, latent, mode, distance < max(tolerance, NEAR_ENOUGH), skew, weight_skew
         )
         if distance < tolerance:
             break

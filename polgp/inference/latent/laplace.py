@@ -13,7 +13,7 @@ from polgp.inference.latent.conditional import Conditional, Sites
 from polgp.inference.latent.conjugate import NEAR_ENOUGH, conjugate_mode
 from polgp.inference.latent.group_mode import Expansion, has_random_effects, integrate_groups
 from polgp.inference.latent.model import Model
-from polgp.solvers.weights import Solution
+from polgp.solvers.solver import Solution
 
 LEAST_PRECISION = 1e-10  # relative to a row's weight; only unitless latent scales come near it
 _LEAST_FLAT_PRECISION = 1e-20  # or separated rows would hold their coefficients in place
@@ -23,6 +23,8 @@ _NEAR_THE_MODE = 0.02  # for each row: the squared length of a Newton step, in i
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
+    """A Gaussian approximation to the posterior of f at one θ."""
+
     conditional: Conditional
     evidence: float  # the log marginal likelihood
     gradient: Callable[[], Array]  # of the evidence in θ
@@ -34,11 +36,13 @@ def least_precision(model: Model) -> float:
 
 
 def sites_at(model: Model, family: Likelihood, latent: Array, early: bool = False) -> Sites:
-    """The second-order expansion of the likelihood about the observations' `latent` values."""
+    """The second-order expansion of the log likelihood about `latent` (N,), which is f less its
+    prior mean. `early` takes the family's safer precision, for steps far from the mode.
+    """
     f = model.prior_mean + latent
     score, precision, _ = family.derivatives(model.outcomes, f)
-    if early and (own := family.step_precision(model.outcomes, f)) is not None:
-        precision = own
+    if early and (stepping := family.step_precision(model.outcomes, f)) is not None:
+        precision = stepping
     elif family.link.name != "identity":
         precision = np.maximum(precision, least_precision(model))
     return Sites(model.weights * precision, latent + score / precision)
@@ -96,7 +100,7 @@ def _find_mode(
         tolerance = min(tolerance, 1e-7)  # Fisher scoring converges only linearly
     zero = np.zeros(len(model.rows))
     best = Solution(np.zeros(conditional.prior.size), np.zeros(()), zero, zero, zero)
-    height = _log_joint(conditional, family, best)
+    log_joint = _log_joint(conditional, family, best)
     for iteration in range(2000 if early else 200):
         conditional = conditional.given(sites_at(model, family, latent[model.row_of], early))
         target = conditional.solution
@@ -106,9 +110,9 @@ def _find_mode(
         early = early and distance > 0.1
         for halvings in range(40):
             trial = best.towards(target, 0.5**halvings)
-            trial_height = _log_joint(conditional, family, trial)
-            if trial_height >= height - 1e-11 * abs(height):
-                best, height = trial, trial_height
+            trial_log_joint = _log_joint(conditional, family, trial)
+            if trial_log_joint >= log_joint - 1e-11 * abs(log_joint):
+                best, log_joint = trial, trial_log_joint
                 break
         else:
             if iteration:  # rounding is all that is left to climb
@@ -143,7 +147,9 @@ def _expansion(blank: Conditional, family: Likelihood, start: Array, tolerance: 
     joint = Expansion(conditional, latent, conditional.solution, converged)
     if not multilevel:
         return joint
-    return integrate_groups(joint, family, lambda own: sites_at(model, family, own), tolerance)
+    return integrate_groups(
+        joint, family, lambda latent: sites_at(model, family, latent), tolerance
+    )
 
 
 def _profile(found: Expansion, family: Likelihood, f: Array) -> Approximation:
@@ -157,12 +163,16 @@ def _profile(found: Expansion, family: Likelihood, f: Array) -> Approximation:
             total[index] = model.weights @ change / width
         return total
 
-    height = _log_joint(found.conditional, family, found.mode)
-    return Approximation(found.posterior, height, gradient, found.converged)
+    log_joint = _log_joint(found.conditional, family, found.mode)
+    return Approximation(found.posterior, log_joint, gradient, found.converged)
 
 
 def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation:
-    """`blank` has the prior but not yet the sites; `start` is a guess at the distinct rows."""
+    """Laplace's approximation to the posterior of f, with its log marginal likelihood.
+
+    `blank` has the prior but not yet the sites, and `start` (n,) is a guess at f less its prior
+    mean. Newton's method stops when a step's squared length is under `tolerance`.
+    """
     model = blank.model
     family = model.family_at(blank.theta)
     if family.gaussian:
@@ -179,7 +189,7 @@ def laplace(blank: Conditional, start: Array, tolerance: float) -> Approximation
         return -0.5 * (solver.variances if change.any() else 0.0) * model.collapse(change)
 
     def gradient() -> Array:
-        implicit = solver.solve(determinant_slope() / solver.precision, -found.pull)
+        implicit = solver.solve(determinant_slope() / solver.precision, -found.weight_skew)
         total = kernel_gradient(conditional, implicit, mode)
         for index, up, down, width in nudged_families(model, blank.theta):
             score, precision, _ = np.subtract(

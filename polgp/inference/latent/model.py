@@ -25,7 +25,9 @@ _ROWS_A_GROUP = 8  # enough to tell a group's own effects from the noise
 
 
 def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
-    """The distinct rows, in an order that their values alone decide, and where each row went."""
+    """From N rows, the n distinct ones and each row's position among them (N,). Their order depends
+    on their values alone.
+    """
     x, H = rows.points.x, rows.H
     rng = np.random.default_rng(0)
     keys = np.zeros((2, len(rows)))
@@ -44,29 +46,32 @@ def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
     fresh = np.append(True, ~tied)
     if len(at := np.flatnonzero(tied)):
         later, earlier = order[at + 1], order[at]
-        fresh[at + 1] = np.any([own[later] != own[earlier] for own in (*x.T, *H.T)], axis=0)
+        fresh[at + 1] = np.any(
+            [column[later] != column[earlier] for column in (*x.T, *H.T)], axis=0
+        )
     row_of = np.empty(len(rows), dtype=np.intp)
     row_of[order] = np.cumsum(fresh) - 1
-    x, H = (own.take(order[fresh], axis=0) for own in (x, H))  # faster than indexing
+    x, H = (matrix.take(order[fresh], axis=0) for matrix in (x, H))  # faster than indexing
     return Rows(Points(x), H), row_of
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Observation i has likelihood p(yᵢ | f(rows[row_of[i]]) + offsetᵢ) to the power weightᵢ."""
+    """The data, likelihood and priors of one fit, with N observations in n distinct rows.
 
-    rows: Rows
-    row_of: Indices
-    outcomes: Outcomes
-    offset: Array
-    weights: Array
+    Observation i has likelihood p(yᵢ | f(rows[row_of[i]]) + offsetᵢ) to the power weightᵢ.
+    """
+
+    rows: Rows  # the n distinct rows: inputs (n, d) and the trend's columns (n, p)
+    row_of: Indices  # (N,): each observation's distinct row
+    outcomes: Outcomes  # (N,)
+    offset: Array  # (N,)
+    weights: Array  # (N,)
     family: Likelihood
-    trend: Trend
+    trend: Trend  # the prior of the linear coefficients
     pairs: PairwiseProducts | None
-    kernels: tuple[
-        ModelTerm, ...
-    ]  # in the order of θ: any ANOVA kernel first, absorbed effects last
-    space: Space
+    kernels: tuple[ModelTerm, ...]  # in θ's order: any ANOVA kernel first, absorbed effects last
+    space: Space  # the names, bounds and priors of θ
     box: Array  # (2, inputs): the least and greatest values in the data, also in a subset
     latent: str = "laplace"
     overdispersion: float = 1.0  # of counts; the weights have been divided by it
@@ -75,7 +80,7 @@ class Model:
     flat: bool = False  # maximum likelihood: the trend has no prior to speak of
 
     def collapse(self, values: Array) -> Array:
-        """Sum the observations' values within each distinct row."""
+        """Sum values (N,) of the observations within each distinct row: (n,)."""
         return np.asarray(np.bincount(self.row_of, values, len(self.rows)), dtype=float)
 
     @cached_property
@@ -90,7 +95,7 @@ class Model:
 
     @cached_property
     def prior_mean(self) -> Array:
-        """Of each observation's f, offset included."""
+        """(N,): the prior mean of each observation's f, offset included."""
         return (self.rows.H @ self.trend.mean)[self.row_of] + self.offset
 
     @property
@@ -108,7 +113,26 @@ class Model:
         """Where in θ each kernel's parameters begin, and last the family's."""
         return np.cumsum([0, *(kernel.n_parameters for kernel in self.kernels)]).tolist()
 
+    @property
+    def n_kernel_parameters(self) -> int:
+        """They come first in θ, and the family's follow."""
+        return self.parameter_edges[-1]
+
+    def parameters_of(self, term: int) -> slice:
+        """Where in θ the parameters of one of the `kernels` are."""
+        return slice(*self.parameter_edges[term : term + 2])
+
+    @property
+    def grouped_parameters(self) -> list[slice]:
+        """Where in θ those of each of the `grouped` terms are."""
+        terms = enumerate(self.kernels)
+        return [self.parameters_of(index) for index, term in terms if isinstance(term, Grouped)]
+
+    def grouped_at(self, theta: Array) -> list[Grouped]:
+        return [term for term in self.kernels_at(theta) if isinstance(term, Grouped)]
+
     def kernels_at(self, theta: Array) -> list[ModelTerm]:
+        """Each additive term, with its parameters set from θ."""
         values, edges = self.space.values(theta), self.parameter_edges
         return [k.at(values[edges[i] : edges[i + 1]]) for i, k in enumerate(self.kernels)]
 
@@ -118,8 +142,8 @@ class Model:
         for term, start in zip(self.kernels, self.parameter_edges, strict=False):
             if isinstance(term, Grouped) and term.n_parameters > 1:
                 for index in np.ndindex(thetas.shape[:-1]):
-                    own = (*index, slice(start, start + term.n_parameters))
-                    shown[own] = term.at(values[own]).reported()
+                    place = (*index, slice(start, start + term.n_parameters))
+                    shown[place] = term.at(values[place]).reported()
         return shown
 
     @property
@@ -156,6 +180,11 @@ class Model:
     def absorbed(self) -> list[int]:
         """The inputs that hold the codes of absorbed effects: grouped terms with a fixed prior."""
         return [term.group for term in self.fixed_terms]
+
+    @property
+    def absorbed_codes(self) -> list[Indices]:
+        """For each absorbed effect, its level at each distinct row: (n,)."""
+        return [self.rows.points.x[:, column].astype(np.intp) for column in self.absorbed]
 
     def fixed_effects(self, rows: Rows) -> Indicators | None:
         """The absorbed effects' levels that occur at some rows, if there are any."""
@@ -194,12 +223,13 @@ class Model:
         return len(self.rows) // (10 if self.is_anova else 1)
 
     def anova_at(self, theta: Array) -> Anova:
-        return self.anova.at(np.exp(theta[: self.parameter_edges[1]]))
+        return self.anova.at(np.exp(theta[: self.anova.n_parameters]))
 
     def family_at(self, theta: Array) -> Likelihood:
-        return self.family.at(self.space.values(theta)[self.parameter_edges[-1] :])
+        return self.family.at(self.space.values(theta)[self.n_kernel_parameters :])
 
     def layout(self, representations: Sequence[Representation]) -> Layout:
+        """What no θ changes about the prior, given how each of the `kernels` is represented."""
         width = self.family.width
         return Layout(self.rows, self.trend, self.pairs, self.kernels, representations, width)
 
@@ -237,6 +267,7 @@ class Model:
         return finest if share * len(x) < _ROWS_A_GROUP * counts[finest] else None
 
     def take(self, observations: Indices) -> Model:
+        """The model of these observations alone."""
         keep = np.bincount(self.row_of[observations], minlength=len(self.rows)) > 0
         return replace(
             self,

@@ -49,9 +49,9 @@ class Predictor:
 
     def view(self, index: int) -> View:
         outcomes = self.latents[0].model.outcomes
-        return self.family.view(index, outcomes, [marginal(own) for own in self.latents])
+        return self.family.view(index, outcomes, [marginal(fit) for fit in self.latents])
 
-    def settled(
+    def backfitted(
         self, refit: Callable[[int, Model], Conditional], tolerance: float
     ) -> tuple[Predictor, float]:
         """Refit each function given the others, f last, until none of the further ones moves by
@@ -80,4 +80,4 @@ class Predictor:
         weights = main.model.weights.copy()
         weights[omitted] *= _NEGLIGIBLE
         rest = Predictor([refit(0, replace(main.model, weights=weights)), *further])
-        return rest.settled(refit, 1e-3)[0] if further else rest
+        return rest.backfitted(refit, 1e-3)[0] if further else rest

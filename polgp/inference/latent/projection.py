@@ -1,4 +1,4 @@
-"""Rows of functionals seen through a Gaussian posterior."""
+"""The posterior of values and slopes of f at given rows."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from polgp.arrays import Array, Indices, Matrix
 from polgp.inference.latent.model import Model
 from polgp.linalg import row_dot
 from polgp.solvers.prior import Prior
-from polgp.solvers.weights import Solver
+from polgp.solvers.solver import Solver
 from polgp.terms.basis import Evaluation, Move, Rows, Shift
 
 SKETCH_SIZE = 128  # directions; a variance is then off by about √(2/128), an eighth
@@ -42,22 +42,29 @@ class Solved(Protocol):
 
 
 class Functionals:
-    """Linear functionals of f, known by their raw features and their covariance with the block."""
+    """q linear functionals of f, known by their basis functions (q, m) and by `cross`, their prior
+    covariance with the terms that are not features, (q, `n_local`).
+    """
 
     conditional: Solved
-    with_spares: Array  # the raw features, and after them those that the fit left out
+    with_omitted: Array  # the raw features, and after them those that the fit left out
     cross: Matrix
 
     @property
     def raw(self) -> Array:
-        return self.with_spares[:, : self.conditional.prior.size]
+        """(q, m): the basis functions, before whitening."""
+        return self.with_omitted[:, : self.conditional.prior.size]
 
     @cached_property
-    def spare_features(self) -> Array:
-        return self.with_spares[:, self.conditional.prior.size :] * self.conditional.prior.spare_sd
+    def omitted_features(self) -> Array:
+        """(q, omitted): the features that the fit left out, times their prior sd."""
+        return (
+            self.with_omitted[:, self.conditional.prior.size :] * self.conditional.prior.omitted_sd
+        )
 
     @cached_property
     def mean(self) -> Array:
+        """(q,): the posterior mean."""
         return self._mean_of_features + self.cross @ self.conditional.local_weights
 
     @cached_property
@@ -66,6 +73,7 @@ class Functionals:
 
     @cached_property
     def features(self) -> Array:
+        """(q, m): the basis functions, scaled so that their weights are standard normal."""
         return self.conditional.prior.whiten(self.raw)
 
     @cached_property
@@ -79,7 +87,7 @@ class Functionals:
 
 
 class Projection(Functionals):
-    """A chunk of functionals. Each step is taken only if needed."""
+    """The values or slopes of f at q rows. Each step is computed only if needed."""
 
     def __init__(self, conditional: Solved, rows: Rows) -> None:
         self.conditional, self.rows = conditional, rows
@@ -94,10 +102,10 @@ class Projection(Functionals):
     @cached_property
     def pieces(self) -> list[Piece]:
         """The raw features, basis by basis."""
-        return [(span, Shift(slice(None), own.raw)) for span, own in self.evaluations]
+        return [(span, Shift(slice(None), evaluation.raw)) for span, evaluation in self.evaluations]
 
     @cached_property
-    def with_spares(self) -> Array:  # type: ignore[override]
+    def with_omitted(self) -> Array:  # type: ignore[override]
         return np.hstack([shift.values for _, shift in self.pieces])
 
     @cached_property
@@ -107,8 +115,8 @@ class Projection(Functionals):
     @cached_property
     def _mean_of_features(self) -> Array:
         weights = self.conditional.raw_weights
-        weights = np.append(weights, 0 * self.conditional.prior.spare_sd)
-        return sum((own.times(weights[at]) for at, own in self.pieces), np.zeros(len(self)))
+        weights = np.append(weights, 0 * self.conditional.prior.omitted_sd)
+        return sum((shift.times(weights[at]) for at, shift in self.pieces), np.zeros(len(self)))
 
     @cached_property
     def variance(self) -> Array:
@@ -131,13 +139,13 @@ class Projection(Functionals):
         return self.conditional.prior.pull_back(self._net)
 
     def covariance(self, other: Projection) -> Array:
-        """Of row i here with row i of the other."""
+        """(q,): the posterior covariance of row i here with row i of the other."""
         prior, pair = self.conditional.prior, (self.rows.points, other.rows.points)
         if other is self:
             total = row_dot(self._net, self.features)
-        else:  # which spares whitening the other's features
+        else:  # which avoids whitening the other's features
             total = row_dot(self._raw_net, other.raw)
-        total += row_dot(self.spare_features, other.spare_features)
+        total += row_dot(self.omitted_features, other.omitted_features)
         for basis, _ in prior.incomplete:
             total += basis.kernel(*pair, paired=True)
         if self.conditional.solver.n_local:
@@ -183,8 +191,8 @@ class Moved(Projection):
         ]
 
     @cached_property
-    def with_spares(self) -> Array:  # type: ignore[override]
-        dense = (np.zeros_like if self.move.is_slope else np.array)(self.base.with_spares)
+    def with_omitted(self) -> Array:  # type: ignore[override]
+        dense = (np.zeros_like if self.move.is_slope else np.array)(self.base.with_omitted)
         for columns, shift in self.pieces:
             dense[:, columns] += shift.values
         return dense

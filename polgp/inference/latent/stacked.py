@@ -53,7 +53,7 @@ class Stacked(Likelihood):
         return self.anchor.shape[1]
 
     @cached_property
-    def _own(self) -> Several:
+    def _family(self) -> Several:
         return replace(parts_of(self.source)[0], values=self.values)
 
     @cached_property
@@ -74,19 +74,19 @@ class Stacked(Likelihood):
 
     def log_density(self, outcomes: Outcomes, f: Array) -> Array:
         arguments = arguments_of(self.source, self.unmixed(f))
-        shared = self._own.log_density(self.source.outcomes, arguments) / self.width
+        shared = self._family.log_density(self.source.outcomes, arguments) / self.width
         return shared.repeat(self.width)
 
     @cached_property
     def _precision(self) -> Array:
         arguments = arguments_of(self.source, self.anchor)
-        information = self._own.curvature(self.source.outcomes, arguments)[1]
+        information = self._family.curvature(self.source.outcomes, arguments)[1]
         diagonal = (self.unmixing @ information * self.unmixing).sum(axis=2)
         return diagonal.ravel().clip(least_precision(self.source))
 
     def derivatives(self, outcomes: Outcomes, f: Array) -> tuple[Array, Array, Array]:
         arguments = arguments_of(self.source, self.unmixed(f))
-        score = self._own.curvature(self.source.outcomes, arguments)[0]
+        score = self._family.curvature(self.source.outcomes, arguments)[0]
         return (self.unmixing @ score[..., None]).ravel(), self._precision, np.zeros_like(f)
 
 
@@ -148,7 +148,7 @@ def joint_mode(
         guess[model.row_of] = family.mixed(latent) - model.prior_mean
         blank = Conditional(model, model.layout(representations), theta, Sites(*np.empty((2, 0))))
         fit, reached, found = stacked_mode(blank, family, guess, tolerance / 10, _STEPS)
-        # It has settled once the mixes are those of the mode that they lead to.
+        # It has converged once the mixes are those of the mode that they lead to.
         if found and fit.solver.precision @ (reached - guess) ** 2 < near:
             return fit, True
         latent = family.unmixed(model.prior_mean + reached[model.row_of])

@@ -57,8 +57,8 @@ class Stacking:
 
     def move(self, move: Move) -> Move:
         """As a move of the rows `apart`."""
-        own = self.of_column[move.columns] == np.arange(self.size)[:, None]
-        H = (move.H[:, None] * own).reshape(len(move.H) * self.size, len(move.columns))
+        belongs = self.of_column[move.columns] == np.arange(self.size)[:, None]
+        H = (move.H[:, None] * belongs).reshape(len(move.H) * self.size, len(move.columns))
         return replace(move, x=move.x.repeat(self.size, axis=0), H=H)
 
     def arguments(self, latent: Array, x: Array, offset: Array) -> Array:

@@ -41,10 +41,10 @@ def moments_at(conditional: Conditional, rows: Rows, offset: Array) -> tuple[Arr
     latent, covariance = np.empty((len(rows), size)), np.empty((len(rows), size, size))
     for part in conditional.chunks(len(rows)):
         each = [Projection(conditional, stacking.mixed(rows[part], e[None])) for e in np.eye(size)]
-        for k, own in enumerate(each):
-            latent[part, k] = own.mean
+        for k, projection in enumerate(each):
+            latent[part, k] = projection.mean
             for j, other in enumerate(each[: k + 1]):
-                covariance[part, k, j] = covariance[part, j, k] = own.covariance(other)
+                covariance[part, k, j] = covariance[part, j, k] = projection.covariance(other)
     return stacking.arguments(latent, rows.points.x, offset), covariance
 
 
@@ -82,8 +82,8 @@ def joint_cavity(conditional: Conditional, mean: Array, variance: Array) -> tupl
     size = parts_of(stacked.source)[1].size
     mixes = model.rows.points.x[model.row_of, -size:].reshape(-1, size, size)
     precision, scores = (
-        (own / model.outcomes.copies).reshape(-1, 1, size)
-        for own in (conditional.sites.precision, conditional.scores)
+        (values / model.outcomes.copies).reshape(-1, 1, size)
+        for values in (conditional.sites.precision, conditional.scores)
     )
     free = (1 + 1e-12) * np.eye(size) - variance @ (mixes.mT * precision @ mixes)
     solved = np.linalg.solve(free, variance).astype(float, copy=False)

@@ -1,7 +1,7 @@
 """The prior covariance of sums that the features do not carry.
 
 It is a double sum over rows. That is taken in full for exact terms. For a low-rank term it is
-seen through spare inducing rows, at a cost linear in the rows; without it, errors come out short.
+seen through extra inducing rows, at a cost linear in the rows; without it, errors come out short.
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ from polgp.terms.inducing import InducingBasis, InducingRows
 from polgp.terms.pivoting import pivoted_cholesky
 
 _FEW_ROWS = 100  # up to here the full double sum is the cheaper
-_FEW_ROUGH_ROWS = 2_000  # spare rows see a Matérn kernel's slopes less well
+_FEW_ROUGH_ROWS = 2_000  # extra rows see a Matérn kernel's slopes less well
 _MANY_ROWS = 8_000  # past this, and past the data's own size, exact terms use inducing rows too
-_SAMPLE = 1_000  # rows that spare inducing rows are chosen from; the choice's cost is linear in it
+_SAMPLE = 1_000  # rows that extra inducing rows are chosen from; the choice's cost is linear in it
 
 
 def _more_inducing(basis: InducingBasis, x: Array, count: int) -> Array:
@@ -33,32 +33,36 @@ def _more_inducing(basis: InducingBasis, x: Array, count: int) -> Array:
     return x[pivoted_cholesky(basis.kernel, points, count, known=basis.features(points)).rows]
 
 
-def spare_inducing_rows(mode: Conditional) -> list[Array]:
+def extra_inducing_rows(mode: Conditional) -> list[Array]:
     """For each low-rank term, the next rows worth having: real ones and counterfactual ones."""
-    spares = []
+    extra_rows = []
     for basis, _ in mode.prior.incomplete:
         x = mode.model.subset(max(_SAMPLE, basis.size)).rows.points.x
         shuffled = np.random.default_rng(0).permuted(x, axis=0)
-        spares.append(_more_inducing(basis, np.vstack([x, shuffled]), max(basis.size // 2, 128)))
-    return spares
+        extra_rows.append(
+            _more_inducing(basis, np.vstack([x, shuffled]), max(basis.size // 2, 128))
+        )
+    return extra_rows
 
 
-def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: bool) -> Array:
-    """Unless `joint`, only the blocks of one `Sums` with itself are right."""
+def leftover_covariance(batch: Sequence[Sums], extra_rows: Sequence[Array], joint: bool) -> Array:
+    """(q, q): the prior covariance of a batch's q sums that no feature carries. Unless `joint`,
+    only the blocks of one `Sums` with itself are right.
+    """
     conditional = batch[0].conditional
     prior, most_rows = conditional.prior, max(sums.n_rows for sums in batch)
     total = np.zeros((sum(sums.count for sums in batch),) * 2)
-    for (basis, span), spare in zip(prior.incomplete, spares, strict=True):
+    for (basis, span), extra in zip(prior.incomplete, extra_rows, strict=True):
         if most_rows <= (_FEW_ROWS if basis.kernel.is_squared_exponential else _FEW_ROUGH_ROWS):
             kept = np.vstack([sums.features[:, span] for sums in batch])
             total += double_sums([basis.kernel], batch, joint) - kept @ kept.T
             continue
-        wide = InducingBasis(basis.kernel, np.vstack([basis.inducing.x, spare]))
+        wide = InducingBasis(basis.kernel, np.vstack([basis.inducing.x, extra]))
         if len(strays := _sample(batch, conditional.model.box)):
-            spare = np.vstack([spare, _more_inducing(wide, strays, 256)])
-            wide = InducingBasis(basis.kernel, np.vstack([basis.inducing.x, spare]))
-        own = np.vstack([sums.raw[:, span] for sums in batch])
-        left_out = wide.whiten(np.hstack([own, _summed(basis.kernel, batch, spare)]))
+            extra = np.vstack([extra, _more_inducing(wide, strays, 256)])
+            wide = InducingBasis(basis.kernel, np.vstack([basis.inducing.x, extra]))
+        carried = np.vstack([sums.raw[:, span] for sums in batch])
+        left_out = wide.whiten(np.hstack([carried, _summed(basis.kernel, batch, extra)]))
         total += left_out[:, basis.size :] @ left_out[:, basis.size :].T + _roughness(wide, batch)
     if conditional.solver.has_remainder:
         total += block_diag(*map(_remainder, [batch] if joint else [[sums] for sums in batch]))
@@ -77,14 +81,16 @@ def leftover_covariance(batch: Sequence[Sums], spares: Sequence[Array], joint: b
     return total
 
 
-def posterior_covariance(batch: Sequence[Sums], spares: Sequence[Array]) -> Array:
-    """Of a few rows' functionals, with all the variance of the features that the fit left out."""
-    spare = np.vstack([sums.spare_features for sums in batch])
-    return leftover_covariance(batch, spares, True) + data_covariance(batch) + spare @ spare.T
+def posterior_covariance(batch: Sequence[Sums], extra_rows: Sequence[Array]) -> Array:
+    """(q, q): the posterior covariance of a few rows' sums, with the omitted features' variance."""
+    omitted = np.vstack([sums.omitted_features for sums in batch])
+    return (
+        leftover_covariance(batch, extra_rows, True) + data_covariance(batch) + omitted @ omitted.T
+    )
 
 
-def spare_covariance(
-    conditional: Conditional, spare_features: Array, loadings: Array, cross: Array
+def omitted_covariance(
+    conditional: Conditional, omitted_features: Array, loadings: Array, cross: Array
 ) -> Array:
     """What the features that a fit left out add to the error of some functionals.
 
@@ -92,12 +98,12 @@ def spare_covariance(
     feature itself, less the estimate that the feature would give as an outcome.
     """
     prior, solver = conditional.prior, conditional.solver
-    absorbed = np.zeros_like(spare_features)
-    for part, influence in solver.influence(loadings, cross) if prior.spares else ():
+    absorbed = np.zeros_like(omitted_features)
+    for part, influence in solver.influence(loadings, cross) if prior.omitted else ():
         weighted, rows = influence.T * solver.precision[part], prior.rows[part]
         for some in chunks(len(rows), 128):
-            absorbed += np.hstack([weighted[:, some] @ b.raw(rows[some]) for b in prior.spares])
-    imbalance = spare_features - absorbed * prior.spare_sd
+            absorbed += np.hstack([weighted[:, some] @ b.raw(rows[some]) for b in prior.omitted])
+    imbalance = omitted_features - absorbed * prior.omitted_sd
     return imbalance @ imbalance.T
 
 
@@ -116,8 +122,8 @@ def _roughness(basis: InducingBasis, batch: Sequence[Sums]) -> Array | float:
         for points, weights in sums.chunks:
             if points.direction is not None:
                 features = basis.features(points)
-                own = basis.kernel(points, points, paired=True) - row_dot(features, features)
-                block += dense((weights * np.maximum(own, 0)) @ weights.T)
+                missed = basis.kernel(points, points, paired=True) - row_dot(features, features)
+                block += dense((weights * np.maximum(missed, 0)) @ weights.T)
     return block_diag(*blocks)
 
 

@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 from polgp.arrays import Array
 from polgp.inference.latent.conditional import Conditional, Sites, WeightSites
 from polgp.inference.latent.model import Model
-from polgp.inference.posterior.leftover import spare_inducing_rows
+from polgp.inference.posterior.leftover import extra_inducing_rows
 from polgp.inference.posterior.paths import Paths, draw_paths
 from polgp.kernels import Points
 from polgp.terms.basis import Rows, Trend
@@ -62,8 +62,8 @@ class Mixture(NamedTuple):
 
     def quantile(self, probability: float) -> Array:
         sd = np.sqrt(self.variances) + 1e-300
-        own = self.means + ndtri(probability) * sd
-        low, high = own.min(axis=0), own.max(axis=0)
+        quantiles = self.means + ndtri(probability) * sd
+        low, high = quantiles.min(axis=0), quantiles.max(axis=0)
         for _ in range(30 if len(self.weights) > 1 else 0):
             middle = (low + high) / 2
             with np.errstate(over="ignore"):
@@ -74,7 +74,9 @@ class Mixture(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """With no `states`, the posterior is the one at the mode."""
+    """A fit's posterior: a mixture of Gaussian posteriors of f, one for each of the `states`. With
+    no states it is the one at the mode of θ.
+    """
 
     mode: Conditional
     log_evidence: float
@@ -102,8 +104,9 @@ class Posterior:
         return np.array([state.theta for state in self.states] or [self.mode.theta])
 
     @cached_property
-    def spares(self) -> list[Array]:
-        return spare_inducing_rows(self.mode)
+    def extra_rows(self) -> list[Array]:
+        """For each low-rank term, further inducing rows that measure the variance it leaves out."""
+        return extra_inducing_rows(self.mode)
 
     def components(self) -> Iterator[Conditional]:
         """Made one at a time, since each holds a factorisation."""
@@ -118,6 +121,7 @@ class Posterior:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def marginals(self, rows: Rows) -> Mixture:
+        """The marginal posteriors of q values or slopes of f."""
         means, variances = zip(*(c.marginals(rows) for c in self.components()), strict=True)
         return Mixture(self.weights, np.array(means), np.array(variances))
 
@@ -133,6 +137,7 @@ class Posterior:
         rng: np.random.Generator,
         term_points: Sequence[Points] | None = None,
     ) -> Paths:
+        """`count` joint draws of each additive part at the rows: (rows, 1 + count), mean first."""
         order = rng.permutation(count)
         merged: list[Array] = []
         done = 0

@@ -24,7 +24,7 @@ class Sums(Functionals):
     def __init__(self, conditional: Conditional, count: int) -> None:
         self.conditional, self.count = conditional, count
         prior = conditional.prior
-        self.with_spares = np.zeros((count, prior.size + len(prior.spare_sd)))
+        self.with_omitted = np.zeros((count, prior.size + len(prior.omitted_sd)))
         self.cross = np.zeros((count, conditional.solver.n_local))
         # The rows themselves, where the prior has variance that no feature carries.
         self.chunks: list[Piece] = []
@@ -61,13 +61,13 @@ class Adder:
 
     def add(self, sums: Sums, projection: Projection, weights: Matrix, first: int = 0) -> None:
         """Add `weights` (some sums, rows) times the projection's rows, from sum `first` on."""
-        own, prior = slice(first, first + weights.shape[0]), sums.conditional.prior
+        place, prior = slice(first, first + weights.shape[0]), sums.conditional.prior
         if not (isinstance(projection, Moved) and projection.move.is_slope):
-            self._owed.append((sums.with_spares[own], weights))
+            self._owed.append((sums.with_omitted[place], weights))
         for columns, shift in projection.pieces if projection is not self.base else ():
-            sums.with_spares[own, columns] += shift.summed(weights)
+            sums.with_omitted[place, columns] += shift.summed(weights)
         if sums.cross.size:
-            sums.cross[own] += dense(weights @ projection.cross)
+            sums.cross[place] += dense(weights @ projection.cross)
             for rows, keys, loadings in sums.conditional.solver.unseen(projection.rows.points):
                 sums.unseen.append((keys, _placed(weights, first, sums.count)[:, rows] * loadings))
         if prior.outside or prior.incomplete or sums.conditional.solver.has_remainder:
@@ -80,14 +80,16 @@ class Adder:
         stacked = (sparse.vstack if sparse.issparse(weights[0]) else np.vstack)(weights)
         summed = np.hstack([shift.summed(stacked) for _, shift in self.base.pieces])
         edges = np.cumsum([len(target) for target in targets])
-        for target, own in zip(targets, np.split(summed, edges[:-1]), strict=True):
-            target += own
+        for target, share in zip(targets, np.split(summed, edges[:-1]), strict=True):
+            target += share
 
 
 def _placed(weights: Matrix, first: int, count: int) -> Matrix:
     """As rows from `first` on, of a sparse matrix with `count`."""
-    own = sparse.csc_array(weights)
-    return sparse.csc_array((own.data, own.indices + first, own.indptr), (count, own.shape[1]))
+    entries = sparse.csc_array(weights)
+    return sparse.csc_array(
+        (entries.data, entries.indices + first, entries.indptr), (count, entries.shape[1])
+    )
 
 
 def _unseen_covariance(batch: Sequence[Sums]) -> Array | float:
@@ -106,7 +108,7 @@ def _unseen_covariance(batch: Sequence[Sums]) -> Array | float:
 
 
 def stack(batch: Sequence[Sums]) -> tuple[Array, Array]:
-    """The loadings and the block's coordinates of all the sums."""
+    """For q sums in all, their loadings (q, m) and their `cross` (q, `n_local`)."""
     return np.vstack([sums.loadings for sums in batch]), np.vstack([sums.cross for sums in batch])
 
 

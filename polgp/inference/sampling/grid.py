@@ -19,38 +19,38 @@ from polgp.inference.search.optimiser import Optimum, Tick, maximise
 
 _CELLS, _REACH = 8, 3.0  # posterior standard deviations, so cells are under one of them wide
 _LEAST_WEIGHT = 0.005  # every later effect factors each state again
-_CLOSE, _SETTLED = 0.01, 1e-4  # nats; and the squared length of the last step in f
+_CLOSE, _MODE_TOLERANCE = 0.01, 1e-4  # nats; and the squared length of the last step in f
 
 
 def integrate_deviation(posterior: Posterior, index: int, others: Mask, tick: Tick) -> Posterior:
     """`index` is its coordinate. The mode moves to its root mean square."""
     mode, model, space = posterior.mode, posterior.model, posterior.model.space
-    own, others = np.arange(len(others)) == index, others & space.free
+    on_grid, others = np.arange(len(others)) == index, others & space.free
     evidence = Evidence(model, mode.layout, mode.solution.latent)
 
     def best(theta: Array, moving: Mask) -> Approximation:
         if moving.any():
             evidence.model = model.holding(theta, ~moving)
             theta = maximise(evidence, Optimum(theta), _CLOSE, tick).theta
-        return evidence(theta, _SETTLED)
+        return evidence(theta, _MODE_TOLERANCE)
 
     def at(deviation: float, near: Array) -> Approximation:
-        return best(space.clip(np.where(own, np.log(deviation), near)), others & ~own)
+        return best(space.clip(np.where(on_grid, np.log(deviation), near)), others & ~on_grid)
 
-    peak = best(mode.theta, others | own).conditional
-    coordinates = np.append(index, np.flatnonzero(others & ~own))
+    peak = best(mode.theta, others | on_grid).conditional
+    coordinates = np.append(index, np.flatnonzero(others & ~on_grid))
     sd = np.sqrt(normal_approximation(peak.of(model), coordinates)[0, 0])
     ends = np.sqrt(max(1 - 2 * _REACH * sd, 0)), 1 + _REACH * sd
     # The prior is about flat in the deviation's root, so that measures the cells.
     roots = np.sqrt(np.exp(peak.theta[index]) * np.linspace(*ends, _CELLS + 1))
     nodes, theta = np.diff(roots**3) / 3 / np.diff(roots), peak.theta
-    states, heights = list[State](), list[float]()
+    states, log_posteriors = list[State](), list[float]()
     for node in nodes[::-1]:
         fit = at(node, theta)
         theta = fit.conditional.theta
         states.insert(0, State(0.0, theta, fit.conditional.sites))
-        heights.insert(0, fit.evidence + space.log_prior(theta)[0])
-    weights = softmax(heights + np.log(np.diff(roots) / np.sqrt(nodes)))
+        log_posteriors.insert(0, fit.evidence + space.log_prior(theta)[0])
+    weights = softmax(log_posteriors + np.log(np.diff(roots) / np.sqrt(nodes)))
     weights[weights < _LEAST_WEIGHT] = 0
     weights /= weights.sum()
     centre = at(np.sqrt(weights @ nodes**2), peak.theta)

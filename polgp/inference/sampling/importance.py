@@ -43,6 +43,7 @@ def curvature(mode: Conditional, coordinates: Indices) -> Array:
 
 
 def normal_approximation(mode: Conditional, coordinates: Indices) -> Array:
+    """The posterior covariance (k, k) of k coordinates of θ, from the curvature at the mode."""
     space = mode.model.space
     # The bounds alone confine a coordinate about as much as this precision does.
     confinement = np.diag(12 / (space.upper - space.lower)[coordinates] ** 2)
@@ -81,7 +82,7 @@ def importance_sample(
 
     free = np.flatnonzero(mode.model.space.free)
 
-    def height(theta: Array) -> float:
+    def finite_log_posterior(theta: Array) -> float:
         tick()
         with np.errstate(all="ignore"):
             value = log_posterior(theta)
@@ -89,14 +90,14 @@ def importance_sample(
 
     sobol = qmc.Sobol(len(free) + 2, seed=seed)
     proposals = [_first_proposal(mode, free)]
-    thetas, heights = np.empty((0, len(mode.theta))), np.empty(0)
+    thetas, log_posteriors = np.empty((0, len(mode.theta))), np.empty(0)
     while True:
         new = np.tile(mode.theta, (_ROUND_SIZE, 1))
         new[:, free] = proposals[-1].transform(np.clip(sobol.random(_ROUND_SIZE), 1e-9, 1 - 1e-9))
         thetas = np.vstack([thetas, new])
-        heights = np.append(heights, [height(theta) for theta in new])
+        log_posteriors = np.append(log_posteriors, [finite_log_posterior(theta) for theta in new])
         points = thetas[:, free]
-        log_weights = heights - logsumexp([p.log_density(points) for p in proposals], axis=0)
+        log_weights = log_posteriors - logsumexp([p.log_density(points) for p in proposals], axis=0)
         proposal = proposals[-1].refitted(points, softmax(log_weights))
         sample = ImportanceSample(thetas, log_weights, proposal)
         enough = len(proposals) >= _ROUNDS and sample.effective_size >= _ENOUGH_SAMPLES
@@ -114,6 +115,7 @@ def states_at(mode: Conditional, weights: Array, thetas: Array) -> list[State]:
 
 
 def integrate(posterior: Posterior, seed: int, tick: Callable[[], object]) -> Posterior:
+    """The posterior at the mode, turned into a mixture over importance-sampled values of θ."""
     mode, space = posterior.mode, posterior.model.space
     evidence = _restart(mode)
 

@@ -25,7 +25,7 @@ from polgp.solvers.prior import Layout
 _NODES = np.linspace(-3.2, 3.2, 11)[:, None]
 _SHARES = softmax(-0.5 * _NODES[:, 0] ** 2)
 _MOST_REFINEMENTS = 4
-_SETTLED = 0.1  # variance of the change that another step would make to the log sites
+_SMALL_CHANGE = 0.1  # variance of the change that another step would make to the log sites
 _JITTER = 1e-5  # of an observation's own variance
 
 
@@ -48,7 +48,7 @@ def _refined(fit: Conditional, family: Likelihood) -> Conditional:
             scores = sites.precision * (sites.location + fit.model.prior_mean - fit.fitted)
             slope, bend = scores - fit.scores, sites.precision - fit.sites.precision
             change = float(slope**2 @ fit.variances + 0.5 * bend**2 @ fit.variances**2)
-        if change < _SETTLED:
+        if change < _SMALL_CHANGE:
             break
         # Stacked sites keep the mode's precision, and overshoot where the curvature is far greater.
         if family.stacked and not change < last_change:

@@ -112,15 +112,15 @@ def _slice(
     here: Position, noise: Array, deviation: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     fresh = rng.standard_normal((len(noise), _SLICES_PER_STEP))
-    height = here.log_ratio(deviation)
+    log_ratio = here.log_ratio(deviation)
     for other_noise, other in zip(fresh.T, here.deviation(fresh).T, strict=True):
-        level, angle = height - rng.exponential(), rng.uniform(0, 2 * np.pi)
+        level, angle = log_ratio - rng.exponential(), rng.uniform(0, 2 * np.pi)
         low, high = angle - 2 * np.pi, angle
         while high - low > 1e-12:
             trial = np.cos(angle) * deviation + np.sin(angle) * other
-            if (trial_height := here.log_ratio(trial)) > level:
+            if (trial_log_ratio := here.log_ratio(trial)) > level:
                 noise = np.cos(angle) * noise + np.sin(angle) * other_noise
-                deviation, height = trial, trial_height
+                deviation, log_ratio = trial, trial_log_ratio
                 break
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = rng.uniform(low, high)

@@ -36,7 +36,7 @@ class Proposal:
         return np.asarray(np.linalg.inv(self._roots), float)
 
     @cached_property
-    def _log_heights(self) -> Array:
+    def _log_constants(self) -> Array:
         return np.log(self.shares) - np.log(self._roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
 
     def _standardise(self, points: Array) -> Array:
@@ -46,7 +46,7 @@ class Proposal:
 
     def _log_terms(self, standardised: Array) -> Array:
         power = (self.df + self.centres.shape[1]) / 2
-        return self._log_heights - power * np.log1p((standardised**2).sum(axis=-1) / self.df)
+        return self._log_constants - power * np.log1p((standardised**2).sum(axis=-1) / self.df)
 
     def log_density(self, points: Array) -> Array:
         """Up to a constant that depends only on the dimension and `df`."""
@@ -81,15 +81,19 @@ class Proposal:
         """By the EM algorithm. A component with few effective points stays near where it was."""
         fitted = self
         for _ in range(_EM_STEPS):
-            own = weights * softmax(fitted._log_terms(fitted._standardise(points)), axis=1).T
-            mass = own.sum(axis=1) + 1e-300
-            own /= mass[:, None]
-            effective = np.minimum(1 / ((own**2).sum(axis=1) + 1e-300), mass * len(points))
+            responsibility = (
+                weights * softmax(fitted._log_terms(fitted._standardise(points)), axis=1).T
+            )
+            mass = responsibility.sum(axis=1) + 1e-300
+            responsibility /= mass[:, None]
+            effective = np.minimum(
+                1 / ((responsibility**2).sum(axis=1) + 1e-300), mass * len(points)
+            )
             trust = (effective / (effective + points.shape[1] + 2))[:, None]
-            centres = trust * (own @ points) + (1 - trust) * self.centres
+            centres = trust * (responsibility @ points) + (1 - trust) * self.centres
             gaps = points - centres[:, None]
             # A t's variance exceeds its scatter matrix.
-            scatters = 0.85 * (gaps.mT * own[:, None]) @ gaps
+            scatters = 0.85 * (gaps.mT * responsibility[:, None]) @ gaps
             scatters = trust[..., None] * scatters + (1 - trust[..., None]) * self.scatters
             fitted = Proposal(
                 (mass + _LEAST_SHARE) / (mass + _LEAST_SHARE).sum(), centres, scatters

@@ -56,7 +56,7 @@ def share_of_products(n_functions: int) -> float:
 
 def undersmoothed_products(
     kernel: Anova,
-    own: Budget,
+    search_budget: Budget,
     spread: float,
     model: Model,
     prior: Undersmoothing,
@@ -73,7 +73,10 @@ def undersmoothed_products(
     floored = int(np.clip(len(model.offset) / SETTINGS.rows_a_pair, *SETTINGS.pairs))
     most = int(share * SETTINGS.most_products), int(share * SETTINGS.most_spares)
     larger = Budget(
-        own.information, own.negligible * SETTINGS.negligible_product, *most, own.precedence
+        search_budget.information,
+        search_budget.negligible * SETTINGS.negligible_product,
+        *most,
+        search_budget.precedence,
     )
     # Variances k times as large narrow a curve's bandwidth by the (2ν + 1)th root of k.
     main_effects = min(prior.main_effects, prior.narrowing ** (2 * kernel.smoothness + 1))
@@ -83,9 +86,9 @@ def undersmoothed_products(
 
 def anova_layout(model: Model, theta: Array, share: float = 1.0) -> Layout:
     """With a `share` of the usual number of products."""
-    kernel, own = model.anova_at(theta), budget(model, theta, int(share * MOST_PRODUCTS))
-    learned, prior = choose(kernel, own), SETTINGS.undersmoothing
-    wide = undersmoothed_products(kernel, own, model.spread, model, prior, share=share)
+    kernel, search_budget = model.anova_at(theta), budget(model, theta, int(share * MOST_PRODUCTS))
+    learned, prior = choose(kernel, search_budget), SETTINGS.undersmoothing
+    wide = undersmoothed_products(kernel, search_budget, model.spread, model, prior, share=share)
     if len(wide.members) <= _SHARED * len(learned.members):  # one Gram matrix then serves both
         learned = Products(wide.members)
-    return model.layout([learned, *[Sparse()] * (len(model.kernels) - 1)])
+    return model.layout([learned if term is model.anova else Sparse() for term in model.kernels])

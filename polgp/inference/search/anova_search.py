@@ -20,13 +20,13 @@ from polgp.inference.search.anova_basis import (
     budget,
     coarsened,
 )
-from polgp.inference.search.dependence import weighted_by_noise
 from polgp.inference.search.dispersion import pearson
-from polgp.inference.search.mode import Lesson, Mode
+from polgp.inference.search.mode import Mode, ThetaEstimate
 from polgp.inference.search.optimiser import Optimum, Tick, maximise
+from polgp.inference.search.pilot_model import weighted_by_noise
 from polgp.inference.search.residual_screening import fine_starts, screen
 from polgp.inference.search.starts import linear_fit
-from polgp.inference.search.tied_values import find_ties
+from polgp.inference.search.tied_values import find_shared_errors
 from polgp.inference.search.working_model import WorkingDesign, WorkingEvidence, WorkingFit
 from polgp.linalg import NotPositiveDefinite
 from polgp.terms import Products
@@ -44,14 +44,17 @@ _MISSED_SHARE = 0.3  # of the degrees of freedom that θ would give its own choi
 
 
 def _products(model: Model, theta: Array, most: int, favoured: Indices) -> Products:
-    kernel, own = model.anova_at(theta), budget(model, theta, most)
-    members = np.unique(np.vstack([choose(kernel, own).members, favoured]), axis=0)
+    kernel, allowed = model.anova_at(theta), budget(model, theta, most)
+    members = np.unique(np.vstack([choose(kernel, allowed).members, favoured]), axis=0)
     products = Products(members[np.argsort(kernel.order_of(members), kind="stable")])
-    return coarsened(model, theta, products, own.information)
+    return coarsened(model, theta, products, allowed.information)
 
 
-def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -> Lesson:
-    """With `reweight`, a Gaussian model's noisier rows count for less once the pilot shows them."""
+def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -> ThetaEstimate:
+    """Estimate θ of a model with an ANOVA kernel, on a sample of its rows and from any `start`.
+
+    With `reweight`, a Gaussian model's noisier rows count for less once the pilot shows them.
+    """
     sample = model.subset(_PILOT_ROWS if start is None else _MOST_ROWS)
     line, of_family = linear_fit(sample, tick), model.space.has_role("family")
     theta = model.space.start.copy()
@@ -62,14 +65,18 @@ def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -
         theta, favoured = screen(weighted, theta, *_residuals(weighted, theta, latent))
         products = _products(weighted, theta, MOST_PRODUCTS if stage else FEW_PRODUCTS, favoured)
         design = WorkingDesign(weighted, products)
-        fit, latent, converged = _climb(design, theta, latent, close if stage else _ROUGH, tick)
+        fit, latent, converged = _optimise(design, theta, latent, close if stage else _ROUGH, tick)
         theta = fit.theta
         if stage and _suffices(weighted, theta, products):
             break
         if stage:
             continue
         for fine in fine_starts(sample, theta, *_residuals(sample, theta, latent)):
-            fit = max(fit, _rival(fit, fine, tick), key=lambda own: own.height)
+            fit = max(
+                fit,
+                _from_other_start(fit, fine, tick),
+                key=lambda candidate: candidate.log_posterior,
+            )
         if fit.theta is not theta:
             theta, latent = fit.theta, fit.latent()
         if len(model.rows) > len(sample.rows):
@@ -77,13 +84,13 @@ def learn_anova(model: Model, tick: Tick, start: Array | None, reweight: bool) -
             latent = fit.surface(sample.rows)
         if reweight and model.family.gaussian and (of_family & model.space.free).any():
             weighted = weighted_by_noise(sample, _errors(sample, latent))
-    fitted, ties = _fitted(sample, latent), find_ties(fit, latent)
+    fitted, ties = _fitted(sample, latent), find_shared_errors(fit, latent)
     if weighted is not sample:  # σ is that of all rows alike again
         variance = np.average(_errors(sample, latent) ** 2, weights=sample.weights)
         variance /= max(1 - fit.freedom / sample.weights.sum(), 0.1)
         theta = model.space.clip(np.where(of_family, np.log(variance) / 2, theta))
     excess = pearson(sample, theta, fitted, fit.freedom)
-    return Lesson(theta, converged, excess, len(sample.offset), fit.surface, ties=ties)
+    return ThetaEstimate(theta, converged, excess, len(sample.offset), fit.surface, ties=ties)
 
 
 def _residuals(model: Model, theta: Array, latent: Array) -> tuple[Array, Array]:
@@ -93,19 +100,19 @@ def _residuals(model: Model, theta: Array, latent: Array) -> tuple[Array, Array]
     return precision * (location - latent), precision
 
 
-def _rival(fit: WorkingFit, start: Array, tick: Tick) -> WorkingFit:
-    """From another start at the same sites, so that the heights can be compared."""
+def _from_other_start(fit: WorkingFit, start: Array, tick: Tick) -> WorkingFit:
+    """From another start at the same sites, so that log posteriors can be compared."""
     sums, model = fit.sums, fit.sums.design.model
     design = WorkingDesign(model, _products(model, start, MOST_PRODUCTS, np.empty((0, 3), np.intp)))
     try:
-        return _summit(
+        return _maximise_working(
             WorkingEvidence(design, sums.model, sums.sites, sums.noise), start, _ROUGH, tick
         )[0]
     except NotPositiveDefinite:
         return fit
 
 
-def _summit(
+def _maximise_working(
     evidence: WorkingEvidence, start: Array, tolerance: float, tick: Tick
 ) -> tuple[WorkingFit, bool]:
     free = evidence.model.space.free
@@ -127,16 +134,16 @@ def _fitted(model: Model, latent: Array) -> Array:
 
 def _suffices(model: Model, theta: Array, products: Products) -> bool:
     """Whether the products that θ was fitted to are, near enough, those that it would choose."""
-    kernel, own = model.anova_at(theta), budget(model, theta, MOST_PRODUCTS)
-    wanted = choose(kernel, own).members
+    kernel, allowed = model.anova_at(theta), budget(model, theta, MOST_PRODUCTS)
+    wanted = choose(kernel, allowed).members
     strength = np.exp(kernel.log_variances(wanted)) * kernel.moments[wanted].prod(axis=1)
-    strength *= own.information
+    strength *= allowed.information
     freedom, digits = strength / (1 + strength), len(kernel.owner) ** np.arange(3)
     missed = ~np.isin(wanted @ digits, products.members @ digits)
     return bool(freedom[missed].sum() <= 1 + _MISSED_SHARE * freedom.sum())
 
 
-def _climb(
+def _optimise(
     design: WorkingDesign, theta: Array, latent: Array, tolerance: float, tick: Tick
 ) -> tuple[WorkingFit, Array, bool]:
     """Fit θ to the sites and the sites to f, in turns. The Gaussian family needs one turn."""
@@ -154,7 +161,7 @@ def _climb(
         if noise is not None:
             sites = Sites(sites.precision * np.exp(2 * theta[noise]), sites.location)
         held = model.holding(theta, of_family & (not model.family.gaussian))
-        fit, converged = _summit(
+        fit, converged = _maximise_working(
             WorkingEvidence(design, held, sites, noise), theta, tolerance, tick
         )
         move = fit.latent() - latent
@@ -191,41 +198,43 @@ def _overshoots(residual: Array, move: Array) -> bool:
 
 def _family_step(model: Model, theta: Array, latent: Array, freedom: float) -> tuple[Array, Array]:
     """One scoring step in the family's own parameters, and in the level that cutpoints drag."""
-    own = np.flatnonzero(model.space.has_role("family") & model.space.free)
-    if not own.size:
+    free = np.flatnonzero(model.space.has_role("family") & model.space.free)
+    if not free.size:
         return theta, latent
     f, leverage = _fitted(model, latent), freedom / model.weights.sum()
     unit = 1 / np.sqrt(model.family_at(theta).derivatives(model.outcomes, f)[1].mean())
 
     def moved(step: Array) -> Array:
-        return model.space.clip(theta + np.bincount(own, step[:-1], len(theta)))
+        return model.space.clip(theta + np.bincount(free, step[:-1], len(theta)))
 
-    def heights(step: Array) -> Array:
+    def log_likelihoods(step: Array) -> Array:
         family, at = model.family_at(moved(step)), f + unit * step[-1]
         precision = np.maximum(family.derivatives(model.outcomes, at)[1], 1e-300)
         return family.log_density(model.outcomes, at) - 0.5 * leverage * np.log(precision)
 
-    here = heights(np.zeros(len(own) + 1))
-    scores = np.array([heights(1e-5 * one) - here for one in np.eye(len(own) + 1)]) / 1e-5
-    uphill = scores @ model.weights + np.append(model.space.log_prior(theta)[1][own], 0)
-    step = np.linalg.solve(scores * model.weights @ scores.T + np.eye(len(scores)), uphill)
+    here = log_likelihoods(np.zeros(len(free) + 1))
+    scores = np.array([log_likelihoods(1e-5 * one) - here for one in np.eye(len(free) + 1)]) / 1e-5
+    ascent = scores @ model.weights + np.append(model.space.log_prior(theta)[1][free], 0)
+    step = np.linalg.solve(scores * model.weights @ scores.T + np.eye(len(scores)), ascent)
     step /= max(np.abs(step).max(), 1)
-    if not model.weights @ (heights(step) - here) > 0:
+    if not model.weights @ (log_likelihoods(step) - here) > 0:
         step /= 4
     return moved(step), latent + unit * step[-1]
 
 
-def anova_mode(model: Model, lesson: Lesson, polish: bool, tick: Tick) -> Mode:
-    """The posterior at the lesson's θ. With `polish`, the family's parameters move first, and
+def anova_mode(model: Model, estimate: ThetaEstimate, polish: bool, tick: Tick) -> Mode:
+    """The posterior at the estimated θ. With `polish`, the family's parameters move first, and
     so do the groups' variances, which a working model finds too small where groups are small."""
-    theta, converged = lesson.theta, lesson.converged
+    theta, converged = estimate.theta, estimate.converged
 
-    def evidence(own: Model) -> Evidence:
-        start = None if model.family.gaussian or not lesson.surface else lesson.surface(own.rows)
-        return Evidence(own, anova_layout(own, theta), start)
+    def evidence(sample: Model) -> Evidence:
+        start = (
+            None if model.family.gaussian or not estimate.surface else estimate.surface(sample.rows)
+        )
+        return Evidence(sample, anova_layout(sample, theta), start)
 
     moving = model.space.has_role("family")
-    moving[model.parameter_edges[1] :] |= not model.family.gaussian
+    moving[model.anova.n_parameters :] |= not model.family.gaussian
     if polish and (moving & model.space.free).any():
         held = model.subset(_MOST_ROWS).holding(theta, ~moving)
         optimum = maximise(evidence(held), Optimum(theta), _CLOSE, tick)

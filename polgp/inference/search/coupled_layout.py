@@ -41,19 +41,19 @@ def coupled_representations(
         check_block_size(fits[0].model, shared_group(kernels), size)
 
     def represent(fit: Conditional, term: int) -> Representation:
-        kernel, own = fit.prior.kernels[term], fit.layout.representations[term]
+        kernel, held = fit.prior.kernels[term], fit.layout.representations[term]
         if isinstance(kernel, Anova):
             layout = anova_layout(fit.model, fit.theta, share_of_products(size))
             return _in_double_precision(layout.representations[0])
         if (fit, term) in exact or not kernel.factors:
             return Exact() if exact else Sparse()
-        if not isinstance(own, InducingRows):
+        if not isinstance(held, InducingRows):
             sample = fit.model.subset(_CANDIDATES)
             x, importance = sample.rows.points.x, sample.collapse(sample.weights)
-            own = InducingRows.choose(kernel.shortened(2), x, importance, rank or _RANK)
-        return InducingRows(np.pad(own.x, [(0, 0), (0, size)], constant_values=1))
+            held = InducingRows.choose(kernel.shortened(2), x, importance, rank or _RANK)
+        return InducingRows(np.pad(held.x, [(0, 0), (0, size)], constant_values=1))
 
-    return [represent(*own) for own in terms]
+    return [represent(*pair) for pair in terms]
 
 
 def _in_double_precision(products: Representation) -> Products:

@@ -19,7 +19,7 @@ from polgp.inference.search.optimiser import (
     maximise,
     usual_curvature,
 )
-from polgp.inference.search.rank import (
+from polgp.inference.search.rank_doubling import (
     warm_start,
 )
 from polgp.solvers.prior import Layout
@@ -31,18 +31,22 @@ _CHEAP_LINEAR_ROWS = 10_000  # as cheap, for a model with no smooth
 CLOSE, _FINE, _FINEST = 1e-2, 3e-3, 1e-6
 
 # For the column of each rough curve: the sets of columns, if any, whose tied rows may share errors.
-Ties = dict[int, list[tuple[int, ...]]]
+SharedErrors = dict[int, list[tuple[int, ...]]]
 
 
 class Mode(NamedTuple):
+    """The posterior of f at the mode of θ, and how far the search can be trusted."""
+
     fit: Approximation
     converged: bool
-    unsettled: bool = False  # the rank, capped or given, may be too low
+    rank_too_low: bool = False  # the rank, capped or given, may be too low
     searched_rows: int | None = None  # observations that θ was fitted on, if not all
 
 
-class Lesson(NamedTuple):
-    """What a search has learned, for a final fit that may be of a somewhat different model."""
+class ThetaEstimate(NamedTuple):
+    """The hyperparameters that a search found, often on a pilot model or a sample. The final fit
+    may be of a somewhat different model.
+    """
 
     theta: Array
     converged: bool = True
@@ -50,7 +54,7 @@ class Lesson(NamedTuple):
     rows: int = 0  # the observations that it was learned on
     surface: Callable[[Rows], Array] | None = None  # a guess at f, less its prior mean
     mode: Mode | None = None  # the fit itself, if the search made one
-    ties: Ties | None = None
+    ties: SharedErrors | None = None
 
 
 def polish(

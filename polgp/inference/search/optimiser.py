@@ -20,7 +20,7 @@ from polgp.inference.latent.space import Space
 from polgp.linalg import NotPositiveDefinite
 
 _LONGEST_STEP = 1.0  # in any coordinate: a factor of e, so that a step seldom leaps to another mode
-_SAME_SUMMIT = 0.7  # a climb within a factor of 2 of its rival in every coordinate is abandoned
+_SAME_MODE = 0.7  # a climb within a factor of 2 of the best in every coordinate is abandoned
 _MOST_STEPS = 300
 BASE_CURVATURE = 2.0  # assumed of every coordinate, before the rows add theirs
 
@@ -44,7 +44,7 @@ class Objective(Protocol):
 
 class Optimum(NamedTuple):
     theta: Array
-    height: float = -np.inf  # log evidence plus log hyperprior
+    log_posterior: float = -np.inf  # log evidence plus log hyperprior
     curvature: Array | None = None  # minus the Hessian, roughly, over the free coordinates
     converged: bool = True
 
@@ -57,27 +57,29 @@ def usual_curvature(model: Model) -> Array:
 
 
 class _Slope(NamedTuple):
-    uphill: Array  # in the free coordinates
+    ascent: Array  # in the free coordinates
     movable: Indices  # positions of those that do not push against a bound
 
     @staticmethod
     def of(fit: Fit, space: Space, theta: Array) -> _Slope:
-        uphill = (fit.gradient() + space.log_prior(theta)[1])[space.free]
+        ascent = (fit.gradient() + space.log_prior(theta)[1])[space.free]
         room = np.where(
-            uphill < 0, (theta - space.lower)[space.free], (space.upper - theta)[space.free]
+            ascent < 0, (theta - space.lower)[space.free], (space.upper - theta)[space.free]
         )
-        return _Slope(uphill, np.flatnonzero(room > 1e-6))
+        return _Slope(ascent, np.flatnonzero(room > 1e-6))
 
     def newton_step(self, curvature: Array) -> Array:
-        step, own = np.zeros_like(self.uphill), self.movable
+        step, movable = np.zeros_like(self.ascent), self.movable
         try:
-            step[own] = np.linalg.solve(curvature[np.ix_(own, own)], self.uphill[own])
+            step[movable] = np.linalg.solve(
+                curvature[np.ix_(movable, movable)], self.ascent[movable]
+            )
         except np.linalg.LinAlgError:  # one huge update can round the other directions away
-            step[own] = self.uphill[own] / curvature.diagonal()[own]
+            step[movable] = self.ascent[movable] / curvature.diagonal()[movable]
         return step
 
     def gain(self, curvature: Array) -> float:
-        return float(self.uphill @ self.newton_step(curvature) / 2)
+        return float(self.ascent @ self.newton_step(curvature) / 2)
 
 
 def remaining_gain(fit: Approximation, curvature: Array | None) -> float:
@@ -93,44 +95,49 @@ def maximise(
     start: Optimum,
     tolerance: float,
     tick: Tick,
-    rival: Optimum | None = None,
+    incumbent: Optimum | None = None,
 ) -> Optimum:
-    """Climb until under `tolerance` nats are left, or the climb is plainly finding `rival`."""
+    """The mode of the log posterior of θ, from `start`. It stops when under `tolerance` nats are
+    left to gain, or when it is plainly heading for the `incumbent`, a mode that is known already.
+    `tick` is called at each evaluation.
+    """
     space, usual = evidence.model.space, np.diag(usual_curvature(evidence.model))
 
     def measure(theta: Array, least: float) -> tuple[float, _Slope | None]:
-        """The height, and the slope if the height reaches `least`."""
+        """The log posterior, and its gradient if it reaches `least`."""
         tick()
         try:
             fit = evidence(theta, max(tolerance / 3, TIGHT))
         except NotPositiveDefinite:
             return -np.inf, None
-        height = fit.evidence + space.log_prior(theta)[0]
-        return height, _Slope.of(fit, space, theta) if height >= least else None
+        log_posterior = fit.evidence + space.log_prior(theta)[0]
+        return log_posterior, _Slope.of(fit, space, theta) if log_posterior >= least else None
 
     theta, curvature = start.theta, usual if start.curvature is None else start.curvature
-    height, slope = measure(theta, -np.inf)
-    if slope is None or not np.isfinite(slope.uphill).all():
+    log_posterior, slope = measure(theta, -np.inf)
+    if slope is None or not np.isfinite(slope.ascent).all():
         raise NotPositiveDefinite
     reach, fresh = _LONGEST_STEP, start.curvature is None
     for _ in range(_MOST_STEPS):
         # The measured curvature may be too high, so the usual one has a say too.
         if slope.gain(curvature) < tolerance and slope.gain(usual) < 10 * tolerance:
             break
-        if rival is not None and np.abs(theta - rival.theta).max() < _SAME_SUMMIT:
+        if incumbent is not None and np.abs(theta - incumbent.theta).max() < _SAME_MODE:
             break
         step, trial = slope.newton_step(curvature), theta.copy()
         trial[space.free] += step * min(1.0, reach / np.abs(step).max())
         trial = space.clip(trial)
         step = (trial - theta)[space.free]
-        promised = step @ slope.uphill
-        new_height, new_slope = measure(trial, height) if promised > 0 else (-np.inf, None)
-        if new_slope is not None and np.isfinite(new_slope.uphill).all():
-            curvature = _updated(curvature, step, slope.uphill - new_slope.uphill)
-            theta, height, slope = trial, new_height, new_slope
+        promised = step @ slope.ascent
+        new_log_posterior, new_slope = (
+            measure(trial, log_posterior) if promised > 0 else (-np.inf, None)
+        )
+        if new_slope is not None and np.isfinite(new_slope.ascent).all():
+            curvature = _updated(curvature, step, slope.ascent - new_slope.ascent)
+            theta, log_posterior, slope = trial, new_log_posterior, new_slope
             reach, fresh = min(3 * reach, _LONGEST_STEP), False
-        elif promised > tolerance / 10:  # go back to the top of the parabola through both heights
-            share = promised / (2 * (promised + height - new_height))
+        elif promised > tolerance / 10:  # backtrack to the top of the interpolating parabola
+            share = promised / (2 * (promised + log_posterior - new_log_posterior))
             reach = np.abs(step).max() * np.clip(share, 0.15, 0.5)
         elif fresh:  # rounding is all that is left to climb
             break
@@ -138,7 +145,7 @@ def maximise(
             curvature, reach, fresh = usual, _LONGEST_STEP / 10, True
     return Optimum(
         theta,
-        height,
+        log_posterior,
         curvature,
         min(slope.gain(usual), slope.gain(curvature)) < max(tolerance, 0.1),
     )

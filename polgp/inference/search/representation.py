@@ -100,6 +100,7 @@ def check_block_size(model: Model, group: int | None, copies: int) -> None:
 
 
 def exact_layout(model: Model, theta: Array, policy: Policy) -> Layout:
+    """Every term in full, except those that must be features."""
     x, kernels = model.rows.points.x, model.kernels_at(theta)
     in_block = any(k.factors and i not in policy.as_features for i, k in enumerate(kernels))
 
@@ -110,7 +111,7 @@ def exact_layout(model: Model, theta: Array, policy: Policy) -> Layout:
             return Exact()
         return InducingRows.choose(kernel.shortened(4), x, np.ones(len(x)), min(len(x), MOST_RANK))
 
-    return model.layout([represent(*own) for own in enumerate(kernels)])
+    return model.layout([represent(*numbered) for numbered in enumerate(kernels)])
 
 
 def ranked_layout(
@@ -136,7 +137,7 @@ def ranked_layout(
             kernel.shortened(headroom), sample.rows.points.x, importance, rank
         )
 
-    return model.layout([represent(*own) for own in enumerate(model.kernels_at(theta))])
+    return model.layout([represent(*numbered) for numbered in enumerate(model.kernels_at(theta))])
 
 
 def _indicators(x: Array, kernel: Kernel) -> InducingRows:
@@ -152,7 +153,7 @@ def check_group_sizes(model: Model, names: Sequence[str]) -> None:
     design = GroupDesign(model.rows.points, terms)
     largest = max((len(panel.rest) for panel in connected_panels(design)), default=0)
     if largest > MOST_CONNECTED:
-        first, *others = (names[own.column] for own in design.groupings)
+        first, *others = (names[grouping.column] for grouping in design.groupings)
         raise SizeError(
             f"The groups of {' and '.join(others)} cross those of {first} with {largest:,} "
             f"coefficients in one connected set. The limit is {MOST_CONNECTED:,}, besides the "

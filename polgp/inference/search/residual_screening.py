@@ -1,6 +1,6 @@
 """What an ANOVA fit's residuals still hold, which its search would not find by small steps.
 
-A feature that is left out, or whose prior variance is tiny, has no pull on the hyperparameters.
+A feature that is left out, or whose prior variance is tiny, adds nothing to the gradient in θ.
 """
 
 from __future__ import annotations
@@ -41,13 +41,17 @@ def screen(model: Model, theta: Array, scores: Array, precision: Array) -> tuple
         squares = axis.rough_sums(x[:, axis.column], scores) ** 2 / information / noise
         if (squares > _STRIKING**2).any():
             trials = model.space.clip(theta - np.outer(_SHORTER, np.arange(len(theta)) == at))
-            heights = np.array([_height(model, t, index, information, squares) for t in trials])
-            heights[0] += _WORTH_A_JUMP
-            theta = trials[heights.argmax()]
+            log_posteriors = np.array(
+                [_log_posterior(model, t, index, information, squares) for t in trials]
+            )
+            log_posteriors[0] += _WORTH_A_JUMP
+            theta = trials[log_posteriors.argmax()]
     return theta, _striking_pairs(kernel, x, scores, precision)
 
 
-def _height(model: Model, theta: Array, axis: int, information: Array, squares: Array) -> float:
+def _log_posterior(
+    model: Model, theta: Array, axis: int, information: Array, squares: Array
+) -> float:
     """The log posterior of θ, from one axis's main effect alone."""
     kernel = model.anova_at(theta)
     variances = kernel.functions.values[kernel.edges[axis] :][: len(squares)]

@@ -1,4 +1,4 @@
-"""Where to begin the search: a linear fit, and rival starts on a small sample at a low rank."""
+"""Where to begin the search: a linear fit, and several starts on a small sample at a low rank."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.space import Space
 from polgp.inference.search.optimiser import Optimum, Tick, maximise
-from polgp.inference.search.rank import FIRST_RANK
+from polgp.inference.search.rank_doubling import FIRST_RANK
 from polgp.inference.search.representation import Policy, block_group, exact_layout, ranked_layout
 from polgp.linalg import NotPositiveDefinite
 from polgp.solvers.sparse import Sparse
 
-ROUGH = 5e-2  # nats left to gain: close enough to rank rival starts
+ROUGH = 5e-2  # nats left to gain: close enough to rank the starts
 _PILOT_ROWS = 1_000  # few, since up to five starts are climbed from
-_WORTH_A_CLIMB = 5  # nats by which a fine start may trail the best summit
+_WORTH_A_SEARCH = 5  # nats by which a fine start may trail the best mode
 _FINE_STARTS = ((16, 192), (64, 192), (192, 320))  # how much shorter, and at what rank
 
 
 def linear_fit(model: Model, tick: Tick) -> Conditional:
     """Of the trend and any absorbed effects alone, roughly: where searches start."""
-    space = Space(model.space.parameters[model.parameter_edges[-1] :], model.space.use_prior)
+    space = Space(model.space.parameters[model.n_kernel_parameters :], model.space.use_prior)
     line = replace(model, kernels=model.fixed_terms, pairs=None, space=space)
     evidence, theta = Evidence(line, line.layout([Sparse()] * len(line.kernels))), space.start
     if space.free.any() and not model.family.gaussian:
@@ -59,15 +59,15 @@ def best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> tuple[O
     if not lengthscales.any():
         return best, FIRST_RANK
 
-    def challenge(evidence: Evidence, theta: Array, best: Optimum) -> Optimum:
-        other = maximise(evidence, Optimum(theta), ROUGH, tick, rival=best)
-        if other.height <= best.height:
+    def better_of(evidence: Evidence, theta: Array, best: Optimum) -> Optimum:
+        other = maximise(evidence, Optimum(theta), ROUGH, tick, incumbent=best)
+        if other.log_posterior <= best.log_posterior:
             return best
         # Student-t's approximate evidence flatters a curve that runs through the noise.
         leverage = evidence(other.theta, ROUGH).conditional.leverage
         return other if model.family.log_concave or leverage.mean() < 0.5 else best
 
-    best = challenge(usual, space.clip(space.start - np.log(4) * lengthscales), best)
+    best = better_of(usual, space.clip(space.start - np.log(4) * lengthscales), best)
     if min(len(kernel.columns) for kernel in model.kernels if kernel.factors) > 2:
         return best, FIRST_RANK
     # A series or a map can hide fine structure in what the first searches took for noise.
@@ -79,16 +79,16 @@ def best_start(model: Model, policy: Policy, exact: bool, tick: Tick) -> tuple[O
         theta = theta - np.log(ratio) * lengthscales
         trials = [space.clip(theta - 0.3 * noise), space.clip(theta + louder)]
         fine = evidence(trials[0], fine_rank)
-        heights = [_height(fine, trial) for trial in trials]
-        if max(heights) > best.height - _WORTH_A_CLIMB:
-            before, best = best, challenge(fine, trials[np.argmax(heights)], best)
+        log_posteriors = [_log_posterior(fine, trial) for trial in trials]
+        if max(log_posteriors) > best.log_posterior - _WORTH_A_SEARCH:
+            before, best = best, better_of(fine, trials[np.argmax(log_posteriors)], best)
             # At the first rank, the polish would lose the fine structure again.
             if (before.theta - best.theta)[lengthscales].max() > 1:
                 rank = 2 ** int(np.log2(fine_rank))
     return best, rank
 
 
-def _height(evidence: Evidence, theta: Array) -> float:
+def _log_posterior(evidence: Evidence, theta: Array) -> float:
     try:
         return evidence(theta, ROUGH).evidence + evidence.model.space.log_prior(theta)[0]
     except NotPositiveDefinite:

@@ -1,7 +1,7 @@
 """From a model to the mode of its hyperparameters, at a rank that is enough.
 
-The best start is polished on more rows, at the rank where the effects settle, and the posterior is
-then conditioned on every row.
+The best start is polished on more rows, at the rank where the effects converge, and the posterior
+is then conditioned on every row.
 """
 
 from __future__ import annotations
@@ -18,13 +18,13 @@ from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model
 from polgp.inference.search.mode import ALWAYS_EXACT, CLOSE, Mode, finish, polish, searched_rows
 from polgp.inference.search.optimiser import Optimum, Tick, maximise, remaining_gain
-from polgp.inference.search.rank import (
+from polgp.inference.search.rank_doubling import (
     FIRST_RANK,
-    SETTLED_TOLERANCE,
-    Probes,
+    MODE_TOLERANCE,
+    MonitoredEffects,
+    double_rank,
+    effect_moments,
     highest_rank,
-    read,
-    settle,
     warm_start,
 )
 from polgp.inference.search.representation import (
@@ -55,13 +55,17 @@ _STALE = 0.3  # a move in θ, after which the features that were chosen before i
 def find_mode(
     model: Model,
     policy: Policy,
-    probes: Callable[[], Probes],
+    monitored: Callable[[], MonitoredEffects],
     tick: Tick,
     start: Array | None = None,
 ) -> Mode:
-    """With `start`, the search only polishes it."""
+    """The mode of θ and the posterior of f there, for a model without an ANOVA kernel.
+
+    `monitored` gives the effects that must converge as the rank doubles. With a `start` for θ, no
+    other starts are tried.
+    """
     n = len(model.rows)
-    if not model.is_smooth:  # no term has a rank to settle
+    if not model.is_smooth:  # no term has a rank to choose
         return _exact_mode(
             model, policy, Optimum(model.space.start if start is None else start), tick
         )
@@ -82,15 +86,15 @@ def find_mode(
         search = VecchiaSearch(model, policy, term, min(rank, highest_rank(model) // 2), tick)
         rough, pilot = search.pilot(optimum, start is None)
         if policy.approx == "vecchia" or outruns_low_rank(pilot, model, term):
-            return search.mode(rough, probes())
+            return search.mode(rough, monitored())
     if start is None:
         optimum = _approach(model, policy, optimum, rank, tick)
     if {k.group for k in model.kernels if k.factors} == {block_group(model, policy)} - {None}:
         return _blocks_mode(model, policy, optimum, tick)
     if policy.rank is not None:
-        return _fixed_rank_mode(model, policy, optimum, probes(), tick)
-    mode = _settled_mode(model, policy, optimum, rank, probes(), tick)
-    return search.mode(rough, probes()) if mode.unsettled and may_be_vecchia else mode
+        return _fixed_rank_mode(model, policy, optimum, monitored(), tick)
+    mode = _adaptive_rank_mode(model, policy, optimum, rank, monitored(), tick)
+    return search.mode(rough, monitored()) if mode.rank_too_low and may_be_vecchia else mode
 
 
 def _exact_mode(model: Model, policy: Policy, optimum: Optimum, tick: Tick) -> Mode:
@@ -118,24 +122,24 @@ def _polish_at_rank(
     for _ in range(4):  # features chosen for one θ may not suit another
         before = optimum.theta
         layout = ranked_layout(model, before, policy, rank)
-        own = sample.layout(layout.representations)
-        optimum, evidence = polish(sample, own, optimum, None, tick)
+        sample_layout = sample.layout(layout.representations)
+        optimum, evidence = polish(sample, sample_layout, optimum, None, tick)
         if np.abs(optimum.theta - before).max() < _STALE:
             break
-    return optimum, layout, evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+    return optimum, layout, evidence(optimum.theta, MODE_TOLERANCE).conditional
 
 
 def _blocks_mode(model: Model, policy: Policy, start: Optimum, tick: Tick) -> Mode:
-    """Every smooth is exact within its groups, so there is no rank to settle."""
+    """Every smooth is exact within its groups, so there is no rank to choose."""
     sample, layout = _polish_sample(model, policy, 0), ranked_layout(model, start.theta, policy, 1)
-    own = layout if sample is model else ranked_layout(sample, start.theta, policy, 1)
-    optimum, evidence = polish(sample, own, start, None, tick, CLOSE)
+    sample_layout = layout if sample is model else ranked_layout(sample, start.theta, policy, 1)
+    optimum, evidence = polish(sample, sample_layout, start, None, tick, CLOSE)
     mode = finish(optimum, evidence if sample is model else Evidence(model, layout))
     return mode._replace(searched_rows=searched_rows(model, sample))
 
 
 def _fixed_rank_mode(
-    model: Model, policy: Policy, start: Optimum, probes: Probes, tick: Tick
+    model: Model, policy: Policy, start: Optimum, monitored: MonitoredEffects, tick: Tick
 ) -> Mode:
     """The rank is the user's. Its effects are still checked against those of another."""
     rank = policy.rank
@@ -147,15 +151,20 @@ def _fixed_rank_mode(
         other = _polish_at_rank(model, sample, policy, other_rank, start, tick)[2]
     else:
         evidence = Evidence(sample, ranked_layout(sample, optimum.theta, policy, other_rank))
-        other = evidence(optimum.theta, SETTLED_TOLERANCE).conditional
+        other = evidence(optimum.theta, MODE_TOLERANCE).conditional
     coarse, fine = (given, other) if other_rank > rank else (other, given)
-    unsettled = read(coarse, probes).distance(read(fine, probes)) > 1
+    rank_too_low = effect_moments(coarse, monitored).distance(effect_moments(fine, monitored)) > 1
     mode = finish(optimum, Evidence(model, layout))
-    return mode._replace(unsettled=unsettled, searched_rows=searched_rows(model, sample))
+    return mode._replace(rank_too_low=rank_too_low, searched_rows=searched_rows(model, sample))
 
 
-def _settled_mode(
-    model: Model, policy: Policy, optimum: Optimum, rank: int, probes: Probes, tick: Tick
+def _adaptive_rank_mode(
+    model: Model,
+    policy: Policy,
+    optimum: Optimum,
+    rank: int,
+    monitored: MonitoredEffects,
+    tick: Tick,
 ) -> Mode:
     n, highest = len(model.rows), highest_rank(model)
     may_be_exact = (
@@ -174,7 +183,7 @@ def _settled_mode(
         optimum, evidence = polish(sample, layout, optimum, warm, tick, tolerance)
         coarse = evidence(optimum.theta, tolerance / 3).conditional
         layout_at = partial(ranked_layout, sample, optimum.theta, policy)
-        result = settle(sample, coarse, layout_at, rank, highest, probes, tick)
+        result = double_rank(sample, coarse, layout_at, rank, highest, monitored, tick)
         if may_be_exact and result.distance > 1:
             return _exact_mode(model, policy, optimum, tick)
         # An HSGP's box holds the length-scales back, so it is widened until they stop moving.
@@ -190,10 +199,10 @@ def _settled_mode(
         layout_at = partial(ranked_layout, model, optimum.theta, policy)
         del result, warm, evidence
         coarse = Evidence(model, layout_at(rank), start)(optimum.theta, 1e-2).conditional
-        result = settle(model, coarse, layout_at, rank, highest, probes, tick)
+        result = double_rank(model, coarse, layout_at, rank, highest, monitored, tick)
     elif model.space.free.any() and len(model.rows) < _APPROACH_ROWS:
         # The finer fit has a mode of its own, and the way there can move an effect by 0.1 SE.
         optimum = maximise(result.evidence, optimum, CLOSE, tick)
-        result = result._replace(fine=result.evidence(optimum.theta, SETTLED_TOLERANCE))
+        result = result._replace(fine=result.evidence(optimum.theta, MODE_TOLERANCE))
     converged = optimum.converged and result.fine.converged
     return Mode(result.fine, converged, result.distance > 1, searched_rows(model, sample))

@@ -9,7 +9,7 @@ import numpy as np
 
 from polgp.arrays import Array, Indices
 from polgp.inference.latent.laplace import sites_at
-from polgp.inference.search.mode import Ties
+from polgp.inference.search.mode import SharedErrors
 from polgp.inference.search.working_model import WorkingFit
 from polgp.settings import SETTINGS
 from polgp.terms import Curves
@@ -24,8 +24,8 @@ def tie_codes(x: Array) -> Indices:
     """A code for each distinct row of some columns."""
     codes = np.zeros(len(x), dtype=np.intp)
     for column in x.T:
-        own = np.unique(column.round(12), return_inverse=True)[1]
-        codes = np.unique(codes * len(x) + own, return_inverse=True)[1]
+        level = np.unique(column.round(12), return_inverse=True)[1]
+        codes = np.unique(codes * len(x) + level, return_inverse=True)[1]
     return codes
 
 
@@ -45,10 +45,10 @@ def may_share_errors(x: Array, y: Array, precision: Array) -> bool:
     return bool(np.mean(gaps**2 / variances) > within * np.exp(SETTINGS.suspect_ties * error))
 
 
-def find_ties(fit: WorkingFit, latent: Array) -> Ties:
+def find_shared_errors(fit: WorkingFit, latent: Array) -> SharedErrors:
     """For each rough curve that may owe that to shared errors: its column, alone and with any
     others that the rows with one error also agree in, as a teacher's pupils do in their school."""
-    model, members, found = fit.sums.design.model, fit.sums.design.products.members, Ties()
+    model, members, found = fit.sums.design.model, fit.sums.design.products.members, SharedErrors()
     kernel, x = model.anova, model.rows.points.x
     sites = sites_at(model, model.family_at(fit.theta), latent[model.row_of])
     precision = sites.precision.clip(1e-300)
@@ -59,10 +59,10 @@ def find_ties(fit: WorkingFit, latent: Array) -> Ties:
             continue
         found[axis.column] = []
         errors = sites.location - (latent - fit.part(rough))[model.row_of]
-        own = x[model.row_of, axis.column]
+        values = x[model.row_of, axis.column]
         # Errors that differ by subgroup may cancel in a value's mean, and show only in products.
-        follows_values = _FEWEST_VALUES < len(np.unique(own)) < min(2 * freedom, len(own) / 2)
-        if follows_values or may_share_errors(own, errors, precision):
+        follows_values = _FEWEST_VALUES < len(np.unique(values)) < min(2 * freedom, len(values) / 2)
+        if follows_values or may_share_errors(values, errors, precision):
             inputs = {j: tie_codes(x[:, [j]])[model.row_of] for j in kernel.columns}
             narrowed = _narrowed(axis.column, inputs, errors * np.sqrt(precision))
             found[axis.column] = sorted({(axis.column,), narrowed})
@@ -74,8 +74,8 @@ def _narrowed(column: int, inputs: dict[int, Indices], errors: Array) -> tuple[i
     within the true clusters only loses pairs. Left in place, errors would pass for interactions."""
     columns, codes = [column], inputs[column]
     while True:
-        cells = {j: tie_codes(np.column_stack([codes, own])) for j, own in inputs.items()}
-        likeness = {j: _likeness(own, errors) for j, own in cells.items()}
+        cells = {j: tie_codes(np.column_stack([codes, level])) for j, level in inputs.items()}
+        likeness = {j: _likeness(cell, errors) for j, cell in cells.items()}
         best = max(likeness, key=likeness.__getitem__)
         if likeness[best] <= likeness[column]:
             return tuple(columns)

@@ -31,7 +31,7 @@ _MOST_CLIQUE_ENTRIES = 200_000_000  # places × neighbours²
 # Beside this block, random intercepts are dense features: so many, and so many times the rows.
 _MOST_LEVELS, _MOST_LEVEL_CELLS = 2_000, 50_000_000
 _PATCH_ROWS = 200  # several times the neighbours, so that most of a patch's rows keep their own
-_MISSED_FREEDOM = 20.0  # about where the rank that settles reaches 1,024, and is the slower
+_MISSED_FREEDOM = 20.0  # about where the rank needed reaches 1,024, and is the slower
 
 
 def rough_term(model: Model, policy: Policy) -> int | None:
@@ -119,7 +119,7 @@ def check_vecchia(model: Model, policy: Policy) -> None:
 
 
 def outruns_low_rank(pilot: Conditional, model: Model, term: int) -> bool:
-    """Whether a low rank plainly cannot settle, judged from a fit to some of the rows.
+    """Whether a low rank plainly cannot converge, judged from a fit to some of the rows.
 
     The prior variance that it leaves out, times the data's precision, is roughly the degrees of
     freedom that it would miss.

@@ -13,13 +13,13 @@ from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model
 from polgp.inference.search.mode import CLOSE, Mode, finish, polish, searched_rows
 from polgp.inference.search.optimiser import Optimum, Tick, maximise
-from polgp.inference.search.rank import (
-    SETTLED_TOLERANCE,
-    Probes,
-    Reading,
+from polgp.inference.search.rank_doubling import (
+    MODE_TOLERANCE,
+    EffectMoments,
+    MonitoredEffects,
+    double_rank,
+    effect_moments,
     highest_rank,
-    read,
-    settle,
     warm_start,
 )
 from polgp.inference.search.representation import (
@@ -49,81 +49,86 @@ class VecchiaSearch:
     tick: Tick
 
     @property
-    def _own(self) -> Mask:
+    def _lengthscales(self) -> Mask:
         """The term's length-scales, in θ."""
-        edges, lengthscales = self.model.parameter_edges, self.model.space.has_role("lengthscale")
-        at = np.arange(len(lengthscales))
-        return lengthscales & (edges[self.term] <= at) & (at < edges[self.term + 1])
+        of_term = np.zeros(len(self.model.space.names), dtype=bool)
+        of_term[self.model.parameters_of(self.term)] = True
+        return of_term & self.model.space.has_role("lengthscale")
 
     def _layout(self, model: Model, theta: Array, count: int, rank: int | None = None) -> Layout:
         return vecchia_layout(model, theta, self.policy, self.term, count, rank or self.rank)
 
-    def _climb(
+    def _optimise(
         self, model: Model, optimum: Optimum, count: int, tolerance: float
     ) -> tuple[Optimum, Evidence]:
-        others = model.space.has_role("lengthscale") & ~self._own
+        others = model.space.has_role("lengthscale") & ~self._lengthscales
         for _ in range(4):
             before, layout = optimum.theta, self._layout(model, optimum.theta, count)
             optimum, evidence = polish(model, layout, optimum, None, self.tick, tolerance)
             # Neighbours depend on the length-scales' ratios, and features on their sizes.
             moved = optimum.theta - before
-            if np.ptp(moved[self._own]) < 0.5 and np.abs(moved[others]).max(initial=0) < 0.5:
+            if (
+                np.ptp(moved[self._lengthscales]) < 0.5
+                and np.abs(moved[others]).max(initial=0) < 0.5
+            ):
                 break
         return optimum, evidence
 
-    def pilot(self, start: Optimum, rival: bool) -> tuple[Optimum, Conditional]:
+    def pilot(self, start: Optimum, try_fine_start: bool) -> tuple[Optimum, Conditional]:
         """The mode on a few patches. A low rank's start may have taken fine structure for noise."""
-        space, own = self.model.space, self._own
+        space, lengthscales = self.model.space, self._lengthscales
         sample = patches(self.model, start.theta, self.term, _PATCH_PILOT_ROWS)
-        best, evidence = self._climb(sample, Optimum(start.theta), _PILOT_NEIGHBOURS, ROUGH)
-        if rival and space.free[own].any():
+        best, evidence = self._optimise(sample, Optimum(start.theta), _PILOT_NEIGHBOURS, ROUGH)
+        if try_fine_start and space.free[lengthscales].any():
             gap = len(self.model.rows) ** (-1 / len(self.model.kernels[self.term].columns))
-            theta = np.where(own, np.log(10 * gap), best.theta)
-            amplitude = self.model.parameter_edges[self.term]
+            theta = np.where(lengthscales, np.log(10 * gap), best.theta)
+            amplitude = self.model.parameters_of(self.term).start
             theta[amplitude] = space.start[amplitude]
             layout = self._layout(sample, theta := space.clip(theta), _PILOT_NEIGHBOURS)
             other = maximise(
                 fine := Evidence(sample, layout), Optimum(theta), ROUGH, self.tick, best
             )
-            if other.height > best.height:
+            if other.log_posterior > best.log_posterior:
                 best, evidence = other, fine
         return best, evidence(best.theta, ROUGH).conditional
 
-    def _neighbours(self, theta: Array, counts: list[int], probes: Probes) -> tuple[int, bool]:
+    def _neighbours(
+        self, theta: Array, counts: list[int], monitored: MonitoredEffects
+    ) -> tuple[int, bool]:
         """Which count to use, and whether more would still move the effects on a few patches."""
         sample = patches(self.model, theta, self.term, _PATCH_PILOT_ROWS)
 
         @cache
-        def reading(count: int) -> Reading:
+        def moments(count: int) -> EffectMoments:
             evidence = Evidence(sample, self._layout(sample, theta, count))
-            return read(evidence(theta, SETTLED_TOLERANCE).conditional, probes)
+            return effect_moments(evidence(theta, MODE_TOLERANCE).conditional, monitored)
 
         for count in counts:
-            if count >= _AMPLE_NEIGHBOURS or reading(count).distance(reading(more(count))) <= 1:
+            if count >= _AMPLE_NEIGHBOURS or moments(count).distance(moments(more(count))) <= 1:
                 return count, False
         return count, True
 
-    def mode(self, optimum: Optimum, probes: Probes) -> Mode:
+    def mode(self, optimum: Optimum, monitored: MonitoredEffects) -> Mode:
         """θ is climbed to on ever more rows, with the fewest neighbours."""
-        model, search, unsettled = self.model, self, False
+        model, search, rank_too_low = self.model, self, False
         counts = neighbour_counts(model, self.policy, self.term)
         for size in _PATCH_ROWS:
             sample = patches(model, optimum.theta, self.term, size)
             tolerance = CLOSE if sample is model and size == _PATCH_ROWS[0] else 2 * ROUGH
-            optimum, evidence = self._climb(sample, optimum, counts[0], tolerance)
+            optimum, evidence = self._optimise(sample, optimum, counts[0], tolerance)
             if sample is model:
                 break
         if sum(bool(kernel.factors) for kernel in model.kernels) > 1:
             layout_at = partial(self._layout, sample, optimum.theta, counts[0])
-            coarse, highest = evidence(optimum.theta, SETTLED_TOLERANCE), highest_rank(model)
-            result = settle(
-                sample, coarse.conditional, layout_at, self.rank, highest, probes, self.tick
+            coarse, highest = evidence(optimum.theta, MODE_TOLERANCE), highest_rank(model)
+            result = double_rank(
+                sample, coarse.conditional, layout_at, self.rank, highest, monitored, self.tick
             )
-            search, unsettled = replace(self, rank=2 * result.rank), result.distance > 1
-            optimum, evidence = search._climb(sample, optimum, counts[0], tolerance)
-        count, too_few = search._neighbours(optimum.theta, counts, probes.thinned(3))
+            search, rank_too_low = replace(self, rank=2 * result.rank), result.distance > 1
+            optimum, evidence = search._optimise(sample, optimum, counts[0], tolerance)
+        count, too_few = search._neighbours(optimum.theta, counts, monitored.thinned(3))
         if sample is not model or count != counts[0]:
             start = warm_start(evidence(optimum.theta, ROUGH).conditional, model)
             evidence = Evidence(model, search._layout(model, optimum.theta, count), start)
         mode, searched = finish(optimum, evidence), searched_rows(model, sample)
-        return mode._replace(unsettled=unsettled or too_few, searched_rows=searched)
+        return mode._replace(rank_too_low=rank_too_low or too_few, searched_rows=searched)

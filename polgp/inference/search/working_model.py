@@ -35,7 +35,7 @@ class WorkingDesign:
         return FixedFeatures(rows, [self.model.trend], [self._basis])
 
     def block(self, theta: Array) -> SparseBlock | None:
-        return self._blocks(self.model.kernels_at(theta)[1:]) if self._blocks else None
+        return self._blocks(self.model.grouped_at(theta)) if self._blocks else None
 
     def surface(self, weights: Array, rows: Rows) -> Array:
         """The trend and the ANOVA term at any rows, less the prior mean."""
@@ -44,7 +44,11 @@ class WorkingDesign:
 
 
 class WorkingEvidence:
-    """`noise` is the position of log σ in θ, if the sites' precisions are to be divided by σ²."""
+    """Called with θ, gives the working model's fit at these sites. It holds their sufficient
+    statistics: the Gram matrix (m, m) and the score (m,).
+
+    `noise` is the position of log σ in θ, if the sites' precisions are to be divided by σ².
+    """
 
     def __init__(
         self, design: WorkingDesign, model: Model, sites: Sites, noise: int | None
@@ -57,17 +61,17 @@ class WorkingEvidence:
         origin = np.linalg.solve(weighted @ trend + np.eye(p), weighted @ location)
         line = trend @ origin
         self.squares = sites.precision @ (sites.location - line[model.row_of]) ** 2
-        pulled = design.features.expected = precision * (location - line)
+        row_scores = design.features.expected = precision * (location - line)
         block = design.block(model.space.start)
         groups = None if block is None else block.design.matrix
         common, gram, crossed = design.features.moments(precision, groups)
         self.precision, self.gram = precision, common * gram
-        self.pull = design.features.transposed_times(pulled)
+        self.score = design.features.transposed_times(row_scores)
         self.origin = np.append(origin, np.zeros(len(gram) - p))
         # ZᵀW times the features, and last times the locations.
         self.crossed = None
         if groups is not None:
-            self.crossed = np.column_stack([common * crossed, groups.T @ pulled])
+            self.crossed = np.column_stack([common * crossed, groups.T @ row_scores])
         self._last: WorkingFit | None = None
         # No θ moves absorbed effects, so if they are all the groups, they are taken out once.
         self.n_flat, self._flat = 0, None
@@ -75,7 +79,7 @@ class WorkingEvidence:
             factor = block.factorise(precision, block.roots)
             self.n_flat, self._flat = factor.n_flat, (block, factor, block.whiten(self.crossed))
             taken, self.crossed = factor.quadratic(self._flat[2].copy()), None
-            self.gram, self.pull = self.gram - taken[:-1, :-1], self.pull - taken[-1, :-1]
+            self.gram, self.score = self.gram - taken[:-1, :-1], self.score - taken[-1, :-1]
             self.squares -= taken[-1, -1]
         self.count = model.weights.sum() - self.n_flat  # of residuals, for σ
 
@@ -103,29 +107,29 @@ class WorkingFit:
         self._variance = variance = np.exp(2 * log_sigma)
         P = sums.gram * (self._scale / variance)
         P *= self._scale[:, None]
-        pull = self._scale * sums.pull / variance - sums.origin
+        score = self._scale * sums.score / variance - sums.origin
         squares, log_det = sums.squares / variance + sums.origin @ sums.origin, 0.0
         self._block = block = None if sums.crossed is None else design.block(theta)
         if block is not None:
             self._factor = block.factorise(sums.precision / variance, block.roots)
-            taken = self._factor.quadratic(self._pulled(block))
+            taken = self._factor.quadratic(self._group_products(block))
             P -= taken[:-1, :-1]
-            pull, squares = pull - taken[-1, :-1], squares - taken[-1, -1]
+            score, squares = score - taken[-1, :-1], squares - taken[-1, -1]
             log_det = self._factor.log_det
         P[np.diag_indices_from(P)] += 1
         factor = cholesky(P)
         self._root = invert_lower(factor)
-        self._step = (self._root @ pull) @ self._root
+        self._step = (self._root @ score) @ self._root
         self._weights = sums.origin + self._step
-        self._misfit = squares - pull @ self._step
+        self._misfit = squares - score @ self._step
         log_det += 2 * np.log(factor.diagonal()).sum()
         self.evidence = float(-0.5 * (self._misfit + log_det) - sums.count * log_sigma)
 
-    def _pulled(self, block: SparseBlock) -> Array:
+    def _group_products(self, block: SparseBlock) -> Array:
         return block.whiten(self.sums.crossed * (np.append(self._scale, 1) / self._variance))
 
     @property
-    def height(self) -> float:
+    def log_posterior(self) -> float:
         """The log posterior of θ, up to a constant that the sites decide."""
         return self.evidence + self.sums.model.space.log_prior(self.theta)[0]
 
@@ -139,13 +143,13 @@ class WorkingFit:
         """The groups' effects, and for each grouping their shrinkage, (levels, k, k)."""
         if (block := self._block) is None:
             return np.empty(0), []
-        solved = self._factor.solve(self._pulled(block))
+        solved = self._factor.solve(self._group_products(block))
         covariances = block.level_covariances(self._factor, solved[:, :-1] @ self._root.T)
         return solved @ np.append(-self._step, 1), [np.eye(c.shape[1]) - c for c in covariances]
 
     @property
     def freedom(self) -> float:
-        of_groups = sum(np.einsum("gii->", own) for own in self._groups[1])
+        of_groups = sum(np.einsum("gii->", shrinkage) for shrinkage in self._groups[1])
         return float(self._shrinkage.sum() + of_groups + self.sums.n_flat)
 
     def freedom_of(self, products: Mask) -> float:
@@ -160,8 +164,8 @@ class WorkingFit:
     def _jacobian(self) -> Array:
         """Of the weights' log prior sd in θ."""
         jacobian = np.zeros((len(self._scale), len(self.theta)))
-        own = self._basis.log_scale_gradient
-        jacobian[self.sums.model.trend.size :, : own.shape[1]] = own
+        of_products = self._basis.log_scale_gradient
+        jacobian[self.sums.model.trend.size :, : of_products.shape[1]] = of_products
         if self.sums.noise is not None:  # more noise is less of all else, on a larger scale
             jacobian[:, self.sums.noise] = -1
         return jacobian
@@ -171,12 +175,11 @@ class WorkingFit:
         """The same for each grouping's root: root⁻¹ ∂root/∂θ, made symmetric, as (θ, k, k)."""
         if (block := self._block) is None:
             return []
-        found, edges = [], self.sums.model.parameter_edges[1:]
+        found, in_theta = [], self.sums.model.grouped_parameters
         for grouping in block.design.groupings:
             changes = np.zeros((len(self.theta), grouping.width, grouping.width))
             for term, place in grouping.places.items():
-                own = slice(edges[term], edges[term + 1])
-                changes[own, place, place] = block.terms[term].root_changes
+                changes[in_theta[term], place, place] = block.terms[term].root_changes
             if self.sums.noise is not None:
                 changes[self.sums.noise] = -np.eye(grouping.width)
             found.append((changes + changes.mT) / 2)
@@ -186,9 +189,11 @@ class WorkingFit:
         gradient = (self._weights**2 - self._shrinkage) @ self._jacobian
         u, shrinkages = self._groups
         groupings = self._block.design.groupings if self._block else ()
-        for grouping, own, changes in zip(groupings, shrinkages, self._root_changes, strict=True):
+        for grouping, shrinkage, changes in zip(
+            groupings, shrinkages, self._root_changes, strict=True
+        ):
             effects = grouping.by_level(u[:, None])[..., 0]
-            gradient += np.einsum("pij,ij->p", changes, effects.T @ effects - own.sum(axis=0))
+            gradient += np.einsum("pij,ij->p", changes, effects.T @ effects - shrinkage.sum(axis=0))
         if self.sums.noise is not None:
             gradient[self.sums.noise] += self._misfit - self.sums.count
         return gradient
@@ -198,10 +203,10 @@ class WorkingFit:
         squares = (np.eye(len(self._scale)) - self._root.T @ self._root) ** 2
         information = 2 * self._jacobian.T @ squares @ self._jacobian
         shared = 2 * self._shrinkage @ self._jacobian
-        for own, changes in zip(self._groups[1], self._root_changes, strict=True):
-            pairs = np.einsum("gij,gkl->ijkl", own, own)
+        for shrinkage, changes in zip(self._groups[1], self._root_changes, strict=True):
+            pairs = np.einsum("gij,gkl->ijkl", shrinkage, shrinkage)
             information += 2 * np.einsum("pjk,ijkl,qli->pq", changes, pairs, changes)
-            shared += 2 * np.einsum("pij,ij->p", changes, own.sum(axis=0))
+            shared += 2 * np.einsum("pij,ij->p", changes, shrinkage.sum(axis=0))
         if (noise := self.sums.noise) is not None:
             information[noise] += shared
             information[:, noise] += shared

@@ -27,7 +27,9 @@ _EXACT_CLUSTERS = 200  # past this, the clusters' residuals are taken as indepen
 
 
 class Clusters:
-    """`sampling` is the part of each site's precision that is a sampling weight, if any is.
+    """CR2 `scores` (N,) of a posterior, for clusters with these `codes` (N,).
+
+    `sampling` is the part of each site's precision that is a sampling weight, if any is.
 
     With `power=1`, `scores` are those of predicting each cluster from the others.
     """
@@ -49,7 +51,7 @@ class Clusters:
         self._shared = np.flatnonzero(np.arange(len(self._middle)) % max(mode.prior.size, 1) < rank)
         self._loadings = np.empty((len(codes), len(self._shared)))
 
-        pull = self._weights * self._root  # from a residual to its score
+        to_score = self._weights * self._root  # from a residual to its score
         values, rows, columns, owners, frees = [], [], [], list[Indices](), []
         # Terms by group take much of every cluster's residual, and have a variance for it.
         least = ABSORBED if model.has_random_groups else SETTINGS.hidden_residual
@@ -58,14 +60,14 @@ class Clusters:
             smoothing, vectors = self._smoother(batch, factor)
             absorbed = 1 - smoothing < ABSORBED
             stretch = np.where(absorbed, 0, np.maximum(1 - smoothing, ABSORBED) ** -power) - 1
-            residuals = (mode.scores[batch] / pull[batch])[..., None]
+            residuals = (mode.scores[batch] / to_score[batch])[..., None]
             plain = np.concatenate([residuals, factor[..., self._shared]], axis=-1)
             adjusted = plain + vectors @ (stretch[..., None] * (vectors.mT @ plain))
-            adjusted *= pull[batch][..., None]
+            adjusted *= to_score[batch][..., None]
             self.scores[batch], self._loadings[batch] = adjusted[..., 0], adjusted[..., 1:]
             self.cluster[batch] = some[:, None]
             which, direction = np.nonzero(1 - smoothing < least)
-            values.append((pull[batch[which]] * vectors[which, :, direction]).ravel())
+            values.append((to_score[batch[which]] * vectors[which, :, direction]).ravel())
             rows.append(np.repeat(sum(map(len, owners)) + np.arange(len(which)), batch.shape[1]))
             columns.append(model.row_of[batch[which]].ravel())
             owners.append(some[which])
@@ -80,7 +82,9 @@ class Clusters:
             np.minimum(2 * (1 - free / least), 1) if least > ABSORBED else free < least
         )
         self.hidden = sparse.csc_array(directions * fading.astype(float)[:, None]), owner
-        self._noise = sparse.csc_array((pull**2, (self.cluster, model.row_of)), (self.count, width))
+        self._noise = sparse.csc_array(
+            (to_score**2, (self.cluster, model.row_of)), (self.count, width)
+        )
 
     def _batches(self, groups: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
         """Clusters of one size: their numbers, and their observations."""
@@ -122,21 +126,23 @@ class Clusters:
         blocks = (factor @ self._middle if self._weighted else factor) @ factor.mT
         if self._local:  # its covariance between clusters is left out
             root, w = self._root[batch][..., None], self._weights[batch][..., None]
-            local = np.array([mode.solver.data_covariance(own) for own in mode.model.row_of[batch]])
+            local = np.array(
+                [mode.solver.data_covariance(rows) for rows in mode.model.row_of[batch]]
+            )
             local *= root * root.mT
             blocks += local * (w + w.mT - 1)
             if self._weighted:
-                own = factor[..., : mode.prior.size]
-                shared, excess = own @ own.mT, w * (w - 1)
+                features = factor[..., : mode.prior.size]
+                shared, excess = features @ features.mT, w * (w - 1)
                 whole = shared + local
                 blocks -= whole @ (excess * whole) - shared @ (excess * shared)
         return np.linalg.eigh(blocks)
 
-    def tally(self, count: int) -> Tally:
-        return Tally(self, count)
+    def satterthwaite(self, count: int) -> SatterthwaiteSums:
+        return SatterthwaiteSums(self, count)
 
 
-class Tally:
+class SatterthwaiteSums:
     """What the degrees of freedom of `count` functionals need, gathered chunk by chunk."""
 
     def __init__(self, clusters: Clusters, count: int) -> None:
@@ -163,9 +169,9 @@ class Tally:
             df = 1 / (squares + self._squares_between(influence, shown))
         else:
             df = (total**2 / squares - 1) / np.maximum(total, 1e-3) ** 2
-        # The lenders' own part is measured from the same residuals, so the two err together.
-        lenders = np.maximum(shown.sum(axis=0) - 1, 1)
-        df = 1 / (1 / np.maximum(df, 1) + borrowed * (2 - borrowed) / lenders)
+        # The other clusters' part is measured from the same residuals, so the two err together.
+        other_clusters = np.maximum(shown.sum(axis=0) - 1, 1)
+        df = 1 / (1 / np.maximum(df, 1) + borrowed * (2 - borrowed) / other_clusters)
         return np.clip(df, 1, max(clusters.count - 1, 1))
 
     def _squares_between(self, influence: Array, shown: Array) -> Array:
@@ -174,8 +180,8 @@ class Tally:
         row_of, groups = clusters._mode.model.row_of, members(clusters.cluster)
         middle = clusters._middle[np.ix_(clusters._shared, clusters._shared)]
         for some in chunks(influence.shape[1], clusters.count * (clusters.count + len(middle))):
-            own = [influence[row_of[g], some].T @ clusters._loadings[g] for g in groups]
-            loadings = np.stack(own, axis=1) * np.sqrt(shown.T[some, :, None])
+            by_cluster = [influence[row_of[g], some].T @ clusters._loadings[g] for g in groups]
+            loadings = np.stack(by_cluster, axis=1) * np.sqrt(shown.T[some, :, None])
             between = (loadings @ middle if clusters._weighted else loadings) @ loadings.mT
             found.append(
                 (between**2).sum(axis=(1, 2)) - (np.einsum("kgg->kg", between) ** 2).sum(1)

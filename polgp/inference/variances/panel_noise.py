@@ -23,7 +23,8 @@ class PanelNoise:
         each = noise / np.sqrt(np.bincount(visit, noise))[visit]
         self._summing = sparse.csr_array((each, (visit, np.arange(len(visit)))), (size, len(visit)))
         totals, scores = (
-            np.bincount(visit, own * before, size).reshape(shape) for own in (noise, mode.scores)
+            np.bincount(visit, values * before, size).reshape(shape)
+            for values in (noise, mode.scores)
         )
         seen = totals > 0
         free = seen * (1 - totals / (totals.sum(axis=0) + 1e-300))  # a period's effect has the rest

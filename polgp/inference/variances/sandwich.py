@@ -17,17 +17,17 @@ from scipy import sparse
 from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.budgets import SLAB_CELLS
 from polgp.inference.latent.conditional import Conditional
-from polgp.inference.variances.borrowing import (
+from polgp.inference.variances.clusters import ABSORBED, Clusters, summing
+from polgp.inference.variances.small_sample import Allowance
+from polgp.inference.variances.survey import Strata, Survey
+from polgp.inference.variances.variance_floors import (
+    ClusterNoise,
     Direct,
     FromClusters,
     FromRows,
     Noise,
-    Spread,
     raised,
 )
-from polgp.inference.variances.clusters import ABSORBED, Clusters, summing
-from polgp.inference.variances.small_sample import Allowance
-from polgp.inference.variances.survey import Strata, Survey
 from polgp.linalg import dense
 
 Influences = Iterator[tuple[slice, Array]]
@@ -51,8 +51,8 @@ class _Meat(NamedTuple):
 
 
 class Errors(NamedTuple):
-    covariance: Array
-    df: Array
+    covariance: Array  # (q, q)
+    df: Array  # (q,), for Student's t
     borrowed: Mask  # the estimates whose variance was raised to what other rows or clusters show
 
 
@@ -99,7 +99,7 @@ class Sandwich:
             self._df = float(min(self.n_clusters) - 1) if clusters else np.inf
         elif clusters:
             every = [Clusters(mode, codes, sampling) for codes in clusters]
-            self._meats, self._clusters = [_cluster_meat(own) for own in every], every[:2]
+            self._meats, self._clusters = [_cluster_meat(grouping) for grouping in every], every[:2]
         else:
             self._meats = [_by_users_rows(_row_meat(mode, allowance=allowance), mode)]
         if allowance is not None:
@@ -107,13 +107,13 @@ class Sandwich:
             self._meats = [meat._replace(scores=root * meat.scores) for meat in self._meats]
         self._curvature = _observed_curvature(mode)
         # A survey's errors are its design's alone.
-        self._noise, self._spreads = None if survey else Noise(mode, sampling), []
+        self._noise, self._cluster_noises = None if survey else Noise(mode, sampling), []
         if self._noise is not None:
             sets: list[tuple[Indices, tuple[Matrix, Indices] | None]]
-            sets = [(own.cluster, own.hidden) for own in self._clusters]
+            sets = [(grouping.cluster, grouping.hidden) for grouping in self._clusters]
             sets = sets or [(codes, None) for codes in clusters[:2]]
-            self._spreads = [
-                Spread(self._noise, codes, meat.scores, hidden)
+            self._cluster_noises = [
+                ClusterNoise(self._noise, codes, meat.scores, hidden)
                 for (codes, hidden), meat in zip(sets, self._meats, strict=False)
             ]
 
@@ -124,7 +124,9 @@ class Sandwich:
         shares: Matrix | None = None,
         subgroups: Subgroups | None = None,
     ) -> Errors:
-        """Turn a posterior covariance into the sandwich's, with t degrees of freedom.
+        """Turn the posterior covariance (q, q) of q estimates into the sandwich's, with t degrees
+        of freedom (q,). `influences` yields their influence functions in chunks: a slice of the
+        distinct rows, and the estimates' posterior covariance with f there, (rows, q).
 
         The posterior may have another prior than the one that gave the residuals. `shares` is
         (observations, functionals), for averages that are to stand for the population's.
@@ -140,11 +142,11 @@ class Sandwich:
             smoothing -= dense(direct.T @ weighted)
             merged = sparse.csr_array(merged) if sparse.issparse(merged) else merged
         totals = [_Total(meat, mode, count, shares, direct) for meat in self._meats]
-        tallies = [clusters.tally(count) for clusters in self._clusters]
+        df_sums = [clusters.satterthwaite(count) for clusters in self._clusters]
         known = np.zeros((0 if self._known is None else self._known.shape[0], count))
         rows = None if self._noise is None else FromRows(self._noise, count)
         weights = Direct(direct, mode.model.row_of)
-        lenders = [FromClusters(spread, count) for spread in self._spreads]
+        cluster_floors = [FromClusters(spread, count) for spread in self._cluster_noises]
         curvatures = np.zeros((2, count))
         for part, influence in _tall(influences, count, len(mode.model.rows)):
             precision, whole = mode.solver.precision[part, None], influence
@@ -159,12 +161,12 @@ class Sandwich:
                 curvatures += np.vstack([precision.T, self._curvature[part]]) @ whole**2
             for total in totals:
                 total.add(part, influence, whole)
-            for tally in tallies:
-                tally.add(part, whole)
+            for satterthwaite in df_sums:
+                satterthwaite.add(part, whole)
             if rows is not None:
-                rows.add(own := weights.beside(part, influence))
-                for lender in lenders:
-                    lender.add(own, whole)
+                rows.add(chunk := weights.beside(part, influence))
+                for cluster_floor in cluster_floors:
+                    cluster_floor.add(chunk, whole)
         modelled, allowed = posterior - smoothing, known.T @ known + missed
         slack = np.clip(curvatures[0] / np.maximum(curvatures[1], 1e-300), 1, _MOST_SLACK)
         ways = [
@@ -172,16 +174,16 @@ class Sandwich:
             for total in totals
         ]
         df, added = np.full(count, self._df), np.zeros(count)
-        for j, lender in enumerate(lenders):
-            measured = totals[j].by_cluster(self._clusters[j].owner if tallies else None)
+        for j, cluster_floor in enumerate(cluster_floors):
+            measured = totals[j].by_cluster(self._clusters[j].owner if df_sums else None)
             floored = self._counted or subgroups is not None
-            loan = lender.loan(measured, floored)
-            more = np.maximum(loan.added - allowed.diagonal(), 0)
+            floor = cluster_floor.floor(measured, floored)
+            more = np.maximum(floor.added - allowed.diagonal(), 0)
             ways[j], added = raised(ways[j], more, modelled), added + more
-            if tallies:
-                borrowed = np.minimum(loan.variance / (ways[j].diagonal() + 1e-300), 1)
+            if df_sums:
+                borrowed = np.minimum(floor.variance / (ways[j].diagonal() + 1e-300), 1)
                 fixed = smoothing.diagonal() + (known**2).sum(axis=0)
-                df = np.minimum(df, tallies[j].degrees_of_freedom(fixed, loan.hidden, borrowed))
+                df = np.minimum(df, df_sums[j].degrees_of_freedom(fixed, floor.hidden, borrowed))
         covariance = missed + (ways[0] if len(ways) == 1 else _two_way(ways, not self._counted))
         if rows is not None:
             more = np.maximum(rows.floor() - (covariance - smoothing).diagonal(), 0)
@@ -198,9 +200,11 @@ def shortfall(
     noise.dispersion = 1.0  # a chance fixes its variance
     rows, weights = FromRows(noise, count), Direct(direct, mode.model.row_of)
     for part, influence in _tall(influences, count, len(mode.model.rows)):
-        rows.add(own := weights.beside(part, influence))
+        rows.add(chunk := weights.beside(part, influence))
         modelled += mode.solver.precision[part] @ influence**2
-        modelled += np.bincount(own.column, noise.modelled[own.observation] * own.excess(2), count)
+        modelled += np.bincount(
+            chunk.column, noise.modelled[chunk.observation] * chunk.excess(2), count
+        )
     return rows.floor() - modelled
 
 
@@ -221,21 +225,23 @@ class _Total:
         self._summing, self._crossing = sparse.csc_array(meat.sums @ scores), None
         self._summed, self._rows = np.zeros((len(meat.multiples), count)), np.zeros((count, count))
         self.known = np.zeros((0 if meat.known is None else meat.known.shape[0], count))
-        own: Any = None  # the part of each observation's term that is not through the fit
+        outside: Any = None  # the part of each observation's term that is not through the fit
         if shares is not None:  # a row's copies are drawn one by one
             copies = model.outcomes.copies if np.any(meat.each) else 1.0
-            own = (
+            outside = (
                 shares * np.broadcast_to(meat.stretch / np.sqrt(copies), len(meat.scores))[:, None]
             )
         if direct is not None:
-            own = direct * meat.scores[:, None] + (0 if own is None else own)
-        if own is not None:
-            self._summed += dense(meat.sums @ own)
+            outside = direct * meat.scores[:, None] + (0 if outside is None else outside)
+        if outside is not None:
+            self._summed += dense(meat.sums @ outside)
             if np.any(meat.each):
-                weighted = own.T * meat.each
-                self._rows += dense(weighted @ own)
+                weighted = outside.T * meat.each
+                self._rows += dense(weighted @ outside)
                 crossing = weighted @ scores
-                self._crossing = sparse.csc_array(crossing) if sparse.issparse(own) else crossing
+                self._crossing = (
+                    sparse.csc_array(crossing) if sparse.issparse(outside) else crossing
+                )
 
     def add(self, part: slice, influence: Array, with_direct: Array) -> None:
         if self._squares.any():
@@ -277,7 +283,9 @@ def _observed_curvature(mode: Conditional) -> Array | None:
     if model.family.log_concave or model.family.stacked:
         return None
     family, step = model.family_at(mode.theta), 1e-4 * np.sqrt(model.weights / mode.sites.precision)
-    low, high = (family.derivatives(model.outcomes, mode.fitted + own)[0] for own in (-step, step))
+    low, high = (
+        family.derivatives(model.outcomes, mode.fitted + shift)[0] for shift in (-step, step)
+    )
     return model.collapse(model.weights * (low - high) / (2 * step))
 
 
@@ -291,16 +299,16 @@ def _plain_meat(mode: Conditional, codes: Indices | None = None) -> _Meat:
 
 
 def _row_meat(
-    mode: Conditional, cautious: bool = True, allowance: Allowance | None = None
+    mode: Conditional, conservative: bool = True, allowance: Allowance | None = None
 ) -> _Meat:
-    """score²/(1 − h)², where one factor removes the bias and the other is HC3's caution.
+    """score²/(1 − h)², where one factor removes the bias and the other is HC3's inflation.
 
-    The caution is for a few influential rows. Terms by group, or very rough surfaces, give every
+    The inflation is for a few influential rows. Terms by group, or very rough surfaces, give every
     row a high leverage, and there it would only widen the intervals.
     """
     model, copies = mode.model, mode.model.outcomes.copies
     free = 1 - (mode.leverage if allowance is None else allowance.leverage()) / copies
-    least = 1.0 if model.has_random_groups or not cautious else 0.5 if model.kernels else 0.0
+    least = 1.0 if model.has_random_groups or not conservative else 0.5 if model.kernels else 0.0
     scores = mode.scores / np.sqrt(copies * np.maximum(free * np.maximum(free, least), 1e-24))
     lost = np.flatnonzero(free < ABSORBED)
     scores[lost] = 0
@@ -326,7 +334,7 @@ def _survey_meat(
     if unit is not None and isinstance(survey, Strata):
         corrected = _cluster_meat(Clusters(mode, unit.repeat(mode.model.family.width), sampling))
     else:
-        corrected = _row_meat(mode, cautious=False)
+        corrected = _row_meat(mode, conservative=False)
     meat = _Meat(corrected.scores, each, sums, multiples, known=corrected.known)
     return _by_users_rows(meat, mode)
 
@@ -335,22 +343,24 @@ def _by_users_rows(meat: _Meat, mode: Conditional) -> _Meat:
     """In a stacked model, from a meat whose `each` and `sums` are over the user's rows."""
     if (width := mode.model.family.width) == 1:
         return meat
-    own = summing(np.arange(len(meat.scores)) // width)
-    sums = [meat.sums @ own] if len(meat.multiples) else []
+    by_row = summing(np.arange(len(meat.scores)) // width)
+    sums = [meat.sums @ by_row] if len(meat.multiples) else []
     multiples, root = [meat.multiples], np.sqrt(mode.model.outcomes.copies)
     if np.any(meat.each):  # a row's copies are drawn one by one
-        sums.append(own / np.broadcast_to(root, own.shape[1]))
-        multiples.append(np.broadcast_to(meat.each, own.shape[0]))
+        sums.append(by_row / np.broadcast_to(root, by_row.shape[1]))
+        multiples.append(np.broadcast_to(meat.each, by_row.shape[0]))
     stacked = sparse.vstack(sums, "csc"), np.concatenate(multiples)
     return _Meat(meat.scores * root, 0.0, *stacked, meat.stretch, meat.known)
 
 
-def _two_way(ways: Sequence[Array], cautious: bool) -> Array:
-    """first + second − both. No variance is below either one-way variance; or unless `cautious`,
+def _two_way(ways: Sequence[Array], conservative: bool) -> Array:
+    """first + second − both. No variance is below either one-way variance. Unless `conservative`,
     those stand in only for a negative one, and the rest is as in fixest."""
     first, second, both = ways
     total = first + second - both
-    floor = np.maximum(first.diagonal(), second.diagonal()) * (cautious | (total.diagonal() <= 0))
+    floor = np.maximum(first.diagonal(), second.diagonal()) * (
+        conservative | (total.diagonal() <= 0)
+    )
     sd = np.sqrt(np.maximum(floor, total.diagonal()) + 1e-300)
     correlation = total / sd / sd[:, None]
     np.fill_diagonal(correlation, 1.0)

@@ -17,26 +17,29 @@ from polgp.linalg import chunks, is_nested, row_dot
 _MANY_ROWS, _SMALL_SHARE = 50_000, 0.02
 
 
-def effect_codes(model: Model) -> list[Indices]:
-    """Each absorbed effect's levels at the distinct rows."""
-    return [model.rows.points.x[:, column].astype(np.intp) for column in model.absorbed]
-
-
 def nested_effects(model: Model, clusters: Sequence[Indices]) -> list[Indices]:
     """The codes of the absorbed effects whose every level lies in one cluster."""
-    effects = effect_codes(model)
-    return [own for own in effects if any(is_nested(own[model.row_of], c) for c in clusters)]
+    effects = model.absorbed_codes
+    return [
+        levels for levels in effects if any(is_nested(levels[model.row_of], c) for c in clusters)
+    ]
 
 
 class Allowance:
-    """For a posterior whose solver has flat directions. `clusters` are none, one or two sets."""
+    """The small-sample correction for absorbed effects. `clusters` holds none, one or two sets of
+    codes (N,).
+    """
 
     def __init__(self, mode: Conditional, clusters: Sequence[Indices]) -> None:
         model, self._mode = mode.model, mode
-        effects, n = effect_codes(model), model.n_observations
+        effects, n = model.absorbed_codes, model.n_observations
         self._nested = nested_effects(model, clusters)
         # Effects within clusters cost nothing, since the clusters' sums of residuals lose nothing.
-        counted = 1 + sum(own.max() for own in effects) - sum(own.max() for own in self._nested)
+        counted = (
+            1
+            + sum(levels.max() for levels in effects)
+            - sum(levels.max() for levels in self._nested)
+        )
         features = mode.solver.freedom - mode.solver.n_flat
         self.units = min((np.count_nonzero(np.bincount(codes)) for codes in clusters), default=n)
         negligible = len(model.offset) > _MANY_ROWS and features < _SMALL_SHARE * self.units

@@ -1,0 +1,1 @@
+"""`cv()`: planning folds, finding which of their rows can be scored, and scoring them."""

@@ -1,0 +1,1 @@
+"""Predictive scores of rows or subjects, under a posterior that may lack some of them."""
