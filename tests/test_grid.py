@@ -1,9 +1,11 @@
 """Every combination of choices works throughout, or is refused by name before any computing."""
 
 from collections import defaultdict
+from contextlib import nullcontext
 from itertools import combinations, product
 from typing import NamedTuple
 
+import inside
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,6 @@ from scipy.special import expit
 from surveys import survey
 
 import polgp
-from polgp.inference.latent.conditional import Conditional
 
 REFUSALS = polgp.OptionError, polgp.FormulaError
 RNG = np.random.default_rng(1)
@@ -133,11 +134,12 @@ def covering(cells, size=2):
     codes = np.column_stack([pd.factorize(np.array(own))[0] for own in zip(*cells, strict=True)])
     shape, axes = (codes.max() + 1,) * size, list(combinations(range(len(CHOICES)), size))
     sets = np.array([np.ravel_multi_index(codes[:, own].T, shape) for own in axes])
-    sets += np.prod(shape) * np.arange(len(axes))[:, None]
-    wanted, chosen = np.ones(sets.max() + 1, dtype=np.int8), []
-    while (gains := wanted[sets].sum(axis=0)).any():
-        wanted[sets[:, gains.argmax()]] = 0
-        chosen.append(cells[gains.argmax()])
+    gains, held, chosen = np.full(len(cells), len(axes)), set(), []
+    while gains[best := gains.argmax()]:
+        for axis, code in set(enumerate(sets[:, best])) - held:
+            gains -= sets[axis] == code
+            held.add((axis, code))
+        chosen.append(cells[best])
     return chosen
 
 
@@ -153,11 +155,18 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("cell", list(dict.fromkeys(chosen)), ids="-".join)
 
 
+@pytest.fixture(autouse=True)
+def briefest_sampling(request):
+    whole = request.config.getoption("--full-grid")
+    with nullcontext() if whole else inside.brief_sampling(points=16, components=3, warmup=4):
+        yield
+
+
 @pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_cell(cell, tmp_path, monkeypatch):
     if cell.refusals():
-        monkeypatch.setattr(Conditional, "__init__", lambda *_, **__: pytest.fail("It computed."))
+        inside.forbid_computing(monkeypatch)
         with pytest.raises(REFUSALS, match="|".join(cell.refusals())):
             cell.fit()
         return

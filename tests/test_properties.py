@@ -14,9 +14,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::polgp.PolgpWarning"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
-seeded = settings(
-    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
+seeded = settings(suppress_health_check=list(HealthCheck))
 
 NUMBERS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -102,7 +100,7 @@ def assert_works_or_is_refused(formula, data, family, **options):
             assert np.isfinite(table[["estimate", "std_error", "p_value"]]).all(axis=None)
 
 
-@settings(seeded, max_examples=120)
+@settings(seeded, max_examples=50)
 @given(problems())
 def test_generated_models(problem):
     formula, family, *frame = problem

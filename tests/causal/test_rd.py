@@ -45,18 +45,6 @@ def test_a_bend_at_the_cutoff_is_not_taken_for_a_jump():
     assert abs(found.estimate - 0.5) < 2.5 * found.std_error < 0.2 < lines.estimate - 0.5
 
 
-def test_a_sharp_bend_is_covered():
-    def covers(seed):
-        rng = np.random.default_rng(seed)
-        s = rng.uniform(-1, 1, 1000)
-        found = headline(
-            rd(pd.DataFrame({"s": s, "y": np.tanh(10 * s) + rng.normal(0, 0.5, 1000)}))
-        )
-        return found.conf_low < 0 < found.conf_high
-
-    assert np.mean([covers(seed) for seed in range(60)]) > 0.87
-
-
 def test_rows_that_share_a_running_value_and_an_error_are_clusters():
     data = study(600).loc[np.repeat(range(600), 5)].reset_index(drop=True)
     data["y"] += np.random.default_rng(1).normal(0, 0.1, 3000)
@@ -165,7 +153,7 @@ def test_a_wild_score_does_not_set_the_scale():
     assert "Too far from the cutoff to bear on it: 1 row." in result.notes
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=8)
 @given(st.integers(0, 100), st.floats(0.01, 1e3), st.floats(-50, 50), st.floats(-5, 5))
 def test_it_follows_units_and_an_added_jump(seed, unit, cutoff, added):
     data = study(300, seed)

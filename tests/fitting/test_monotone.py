@@ -1,3 +1,4 @@
+import inside
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +6,6 @@ from numpy.testing import assert_allclose
 
 from polgp import gp
 from polgp.errors import ApproximationWarning, OptionError
-from polgp.inference.latent.conditional import Conditional
 
 RISING, BOTH = {"x": "increasing"}, {"x": "increasing", "z": "decreasing"}
 
@@ -49,6 +49,7 @@ def worst_reversal(fit, data, name, direction):
         ("events ~ gp(x) + z", RISING, {"family": "poisson"}),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_posterior_mean_is_monotone(steps, formula, monotone, options):
     assert worst_reversal(gp(formula, steps, **options), steps, "x", "increasing") > 0.01
     fit = gp(formula, steps, monotone=monotone, **options)
@@ -104,7 +105,7 @@ def test_a_variable_without_a_slope_is_refused(steps):
     [("g", "se", "'g' has none"), ("z", "se", "not a variable"), ("x", "exponential", "has none")],
 )
 def test_several_functions_refuse_it_before_computing(steps, monkeypatch, name, kernel, words):
-    monkeypatch.setattr(Conditional, "__init__", lambda *_, **__: pytest.fail("It computed."))
+    inside.forbid_computing(monkeypatch)
     data, monotone = steps.assign(level=steps.events.clip(0, 2)), {f"1.{name}": "increasing"}
     with pytest.raises(OptionError, match=words):
         gp("level ~ x + g", data, "multinomial", kernel=kernel, monotone=monotone)
