@@ -20,8 +20,8 @@ from polgp.errors import OptionError, PolgpError
 from polgp.messages import Message, on_tables, on_validation
 from polgp.report import ModelColumn, Report, side_by_side
 from polgp.report.contrast_labels import contrasts_of
-from polgp.validation.loo import with_shared_clusters
-from polgp.validation.result import as_result
+from polgp.validation.loo.by_row import with_shared_clusters
+from polgp.validation.score_table import as_result
 from polgp.wording import shown
 
 _OTHER_CONTROLS = "Other controls"

@@ -14,8 +14,8 @@ import numpy as np
 from polgp.arrays import Array
 from polgp.design.collinearity import Spanned
 from polgp.design.factors import Cases, Factor, factor_slopes
-from polgp.design.trend import ColumnBlock, fill_trend
-from polgp.wording import listing
+from polgp.design.trend_matrix import ColumnBlock, fill_trend
+from polgp.messages import Message, on_data
 
 _ROUNDING = 1e-4  # of a dropped column's spread: a smaller gap counts as none
 
@@ -25,7 +25,7 @@ class Aliases:
     blocks: tuple[ColumnBlock, ...]  # those that take part in a dependence, with all their columns
     null: Array  # (their columns, dropped columns): zero when applied to a fitted row
     spreads: Array  # of the dropped columns
-    note: str
+    note: Message | None = None
     # What each level of an absorbed effect adds to the gaps: (levels, dropped columns).
     levels: tuple[tuple[Factor, Array], ...] = ()
 
@@ -71,22 +71,22 @@ def with_levels(
     aliases: Aliases | None, levels: Sequence[tuple[Factor, Array]], extra: int
 ) -> Aliases:
     """The last `extra` columns of `levels` are gaps of the absorbed effects alone, of size 1."""
-    own = aliases or Aliases((), np.empty((0, 0)), np.empty(0), "")
-    null, spreads = np.pad(own.null, [(0, 0), (0, extra)]), np.append(own.spreads, np.ones(extra))
-    return replace(own, null=null, spreads=spreads, levels=tuple(levels))
+    known = aliases or Aliases((), np.empty((0, 0)), np.empty(0))
+    null, spreads = (
+        np.pad(known.null, [(0, 0), (0, extra)]),
+        np.append(known.spreads, np.ones(extra)),
+    )
+    return replace(known, null=null, spreads=spreads, levels=tuple(levels))
 
 
-def _note(owners: list[ColumnBlock], spanned: Spanned, absorbing: bool) -> str:
+def _note(owners: list[ColumnBlock], spanned: Spanned, absorbing: bool) -> Message | None:
     names = [name for block in dict.fromkeys(owners) for name in block.names]
     # A smooth's input joins the trend unasked, so nobody need hear that it left again.
     written = [k for k, j in enumerate(spanned.columns) if owners[j].term or absorbing]
     written = [k for k in written if not owners[spanned.columns[k]].cohorts]
     if not written:
-        return ""
+        return None
     dropped = [spanned.columns[k] for k in written]
-    cause = "collinear with the absorbed effects" if absorbing else "empty or collinear"
-    note = f"Dropped from the trend, as {cause}: {listing(names[j] for j in dropped)}."
     others = np.setdiff1d(np.flatnonzero(spanned.null[:, written].any(axis=1)), dropped)
-    if terms := dict.fromkeys(owners[j].term or names[j] for j in others):
-        note += f" Coefficients of {listing(terms)} absorb them, and depend on that choice."
-    return note
+    terms = list(dict.fromkeys(owners[j].term or names[j] for j in others))
+    return on_data.aliased_columns([names[j] for j in dropped], terms, absorbing)

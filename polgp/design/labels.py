@@ -43,8 +43,8 @@ def _scored(design: Design) -> Iterator[tuple[str, Sequence[Any]]]:
     )
     if reader and design.response and reader.kind == "ordinal":
         yield reader.name, design.response.levels
-    for own in [*expressions, *(reader.parts if reader else ())]:
-        for name, alias in zip(own.variables, own.aliases, strict=True):
-            scored = re.search(rf"as_(numeric|double|integer)\((factor\()?{alias}", own.code)
+    for expression in [*expressions, *(reader.parts if reader else ())]:
+        for name, alias in zip(expression.variables, expression.aliases, strict=True):
+            scored = re.search(rf"as_(numeric|double|integer)\((factor\()?{alias}", expression.code)
             if scored and storage_of(design.data[name]) == "label":
                 yield name, as_levels(design.data[name])[1]

@@ -32,6 +32,10 @@ class Message(str):
         vars(made).update(attributes)
         return made
 
+    @property
+    def text(self) -> str:
+        return str(self)
+
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A message's {name} cannot be changed.")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from polgp.errors import (
     ApproximationWarning,
+    ExtrapolationWarning,
     PolgpWarning,
 )
 from polgp.messages.kinds import Count, doubt, message
@@ -139,3 +140,87 @@ def staggered_adoption(treatment: str, unit: Sequence[str], time: str) -> str:
 def two_way_effects_biased(treatment: str, unit: Sequence[str], time: str) -> str:
     remedy = "The default kernel and polgp.did give the effect on the treated."
     return f"{staggered_adoption(treatment, unit, time)} {remedy}"
+
+
+@message
+def period_length(time: str, step: Any, shifts: Sequence[str]) -> str:
+    return (
+        f"{time} advances by {step} a period. Rows that lack "
+        f"the period needed for {', '.join(shifts)} are dropped."
+    )
+
+
+@message
+def margins_left_out(margins: Sequence[str]) -> str:
+    return (
+        f"As in R, the interactions leave out {listing(margins)}, so the model depends on the "
+        f"reference levels. Add {' + '.join(margins[:6])} to the formula to free it of them."
+    )
+
+
+@doubt(ExtrapolationWarning)
+def rows_without_estimate(count: Count) -> str:
+    return (
+        f"The fit has no estimate for {count_rows(count)} of newdata, so they are treated "
+        "as missing. An absorbed level is new or was dropped, or the fitted rows do not "
+        "identify that combination of values."
+    )
+
+
+@doubt(ExtrapolationWarning)
+def new_units() -> str:
+    return (
+        "newdata has units that the fit lacks. Their effects depend on their own history, "
+        "which is taken to be average, so their intervals are too narrow. Fit with their "
+        "rows, or without effects of the units."
+    )
+
+
+@message
+def unlinked_sets(first: str, second: str, count: int) -> str:
+    return (
+        f"{first} and {second} fall into {count:,} sets that no row links, so their effects "
+        "cannot be compared between sets."
+    )
+
+
+@message
+def large_factor_absorbed(name: str, most: int) -> str:
+    return f"{name} has over {most:,} levels, so it is absorbed: '| {quoted(name)}'."
+
+
+@message
+def aliased_columns(
+    dropped: Sequence[str], absorbed_by: Sequence[str], beside_effects: bool
+) -> str:
+    cause = "collinear with the absorbed effects" if beside_effects else "empty or collinear"
+    said = f"Dropped from the trend, as {cause}: {listing(dropped)}."
+    if absorbed_by:
+        said += f" Coefficients of {listing(absorbed_by)} absorb them, and depend on that choice."
+    return said
+
+
+@message
+def singletons_dropped(count: Count) -> str:
+    return f"Dropped {count_rows(count)} alone in an absorbed group (singletons)."
+
+
+@message
+def constant_groups_dropped(count: Count, outcome_kind: str | None) -> str:
+    outcome = "is always 0" if outcome_kind in ("count", "amount") else "never varies"
+    outcome = "is always 0 or always 1" if outcome_kind == "share" else outcome
+    return f"Dropped {count_rows(count)} in absorbed groups whose outcome {outcome}."
+
+
+@message
+def correlated_effects(unit: str, each: float, has_lags: bool, has_gaps: bool) -> str:
+    return (
+        f"With {each:,.1f} outcomes for each {unit}, the usual fit is biased. Its effects are "
+        "correlated random effects instead: normal, about a mean that follows the predictors' "
+        f"averages{' and the first outcome' * has_lags}."
+    ) + " Each unbroken run of periods has its own." * has_gaps
+
+
+@doubt(PolgpWarning)
+def objects_saved_as_text(types: Sequence[str]) -> str:
+    return f"The data hold objects of type {listing(types)}, which are saved as text."

@@ -5,6 +5,7 @@ from typing import Any
 
 from polgp.errors import ConvergenceWarning, PolgpWarning
 from polgp.messages.kinds import Count, doubt, message
+from polgp.wording import listing
 
 
 @doubt(ConvergenceWarning)

@@ -4,14 +4,14 @@ Every number that the data, a default, a search or a sampler chose is stored, so
 with other defaults and checks gives the same results.
 """
 
-import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
 from polgp import checks
-from polgp.errors import FileError, OptionError, PolgpWarning
+from polgp.errors import FileError, OptionError
 from polgp.formula.trust import NeedsTrust, trusting
+from polgp.messages import on_data, warn
 from polgp.storage.archive import VERSION, Document, read_archive, unreadable, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
@@ -48,7 +48,7 @@ def save(
                 f"{held}, which the model uses and a file cannot keep. Convert them to text or "
                 "numbers and fit again, or pickle the fit."
             ) from error
-        warnings.warn(f"{held}, which are saved as text.", PolgpWarning, stacklevel=3)
+        warn([on_data.objects_saved_as_text(sorted(encode.stand_ins))], stacklevel=3)
     write_archive(path, document)
 
 

@@ -2,13 +2,16 @@
 
 Format 2 stored the prior that effects were estimated with, which now follows from the fit. A fit
 of the first release that was saved again kept two old ways: a random intercept as a kernel with no
-factors, and a mark on a formula that was read as formulaic reads it.
+factors, and a mark on a formula that was read as formulaic reads it. Notes, titles and contrasts
+were bare text.
 """
 
 from typing import Any
 
 import numpy as np
 
+from polgp.data.panel import Step
+from polgp.report.contrast_labels import SLOPE, ContrastLabel, difference
 from polgp.storage.archive import Document
 from polgp.storage.codec import Decoder, Encoder
 from polgp.storage.format_1_designs import Function, add_designs
@@ -48,6 +51,7 @@ def _converted(node: Any, encode: Encoder) -> Any:
     old, node = node, {key: _converted(value, encode) for key, value in node.items()}
     if len(node) != 1 or not isinstance(fields := next(iter(node.values())), dict):
         return node
+    _type_texts(next(iter(node)), fields, encode)
     if "posterior" in node:
         wider = fields.pop("wider", None)
         fields["unshrunk_trend"] = wider and wider["wider prior"]["trend"]
@@ -67,6 +71,40 @@ def _converted(node: Any, encode: Encoder) -> Any:
         sigma = np.array([Decoder(schema(), encode.arrays)(fields["sigma"])])
         return {"grouped term": {"group": fields["group"], "values": encode(sigma)}}
     return node
+
+
+def _type_texts(record: str, fields: dict[str, Any], encode: Encoder) -> None:
+    """In place. Designs that came from format 1 have their notes typed already."""
+
+    def typed(text: Any) -> Any:
+        return {"message": {"text": text}} if isinstance(text, str) else text
+
+    if "notes" in fields:
+        notes = fields["notes"]["tuple"] if isinstance(fields["notes"], dict) else fields["notes"]
+        notes[:] = map(typed, notes)
+        if record == "panel effects":
+            notes[0]["message"]["kind"] = "estimand of did"
+            notes[1]["message"]["kind"] = "row counts of did"
+    if "title" in fields:  # the result of a research design
+        labels = Decoder(schema(), encode.arrays)(fields["labels"])
+        fields["labels"] = encode(labels.assign(contrast=list(map(_contrast, labels["contrast"]))))
+        fields["title"] = typed(fields["title"])
+    elif record == "aliased columns":
+        fields["note"] = typed(fields["note"] or None)
+    elif record == "response":
+        fields.pop("doubts", None)  # the fit has them too
+    elif record == "timing":
+        fields["step"] = {"period length": Step.parse(fields["step"])._asdict()}
+
+
+def _contrast(text: str) -> ContrastLabel:
+    """A design had a slope or a difference, whose lower value may be in brackets."""
+    if text == "dy/dx":
+        return SLOPE
+    high, _, low = text.partition(" - (")
+    if str(bracketed := difference(high, low.removesuffix(")"))) == text:
+        return bracketed
+    return difference(*text.rsplit(" - ", 1))
 
 
 def _separate_parts(node: Any) -> None:

@@ -5,7 +5,7 @@ The text in quotes is the format, and stays when a class or an attribute is rena
 other change to a released format needs a new version, and a step in `migrations.py`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -22,13 +22,13 @@ from polgp.design.factors import Cases, Factor
 from polgp.design.group_terms import Coefficient, Combinations
 from polgp.design.kernel_inputs import Input, InputRecipe, Smooth, WrittenTerm
 from polgp.design.panels.absorbed import Absorbed, Effect
-from polgp.design.panels.absorbed_rows import Settled
+from polgp.design.panels.absorbed_rows import ConstantGroups
 from polgp.design.panels.correlated import Correlated, LevelColumns, Runs
 from polgp.design.panels.short_panels import ShortPanel
 from polgp.design.panels.staggered import Cohorts, Rollout
-from polgp.design.response import Response, ResponseReader
+from polgp.design.response_reader import Response, ResponseReader
 from polgp.design.spells import Clock, Spells
-from polgp.design.trend import ColumnBlock, Part, check_cells
+from polgp.design.trend_matrix import ColumnBlock, Part, check_cells
 from polgp.design.user_curve import Curve
 from polgp.families import FAMILIES, LINKS, Outcomes
 from polgp.families.categories import FreeOrdinal
@@ -49,7 +49,9 @@ from polgp.inference.latent.stacking import Stacking
 from polgp.inference.posterior.posterior import Draw, Posterior, State
 from polgp.inference.variances.survey import Replicates, Strata
 from polgp.kernels import PROFILES, Circle, Kernel, PairwiseProducts, Points, Sphere, Stationary
-from polgp.messages import Doubt
+from polgp.messages import Doubt, Message, on_designs, on_effects
+from polgp.messages.kinds import saved_text
+from polgp.report.contrast_labels import ContrastKind, ContrastLabel
 from polgp.solvers.exact import Exact
 from polgp.solvers.sparse import Sparse
 from polgp.solvers.vecchia import Vecchia
@@ -67,6 +69,12 @@ _CONCERNS = {
     "convergence": errors.ConvergenceWarning,
     "approximation": errors.ApproximationWarning,
     "extrapolation": errors.ExtrapolationWarning,
+}
+# The kinds of message that code must recognise in a loaded result. Others come back as saved text.
+_KINDS: dict[str, Callable[..., Message]] = {
+    "differences": on_effects.differences,
+    "estimand of did": on_designs.did_estimand,
+    "row counts of did": on_designs.did_row_counts,
 }
 _ROUNDING = 1e-8  # of a checksum's scale, since platforms differ in their last digits
 
@@ -123,6 +131,33 @@ def _check_levels(indicators: Indicators) -> None:
     _require(max(indicators.counts) <= len(indicators.codes[0]), "an absorbed effect")
 
 
+_MESSAGES = [
+    Record(
+        "message",
+        Message,
+        "text",
+        kind=Reduced("kind", {kind: name for name, kind in _KINDS.items()}.get),
+        build=lambda text, kind=None: Message(text, kind=_KINDS.get(kind, saved_text), facts={}),
+    ),
+    Record(
+        "doubt",
+        Doubt,
+        message=Reduced("text", str),
+        concern=Reduced("category", {kind: name for name, kind in _CONCERNS.items()}.__getitem__),
+        build=lambda concern, message: Doubt(
+            message, kind=saved_text, facts={}, category=_CONCERNS[concern]
+        ),
+    ),
+    Record(
+        "contrast",
+        ContrastLabel,
+        "parts",
+        kind=Reduced("kind", str),
+        build=lambda kind, parts: ContrastLabel(ContrastKind(kind), parts),
+        check=str,
+    ),
+]
+
 _FIT = [
     Record(
         "fit",
@@ -139,13 +174,6 @@ _FIT = [
         "seed progress panel weight_type strata fpc replicates replicate_scale "
         "parallel zero parameters start",
         check=_check_options,
-    ),
-    Record(
-        "doubt",
-        Doubt,
-        "message",
-        concern=Reduced("category", {kind: name for name, kind in _CONCERNS.items()}.__getitem__),
-        build=lambda concern, message: Doubt(_CONCERNS[concern], message),
     ),
     Record("strata", Strata, "stratum drawn fraction"),
     Record("replicate weights", Replicates, "ratios scales"),
@@ -198,7 +226,7 @@ _DESIGN = [
         "label expression state coder fields spans_intercept logical steps parts cells",
         shared=True,
     ),
-    Record("settled rows", Settled, "data bounds effects causes"),
+    Record("settled rows", ConstantGroups, "data bounds effects causes"),
     Record("short panel", ShortPanel, "short lags time each"),
     Record("correlated effects", Correlated, "width written"),
     Record(
@@ -221,7 +249,7 @@ _DESIGN = [
     ),
     Record("rollout", Rollout, "name untreated unit time strata"),
     Record("indicators", Indicators, "codes", check=_check_levels),
-    Record("response", Response, "name values trials levels doubts counts times"),
+    Record("response", Response, "name values trials levels counts times"),
     Record("spells", Spells, "clock time subject subject_column competing"),
     Record("clock", Clock, "times events steps spared cuts origin end horizon"),
     Record("response source", ResponseReader, "name kind parts states", check=_check_outcome),
@@ -347,6 +375,6 @@ def schema() -> Schema:
 
     distribution = Rule("distribution", rv_frozen, _split_prior, _prior)
     return Schema(
-        [*_FIT, *_DESIGN, *_MODEL, *_TERMS, *_REPRESENTATIONS, *_POSTERIOR],
+        [*_MESSAGES, *_FIT, *_DESIGN, *_MODEL, *_TERMS, *_REPRESENTATIONS, *_POSTERIOR],
         [_named("link", LINKS), _named("profile", PROFILES), distribution, *FRAME_RULES],
     )

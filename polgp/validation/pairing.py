@@ -1,14 +1,13 @@
 """Lining up several results row by row, and refusing those whose scores mean different things."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from polgp.errors import DataError, OptionError, PolgpWarning
-from polgp.wording import count_rows
+from polgp.errors import DataError, OptionError
+from polgp.messages import on_validation, warn
 
 
 class Validated(Protocol):
@@ -41,11 +40,7 @@ def paired_rows(results: Mapping[Any, Validated]) -> dict[Any, pd.DataFrame]:
     if not shared.any():
         raise DataError("No row was scored under every model. Print each result to see why.")
     if lost := np.count_nonzero(scored.any(axis=0) & ~shared):
-        message = (
-            f"The comparison leaves out {count_rows(lost)} that only some of the models could "
-            f"score, and rests on the other {shared.sum():,}."
-        )
-        warnings.warn(message, PolgpWarning, stacklevel=3)
+        warn([on_validation.rows_not_shared(lost, shared.sum())], stacklevel=3)
     return {name: frame[shared] for name, frame in frames.items()}
 
 

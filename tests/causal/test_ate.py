@@ -161,7 +161,7 @@ def test_the_treated_value_is_read_from_its_label(labels):
     relabelled = data.assign(d=[labels[d] for d in data.d])
     found = ate("y ~ 1", relabelled, treatment="d")
     assert found.params.iloc[0] == pytest.approx(data.groupby("d").y.mean().diff()[1], rel=1e-3)
-    assert found.labels.contrast[0] == f"{labels[1]} - {labels[0]}"
+    assert found.to_frame().contrast[0] == f"{labels[1]} - {labels[0]}"
 
 
 def test_a_dot_leaves_out_the_design_s_own_columns():

@@ -13,6 +13,7 @@ import polgp
 from polgp.data.non_answers import non_answers
 from polgp.design import as_frame
 from polgp.design.labels import check_labels
+from polgp.diagnostics.data.outcome_values import outcome_value_doubts
 from polgp.errors import DataError, PolgpWarning
 
 LABELS = {
@@ -95,7 +96,7 @@ def test_stata_letters_through_pyreadstat(tmp_path):
 )
 def test_a_negative_label_that_counts_as_one(levels, doubted):
     table = {"y": pd.Categorical(levels * 2, levels, ordered=True)}
-    assert bool(response(table).doubts) == doubted
+    assert bool(outcome_value_doubts(design_of("y ~ 1", table, outcome="binary"))) == doubted
 
 
 def test_the_doubt_is_a_warning_whose_remedy_works(data, tmp_path):
@@ -109,7 +110,10 @@ def test_the_doubt_is_a_warning_whose_remedy_works(data, tmp_path):
     assert_allclose(found.predict(), fit("female ~ x", data, "binomial").predict())
     codes = pd.read_stata(tmp_path / "survey.dta", convert_categoricals=False)
     codes.attrs = {"variable_value_labels": labels}
-    assert "2 ('Oppose' in the file) as 1" in response(codes, "vote").doubts[0]
+    assert (
+        "2 ('Oppose' in the file) as 1"
+        in outcome_value_doubts(design_of("vote ~ 1", codes, outcome="binary"))[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 from inside import design_of
 from numpy.testing import assert_array_equal
 
+from polgp.diagnostics.data.outcome_values import outcome_value_doubts
 from polgp.errors import DataError, PolgpError
 
 
@@ -99,7 +100,7 @@ def test_outcomes_that_do_not_suit(values, outcome, left, message):
 
 def test_a_row_of_totals_is_doubted():
     parts = list(range(10, 30))
-    assert not build(parts, "count").response.doubts
-    assert "row 20" in build([*parts, sum(parts)], "count").response.doubts[0]
-    assert "row 0" in build([sum(parts), *parts], "continuous", "log(y)").response.doubts[0]
-    assert not build([1] * 10 + [10], "count").response.doubts
+    assert not outcome_value_doubts(build(parts, "count"))
+    assert "row 20" in outcome_value_doubts(build([*parts, sum(parts)], "count"))[0]
+    assert "row 0" in outcome_value_doubts(build([sum(parts), *parts], "continuous", "log(y)"))[0]
+    assert not outcome_value_doubts(build([1] * 10 + [10], "count"))

@@ -110,7 +110,7 @@ def test_a_step_in_a_curve_of_one_s_own_has_a_row(data, curve, right, contrasts)
 def test_a_curve_that_only_bends_or_only_steps(data):
     options = {"kernel": "none", "parameters": dict.fromkeys("ab", "~ 1")}
     bent = gp("y ~ a + ifelse(x > 0, b * x, 0)", data, **options).ame()
-    assert list(bent.labels.contrast) == ["dy/dx"]
+    assert list(bent.to_frame().contrast) == ["dy/dx"]
     means = data.groupby(data.x > 0).y.mean()
     stepped = gp("y ~ a + b * (x > 0)", data, **options).ame()
     assert stepped.params.item() == pytest.approx(means[True] - means[False], rel=1e-3)

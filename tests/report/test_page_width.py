@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from polgp.report import ModelColumn, effects_report, side_by_side
+from polgp.report.contrast_labels import SLOPE
 
 NAMES = [
     "age",
@@ -30,7 +31,7 @@ def effects(names, size, **labels):
 
 
 def models(count, names, size, heading="Model"):
-    column = ModelColumn(effects(names, size, contrast="dy/dx"), 3020, -1952.3, 16.1)
+    column = ModelColumn(effects(names, size, contrast=SLOPE), 3020, -1952.3, 16.1)
     columns = {f"{heading} {i}": column for i in range(count)}
     return side_by_side(
         columns,

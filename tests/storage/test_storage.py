@@ -24,18 +24,18 @@ from saved.write import FOLDER, numbers, sample_fit
 from scipy import stats
 
 import polgp
-from polgp import ConvergenceWarning, FileError, OptionError, PolgpWarning, storage
-from polgp.fitting import Doubt
+from polgp import FileError, OptionError, PolgpWarning, storage
 from polgp.formula import expressions
 from polgp.inference.latent.hyperpriors import Normal
 from polgp.inference.posterior.posterior import Mixture
 from polgp.loading import RECORDS
+from polgp.messages import on_fits
 from polgp.storage.archive import VERSION, read_archive, write_archive
 from polgp.storage.codec import Decoder, Encoder, Record, Schema, Unsupported
 from polgp.storage.migrations import up_to_date
 from polgp.storage.schema import schema
-from polgp.validation.cavities import left_out
-from polgp.validation.scores import Forecast
+from polgp.validation.loo.cavities import left_out
+from polgp.validation.scoring.log_scores import Forecast
 
 pytestmark = pytest.mark.filterwarnings("ignore::polgp.PolgpWarning")
 
@@ -230,9 +230,7 @@ def words(document):
 
 
 def test_no_class_name_appears_in_a_file(path):
-    doubted = replace(
-        inside.fitted(fit_of("gaussian")), doubts=(Doubt(ConvergenceWarning, "slow"),)
-    )
+    doubted = replace(inside.fitted(fit_of("gaussian")), doubts=(on_fits.search_not_converged(),))
     names = class_names()
     for fitted in [doubted, *(inside.fitted(fit_of(kind)) for kind in KINDS)]:
         storage.save(fitted, path)

@@ -17,7 +17,7 @@ def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
     doubts = []
     if not mode.converged:
         doubts.append(on_fits.search_not_converged())
-    if mode.unsettled:
+    if mode.rank_too_low:
         doubts.append(on_fits.rank_too_low(options.rank, options.approx))
     fit = mode.fit.conditional
     bounded = fit.model.family.outcome == "binary" or fit.model.family.n_responses > 1

@@ -1,6 +1,6 @@
 """Whether `monotone=` agrees with the data, and could be kept."""
 
-from polgp.inference.posterior.monotone import Verdict
+from polgp.inference.posterior.shape_constraints import Verdict
 from polgp.messages import Doubt, on_fits
 
 _MOST_CONFLICT = 4.0  # standard errors; high, since it is the worst of thousands of slopes

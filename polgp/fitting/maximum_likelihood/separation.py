@@ -81,7 +81,7 @@ def as_aliases(fitted: Fitted) -> Aliases | None:
     if fitted.separation is None:
         return None
     null = _by_function(fitted.model, fitted.separation)
-    return Aliases(fitted.design.recipe.blocks, null, np.full(null.shape[1], _GAP_UNIT), "")
+    return Aliases(fitted.design.recipe.blocks, null, np.full(null.shape[1], _GAP_UNIT))
 
 
 def _by_function(model: Model, directions: Array) -> Array:

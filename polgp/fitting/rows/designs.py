@@ -115,7 +115,7 @@ def _check_terms(parts: dict[str, Design], options: Options) -> None:
         if design.aliases:
             raise FormulaError(
                 f"The formula of {name} has collinear or empty columns. Remove them. "
-                + design.aliases.note
+                + (design.aliases.note or "")
             )
 
 
