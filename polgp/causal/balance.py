@@ -35,7 +35,7 @@ def overlap_doubts(
     either = np.minimum(untreated, propensity / min(share, 0.5))
     targets = {"ate": (either, weights), "att": (untreated, weights * treated)}
     lacking, absent = (
-        {key: _lacking(*own, limits) for key, own in targets.items()}
+        {key: _lacking(*target, limits) for key, target in targets.items()}
         for limits in (_SCARCITY, _ABSENCE)
     )
     if not lacking.get(estimand):
@@ -83,8 +83,8 @@ def balance_table(
     variances = np.maximum(means(centred**2, before) - means(centred, before) ** 2, 0)
     pooled = variances.mean(axis=1)
     # The treated's own spread, where they are the target and have any.
-    own = (estimand == "att") & (variances[:, 0] > 1e-12 * pooled)
-    sd = np.sqrt(np.where(own, variances[:, 0], pooled))
+    use_treated = (estimand == "att") & (variances[:, 0] > 1e-12 * pooled)
+    sd = np.sqrt(np.where(use_treated, variances[:, 0], pooled))
     table = pd.DataFrame(
         means(x, before), pd.Index(columns, name="control"), ["treated", "untreated"]
     )

@@ -13,5 +13,5 @@ def binned(x: Array, y: Array, weights: Array, count: int) -> pd.DataFrame:
         middles = (np.cumsum(sizes) - sizes / 2) / len(x)
         place = np.unique((count * middles).astype(int), return_inverse=True)[1][place]
     totals = np.bincount(place, weights)
-    means = {name: np.bincount(place, weights * own) / totals for name, own in (("x", x), ("y", y))}
+    means = {name: np.bincount(place, weights * values) / totals for name, values in (("x", x), ("y", y))}
     return pd.DataFrame(means)

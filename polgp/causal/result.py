@@ -61,7 +61,7 @@ def scalar(estimate: float, variance: float, df: float, borrowed: bool = False) 
 
 def placebo_table(found: Sequence[tuple[str, Any, Moments]], alpha: float) -> pd.DataFrame:
     """From each placebo's kind, name and one estimate."""
-    labels = pd.DataFrame([own[:2] for own in found], columns=["kind", "placebo"], dtype=object)
+    labels = pd.DataFrame([placebo[:2] for placebo in found], columns=["kind", "placebo"], dtype=object)
     numbers = np.reshape([(m.estimate[0], m.covariance[0, 0], m.df[0]) for *_, m in found], (-1, 3))
     moments = Moments(numbers[:, 0], np.diag(numbers[:, 1]), numbers[:, 2])
     return pd.concat([labels, moments.statistics(alpha)], axis=1)

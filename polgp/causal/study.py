@@ -99,8 +99,8 @@ class Study:
 
     def frame(self, formula: str, **options: Any) -> ModelFrame:
         """The first of `gp`'s steps, for a design that composes the others itself."""
-        own = replace(self.options, missing="drop", **options)
-        return read_frame_as_written(formula, self.data, own, self.rows)
+        fit_options = replace(self.options, missing="drop", **options)
+        return read_frame_as_written(formula, self.data, fit_options, self.rows)
 
     def fit(self, formula: str, **options: Any) -> Fitted:
         return fit_model(build_model(self.frame(formula, **options)))
@@ -125,9 +125,9 @@ def read_study(
             f"{', '.join(accepted)}."
         )
     defaults = {
-        key: own.default
-        for key, own in inspect.signature(gp).parameters.items()
-        if own.default is not own.empty
+        key: parameter.default
+        for key, parameter in inspect.signature(gp).parameters.items()
+        if parameter.default is not parameter.empty
     }
     call = defaults | dict(given)
     subset = call.pop("subset")
@@ -139,18 +139,18 @@ def read_study(
     subset = evaluated_subset(subset, data, caller.f_globals | dict(caller.f_locals))
     allowed, notes = allowed_rows(data, options, subset)
 
-    columns = [column(data, own, argument).name for argument, own in roles]
-    if repeated := [own for own in columns if columns.count(own) > 1]:
-        arguments = " and ".join(argument for argument, own in roles if own == repeated[0])
+    columns = [column(data, name, argument).name for argument, name in roles]
+    if repeated := [name for name in columns if columns.count(name) > 1]:
+        arguments = " and ".join(argument for argument, name in roles if name == repeated[0])
         raise OptionError(f"{repeated[0]!r} is named twice, in {arguments}. Each needs its own.")
     also = [*columns, *options.row_columns]
     reserved = [*also, *options.replicates, *options.strata_columns, *filter(None, [options.fpc])]
     outcome, controls = formula_sides(formula, data, options.panel, reserved)
     parsed = parse_formula(f"{outcome} ~ {controls}", data, options.panel)
-    for argument, own in roles:
-        if own in parsed.columns and not (own in parsed.predictors and own in may_be_controls):
+    for argument, role_column in roles:
+        if role_column in parsed.columns and not (role_column in parsed.predictors and role_column in may_be_controls):
             raise FormulaError(
-                f"{own!r} is the {argument}, so it cannot be in the formula, which is the outcome "
+                f"{role_column!r} is the {argument}, so it cannot be in the formula, which is the outcome "
                 f"on the controls alone. For no controls, write '{outcome or 'y'} ~ 1'."
             )
     if len(parsed.outcome) > 1 or parsed.offsets or not parsed.intercept:
@@ -174,7 +174,7 @@ def read_study(
         notes.append(on_data.missing_values(design.n_dropped))
     needed = {*parsed.derived.sources(parsed.columns), *parsed.columns, *reserved}
     needed |= set(options.panel or ())
-    data = only_columns(data, [own for own in data if own in needed], parsed.named)
+    data = only_columns(data, [name for name in data if name in needed], parsed.named)
     data = parsed.derived.add_to(data)  # now, since a design may recode the columns behind them
     study = Study(outcome, controls, data, design.kept, options)
     return study, design, [*notes, *design.notes]

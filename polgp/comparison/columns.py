@@ -36,15 +36,15 @@ def read_column(model: Any, others: Collection[Column], averaging: Averaging) ->
         column = _of_library(model, _levels(other.cells for other in others))
     else:
         stacked = isinstance(model, list | tuple) and model
-        column = _of_effects([_effects(own, averaging) for own in (model if stacked else [model])])
+        column = _of_effects([_effects(part, averaging) for part in (model if stacked else [model])])
     return _spelt_like(column, others)
 
 
 def _spelt_like(column: Column, others: Collection[Column]) -> Column:
     """With b:a as a:b, if one of the others has that."""
 
-    def names(own: Column) -> list[str]:
-        return list(dict.fromkeys([*own.cells.effects["term"], *own.absorbed]))
+    def names(member: Column) -> list[str]:
+        return list(dict.fromkeys([*member.cells.effects["term"], *member.absorbed]))
 
     spelt = respellings(names(column), (name for other in others for name in names(other)))
     effects = column.cells.effects
@@ -93,8 +93,8 @@ def _of_effects(parts: Sequence[Effects]) -> Column:
         first.outcome,
         [part.title for part in parts],
         all(
-            own.scale == "response" and own.title.kind is on_effects.average_effects
-            for own in parts
+            part.scale == "response" and part.title.kind is on_effects.average_effects
+            for part in parts
         ),
         dict(first.predictors) or _kinds(frame),
         first.absorbed,
@@ -112,8 +112,8 @@ def _of_effects(parts: Sequence[Effects]) -> Column:
 def _kinds(effects: pd.DataFrame) -> dict[str, str]:
     """As far as the rows show them."""
     kinds = {}
-    for term, own in effects.groupby("term", sort=False)["contrast"]:
-        differences = sum(contrast.compares_values for contrast in set(own))
+    for term, contrasts in effects.groupby("term", sort=False)["contrast"]:
+        differences = sum(contrast.compares_values for contrast in set(contrasts))
         kinds[term] = ("continuous", "binary", "categorical")[min(differences, 2)]
     return kinds
 

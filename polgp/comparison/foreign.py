@@ -29,7 +29,7 @@ def effects_frame(model: Foreign, levels: Levels) -> pd.DataFrame:
     labels, estimates, variances = [], [], []
     for change in model.changes(levels):
         estimate, variance = _effect(model, change)
-        labels += [(change.term, change.contrast, own) for own in model.outcomes or [None]]
+        labels += [(change.term, change.contrast, outcome) for outcome in model.outcomes or [None]]
         estimates += list(estimate)
         variances += list(variance)
     frame = pd.DataFrame(labels, columns=["term", "contrast", "outcome"])

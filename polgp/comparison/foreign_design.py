@@ -51,8 +51,8 @@ class FormulaDesign:
         fitted = self.matrix(data) if fitted is None else fitted
         # Half of the rows as well, because x - x.mean() would follow a counterfactual x.
         for count in (len(self.data), len(self.data) // 2):
-            rebuilt, own = self.matrix(self.data.iloc[:count]), fitted[:count]
-            if rebuilt.shape != own.shape or not np.allclose(rebuilt, own, 1e-9, 1e-12):
+            rebuilt, expected = self.matrix(self.data.iloc[:count]), fitted[:count]
+            if rebuilt.shape != expected.shape or not np.allclose(rebuilt, expected, 1e-9, 1e-12):
                 raise self._irreproducible()
 
     @staticmethod
@@ -81,8 +81,8 @@ class FormulaDesign:
 
     def at(self, name: str, values: Any) -> Array:
         data = self.data.copy(deep=False)
-        for moved, own in (self.tied.moved({name: values}) | {name: values}).items():
-            data[moved] = own
+        for moved, new_values in (self.tied.moved({name: values}) | {name: values}).items():
+            data[moved] = new_values
         return self.matrix(data)
 
     @cached_property
@@ -188,7 +188,7 @@ class ArrayDesign:
 
     def at(self, settings: Mapping[int, Any]) -> Array:
         X, named = self.X.copy(), {self.names[j]: values for j, values in settings.items()}
-        followers = {self.names.index(name): own for name, own in self.tied.moved(named).items()}
+        followers = {self.names.index(name): values for name, values in self.tied.moved(named).items()}
         for j, values in (followers | dict(settings)).items():
             X[:, j] = values
         return X
@@ -220,7 +220,7 @@ class ArrayDesign:
 
     def _at_level(self, dummies: Mapping[str, int], level: str) -> Array:
         """Its own dummy is set last, since setting one turns the others off."""
-        off = {j: 0.0 for own, j in dummies.items() if own != level}
+        off = {j: 0.0 for dummy_level, j in dummies.items() if dummy_level != level}
         return self.at(off | ({dummies[level]: 1.0} if level in dummies else {}))
 
 

@@ -40,7 +40,7 @@ class TiedColumns:
     def notes(self) -> list[Message]:
         """Of dummies, only those that the model does not name as one factor need a note."""
         moved = [name for name in self._frame if self.has_effect(name)]
-        named = [own for own in self._ties.factors if any("[" not in name for name, _ in own)]
+        named = [factor for factor in self._ties.factors if any("[" not in name for name, _ in factor)]
         return tie_notes(replace(self._ties, factors=named), moved)
 
     def moved(self, settings: Mapping[str, Any]) -> dict[str, Any]:

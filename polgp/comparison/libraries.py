@@ -167,7 +167,7 @@ def _models_failure(model: Any) -> bool:
     """A formula makes two columns of a text or boolean outcome, and a binomial GLM takes the first
     for its successes. polgp's success is yes, or else the second level."""
     names = model.endog_names
-    if isinstance(names, str) or len(names) != 2 or not all(own.endswith("]") for own in names):
+    if isinstance(names, str) or len(names) != 2 or not all(name.endswith("]") for name in names):
         return False
     if (levels := _categories(names)) == tuple(names):
         return False
@@ -204,21 +204,21 @@ def _predictions(result: Any) -> tuple[Array, Any, tuple[Any, ...]]:
     model, params = result.model, np.asarray(result.params, dtype=float)
     if type(model) is sm.MNLogit:
 
-        def chances(X: Array, own: Array) -> Array:
-            return softmax(np.pad(X @ own.reshape(params.shape, order="F"), [(0, 0), (1, 0)]), 1)
+        def chances(X: Array, coefficients: Array) -> Array:
+            return softmax(np.pad(X @ coefficients.reshape(params.shape, order="F"), [(0, 0), (1, 0)]), 1)
 
         names = [str(model._ynames_map[j]) for j in range(model.J)]
         return params.ravel(order="F"), chances, _categories(names)
     if type(model) is OrderedModel:
-        return params, lambda X, own: model.predict(own, X, offset(model)), tuple(model.labels)
+        return params, lambda X, coefficients: model.predict(coefficients, X, offset(model)), tuple(model.labels)
     link = glm_family(model).link
     # The negative binomial's dispersion comes after the coefficients.
     beta = params[:-1] if type(model) is sm.NegativeBinomial and model.k_extra else params
     if _models_failure(model):
-        return beta, lambda X, own: 1 - link.inverse(X @ own + offset(model))[:, None], ()
+        return beta, lambda X, coefficients: 1 - link.inverse(X @ coefficients + offset(model))[:, None], ()
     if type(link) is sm.families.links.Identity:
         return beta, None, ()
-    return beta, lambda X, own: link.inverse(X @ own + offset(model))[:, None], ()
+    return beta, lambda X, coefficients: link.inverse(X @ coefficients + offset(model))[:, None], ()
 
 
 def _categories(names: Sequence[str]) -> tuple[str, ...]:
@@ -243,12 +243,12 @@ def _pyfixest(result: Any) -> Foreign:
     spec = next(s for s in result._model_spec._flatten() if set(names) <= set(s.column_names))
     data = result._data.reset_index(drop=True)
     weights = np.ravel(result._weights)
-    absorbed = tuple(own.strip() for own in (result._fixef or "").split("+") if own.strip())
+    absorbed = tuple(term.strip() for term in (result._fixef or "").split("+") if term.strip())
     context = {"i": factor_interaction, **result._context}
     design = FormulaDesign(
         spec, data, [*names, *result._collin_vars], None, context, bool(result._collin_vars)
     )
-    fixed = [name.strip() for own in absorbed for name in own.split("^")]
+    fixed = [name.strip() for term in absorbed for name in term.split("^")]
     changes = partial(_identified_changes, design, len(names), fixed)
     params, df = result.coef().to_numpy(), float(result._df_t)
     errors = _errors(result._vcov_type_detail, result._clustervar if result._is_clustered else ())
@@ -275,10 +275,10 @@ def _identified_changes(
     for term, grouped in groupby(design.changes(levels), lambda change: change.term):
         # One dropped dummy makes the other levels' coefficients arbitrary too.
         changes = list(grouped)
-        moved = np.any([(own.high != own.low).any(axis=0) for own in changes], axis=0)
+        moved = np.any([(change.high != change.low).any(axis=0) for change in changes], axis=0)
         if not (term in fixed or moved[count:].any()):
-            for own in changes:
-                yield own._replace(high=own.high[:, :count], low=own.low[:, :count])
+            for move in changes:
+                yield move._replace(high=move.high[:, :count], low=move.low[:, :count])
         elif moved[:count].any():
             unknown.append(term)
     _warn_of_unknown("pyfixest", unknown)
@@ -289,8 +289,8 @@ def _linearmodels(result: Any) -> Foreign:
     if not hasattr(model, "exog"):
         raise OptionError(f"linearmodels' {type(model).__name__} is not supported.")
     is_panel = hasattr(model.exog, "dataframe")
-    parts = [own for own in (model.exog, getattr(model, "endog", None)) if own is not None]
-    frame = pd.concat([own.dataframe if is_panel else own.pandas for own in parts], axis=1)
+    parts = [part for part in (model.exog, getattr(model, "endog", None)) if part is not None]
+    frame = pd.concat([part.dataframe if is_panel else part.pandas for part in parts], axis=1)
     X, absorbed = frame[names].to_numpy(dtype=float), []
     if is_panel:
         kinds = {"entity_effects": "entity", "time_effects": "time"}

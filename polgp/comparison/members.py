@@ -19,7 +19,7 @@ class Averaging(NamedTuple):
 
     @staticmethod
     def of(results: Iterable[Any], estimand: str = "auto") -> "Averaging":
-        fits = (own._fitted for own in results if isinstance(own, GPResults))
+        fits = (result._fitted for result in results if isinstance(result, GPResults))
         return Averaging(estimand, frozenset().union(*map(discrete_variables, fits)))
 
 
@@ -36,8 +36,8 @@ def effects_of(result: Any, averaging: Averaging) -> Effects | None:
 def merged_notes(notes: Mapping[Any, Iterable[Message]], noun: str = "") -> list[Message]:
     """Each note once, after the names of those that have it, unless all do."""
     owners: dict[Message, list[str]] = {}
-    for name, own in notes.items():
-        for note in dict.fromkeys(own):
+    for name, its_notes in notes.items():
+        for note in dict.fromkeys(its_notes):
             owners.setdefault(note, []).append(str(name))
     return [
         note if len(names) == len(notes) else on_tables.of_some(noun, names, note)

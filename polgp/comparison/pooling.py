@@ -38,10 +38,10 @@ class Pooled:
         return self.joint.draws(count, rng)
 
     def row_weights(self) -> pd.DataFrame | None:
-        parts = [own for source in self.sources if (own := source.row_weights()) is not None]
+        parts = [weights for source in self.sources if (weights := source.row_weights()) is not None]
         if len(parts) < len(self.sources):
             return None
-        if not all(own.index.equals(parts[0].index) for own in parts):
+        if not all(part.index.equals(parts[0].index) for part in parts):
             raise OptionError("row_weights() needs imputations with the same rows and index.")
         return sum(parts) / len(parts)
 
@@ -78,7 +78,7 @@ def pool(results: Iterable[Any]) -> Effects:
         results = results.values()
     listed = list(results) if isinstance(results, Iterable) else []
     averaging = Averaging.of(listed)
-    parts = [part for own in listed if (part := effects_of(own, averaging)) is not None]
+    parts = [part for result in listed if (part := effects_of(result, averaging)) is not None]
     if len(parts) < max(len(listed), 2):
         raise OptionError("pool takes a list of two or more polgp fits or Effects.")
     for part in parts:
@@ -103,8 +103,8 @@ def pool(results: Iterable[Any]) -> Effects:
                 "same anchor=, someone near an end."
             )
     rows = [part.params.index.get_indexer(first.params.index) for part in parts]
-    sources = [_reordered(part, own) for part, own in zip(parts, rows, strict=True)]
-    counts = [part.labels["nobs"].to_numpy()[own] for part, own in zip(parts, rows, strict=True)]
+    sources = [_reordered(part, order) for part, order in zip(parts, rows, strict=True)]
+    counts = [part.labels["nobs"].to_numpy()[order] for part, order in zip(parts, rows, strict=True)]
     notes = merged_notes({k: part.notes for k, part in enumerate(parts, 1)}, "Imputation ")
     return replace(
         # Any further members of a subclass are of one imputation, and are left behind.

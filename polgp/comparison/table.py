@@ -101,7 +101,7 @@ def table(
     # Models fitted from arrays go last, to learn the levels of factors from the others.
     from_arrays = [name for name, model in models.items() if is_from_arrays(model)]
     read: dict[str, Column] = {}
-    stacked = (own if isinstance(own, list | tuple) else [own] for own in models.values())
+    stacked = (model if isinstance(model, list | tuple) else [model] for model in models.values())
     averaging = Averaging.of(chain(*stacked), checks.choice("estimand", estimand, ESTIMANDS))
     for name in sorted(models, key=from_arrays.__contains__):
         try:
@@ -116,22 +116,22 @@ def table(
     labels = {spelt.get(name, name): text for name, text in labels.items()}
     order = [checks.choice("variables", spelt.get(name, name), terms) for name in wanted]
     columns = {name: _only(column.cells, order or terms) for name, column in read.items()}
-    every = dict.fromkeys(own for column in read.values() for own in column.predictors)
+    every = dict.fromkeys(term for column in read.values() for term in column.predictors)
     unshown = {
         name: set(read[name].predictors) - set(columns[name].effects["term"]) for name in read
     }
-    hidden = {name: [own for own in every if own in unshown[name]] for name in read}
+    hidden = {name: [term for term in every if term in unshown[name]] for name in read}
     footing = _control_rows(read, hidden, labels)
     if any("control" in str(name).lower() for name in further):  # the user has said it already
         footing.pop(_OTHER_CONTROLS, None)
     said = _cell_notes(read, columns, hidden, labels)
     if elpd:
         loos = {
-            name: as_result(name, own)
-            for name, own in with_shared_clusters(models).items()
+            name: as_result(name, model)
+            for name, model in with_shared_clusters(models).items()
             if hasattr(models[name], "loo")
         }
-        schemes = {name: own.scheme for name, own in loos.items()}
+        schemes = {name: loo.scheme for name, loo in loos.items()}
         by_row = _all_by_row(schemes)  # as other libraries' models are scored
         for name in models if by_row else loos:
             columns[name] = _with_elpd(columns[name], models[name], loos.get(name))
@@ -207,13 +207,13 @@ def _control_rows(
         effects += column.absorbed
         effects += [term for term in hidden[name] if column.predictors[term] == "categorical"]
     having = [
-        {*own.absorbed, *(term for term, kind in own.predictors.items() if kind != "continuous")}
-        for own in columns.values()
+        {*column.absorbed, *(term for term, kind in column.predictors.items() if kind != "continuous")}
+        for column in columns.values()
     ]
-    rows = {f"{labels.get(e, e)} effects": [e in own for own in having] for e in effects}
+    rows = {f"{labels.get(e, e)} effects": [e in effects_had for effects_had in having] for e in effects}
     others = [
-        bool(set(own) - (had & set(effects)))
-        for own, had in zip(hidden.values(), having, strict=True)
+        bool(set(unshown) - (had & set(effects)))
+        for unshown, had in zip(hidden.values(), having, strict=True)
     ]
     return rows | ({_OTHER_CONTROLS: others} if any(others) else {})
 

@@ -59,8 +59,8 @@ class CellBatch(NamedTuple):
     @property
     def weights(self) -> Array:
         """Of the population's rows."""
-        own = self.population.weights
-        return own if self.tilt is None else own * self.tilt.factors
+        weights = self.population.weights
+        return weights if self.tilt is None else weights * self.tilt.factors
 
 
 class Slab(NamedTuple):
@@ -90,9 +90,9 @@ def _of_random_effects(fitted: Fitted, parts: list[tuple[Projection, Array]]) ->
     if not (draws_groups(fitted) and isinstance(solver := conditional.solver, SparseSolver)):
         return 0.0
     effects = conditional.local_weights.copy()
-    for own in solver.design.groupings:
-        effects[own.span] *= own.column not in fitted.model.absorbed
-    total = sum(values * (own.cross @ effects) for own, values in parts)
+    for grouping in solver.design.groupings:
+        effects[grouping.span] *= grouping.column not in fitted.model.absorbed
+    total = sum(values * (projection.cross @ effects) for projection, values in parts)
     return np.reshape(total, (len(parts[0][1]), -1, conditional.model.family.width)).sum(axis=2)
 
 
@@ -170,10 +170,10 @@ class Averages:
     ) -> Callable[[Array], Matrix]:
         """From values (responses, rows) to the matrix that averages the rows, each times those.
         Each row comes `width` times."""
-        population, own = slab.population, slab.rows(part)
+        population, positions = slab.population, slab.rows(part)
         weights, group = (
-            self._weights[block][own].repeat(width),
-            population.group[own].repeat(width),
+            self._weights[block][positions].repeat(width),
+            population.group[positions].repeat(width),
         )
         shape = (population.n_groups * self.responses, len(weights))
         if shape[0] <= _DENSE_SUMS:
@@ -208,8 +208,8 @@ class Averages:
                 for block, cell, change in slab.uses:
                     mean, parts = response(change and change.part(part))
                     if kept is not None:
-                        own = mean + parts[0][0].mean if late else mean
-                        kept[block][cell, :, slab.rows(part)] = own - _of_random_effects(
+                        row_means = mean + parts[0][0].mean if late else mean
+                        kept[block][cell, :, slab.rows(part)] = row_means - _of_random_effects(
                             self.fitted, parts
                         )
                     first, averages = self._first(slab, cell), averager(block, 1)(mean).sum(axis=1)
@@ -232,9 +232,9 @@ class Averages:
         for slab in self._slabs():
             for part in lens.conditional.chunks(len(slab.value.rows)):
                 response = respond(slab.value.part(part))
-                own = slab.rows(part)
+                positions = slab.rows(part)
                 for block, cell, change in slab.uses:
-                    values[block][cell, :, own] = response(change and change.part(part)).mean
+                    values[block][cell, :, positions] = response(change and change.part(part)).mean
         return values
 
     def simulate(self, count: int, rng: np.random.Generator) -> Array | None:
@@ -257,9 +257,9 @@ class Averages:
         self, conditional: Conditional, slabs: list[Slab], count: int, rng: np.random.Generator
     ) -> Array:
         parts = [
-            own
+            functional
             for slab in slabs
-            for own in (slab.value, *(c.applied_to(slab.value) for _, _, c in slab.uses if c))
+            for functional in (slab.value, *(c.applied_to(slab.value) for _, _, c in slab.uses if c))
         ]
         rows = Rows.stack([part.rows for part in parts])
         latent = draw_paths(conditional, rows, count, rng).total(rows)[:, 1:].T
@@ -279,7 +279,7 @@ class Averages:
                 if change is not None:
                     moved = next(pieces)
                     quantity = rate * moved if change.move.is_slope else respond(moved)[0]
-                for own, unit in zip(quantity, np.eye(self.responses), strict=True):
-                    averages = averaging(unit[:, None]) @ own.T
+                for response_draws, unit in zip(quantity, np.eye(self.responses), strict=True):
+                    averages = averaging(unit[:, None]) @ response_draws.T
                     totals[block][first : first + len(averages)] += averages
         return np.vstack(totals).T

@@ -12,7 +12,7 @@ from polgp.settings import SETTINGS
 
 def precision_notes(equal: pd.DataFrame, overlap: pd.DataFrame) -> list[Message]:
     """One line on the variables whose errors are far larger in the first frame of effects."""
-    errors = [own.groupby("term", sort=False)["std_error"].mean() for own in (equal, overlap)]
+    errors = [frame.groupby("term", sort=False)["std_error"].mean() for frame in (equal, overlap)]
     ratios = (errors[0] / errors[1].astype(float)).reindex(errors[0].index)
     ratios = ratios[ratios > SETTINGS.far_less_precise]
     return [on_effects.equal_weights_less_precise(ratios.to_dict())] * len(ratios[:1])
@@ -24,8 +24,8 @@ def quantity(fitted: Fitted, scale: Scale) -> str:
     if fitted.design.spells:
         return describe(fitted, scale)
     name = response.name
-    if own := family.caption(scale.name, name):
-        return own
+    if caption := family.caption(scale.name, name):
+        return caption
     if family.outcome == "binary":
         success = label(response.levels[1])
         name = f"P({success})" if response.trials is not None else f"P({name} = {success})"

@@ -137,9 +137,9 @@ def _kernel_terms(
             term_variables(design, term), group, values, at.point_of, at.shared is not None
         )
     curves = [component.values for component in found.values()]
-    for term, at, drawn, own in zip(design.terms, placements, paths.terms, curves, strict=True):
+    for term, at, drawn, curve in zip(design.terms, placements, paths.terms, curves, strict=True):
         if at.shared is not None:  # move the groups' mean to the shared curve, or the intercept
-            own -= group_mean(term, at, drawn, X[at.first])
+            curve -= group_mean(term, at, drawn, X[at.first])
             if (target := shared_curve(design, term)) is None:
                 level += group_mean(term, at, drawn, X[:1])[0]
             else:
@@ -150,8 +150,8 @@ def _kernel_terms(
 def _plain_terms(design: Design, H: Array, beta: Array) -> tuple[dict[str, Component], Array]:
     """The terms of the trend that no kernel has claimed, and the intercept."""
     found, claimed = {}, {j for term in design.terms for j in _trend_columns(design, term)}
-    for label, own in design.plain_terms.items():
-        if columns := [j for j in own if j not in claimed]:
+    for label, inputs in design.plain_terms.items():
+        if columns := [j for j in inputs if j not in claimed]:
             first, point_of = distinct(H[:, columns])
             names = {design.columns[j] for j in columns}
             used = tuple(v.name for v in design.variables.values() if names & set(v.columns))
@@ -220,14 +220,14 @@ def relevance(fitted: Fitted, seed: int, split: bool) -> pd.Series:
 
     f, shares = np.zeros((len(rows), _RELEVANCE_DRAWS)), {}
     for label, component in components.items():
-        own = component.draws(slice(1, _RELEVANCE_DRAWS + 1))[component.point_of]
-        f += own
+        deviations = component.draws(slice(1, _RELEVANCE_DRAWS + 1))[component.point_of]
+        f += deviations
         if label != INTERCEPT:
-            shares[label] = variance(own)
+            shares[label] = variance(deviations)
     family = model.family_at(fitted.posterior.mode.theta)
-    mean = np.column_stack([family.expected_outcome(own, 0 * own) for own in f.T])
+    mean = np.column_stack([family.expected_outcome(latent, 0 * latent) for latent in f.T])
     noise = weights @ (model.outcomes.observed[rows, None] - mean) ** 2
     noise = noise / (noise + variance(mean))
     total = sum(shares.values())
-    shares = {label: (1 - noise) * own / total for label, own in shares.items()} | {NOISE: noise}
-    return pd.Series({label: own.mean() for label, own in shares.items()}, name="relevance")
+    shares = {label: (1 - noise) * share / total for label, share in shares.items()} | {NOISE: noise}
+    return pd.Series({label: share.mean() for label, share in shares.items()}, name="relevance")

@@ -111,7 +111,7 @@ def variable_of(fitted: Fitted, name: Any, argument: str) -> Variable:
 def predictors(fitted: Fitted) -> list[str]:
     """A treatment such as treat:post stands for the columns of its product."""
     design = fitted.design
-    margins = {name for own in design.recipe.derived.treatments for name in own.sources}
+    margins = {name for product in design.recipe.derived.treatments for name in product.sources}
     return [n for n, v in design.variables.items() if v.role == "predictor" and n not in margins]
 
 
@@ -147,20 +147,20 @@ def read_contrasts(
 ) -> list[Contrast]:
     """A part of the model, such as its zeros, has the predictors and steps of its own formula."""
     part = fitted.design_on(scale.name)
-    own = replace(fitted, design=part)
+    part_fit = replace(fitted, design=part)
     checks.choice("contrast", contrast, ("reference", "pairwise"))
     names = checks.names("variables", variables)
 
     def read(name: Any, argument: str) -> Variable:
-        return variable_of(own if name in [*part.variables] else fitted, name, argument)
+        return variable_of(part_fit if name in [*part.variables] else fitted, name, argument)
 
     if isinstance(values, str):
-        asked = (read(name, "variables") for name in names or movable(own))
+        asked = (read(name, "variables") for name in names or movable(part_fit))
         values = {variable.name: values for variable in asked if variable.kind == "continuous"}
     values = checks.mapping("values", values, "{'age': (20, 60)}")
     if variables is None:
         # If none can move, the first one's refusal says why.
-        names = tuple(dict.fromkeys([*(movable(own) or predictors(own)), *values]))
+        names = tuple(dict.fromkeys([*(movable(part_fit) or predictors(part_fit)), *values]))
     if not names:
         raise OptionError("There is no predictor to take an effect of. Use margins() for the mean.")
     for name in values:
@@ -238,8 +238,8 @@ def _natural(fitted: Fitted, population: Population, variable: Variable, contras
         return Contrast(name, note=on_effects.slope_per_day(name) if in_days else None)
     ends, span = _quartiles(population, name), "across its interquartile range"
     if variable.stepped or ends[0] == ends[1]:
-        own = fitted.design.frame[name]
-        ends, span = (own.min(), own.max()), "from its least to its greatest value"
+        observed = fitted.design.frame[name]
+        ends, span = (observed.min(), observed.max()), "from its least to its greatest value"
     return Contrast(
         name,
         tuple(map(variable.display, ends)),
@@ -250,16 +250,16 @@ def _natural(fitted: Fitted, population: Population, variable: Variable, contras
 
 
 def _quartiles(population: Population, name: str) -> tuple[float, float]:
-    own, weights = population.frame[name].to_numpy(), population.overall
+    observed, weights = population.frame[name].to_numpy(), population.overall
     if np.ptp(weights) <= 1e-9 * weights.max():
-        return tuple(np.quantile(own, [0.25, 0.75]))
-    return tuple(np.quantile(own, [0.25, 0.75], weights=weights, method="inverted_cdf"))
+        return tuple(np.quantile(observed, [0.25, 0.75]))
+    return tuple(np.quantile(observed, [0.25, 0.75], weights=weights, method="inverted_cdf"))
 
 
 def _mean_and_sd(population: Population, name: str) -> tuple[float, float]:
-    own, weights = population.frame[name].to_numpy(), population.overall
-    sd = np.sqrt(np.cov(own, aweights=weights)) if len(own) > 1 else 0.0
-    return float(np.average(own, weights=weights)), float(sd)
+    observed, weights = population.frame[name].to_numpy(), population.overall
+    sd = np.sqrt(np.cov(observed, aweights=weights)) if len(observed) > 1 else 0.0
+    return float(np.average(observed, weights=weights)), float(sd)
 
 
 def _shift(population: Population, variable: Variable, given: re.Match[str]) -> Contrast:

@@ -63,7 +63,7 @@ def level_codes(design: Design, frame: pd.DataFrame, name: str) -> tuple[int, Ar
     """The number of levels and each row's; or for a number, 0 and its values. Dummies of
     one factor count as that factor."""
     if dummies := design.ties.dummies(name):
-        on = [numbers(frame[own]) == design.variables[own].find(level) for own, level in dummies]
+        on = [numbers(frame[dummy]) == design.variables[dummy].find(level) for dummy, level in dummies]
         return len(dummies) + 1, np.arange(1.0, len(dummies) + 1) @ on
     return len(design.variables[name].levels), numbers(frame[name])
 
@@ -101,8 +101,8 @@ class Controls:
         encoded = self._design.encode(self.population.frame)
         H = np.ones((len(encoded.H), encoded.H.shape[1] + 1))
         varying = np.ptp(encoded.H, axis=0) > 0
-        own = np.multiply(encoded.H - self._weights @ encoded.H, varying, out=H[:, :-1])
-        own /= np.sqrt(np.einsum("i,ij,ij->j", self._weights, own, own)) + ~varying
+        centred = np.multiply(encoded.H - self._weights @ encoded.H, varying, out=H[:, :-1])
+        centred /= np.sqrt(np.einsum("i,ij,ij->j", self._weights, centred, centred)) + ~varying
         return Rows(Points(encoded.X), H)
 
     @cached_property
@@ -134,16 +134,16 @@ class Controls:
         return common * gram
 
     def _trend_controls(self, name: str) -> Indices:
-        own = self._design.reaches[name].columns
-        return np.delete(np.arange(self._rows.H.shape[1]), own)
+        its_columns = self._design.reaches[name].columns
+        return np.delete(np.arange(self._rows.H.shape[1]), its_columns)
 
     def _coefficients(self, name: str, pull: Array, total: float) -> Array:
         """Of a ridge regression, whose penalty is the one with the most evidence. `pull` is the
         features' products with the regressors, and `total` those regressors' sum of squares."""
         moved, trend = self.fitted.design.reaches[name].inputs, self._trend_controls(name)
-        free = np.concatenate([np.zeros(0, bool), *(~_holds(own, moved) for own in self._bases)])
+        free = np.concatenate([np.zeros(0, bool), *(~_holds(basis, moved) for basis in self._bases)])
         used = np.append(trend, self._rows.H.shape[1] + np.flatnonzero(free))
-        variances = np.concatenate([[], *(own.scale**2 for own in self._bases)])[free]
+        variances = np.concatenate([[], *(basis.scale**2 for basis in self._bases)])[free]
         variances *= self.fitted.posterior.mode.solver.precision.sum()
         gram, best = self._gram[np.ix_(used, used)], (-np.inf, np.zeros(0))
         n = max(self._effective_rows - len(trend), 1)
@@ -167,23 +167,23 @@ class Controls:
 
     def variation(self, asked: Sequence[Regressors]) -> dict[Regressors, Variation]:
         """Two passes over the rows serve them all."""
-        if new := [own for own in dict.fromkeys(asked) if own not in self._known]:
+        if new := [wanted for wanted in dict.fromkeys(asked) if wanted not in self._known]:
             self._known |= self._regressed(new)
         return self._known
 
     def _regressed(self, asked: Sequence[Regressors]) -> dict[Regressors, Variation]:
-        values = [own(self.fitted.design, self.population.frame) for own in asked]
-        places, within = spans(own.shape[1] for own in values), self._within(np.hstack(values))
+        values = [regressors(self.fitted.design, self.population.frame) for regressors in asked]
+        places, within = spans(columns.shape[1] for columns in values), self._within(np.hstack(values))
         pull = self._features.transposed_times(self._weights[:, None] * within)
         totals = np.einsum("i,ij,ij->j", self._weights, within, within)
         coefficients = [
-            self._coefficients(own.name, pull[:, at], totals[at].sum())
-            for own, at in zip(asked, places, strict=True)
+            self._coefficients(regressors.name, pull[:, at], totals[at].sum())
+            for regressors, at in zip(asked, places, strict=True)
         ]
         within -= self._within(self._features.times(np.hstack(coefficients)))
         return {
-            own: self._by_subgroup(own.name, columns, within[:, at])
-            for own, columns, at in zip(asked, values, places, strict=True)
+            regressors: self._by_subgroup(regressors.name, columns, within[:, at])
+            for regressors, columns, at in zip(asked, values, places, strict=True)
         }
 
     def _by_subgroup(self, name: str, values: Array, residuals: Array) -> Variation:
@@ -244,8 +244,8 @@ def _strongest_products(fitted: Fitted) -> list[ProductBasis]:
     """Those of the fit's ANOVA kernels. A stationary kernel has no features without the variable,
     so an ANOVA kernel on its inputs stands in, at its prior's typical hyperparameters."""
     model, mode = fitted.model, fitted.posterior.mode
-    own: Any = zip(model.kernels_at(mode.theta), mode.layout.representations, strict=True)
-    found = [(kernel, products) for kernel, products in own if isinstance(kernel, Anova)]
+    terms: Any = zip(model.kernels_at(mode.theta), mode.layout.representations, strict=True)
+    found = [(kernel, products) for kernel, products in terms if isinstance(kernel, Anova)]
     inputs = {j for kernel in model.kernels for factor in kernel.factors for j in factor.columns}
     if not found and len(inputs) > 1:
         kernel = read_anova(fitted.design, sorted(inputs), model.spread, (), fitted.options)[0]

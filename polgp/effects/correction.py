@@ -85,7 +85,7 @@ class Correction:
 
     @cached_property
     def _unpooled(self) -> Array:
-        return np.vstack([own.weights for own in self.regressions])[:, None]
+        return np.vstack([regression.weights for regression in self.regressions])[:, None]
 
     @cached_property
     def _effective_rows(self) -> Array:
@@ -99,12 +99,12 @@ class Correction:
 
     @cached_property
     def _pooling(self) -> Pooling:
-        own = self._by_column(self._unpooled * self._errors)
+        estimates = self._by_column(self._unpooled * self._errors)
         noise = self._by_column(self._unpooled**2 / self._copies) * (self._errors**2).mean(axis=1)
         small = self._small & self.pools
-        between = np.zeros_like(own)
-        for j, response in np.ndindex(len(own), own.shape[2]) if small.any() else ():
-            between[j, :, response] = _between(own[j, :, response], noise[j, :, response])
+        between = np.zeros_like(estimates)
+        for j, response in np.ndindex(len(estimates), estimates.shape[2]) if small.any() else ():
+            between[j, :, response] = _between(estimates[j, :, response], noise[j, :, response])
         kept = np.where(small, between * (noise > 0) / (between + noise + 1e-300), 1.0)
         return Pooling(kept, (1 - kept) ** 2 * between)
 
@@ -116,8 +116,8 @@ class Correction:
     @cached_property
     def _explained(self) -> Array:
         """A small subgroup's regression would leave it no residuals to measure."""
-        own = np.array([one.explained for one in self.regressions for _ in one.weights])
-        return own * (self._pooling.kept == 1).transpose(0, 2, 1)[..., self.group]
+        explained = np.array([one.explained for one in self.regressions for _ in one.weights])
+        return explained * (self._pooling.kept == 1).transpose(0, 2, 1)[..., self.group]
 
     def _in_columns(self, values: Array) -> Matrix:
         return in_columns(values, self.group, self.n_groups)

@@ -30,7 +30,7 @@ def joint_moments(
     sums: Any = (0.0, 0.0, 0.0)
     for weight, conditional in zip(weights, fitted.posterior.components(), strict=True):
         family = parts_of(fitted.model, conditional.theta)[0]
-        each = (moments_at(conditional, *own) for own in functionals)
+        each = (moments_at(conditional, *functional) for functional in functionals)
         mean, variance = map(np.concatenate, zip(*each, strict=True))
         parts = chunks(len(mean), 32 * mean.shape[1])
         moments = [family.moments(scale.name, mean[part], variance[part]) for part in parts]
@@ -55,7 +55,7 @@ class CoupledPrediction(Prediction):
     def _mean(self) -> Array:
         if self._fitted.model.flat:
             mode = self._fitted.posterior.mode
-            f = np.concatenate([means_at(mode, *own) for own in self._functionals()])
+            f = np.concatenate([means_at(mode, *functional) for functional in self._functionals()])
             return parts_of(self._fitted.model, mode.theta)[0].values_on(self._scale.name, f)
         return self._moments[0].mean.reshape(-1, len(self._rows))
 

@@ -25,7 +25,7 @@ class Placement(NamedTuple):
 
 
 def term_inputs(term: WrittenTerm) -> list[int]:
-    slopes = [j for own in term.coefficients for j in (*own.numeric, *dict(own.levels))]
+    slopes = [j for coefficient in term.coefficients for j in (*coefficient.numeric, *dict(coefficient.levels))]
     return sorted({*slopes, *(j for smooth in term.smooths for j in smooth.inputs)})
 
 
@@ -43,13 +43,13 @@ def shared_curve(design: Design, term: WrittenTerm) -> int | None:
 
 
 def place(design: Design, term: WrittenTerm, X: Array) -> Placement:
-    own = term_inputs(term)
-    first, point_of = distinct(X[:, own + ([] if term.group is None else [term.group])])
-    if term.group is None or (own and shared_curve(design, term) is None):
+    inputs = term_inputs(term)
+    first, point_of = distinct(X[:, inputs + ([] if term.group is None else [term.group])])
+    if term.group is None or (inputs and shared_curve(design, term) is None):
         return Placement(Points(X[first]), point_of, first)
-    shared, levels = X[distinct(X[:, own])[0]], design.inputs[term.group].n_levels
+    shared, levels = X[distinct(X[:, inputs])[0]], design.inputs[term.group].n_levels
     grid = int(np.clip(_GRID_POINTS // levels, _LEAST_GRID, 10 * _LEAST_GRID))
-    if len(own) == 1 and len(shared) > grid and design.inputs[own[0]].kind == "continuous":
+    if len(inputs) == 1 and len(shared) > grid and design.inputs[inputs[0]].kind == "continuous":
         shared = np.linspace(shared.min(axis=0), shared.max(axis=0), grid)
     if len(shared) * levels > _MOST_CROSSED:
         raise SizeError(
@@ -63,12 +63,12 @@ def place(design: Design, term: WrittenTerm, X: Array) -> Placement:
 
 def group_mean(term: WrittenTerm, placement: Placement, drawn: Array, X: Array) -> Array:
     """The mean over groups of a term's draws, at the inputs X."""
-    shared, own = placement.shared, term_inputs(term)
+    shared, inputs = placement.shared, term_inputs(term)
     assert shared is not None
     means = drawn[len(placement.first) :].reshape(len(shared), -1, drawn.shape[1]).mean(axis=1)
-    if len(own) == 1 and len(shared) > 1:
-        order = np.argsort(shared[:, own[0]])
-        grid, x = shared[order, own[0]], X[:, own[0]]
+    if len(inputs) == 1 and len(shared) > 1:
+        order = np.argsort(shared[:, inputs[0]])
+        grid, x = shared[order, inputs[0]], X[:, inputs[0]]
         return np.column_stack([np.interp(x, grid, column) for column in means[order].T])
-    point_of = distinct(np.vstack([shared, X])[:, own])[1]
+    point_of = distinct(np.vstack([shared, X])[:, inputs])[1]
     return means[np.argsort(point_of[: len(shared)])[point_of[len(shared) :]]]

@@ -41,9 +41,9 @@ def row_moments(
     (cells, matrix), responses = cells_of(contrast, [()]), scale.n_responses
     step, batches = max(_SUMS // len(cells) // responses, 1), []
     for start in range(0, len(frame), step):
-        own = frame.iloc[start : start + step].reset_index(drop=True)
-        alone = Population(own, np.arange(len(own)), np.ones(len(own)), len(own))
-        combining = sparse.kron(matrix, sparse.eye_array(len(own) * responses), "csr")
+        chunk = frame.iloc[start : start + step].reset_index(drop=True)
+        alone = Population(chunk, np.arange(len(chunk)), np.ones(len(chunk)), len(chunk))
+        combining = sparse.kron(matrix, sparse.eye_array(len(chunk) * responses), "csr")
         batches.append((DurationAverages(fitted, [CellBatch(alone, cells)], scale), combining))
     found, posterior = [], fitted.posterior
     for conditional in components:
@@ -62,7 +62,7 @@ def row_moments(
 
 def martingale_residuals(fitted: Fitted) -> pd.Series:
     posterior, pieces = fitted.posterior, fitted.design.pieces
-    expected = posterior.weights @ [np.exp(own.fitted) for own in posterior.components()]
+    expected = posterior.weights @ [np.exp(conditional.fitted) for conditional in posterior.components()]
     return pd.Series(np.bincount(pieces.row, pieces.event - expected), fitted.design.data.index)
 
 
@@ -79,7 +79,7 @@ class DurationPrediction(Prediction):
         n, posterior = len(self._rows), self._fitted.posterior
         everyone = Population(self._frame, np.zeros(n, np.intp), np.ones(n), 1)
         averages = DurationAverages(self._fitted, [CellBatch(everyone, [Cell(())])], self._scale)
-        each = (averages.row_values(Lens(own, None))[0][0] for own in posterior.components())
+        each = (averages.row_values(Lens(conditional, None))[0][0] for conditional in posterior.components())
         return sum(map(np.multiply, posterior.weights, each), np.zeros(1))
 
     def _summary(self, alpha: float) -> Array:

@@ -45,10 +45,10 @@ class DurationAverages(Averages):
             n = len(slab.value.rows)
             step = max(conditional.chunks(n * count)[0].stop // count, 1)
             for start in range(0, n, step):
-                own = np.arange(start, min(start + step, n))
-                move = self._to_intervals[np.repeat(np.arange(count), len(own))]
-                rows = move.applied_to(slab.value.rows[np.tile(own, count)])
-                yield slab, slice(start, own[-1] + 1), Projection(conditional, rows)
+                positions = np.arange(start, min(start + step, n))
+                move = self._to_intervals[np.repeat(np.arange(count), len(positions))]
+                rows = move.applied_to(slab.value.rows[np.tile(positions, count)])
+                yield slab, slice(start, positions[-1] + 1), Projection(conditional, rows)
 
     def _responses(
         self, slab: Slab, part: slice, base: Projection
@@ -62,15 +62,15 @@ class DurationAverages(Averages):
             return projection.mean.reshape(window.n_intervals, -1) + offset[part]
 
         for block, cell, change in slab.uses:
-            own = base if change is None else Moved(base, change.move[tiled])
-            f = mean(own, (change or slab.value).offset)
+            moved = base if change is None else Moved(base, change.move[tiled])
+            f = mean(moved, (change or slab.value).offset)
             if change is not None and change.move.is_slope:
                 found = respond(mean(base, slab.value.offset), f)
                 assert found.by_slope is not None
-                yield block, cell, found, [(own, found.by_slope), (base, found.by_f)]
+                yield block, cell, found, [(moved, found.by_slope), (base, found.by_f)]
             else:
                 found = respond(f, None)
-                yield block, cell, found, [(own, found.by_f)]
+                yield block, cell, found, [(moved, found.by_f)]
 
     def sums(
         self, lens: Lens, advance: Advance, kept: list[Array] | None = None
@@ -80,14 +80,14 @@ class DurationAverages(Averages):
         batch = [Sums(lens.conditional, count) for count in self.counts]
         by_reading = [np.zeros((len(b.cells), b.population.n_groups, nodes)) for b in self.blocks]
         for slab, part, base in self._chunks(lens.conditional):
-            adder, population, own = Adder(base), slab.population, slab.rows(part)
-            places = population.group[own], np.arange(own.stop - own.start + 1)
-            shape = population.n_groups, own.stop - own.start
+            adder, population, positions = Adder(base), slab.population, slab.rows(part)
+            places = population.group[positions], np.arange(positions.stop - positions.start + 1)
+            shape = population.n_groups, positions.stop - positions.start
             for block, cell, found, parts in self._responses(slab, part, base):
                 if kept is not None:
-                    kept[block][cell, :, own] = found.value
+                    kept[block][cell, :, positions] = found.value
                 averaging = self._averaging(slab, part, block)
-                shares = sparse.csc_array((self._weights[block][own], *places), shape)
+                shares = sparse.csc_array((self._weights[block][positions], *places), shape)
                 first, averages = self._first(slab, cell), (shares @ found.value.T).ravel()
                 means[block][first : first + len(averages)] += averages
                 by_reading[block][cell] += shares @ found.by_reading.T
@@ -105,9 +105,9 @@ class DurationAverages(Averages):
     def row_values(self, lens: Lens) -> list[Array]:
         values = self.blank_values()
         for slab, part, base in self._chunks(lens.conditional):
-            own = slab.rows(part)
+            positions = slab.rows(part)
             for block, cell, found, _ in self._responses(slab, part, base):
-                values[block][cell, :, own] = found.value
+                values[block][cell, :, positions] = found.value
         return values
 
     def level_slopes(self, lens: Lens) -> tuple[Array, Array]:

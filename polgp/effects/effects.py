@@ -151,7 +151,7 @@ class Effects:
         families = self._families(over, "heterogeneity")[1]
         terms = self.labels["term"].to_numpy()
         for term in dict.fromkeys(terms):
-            pairs = [(own[0], row) for own in families if terms[own[0]] == term for row in own[1:]]
+            pairs = [(rows[0], row) for rows in families if terms[rows[0]] == term for row in rows[1:]]
             tests.append((term, *moments.equality_test(*np.array(pairs).T)))
         return pd.DataFrame(tests, columns=["term", "statistic", "df", "p_value"])
 

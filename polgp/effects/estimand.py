@@ -214,17 +214,17 @@ class Estimand:
         with f at the data, (distinct rows, effects): how they move with each row's score."""
         lens = self.averages.mode_lens()
         with blas_threads(self.averages.fitted.model.threaded_rows):
-            own = self._component(lens, *self.averages.sums(lens, lambda _: None), True)
-            chunks = lens.conditional.solver.influence(own.loadings, own.cross)
-            return own, np.vstack([influence for _, influence in chunks])
+            component = self._component(lens, *self.averages.sums(lens, lambda _: None), True)
+            chunks = lens.conditional.solver.influence(component.loadings, component.cross)
+            return component, np.vstack([influence for _, influence in chunks])
 
     def influence(self) -> Influence:
         """At the mode, for comparing effects across fits of the same rows."""
         averages, fitted, correction = self.averages, self.averages.fitted, self.correction
         assert isinstance(averages, Averages)
         mode, lens, values = fitted.posterior.mode, averages.mode_lens(), averages.blank_values()
-        own = self._component(lens, *averages.sums(lens, lambda _: None, values), False)
-        _, covariance, loadings, cross = self._corrected(own)
+        component = self._component(lens, *averages.sums(lens, lambda _: None, values), False)
+        _, covariance, loadings, cross = self._corrected(component)
         chunks = lens.conditional.solver.influence(loadings, cross)
         weights = np.vstack([influence for _, influence in chunks])[mode.model.row_of]
         terms = np.zeros((len(fitted.design.frame), len(covariance)))
@@ -237,15 +237,15 @@ class Estimand:
             terms += dense(shares(averages, values, self.draw, self.matrix))
         return Influence(terms, covariance.diagonal() - mode.sites.precision @ weights**2, weights)
 
-    def _corrected(self, own: Component) -> Component:
+    def _corrected(self, component: Component) -> Component:
         """With the correction's variance, and the loadings of what it leaves to the fit."""
         if (correction := self.correction) is None:
-            return own
+            return component
         onto = self.matrix @ correction.onto
-        return own._replace(
-            covariance=own.covariance + onto @ (onto @ correction.covariance).T,
-            loadings=own.loadings - onto @ correction.sums.loadings,
-            cross=own.cross - onto @ correction.sums.cross,
+        return component._replace(
+            covariance=component.covariance + onto @ (onto @ correction.covariance).T,
+            loadings=component.loadings - onto @ correction.sums.loadings,
+            cross=component.cross - onto @ correction.sums.cross,
         )
 
     def _component(self, lens: Lens, mean: Array, batch: list[Sums], joint: bool) -> Component:
@@ -283,11 +283,11 @@ class Estimand:
             between = thinned_covariance(averages, values, self.matrix)
             if self.errors.sandwich is None or draw.observations is None:
                 drawn, between = None, between + sampling_covariance(drawn, draw)
-        own = self._component(lens, mean, batch, joint)
-        mean, covariance, df = own.mean, own.covariance, np.full(len(own.mean), np.inf)
+        component = self._component(lens, mean, batch, joint)
+        mean, covariance, df = component.mean, component.covariance, np.full(len(component.mean), np.inf)
         borrowed = None
         if self.errors.sandwich is not None:
-            covariance, df, borrowed = self._sandwich(lens, own, drawn)
+            covariance, df, borrowed = self._sandwich(lens, component, drawn)
         covariance = covariance + between
         if (correction := self.correction) is not None:
             onto = self.matrix @ correction.onto
@@ -296,7 +296,7 @@ class Estimand:
                 covariance += onto @ (onto @ correction.posterior_covariance()).T
             df = np.minimum(df, correction.degrees_of_freedom(onto, covariance.diagonal()))
         if self.errors.sandwich is None and self._may_lack_events:
-            added = self._for_lack_of_events(lens, own, (covariance - between).diagonal())
+            added = self._for_lack_of_events(lens, component, (covariance - between).diagonal())
             covariance, borrowed = raised(covariance, added, covariance), added > 0
         if draw is not None and isinstance(averages, Averages):
             for groups, count in group_covariances(averages, batch):
@@ -304,7 +304,7 @@ class Estimand:
                 covariance += groups
                 df = _satterthwaite(covariance.diagonal(), df, groups.diagonal(), count - 1)
         apart = correction is not None and not (fitted.options.groups or fitted.survey)
-        return Moments(mean, (covariance + covariance.T) / 2, df, None, apart, borrowed), own
+        return Moments(mean, (covariance + covariance.T) / 2, df, None, apart, borrowed), component
 
     @property
     def _may_lack_events(self) -> bool:
@@ -314,19 +314,19 @@ class Estimand:
         plain = model.family.width == 1 and model.family.outcome in ("binary", "ordinal")
         return bounded and plain and is_undersmoothed(averages.fitted)
 
-    def _for_lack_of_events(self, lens: Lens, own: Component, variances: Array) -> Array:
+    def _for_lack_of_events(self, lens: Lens, component: Component, variances: Array) -> Array:
         """What is added to posterior `variances`."""
-        (_, modelled, loadings, cross), direct = self._corrected(own), None
+        (_, modelled, loadings, cross), direct = self._corrected(component), None
         if (correction := self.correction) is not None:
             direct = correction.direct @ (self.matrix @ correction.onto).T
         influences = lens.conditional.solver.influence(loadings, cross)
         lacking = shortfall(self.averages.fitted.posterior.mode, influences, len(variances), direct)
         return np.maximum(lacking + modelled.diagonal() - variances, 0) * (lacking > 0)
 
-    def _sandwich(self, lens: Lens, own: Component, drawn: Matrix | None) -> Errors:
+    def _sandwich(self, lens: Lens, component: Component, drawn: Matrix | None) -> Errors:
         fitted, correction, subgroups = self.averages.fitted, self.correction, None
         assert self.errors.sandwich is not None
-        (_, covariance, loadings, cross), count = self._corrected(own), len(fitted.model.offset)
+        (_, covariance, loadings, cross), count = self._corrected(component), len(fitted.model.offset)
         if drawn is not None:
             assert self.draw is not None and self.draw.observations is not None
             drawn = by_observation(drawn, self.draw.observations, count)
@@ -362,12 +362,12 @@ class Estimand:
         if self.errors.sandwich is None and plain:
             return Moments(mixture.mean, within + between, df, mixture if sampled else None)
         # All that is not the posterior's own is taken at the mode.
-        found, own = self._at_mode(joint, advance)
-        shift = found.estimate - own.mean
+        found, component = self._at_mode(joint, advance)
+        shift = found.estimate - component.mean
         if not fitted.model.flat:  # whose estimate is the maximum, wherever the mixture's mean is
             found = found._replace(estimate=mixture.mean + shift)
         if self.errors.sandwich is None:
-            added = found.covariance - own.covariance
+            added = found.covariance - component.covariance
             spread = mixture.variances + np.maximum(added.diagonal(), 0)
             sampled &= bool(np.isinf(found.df).all())
             mixture = Mixture(weights, mixture.means + shift, spread)
@@ -377,7 +377,7 @@ class Estimand:
         # The sandwich is stretched as the mixture stretches the posterior.
         if posterior.has_draws:
             within, between = within + between, 0 * between
-        at_mode = np.maximum(own.covariance.diagonal(), 1e-300)
+        at_mode = np.maximum(component.covariance.diagonal(), 1e-300)
         stretch = np.sqrt(np.maximum(within.diagonal(), 0) / at_mode)
         return found._replace(covariance=found.covariance * np.outer(stretch, stretch) + between)
 

@@ -52,8 +52,8 @@ class Gaps:
     @staticmethod
     def at(blank: Mask) -> Gaps:
         """Of effects that have no value for another reason."""
-        own = sparse.diags_array(1.0 * blank, format="csr")
-        return Gaps(own, own, sparse.eye_array(len(blank), format="csr"))
+        marks = sparse.diags_array(1.0 * blank, format="csr")
+        return Gaps(marks, marks, sparse.eye_array(len(blank), format="csr"))
 
     def combined(self, matrix: Matrix) -> Gaps:
         return Gaps(self.sums, self.sizes, matrix @ self.matrix)
@@ -77,9 +77,9 @@ class _Blanked(Moments):
         covariance = whole.covariance + blank + blank[:, None]
         borrowed = None if whole.borrowed is None else whole.borrowed & ~gaps.remain
         estimate = whole.estimate + blank
-        own = _Blanked(*whole._replace(estimate=estimate, covariance=covariance, borrowed=borrowed))
-        own.whole, own.gaps = whole, gaps
-        return own
+        blanked = _Blanked(*whole._replace(estimate=estimate, covariance=covariance, borrowed=borrowed))
+        blanked.whole, blanked.gaps = whole, gaps
+        return blanked
 
     @property
     def p_value(self) -> Array:
@@ -132,7 +132,7 @@ def average_gaps(averages: Averages, matrix: Matrix) -> Gaps | None:
     if not any(abs(sizes).sum() for _, sizes in found):
         return None
     joined = (
-        sparse.hstack([*map(sparse.csr_array, own)], "csr") for own in zip(*found, strict=True)
+        sparse.hstack([*map(sparse.csr_array, pieces)], "csr") for pieces in zip(*found, strict=True)
     )
     return Gaps(next(joined), next(joined), matrix)
 
@@ -167,7 +167,7 @@ def _by_average(averages: Averages, aliases: Aliases, linear: bool) -> Array:
 def _relevant(design: Design, aliases: Aliases, cell: Cell) -> Cell:
     """Without the settings that no gap depends on, so that like cells are computed once."""
     moving = design.ties.moving_with
-    settings = tuple(own for own in cell.settings if moving(own[0]) & aliases.variables)
+    settings = tuple(setting for setting in cell.settings if moving(setting[0]) & aliases.variables)
     return Cell(settings, None if cell.value else cell.variable)
 
 
@@ -221,7 +221,7 @@ def _rows_with_gaps(
 ) -> Mask:
     def gaps(*value: Any) -> Array:
         cell = Cell(()) if value == (None,) else Cell((), contrast.term, value)
-        return np.vstack([own for _, own, _ in _row_gaps(design, aliases, frame, cell, linear)])
+        return np.vstack([cell_gaps for _, cell_gaps, _ in _row_gaps(design, aliases, frame, cell, linear)])
 
     if not contrast.pairs:
         return np.array([gaps().any(axis=1)])

@@ -81,12 +81,12 @@ class Imputation:
             pd.Index(np.unique(codes[source])).get_indexer(codes)
             for codes in (self.unit, combined_codes(self._rows, period))
         ]
-        effects = Indicators([own[source] for own in places])
+        effects = Indicators([place[source] for place in places])
         normal, common = effects.normal(self._fitted.posterior.mode.sites.precision[source])
         pull = np.zeros((effects.edges[-1], self._weights.shape[1]))
         each = self._weights[self._treated] * self._slope[:, None]
-        for own, edge in zip(places, effects.edges, strict=False):
-            np.add.at(pull, edge + own[self._treated], each)
+        for level_codes, edge in zip(places, effects.edges, strict=False):
+            np.add.at(pull, edge + level_codes[self._treated], each)
         found = np.zeros_like(self._weights)
         found[source] = effects.matrix @ normal.solve(pull / common)
         return np.asarray(found / self._residuals.per_score.T)
@@ -95,9 +95,9 @@ class Imputation:
         """Each row of `matrix` is a treated average less an untreated one, subgroups fastest."""
         weights, count = (self._weights - self._of_controls).T, len(self.before)
         each = picking(np.arange(matrix.shape[0]) % len(weights), len(weights))
-        own = Coefficients(weights, np.zeros((1, count)))
+        coefficients = Coefficients(weights, np.zeros((1, count)))
         onto = sparse.csr_array(matrix).T @ each / 2
-        return Correction(self._fitted, self._residuals, np.zeros(count, np.intp), 1, [own], onto)
+        return Correction(self._fitted, self._residuals, np.zeros(count, np.intp), 1, [coefficients], onto)
 
     def departures(self) -> Array:
         """(rows, subgroups). A cohort of one unit leaves no residuals, since its errors pass for
@@ -127,7 +127,7 @@ class Imputation:
         cell = pd.factorize(since * (clusters.max() + 1) + clusters[rows])[0]
         in_time = _shares(np.bincount(cell, size)[cell], np.bincount(since, size)[since])
         by_cluster, mass = summing(clusters), np.abs(self._weights[rows]) * size[:, None]
-        treated, timed = (by_cluster[:, rows] @ own for own in (mass, mass * in_time[:, None]))
-        own = np.maximum(_shares(treated, treated.sum(axis=0)), _shares(timed, treated))
+        treated, timed = (by_cluster[:, rows] @ weights for weights in (mass, mass * in_time[:, None]))
+        lost = np.maximum(_shares(treated, treated.sum(axis=0)), _shares(timed, treated))
         controls = by_cluster @ self._of_controls**2 * (treated == 0)
-        return np.where(treated > 0, own, _shares(controls, controls.sum(axis=0)))
+        return np.where(treated > 0, lost, _shares(controls, controls.sum(axis=0)))

@@ -37,7 +37,7 @@ class LinearSums:
         return len(self.rows)
 
     def lenses(self) -> Iterator[Lens]:
-        return (Lens(own, own) for own in self.fitted.posterior.components())
+        return (Lens(conditional, conditional) for conditional in self.fitted.posterior.components())
 
     def mode_lens(self) -> Lens:
         return Lens(self.fitted.posterior.mode, self.fitted.posterior.mode)

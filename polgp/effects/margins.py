@@ -172,7 +172,7 @@ def _tabulate(
         groups = np.arange(len(labels)) % len(selection.labels)
         treated = labels["term"].isin(request.treated).to_numpy()
         tilted = [
-            t if own else None for t, own in zip(labels["term"], overlap | treated, strict=True)
+            t if is_weighted else None for t, is_weighted in zip(labels["term"], overlap | treated, strict=True)
         ]
         source = every.complete(source, groups, tilted if contrasts else None, draw is not None)
         labels["nobs"] = np.where(treated, labels["nobs"], every.nobs[groups])
@@ -193,10 +193,10 @@ def _tabulate(
         terms = list(dict.fromkeys(labels["term"][unvaried]))
         if by or request.newdata is not None:
             notes.append(on_effects.equal_weights_where_constant(terms))
-            for own in (c for c in contrasts if c.is_per_unit and c.term in terms):
-                rows = unvaried & (labels["term"] == own.term) & (labels["contrast"] == PER_UNIT)
+            for contrast in (c for c in contrasts if c.is_per_unit and c.term in terms):
+                rows = unvaried & (labels["term"] == contrast.term) & (labels["contrast"] == PER_UNIT)
                 labels.loc[rows, "contrast"] = equally_weighted(
-                    fitted, selection.population, own
+                    fitted, selection.population, contrast
                 ).labels[0]
         else:
             source, labels["estimand"] = (
@@ -269,8 +269,8 @@ def effect_labels(
 def _renamed(columns: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
     names = []
     for name in columns:
-        own = name
-        while own in taken or own in names or (own != name and own in columns):
-            own = f"by_{own}"
-        names.append(own)
+        free_name = name
+        while free_name in taken or free_name in names or (free_name != name and free_name in columns):
+            free_name = f"by_{free_name}"
+        names.append(free_name)
     return columns.set_axis(names, axis=1)

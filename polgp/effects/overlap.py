@@ -60,34 +60,34 @@ def with_estimands(
     design, found = fitted.design, []
     doses = {name for name in design.staggered if not design.variables[name].levels}
     contrasts = [
-        own._replace(name=PER_UNIT, estimand=TREATED)
-        if own.term in doses - {*dict(grid[0])} and not own.chosen
-        else own
-        for own in contrasts
+        contrast._replace(name=PER_UNIT, estimand=TREATED)
+        if contrast.term in doses - {*dict(grid[0])} and not contrast.chosen
+        else contrast
+        for contrast in contrasts
     ]
     if checks.choice("estimand", estimand, ESTIMANDS) == EQUAL:
         return contrasts
     groupings = (design.inputs[term.group] for term in design.terms if term.group is not None)
     # Between its values, a number that also names groups has none.
     fixed = {
-        name for own in groupings for name in own.variables if not design.variables[name].levels
+        name for grouping in groupings for name in grouping.variables if not design.variables[name].levels
     }
     # Nor does a number vary once it is set for everybody.
-    fixed |= {own.term for own in contrasts if not own.values} & {*dict(grid[0])}
+    fixed |= {contrast.term for contrast in contrasts if not contrast.values} & {*dict(grid[0])}
     fixed |= set(design.staggered)  # whose effects are on the treated
     if estimand == "auto":
         discrete = discrete_variables(fitted) if discrete is None else discrete
         fixed |= set(design.variables) - (kernel_variables(fitted) & {*discrete})
         fixed |= {*dict(grid[0])}
-    for own in contrasts:
-        if own.term in fixed or (estimand == "auto" and own.chosen):
-            found.append(own)
-        elif own.is_heap_jump:
+    for contrast in contrasts:
+        if contrast.term in fixed or (estimand == "auto" and contrast.chosen):
+            found.append(contrast)
+        elif contrast.is_heap_jump:
             continue
-        elif own.chosen or design.variables[own.term].levels:
-            found.append(own._replace(estimand=OVERLAP))
+        elif contrast.chosen or design.variables[contrast.term].levels:
+            found.append(contrast._replace(estimand=OVERLAP))
         else:
-            found.append(own.per_unit(fitted))
+            found.append(contrast.per_unit(fitted))
     return found
 
 
@@ -123,17 +123,17 @@ class Tilt(NamedTuple):
         factors, residuals, expected = self.secants
         left, totals = values - means * residuals, summing(population.group) * population.weights
 
-        def mean(own: Array) -> Array:
-            sums = totals @ own.reshape(-1, len(population)).T
-            return sums.T.reshape(*own.shape[:-1], -1)[..., population.group]
+        def mean(quantity: Array) -> Array:
+            sums = totals @ quantity.reshape(-1, len(population)).T
+            return sums.T.reshape(*quantity.shape[:-1], -1)[..., population.group]
 
         line = (expected.values - mean(expected.values)) / (
             np.ptp(expected.values) + np.ptp(residuals) or 1
         )
         square = line**2 - mean(line**2) - line * mean(line**3) / (mean(line**2) + 1e-12)
         left -= mean(left)
-        for own in (line, square):
-            left -= own * mean(own * left) / (mean(own**2) + 1e-12)
+        for polynomial in (line, square):
+            left -= polynomial * mean(polynomial * left) / (mean(polynomial**2) + 1e-12)
         return factors * left
 
 

@@ -92,15 +92,15 @@ class Population:
     def systematic(self, each: int, score: Array | None = None) -> Population:
         """At most `each` rows a group, evenly spaced by weight in the order of `score`."""
         rows, weights = [], []
-        for own in members(self.group):
-            shares = self.weights[own]
-            if len(own) > each:
-                own = own if score is None else own[np.argsort(score[own], kind="stable")]
-                picks = np.searchsorted(self.weights[own].cumsum(), (np.arange(each) + 0.5) / each)
-                own, counts = np.unique(own[picks], return_counts=True)
+        for group_rows in members(self.group):
+            shares = self.weights[group_rows]
+            if len(group_rows) > each:
+                group_rows = group_rows if score is None else group_rows[np.argsort(score[group_rows], kind="stable")]
+                picks = np.searchsorted(self.weights[group_rows].cumsum(), (np.arange(each) + 0.5) / each)
+                group_rows, counts = np.unique(group_rows[picks], return_counts=True)
                 shares = counts / each
-            rows.append(own)
-            weights.append(shares * self.totals[own])
+            rows.append(group_rows)
+            weights.append(shares * self.totals[group_rows])
         return self._take(np.concatenate(rows), np.concatenate(weights))
 
     def crossed(self, fitted: Fitted, name: str, values: Array) -> Population:
@@ -160,7 +160,7 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         notes.append(on_effects.missing_predictors(missing))
     names = checks.names("by", by)
     read = [read_groups(data, name, "by", MOST_SUBGROUPS) for name in names]
-    codes = np.array([own[rows] for own, _ in read], dtype=np.intp).reshape(len(read), len(rows))
+    codes = np.array([column_codes[rows] for column_codes, _ in read], dtype=np.intp).reshape(len(read), len(rows))
     known = (codes >= 0).all(axis=0)
     if not known.all():
         notes.append(on_effects.missing_subgroup(int((~known).sum())))
@@ -175,8 +175,8 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
     first, group = _combinations(codes)
     labels = pd.DataFrame(
         {
-            name: [levels[code] for code in own[first]]
-            for name, own, (_, levels) in zip(names, codes, read, strict=True)
+            name: [levels[code] for code in column_codes[first]]
+            for name, column_codes, (_, levels) in zip(names, codes, read, strict=True)
         },
         index=range(len(first)),
     )
@@ -192,8 +192,8 @@ def _combinations(codes: Indices) -> tuple[Indices, Indices]:
     """The first row of each combination of codes (columns, rows), and each row's combination."""
     group = np.zeros(codes.shape[1], dtype=np.intp)
     first = group[:1]
-    for own in codes:
-        combined = group * (own.max() + 1) + own
+    for column_codes in codes:
+        combined = group * (column_codes.max() + 1) + column_codes
         _, first, group = np.unique(combined, return_index=True, return_inverse=True)
     return first, group
 
@@ -214,10 +214,10 @@ def averaging_weights(
         values = values * np.broadcast_to(fitted.design.row_shares, len(data))[rows]
     if isinstance(weights, str):
         notes.append(on_effects.weighted_by(weights))
-        own = read_weights(
+        given = read_weights(
             column(data, weights, "weights").iloc[rows].to_frame(), weights, zeros=True
         )
-        values = values * (own / own.max())
+        values = values * (given / given.max())
     return values / values.max()
 
 

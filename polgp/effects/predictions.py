@@ -191,10 +191,10 @@ class Prediction:
     def _observed(self, latent: Mixture, families: list[Likelihood], tail: float) -> Array:
         outcomes, family = self._outcomes, families[0]
         if family.gaussian and not family.further:
-            noise = np.array([own.noise_variance(outcomes) for own in families])  # type: ignore[attr-defined]
+            noise = np.array([family.noise_variance(outcomes) for family in families])  # type: ignore[attr-defined]
             return latent._replace(variances=latent.variances + noise).quantile(tail)
         # Other mixtures are summarised by their mean and variance.
-        family = family.at(latent.weights @ np.array([own.values for own in families]))
+        family = family.at(latent.weights @ np.array([family.values for family in families]))
         family = with_overdispersion(family, self._fitted.posterior.mode)
         return self._quantiles(family, latent.mean, latent.variance, tail)
 
@@ -247,8 +247,8 @@ def latent_draws(fitted: Fitted, frame: pd.DataFrame, count: int, prior: bool, s
     if stacking is None:
         return drawn + offset
     family, x = parts_of(fitted.model, fitted.posterior.mode.theta)[0], plain.points.x
-    each = (stacking.arguments(own.reshape(len(x), -1), x, offset) for own in drawn)
-    return np.array([family.values_on("link", own).T.ravel() for own in each])
+    each = (stacking.arguments(draw.reshape(len(x), -1), x, offset) for draw in drawn)
+    return np.array([family.values_on("link", arguments).T.ravel() for arguments in each])
 
 
 def draws_frame(fitted: Fitted, newdata: Any, count: int, prior: bool, seed: int) -> pd.DataFrame:

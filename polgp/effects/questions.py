@@ -114,28 +114,28 @@ class Request:
         """The averaged rows, if they have residuals."""
         if self.newdata is None:
             return self.selection
-        own = among_fitted_rows(self.fitted, self.selection)
+        among_fitted = among_fitted_rows(self.fitted, self.selection)
         # Means over a few chosen rows are asked for as predictions.
-        partial = own is not None and len(own.rows) < len(self.fitted.design.frame)
-        return None if partial and self.contrasts[0] is None else own
+        partial = among_fitted is not None and len(among_fitted.rows) < len(self.fitted.design.frame)
+        return None if partial and self.contrasts[0] is None else among_fitted
 
     @cached_property
     def treated(self) -> dict[str, Treated]:
         """The staggered treatments among the contrasts."""
         return {
-            own.term: Treated(self.fitted, own, self.selection.population.collapsed())
-            for own in self.contrasts
-            if own and own.term in self.fitted.design.staggered
+            contrast.term: Treated(self.fitted, contrast, self.selection.population.collapsed())
+            for contrast in self.contrasts
+            if contrast and contrast.term in self.fitted.design.staggered
         }
 
     def with_treated(self, estimand: Estimand, terms: pd.Series) -> WithTreated:
         """`terms` has each effect's variable."""
         found = []
         with blas_threads(self.fitted.model.threaded_rows):
-            for own in self.treated.values():
-                (block,), matrix, _ = self._blocks(own.contrast, [])
+            for treatment in self.treated.values():
+                (block,), matrix, _ = self._blocks(treatment.contrast, [])
                 plain = Estimand(averages_of(self.fitted, [block], self.scale), matrix)
-                found.append(own.moments(plain, self.scale, self.own_rows))
+                found.append(treatment.moments(plain, self.scale, self.own_rows))
         return WithTreated(estimand, np.flatnonzero(terms.isin(self.treated)), found)
 
     @cached_property
@@ -145,9 +145,9 @@ class Request:
         by = list(self.selection.labels)
         return [
             []
-            if own and own.term in self.treated
-            else regressions_for(self.fitted, by, own, self._set_by_at, self.scale)
-            for own in self.contrasts
+            if contrast and contrast.term in self.treated
+            else regressions_for(self.fitted, by, contrast, self._set_by_at, self.scale)
+            for contrast in self.contrasts
         ]
 
     @cached_property
@@ -157,15 +157,15 @@ class Request:
         by = set(self.selection.labels)
         shared = bool(by) and by <= set(self.fitted.design.data)
         return [
-            wanted if self.own_rows is not None or (shared and own is not None) else []
-            for own, wanted in zip(self.contrasts, self._wanted, strict=True)
+            wanted if self.own_rows is not None or (shared and contrast is not None) else []
+            for contrast, wanted in zip(self.contrasts, self._wanted, strict=True)
         ]
 
     @property
     def unsaved_doubts(self) -> list[Doubt]:
         """On the subgroups that go uncorrected because a saved fit left their column out."""
         data, pairs = self.fitted.design.data, zip(self.contrasts, self._wanted, strict=True)
-        if self.own_rows is not None or not any(own and wanted for own, wanted in pairs):
+        if self.own_rows is not None or not any(contrast and wanted for contrast, wanted in pairs):
             return []
         return [
             on_effects.subgroups_not_saved(name, remedy)
@@ -175,9 +175,9 @@ class Request:
 
     @cached_property
     def _variations(self) -> dict[Regressors, Variation]:
-        asked = [Regressors(own.term) for own in self.contrasts if own and own.estimand == OVERLAP]
+        asked = [Regressors(contrast.term) for contrast in self.contrasts if contrast and contrast.estimand == OVERLAP]
         if self.own_rows is not None:
-            asked += [one for own in self._regressions for one in own if one]
+            asked += [one for regressions in self._regressions for one in regressions if one]
         return self.controls.variation(asked)
 
     def plan(self, draw: Draw | None) -> Plan:
@@ -193,7 +193,7 @@ class Request:
                 overlap.append(weighted)
                 notes += [contrast.note] if contrast and contrast.note else []
             correction = self._correction(questions, notes)
-        blocks, matrix = [own.block for own in questions], sparse.block_diag(matrices, "csr")
+        blocks, matrix = [question.block for question in questions], sparse.block_diag(matrices, "csr")
         weighting = Weighting.of(self.selection, blocks, matrix)
         averages = averages_of(self.fitted, blocks, self.scale)
         estimand = Estimand(averages, matrix, draw, correction, weighting)
@@ -222,11 +222,11 @@ class Request:
             self.controls.population,
         )
         is_number = not self.fitted.design.variables[contrast.term].levels
-        copies, own = np.broadcast_to(self.selection.copies, len(self.selection.rows)), contrast
+        copies, evaluated = np.broadcast_to(self.selection.copies, len(self.selection.rows)), contrast
         tilt = overlap_tilt(population, copies, variation, is_number, contrast.is_per_unit)
         if tilt.secants is not None:
-            own = contrast._replace(values=(tilt.secants[2], None), pairs=((0, 1),))
-        cells, matrix = cells_of(own, self.grid)
+            evaluated = contrast._replace(values=(tilt.secants[2], None), pairs=((0, 1),))
+        cells, matrix = cells_of(evaluated, self.grid)
         block, matrix = CellBatch(population, cells, tilt), self._spread(matrix)
         weighted = np.resize(variation.varies.repeat(self.scale.n_responses), matrix.shape[0])
         if weighted.all():
@@ -241,19 +241,19 @@ class Request:
         if count <= _FEW_LEVELS:
             return shared
         set_here = self._set_by_at + ([contrast.term] if contrast else [])
-        own = shared.collapsed(set_here)
+        distinct = shared.collapsed(set_here)
         least = _LEAST_ROWS_BY_LEVELS
         if self.fitted.model.flat:
             least = max(least, _LEAST_TREND_CELLS // len(self.fitted.design.columns))
         size = max(_FEW_LEVELS * len(shared), least) // count
-        if len(thin := own.thinned(size, self.fitted)) < len(own):
-            notes.append(on_effects.averaged_over_a_sample(set_here, count, len(thin), len(own)))
+        if len(thin := distinct.thinned(size, self.fitted)) < len(distinct):
+            notes.append(on_effects.averaged_over_a_sample(set_here, count, len(thin), len(distinct)))
         return thin
 
     def _correction(self, questions: Sequence[Question], notes: list[Message]) -> Correction | None:
         fitted, selection, by = self.fitted, self.own_rows, set(self.selection.labels)
         pairs = zip(self.contrasts, self._regressions, strict=True)
-        names = [own.term for own, regressions in pairs if own and by and regressions]
+        names = [contrast.term for contrast, regressions in pairs if contrast and by and regressions]
         controls, source = self.controls, None
         varies = {n: varies_within(fitted, selection, n) for n in names} if selection else {}
         if names and not any(map(np.any, varies.values())) and by <= set(fitted.design.data):
@@ -261,7 +261,7 @@ class Request:
             selection, source = fitted_subgroups(fitted, self.selection, self.weights, names)
             controls = Controls(fitted, selection.population.collapsed())
             varies = {n: varies_within(fitted, selection, n) for n in names}
-        if unseen := [name for name, own in varies.items() if not own.all()]:
+        if unseen := [name for name, varying in varies.items() if not varying.all()]:
             notes.append(on_effects.constant_within_subgroup(unseen))
         selection = selection or self.selection
         return correction_of(questions, selection, controls, self.scale, source)

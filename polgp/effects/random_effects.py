@@ -33,8 +33,8 @@ def random_effects(fitted: Fitted, alpha: float) -> pd.DataFrame:
                 variance = [row_dot(row @ covariance, row[None]) for row in root]
                 moments.append(((root @ u.T).ravel(), np.ravel(variance).clip(0)))
     mixtures = (
-        Mixture(fitted.posterior.weights, *map(np.array, zip(*own, strict=True)))
-        for own in found.values()
+        Mixture(fitted.posterior.weights, *map(np.array, zip(*moments, strict=True)))
+        for moments in found.values()
     )
     tables = [_table(fitted, *pair, alpha) for pair in zip(terms, mixtures, strict=True)]
     return pd.concat(tables, ignore_index=True)
@@ -58,8 +58,8 @@ def own_group_notes(fitted: Fitted, variables: Sequence[str]) -> list[Message]:
         (name, inputs[term.group].name)
         for term in fitted.design.terms
         if term.group is not None
-        for own in term.coefficients
-        for column in (*own.numeric, *dict(own.levels))
+        for coefficient in term.coefficients
+        for column in (*coefficient.numeric, *dict(coefficient.levels))
         for name in inputs[column].variables
         if name in variables
     ]
@@ -81,7 +81,7 @@ def _table(fitted: Fitted, number: int, mixture: Mixture, alpha: float) -> pd.Da
             "grouping": fitted.design.inputs[term.group].name,
             "group": pd.Series(np.tile(levels, len(term.coefficients))).infer_objects(),
             "term": np.repeat(
-                [prefixed(prefix, own.name) for own in term.coefficients], len(levels)
+                [prefixed(prefix, coefficient.name) for coefficient in term.coefficients], len(levels)
             ),
             "estimate": mixture.mean,
             "std_error": np.sqrt(mixture.variance),

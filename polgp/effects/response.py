@@ -112,8 +112,8 @@ def lenses(
     model = fitted.model
     plain = len(model.kernels) == 1 if is_undersmoothed(fitted) else fitted.is_survey_glm
     plain = (plain or model.predicts_at_mean) and model.latent == "laplace"
-    for own in [effect_mode(fitted, prior)] if at_mode else effect_components(fitted, prior):
-        yield Lens(own, None if plain else own.learned if isinstance(own, Undersmoothed) else own)
+    for conditional in [effect_mode(fitted, prior)] if at_mode else effect_components(fitted, prior):
+        yield Lens(conditional, None if plain else conditional.learned if isinstance(conditional, Undersmoothed) else conditional)
 
 
 def response_family(fitted: Fitted, conditional: Conditional, scale: Scale) -> Likelihood | None:
@@ -139,20 +139,20 @@ class ResponseAt:
         if lens.spread is not lens.conditional:
             self._spread = None if lens.spread is None else Projection(lens.spread, value.rows)
 
-    def _covariance(self, own: Projection, with_base: bool) -> Array:
+    def _covariance(self, projection: Projection, with_base: bool) -> Array:
         """Of each of the projection's rows with itself, or with that row before its move."""
         base = self._spread
         if base is None:
-            return np.zeros(len(own))
+            return np.zeros(len(projection))
         if base is not self.base:
-            own = Moved(base, own.move) if isinstance(own, Moved) else base
+            projection = Moved(base, projection.move) if isinstance(projection, Moved) else base
         if self.sketched:
-            return row_dot((base if with_base else own).sketched, own.sketched)
-        return base.covariance(own) if with_base else own.variance
+            return row_dot((base if with_base else projection).sketched, projection.sketched)
+        return base.covariance(projection) if with_base else projection.variance
 
-    def _expected(self, own: Projection, offset: Array) -> Array:
+    def _expected(self, projection: Projection, offset: Array) -> Array:
         assert self.family is not None
-        return self.family.expected(own.mean + offset, self._covariance(own, False))
+        return self.family.expected(projection.mean + offset, self._covariance(projection, False))
 
     @cached_property
     def _at_base(self) -> Array:
@@ -162,26 +162,26 @@ class ResponseAt:
         """Of each response and row, for a sum of `Linearised.parts`."""
         return sum((a * b * p.covariance(q) for p, a in parts for q, b in parts), np.zeros(1))
 
-    def _link_mean(self, own: Projection, offset: Array) -> Array:
-        return own.mean + offset
+    def _link_mean(self, projection: Projection, offset: Array) -> Array:
+        return projection.mean + offset
 
     def __call__(self, change: Change | None) -> Linearised:
-        own = self.base if change is None else Moved(self.base, change.move)
+        projection = self.base if change is None else Moved(self.base, change.move)
         offset = self.offset if change is None else change.offset
         if self.family is None:
-            return Linearised(self._link_mean(own, offset)[None], [(own, np.ones((1, len(own))))])
+            return Linearised(self._link_mean(projection, offset)[None], [(projection, np.ones((1, len(projection))))])
         if change is None or not change.move.is_slope:
-            value, first = self._expected(own, offset)[:2]
-            return Linearised(value, [(own, first)])
+            value, first = self._expected(projection, offset)[:2]
+            return Linearised(value, [(projection, first)])
         # Stein's lemma: E[μ′(f) f′] = E[f′] E[μ′] + Cov(f, f′) E[μ″], and likewise for μ″.
         _, first, second, third = self._at_base
-        mean, covariance = own.mean + offset, self._covariance(own, True)
-        parts = [(own, first), (self.base, mean * second + covariance * third)]
+        mean, covariance = projection.mean + offset, self._covariance(projection, True)
+        parts = [(projection, first), (self.base, mean * second + covariance * third)]
         return Linearised(mean * first + covariance * second, parts)
 
 
 class OffsetAt(ResponseAt):
     """On the link scale, with the mean of f left out, for a caller that adds it after summing."""
 
-    def _link_mean(self, own: Projection, offset: Array) -> Array:
-        return np.zeros(len(own)) + offset
+    def _link_mean(self, projection: Projection, offset: Array) -> Array:
+        return np.zeros(len(projection)) + offset

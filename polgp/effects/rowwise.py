@@ -54,11 +54,11 @@ def row_effects(
     with progress_bar(fitted.options.progress, "Slopes", total=total) as bar:
         found = [_moments(fitted, frame, contrast, scale, bar.update) for contrast in contrasts]
     tables, blank = [], []
-    for contrast, own in zip(contrasts, found, strict=True):
+    for contrast, computed in zip(contrasts, found, strict=True):
         moments = np.full((2, len(contrast.labels), len(outcomes) or 1, len(index)), np.nan)
         unknown = unidentified_rows(fitted, frame, contrast, scale)
         blank += [contrast.term] * bool(unknown.any())
-        moments[..., selection.rows] = np.where(unknown[:, None], np.nan, own)
+        moments[..., selection.rows] = np.where(unknown[:, None], np.nan, computed)
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
                 columns = {"term": contrast.term, "contrast": str(name)}
@@ -80,15 +80,15 @@ def _moments(
     flat = fitted.model.flat
     at_maximum = [(0.0, lens) for lens in lenses(fitted, True)] if flat and posterior.states else []
     for slab in frame_chunks(len(frame), len(design.columns) * (len(contrast.values) or 1)):
-        own = frame.iloc[slab]
-        value = encode(design, own)
-        changes = [encode_change(design, own, cell) for cell in cells_of(contrast, [()])[0]]
+        slab_rows = frame.iloc[slab]
+        value = encode(design, slab_rows)
+        changes = [encode_change(design, slab_rows, cell) for cell in cells_of(contrast, [()])[0]]
         # Running sums about the first component's mean, so that no digits cancel.
         total, origin = np.zeros(1), None
         weighted = zip(posterior.weights, lenses(fitted), strict=True)
         for weight, lens in chain(at_maximum, weighted):
             parts, respond = [], responder(fitted, lens, scale)
-            for part in lens.conditional.chunks(len(own)):
+            for part in lens.conditional.chunks(len(slab_rows)):
                 response = respond(value.part(part))
                 parts.append(_chunk(response, [c and c.part(part) for c in changes], contrast))
                 advance(parts[-1].shape[-1])
@@ -110,7 +110,7 @@ def _chunk(
     effects = (Linearised(other.mean - base.mean, other.parts + negative) for other in others)
     moments = [
         (
-            mean + sum((v * step(own)).reshape(*mean.shape, -1).sum(-1) for own, v in parts),
+            mean + sum((v * step(projection)).reshape(*mean.shape, -1).sum(-1) for projection, v in parts),
             response.variance(parts),
         )
         for mean, parts in (effects if contrast.pairs else [base])

@@ -54,9 +54,9 @@ class Scale:
                 "outcome= picks categories of an ordinal or multinomial outcome, on the response "
                 "scale. Leave it out."
             )
-        wanted = [label(own) for own in (outcome if is_list_like(outcome) else [outcome])]
-        for own in wanted or [""]:
-            checks.choice("outcome", own, list(map(label, self.categories)))
+        wanted = [label(level) for level in (outcome if is_list_like(outcome) else [outcome])]
+        for category in wanted or [""]:
+            checks.choice("outcome", category, list(map(label, self.categories)))
         return [level for level in self.categories if label(level) in wanted]
 
 
@@ -83,7 +83,7 @@ def read_scale(
             "to it. Give one of them."
         )
     several = is_list_like(time, allow_sets=False)
-    given = (_read_time(spells.clock, "time", own) for own in (time if several else [time]))
+    given = (_read_time(spells.clock, "time", given) for given in (time if several else [time]))
     times = tuple(dict.fromkeys(given))
     if not 0 < len(times) <= _MOST_TIMES:
         raise OptionError(f"time takes 1 to {_MOST_TIMES} values, not {len(times):,}.")

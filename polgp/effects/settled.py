@@ -33,9 +33,9 @@ class OverAllRows:
     shift: Array  # the settled rows'
     root: Matrix  # (effects, clusters): of the covariance that comes from drawing their share
 
-    def _completed(self, own: Moments) -> Moments:
-        covariance = own.covariance + dense(self.root @ self.root.T)
-        return own._replace(estimate=own.estimate + self.shift, covariance=covariance, mixture=None)
+    def _completed(self, moments: Moments) -> Moments:
+        covariance = moments.covariance + dense(self.root @ self.root.T)
+        return moments._replace(estimate=moments.estimate + self.shift, covariance=covariance, mixture=None)
 
     @cached_property
     def by_term(self) -> Moments:
@@ -62,9 +62,9 @@ class Rescaled:
     source: Source
     shares: Array
 
-    def _scaled(self, own: Moments) -> Moments:
-        covariance = own.covariance * np.outer(self.shares, self.shares)
-        return own._replace(estimate=own.estimate * self.shares, covariance=covariance)
+    def _scaled(self, moments: Moments) -> Moments:
+        covariance = moments.covariance * np.outer(self.shares, self.shares)
+        return moments._replace(estimate=moments.estimate * self.shares, covariance=covariance)
 
     @property
     def by_term(self) -> Moments:
@@ -120,7 +120,7 @@ class AllRows:
         data = pd.concat([given.iloc[selection.rows], rows[counts]], ignore_index=True)
         bounds = np.append(np.full(len(selection.rows), np.nan), bounds[counts])
         key = np.zeros(len(data), dtype=np.intp)
-        for name in (own for own in names if own in data):
+        for name in (name for name in names if name in data):
             codes = as_levels(data[name])[0]
             key = pd.factorize(key * (codes.max() + 1) + codes)[0]
         group_of = np.full(key.max() + 1, -1)
@@ -128,11 +128,11 @@ class AllRows:
         kept = np.flatnonzero(group_of[key] >= 0)
         if len(kept) == len(selection.rows):
             return None
-        own = averaging_weights(fitted, data, kept, weights, [])
+        row_weights = averaging_weights(fitted, data, kept, weights, [])
         frequency = newdata is None and fitted.options.weight_type == "frequency"
         copies = data[fitted.options.weights].to_numpy(float) if frequency else np.ones(len(data))
         group = group_of[key[kept]]
-        return AllRows(fitted, data.iloc[kept], group, own, bounds[kept], copies[kept])
+        return AllRows(fitted, data.iloc[kept], group, row_weights, bounds[kept], copies[kept])
 
     @property
     def nobs(self) -> Indices:
@@ -176,17 +176,17 @@ class AllRows:
         unit, shares, shift = self._clusters(), np.ones(count), np.zeros(count)
         root: Matrix = sparse.csr_array((count, unit.max() + 1))
         for name in dict.fromkeys(names):
-            mass, at = self._mass(name), np.flatnonzero([own == name for own in names])
+            mass, at = self._mass(name), np.flatnonzero([other == name for other in names])
             mass = mass / (np.bincount(self.group, mass) + 1e-300)[self.group]
             onto = sparse.csr_array(
                 (np.ones(len(at)), (at, groups[at])), (count, self.group.max() + 1)
             )
             parts = np.array([~settled, bounds])
-            means = np.array([np.bincount(self.group, mass * own) for own in parts])
+            means = np.array([np.bincount(self.group, mass * part) for part in parts])
             shares[at], shift[at] = means[:, groups[at]]
             gaps = (parts - means[:, self.group]) * mass
             gaps /= 1 if self.fitted.options.groups else np.sqrt(self.copies)
-            of_share, of_shift = (sparse.csr_array((own, (self.group, unit))) for own in gaps)
+            of_share, of_shift = (sparse.csr_array((gap, (self.group, unit))) for gap in gaps)
             if drawn:
                 root += sparse.diags_array(estimate) @ onto @ of_share + onto @ of_shift
         return OverAllRows(Rescaled(source, shares), shift, root)

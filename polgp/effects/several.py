@@ -26,31 +26,31 @@ class SeveralAt:
         self.base = Projection(conditional, self._stacking.apart(value.rows))
         self._at_base = self._arguments(self.base, value.rows.points.x, value.offset)
 
-    def _arguments(self, own: Projection, x: Array, offset: Array) -> Array:
-        return self._stacking.arguments(own.mean.reshape(len(x), -1), x, offset)
+    def _arguments(self, projection: Projection, x: Array, offset: Array) -> Array:
+        return self._stacking.arguments(projection.mean.reshape(len(x), -1), x, offset)
 
     def _of_functions(self, slopes: Array) -> Array:
         return slopes[..., : self._stacking.size].reshape(len(slopes), -1)
 
     def __call__(self, change: Change | None) -> Linearised:
-        own, arguments = self.base, self._at_base
+        projection, arguments = self.base, self._at_base
         if change is not None:
-            own, move = Moved(self.base, self._stacking.move(change.move)), change.move
+            projection, move = Moved(self.base, self._stacking.move(change.move)), change.move
             x = (np.zeros_like if move.is_slope else np.array)(self._value.rows.points.x)
             x[:, move.inputs] = move.x
-            arguments = self._arguments(own, x, change.offset)
+            arguments = self._arguments(projection, x, change.offset)
         if change is None or not change.move.is_slope:
             value, slopes = self._family.quantity(self._scale, arguments)
-            return _finite(Linearised(value, [(own, self._of_functions(slopes))]))
+            return _finite(Linearised(value, [(projection, self._of_functions(slopes))]))
         slopes = self._family.quantity(self._scale, self._at_base).slopes
         bends = self._family.bend(self._scale, self._at_base, arguments)
-        parts = [(own, self._of_functions(slopes)), (self.base, self._of_functions(bends))]
+        parts = [(projection, self._of_functions(slopes)), (self.base, self._of_functions(bends))]
         return _finite(Linearised(np.where(arguments == 0, 0, slopes * arguments).sum(-1), parts))
 
     def variance(self, parts: list[tuple[Projection, Array]]) -> Array:
         """Of each response and row, for a sum of `Linearised.parts`."""
         stacking, found = self._stacking, []
-        plain = [stacking.together(own.rows) for own, _ in parts]
+        plain = [stacking.together(projection.rows) for projection, _ in parts]
         for mixes in zip(*(values for _, values in parts), strict=True):
             each = [
                 Projection(self._conditional, stacking.mixed(rows, mix.reshape(len(rows), 1, -1)))

@@ -33,22 +33,22 @@ def split_kernel(fitted: Fitted, rows: Rows, reference: slice, paths: Paths) -> 
     features = np.hstack([rows.H, basis.raw(rows)])
     weights = np.vstack([paths.beta, paths.raw_weights[0]])
     columns: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for j in (j for own in design.plain_terms.values() for j in own):
+    for j in (j for inputs in design.plain_terms.values() for j in inputs):
         columns[tuple(n for n in names if design.columns[j] in design.variables[n].columns)].append(
             j
         )
     axes, part = mode.layout.representations[0].parts(basis.kernel)  # type: ignore[union-attr]
-    for own, products in zip(axes, members(part), strict=False):
+    for part_axes, products in zip(axes, members(part), strict=False):
         if not paths.raw_weights[0][products].any():  # absorbed effects have taken it
             continue
-        inputs = [design.inputs[basis.kernel.columns[axis]] for axis in own if axis >= 0]
+        inputs = [design.inputs[basis.kernel.columns[axis]] for axis in part_axes if axis >= 0]
         used = {name for each in inputs for name in each.variables}
         columns[tuple(n for n in names if n in used)] += list(rows.H.shape[1] + products)
 
-    def size(own: list[int] | slice) -> float:
-        return float((features[reference, own] @ weights[own, 0]).var())
+    def size(positions: list[int] | slice) -> float:
+        return float((features[reference, positions] @ weights[positions, 0]).var())
 
-    sizes = {key: size(own) for key, own in columns.items() if len(key) > 1}
+    sizes = {key: size(positions) for key, positions in columns.items() if len(key) > 1}
     ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
     least = _LEAST_SHARE * size(slice(None))
     listed: list[tuple[str, ...]] = [(name,) for name in names if (name,) in columns]
@@ -57,4 +57,4 @@ def split_kernel(fitted: Fitted, rows: Rows, reference: slice, paths: Paths) -> 
     if pooled := [key for key in ranked if key not in listed]:
         variables = tuple(n for n in names if any(n in key for key in pooled))
         parts[OTHER_INTERACTIONS] = variables, [j for key in pooled for j in columns[key]]
-    return {label: Part(key, features[:, own], weights[own]) for label, (key, own) in parts.items()}
+    return {label: Part(key, features[:, positions], weights[positions]) for label, (key, positions) in parts.items()}

@@ -48,7 +48,7 @@ def needs_residuals(fitted: Fitted, by: Sequence[str], contrast: Contrast | None
         return True
     free: set[str] = set()
     for term in (term for term in design.terms if term.smooths):
-        inputs = [*(j for own in term.smooths for j in own.inputs), term.group]
+        inputs = [*(j for smooth in term.smooths for j in smooth.inputs), term.group]
         names = {name for j in inputs if j is not None for name in design.inputs[j].variables}
         free |= names if contrast is None or contrast.term in names else set()
     return not set(by) <= free
@@ -99,8 +99,8 @@ def among_fitted_rows(fitted: Fitted, asked: Selection) -> Selection | None:
 def _if_same(design: Design, asked: Selection, rows: Indices) -> Selection | None:
     if (rows < 0).any() or not pd.Index(rows).is_unique:
         return None
-    own, new = design.frame.iloc[rows], asked.population.frame
-    same = all(np.array_equal(numbers(own[name]), numbers(new[name])) for name in new)
+    fitted_rows, new = design.frame.iloc[rows], asked.population.frame
+    same = all(np.array_equal(numbers(fitted_rows[name]), numbers(new[name])) for name in new)
     return asked._replace(rows=rows) if same else None
 
 
@@ -120,16 +120,16 @@ def fitted_subgroups(
     data, by = fitted.design.data, list(asked.labels)
     weights = None if isinstance(weights, str) and weights not in data else weights
     fewer = (
-        [own for own in by if own != out] for out in sorted(by, key=asked.labels.nunique().get)
+        [name for name in by if name != out] for out in sorted(by, key=asked.labels.nunique().get)
     )
-    tried = (select(fitted, None, own, weights) for own in (by, *fewer) if own)
-    own = next(
+    tried = (select(fitted, None, names, weights) for names in (by, *fewer) if names)
+    subgroups = next(
         (one for one in tried if any(varies_within(fitted, one, name).any() for name in names)),
         None,
     ) or select(fitted, None, by, weights)
-    place = {key: code for code, key in enumerate(map(tuple, own.labels.to_numpy(object)))}
-    keys = asked.labels[list(own.labels)].to_numpy(object)
-    return own, np.array([place.get(tuple(key), -1) for key in keys])
+    place = {key: code for code, key in enumerate(map(tuple, subgroups.labels.to_numpy(object)))}
+    keys = asked.labels[list(subgroups.labels)].to_numpy(object)
+    return subgroups, np.array([place.get(tuple(key), -1) for key in keys])
 
 
 def corrected_blocks(
@@ -144,7 +144,7 @@ def corrected_blocks(
     if not (used := regressions_for(fitted, list(selection.labels), contrast, set_by_at, scale)):
         return None
     controls = Controls(fitted, selection.population.collapsed())
-    return correction_of([Question(own, used) for own in blocks], selection, controls, scale)
+    return correction_of([Question(block, used) for block in blocks], selection, controls, scale)
 
 
 def correction_of(
@@ -156,7 +156,7 @@ def correction_of(
 ) -> Correction | None:
     """`selection` and `controls` are of the fit's own rows. `source` has, for each subgroup of the
     questions, its number among theirs or −1. By default they repeat those in turn."""
-    asked = list(dict.fromkeys(own for question in questions for own in question.regressions))
+    asked = list(dict.fromkeys(regressors for question in questions for regressors in question.regressions))
     if not asked:
         return None
     fitted, population, n_groups = (
@@ -166,7 +166,7 @@ def correction_of(
     )
     residuals, variations = residuals_on(fitted, scale), controls.variation([*filter(None, asked)])
     errors = residuals.scored + residuals.remainder
-    widths = [1 if own is None else variations[own].values.shape[1] for own in asked]
+    widths = [1 if regressors is None else variations[regressors].values.shape[1] for regressors in asked]
     if (size := sum(widths) * residuals.per_score.size) > MOST_RESIDUAL_WEIGHTS:
         raise SizeError(
             f"These subgroups' residuals would take {size:,} weights; the limit is "
@@ -178,18 +178,18 @@ def correction_of(
         place = np.arange(count) % n_groups if source is None else source
         known, row = np.flatnonzero(place >= 0), []
         same = sparse.csr_array((np.ones(len(known)), (known, place[known])), (count, n_groups))
-        for own, width in zip(asked, widths, strict=True):
+        for regressors, width in zip(asked, widths, strict=True):
             gains = np.zeros((len(block.cells), count, width))
-            if own in used:
-                gains += [_gains(fitted, block, cell, own) for cell in block.cells]
+            if regressors in used:
+                gains += [_gains(fitted, block, cell, regressors) for cell in block.cells]
                 # A mean is moved from where its subgroup's rows are. In an effect that cancels.
-                if own is not None and None in used:
-                    gains -= same @ (averaging @ variations[own].values)
+                if regressors is not None and None in used:
+                    gains -= same @ (averaging @ variations[regressors].values)
             row.append(_by_subgroup(gains) @ sparse.kron(sparse.eye_array(width), same))
         onto.append(sparse.hstack(row))
     group = np.zeros(len(fitted.design.frame), np.intp)
     group[selection.rows] = population.group[population.kind_of]
-    regressions = [_regression(selection, controls, own, errors) for own in asked]
+    regressions = [_regression(selection, controls, regressors, errors) for regressors in asked]
     each = sparse.kron(sparse.vstack(onto), sparse.eye_array(len(errors)), "csr")
     return Correction(fitted, residuals, group, n_groups, regressions, each).if_needed()
 
@@ -238,13 +238,13 @@ def _regression(
             regressors.name, expected, merged, variation.controlled
         )
         scale = variation.values.std(axis=0) + 1e-300
-        for own in members(population.group):
-            residuals, shares = variation.residuals[own] / scale, population.weights[own]
+        for group_rows in members(population.group):
+            residuals, shares = variation.residuals[group_rows] / scale, population.weights[group_rows]
             sizes, directions = np.linalg.eigh(residuals.T * shares @ residuals)
             seen = sizes > SETTINGS.least_variation
             inverse = directions[:, seen] / sizes[seen] @ directions[:, seen].T
-            pull[own] = residuals @ inverse / scale
-            explained[own] += variation.residuals[own] @ (pull[own].T * shares @ merged[own])
+            pull[group_rows] = residuals @ inverse / scale
+            explained[group_rows] += variation.residuals[group_rows] @ (pull[group_rows].T * shares @ merged[group_rows])
     found = Coefficients(np.zeros((pull.shape[1], errors.shape[1])), np.zeros_like(errors))
     found.weights[:, rows], found.explained[:, rows] = (
         pull[kind_of].T * weights,

@@ -44,7 +44,7 @@ class Draw(NamedTuple):
 def is_for_a_population(fitted: Fitted) -> bool:
     """By default. Readers take a p value to be about the population, and where effects vary from
     row to row, that is another question than the sample's."""
-    slopes = any(own.numeric or own.levels for t in fitted.design.terms for own in t.coefficients)
+    slopes = any(coefficient.numeric or coefficient.levels for t in fitted.design.terms for coefficient in t.coefficients)
     # A stationary kernel that stands in for the default one answers the same question.
     varying = slopes or fitted.replaces_anova or fitted.model.has_anova
     return varying or fitted.options.is_survey or fitted.options.is_sampled
@@ -90,10 +90,10 @@ def thinned_covariance(averages: Averages, values: Sequence[Array], matrix: Matr
     """Of effects over a sample of the rows, from having drawn all those rows one by one. The
     sample gives their values' variance."""
     found = np.zeros((matrix.shape[0],) * 2)
-    for block, own, span in zip(averages.blocks, values, spans(averages.counts), strict=True):
+    for block, block_values, span in zip(averages.blocks, values, spans(averages.counts), strict=True):
         if not len((population := block.population).kind_of):
             root = np.sqrt(population.weights * population.concentration[population.group])
-            each = in_columns(_distances(block, own) * root, population.group, population.n_groups)
+            each = in_columns(_distances(block, block_values) * root, population.group, population.n_groups)
             combining = sparse.csc_array(matrix)[:, span]
             found += combining @ (combining @ dense(each.T @ each)).T
     return found
@@ -103,22 +103,22 @@ def shares(averages: Averages, values: Sequence[Array], draw: Draw, matrix: Matr
     """(rows, effects): each row's weight in an average, times its own value's distance from it.
     The effects are `matrix` times the averages. One over a sample of the rows has none."""
     parts, n = [], len(draw.weights)
-    for block, own, span in zip(averages.blocks, values, spans(averages.counts), strict=True):
+    for block, block_values, span in zip(averages.blocks, values, spans(averages.counts), strict=True):
         population, kind = block.population, block.population.kind_of
         if not len(kind):
             continue
         weights = draw.weights / population.totals[kind]
-        distances = _distances(block, own).take(kind, axis=2) * weights
+        distances = _distances(block, block_values).take(kind, axis=2) * weights
         combining = sparse.csr_array(sparse.csc_array(matrix)[:, span])
         used = np.flatnonzero(np.diff(combining.indptr))
         each = in_columns(distances, population.group[kind], population.n_groups)
         parts.append((used, (combining[used] @ each.T).T))
-    if any(sparse.issparse(own) for _, own in parts) or not parts:
-        placed = (sparse.csr_array(own) @ picking(used, matrix.shape[0]) for used, own in parts)
+    if any(sparse.issparse(part) for _, part in parts) or not parts:
+        placed = (sparse.csr_array(part) @ picking(used, matrix.shape[0]) for used, part in parts)
         return sum(placed, sparse.csr_array((n, matrix.shape[0])))
     found = np.zeros((matrix.shape[0], n))
-    for used, own in parts:
-        found[used] += own.T
+    for used, block_values in parts:
+        found[used] += block_values.T
     return found.T
 
 
@@ -133,16 +133,16 @@ def group_covariances(averages: Averages, batch: Sequence[Sums]) -> Iterator[tup
     for column in dict.fromkeys(t.group for t in design.learned_terms if t.coefficients):
         assert column is not None
         if isinstance(mode.solver, SparseSolver):
-            (span,) = (own.span for own in mode.solver.design.groupings if own.column == column)
+            (span,) = (grouping.span for grouping in mode.solver.design.groupings if grouping.column == column)
             loadings = np.vstack([sums.cross[:, span] for sums in batch])
-            own = loadings @ loadings.T
+            covariance = loadings @ loadings.T
         else:
             terms: list[Any] = [
                 t for t in mode.prior.kernels if isinstance(t, Grouped) and t.group == column
             ]
-            own = double_sums(terms, batch, True)
+            covariance = double_sums(terms, batch, True)
         several = _spans_groups(averages, design.inputs[column].variables)
-        yield own * np.outer(several, several), design.inputs[column].n_levels
+        yield covariance * np.outer(several, several), design.inputs[column].n_levels
 
 
 def _spans_groups(averages: Averages, names: Sequence[str]) -> Mask:
@@ -164,21 +164,21 @@ def _means(averages: Averages, values: Array, group: Indices, weights: Array) ->
     return sums.reshape(len(sums), -1, averages.responses).transpose(1, 0, 2)
 
 
-def by_observation(own: Matrix, observations: Indices, n_observations: int) -> Matrix:
+def by_observation(row_shares: Matrix, observations: Indices, n_observations: int) -> Matrix:
     """Shares for each of the fit's observations, zero where it is not averaged over."""
     if len(observations) == n_observations:
-        return own
-    return picking(observations, n_observations).T @ own
+        return row_shares
+    return picking(observations, n_observations).T @ row_shares
 
 
-def sampling_covariance(own: Matrix, draw: Draw) -> Array:
+def sampling_covariance(row_shares: Matrix, draw: Draw) -> Array:
     """Of the averages over rows that were drawn independently of the fit's errors."""
     if draw.units is not None:
-        own, count = summing(draw.units) @ own, len(np.unique(draw.units))
+        row_shares, count = summing(draw.units) @ row_shares, len(np.unique(draw.units))
     else:
-        own = own / np.sqrt(np.broadcast_to(draw.copies, own.shape[0]))[:, None]
-        count = np.broadcast_to(draw.copies, own.shape[0]).sum()
-    return dense(own.T @ own) * count / max(count - 1, 1)
+        row_shares = row_shares / np.sqrt(np.broadcast_to(draw.copies, row_shares.shape[0]))[:, None]
+        count = np.broadcast_to(draw.copies, row_shares.shape[0]).sum()
+    return dense(row_shares.T @ row_shares) * count / max(count - 1, 1)
 
 
 def refits_each_replicate(fitted: Fitted) -> bool:
@@ -206,9 +206,9 @@ def replicate_deviations(averages: Averages | LinearSums, draw: Draw | None) -> 
             found.append(averages.sums(Lens(fit, None), lambda _: None)[0])
             continue
         weights, means = draw.weights * ratios[draw.observations], []
-        for block, own in zip(averages.blocks, averages.row_values(Lens(fit, None)), strict=True):
+        for block, block_values in zip(averages.blocks, averages.row_values(Lens(fit, None)), strict=True):
             merged = np.bincount(block.population.kind_of, weights).astype(float)
-            means.append(_means(averages, own, block.population.group, merged).ravel())
+            means.append(_means(averages, block_values, block.population.group, merged).ravel())
         found.append(np.concatenate(means))
     # A replicate that has none of a subgroup's rows says nothing of it.
     return np.sqrt(survey.scales)[:, None] * np.nan_to_num(np.subtract(found[1:], found[0]))

@@ -71,15 +71,15 @@ class Treated:
         if not (lost := (rollout.is_on(frame) & ~self.rows)[kind]).any():
             return [said]
         units, times = (
-            listing(frame[own].iloc[kind[lost]].drop_duplicates().sort_values())
-            for own in (unit, rollout.time)
+            listing(frame[name].iloc[kind[lost]].drop_duplicates().sort_values())
+            for name in (unit, rollout.time)
         )
         left_out = on_effects.treated_without_comparison(
             name, lost.sum(), unit, units, rollout.time, times
         )
         return [said, left_out]
 
-    def moments(self, plain: Estimand, scale: Scale, own: Selection | None) -> OnTreated:
+    def moments(self, plain: Estimand, scale: Scale, fitted_rows: Selection | None) -> OnTreated:
         """`plain` has the fit's own averages, and `own` their rows, if those were fitted."""
         fitted, count, sign = self.fitted, plain.matrix.shape[0], self._sign
         if (size := count * len(fitted.design.frame)) > MOST_WEIGHTS:
@@ -87,9 +87,9 @@ class Treated:
                 f"These effects of {self.contrast.term} would take {size:,} weights; the limit is "
                 f"{MOST_WEIGHTS:,}. Ask for fewer subgroups or values at once."
             )
-        imputed = Imputation(fitted, self.cohorts, scale, self._weights(own))
+        imputed = Imputation(fitted, self.cohorts, scale, self._weights(fitted_rows))
         estimand, repeats = plain, count // self.population.n_groups
-        if own is not None and sign:
+        if fitted_rows is not None and sign:
             estimand = replace(plain, correction=imputed.correction(sign * plain.matrix))
         found = estimand.by_term
         clusters = [codes for codes in errors_of(fitted).clusters if is_nested(imputed.unit, codes)]
@@ -117,12 +117,12 @@ class Treated:
             return int(high is None)
         return 1 if variable.find(low) == self.cohorts.rollout.untreated else -1
 
-    def _weights(self, own: Selection | None) -> Array:
+    def _weights(self, fitted_rows: Selection | None) -> Array:
         """(fitted rows, subgroups). Those of new rows are spread over their cells."""
         design, population, mass = self.fitted.design, self.population, self.tilt.mass
-        if own is not None:
+        if fitted_rows is not None:
             found, kind = np.zeros((len(design.frame), population.n_groups)), population.kind_of
-            found[own.rows, population.group[kind]] = own.population.weights * mass[kind]
+            found[fitted_rows.rows, population.group[kind]] = fitted_rows.population.weights * mass[kind]
             return found
         frames = population.frame, design.frame
         new, cells = (self.cohorts.cells(Cases(frame, design.variables)) for frame in frames)
@@ -140,17 +140,17 @@ class WithTreated:
     parts: list[OnTreated]
 
     def _replaced(self, found: Moments, joint: bool) -> Moments:
-        estimate, covariance, df = (np.array(own) for own in found[:3])
-        sums = [own.sums for own in self.parts if own.sums is not None]
-        if joint and len(sums) == len(self.parts) and len({len(own) for own in sums}) == 1:
+        estimate, covariance, df = (np.array(array) for array in found[:3])
+        sums = [part.sums for part in self.parts if part.sums is not None]
+        if joint and len(sums) == len(self.parts) and len({len(part_sums) for part_sums in sums}) == 1:
             assert self.parts[0].clusters is not None
             terms = summing(self.parts[0].clusters) @ self.whole.influence().terms
             terms[:, self.rows] = np.hstack(sums)
             covariance[self.rows] = terms[:, self.rows].T @ terms
             covariance[:, self.rows] = covariance[self.rows].T
-        edges = np.cumsum([len(own.moments.df) for own in self.parts])
-        for own, at in zip(self.parts, np.split(self.rows, edges), strict=False):
-            estimate[at], covariance[np.ix_(at, at)], df[at] = own.moments[:3]
+        edges = np.cumsum([len(part.moments.df) for part in self.parts])
+        for part, at in zip(self.parts, np.split(self.rows, edges), strict=False):
+            estimate[at], covariance[np.ix_(at, at)], df[at] = part.moments[:3]
         return Moments(estimate, covariance, df)
 
     @cached_property

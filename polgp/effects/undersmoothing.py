@@ -39,16 +39,16 @@ class Undersmoothed(Conditional):
 
     @staticmethod
     def about(learned: Conditional, like: Conditional) -> Undersmoothed:
-        own = Undersmoothed(like.model, like.layout, learned.theta, learned.sites)
-        own.learned = learned
-        return own
+        undersmoothed = Undersmoothed(like.model, like.layout, learned.theta, learned.sites)
+        undersmoothed.learned = learned
+        return undersmoothed
 
     @cached_property
     def raw_weights(self) -> Array:
         """Each term's features begin with the learned ones."""
         weights = np.zeros(self.prior.size)
-        for span, own in zip(self.prior.spans, self.learned.prior.spans, strict=True):
-            weights[span][: own.stop - own.start] = self.learned.raw_weights[own]
+        for span, learned_span in zip(self.prior.spans, self.learned.prior.spans, strict=True):
+            weights[span][: learned_span.stop - learned_span.start] = self.learned.raw_weights[learned_span]
         return weights
 
     @property
@@ -95,9 +95,9 @@ def effect_components(fitted: Fitted, prior: Undersmoothing | None = None) -> It
     mode = effect_mode(fitted, prior)
     if not fitted.posterior.states:
         return iter([mode])
-    own = fitted.posterior.components()
+    components = fitted.posterior.components()
     return (
-        (Undersmoothed.about(one, mode) for one in own) if isinstance(mode, Undersmoothed) else own
+        (Undersmoothed.about(one, mode) for one in components) if isinstance(mode, Undersmoothed) else components
     )
 
 
@@ -118,12 +118,12 @@ def _products(fitted: Fitted, term: int, prior: Undersmoothing) -> Products:
     kernel, learned = mode.prior.kernels[term], mode.layout.representations[term]
     assert isinstance(learned, Products)
     if (stacking := source.stacking) is None:
-        own = budget(source, mode.theta, 0)
-        wide = undersmoothed_products(kernel, own, source.spread, source, prior, learned)
-        return coarsened(source, mode.theta, wide, own.information)
+        allowance = budget(source, mode.theta, 0)
+        wide = undersmoothed_products(kernel, allowance, source.spread, source, prior, learned)
+        return coarsened(source, mode.theta, wide, allowance.information)
     # Some mixes of several functions are known from the prior alone, so these stay in double
     # precision.
     information = mode.solver.precision @ mode.model.rows.points.x[:, kernel.by] ** 2
-    own = budget_of(source, kernel, float(information), 0)
+    allowance = budget_of(source, kernel, float(information), 0)
     spread, share = stacking.units[stacking.of_term[term]], share_of_products(stacking.size)
-    return undersmoothed_products(kernel, own, spread, source, prior, learned, share)
+    return undersmoothed_products(kernel, allowance, spread, source, prior, learned, share)

@@ -90,14 +90,14 @@ class _WorkingModel:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, wide, mode = fitted, effect_mode(fitted), fitted.posterior.mode
         representations, weights, learned, inputs = list(wide.layout.representations), [], [], []
-        for term, own in enumerate(mode.layout.representations):
-            if not isinstance(own, Products):
+        for term, representation in enumerate(mode.layout.representations):
+            if not isinstance(representation, Products):
                 continue
-            kernel, count = mode.prior.kernels[term], len(own.members)
+            kernel, count = mode.prior.kernels[term], len(representation.members)
             tested, weight = _tested_products(
                 kernel, SETTINGS.tested_pairs // mode.model.family.width
             )
-            every = np.vstack([own.members, tested])
+            every = np.vstack([representation.members, tested])
             # The null's products keep the variances that effects have. The tested ones get a unit.
             scale = np.append(wide.prior.term_bases[term].scale[:count], 0 * weight)  # type: ignore[attr-defined]
             scale[count:] = 1 / np.sqrt(
@@ -115,7 +115,7 @@ class _WorkingModel:
 
         kept, self._units = _sample(fitted)
         model = wide.model.take(kept)
-        sites = Sites(*(own[kept] for own in mode.sites))
+        sites = Sites(*(values[kept] for values in mode.sites))
         fit = Conditional(model, model.layout(representations), mode.theta, sites)
         self._fit, self._gram, self._root = fit, fit.solver.gram(), model.trend.root
         self._features = np.empty((fit.prior.size, len(model.rows)), np.float32)
@@ -134,10 +134,10 @@ class _WorkingModel:
 
     def tests(self, name: str) -> tuple[float, float, float, str | None]:
         design, (columns, products) = self.fitted.design, self._holding(name)
-        picking, own = np.eye(len(columns)), design.ties.moving_with(name)
+        picking, moving = np.eye(len(columns)), design.ties.moving_with(name)
         shared = {}
         for other in design.variables:
-            if other not in own and name not in design.ties.moving_with(other):
+            if other not in moving and name not in design.ties.moving_with(other):
                 their_columns, their_products = self._holding(other)
                 shared[other] = columns & their_columns, products & their_products
         joint_columns = np.any([0 * columns, *(one for one, _ in shared.values())], axis=0)
@@ -165,12 +165,12 @@ class _WorkingModel:
         """The trend's coefficients that bend it, as in x + I(x**2). One alone is a line."""
         design, stacking, found = self.fitted.design, self.fitted.model.stacking, []
         owner = np.zeros(len(columns), np.intp) if stacking is None else stacking.of_column
-        for own in (columns & (owner == k) for k in np.unique(owner)):
-            if own.sum() > 1:
-                H, x = design.encoded.H[:, own], design.frame[name].to_numpy()
+        for axis_columns in (columns & (owner == k) for k in np.unique(owner)):
+            if axis_columns.sum() > 1:
+                H, x = design.encoded.H[:, axis_columns], design.frame[name].to_numpy()
                 sd = H.std(axis=0)
                 line = np.linalg.lstsq((H - H.mean(axis=0)) / sd, x - x.mean())[0]
-                found.append(null_space(line[None]).T * sd @ np.eye(len(own))[own])
+                found.append(null_space(line[None]).T * sd @ np.eye(len(axis_columns))[axis_columns])
         return np.vstack([np.empty((0, len(columns))), *found])
 
     def _directions(self, coefficients: Array) -> Array:
@@ -181,7 +181,7 @@ class _WorkingModel:
     def _p_values(self, absent: _Part, parts: Sequence[_Part]) -> list[float]:
         """Of each part, under the null model that lacks `absent`."""
         tested = [part.products & (self._weights > 0) for part in parts]
-        if not any(len(part.trend) or own.any() for part, own in zip(parts, tested, strict=True)):
+        if not any(len(part.trend) or columns.any() for part, columns in zip(parts, tested, strict=True)):
             return [np.nan] * len(parts)
         p, gram, fit = self._root.shape[1], self._gram, self._fit
         gone = self._directions(absent.trend)
@@ -247,8 +247,8 @@ class _WorkingModel:
         if solver.n_local == solver.n_flat:
             return solver.n_flat
         sizes = np.linalg.eigvalsh(mode.solver.gram())
-        own = mode.leverage.sum() - (sizes / (1 + sizes)).sum()
-        return float(own * self._fit.model.n_observations / mode.model.n_observations)
+        freedom = mode.leverage.sum() - (sizes / (1 + sizes)).sum()
+        return float(freedom * self._fit.model.n_observations / mode.model.n_observations)
 
     @cached_property
     def _moves_with_theta(self) -> Array:
@@ -256,7 +256,7 @@ class _WorkingModel:
         design, posterior = self.fitted.design, self.fitted.posterior
         if not (posterior.states and design.has_lag_beside_units):
             return self._gram[:, :0]
-        trend = np.array([own.raw_weights[: len(self._root)] for own in posterior.components()])
+        trend = np.array([conditional.raw_weights[: len(self._root)] for conditional in posterior.components()])
         moves = (trend - posterior.weights @ trend).T * np.sqrt(posterior.weights)
         return self._gram[:, : self._root.shape[1]] @ np.linalg.lstsq(self._root, moves)[0]
 
@@ -269,7 +269,7 @@ class _WorkingModel:
             else:  # a cluster's errors are mostly in its mean
                 between = np.vdot(inverse, gram[np.ix_(used, used)]) / (codes.max() + 1)
                 found.append(max(freedom / n, between))
-        return [min(own, 1 - 1 / n) for own in found]
+        return [min(leverage, 1 - 1 / n) for leverage in found]
 
     def _p_value(
         self, block: Array, values: Array, scores: Array, total: Array, shrinkage: list[float]

@@ -36,7 +36,7 @@ def is_straight(design: Design, name: str) -> bool:
     """Whether the trend has the variable only as it is, with no transform or product."""
     blocks = design.reaches[name].recipe.blocks
     return all(
-        len(own.parts) == 1 and own.parts[0].factor.expression.is_variable for own in blocks
+        len(block.parts) == 1 and block.parts[0].factor.expression.is_variable for block in blocks
     ) and (len(blocks) == 1 or bool(design.ties.dummies(name)))
 
 
@@ -74,8 +74,8 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
     scale = usual_scale(fitted)
     linear, selection = _linear_fit(fitted), select(fitted, None, None, None)
     equal = read_contrasts(fitted, selection.population, names, "reference", None, scale)
-    equal = [own for own in equal if not (own.chosen or own.is_heap_jump)]
-    equal = [own for own in equal if own.term not in fitted.design.staggered]
+    equal = [contrast for contrast in equal if not (contrast.chosen or contrast.is_heap_jump)]
+    equal = [contrast for contrast in equal if contrast.term not in fitted.design.staggered]
     if not equal:
         raise OptionError(
             "versus_linear() has no variable to compare. For a staggered treatment, set this fit "
@@ -88,15 +88,15 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
     source: Source = both
     share = 1.0
     if every := AllRows.of(fitted, selection, scale, ()):
-        terms = [own.term for own in equal for _ in own.labels]
+        terms = [contrast.term for contrast in equal for _ in contrast.labels]
         groups, plain = np.zeros(len(terms), np.intp), [None] * len(terms)
         source = every.complete(both, groups.repeat(2), [*terms, *plain], True)
         line, share = every.complete(straight, groups, plain, True).by_term, every.fitted_share
     # The overlap-weighted effects, the equal-weighted ones, and their gaps.
-    own = source.combined(
+    moments = source.combined(
         sparse.block_array([[half, None], [None, half], [-half, half]], format="csr")
     ).by_term
-    estimates, errors = own.estimate.reshape(3, -1), own.std_error.reshape(3, -1)
+    estimates, errors = moments.estimate.reshape(3, -1), moments.std_error.reshape(3, -1)
     has_overlap, has_equal = exists.reshape(2, -1)
     weighted = both.combined(sparse.hstack([half, 0 * half], "csr"))
     columns = {
@@ -110,7 +110,7 @@ def versus_linear(fitted: Fitted, names: Sequence[str] | None = None) -> tuple[p
         ),
         "weighting_gap": (estimates[2], errors[2], has_overlap & has_equal),
     }
-    rows = [(own.term, label) for own in equal for label in own.labels]
+    rows = [(contrast.term, label) for contrast in equal for label in contrast.labels]
     labels = effect_labels(rows, [()], selection, scale.levels, scale.key)[0]
     frame = pd.DataFrame(index=effect_index(labels))
     for name, (estimate, error, known) in columns.items():
@@ -125,5 +125,5 @@ def _gap_errors(first: Estimand, second: Estimand) -> Array:
     variances = [np.ones(len(terms)) / copies @ terms**2]
     if clusters := [fitted.design.by_row(codes) for codes in errors_of(fitted).clusters]:
         totals = (summing(codes) @ terms for codes in clusters)
-        variances = [(own**2).sum(axis=0) * len(own) / max(len(own) - 1, 1) for own in totals]
+        variances = [(total**2).sum(axis=0) * len(total) / max(len(total) - 1, 1) for total in totals]
     return np.sqrt(np.max(variances, axis=0) + np.maximum(one.smoothing - other.smoothing, 0))

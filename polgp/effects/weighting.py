@@ -28,7 +28,7 @@ class Weighting:
         """`matrix` is (effects, averages)."""
         groups = selection.population.n_groups
         responses = matrix.shape[1] // groups // sum(len(block.cells) for block in blocks)
-        each, cells = np.arange(groups).repeat(responses), [len(own.cells) for own in blocks]
+        each, cells = np.arange(groups).repeat(responses), [len(block.cells) for block in blocks]
         owners = picking(
             (np.arange(len(blocks)).repeat(cells)[:, None] * groups + each).ravel(),
             len(blocks) * groups,
@@ -52,8 +52,8 @@ class Weighting:
             )
         population = self.selection.population
         mass = np.array([self._mass(block) for block in self.blocks])[:, None]
-        own = dense(in_columns(mass, population.group, population.n_groups) @ self.matrix.T)
-        weights = np.zeros((len(self.selection.index), own.shape[1]))
+        totals = dense(in_columns(mass, population.group, population.n_groups) @ self.matrix.T)
+        weights = np.zeros((len(self.selection.index), totals.shape[1]))
         with np.errstate(invalid="ignore"):
-            weights[self.selection.rows] = own / own.sum(axis=0)
+            weights[self.selection.rows] = totals / totals.sum(axis=0)
         return pd.DataFrame(weights, self.selection.index)

@@ -134,9 +134,9 @@ class Window:
         f knows how uncertain each interval's whole hazard is, but takes its course within the
         interval for certain. That course was estimated too.
         """
-        own = self._exposures[np.arange(len(self.interval)), self.interval]
+        exposure = self._exposures[np.arange(len(self.interval)), self.interval]
         events = np.add.reduceat(self.clock.events, self.clock.cuts[:-1])[self.interval]
-        bridge = np.minimum.outer(self.variance, self.variance) - np.outer(own, own / events)
+        bridge = np.minimum.outer(self.variance, self.variance) - np.outer(exposure, exposure / events)
         values, vectors = np.linalg.eigh(bridge * np.equal.outer(self.interval, self.interval))
         return vectors * np.sqrt(np.maximum(values, 0))
 
@@ -153,10 +153,10 @@ class Window:
         hazard = hazard_at(f)
         survival = np.exp(-self._exposures @ hazard)
         by_f = -hazard[:, None] * (self._weighted_exposures @ survival)
-        own = hazard[self.interval]
+        node_hazard = hazard[self.interval]
         if slopes is None:
-            return Expansion(self.weights @ survival, by_f, None, -own * survival)
+            return Expansion(self.weights @ survival, by_f, None, -node_hazard * survival)
         change = -survival * (self._exposures @ (hazard * slopes))
         second = by_f * slopes[:, None] - hazard[:, None] * (self._weighted_exposures @ change)
-        by_reading = -own * (survival * slopes[self.interval] + change)
+        by_reading = -node_hazard * (survival * slopes[self.interval] + change)
         return Expansion(self.weights @ change, second, by_f, by_reading)

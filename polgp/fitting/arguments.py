@@ -71,10 +71,10 @@ def _read_family(family: Any, link: Any, fixed: Any) -> dict[str, Any]:
         name = _STATSMODELS_FAMILIES[type(family).__name__]
         if hasattr(family, "alpha"):  # statsmodels holds it fixed too
             fixed = {"dispersion": family.alpha} | fixed
-        own = type(family.link).__name__.lower()
-        if isinstance(link, str) and link != own and own != FAMILIES[name].links[0]:
-            raise OptionError(f"The family has the {own} link, but link={link!r}. Leave one out.")
-        link = own if link is None else link
+        link_name = type(family.link).__name__.lower()
+        if isinstance(link, str) and link != link_name and link_name != FAMILIES[name].links[0]:
+            raise OptionError(f"The family has the {link_name} link, but link={link!r}. Leave one out.")
+        link = link_name if link is None else link
         family = name
     links = FAMILIES[checks.choice("family", family, FAMILIES)].links
     link = checks.choice(f"With family={family!r}, link", links[0] if link is None else link, links)

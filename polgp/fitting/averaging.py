@@ -42,8 +42,8 @@ def _sampled_on_pilot(
     posterior: Posterior, pilot: Pilot, options: Options, tick: Tick
 ) -> Posterior:
     """θ must be sampled where it was learned, or dependence would turn into roughness again."""
-    own = _with_shapes_held(posterior_at(pilot.mode(tick)), options)[0]
-    sampled, mode = _sampled(own, options, tick), posterior.mode
+    on_pilot = _with_shapes_held(posterior_at(pilot.mode(tick)), options)[0]
+    sampled, mode = _sampled(on_pilot, options, tick), posterior.mode
     shift = mode.theta - sampled.mode.theta[pilot.shared]
 
     def carried(thetas: Array) -> Array:

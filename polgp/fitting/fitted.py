@@ -65,7 +65,7 @@ class Fitted:
             self,
             options=replace(self.options, groups=groups),
             design=self.design.clustered_by(groups),
-            parts={name: own.clustered_by(groups) for name, own in self.parts.items()},
+            parts={name: part.clustered_by(groups) for name, part in self.parts.items()},
         )
 
     @cached_property
@@ -116,13 +116,13 @@ class Fitted:
     def hyperparameters(self) -> dict[str, float]:
         """The mode, or the posterior mean where they were integrated or sampled."""
         weights, values = self.hyperparameter_draws()
-        own = dict(zip(self.model.space.names, map(float, weights @ values), strict=True))
+        by_name = dict(zip(self.model.space.names, map(float, weights @ values), strict=True))
         if self.model.overdispersion != 1 or OVERDISPERSION in self.options.hyperparameters:
-            own[OVERDISPERSION] = self.model.overdispersion
+            by_name[OVERDISPERSION] = self.model.overdispersion
         for prefix, other in self.further.items():
             names, at_mode = other.model.space.names, other.model.in_data_units(other.thetas)[0]
-            own |= {f"{prefix}.{k}": float(v) for k, v in zip(names, at_mode, strict=True)}
-        return own | {k: float(v) for k, v in self.options.hyperparameters.items() if k in own}
+            by_name |= {f"{prefix}.{k}": float(v) for k, v in zip(names, at_mode, strict=True)}
+        return by_name | {k: float(v) for k, v in self.options.hyperparameters.items() if k in by_name}
 
     def predictor(self, component: Conditional) -> Predictor:
         """One of the posterior's components, with the further latent functions."""

@@ -30,8 +30,8 @@ def value_move(design: Design, frame: pd.DataFrame, name: str, value: Any) -> tu
 
 
 def _move(design: Design, frame: pd.DataFrame, name: str, slope: bool) -> tuple[Move, Array]:
-    reach, own = design.reaches[name], design.encode_within_reach(frame, name, slope)
-    return Move(reach.inputs, own.X, reach.columns, own.H, slope), own.offset
+    reach, encoded = design.reaches[name], design.encode_within_reach(frame, name, slope)
+    return Move(reach.inputs, encoded.X, reach.columns, encoded.H, slope), encoded.offset
 
 
 def has_slope(design: Design, model: Model, name: str) -> bool:

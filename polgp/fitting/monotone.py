@@ -44,9 +44,9 @@ def constrain(
     if not spec.options.monotone:
         return posterior, []
     design, model, parts = spec.frame.observed, spec.model, []
-    for k, own in enumerate(spec.latents):
-        if own.options.monotone:
-            parts.append(_of_function(model, k, _rising_rows(design, model, own.options.monotone)))
+    for k, latent in enumerate(spec.latents):
+        if latent.options.monotone:
+            parts.append(_of_function(model, k, _rising_rows(design, model, latent.options.monotone)))
     posterior, verdict = constrain_posterior(posterior, Rows.stack(parts), tick)
     return posterior, constraint_doubts(verdict)
 
@@ -63,15 +63,15 @@ def _rising_rows(design: Design, model: Model, monotone: dict[str, str]) -> Rows
     """Slopes that must be positive: at rows of the data, and across the range for each of them."""
     parts = []
     for name, direction in monotone.items():
-        own = design.frame[name].to_numpy()
-        others = design.assign(sample_frame(design, model, _MONOTONE_ROWS), name, own[:1])
+        observed = design.frame[name].to_numpy()
+        others = design.assign(sample_frame(design, model, _MONOTONE_ROWS), name, observed[:1])
         others = others.drop_duplicates()
         steps = min(_MONOTONE_SLOPES // len(others), 200)
         # Staggered by the golden ratio, so that between them the rows visit the whole range.
         shift = (np.arange(len(others)) * 0.618 % 1)[:, None]
         grid = np.clip((np.arange(-1, steps + 1) + shift) / steps, 0, 1).ravel()
         crossed = others.iloc[np.repeat(np.arange(len(others)), steps + 2)]
-        crossed = design.assign(crossed, name, own.min() + grid * np.ptp(own))
+        crossed = design.assign(crossed, name, observed.min() + grid * np.ptp(observed))
         frame = pd.concat([crossed, sample_frame(design, model, 2_000)], ignore_index=True)
         frame = frame.drop_duplicates().reset_index(drop=True)
         slope, sign = design.derivative(frame, name), 1 if direction == "increasing" else -1

@@ -71,9 +71,9 @@ def _layout(
     """About `rows` rows to average over, and the values of the variable to set for them."""
     name = variable.name
     population = selection.population.collapsed(fitted.design.ties.moving_with(name))
-    own = fitted.design.frame[name]
+    observed = fitted.design.frame[name]
     # Thinning spreads rows by their fitted values, which must not reflect the variable itself.
-    common = variable.levels[0] if variable.levels else np.array(own.median())
+    common = variable.levels[0] if variable.levels else np.array(observed.median())
     population = replace(population, frame=fitted.design.assign(population.frame, name, common))
     if variable.kind != "continuous":
         return population.thinned(rows, fitted), list(variable.levels)
@@ -82,7 +82,7 @@ def _layout(
     count = max(np.clip(_GRID_ROWS // len(population), *_GRID), needed)
     curves = population.n_groups * (scale if scale.by_time else read_scale(fitted)).n_responses
     count = min(count, max(_MOST_POINTS // curves, 10))
-    grid = np.linspace(own.min(), own.max(), int(count))
+    grid = np.linspace(observed.min(), observed.max(), int(count))
     jumps = with_heaps(fitted.design, fitted.model, name, []) or []  # to be drawn upright
     return population, np.union1d(grid, [end for jump in jumps for end in jump[1:]])
 
@@ -112,12 +112,12 @@ def posterior_band(
     step = max(_BLOCK_ROWS // len(population), 1) if variable.kind == "continuous" else 1
     blocks, matrices, keys = [], [], []
     for some in (grid[start : start + step] for start in range(0, len(grid), step)):
-        own, settings = population, ((name, some[0]),)
+        averaged, settings = population, ((name, some[0]),)
         if variable.kind == "continuous":
-            own, settings = population.crossed(fitted, name, some), ()  # type: ignore[assignment]
+            averaged, settings = population.crossed(fitted, name, some), ()  # type: ignore[assignment]
         cells, matrix = cells_of(contrast, [settings])
-        blocks.append(CellBatch(own, cells))
-        matrices.append(sparse.kron(matrix, sparse.eye_array(own.n_groups * (len(outcomes) or 1))))
+        blocks.append(CellBatch(averaged, cells))
+        matrices.append(sparse.kron(matrix, sparse.eye_array(averaged.n_groups * (len(outcomes) or 1))))
         keys += [
             (x, ", ".join(filter(None, [own_name, group, label(outcome) * named])), code)
             for own_name in names
@@ -216,8 +216,8 @@ def overlap_band(
     fitted: Fitted, name: str, over: Variable, by: Any, scale: Scale, outcome: Any, alpha: float
 ) -> pd.DataFrame:
     """A discrete number's effect per unit, as a moderator is set."""
-    own, data = fitted.design.frame[over.name], fitted.design.data
-    values = over.levels or over.display(np.linspace(own.min(), own.max(), _OVERLAP_POINTS))
+    observed, data = fitted.design.frame[over.name], fitted.design.data
+    values = over.levels or over.display(np.linspace(observed.min(), observed.max(), _OVERLAP_POINTS))
     newdata = data.iloc[:: -(-len(data) // _OVERLAP_ROWS)] if len(data) > _OVERLAP_ROWS else None
     asked = {"by": by, "scale": scale, "newdata": newdata, "outcome": outcome, "alpha": alpha}
     effects = marginal_effects(fitted, name, at={over.name: list(values)}, **asked)[0]
@@ -233,11 +233,11 @@ def subgroup_band(
 ) -> pd.DataFrame:
     """A moderator outside the formula cannot be set, so its own subgroups or bins are used."""
     data = fitted.design.data
-    own = column(data, over, "over")
-    binned = storage_of(own) == "number" and own.nunique() > _BINS
+    moderator = column(data, over, "over")
+    binned = storage_of(moderator) == "number" and moderator.nunique() > _BINS
     if binned:
-        known, values = ~is_missing(own), np.full(len(own), np.nan)
-        numbers = pd.Series(as_numbers(own[known]))
+        known, values = ~is_missing(moderator), np.full(len(moderator), np.nan)
+        numbers = pd.Series(as_numbers(moderator[known]))
         values[known] = bins = pd.qcut(numbers, _BINS, duplicates="drop", labels=False)
         ends = numbers.groupby(bins).agg(["min", "max"])
         ranges = {code: f"{number(low)} to {number(high)}" for code, low, high in ends.itertuples()}

@@ -16,7 +16,7 @@ def cite(*results: Any) -> str:
     if not all(hasattr(result, "methods") for result in results):
         raise OptionError("cite takes the results of gp, irt or a research design.")
     works = [PAPER, *cited_in(" ".join(result.methods() for result in results))]
-    own = (
+    software_entry = (
         "@misc{polgp,\n"
         "  author = {{The polgp developers}},\n"
         "  title = {polgp: {G}aussian process regression for social scientists},\n"
@@ -24,4 +24,4 @@ def cite(*results: Any) -> str:
         f"  note = {{Python package, version {version('polgp')}}}\n"
         "}\n"
     )
-    return "\n".join([own, *(work.as_bibtex() for work in dict.fromkeys(works))])
+    return "\n".join([software_entry, *(work.as_bibtex() for work in dict.fromkeys(works))])

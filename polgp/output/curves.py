@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 
 
 def _across(fitted: Fitted, name: str) -> dict[str, Any]:
-    variable, own = fitted.design.variables[name], fitted.design.frame[name]
-    return {name: list(variable.levels or variable.display(np.quantile(own, [0.1, 0.5, 0.9])))}
+    variable, observed = fitted.design.variables[name], fitted.design.frame[name]
+    return {name: list(variable.levels or variable.display(np.quantile(observed, [0.1, 0.5, 0.9])))}
 
 
 def _responses(fitted: Fitted, scale: Scale, chosen: list[Any]) -> list[str]:

@@ -55,8 +55,8 @@ def surface(fitted: Fitted, x: str, y: str, scale: Scale, ax: Any) -> Figure | A
         )
     frame = design.frame.iloc[np.zeros(_SIDE**2, dtype=np.intp)].reset_index(drop=True)
     typical = [
-        (other, own.mode()[0] if design.variables[other].levels else np.array(own.median()))
-        for other, own in design.frame.items()
+        (other, column.mode()[0] if design.variables[other].levels else np.array(column.median()))
+        for other, column in design.frame.items()
         if other not in design.ties.made
     ]
     frame = set_values(design, frame, design.ties.in_order(typical))
@@ -95,8 +95,8 @@ def _moments(fitted: Fitted, frame: pd.DataFrame, scale: Scale) -> tuple[Array, 
 
 
 def _values(variable: Variable, frame: pd.DataFrame) -> Any:
-    own = frame[variable.name]
-    return [label(level) for level in own] if variable.levels else variable.display(own.to_numpy())
+    observed = frame[variable.name]
+    return [label(level) for level in observed] if variable.levels else variable.display(observed.to_numpy())
 
 
 def components(fitted: Fitted, alpha: float, seed: int) -> Figure:

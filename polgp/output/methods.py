@@ -83,10 +83,10 @@ def _model(fitted: Fitted) -> list[str]:
         said.append(f"The mean function was {options.mean}, and the covariance {names}.")
     if "anova" not in kernels and (basis := approximation(fitted)):
         said.append(f"The covariance was approximated ({basis}).")
-    curves = [f"{name} {own}" for name, own in options.parameters.items()]
+    curves = [f"{name} {formula}" for name, formula in options.parameters.items()]
     shapes = [f"{way} in {name}" for name, way in options.monotone.items()]
     short = design.short_panel if design.correlated else None
-    fixed = [own for own in design.absorbed_labels if not (short and own in short.labels)]
+    fixed = [effect for effect in design.absorbed_labels if not (short and effect in short.labels)]
     correlated, lags = map(" and ".join, (short.labels, short.lags) if short else ((), ()))
     use = ", of the averages alone," * (options.is_sampled and design.has_lag_beside_units)
     parts = {
@@ -101,7 +101,7 @@ def _model(fitted: Fitted) -> list[str]:
         "The function was held {} (Riihimäki and Vehtari 2010).": " and ".join(shapes),
         f"The {options.weight_type} weights{use} were {{}}.": options.weights,
     }
-    return said + [sentence.format(label(own)) for sentence, own in parts.items() if own]
+    return said + [sentence.format(label(value)) for sentence, value in parts.items() if value]
 
 
 def _estimation(fitted: Fitted) -> list[str]:
@@ -119,7 +119,7 @@ def _estimation(fitted: Fitted) -> list[str]:
             said.append(f"Hyperparameters were {_METHODS[options.method]}{' (REML)' * reml}.")
         if not model.family.gaussian:
             said.append(f"The posterior was approximated by {_APPROXIMATIONS[options.latent]}.")
-    if held := ", ".join(f"{name} = {own:g}" for name, own in options.hyperparameters.items()):
+    if held := ", ".join(f"{name} = {value:g}" for name, value in options.hyperparameters.items()):
         said.append(f"We fixed {held}.")
     if options.priors or options.beta_prior is not None:
         said.append("Some priors were our own, and not the package's defaults.")

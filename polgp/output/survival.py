@@ -59,8 +59,8 @@ def survival_curves(fitted: Fitted, by: Any, scale: Scale, alpha: float, ax: Any
     ends = pd.Series(times[1, selection.rows]).groupby(selection.population.group).max()
     curves = []
     names = subgroup_names(selection.labels)
-    for name, end, own in zip(names, ends, np.split(values, len(names)), strict=True):
-        x, y = np.append(clock.origin, grid[grid <= end]), np.vstack([np.ones(3), own[grid <= end]])
+    for name, end, its_values in zip(names, ends, np.split(values, len(names)), strict=True):
+        x, y = np.append(clock.origin, grid[grid <= end]), np.vstack([np.ones(3), its_values[grid <= end]])
         if len(grid) == len(clock.times):  # every step can be shown
             x, y = np.repeat(x, 2)[1:], np.repeat(y, 2, axis=0)[:-1]
         curve = pd.DataFrame([*y, y[-1]], columns=["estimate", "conf_low", "conf_high"])

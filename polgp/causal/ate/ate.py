@@ -92,7 +92,7 @@ RECORDS = result_records(
     "treatment effects",
     TreatmentEffects,
     "rows balanced",
-    trim=lambda own, keep: replace(own, rows=keep.rows(own.rows)),
+    trim=lambda result, keep: replace(result, rows=keep.rows(result.rows)),
 )
 
 
@@ -139,8 +139,8 @@ def ate(
     selection = select(outcome, None, by, None)
     doubts = doubts_of("The outcome's model", outcome)
     # Separation is poor overlap, which has its own message.
-    own = doubts_of("The propensity's model", choice)
-    doubts += [doubt for doubt in own if doubt.category is not ApproximationWarning]
+    of_propensity = doubts_of("The propensity's model", choice)
+    doubts += [doubt for doubt in of_propensity if doubt.category is not ApproximationWarning]
     textbook = study.options.kernel == "none"
     doubts += overlap_doubts(treatment, estimand, treated, propensity, study.weights, textbook)
 
@@ -186,11 +186,11 @@ def _check_arms(study: Study, treatment: str, treated: Array, by: Sequence[str])
     counts = pd.crosstab([cells[name] for name in cells], treated)
     if len(counts) > _MOST_SUBGROUPS:
         raise DataError(f"by= makes {len(counts):,} subgroups; the limit is {_MOST_SUBGROUPS}.")
-    for key, (others, own) in counts[counts.min(axis=1) < _FEWEST_IN_AN_ARM].iterrows():
+    for key, (others, n_treated) in counts[counts.min(axis=1) < _FEWEST_IN_AN_ARM].iterrows():
         named = zip(by, read, np.atleast_1d(key)[1:], strict=True)
         where = " and ".join(f"{name} = {label(levels[code])}" for name, (_, levels), code in named)
         raise DataError(
-            f"{treatment!r} has {own:,} treated and {others:,} untreated rows"
+            f"{treatment!r} has {n_treated:,} treated and {others:,} untreated rows"
             f"{f' where {where}' if by else ''}, and ate() needs {_FEWEST_IN_AN_ARM} of each."
             + " Merge that subgroup with another, or leave it out with subset=."
             * bool(by)

@@ -63,10 +63,10 @@ def _thinned(pilot: Fitted, treated: Array) -> tuple[Mask, Array]:
             codes[:] = 0 if 2 * counts.max() < len(codes) else codes
         chances[:, np.bincount(codes)[codes] * floor < _LEAST_OF_A_VALUE] = 1
     # Systematically along the score, so that the rows' order does not matter.
-    own, order = (
+    cell_rows, order = (
         chances[treated.astype(np.intp), np.arange(len(score))],
         np.lexsort((score, treated)),
     )
     kept = np.empty(len(score), dtype=bool)
-    kept[order] = np.diff(np.floor(np.cumsum(own[order]) + 0.5), prepend=0) > 0
+    kept[order] = np.diff(np.floor(np.cumsum(cell_rows[order]) + 0.5), prepend=0) > 0
     return kept, np.log(chances[1] / chances[0])

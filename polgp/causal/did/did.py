@@ -240,10 +240,10 @@ def _estimator(study: PanelStudy) -> str:
     counts = " Counts were modelled in proportion to a Poisson regression's means." * study.is_count
     if study.timing.is_series:
         return f"The series was forecast from its untreated periods by {fitted_by(kernel)}.{counts}"
-    own = f", and each unit had its own linear drift and {fitted_by(kernel)} over time"
+    unit_curves = f", and each unit had its own linear drift and {fitted_by(kernel)} over time"
     return (
         "Treated rows were compared with their forecasts from a model of the untreated rows alone "
-        f"(Borusyak et al. 2024). It had effects of units and periods{own * (kernel != 'none')}."
+        f"(Borusyak et al. 2024). It had effects of units and periods{unit_curves * (kernel != 'none')}."
         f"{counts}"
     )
 
@@ -252,7 +252,7 @@ def _described(
     study: PanelStudy, model: Imputation, target: Mask, treatment: str, outcome: str
 ) -> list[Message]:
     timing, options = study.timing, study.base.options
-    count, own = len(np.unique(timing.unit[target])), options.kernel != "none"
+    count, has_curves = len(np.unique(timing.unit[target])), options.kernel != "none"
     others = "the untreated"
     if study.controls and study.controls.fixed_labels:
         others += f" of like {' and '.join(study.controls.fixed_labels)}"
@@ -261,14 +261,14 @@ def _described(
     else:
         whom = f"{study.panel.unit} {timing.named(target)}"
         assumed = f"it would otherwise have moved{' in proportion' * study.is_count} with {others}"
-        assumed += ", or apart from them no more than they do from one another" * own
+        assumed += ", or apart from them no more than they do from one another" * has_curves
         if count > 1:
             whom = f"the {count:,} treated units"
             how = "proportion" if study.is_count else "parallel"
             assumed = f"as a group they would otherwise have moved in {how} with {others}"
-            assumed += ", apart from each unit's own drift" * own
-    errors = "the forecast's own" + ", if a unit's errors are independent over time" * (not own)
-    if study.clusters is not None or (count > 1 and not own):
+            assumed += ", apart from each unit's own drift" * has_curves
+    errors = "the forecast's own" + ", if a unit's errors are independent over time" * (not has_curves)
+    if study.clusters is not None or (count > 1 and not has_curves):
         errors = f"clustered by {(options.groups or [study.panel.unit])[0]}"
     elif count > 1:
         errors = f"the forecast's own, blended with those clustered by {study.panel.unit}"

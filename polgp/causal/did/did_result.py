@@ -83,12 +83,12 @@ class PanelEffects(DesignEffects):
     def _held_out(self) -> Imputation | None:
         """The model fitted again without the treated units' last untreated periods."""
         timing = self.study.timing
-        own = timing.before & np.isin(timing.unit, timing.unit[self._target])
-        counts = np.bincount(timing.unit, own)
+        earlier = timing.before & np.isin(timing.unit, timing.unit[self._target])
+        counts = np.bincount(timing.unit, earlier)
         leads = np.clip(np.median(counts[counts > 0]) // 2, 1, _MOST_LEADS)
         # Each unit keeps at least half of its untreated rows.
-        from_last = pd.Series(np.where(own, -timing.since, np.nan)).groupby(timing.unit).rank()
-        held = own & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
+        from_last = pd.Series(np.where(earlier, -timing.since, np.nan)).groupby(timing.unit).rank()
+        held = earlier & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
         held &= self.study.identified_by(timing.before & ~held)
         source = timing.before & ~held
         return impute(self.study, source, held) if self.study.can_forecast(source, held) else None
@@ -116,12 +116,12 @@ class PanelEffects(DesignEffects):
         """
         parts = [self._by_event_time(self._held_out)] if self._held_out else []
         parts.append(self._by_event_time(self.imputation))
-        labels, found = pd.concat([own for own, _ in parts]), [own for _, own in parts]
+        labels, found = pd.concat([part_labels for part_labels, _ in parts]), [part_moments for _, part_moments in parts]
         # A best forecast's error is uncorrelated with whatever the fitted rows show.
         moments = Moments(
-            np.concatenate([own.estimate for own in found]),
-            block_diag(*(own.covariance for own in found)),
-            np.concatenate([own.df for own in found]),
+            np.concatenate([part.estimate for part in found]),
+            block_diag(*(part.covariance for part in found)),
+            np.concatenate([part.df for part in found]),
         )
         source: Source = Known(moments)
         if window is not None:
@@ -208,7 +208,7 @@ class PanelEffects(DesignEffects):
             hint = suggest(unit, treated, "treated units")
             raise OptionError(f"{unit!r} is not a treated unit. {hint}")
         chosen = treated if unit is None else [plain(unit)]
-        rows = np.isin(timing.unit, [timing.units.index(own) for own in chosen])
+        rows = np.isin(timing.unit, [timing.units.index(name) for name in chosen])
         path, start = self._average_path(rows & (timing.before | self._target))
         return plots.counterfactual(
             path,
@@ -234,7 +234,7 @@ class PanelEffects(DesignEffects):
         shares = np.bincount(codes, weights[after]) / totals[later]
         gaps = gaps.mul(shares, axis=0).set_axis(later).reindex(shown, fill_value=0.0)
         band = {"estimate": "estimate", "conf_low": "conf_high", "conf_high": "conf_low"}
-        band = {name: observed - gaps[own].to_numpy() for name, own in band.items()}
+        band = {name: observed - gaps[side].to_numpy() for name, side in band.items()}
         x = x[np.unique(period, return_index=True)[1]]
         return pd.DataFrame({"x": x[shown], "observed": observed, **band}), x[later[0]]
 

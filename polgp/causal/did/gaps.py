@@ -44,9 +44,9 @@ def mean_gaps(
 ) -> Moments:
     """Over the target rows, or over each group of them that `codes` name."""
     fitted, timing, clusters = model.fitted, study.timing, study.clusters
-    own = study.base.weights[target]
-    codes = np.zeros(len(own), dtype=np.intp) if codes is None else codes
-    shares = own / np.bincount(codes, own)[codes]
+    row_weights = study.base.weights[target]
+    codes = np.zeros(len(row_weights), dtype=np.intp) if codes is None else codes
+    shares = row_weights / np.bincount(codes, row_weights)[codes]
     averages = sparse.csc_array(summing(codes) * (shares * model.sizes[target]))
     count = averages.shape[0]
     forecast = Estimand(LinearSums(fitted, model.rows(target), averages), sparse.eye_array(count))
@@ -63,7 +63,7 @@ def mean_gaps(
     weights[target] = dense(averages).T
     modelled, modelled_df = _rescaled(model, component.covariance + noise, weights)
     estimate, codes = observed - component.mean, timing.unit if clusters is None else clusters
-    measured, measured_df = _sandwich(model, target, own, weights, codes, study.fixed)
+    measured, measured_df = _sandwich(model, target, row_weights, weights, codes, study.fixed)
     share = measured_df / (measured_df + _MODELS_WORTH)
     if clusters is not None or not fitted.model.is_smooth:
         share = np.sign(measured_df)
@@ -83,7 +83,7 @@ def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Arr
 
 
 def _sandwich(
-    model: Imputation, target: Mask, own: Array, weights: Array, clusters: Indices, fixed: Array
+    model: Imputation, target: Mask, row_weights: Array, weights: Array, clusters: Indices, fixed: Array
 ) -> tuple[Array, Array]:
     """Effects that differ between clusters at one event time count as error, as in did2s. The
     degrees of freedom are 0 for an effect that rests on one cluster."""
@@ -92,7 +92,7 @@ def _sandwich(
     gaps = model.y[target] - mode.mean(model.rows(target))
     event = np.unique(timing.since[target], return_inverse=True)[1]
     sizes = model.sizes[target]
-    centres, stretch = _leaving_out(gaps * sizes, own, event, clusters[target])
+    centres, stretch = _leaving_out(gaps * sizes, row_weights, event, clusters[target])
     residuals[target] += (gaps - centres / sizes) * stretch - gaps
     unexposed = ~np.isin(timing.unit, timing.unit[target])
     residuals *= np.where(unexposed, _unshrinking(model, fixed), 1)
@@ -112,9 +112,9 @@ def _unshrinking(model: Imputation, fixed: Array) -> Array:
     """What undoes each fitted row's pull on its period's effect and coefficients, as in HC2."""
     fitted, free = np.flatnonzero(model.source), np.ones(len(fixed))
     columns = np.column_stack([free, fixed]) * np.sqrt(model.sizes)[:, None]
-    for own in members(model.timing.period[fitted]):
-        part = columns[fitted[own]]
-        free[fitted[own]] -= (part * np.linalg.pinv(part, rcond=1e-7).T).sum(axis=1)
+    for period_rows in members(model.timing.period[fitted]):
+        part = columns[fitted[period_rows]]
+        free[fitted[period_rows]] -= (part * np.linalg.pinv(part, rcond=1e-7).T).sum(axis=1)
     return np.where(free > 1e-9, np.maximum(free, _LEAST_LEFT), 1) ** -0.5
 
 

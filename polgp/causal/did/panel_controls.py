@@ -67,9 +67,9 @@ class TwoWay:
 
     def __init__(self, timing: Timing, source: Mask) -> None:
         self.source, self._places, codes = source, [], []
-        for own in [timing.unit] if timing.is_series else [timing.unit, timing.period]:
-            levels, code = np.unique(own[source], return_inverse=True)
-            self._places.append(np.searchsorted(levels, own).clip(max=len(levels) - 1))
+        for unit_or_period in [timing.unit] if timing.is_series else [timing.unit, timing.period]:
+            levels, code = np.unique(unit_or_period[source], return_inverse=True)
+            self._places.append(np.searchsorted(levels, unit_or_period).clip(max=len(levels) - 1))
             codes.append(code)
         self.effects = Indicators(codes)
 
@@ -77,7 +77,7 @@ class TwoWay:
         """Of (rows, k). They mean nothing in rows that the source is not linked to."""
         weights = np.ones(self.source.sum()) if weights is None else weights
         found, edges = self.effects.coefficients(values[self.source], weights), self.effects.edges
-        return values - sum(found[edges[j] + own] for j, own in enumerate(self._places))
+        return values - sum(found[edges[j] + place] for j, place in enumerate(self._places))
 
 
 def _directions(residuals: Array) -> tuple[Array, Mask]:

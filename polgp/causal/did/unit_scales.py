@@ -105,10 +105,10 @@ def _rehearsal(model: PanelErrors, prior: _Prior, squares: Array, df: Array) -> 
     posterior = root @ root.T + mode.solver.data_covariance(rows)
     inverse = np.diag(precision) - posterior * np.outer(precision, precision)
     found = []
-    for own in members(timing.unit[chosen]):
+    for unit_rows in members(timing.unit[chosen]):
         # The errors of forecasting these rows from all others, and the covariance of those.
-        covariance = np.linalg.pinv(inverse[np.ix_(own, own)], hermitian=True)
-        at, code = chosen[own], timing.unit[chosen[own[0]]]
+        covariance = np.linalg.pinv(inverse[np.ix_(unit_rows, unit_rows)], hermitian=True)
+        at, code = chosen[unit_rows], timing.unit[chosen[unit_rows[0]]]
         errors = covariance @ model.scores[at]
         ratio = prior.updated(
             np.maximum(squares[code] - errors @ model.scores[at], 0), left[code]

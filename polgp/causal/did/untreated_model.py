@@ -231,16 +231,16 @@ class _Fitter:
             y, weights = study.y / self.expected - 1, base.unused_name("expected")
             base = base.adding({weights: self.expected / self.expected[self.source].mean()})
             options |= {"weights": weights, "weight_type": "precision"}
-        own = base.adding({**columns, outcome: y, self.time: self.clock})
+        extended = base.adding({**columns, outcome: y, self.time: self.clock})
         fitted = self._among_the_untreated(
-            own,
-            f"{outcome} ~ {' + '.join([own.controls, *self.curves, *terms])}",
+            extended,
+            f"{outcome} ~ {' + '.join([extended.controls, *self.curves, *terms])}",
             kernel="none" if self.is_plain else "auto",
             cov_type="posterior",
             groups=(),  # they are for the errors
             **options,
         )
-        frame, unit = own.used[list(fitted.design.variables)], self.unit if columns else None
+        frame, unit = extended.used[list(fitted.design.variables)], self.unit if columns else None
         rows, drifts = (study.timing, self.source, self.target), np.empty((len(y), 0))
         return Imputation(fitted, *rows, frame, y, unit, drifts, expected=self.expected)
 
@@ -269,7 +269,7 @@ class _Fitter:
             for j, column in enumerate(self.study.fixed.T)
             if np.ptp(column[self.source])
         }
-        bending = [name for name, own in fixed.items() if len(np.unique(own)) > _MANY_VALUES]
+        bending = [name for name, values in fixed.items() if len(np.unique(values)) > _MANY_VALUES]
         if bending and not self.is_plain:
             terms = [*terms, f"gp({', '.join([*bending, self.time])})"]
         return self._fit(
@@ -283,20 +283,20 @@ class _Fitter:
         """Each unit follows each path to its own degree. The treated as a group may differ from
         the others in that, by as much as one unit plainly does from another."""
         unit = self.study.timing.unit
-        own = {self.study.base.unused_name(f"path{j}"): path for j, path in enumerate(paths)}
+        path_columns = {self.study.base.unused_name(f"path{j}"): path for j, path in enumerate(paths)}
         exposure = _means(1.0 * self.target, unit, self.source | self.target)
         exposure /= exposure[self.target].mean()
-        shared = {f"{name} of the treated": path * exposure for name, path in own.items()}
+        shared = {f"{name} of the treated": path * exposure for name, path in path_columns.items()}
         seen = np.bincount(unit, self.source)[np.unique(unit[self.target])]
         shared = shared if len(seen) > 1 and seen.max() >= _FEWEST_FOR_A_DRIFT else {}
         terms = [f"gp({self.time}, by={self.unit}, kernel={self.kernel!r})", *map(quoted, shared)]
-        loadings = f"(0 + {' + '.join(own)} || {self.unit})"
-        found = self.two_way(own | shared, [*terms, loadings])
+        loadings = f"(0 + {' + '.join(path_columns)} || {self.unit})"
+        found = self.two_way(path_columns | shared, [*terms, loadings])
         found = replace(found, n_factors=len(paths) - 1)
         if not shared:
             return found
-        learned = {name: found.fitted.hyperparameters[f"{loadings}.sd[{name}]"] for name in own}
-        sds = [sd * _reliability(found, own[name], sd) ** 2 for name, sd in learned.items()]
+        learned = {name: found.fitted.hyperparameters[f"{loadings}.sd[{name}]"] for name in path_columns}
+        sds = [sd * _reliability(found, path_columns[name], sd) ** 2 for name, sd in learned.items()]
         fitted = with_narrower_trend(found.fitted, dict(zip(shared, sds, strict=True)))
         return replace(found, fitted=fitted, drifts=np.column_stack([*shared.values()]) * sds)
 

@@ -21,21 +21,21 @@ def backfitted(values: Array, residuals: Array, net: Callable[[Array, bool], Arr
     """Columns are the instruments, then the treatment and the outcome. `net` gives a column's
     residuals from the controls, undersmoothed or not."""
     found, z = residuals.copy(), values[:, :-2]
-    own = found[:, :-2]  # a view
-    sd, (sizes, directions) = own.std(axis=0), np.linalg.eigh(np.corrcoef(own.T))
+    instruments = found[:, :-2]  # a view
+    sd, (sizes, directions) = instruments.std(axis=0), np.linalg.eigh(np.corrcoef(instruments.T))
     if sizes[0] < _NOTHING_LEFT:
         return found
     # The combinations that the controls move most, beside their noise, are the easiest to fit.
     whitening = directions / np.sqrt(sizes) / sd[:, None]
-    leading = np.linalg.eigh(np.cov(((z - own) @ whitening).T))[1][:, -_SHARED:]
+    leading = np.linalg.eigh(np.cov(((z - instruments) @ whitening).T))[1][:, -_SHARED:]
     for mix, back in zip(
         (whitening @ leading).T, leading.T @ np.linalg.inv(whitening), strict=True
     ):
         with suppress(DataError):  # where nothing is left of it, the first pass stands
-            own += np.outer(net(z @ mix, False) - own @ mix, back)
-    slopes = np.linalg.lstsq((own - own.mean(axis=0)) / sd, found[:, -2:])[0] / sd[:, None]
+            instruments += np.outer(net(z @ mix, False) - instruments @ mix, back)
+    slopes = np.linalg.lstsq((instruments - instruments.mean(axis=0)) / sd, found[:, -2:])[0] / sd[:, None]
     for column, slope in zip((-2, -1), slopes.T, strict=True):
-        moved = own @ slope
+        moved = instruments @ slope
         if (found[:, column] - moved).var() > _NOTHING_LEFT * found[:, column].var():
             with suppress(DataError):
                 found[:, column] = moved + net(values[:, column] - z @ slope, True)

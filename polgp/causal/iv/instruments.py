@@ -54,12 +54,12 @@ def instrument_columns(
     study: Study, instruments: Sequence[Instrument]
 ) -> tuple[dict[str, Array], list[Message]]:
     """Returns also a note on the levels that add nothing, as one judge in each court does."""
-    parts = {own.column: _as_columns(study.used[own.column], own.is_factor) for own in instruments}
-    columns = {label: values for own in parts.values() for label, values in own.items()}
+    parts = {instrument.column: _as_columns(study.used[instrument.column], instrument.is_factor) for instrument in instruments}
+    columns = {label: values for part in parts.values() for label, values in part.items()}
     redundant = _redundant(study, columns)
-    for name, own in parts.items():
-        if set(own) <= set(redundant):
-            if len(parts) == 1 or len(_redundant(study, own)) == len(own):
+    for name, part in parts.items():
+        if set(part) <= set(redundant):
+            if len(parts) == 1 or len(_redundant(study, part)) == len(part):
                 raise no_variation_left(name)
             raise DataError(
                 f"Given the controls, {name!r} is collinear with the other instruments. Drop it."
@@ -80,7 +80,7 @@ def _as_columns(series: pd.Series, is_factor: bool) -> dict[str, Array]:
     if len(levels) > _MOST_LEVELS:
         raise _too_many(len(levels) - 1)
     others = list(enumerate(levels))[1:]
-    return {f"{name} = {cells.label(own)}": 1.0 * (values == j) for j, own in others}
+    return {f"{name} = {cells.label(level)}": 1.0 * (values == j) for j, level in others}
 
 
 def _too_many(count: int) -> SizeError:
@@ -107,11 +107,11 @@ def _redundant(study: Study, columns: dict[str, Array]) -> list[str]:
     the controls, and its residuals would then be only its own errors of approximation."""
     names = [study.unused_name(f"instrument{j}") for j in range(len(columns))]
     outcome = study.unused_name("outcome")  # a stand-in, since absorbed effects need one
-    own = study.adding(dict(zip(names, columns.values(), strict=True)))
-    own = own.adding({outcome: np.sin(np.arange(study.rows.sum()))})
+    extended = study.adding(dict(zip(names, columns.values(), strict=True)))
+    extended = extended.adding({outcome: np.sin(np.arange(study.rows.sum()))})
     design = build_design(
         f"{outcome} ~ {' + '.join([*names, study.controls])}",
-        own.data,
+        extended.data,
         outcome="continuous",
         joint_kernel=False,
         panel=study.options.panel,

@@ -143,7 +143,7 @@ def iv(
         raise OptionError("instrument must name at least one column.")
     data = as_frame(data)
     named = [read_instrument(text, data) for text in given]
-    roles = [("treatment", treatment), *(("instrument", own.column) for own in named)]
+    roles = [("treatment", treatment), *(("instrument", given_one.column) for given_one in named)]
     accepted = ("family", "panel", *SHARED_OPTIONS, *SURVEY_OPTIONS)
     study, design, notes = read_study("iv", formula, data, roles, options, accepted)
     assert design.response is not None
@@ -154,13 +154,13 @@ def iv(
     columns = [*instruments.items(), (treatment, dose), (outcome, design.response.values)]
     residuals, doubts = [], list(outcome_value_doubts(design))
     for name, values in columns:
-        own, fitted = _net_of_controls(study, name, values, undersmoothed=name not in instruments)
-        residuals.append(own)
+        residual, fitted = _net_of_controls(study, name, values, undersmoothed=name not in instruments)
+        residuals.append(residual)
         doubts += doubts_of(f"The model of {name}", fitted)
     if len(instruments) > 1 and fitted.model.is_smooth:
-        raw, unnamed = np.column_stack([own for _, own in columns]), study.unused_name("outcome")
+        raw, unnamed = np.column_stack([values for _, values in columns]), study.unused_name("outcome")
         first, net = np.column_stack(residuals), partial(_net_of_controls, study, unnamed)
-        residuals = [*backfitted(raw, first, lambda own, wider: net(own, wider)[0]).T]
+        residuals = [*backfitted(raw, first, lambda values, wider: net(values, wider)[0]).T]
     *z, d, y = residuals
     _check_spread(study, np.column_stack(z), given)
     form, linear = _reduced_form(study, dict(zip(instruments, z, strict=True)), d, y, fitted)
@@ -170,7 +170,7 @@ def iv(
     source = Known(estimate) if len(z) == 1 and form.is_strong else ScoreTested(estimate, form)
     doubts += _doubts(form, estimate, alpha)
 
-    statement = on_designs.iv_estimand(treatment, outcome, [own.column for own in named])
+    statement = on_designs.iv_estimand(treatment, outcome, [given_one.column for given_one in named])
     notes = [
         statement,
         _first_stage_note(form, alpha),
@@ -180,7 +180,7 @@ def iv(
         *warned(doubts),
     ]
     moved = np.column_stack(z) @ form.first.estimate
-    centred = [own - np.average(own, weights=study.weights) for own in (moved, y)]
+    centred = [values - np.average(values, weights=study.weights) for values in (moved, y)]
     return InstrumentEffects(
         one_label(treatment, contrast, len(y)),
         source,
@@ -250,8 +250,8 @@ def _reduced_form(
     inflation, unit = len(y) / max(len(y) - spent + 1, 1), y.std() / d.std()
     found = []
     for values in (d, y, y + unit * d):
-        own = study.adding(dict(zip(names, [values, *z.values()], strict=True)))
-        fitted = own.fit(formula, kernel="none")
+        extended = study.adding(dict(zip(names, [values, *z.values()], strict=True)))
+        fitted = extended.fit(formula, kernel="none")
         if len(fitted.design.columns) <= len(z):
             raise DataError(f"The instruments {listing(z)} are collinear. Leave one out.")
         joint = coefficients(fitted).source.joint

@@ -18,14 +18,14 @@ def jackknifed_predictions(
     d = root * (d - np.average(d, weights=weights))
     fitted = basis @ (basis.T @ d)
     # Removing the controls spread this much of each row's error over the others.
-    own = d + spent / max(count - width - spent, 1) * (d - fitted)
+    inflated = d + spent / max(count - width - spent, 1) * (d - fitted)
     if clusters is None:
         leverage = (basis**2).sum(axis=1)
-        return (fitted - leverage * own) / np.maximum(1 - leverage, LEAST_FREE) / root
+        return (fitted - leverage * inflated) / np.maximum(1 - leverage, LEAST_FREE) / root
     found = np.empty(count)
     for _, rows in by_size(members(clusters)):
         directions, values, _ = np.linalg.svd(basis[rows], full_matrices=False)
-        along = np.einsum("gik,vgi->vgk", directions, np.array([fitted[rows], own[rows]]))
+        along = np.einsum("gik,vgi->vgk", directions, np.array([fitted[rows], inflated[rows]]))
         others = (along[0] - values**2 * along[1]) / np.maximum(1 - values**2, LEAST_FREE)
         found[rows] = np.einsum("gik,gk->gi", directions, others)
     return found / root

@@ -72,7 +72,7 @@ class Jump(NamedTuple):
     @property
     def doubts(self) -> list[Doubt]:
         sides = {"Below the cutoff": self.below.fitted, "Above the cutoff": self.above.fitted}
-        return [doubt for name, own in sides.items() if own for doubt in doubts_of(name, own)]
+        return [doubt for name, fitted in sides.items() if fitted for doubt in doubts_of(name, fitted)]
 
 
 def has_room(distance: Array) -> bool:
@@ -108,7 +108,7 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
 
     below, above = side(distance < 0), side(distance >= 0)
     low, high = below.at(np.zeros(1)), above.at(np.zeros(1))
-    variances, df = np.array([(own.covariance[0, 0], own.df[0]) for own in (low, high)]).T
+    variances, df = np.array([(side.covariance[0, 0], side.df[0]) for side in (low, high)]).T
     if all(lone):
         raise DataError(
             "Each side of the cutoff lies in a single cluster, so the jump cannot be told from "
@@ -116,9 +116,9 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
         )
     if borrows := any(lone) and np.isfinite(df).any():
         # It has the variance that one of the other side's clusters has, and no df of its own.
-        own, other = lone.index(True), lone.index(False)
-        variances[own] = max(variances[own], (df[other] + 1) * variances[other])
-        df[own] = df[other]
+        lone_side, other = lone.index(True), lone.index(False)
+        variances[lone_side] = max(variances[lone_side], (df[other] + 1) * variances[other])
+        df[lone_side] = df[other]
     variance = variances.sum()
     total_df = _sums_df(variances, df)
     if clusters:
@@ -133,10 +133,10 @@ def jump(study: Study, distance: Array, values: Array, inflation: float = 1.0) -
 
 def error_correlation(study: Study, first: Jump, second: Jump) -> float:
     """Between two columns' jumps, from each row's or cluster's part in both errors."""
-    parts = [own.above.pulls() - own.below.pulls() for own in (first, second)]
+    parts = [jump_of.above.pulls() - jump_of.below.pulls() for jump_of in (first, second)]
     if clusters := cluster_codes(study.used, study.options):
         by_cluster = summing(min(clusters, key=np.max))
-        parts = [by_cluster @ own for own in parts]
+        parts = [by_cluster @ part for part in parts]
     return float(parts[0] @ parts[1] / (np.prod(np.linalg.norm(parts, axis=1)) or 1))
 
 

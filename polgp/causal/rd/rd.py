@@ -150,8 +150,8 @@ def _net_of_controls(study: Study, place: Cutoff, y: Array) -> tuple[Array, floa
     """
     name, running = place.running.name, quoted(place.running.name)
     outcome, above = map(study.unused_name, ("outcome", "above"))
-    own = study.adding({outcome: y, above: place.distance >= 0})
-    fitted = own.fit(f"{outcome} ~ {above} * {running} + {study.controls}")
+    extended = study.adding({outcome: y, above: place.distance >= 0})
+    fitted = extended.fit(f"{outcome} ~ {above} * {running} + {study.controls}")
     design, mode = fitted.design, fitted.posterior.mode
     frame = design.assign(design.frame, name, np.full(len(y), place.value))
     sides = (design.encode(design.assign(frame, above, side)) for side in (0, 1))

@@ -85,12 +85,12 @@ class DiscontinuityEffects(DesignEffects):
             offsets = list(np.unique(places))
         else:
             given = cutoffs if np.ndim(cutoffs) else [cutoffs]
-            offsets = [cutoff_number(self.cutoff.running, own) - self.cutoff.value for own in given]
+            offsets = [cutoff_number(self.cutoff.running, value) - self.cutoff.value for value in given]
         for offset in offsets:
             rows, name = sides[int(offset >= 0)], self.cutoff.shown([offset])[0]
             if has_room(moved := self.cutoff.sided(distance[rows] - offset)):
-                own = jump(self.study.only(rows), moved, self.plotted[rows])
-                found.append(("cutoff", name, own.moments))
+                placebo = jump(self.study.only(rows), moved, self.plotted[rows])
+                found.append(("cutoff", name, placebo.moments))
             elif cutoffs is not None:
                 raise OptionError(
                     f"The placebo cutoff {cells.label(name)} has too few rows between it and the "
@@ -98,7 +98,7 @@ class DiscontinuityEffects(DesignEffects):
                 )
         for name, values in self.controls.items():
             found.append(("control", name, jump(self.study, distance, values.to_numpy()).moments))
-        oriented = [(kind, name, self.cutoff.oriented(own)) for kind, name, own in found]
+        oriented = [(kind, name, self.cutoff.oriented(moments)) for kind, name, moments in found]
         return placebo_table(oriented, self.alpha)
 
     def plot(self, ax: Axes | None = None, *, bins: int = 20) -> Axes:
@@ -106,8 +106,8 @@ class DiscontinuityEffects(DesignEffects):
         count, cutoff = checks.whole("bins", bins, 1), self.cutoff
         bands, means = [], []
         for side in (self.curves.below, self.curves.above):
-            own = cutoff.distance[side.rows]
-            means.append(binned(own, self.plotted[side.rows], self.study.weights[side.rows], count))
+            distances = cutoff.distance[side.rows]
+            means.append(binned(distances, self.plotted[side.rows], self.study.weights[side.rows], count))
             grid = np.linspace(min(means[-1]["x"].min(), 0), max(means[-1]["x"].max(), 0), 60)
             bands.append(side.at(grid).statistics(self.alpha).assign(x=cutoff.shown(grid)))
         points = pd.concat(means)

@@ -13,12 +13,12 @@ def numbers_as_levels(design: Design) -> list[Doubt]:
     """Doubts about the ordered categories of plain numbers that pandas makes of a Stata variable
     whose only labels are on missing codes."""
     return [
-        on_data.numbers_as_levels(name, len(own.levels))
-        for name, own in design.variables.items()
+        on_data.numbers_as_levels(name, len(variable.levels))
+        for name, variable in design.variables.items()
         if name in design.recipe.factors
-        and own.order
-        and len(own.levels) > _MOST_SCALE_POINTS
-        and all(isinstance(level, Real) for level in own.levels)
+        and variable.order
+        and len(variable.levels) > _MOST_SCALE_POINTS
+        and all(isinstance(level, Real) for level in variable.levels)
     ]
 
 

@@ -21,7 +21,7 @@ def share_far_from_cutoff(
 ) -> float:
     """Of the rows, under the setting of the running variable that is furthest off."""
     (running,) = design.ties.made[dummy].sources
-    given = [design.number(running, own[running]) for own in map(dict, tried) if running in own]
+    given = [design.number(running, settings[running]) for settings in map(dict, tried) if running in settings]
     x = np.array(given) if given else numbers(population.frame[running])
     cuts = design.ties.cutoffs(dummy)
     distance = np.min([np.maximum(cut.low - x, x - cut.high) for cut in cuts], axis=0)
@@ -40,6 +40,6 @@ def is_at_jump(design: Design, name: str, value: float) -> bool:
         with contextlib.suppress(DataError):  # an end may be beyond the last bin
             ends = design.assign(design.frame.iloc[[0, 0]], name, value + np.array([-reach, reach]))
             rows = Cases(ends, design.variables)
-            own = (step for step in steps if step.variables == (name,))
-            return any(np.any(rows[step][0] != rows[step][1]) for step in own)
+            its_steps = (step for step in steps if step.variables == (name,))
+            return any(np.any(rows[step][0] != rows[step][1]) for step in its_steps)
     return False

@@ -25,7 +25,7 @@ def extrapolation_doubts(
     Overlap weights keep to rows that have
     counterparts, so only `at=` can take those far."""
     fitted, population, grid = request.fitted, request.selection.population, request.grid
-    own = fitted.design_on(request.scale.name)  # a part extrapolates only in its variables
+    design = fitted.design_on(request.scale.name)  # a part extrapolates only in its variables
     contrasts = [*filter(None, request.contrasts)]
     weighted = {c.term for c in contrasts if c.estimand == OVERLAP and not c.chosen}
     weighted |= set(request.treated)
@@ -34,12 +34,12 @@ def extrapolation_doubts(
         tuple(
             setting
             for setting in (cell.shared if cell.variable in weighted else cell.settings)
-            if setting[0] in own.variables and not callable(setting[1])
+            if setting[0] in design.variables and not callable(setting[1])
         )
         for block in estimand.averages.blocks
         for cell in block.cells
     ]
-    part, shown, withheld = replace(fitted, design=own), list[FarSetting](), list[FarSetting]()
+    part, shown, withheld = replace(fitted, design=design), list[FarSetting](), list[FarSetting]()
     blank = np.zeros(estimand.matrix.shape[0], bool)
     for finding in far_settings(part, population, tried):
         guessed = withholds and _guessed(part, request, finding)
@@ -61,9 +61,9 @@ def _guessed(fitted: Fitted, request: Request, finding: FarSetting) -> Mask | bo
     if name not in kernel_variables(fitted):
         return False
     moved = []
-    for own in filter(None, request.contrasts):
-        asked = own.term == name and own.estimand == EQUAL and not own.chosen
-        ends = [[own.values[end] for end in pair] for pair in own.pairs] or [[]]
+    for contrast in filter(None, request.contrasts):
+        asked = contrast.term == name and contrast.estimand == EQUAL and not contrast.chosen
+        ends = [[contrast.values[end] for end in pair] for pair in contrast.pairs] or [[]]
         moved += [asked and level in pair for pair in ends]
     subgroups = lacking_subgroups(fitted, request.selection.population, name, level)
     responses = request.scale.n_responses

@@ -22,12 +22,12 @@ def unidentified_slopes(
     design, doubts = fitted.design, []
     bent = {v for k in fitted.model.kernels for j in k.columns for v in design.inputs[j].variables}
     for name in (c.term for c in contrasts if not c.values and c.term in bent):
-        own, averaged = design.frame[name].to_numpy(), population.frame[name].to_numpy()
-        heap = np.quantile(own, 0.5, method="lower")  # a value that most rows have is the median
-        share = min(np.mean(own == heap), np.average(averaged == heap, weights=population.overall))
+        observed, averaged = design.frame[name].to_numpy(), population.frame[name].to_numpy()
+        heap = np.quantile(observed, 0.5, method="lower")  # a value that most rows have is the median
+        share = min(np.mean(observed == heap), np.average(averaged == heap, weights=population.overall))
         if share <= _HEAP:
             continue
-        others = own[own != heap]
+        others = observed[observed != heap]
         # On a short scale the next points are near, and have rows enough.
         if share > _HEAP_ON_A_SCALE or len(np.unique(others)) > _SCALE:
             ends = (heap, np.quantile(others, 0.5, method="lower"))

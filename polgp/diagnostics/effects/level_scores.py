@@ -89,14 +89,14 @@ class Propensity:
 
     def _regression(self, name: str, code: int) -> _Regression:
         if name not in self._blocks:
-            own = np.flatnonzero(self.owners == name)
-            self._blocks[name] = own, np.linalg.inv(self.inverse[own[:, None], own])
-        own, block = self._blocks[name]
+            columns = np.flatnonzero(self.owners == name)
+            self._blocks[name] = columns, np.linalg.inv(self.inverse[columns[:, None], columns])
+        columns, block = self._blocks[name]
         # The first level has no column: its score is minus the sum of the others'.
-        mix = np.eye(len(own))[code - 1] if code else -np.ones(len(own))
-        coefficients = -self.inverse[:, own] @ (block @ mix)
-        coefficients[own] = 0
-        return _Regression(coefficients, own, block, mix)
+        mix = np.eye(len(columns))[code - 1] if code else -np.ones(len(columns))
+        coefficients = -self.inverse[:, columns] @ (block @ mix)
+        coefficients[columns] = 0
+        return _Regression(coefficients, columns, block, mix)
 
     def shortfall(self, name: str, code: int, points: Points) -> Array:
         """How far each row's score is below the level's own, in standard deviations."""
@@ -109,20 +109,20 @@ class Propensity:
         scores = regression.scores(self.data)
         order = np.argsort(scores)
         weights, members = self.weights[order], members[order]
-        own, everyone = (weights * members).cumsum(), weights.cumsum()
+        at_level, everyone = (weights * members).cumsum(), weights.cumsum()
         # Each member in turn is the edge, and the rows before it are those below.
-        allowed = np.minimum(_OF_ITS_ROWS * own[-1], _OF_ALL_ROWS * (everyone - weights))
-        edge = scores[order[np.flatnonzero(members & (own - weights <= allowed + 1e-9))[-1]]]
+        allowed = np.minimum(_OF_ITS_ROWS * at_level[-1], _OF_ALL_ROWS * (everyone - weights))
+        edge = scores[order[np.flatnonzero(members & (at_level - weights <= allowed + 1e-9))[-1]]]
         return (
             edge - (scores if points is self.data else regression.scores(points))
         ) / scores.std()
 
     def excess(self, name: str, code: int, points: Points) -> Array:
         """Likewise beyond its range of each continuous variable: scores miss a thin band."""
-        own = self.data.x.compress(self.data.values[name] == code, axis=1)
-        if own.shape[1] < FEWEST_ROWS:
+        at_level = self.data.x.compress(self.data.values[name] == code, axis=1)
+        if at_level.shape[1] < FEWEST_ROWS:
             return np.zeros(points.x.shape)
-        return np.maximum(own.min(axis=1)[:, None] - points.x, points.x - own.max(axis=1)[:, None])
+        return np.maximum(at_level.min(axis=1)[:, None] - points.x, points.x - at_level.max(axis=1)[:, None])
 
     def differences(self, name: str, code: int) -> list[str]:
         """The variables that do most to set a level's rows apart."""

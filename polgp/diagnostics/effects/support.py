@@ -51,8 +51,8 @@ def lacking_subgroups(fitted: Fitted, population: Population, name: str, level: 
         return np.ones(1, bool)
     propensity, found = Propensity(fitted), []
     for rows in members(population.group):
-        own = Population(population.frame.iloc[rows], 0 * rows, population.overall[rows], 1)
-        found.append(any(_Overlap(fitted, own, propensity).at(name, level, ())))
+        subgroup = Population(population.frame.iloc[rows], 0 * rows, population.overall[rows], 1)
+        found.append(any(_Overlap(fitted, subgroup, propensity).at(name, level, ())))
     return np.array(found)
 
 
@@ -174,7 +174,7 @@ class _Distances:
 
     def _coordinates(self, frame: pd.DataFrame) -> Array:
         indicators = [numbers(frame[n])[:, None] == range(k) for n, k in self.factors.items()]
-        return np.hstack([self._standardised(frame), *(np.sqrt(2) * own for own in indicators)])
+        return np.hstack([self._standardised(frame), *(np.sqrt(2) * indicator for indicator in indicators)])
 
     @cached_property
     def _data(self) -> Array:
@@ -188,8 +188,8 @@ class _Distances:
 
     @cached_property
     def _range(self) -> tuple[Array, Array]:
-        own = self._standardised(self.design.frame)
-        return own.min(axis=0) - _BEYOND_RANGE, own.max(axis=0) + _BEYOND_RANGE
+        observed = self._standardised(self.design.frame)
+        return observed.min(axis=0) - _BEYOND_RANGE, observed.max(axis=0) + _BEYOND_RANGE
 
     @cached_property
     def _sample(self) -> tuple[pd.DataFrame, Array]:

@@ -31,8 +31,8 @@ def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> 
     signs = _signs_throughout(fit)
     collapsed = _collapsed_curves(fit) if model.is_anova else _collapsed_lengthscales(fit)
     inputs = [design.inputs[j] for j in sorted(collapsed)]
-    shared = [own.name for own in inputs if own.n_levels < len(model.offset) / 2 and not signs]
-    signs += [on_fits.level_for_each_value(own.name) for own in inputs]
+    shared = [column.name for column in inputs if column.n_levels < len(model.offset) / 2 and not signs]
+    signs += [on_fits.level_for_each_value(column.name) for column in inputs]
     if not signs:
         return []
     return [on_fits.interpolation(signs, _cause(model, options, shared))]
@@ -53,7 +53,7 @@ def _signs_throughout(fit: Conditional) -> list[Message]:
     n, freedom = len(model.offset), fit.solver.freedom
     p = model.trend.size + sum(model.box[1, column] for column in model.absorbed)
     factors = (factor for term in model.kernels for factor in term.factors)
-    rough = model.has_random_groups or any(not own.profile.differentiable for own in factors)
+    rough = model.has_random_groups or any(not factor.profile.differentiable for factor in factors)
     if freedom - p > (_SPENT_BY_ROUGH_TERMS if rough else _SPENT) * max(n - p, _FEWEST_SPARE):
         signs.append(on_fits.freedom_spent(freedom, n))
     for at in np.flatnonzero(space.free & (fit.theta - space.start < np.log(_COLLAPSED_NOISE))):

@@ -63,8 +63,8 @@ def _test(design: Design, options: Options, fit: Conditional) -> tuple[float, fl
     size, H = at.shape[1], np.column_stack([np.ones(len(Z)), Z])
     each = np.eye(size)
     tested = each[1:] if (size - 1) * Z.shape[1] <= _MOST_SLOPES else [1 - each[0]]
-    free = [(each[0], H), *((own, H[:, :1]) for own in each[1:])]
-    blocks, n_free = [*free, *((own, Z) for own in tested)], H.shape[1] + size - 1
+    free = [(each[0], H), *((mix, H[:, :1]) for mix in each[1:])]
+    blocks, n_free = [*free, *((mix, Z) for mix in tested)], H.shape[1] + size - 1
     scores = np.hstack([(weights * (score @ mix))[:, None] * X for mix, X in blocks])
     total = np.block(
         [[X.T * (weights * (information @ b @ a)) @ Y for b, Y in blocks] for a, X in blocks]

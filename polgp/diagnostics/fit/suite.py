@@ -32,13 +32,13 @@ def convergence(work: Work) -> Iterator[Message]:
 
 
 def interpolation(work: Work) -> Iterator[Message]:
-    for own, alone in zip(work.spec.latents, work.found.own, strict=True):
-        for doubt in interpolation_doubts(own.design, own.options, alone.mode.fit.conditional):
-            yield doubt.about(f"For {own.name}") if own.name else doubt
+    for latent, alone in zip(work.spec.latents, work.found.own, strict=True):
+        for doubt in interpolation_doubts(latent.design, latent.options, alone.mode.fit.conditional):
+            yield doubt.about(f"For {latent.name}") if latent.name else doubt
 
 
 def outlying_inputs(work: Work) -> Iterator[Message]:
-    each = (doubt for own in work.spec.latents for doubt in outlier_doubts(own.design, own.model))
+    each = (doubt for latent in work.spec.latents for doubt in outlier_doubts(latent.design, latent.model))
     yield from dict.fromkeys(each)
 
 

@@ -41,8 +41,8 @@ class _PartialLikelihood:
 
     def information(self) -> Array:
         f, scores = self._stretched(1), np.empty_like(self._features.T)
-        for row, own in zip(scores, self._features.T, strict=True):
-            down, up = (self._sets.log_likelihood(f + step * own)[1] for step in (-_STEP, _STEP))
+        for row, feature in zip(scores, self._features.T, strict=True):
+            down, up = (self._sets.log_likelihood(f + step * feature)[1] for step in (-_STEP, _STEP))
             row[:] = (down - up) / (2 * _STEP)
         found = scores @ self._features
         return (found + found.T) / 2
@@ -89,7 +89,7 @@ def with_cox_errors(fitted: Fitted) -> Fitted:
     if not matrix.size or matrix.shape[1] < len(matrix):
         return fitted
     loadings = np.linalg.solve(matrix, mode.model.trend.root[shown])
-    own = np.linalg.inv(loadings @ mode.solver.covariance @ loadings.T)
-    precision = loadings.T @ (likelihood.information() - own) @ loadings
+    information = np.linalg.inv(loadings @ mode.solver.covariance @ loadings.T)
+    precision = loadings.T @ (likelihood.information() - information) @ loadings
     mode = replace(mode, constraint=WeightSites(precision, precision @ mode.weights))
     return replace(fitted, posterior=replace(fitted.posterior, mode=mode))

@@ -46,8 +46,8 @@ def _held_rows(mode: Conditional) -> Iterator[Array]:
     if stacking := model.stacking:  # each category's odds against the likeliest
         mean, covariance = moments_at(mode, model.rows, np.zeros(len(model.rows)))
         each = np.eye(stacking.size)
-        for own in each:
-            odds = own - each[mean.argmax(axis=1)]
+        for category in each:
+            odds = category - each[mean.argmax(axis=1)]
             held = np.einsum("nj,njk,nk->n", odds, covariance, odds) < _UNHELD
             yield model.rows.H[held] * odds[held][:, stacking.of_column]
         return

@@ -29,12 +29,12 @@ _MOST_COPIES = 100_000  # enough to place every quantile that a prior uses
 def _with_copies(design: Design, outcomes: Outcomes) -> tuple[Design, Outcomes]:
     """The rows as a kernel's priors see them: each as often as it was observed. Large frequencies
     keep only their proportions."""
-    frequency, own = outcomes.frequency, design.encoded
+    frequency, arrays = outcomes.frequency, design.encoded
     if frequency is None or not design.learned_terms or len(frequency) >= _MOST_COPIES:
         return design, outcomes
     copies = np.ceil(frequency * min(_MOST_COPIES / frequency.sum(), 1)).astype(np.intp)
     rows = np.repeat(np.arange(len(copies)), copies)
-    encoded = replace(own, X=own.X[rows], H=own.H[rows], offset=own.offset[rows])
+    encoded = replace(arrays, X=arrays.X[rows], H=arrays.H[rows], offset=arrays.offset[rows])
     frame = design.frame.iloc[rows].reset_index(drop=True)
     return replace(design, frame=frame, encoded=encoded), replace(outcomes[rows], frequency=None)
 

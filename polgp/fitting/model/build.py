@@ -29,11 +29,11 @@ def build_model(frame: ModelFrame, anova: AnovaPrior = read_anova) -> Specificat
         chosen = with_kernel(options, design)
         model = mean_model(frame.observed, chosen, anova)
         latents = [Latent("", frame.observed, chosen, model)]
-    check_group_sizes(model, [own.name for own in design.inputs])
+    check_group_sizes(model, [column.name for column in design.inputs])
 
     # The kernel stays "auto" where it came to different ones.
-    smooth, doubts = [own for own in latents if own.model.is_smooth] or latents[:1], []
-    if len({own.options.kernel for own in smooth}) == 1:
+    smooth, doubts = [latent for latent in latents if latent.model.is_smooth] or latents[:1], []
+    if len({latent.options.kernel for latent in smooth}) == 1:
         doubts = replaced_kernel_doubts(options, smooth[0].design)
         options = replace(options, kernel=smooth[0].options.kernel)
     for name in options.further:

@@ -42,8 +42,8 @@ def coupled_model(
     base, outcomes, weights = read_outcomes(whole, options)
     known = np.arange(len(designs.curve.known) if designs.curve else 0)
     family, noise = _family(base, designs, outcomes, options)
-    own = list(map(family_parameter, family.parameters(outcomes, noise, True)))
-    taken = {OVERDISPERSION, *(parameter.name for parameter in own)}
+    likelihood_parameters = list(map(family_parameter, family.parameters(outcomes, noise, True)))
+    taken = {OVERDISPERSION, *(parameter.name for parameter in likelihood_parameters)}
     clusters, latents = cluster_codes(whole.data, options), []
     scales = family.latent_scales(outcomes, whole.encoded.offset)
     for (name, design), scale in zip(designs.coupled, scales, strict=True):
@@ -60,13 +60,13 @@ def coupled_model(
         for parameter in latent.model.space.parameters
     ]
     _check_keys(
-        options, [p.name for p in (*parameters, *own)], family.may_be_overdispersed(outcomes)
+        options, [p.name for p in (*parameters, *likelihood_parameters)], family.may_be_overdispersed(outcomes)
     )
     of_family: dict[str, Any] = {
-        argument: {p.name: given[p.name] for p in own if p.name in given}
+        argument: {p.name: given[p.name] for p in likelihood_parameters if p.name in given}
         for argument, given in _keyed(options).items()
     }
-    parameters += build_space(own, replace(options, **of_family)).parameters
+    parameters += build_space(likelihood_parameters, replace(options, **of_family)).parameters
     models, each = [latent.model for latent in latents], np.arange(len(latents))
     rows, row_of = distinct_rows(value_rows(whole.encoded))
     source = replace(

@@ -24,9 +24,9 @@ def mean_model(design: Design, options: Options, anova: AnovaPrior = read_anova)
     excess = given_overdispersion(options)
     if family.may_be_overdispersed(outcomes):
         fixed.pop(OVERDISPERSION, None)
-    own = replace(options, hyperparameters=fixed, priors=_keys_of("", options, options.priors))
+    mean_options = replace(options, hyperparameters=fixed, priors=_keys_of("", options, options.priors))
     clusters = cluster_codes(design.data, options)
-    model = assemble(design, own, family, outcomes, weights, clusters, anova)
+    model = assemble(design, mean_options, family, outcomes, weights, clusters, anova)
     if model.is_quasi and OVERDISPERSION not in options.hyperparameters:
         excess = pearson(model, model.space.start, model.prior_mean, 1)  # free of y's units
     return model.tempered(float(excess))
@@ -53,9 +53,9 @@ def further_options(options: Options, name: str) -> Options:
 
 def check_further_keys(name: str, design: Design, options: Options) -> None:
     """Here, because a further function's model knows its hyperparameters without their prefix."""
-    own = further_options(options, name)
-    names = [f"{name}.{parameter.name}" for parameter in read_terms(design, own, 1.0)[1]]
-    for key in (f"{name}.{key}" for key in (*own.hyperparameters, *own.priors)):
+    part_options = further_options(options, name)
+    names = [f"{name}.{parameter.name}" for parameter in read_terms(design, part_options, 1.0)[1]]
+    for key in (f"{name}.{key}" for key in (*part_options.hyperparameters, *part_options.priors)):
         if key not in names:
             hint = suggest(key, names, "hyperparameters")
             raise OptionError(f"{key!r} is not a hyperparameter of the {name} model. {hint}")
@@ -64,7 +64,7 @@ def check_further_keys(name: str, design: Design, options: Options) -> None:
 def _keys_of(name: str, options: Options, given: dict[str, Any]) -> dict[str, Any]:
     """One latent function's entries, without their prefix. f's name is empty."""
     if name:
-        own = [key for key in given if str(key).startswith(f"{name}.")]
-        return {key.removeprefix(f"{name}."): given[key] for key in own}
+        keys = [key for key in given if str(key).startswith(f"{name}.")]
+        return {key.removeprefix(f"{name}."): given[key] for key in keys}
     prefixes = tuple(f"{other}." for other in options.further)
     return {key: value for key, value in given.items() if not str(key).startswith(prefixes)}

@@ -52,7 +52,7 @@ def nonlinear_family(
         pace = np.sqrt((curve_slopes(curve, at, sizes, len(first)) ** 2).mean(axis=0))
     flat = ~(np.isfinite(pace) & (pace * np.maximum(sizes[0, : len(first)], 1) > _FLAT * spread))
     if flat.any() or not np.isfinite(curve(arguments(centres))).all():
-        names = [name for name, own in zip(curve.parameters, flat, strict=True) if own]
+        names = [name for name, is_flat in zip(curve.parameters, flat, strict=True) if is_flat]
         raise OptionError(
             f"From start={{{shown}}} the search ends where the curve is flat or undefined in "
             f"{listing(names or curve.parameters)}. Give a start= nearer to the data, or remove a "

@@ -33,12 +33,12 @@ _KNOTS, _ALL_KNOTS = (48, 256), 700  # the least and most for one curve; for all
 
 def is_in_trend(design: Design, j: int) -> bool:
     """Whether a discrete input is a plain term of its own, so that each level has a coefficient."""
-    own = design.recipe.sources[j].factor
-    if any(map(design.is_time, own.variables)):  # the baseline hazard
+    factor = design.recipe.sources[j].factor
+    if any(map(design.is_time, factor.variables)):  # the baseline hazard
         return True
     return design.inputs[j].kind != "continuous" and any(
         len(block.parts) == 1
-        and block.parts[0].factor is own
+        and block.parts[0].factor is factor
         and len(block.names) >= design.inputs[j].n_levels - 1
         for block in design.recipe.blocks
     )
@@ -90,14 +90,14 @@ def _anova(
     # The more inputs there are, the less likely each is to bend f much.
     length = _CURVE_LENGTH[0] * max(len(inputs) / 5, 1) ** 0.25, _CURVE_LENGTH[1]
     for j in inputs:
-        own = design.inputs[j]
-        name = f"lengthscale[{own.name}]"
-        if own.kind == "continuous":
+        kernel_input = design.inputs[j]
+        name = f"lengthscale[{kernel_input.name}]"
+        if kernel_input.kind == "continuous":
             axes.append(curve := Curves.of(j, X[:, j], n_knots, highest_wave, warped))
-            unit = own.scale * curve.unit
+            unit = kernel_input.scale * curve.unit
             parameters.append(_log_normal(name, "lengthscale", length, (2e-3, 1e4), unit))
             continue
-        n_levels = own.n_levels if own.kind == "categorical" else 2
+        n_levels = kernel_input.n_levels if kernel_input.kind == "categorical" else 2
         nothing = Levels(j, np.empty((0, n_levels)), np.empty(0))
         axes.append(nothing if j in linear else Levels.of(j, X[:, j], n_levels))
         parameters.append(_log_normal(name, "lengthscale", _LEVEL_LENGTH, (1e-3, 1e4)))

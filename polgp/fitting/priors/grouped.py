@@ -23,7 +23,7 @@ def moves_coefficients(design: Design, term: WrittenTerm) -> bool:
     """Whether doubt about a term's variance is doubt about the trend: where groups are small, a
     logit's coefficients grow with it. Beside a kernel they are not the result, and average
     effects hardly feel it."""
-    if any(own.smooths for own in design.terms):
+    if any(other.smooths for other in design.terms):
         return False
     reader, response = design.recipe.response, design.response
     if not (term.coefficients and reader and response and reader.kind in ("binary", "ordinal")):
@@ -38,10 +38,10 @@ def read_grouped(
 ) -> tuple[Grouped, list[Parameter]]:
     """`amplitude` is the parameter for the standard deviation of a group's intercept."""
     assert term.group is not None
-    sources, names = design.recipe.sources, [own.name for own in term.coefficients]
+    sources, names = design.recipe.sources, [coefficient.name for coefficient in term.coefficients]
     covariates = tuple(
-        Covariate(tuple((j, sources[j].origin, sources[j].unit) for j in own.numeric), own.levels)
-        for own in term.coefficients
+        Covariate(tuple((j, sources[j].origin, sources[j].unit) for j in coefficient.numeric), coefficient.levels)
+        for coefficient in term.coefficients
     )
     pairs = list(zip(*np.tril_indices(len(names) * term.correlated, -1), strict=True))
     keys = [f"{term.label}.sd[{name}]" for name in names]
@@ -49,22 +49,22 @@ def read_grouped(
 
     # With free correlations, centring the slopes changes only the prior: it then does not depend
     # on where a slope's zero lies. The user's values and priors are for the slopes as they are.
-    z = np.column_stack([own(Points(design.encoded.X)) for own in covariates])
+    z = np.column_stack([covariate(Points(design.encoded.X)) for covariate in covariates])
     given = set(keys) & {*options.hyperparameters, *options.priors}
     centred = term.correlated and covariates[0] == Covariate() and not given
     centres = np.append(0, z[:, 1:].mean(axis=0) * centred)
     scales = np.sqrt(((z - centres) ** 2).mean(axis=0))
     # An indicator keeps its scale, or a rare level's effects would be expected to be huge.
-    scales[(scales == 0) | [not own.numeric for own in covariates]] = 1.0
+    scales[(scales == 0) | [not covariate.numeric for covariate in covariates]] = 1.0
     standardiser = np.diag(1 / scales)
     standardiser[0] -= centres / scales
 
     parameters = [replace(amplitude, unit=1 / scale) for scale in scales]
     parameters += [_CORRELATION] * len(pairs)
-    parameters = [replace(own, name=key) for own, key in zip(parameters, keys, strict=True)]
+    parameters = [replace(parameter, name=key) for parameter, key in zip(parameters, keys, strict=True)]
     for at, theta in _fixed_correlations(keys[len(names) :], len(names), options.hyperparameters):
-        own = parameters[len(names) + at]
-        parameters[len(names) + at] = replace(own, start=theta, lower=theta, upper=theta)
+        correlation = parameters[len(names) + at]
+        parameters[len(names) + at] = replace(correlation, start=theta, lower=theta, upper=theta)
     values = np.append(np.ones(len(names)), np.zeros(len(pairs)))
     return Grouped(term.group, values, covariates, standardiser), parameters
 

@@ -20,18 +20,18 @@ def find_steps(design: Design, inputs: Sequence[int], options: Options) -> dict[
     X, named, found = design.encoded.X, {*options.hyperparameters, *options.priors}, {}
     discrete = [j for j in inputs if design.inputs[j].kind != "continuous"]
     for j in inputs:
-        own = design.inputs[j]
+        kernel_input = design.inputs[j]
         # A jump must be one variable's, to be reported, and must not undo its constraint.
-        if j in discrete or len(own.variables) > 1 or own.variables[0] in options.monotone:
+        if j in discrete or len(kernel_input.variables) > 1 or kernel_input.variables[0] in options.monotone:
             continue
         heaped = heaped_ends(np.unique(X[:, j].round(12), return_counts=True)[1].astype(float))
         for at_top, end in ((False, "min"), (True, "max")):
-            key = f"jump[{end} {own.name}]"
+            key = f"jump[{end} {kernel_input.name}]"
             if not (heaped[at_top] or key in named):
                 continue
             step = Step.at_end(j, X[:, j], at_top)
             heap = step.holds(X[:, j])
-            values = design.frame[own.variables[0]].to_numpy()
+            values = design.frame[kernel_input.variables[0]].to_numpy()
             at_an_end = np.ptp(values[heap]) == 0 and values[heap][0] in (
                 values.min(),
                 values.max(),
@@ -52,10 +52,10 @@ def with_heaps(
     found = list(jumps)
     for axis in (a for k in model.kernels if isinstance(k, Anova) for a in k.axes):
         if isinstance(axis, Step) and design.inputs[axis.column].variables == (name,):
-            own = _jump(design, name, axis)
-            same = [own, *(jump for jump in found if jump.at == own.at)]
-            found = [jump for jump in found if jump.at != own.at]
-            found.append(Jump(own.at, min(j.below for j in same), max(j.above for j in same)))
+            at_heap = _jump(design, name, axis)
+            same = [at_heap, *(jump for jump in found if jump.at == at_heap.at)]
+            found = [jump for jump in found if jump.at != at_heap.at]
+            found.append(Jump(at_heap.at, min(j.below for j in same), max(j.above for j in same)))
     return sorted(found)
 
 

@@ -60,31 +60,31 @@ def read_terms(
     parameters, amplitude = [], amplitude_parameter(spread)
     for term in design.learned_terms:
         if options.kernel == "anova" and not term.label:
-            joint, own = anova(design, term.smooths[0].inputs, spread, linear, options)
+            joint, term_parameters = anova(design, term.smooths[0].inputs, spread, linear, options)
             kernels.append(joint)
-            parameters += own
+            parameters += term_parameters
             continue
         deviation = replace(amplitude, integrated=moves_coefficients(design, term))
         if design.is_unit_effect_beside_lag(term):
             deviation = replace(deviation, prior=HalfNormal(spread, SETTINGS.beside_a_lag))
-        if any(own.numeric or own.levels for own in term.coefficients):
-            grouped, own = read_grouped(design, term, options, deviation)
+        if any(coefficient.numeric or coefficient.levels for coefficient in term.coefficients):
+            grouped, term_parameters = read_grouped(design, term, options, deviation)
             kernels.append(grouped)
-            parameters += own
+            parameters += term_parameters
             continue
-        factors, own = [], [deviation]
+        factors, term_parameters = [], [deviation]
         for smooth in term.smooths:
             factor, lengthscales = _read_smooth(design, smooth, options)
             factors.append(factor)
-            own += lengthscales
+            term_parameters += lengthscales
         kernels.append(
             Kernel(tuple(factors), term.group)
             if factors or term.group is None
             else Grouped(term.group)
         )
         prefix = term_prefix(term.label, len(design.learned_terms))
-        names = [parameter.name for parameter in own]
-        for index, parameter in enumerate(own):
+        names = [parameter.name for parameter in term_parameters]
+        for index, parameter in enumerate(term_parameters):
             repeats = names[:index].count(parameter.name)
             suffix = f".{repeats + 1}" if repeats else ""
             parameters.append(replace(parameter, name=prefix + parameter.name + suffix))

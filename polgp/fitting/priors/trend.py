@@ -45,7 +45,7 @@ def default_trend(design: Design, scale: LatentScale) -> Trend:
     # Each row is a combination of the coefficients whose prior is standard normal.
     level = centre / scale.intercept_sd
     rows = [level, directions / scale.slope_sd, *(r / scale.slope_sd / 2 for r in _levels(design))]
-    rows += [own / _COHORT_SCALE / scale.spread for own in _cohorts(design)]
+    rows += [columns / _COHORT_SCALE / scale.spread for columns in _cohorts(design)]
     _, singular, right = np.linalg.svd(np.vstack(rows) / size, full_matrices=False)
     singular = np.where(singular > 1e-14 * singular[0], singular, 1 / scale.slope_sd)
     root = right.T / singular / size[:, None]
@@ -97,10 +97,10 @@ def _cohorts(design: Design) -> Iterator[Array]:
     one row, so it needs a bound to be predicted, and to stay finite at a count of zero."""
     for block in design.recipe.blocks:
         if block.cohorts:
-            own = block.cohorts.columns(np.arange(len(block.cohorts.since)))
-            effects = np.zeros((len(own), len(design.columns)))
+            cohort_columns = block.cohorts.columns(np.arange(len(block.cohorts.since)))
+            effects = np.zeros((len(cohort_columns), len(design.columns)))
             columns = list(design.plain_terms.get(block.cohorts.label, ()))
-            effects[:, columns] = np.delete(own, block.dropped, axis=1)
+            effects[:, columns] = np.delete(cohort_columns, block.dropped, axis=1)
             yield effects
 
 
@@ -113,18 +113,18 @@ def _linked_blocks(design: Design) -> list[list[ColumnBlock]]:
     aliased with absorbed effects is left out, since a recoding moves its effects into those."""
     aliased = {*(design.aliases.variables if design.aliases else ()), *_absorbed_margins(design)}
     sets: list[tuple[set[str], list[ColumnBlock]]] = [(set(aliased), [])]
-    for block in (own for own in design.recipe.blocks if not own.cohorts):
+    for block in (block for block in design.recipe.blocks if not block.cohorts):
         names = {name for part in block.parts for name in part.factor.variables}
-        linked = [own for own in sets if own[0] & names]
-        sets = [own for own in sets if not own[0] & names]
-        blocks = [other for own in linked for other in own[1]]
-        sets.append((names.union(*(own[0] for own in linked)), [*blocks, block]))
+        linked = [linked_set for linked_set in sets if linked_set[0] & names]
+        sets = [linked_set for linked_set in sets if not linked_set[0] & names]
+        blocks = [other for linked_set in linked for other in linked_set[1]]
+        sets.append((names.union(*(linked_set[0] for linked_set in linked)), [*blocks, block]))
     return [blocks for names, blocks in sets if not (design.absorbed and names & aliased)]
 
 
 def _absorbed_margins(design: Design) -> Iterator[str]:
     """The variables of interactions that absorbed effects span, as `| id` does in `C(id):year`."""
-    crossed = (part for own in design.recipe.blocks if len(own.parts) > 1 for part in own.parts)
+    crossed = (part for block in design.recipe.blocks if len(block.parts) > 1 for part in block.parts)
     rows = Cases(design.frame, design.variables)
     for name in {name for part in crossed for name in part.factor.variables}:
         for effect in design.absorbed.effects if design.absorbed else ():

@@ -23,14 +23,14 @@ def may_choose_clusters(options: Options, design: Design) -> bool:
 def with_unit_clusters(options: Options, design: Design) -> Options:
     """A unit's effect takes out its level, and leaves what persists in its errors."""
     unit = design.recipe.derived.panel and design.recipe.derived.panel.unit
-    unit = next((own.rollout.unit[0] for own in design.staggered.values()), unit)
+    unit = next((cohorts.rollout.unit[0] for cohorts in design.staggered.values()), unit)
     if not unit or not may_choose_clusters(options, design) or unit not in design.variables:
         return options
-    own = [t for t in design.terms if t.group is not None]
-    own = [t for t in own if unit in design.inputs[t.group or 0].variables]
-    if any(term.smooths for term in own):  # the formula has its own model of what persists
+    unit_terms = [t for t in design.terms if t.group is not None]
+    unit_terms = [t for t in unit_terms if unit in design.inputs[t.group or 0].variables]
+    if any(term.smooths for term in unit_terms):  # the formula has its own model of what persists
         return options
-    if own or any(unit in effect.variables for effect in fixed_effects(design)):
+    if unit_terms or any(unit in effect.variables for effect in fixed_effects(design)):
         return replace(options, groups=(unit,), cov_type="cluster")
     return options
 

@@ -50,10 +50,10 @@ def allowed_rows(
     if allowed is not None:
         notes.append(on_data.outside_subset(int((~allowed).sum())))
     if options.weights is not None:
-        own = ~is_missing(column(data, options.weights, "weights"))
-        own &= True if allowed is None else allowed
+        known = ~is_missing(column(data, options.weights, "weights"))
+        known &= True if allowed is None else allowed
         zero = np.zeros(len(data), dtype=bool)
-        zero[own] = read_weights(data[[options.weights]][own], options.weights, zeros=True) == 0
+        zero[known] = read_weights(data[[options.weights]][known], options.weights, zeros=True) == 0
         if zero.any():
             allowed = ~zero if allowed is None else allowed & ~zero
             notes.append(on_data.zero_weights(int(zero.sum())))
@@ -83,12 +83,12 @@ def read_strata(data: pd.DataFrame, options: Options) -> tuple[Indices, list[Any
     read = [read_groups(data, name, "strata") for name in options.strata_columns]
     if len(read) == 1:
         return read[0]
-    codes, stratum = np.column_stack([own for own, _ in read]), np.full(len(data), -1)
+    codes, stratum = np.column_stack([column_codes for column_codes, _ in read]), np.full(len(data), -1)
     known = (codes >= 0).all(axis=1)
     cells, inverse = np.unique(codes[known], axis=0, return_inverse=True)
     stratum[known] = inverse.ravel()
     labels = zip(
-        *([own[code] for code in cells[:, j]] for j, (_, own) in enumerate(read)), strict=True
+        *([levels[code] for code in cells[:, j]] for j, (_, levels) in enumerate(read)), strict=True
     )
     return stratum, list(labels)
 

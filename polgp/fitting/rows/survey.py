@@ -86,10 +86,10 @@ def _read_replicates(data: pd.DataFrame, used: Mask, options: Options) -> Replic
     assert options.weights is not None and options.replicate_scale is not None
     weights = read_weights(data[[options.weights]][used], options.weights)
     ratios = np.empty((len(options.replicates), len(weights)))
-    for own, name in zip(ratios, options.replicates, strict=True):
+    for replicate, name in zip(ratios, options.replicates, strict=True):
         series = column(data, name, "replicates")[used]
         _check_known(name, "replicates", is_missing(series))
-        own[:] = as_numbers(series) / weights
+        replicate[:] = as_numbers(series) / weights
     # Each replicate weighs the same population as the full sample does.
     if not 0.5 < (typical := float(np.mean(ratios @ weights) / weights.sum())) < 2:
         raise DataError(

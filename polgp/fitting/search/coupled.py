@@ -42,7 +42,7 @@ _SHRINKAGES = 2.0 ** -np.arange(5)  # of the prior sd of slopes that depart from
 
 
 def search_coupled(source: Model, latents: Sequence[Latent], options: Options, tick: Tick) -> Found:
-    held = [monotone_terms(own.design, own.model, own.options.monotone) for own in latents]
+    held = [monotone_terms(latent.design, latent.model, latent.options.monotone) for latent in latents]
     family, stacking = parts_of(source)
     of_family, theta = source.space.has_role("family"), source.space.start.copy()
     space = Space(source.space.parameters[source.parameter_edges[-1] :], source.space.use_prior)
@@ -66,7 +66,7 @@ def search_coupled(source: Model, latents: Sequence[Latent], options: Options, t
             most = source.overdispersion if turn else np.inf
             source = source.tempered(min(_overdispersion(fit), most))
         found = _learned(source, theta, start, latents, found, tick)
-        modes = [own.mode.fit.conditional for own in found]
+        modes = [search.mode.fit.conditional for search in found]
         theta[~of_family] = np.concatenate([mode.theta for mode in modes])
         learned = coupled_representations(modes, held, options.approx, options.rank)
         fit, converged = _polished(source, learned, theta, start, moving, _FINE, tick)
@@ -74,9 +74,9 @@ def search_coupled(source: Model, latents: Sequence[Latent], options: Options, t
         if not smooth or _distance(before, fit) < _SETTLED_TURN * (5 + fit.solver.freedom):
             break
     final = Evidence(fit.model, fit.layout, fit.solution.latent)(theta, 1e-8)
-    converged = converged and final.converged and all(own.mode.converged for own in found)
-    mode = Mode(final, converged, any(own.mode.rank_too_low for own in found))
-    notes = [*dict.fromkeys(note for own in found for note in own.notes)]
+    converged = converged and final.converged and all(search.mode.converged for search in found)
+    mode = Mode(final, converged, any(search.mode.rank_too_low for search in found))
+    notes = [*dict.fromkeys(note for search in found for note in search.notes)]
     notes += search_notes(0, 1.0 if source.is_quasi else source.overdispersion)
     return Found(mode, found, notes, {}, unshrunk_trend=wide_trend)
 
@@ -93,14 +93,14 @@ def _learned(
     family, stacking = parts_of(source, theta)
     score, information = family.curvature(source.outcomes, arguments_of(source, latent))
     found, first = [], 0
-    for k, own in enumerate(latents):
+    for k, function in enumerate(latents):
         variance = 1 / information[:, k, k].clip(1e-10 / stacking.units[k] ** 2)
         outcomes = source.outcomes.given([(latent[:, k] + score[:, k] * variance, variance)])
-        columns, last = stacking.of_column == k, first + len(own.model.space.names)
+        columns, last = stacking.of_column == k, first + len(function.model.space.names)
         trend = Trend(source.trend.mean[columns], source.trend.root[np.ix_(columns, columns)])
-        model = replace(own.model, outcomes=outcomes, weights=source.weights, trend=trend)
+        model = replace(function.model, outcomes=outcomes, weights=source.weights, trend=trend)
         start, first = theta[first:last] if earlier else None, last
-        found.append(search_one(own.design, model, own.options, tick, start))
+        found.append(search_one(function.design, model, function.options, tick, start))
     return found
 
 
@@ -162,9 +162,9 @@ def _shrunk_trend(line: Conditional, source: Model) -> Trend:
     centre = source.collapse(source.weights) @ H / source.weights.sum()
     slopes = np.zeros_like(root)  # projects standard weights on those that leave the levels alone
     for k in range(1, stacking.size):
-        own = stacking.of_column == k
-        level = centre * own @ root
-        slopes += np.diag(own) - np.outer(level, level) / (level @ level + 1e-300)
+        columns = stacking.of_column == k
+        level = centre * columns @ root
+        slopes += np.diag(columns) - np.outer(level, level) / (level @ level + 1e-300)
     covariance, weights = line.solver.covariance, line.solution.weights
 
     def evidence(share: float) -> float:

@@ -15,8 +15,8 @@ def search_hyperparameters(spec: Specification, tick: Tick, start: Array | None 
         return search_coupled(model, spec.latents, options, tick)
     if options.further:
         designs = [frame.observed, *(frame.designs.parts[name] for name in options.further)]
-        own, *others = search_in_turns(designs, model, options, tick)
+        search, *others = search_in_turns(designs, model, options, tick)
     else:
-        own, others = search_one(frame.observed, model, options, tick, start), []
+        search, others = search_one(frame.observed, model, options, tick, start), []
     further = {name: other.mode for name, other in zip(options.further, others, strict=True)}
-    return Found(own.mode, [own], own.notes, further, own.pilot)
+    return Found(search.mode, [search], search.notes, further, search.pilot)

@@ -20,12 +20,12 @@ def search_in_turns(
     designs: Sequence[Design], model: Model, options: Options, tick: Tick
 ) -> list[Search]:
     """The joint mode of f and the further latent functions, with a design for each."""
-    own = [options, *(further_options(options, name) for name in options.further)]
+    each_options = [options, *(further_options(options, name) for name in options.further)]
     found: dict[int, Search] = {}
 
     def refit(index: int, seen_model: Model) -> Conditional:
         start = found[index].mode.fit.conditional.theta if index in found else None
-        found[index] = search_one(designs[index], seen_model, own[index], tick, start)
+        found[index] = search_one(designs[index], seen_model, each_options[index], tick, start)
         return found[index].mode.fit.conditional
 
     # The further functions start from a fit of f without them.
@@ -35,7 +35,7 @@ def search_in_turns(
     ]
     for index in range(1, len(designs)):
         family, outcomes, share = Predictor(latents[:1]).view(index)
-        first = assemble(designs[index], own[index], family, outcomes, model.weights * share)
+        first = assemble(designs[index], each_options[index], family, outcomes, model.weights * share)
         latents.append(refit(index, first))
     view = model.family.view(0, model.outcomes, [marginal(fit) for fit in latents])
     latents[0] = refit(0, seen(model, view, model.weights))

@@ -137,11 +137,11 @@ class _Searcher:
 
     def _stationary_mode(self, model: Model, start: Array | None) -> Mode:
         def probes() -> Probes:
-            own = effect_probes(self.design, self.model)
+            monitored = effect_probes(self.design, self.model)
             # To the clusters' intercepts, the watched rows are from a new cluster.
-            x, H = own.base.points.x, own.base.H
+            x, H = monitored.base.points.x, monitored.base.H
             x = np.pad(x, [(0, 0), (0, model.box.shape[1] - x.shape[1])], constant_values=-1)
-            return replace(own, base=Rows(Points(x), H))
+            return replace(monitored, base=Rows(Points(x), H))
 
         return find_mode(model, self.policy, probes, self.tick, start)
 
