@@ -10,8 +10,8 @@ from polgp.causal.iv.iv import InstrumentEffects, iv
 from polgp.causal.rd.rd import DiscontinuityEffects, rd
 from polgp.comparison.pooling import pool
 from polgp.comparison.table import table
+from polgp.effects.by_row.predictions import Prediction
 from polgp.effects.effects import Effects
-from polgp.effects.predictions import Prediction
 from polgp.errors import (
     ApproximationWarning,
     ConvergenceWarning,

@@ -10,18 +10,21 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import pandas as pd
 
 from polgp import checks, storage, validation
-from polgp.effects import components, margins, predictions, random_effects, rowwise
-from polgp.effects.duration_rows import martingale_residuals, prediction_of
+from polgp.effects import margins
+from polgp.effects.by_row import predictions, row_effects
+from polgp.effects.by_row.duration_rows import martingale_residuals, prediction_of
+from polgp.effects.by_variable.variable_tests import variable_tests
+from polgp.effects.by_variable.versus_linear import versus_linear
+from polgp.effects.components import additive_terms, random_effects
 from polgp.effects.effects import Effects
-from polgp.effects.scale import read_scale
-from polgp.effects.variable_tests import variable_tests
-from polgp.effects.versus_linear import versus_linear
+from polgp.effects.question.scale import read_scale
 from polgp.errors import OptionError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted
 from polgp.messages import Doubt, warn
-from polgp.output import curves, figures, summary
-from polgp.output.arviz import data_tree
+from polgp.output import summary
+from polgp.output.arviz_draws import data_tree
+from polgp.output.figures import curves, surfaces_and_terms
 from polgp.output.methods import methods_paragraph
 from polgp.report import Report, plots
 from polgp.wording import printable
@@ -189,7 +192,9 @@ class GPResults:
         The arguments are those of `ame`. Levels are compared with the reference.
         """
         asked = read_scale(self._fitted, scale, time, horizon)
-        return warned(*rowwise.row_effects(self._fitted, variables, newdata, asked, values, alpha))
+        return warned(
+            *row_effects.row_effects(self._fitted, variables, newdata, asked, values, alpha)
+        )
 
     def tests(self) -> pd.DataFrame:
         """Whether each variable matters, bends or interacts: robust score tests on the link scale.
@@ -263,14 +268,14 @@ class GPResults:
         `split=True` takes an ANOVA kernel apart: each variable's main effect, the largest
         interactions (such as `x:z`), and the rest as `other interactions`.
         """
-        return components.component_table(self._fitted, newdata, alpha, seed, split)
+        return additive_terms.component_table(self._fitted, newdata, alpha, seed, split)
 
     def relevance(self, *, seed: int = 0, split: bool = False) -> pd.Series:
         """The shares of the outcome's variance, summing to 1: each term, any offset, and noise.
 
         `split` is as in `components`. It is refused for durations and several latent functions.
         """
-        return components.relevance(self._fitted, seed, split)
+        return additive_terms.relevance(self._fitted, seed, split)
 
     def random_effects(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each group's own intercept and slopes, as deviations on the link scale.
@@ -393,15 +398,15 @@ class GPResults:
         self, x: str, y: str, *, scale: str = "response", ax: Axes | None = None
     ) -> Figure | Axes:
         """The prediction and its uncertainty over two variables; the others at median or mode."""
-        return figures.surface(self._fitted, x, y, read_scale(self._fitted, scale), ax)
+        return surfaces_and_terms.surface(self._fitted, x, y, read_scale(self._fitted, scale), ax)
 
     def plot_components(self, *, alpha: float = 0.05, seed: int = 0) -> Figure:
         """A panel for each term of `components`; for each variable, if a term has over two."""
-        return figures.components(self._fitted, alpha, seed)
+        return surfaces_and_terms.components(self._fitted, alpha, seed)
 
     def plot_random_effects(self, *, alpha: float = 0.05) -> Figure:
         """`random_effects` in order of size, with a panel for each grouping and term."""
-        return figures.group_effects(self._fitted, alpha)
+        return surfaces_and_terms.group_effects(self._fitted, alpha)
 
     def plot_diagnostics(self) -> Figure:
         """Leave-one-out residuals, beside LOO-PIT or, for binary outcomes, a calibration curve.
@@ -412,13 +417,13 @@ class GPResults:
 
     def plot_trace(self) -> Figure:
         """The chains of an MCMC fit."""
-        return plots.trace(figures.sampled_hyperparameters(self._fitted, "plot_trace"))
+        return plots.trace(surfaces_and_terms.sampled_hyperparameters(self._fitted, "plot_trace"))
 
     # Other programs
 
     def to_arviz(self) -> Any:
         """The hyperparameters' MCMC draws as ArviZ's `DataTree`. It needs the extra `arviz`."""
-        draws = figures.sampled_hyperparameters(self._fitted, "to_arviz")
+        draws = surfaces_and_terms.sampled_hyperparameters(self._fitted, "to_arviz")
         return data_tree({"posterior": {name.replace("/", "÷"): v for name, v in draws.items()}})
 
     def save(self, path: str | PathLike[str], keep: str | Sequence[str] = ()) -> None:

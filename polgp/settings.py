@@ -37,7 +37,7 @@ class Settings:
     edge_skews: tuple[float, float] = (0.4, 0.8)  # over which it sets in
 
     # Heaps and ties.
-    short_scale: int = 24  # values: up to here each is a knot, and has a height of its own
+    short_scale: int = 24  # values: up to here each is a knot, and has a level of its own
     heap_times: float = 5.0  # its neighbours' rows: the zeros of a plain count seldom have so many
     least_heap: tuple[int, float] = (10, 0.02)  # rows and share: fewer could not show a jump
     suspect_ties: float = 2.0  # standard errors of lack of fit: a false alarm costs little

@@ -1,8 +1,8 @@
 """Another library's effects as numbers, before a table rounds them."""
 
-from polgp.comparison import foreign
-from polgp.comparison.libraries import read_result
+from polgp.comparison.libraries import library_effects
+from polgp.comparison.libraries.readers import read_result
 
 
 def effects_frame(result, levels=None):
-    return foreign.effects_frame(read_result(result), levels or {})
+    return library_effects.effects_frame(read_result(result), levels or {})

@@ -10,10 +10,10 @@ import pytest
 
 from polgp import gp
 from polgp.design import build_design
-from polgp.effects.undersmoothing import effect_mode, is_undersmoothed
+from polgp.effects.estimator.undersmoothing import effect_mode, is_undersmoothed
 from polgp.families import Outcomes
 from polgp.fitting import read_options
-from polgp.fitting.model.single import mean_model
+from polgp.fitting.model.single_model import mean_model
 from polgp.fitting.priors.default_kernel import with_kernel
 from polgp.fitting.rows.designs import read_designs
 from polgp.inference.latent.evidence import Evidence

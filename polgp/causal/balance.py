@@ -73,6 +73,7 @@ def numeric_controls(design: Design, leaving: str = "") -> pd.DataFrame:
 def balance_table(
     controls: pd.DataFrame, treated: Array, before: Array, after: Array, estimand: str
 ) -> pd.DataFrame:
+    """A row for each control. `treated`, and the weights `before` and `after`, are (rows,)."""
     x, columns = controls.to_numpy(dtype=float).T, controls.columns
     arms = np.array([treated, 1 - treated])
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from polgp import checks
+from polgp.arrays import Array
 from polgp.design import Design
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Known, Moments
+from polgp.effects.moments import Known, Moments
 from polgp.report.cells import label
 from polgp.report.contrast_labels import ContrastLabel
 from polgp.report.references import software, with_references
@@ -40,7 +41,12 @@ def result_records(name: str, kind: type, fields: str, trim: Any = None) -> list
     return [
         Record(name, kind, f"{shared} {fields}", trim=trim),
         Record("known effects", Known, "joint"),
-        Record("moments", Moments, "estimate covariance df mixture own_variances borrowed"),
+        Record(
+            "moments",
+            Moments,
+            "estimate covariance df mixture borrowed",
+            own_variances="separate_variances",
+        ),
     ]
 
 
@@ -61,7 +67,9 @@ def scalar(estimate: float, variance: float, df: float, borrowed: bool = False) 
 
 def placebo_table(found: Sequence[tuple[str, Any, Moments]], alpha: float) -> pd.DataFrame:
     """From each placebo's kind, name and one estimate."""
-    labels = pd.DataFrame([placebo[:2] for placebo in found], columns=["kind", "placebo"], dtype=object)
+    labels = pd.DataFrame(
+        [placebo[:2] for placebo in found], columns=["kind", "placebo"], dtype=object
+    )
     numbers = np.reshape([(m.estimate[0], m.covariance[0, 0], m.df[0]) for *_, m in found], (-1, 3))
     moments = Moments(numbers[:, 0], np.diag(numbers[:, 1]), numbers[:, 2])
     return pd.concat([labels, moments.statistics(alpha)], axis=1)
@@ -71,3 +79,16 @@ def outcome_label(design: Design) -> str:
     assert design.response is not None
     name, levels = design.response.name, design.response.levels
     return f"P({name} = {label(levels[1])})" if levels else name
+
+
+def binned(x: Array, y: Array, weights: Array, count: int) -> pd.DataFrame:
+    """`x` and `y` in up to `count` bins of about equally many rows. Equal values stay together."""
+    values, place, sizes = np.unique(x, return_inverse=True, return_counts=True)
+    if len(values) > count:
+        middles = (np.cumsum(sizes) - sizes / 2) / len(x)
+        place = np.unique((count * middles).astype(int), return_inverse=True)[1][place]
+    totals = np.bincount(place, weights)
+    means = {
+        name: np.bincount(place, weights * values) / totals for name, values in (("x", x), ("y", y))
+    }
+    return pd.DataFrame(means)

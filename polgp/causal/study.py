@@ -49,6 +49,8 @@ LEAST_FREE = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """The rows, controls and options that all of a design's fits share. `fit` runs one."""
+
     outcome: str  # the formula's left side
     controls: str  # and its right
     data: pd.DataFrame  # every row passed in, since a survey's design and lags need them all
@@ -147,11 +149,13 @@ def read_study(
     reserved = [*also, *options.replicates, *options.strata_columns, *filter(None, [options.fpc])]
     outcome, controls = formula_sides(formula, data, options.panel, reserved)
     parsed = parse_formula(f"{outcome} ~ {controls}", data, options.panel)
-    for argument, role_column in roles:
-        if role_column in parsed.columns and not (role_column in parsed.predictors and role_column in may_be_controls):
+    for argument, given_name in roles:
+        if given_name in parsed.columns and not (
+            given_name in parsed.predictors and given_name in may_be_controls
+        ):
             raise FormulaError(
-                f"{role_column!r} is the {argument}, so it cannot be in the formula, which is the outcome "
-                f"on the controls alone. For no controls, write '{outcome or 'y'} ~ 1'."
+                f"{given_name!r} is the {argument}, so it cannot be in the formula, which is the "
+                f"outcome on the controls alone. For no controls, write '{outcome or 'y'} ~ 1'."
             )
     if len(parsed.outcome) > 1 or parsed.offsets or not parsed.intercept:
         raise FormulaError(

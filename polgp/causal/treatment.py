@@ -20,6 +20,7 @@ class Treatment(NamedTuple):
 
 
 def binary_treatment(series: pd.Series, design: str) -> Treatment:
+    """1 for the treated rows and 0 for the others. `design` is named in refusals."""
     name, (codes, levels) = series.name, as_levels(series)
     if len(levels) == 1:
         raise DataError(

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Matrix
-from polgp.comparison.members import Averaging, effects_of, merged_notes
+from polgp.comparison.given_results import Averaging, effects_of, merged_notes
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Moments, Source
+from polgp.effects.moments import Moments, Source
 from polgp.errors import OptionError
 from polgp.linalg import picking
 from polgp.messages import on_tables
@@ -21,6 +21,8 @@ from polgp.messages import on_tables
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
+    """A source that combines each imputation's moments by Rubin's rules."""
+
     sources: Sequence[Source]
 
     @cached_property
@@ -38,7 +40,9 @@ class Pooled:
         return self.joint.draws(count, rng)
 
     def row_weights(self) -> pd.DataFrame | None:
-        parts = [weights for source in self.sources if (weights := source.row_weights()) is not None]
+        parts = [
+            weights for source in self.sources if (weights := source.row_weights()) is not None
+        ]
         if len(parts) < len(self.sources):
             return None
         if not all(part.index.equals(parts[0].index) for part in parts):
@@ -104,7 +108,9 @@ def pool(results: Iterable[Any]) -> Effects:
             )
     rows = [part.params.index.get_indexer(first.params.index) for part in parts]
     sources = [_reordered(part, order) for part, order in zip(parts, rows, strict=True)]
-    counts = [part.labels["nobs"].to_numpy()[order] for part, order in zip(parts, rows, strict=True)]
+    counts = [
+        part.labels["nobs"].to_numpy()[order] for part, order in zip(parts, rows, strict=True)
+    ]
     notes = merged_notes({k: part.notes for k, part in enumerate(parts, 1)}, "Imputation ")
     return replace(
         # Any further members of a subclass are of one imputation, and are left behind.

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from polgp import checks
-from polgp.comparison import foreign
-from polgp.comparison.columns import Column, read_column
-from polgp.comparison.libraries import is_from_arrays, library_of
-from polgp.comparison.members import Averaging, merged_notes
-from polgp.comparison.products import respellings
-from polgp.effects.contrasts import ESTIMANDS, OVERLAP
+from polgp.comparison.given_results import Averaging, merged_notes
+from polgp.comparison.libraries import library_effects
+from polgp.comparison.libraries.readers import is_from_arrays, library_of
+from polgp.comparison.model_column import Column, read_column, respellings
+from polgp.effects.question.contrasts import ESTIMANDS, OVERLAP
 from polgp.errors import OptionError, PolgpError
 from polgp.messages import Message, on_tables, on_validation
 from polgp.report import ModelColumn, Report, side_by_side
@@ -95,7 +94,7 @@ def table(
     elpd = checks.flag("elpd", elpd)
     if labels is not None and not isinstance(labels, Mapping):
         raise OptionError('labels must map variables to names: {"educ": "Education"}.')
-    further, own_notes = _further_rows(rows, list(models)), _own_notes(notes)
+    further, given_notes = _further_rows(rows, list(models)), _given_notes(notes)
     limits, wanted = _star_limits(stars), checks.names("variables", variables)
 
     # Models fitted from arrays go last, to learn the levels of factors from the others.
@@ -148,7 +147,7 @@ def table(
         stars=limits,
         digits=digits,
         title=title or "",
-        notes=said if own_notes is None else own_notes,
+        notes=said if given_notes is None else given_notes,
         footing=footing | further,
         caption=caption or "",
         latex_key=label or "",
@@ -187,7 +186,7 @@ def _further_rows(rows: Any, names: Sequence[str]) -> dict[str, list[Any]]:
     return found
 
 
-def _own_notes(notes: Any) -> list[str] | None:
+def _given_notes(notes: Any) -> list[str] | None:
     """None for the usual ones."""
     if isinstance(notes, bool):
         return None if notes else []
@@ -207,10 +206,15 @@ def _control_rows(
         effects += column.absorbed
         effects += [term for term in hidden[name] if column.predictors[term] == "categorical"]
     having = [
-        {*column.absorbed, *(term for term, kind in column.predictors.items() if kind != "continuous")}
+        {
+            *column.absorbed,
+            *(term for term, kind in column.predictors.items() if kind != "continuous"),
+        }
         for column in columns.values()
     ]
-    rows = {f"{labels.get(e, e)} effects": [e in effects_had for effects_had in having] for e in effects}
+    rows = {
+        f"{labels.get(e, e)} effects": [e in effects_had for effects_had in having] for e in effects
+    }
     others = [
         bool(set(unshown) - (had & set(effects)))
         for unshown, had in zip(hidden.values(), having, strict=True)
@@ -243,7 +247,9 @@ def _cell_notes(
 def _with_elpd(column: ModelColumn, model: Any, loo: Any) -> ModelColumn:
     if loo is not None:
         return replace(column, elpd=loo.elpd, elpd_se=loo._se_by_cluster)
-    pointwise = foreign.pointwise_elpd(model) if library_of(model) == "statsmodels" else None
+    pointwise = (
+        library_effects.pointwise_elpd(model) if library_of(model) == "statsmodels" else None
+    )
     if pointwise is None or not np.isfinite(pointwise).all():
         return column
     se = np.sqrt(len(pointwise)) * pointwise.std(ddof=1)

@@ -153,7 +153,7 @@ def _encode(
         aliases=line.aliases,
         notes=(*sample.notes, *line.notes, *_lag_notes(sample)),
         absorbed=line.absorbed,
-        settled=sample.settled,
+        constant_groups=sample.constant_groups,
         short_panel=sample.short_panel,
         correlated=line.correlated,
     )

@@ -117,7 +117,7 @@ class Design:
     absorbed: Absorbed | None = None
     spells: Spells | None = None  # of durations
     clusters: tuple[str, ...] = ()  # columns of `data`. A tie must hold across them, not by chance
-    settled: ConstantGroups | None = None
+    constant_groups: ConstantGroups | None = None
     short_panel: ShortPanel | None = None
     correlated: Correlated | None = None  # the effects that it has in place of absorbed ones
 
@@ -296,8 +296,8 @@ class Design:
         names = [name for name, variable in self.variables.items() if variable.role != "time"]
         given = {name: column(newdata, name, "newdata") for name in names}
         complete = complete_rows(newdata, list(given))
-        if self.settled is not None:
-            complete &= np.isnan(self.settled.find(newdata))
+        if self.constant_groups is not None:
+            complete &= np.isnan(self.constant_groups.find(newdata))
         cleaned = {name: self.variables[name].clean(s[complete]) for name, s in given.items()}
         frame = pd.DataFrame(cleaned, index=pd.RangeIndex(int(complete.sum())))
         if self.spells:

@@ -36,7 +36,9 @@ class EstimationSample:
     reader: ResponseReader | None = None
     response: Response | None = None
     notes: tuple[Message, ...] = ()
-    settled: ConstantGroups | None = None  # dropped rows of groups whose outcome never varies
+    constant_groups: ConstantGroups | None = (
+        None  # dropped rows of groups whose outcome never varies
+    )
     short_panel: ShortPanel | None = None
     correlator: Correlator | None = None  # if that panel gets correlated random effects
 
@@ -107,7 +109,7 @@ def without_perfect_fits(sample: EstimationSample, like: Design | None) -> Estim
     """Drop the singletons of absorbed effects, and their groups whose outcome never varies."""
     formula, data, response = sample.formula, sample.data, sample.response
     if like is not None and len(data) == len(like.data):
-        sample = replace(sample, settled=like.settled)
+        sample = replace(sample, constant_groups=like.constant_groups)
     if response is None or not formula.absorbed:
         return sample
     sample = replace(sample, formula=replace(formula, intercept=True))
@@ -120,7 +122,11 @@ def without_perfect_fits(sample: EstimationSample, like: Design | None) -> Estim
     kept = sample.kept.copy()
     kept[sample.kept] = useful
     sample = replace(
-        sample, data=data[useful], kept=kept, notes=(*sample.notes, *notes), settled=constant
+        sample,
+        data=data[useful],
+        kept=kept,
+        notes=(*sample.notes, *notes),
+        constant_groups=constant,
     )
     return with_response(sample, like)
 
@@ -131,7 +137,12 @@ def with_treatment_products(sample: EstimationSample, like: Design | None) -> Es
         return sample
     products = like.recipe.derived.products if like else learn_products(sample.formula, sample.data)
     formula, names = with_products(sample.formula, products), [product.name for product in products]
-    data, settled = formula.derived.add_to_new(sample.data, names, sample.data), sample.settled
-    if settled is not None:
-        settled = replace(settled, data=formula.derived.add_to_new(settled.data, names, data))
-    return replace(sample, formula=formula, data=data, settled=settled)
+    data, constant_groups = (
+        formula.derived.add_to_new(sample.data, names, sample.data),
+        sample.constant_groups,
+    )
+    if constant_groups is not None:
+        constant_groups = replace(
+            constant_groups, data=formula.derived.add_to_new(constant_groups.data, names, data)
+        )
+    return replace(sample, formula=formula, data=data, constant_groups=constant_groups)

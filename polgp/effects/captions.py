@@ -1,9 +1,12 @@
 """The words for what was estimated, and how."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
-from polgp.effects.scale import Scale
-from polgp.effects.window import describe
+from polgp.effects.durations.survival_window import describe
+from polgp.effects.estimator.averages import random_groupings
+from polgp.effects.question.scale import Scale
 from polgp.fitting import Fitted
 from polgp.messages import Message, on_effects
 from polgp.report.cells import label
@@ -38,3 +41,25 @@ def quantity(fitted: Fitted, scale: Scale) -> str:
     if family.outcome in ("count", "share"):
         name = f"E({name})"
     return name if family.link.name == "identity" else f"{family.link.name} {name}"
+
+
+def within_group_notes(fitted: Fitted, variables: Sequence[str]) -> list[Message]:
+    """An average in the groups at hand is far surer than lme4's fixed effect. Say so. With no
+    `variables` it is an average of predictions."""
+    if not variables:
+        groupings = random_groupings(fitted)
+        return [on_effects.within_these_groups(groupings)] * bool(groupings)
+    inputs = fitted.design.inputs
+    varying = [
+        (name, inputs[term.group].name)
+        for term in fitted.design.terms
+        if term.group is not None
+        for coefficient in term.coefficients
+        for column in (*coefficient.numeric, *dict(coefficient.levels))
+        for name in inputs[column].variables
+        if name in variables
+    ]
+    if not varying:
+        return []
+    names, groupings = (list(dict.fromkeys(side)) for side in zip(*varying, strict=True))
+    return [on_effects.within_these_groups(groupings, names)]

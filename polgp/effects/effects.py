@@ -15,10 +15,10 @@ from scipy import sparse
 
 from polgp import checks
 from polgp.arrays import Indices
+from polgp.effects.by_row.predictions import MOST_DRAWN_VALUES
 from polgp.effects.captions import precision_notes
-from polgp.effects.contrasts import EQUAL, check_count
-from polgp.effects.estimand import Source
-from polgp.effects.predictions import MOST_DRAWN_VALUES
+from polgp.effects.moments import Source
+from polgp.effects.question.contrasts import EQUAL, check_count
 from polgp.errors import OptionError
 from polgp.messages import Doubt, Message, on_effects
 from polgp.report import Report, cells, effects_report
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 def effect_index(labels: pd.DataFrame) -> pd.Index:
+    """A name for each row of `labels`, such as "party (Lab - Con) | sex = F"."""
     index = []
     for (term, contrast), group in zip(
         contrasts_of(labels), cells.group_labels(labels), strict=True
@@ -151,7 +152,9 @@ class Effects:
         families = self._families(over, "heterogeneity")[1]
         terms = self.labels["term"].to_numpy()
         for term in dict.fromkeys(terms):
-            pairs = [(rows[0], row) for rows in families if terms[rows[0]] == term for row in rows[1:]]
+            pairs = [
+                (rows[0], row) for rows in families if terms[rows[0]] == term for row in rows[1:]
+            ]
             tests.append((term, *moments.equality_test(*np.array(pairs).T)))
         return pd.DataFrame(tests, columns=["term", "statistic", "df", "p_value"])
 

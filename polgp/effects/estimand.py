@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
 
-from polgp.arrays import Array, Indices, Mask, Matrix
-from polgp.effects.averages import Advance, Averages
-from polgp.effects.correction import Correction
-from polgp.effects.linear import LinearSums
-from polgp.effects.residuals import row_of_observations
-from polgp.effects.response import Lens
-from polgp.effects.standard_errors import StandardErrors, errors_of
-from polgp.effects.target import (
+from polgp.arrays import Array, Matrix
+from polgp.effects.estimator.averages import Advance, Averages
+from polgp.effects.estimator.linear_sums import LinearSums
+from polgp.effects.estimator.population_target import (
     Draw,
     by_observation,
     group_covariances,
@@ -27,130 +22,21 @@ from polgp.effects.target import (
     shares,
     thinned_covariance,
 )
-from polgp.effects.undersmoothing import is_undersmoothed
-from polgp.effects.weighting import Weighting
+from polgp.effects.estimator.response import EffectPosterior
+from polgp.effects.estimator.row_weights import Weighting
+from polgp.effects.estimator.undersmoothing import is_undersmoothed
+from polgp.effects.moments import Moments
+from polgp.effects.standard_errors import StandardErrors, errors_of
+from polgp.effects.subgroups.correction import Correction
+from polgp.effects.subgroups.residuals import row_of_observations
 from polgp.inference.posterior.leftover import leftover_covariance, omitted_covariance
 from polgp.inference.posterior.posterior import Mixture
 from polgp.inference.posterior.sums import Sums, data_covariance, stack
 from polgp.inference.variances.clusters import summing
 from polgp.inference.variances.sandwich import Errors, Subgroups, shortfall
 from polgp.inference.variances.variance_floors import raised
-from polgp.linalg import dense, symmetric_root
+from polgp.linalg import dense
 from polgp.runtime import blas_threads, progress_bar
-
-_LEAST_VARIANCE = 1e-9  # of a difference, beside its two estimates' own: less is rounding
-
-
-class Moments(NamedTuple):
-    estimate: Array
-    covariance: Array
-    df: Array  # of each estimate's t distribution; infinite for a normal
-    mixture: Mixture | None = None  # under integration and MCMC: intervals are its quantiles
-    own_variances: bool = False  # each subgroup's is measured from its rows alone
-    borrowed: Mask | None = None  # where a variance was raised to what other rows or clusters show
-
-    @property
-    def std_error(self) -> Array:
-        return np.sqrt(np.maximum(self.covariance.diagonal(), 0))
-
-    @property
-    def has_borrowed(self) -> bool:
-        return self.borrowed is not None and bool(self.borrowed.any())
-
-    @property
-    def statistic(self) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.estimate / self.std_error
-
-    @property
-    def p_value(self) -> Array:
-        if self.mixture is None:
-            return 2 * stdtr(self.df, -np.abs(self.statistic))
-        with np.errstate(over="ignore"):
-            z = self.mixture.means / (np.sqrt(self.mixture.variances) + 1e-300)
-        return 2 * np.minimum(self.mixture.weights @ ndtr(z), self.mixture.weights @ ndtr(-z))
-
-    def interval(self, alpha: float) -> tuple[Array, Array]:
-        if self.mixture is not None:
-            return self.mixture.quantile(alpha / 2), self.mixture.quantile(1 - alpha / 2)
-        margin = -stdtrit(np.minimum(self.df, 1e15), alpha / 2) * self.std_error
-        return self.estimate - margin, self.estimate + margin
-
-    def statistics(self, alpha: float) -> pd.DataFrame:
-        """The numeric columns of a table of effects."""
-        low, high = self.interval(alpha)
-        names = ("estimate", "std_error", "statistic", "p_value")
-        columns = {name: getattr(self, name) for name in names}
-        return pd.DataFrame(columns | {"conf_low": low, "conf_high": high})
-
-    def equality_test(self, first: Indices, second: Indices) -> tuple[float, int, float]:
-        """Wald's statistic, its degrees of freedom and p-value, that paired estimates are equal."""
-        if np.isnan(self.estimate[[*first, *second]]).any():
-            return np.nan, 0, np.nan
-        rows = self.covariance[second] - self.covariance[first]
-        covariance = rows[:, second] - rows[:, first]
-        sd = self.std_error[second] + self.std_error[first] + 1e-300
-        values, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
-        # Directions in which the estimates cannot differ are no part of the test.
-        live = values > _LEAST_VARIANCE
-        along = (self.estimate[second] - self.estimate[first]) / sd @ vectors[:, live]
-        statistic, df = float(along**2 @ (1 / values[live])), int(live.sum())
-        if not df:
-            return statistic, df, 1.0
-        residual_df = self.df[[*first, *second]].min()
-        if self.own_variances:  # their errors average out (Welch 1951)
-            with np.errstate(divide="ignore"):
-                residual_df = (df + 2) / 3 / np.mean(1 / self.df[np.union1d(first, second)])
-        if np.isfinite(residual_df):
-            return statistic, df, fdtrc(df, residual_df, statistic / df)
-        return statistic, df, chdtrc(df, statistic)
-
-    def draws(self, count: int, rng: np.random.Generator) -> Array:
-        """Normal or t, with a common quantile of the scale."""
-        noise = rng.standard_normal((count, len(self.df))) @ symmetric_root(self.covariance).T
-        df = np.minimum(self.df, 1e9)
-        return self.estimate + noise * np.sqrt(df / chdtri(df, rng.random((count, 1))))
-
-
-class Source(Protocol):
-    """What an `Effects` table is computed from."""
-
-    @property
-    def by_term(self) -> Moments:
-        """Covariances between different terms may be wrong here, since they cost the most."""
-
-    @property
-    def joint(self) -> Moments: ...
-
-    def combined(self, matrix: Matrix) -> Source:
-        """Linear combinations within terms."""
-
-    def draws(self, count: int, rng: np.random.Generator) -> Array: ...
-
-    def row_weights(self) -> pd.DataFrame | None:
-        """Rows by effects, if these are averages over rows."""
-
-
-@dataclass(frozen=True, eq=False)
-class Known:
-    """A source whose moments are already computed."""
-
-    joint: Moments
-
-    @property
-    def by_term(self) -> Moments:
-        return self.joint
-
-    def combined(self, matrix: Matrix) -> Known:
-        estimate, covariance, df, *_ = self.joint
-        least_df = np.where(dense(matrix) != 0, df, np.inf).min(axis=1)
-        return Known(Moments(matrix @ estimate, matrix @ (matrix @ covariance).T, least_df))
-
-    def draws(self, count: int, rng: np.random.Generator) -> Array:
-        return self.joint.draws(count, rng)
-
-    def row_weights(self) -> None:
-        return None
 
 
 class Component(NamedTuple):
@@ -172,8 +58,11 @@ class Influence(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimand:
-    """The effect estimator. Effects are `matrix` times the averages. Each average is the fit's
-    own, plus its undersmoothing step, plus any `correction` by its subgroup's residuals."""
+    """The effect estimator. Effects are `matrix` times the averages. Each average is the plug-in
+    one, plus its undersmoothing step, plus any `correction` by its subgroup's residuals.
+
+    `joint` gives the effects' `Moments`, with the posterior's covariance or the fit's sandwich.
+    """
 
     averages: Averages | LinearSums
     matrix: Matrix  # (effects, averages)
@@ -212,20 +101,30 @@ class Estimand:
     def linearised(self) -> tuple[Component, Array]:
         """At the mode, for estimators that build on these effects. The array is their covariance
         with f at the data, (distinct rows, effects): how they move with each row's score."""
-        lens = self.averages.mode_lens()
+        effect_posterior = self.averages.posterior_at_mode()
         with blas_threads(self.averages.fitted.model.threaded_rows):
-            component = self._component(lens, *self.averages.sums(lens, lambda _: None), True)
-            chunks = lens.conditional.solver.influence(component.loadings, component.cross)
+            component = self._component(
+                effect_posterior, *self.averages.sums(effect_posterior, lambda _: None), True
+            )
+            chunks = effect_posterior.conditional.solver.influence(
+                component.loadings, component.cross
+            )
             return component, np.vstack([influence for _, influence in chunks])
 
     def influence(self) -> Influence:
         """At the mode, for comparing effects across fits of the same rows."""
         averages, fitted, correction = self.averages, self.averages.fitted, self.correction
         assert isinstance(averages, Averages)
-        mode, lens, values = fitted.posterior.mode, averages.mode_lens(), averages.blank_values()
-        component = self._component(lens, *averages.sums(lens, lambda _: None, values), False)
+        mode, effect_posterior, values = (
+            fitted.posterior.mode,
+            averages.posterior_at_mode(),
+            averages.blank_values(),
+        )
+        component = self._component(
+            effect_posterior, *averages.sums(effect_posterior, lambda _: None, values), False
+        )
         _, covariance, loadings, cross = self._corrected(component)
-        chunks = lens.conditional.solver.influence(loadings, cross)
+        chunks = effect_posterior.conditional.solver.influence(loadings, cross)
         weights = np.vstack([influence for _, influence in chunks])[mode.model.row_of]
         terms = np.zeros((len(fitted.design.frame), len(covariance)))
         if correction is not None:
@@ -248,14 +147,16 @@ class Estimand:
             cross=component.cross - onto @ correction.sums.cross,
         )
 
-    def _component(self, lens: Lens, mean: Array, batch: list[Sums], joint: bool) -> Component:
+    def _component(
+        self, effect_posterior: EffectPosterior, mean: Array, batch: list[Sums], joint: bool
+    ) -> Component:
         fitted = self.averages.fitted
         covariance = leftover_covariance(batch, fitted.posterior.extra_rows, joint)
         covariance = self.matrix @ (self.matrix @ (covariance + data_covariance(batch))).T
         loadings, cross = stack(batch)
         loadings, cross = self.matrix @ loadings, self.matrix @ cross
         spare = self.matrix @ np.vstack([sums.omitted_features for sums in batch])
-        covariance += omitted_covariance(lens.conditional, spare, loadings, cross)
+        covariance += omitted_covariance(effect_posterior.conditional, spare, loadings, cross)
         covariance *= self.errors.inflation
         return Component(self.matrix @ mean, covariance, loadings, cross)
 
@@ -272,22 +173,26 @@ class Estimand:
     def _at_mode(self, joint: bool, advance: Advance) -> tuple[Moments, Component]:
         """Returns also the posterior's own moments."""
         averages, draw, fitted = self.averages, self.draw, self.averages.fitted
-        lens, drawn, between = averages.mode_lens(), None, np.zeros(1)
+        effect_posterior, drawn, between = averages.posterior_at_mode(), None, np.zeros(1)
         if draw is None:
-            mean, batch = averages.sums(lens, advance)
+            mean, batch = averages.sums(effect_posterior, advance)
         else:
             assert isinstance(averages, Averages)
             values = averages.blank_values()
-            mean, batch = averages.sums(lens, advance, values)
+            mean, batch = averages.sums(effect_posterior, advance, values)
             drawn = shares(averages, values, draw, self.matrix)
             between = thinned_covariance(averages, values, self.matrix)
             if self.errors.sandwich is None or draw.observations is None:
                 drawn, between = None, between + sampling_covariance(drawn, draw)
-        component = self._component(lens, mean, batch, joint)
-        mean, covariance, df = component.mean, component.covariance, np.full(len(component.mean), np.inf)
+        component = self._component(effect_posterior, mean, batch, joint)
+        mean, covariance, df = (
+            component.mean,
+            component.covariance,
+            np.full(len(component.mean), np.inf),
+        )
         borrowed = None
         if self.errors.sandwich is not None:
-            covariance, df, borrowed = self._sandwich(lens, component, drawn)
+            covariance, df, borrowed = self._sandwich(effect_posterior, component, drawn)
         covariance = covariance + between
         if (correction := self.correction) is not None:
             onto = self.matrix @ correction.onto
@@ -296,7 +201,9 @@ class Estimand:
                 covariance += onto @ (onto @ correction.posterior_covariance()).T
             df = np.minimum(df, correction.degrees_of_freedom(onto, covariance.diagonal()))
         if self.errors.sandwich is None and self._may_lack_events:
-            added = self._for_lack_of_events(lens, component, (covariance - between).diagonal())
+            added = self._for_lack_of_events(
+                effect_posterior, component, (covariance - between).diagonal()
+            )
             covariance, borrowed = raised(covariance, added, covariance), added > 0
         if draw is not None and isinstance(averages, Averages):
             for groups, count in group_covariances(averages, batch):
@@ -314,19 +221,26 @@ class Estimand:
         plain = model.family.width == 1 and model.family.outcome in ("binary", "ordinal")
         return bounded and plain and is_undersmoothed(averages.fitted)
 
-    def _for_lack_of_events(self, lens: Lens, component: Component, variances: Array) -> Array:
+    def _for_lack_of_events(
+        self, effect_posterior: EffectPosterior, component: Component, variances: Array
+    ) -> Array:
         """What is added to posterior `variances`."""
         (_, modelled, loadings, cross), direct = self._corrected(component), None
         if (correction := self.correction) is not None:
             direct = correction.direct @ (self.matrix @ correction.onto).T
-        influences = lens.conditional.solver.influence(loadings, cross)
+        influences = effect_posterior.conditional.solver.influence(loadings, cross)
         lacking = shortfall(self.averages.fitted.posterior.mode, influences, len(variances), direct)
         return np.maximum(lacking + modelled.diagonal() - variances, 0) * (lacking > 0)
 
-    def _sandwich(self, lens: Lens, component: Component, drawn: Matrix | None) -> Errors:
+    def _sandwich(
+        self, effect_posterior: EffectPosterior, component: Component, drawn: Matrix | None
+    ) -> Errors:
         fitted, correction, subgroups = self.averages.fitted, self.correction, None
         assert self.errors.sandwich is not None
-        (_, covariance, loadings, cross), count = self._corrected(component), len(fitted.model.offset)
+        (_, covariance, loadings, cross), count = (
+            self._corrected(component),
+            len(fitted.model.offset),
+        )
         if drawn is not None:
             assert self.draw is not None and self.draw.observations is not None
             drawn = by_observation(drawn, self.draw.observations, count)
@@ -338,7 +252,7 @@ class Estimand:
                 correction.shares @ onto.T, fitted.design.by_row(np.arange(count)), count
             )
             drawn = rest if drawn is None else drawn + rest
-        influences = lens.conditional.solver.influence(loadings, cross)
+        influences = effect_posterior.conditional.solver.influence(loadings, cross)
         errors = self.errors.sandwich(covariance, influences, drawn, subgroups)
         if refits_replicates(self.averages) and correction is None:
             deviations = self.matrix @ replicate_deviations(self.averages, self.draw).T
@@ -349,8 +263,12 @@ class Estimand:
         fitted = self.averages.fitted
         posterior, means, variances = fitted.posterior, [], []
         weights, within = posterior.weights, np.zeros((self.matrix.shape[0],) * 2)
-        for lens, weight in zip(self.averages.lenses(), weights, strict=True):
-            mean, covariance, *_ = self._component(lens, *self.averages.sums(lens, advance), joint)
+        for effect_posterior, weight in zip(
+            self.averages.effect_posteriors(), weights, strict=True
+        ):
+            mean, covariance, *_ = self._component(
+                effect_posterior, *self.averages.sums(effect_posterior, advance), joint
+            )
             means.append(mean)
             variances.append(np.maximum(covariance.diagonal(), 0))
             within += weight * covariance

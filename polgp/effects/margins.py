@@ -11,11 +11,24 @@ from scipy import sparse
 
 from polgp import checks
 from polgp.diagnostics.effects.extrapolation import extrapolation_doubts
-from polgp.effects.averages import Averages
 from polgp.effects.captions import (
     quantity,
+    within_group_notes,
 )
-from polgp.effects.contrasts import (
+from polgp.effects.effects import Effects
+from polgp.effects.estimand import Estimand
+from polgp.effects.estimator.averages import Averages
+from polgp.effects.estimator.constant_groups import AllRows
+from polgp.effects.estimator.identification import (
+    Gaps,
+    PartlyIdentified,
+    average_gaps,
+    unidentified_doubts,
+)
+from polgp.effects.estimator.linear_sums import LinearSums
+from polgp.effects.estimator.population_target import read_target
+from polgp.effects.moments import Source
+from polgp.effects.question.contrasts import (
     EQUAL,
     OVERLAP,
     TREATED,
@@ -25,19 +38,12 @@ from polgp.effects.contrasts import (
     read_at,
     read_contrasts,
 )
-from polgp.effects.effects import Effects
-from polgp.effects.estimand import Estimand, Source
-from polgp.effects.identification import Gaps, PartlyIdentified, average_gaps, unidentified_doubts
-from polgp.effects.linear import LinearSums
-from polgp.effects.overlap import kernel_variables, with_estimands
-from polgp.effects.population import Selection, select
-from polgp.effects.questions import Request
-from polgp.effects.random_effects import own_group_notes
-from polgp.effects.scale import Scale
-from polgp.effects.settled import AllRows
+from polgp.effects.question.moving_together import tie_notes
+from polgp.effects.question.population import Selection, select
+from polgp.effects.question.scale import Scale
+from polgp.effects.request import Request
 from polgp.effects.standard_errors import errors_of
-from polgp.effects.target import read_target
-from polgp.effects.ties import tie_notes
+from polgp.effects.weights.overlap import kernel_variables, with_estimands
 from polgp.errors import PolgpError
 from polgp.fitting import Fitted
 from polgp.inference.latent.stacked import parts_of
@@ -64,8 +70,11 @@ def marginal_effects(
     alpha: float = 0.05,
     discrete: Collection[str] | None = None,
 ) -> tuple[Effects, list[Doubt]]:
-    """Returns also the warnings about extrapolation, which are among the notes too. For `discrete`,
-    see `with_estimands`."""
+    """What `ame` returns: a row for each contrast, `at` value, subgroup and response.
+
+    Returns also the doubts for the caller to raise, which are among the notes too. For `discrete`,
+    see `with_estimands`.
+    """
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values, scale)
     contrasts = with_estimands(fitted, contrasts, estimand, grid, discrete)
@@ -105,6 +114,7 @@ def average_predictions(
     target: str = "auto",
     outcome: Any = None,
 ) -> tuple[Effects, list[Doubt]]:
+    """What `margins` returns: the mean response by subgroup and `at` value; and its doubts."""
     selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
     title = on_effects.average_predictions(quantity(fitted, scale))
     request = Request(fitted, selection, grid, [None], scale, newdata, weights)
@@ -112,6 +122,7 @@ def average_predictions(
 
 
 def coefficients(fitted: Fitted) -> Effects:
+    """The trend's coefficients β, with the fit's standard errors."""
     names, nobs = fitted.design.coefficients, fitted.nobs
     labels = pd.DataFrame({"term": names, "contrast": NO_CONTRAST, "nobs": nobs})
     shown = picking(fitted.design.shown, len(fitted.design.columns))
@@ -156,11 +167,11 @@ def _tabulate(
         notes.append(on_effects.absorbed_effects(absorbed))
     notes += [on_effects.target(draw is not None), *selection.notes, *on_plan]
     notes += tie_notes(fitted.design.ties, [*(c.term for c in contrasts), *dict(request.grid[0])])
-    if request.own_rows is None and not contrasts:
+    if request.fitted_rows is None and not contrasts:
         outside = [name for name in selection.labels if name not in fitted.design.variables]
         notes += [on_effects.subgroups_of_new_rows(outside)] * bool(outside)
     if draw is None:
-        notes += own_group_notes(fitted, [c.term for c in contrasts])
+        notes += within_group_notes(fitted, [c.term for c in contrasts])
 
     source: Source = estimand
     far, guessed = extrapolation_doubts(request, estimand, withholds)
@@ -171,10 +182,13 @@ def _tabulate(
     if every := AllRows.of(fitted, selection, scale, moved, request.newdata, request.weights):
         groups = np.arange(len(labels)) % len(selection.labels)
         treated = labels["term"].isin(request.treated).to_numpy()
-        tilted = [
-            t if is_weighted else None for t, is_weighted in zip(labels["term"], overlap | treated, strict=True)
+        reweighted_by = [
+            t if is_weighted else None
+            for t, is_weighted in zip(labels["term"], overlap | treated, strict=True)
         ]
-        source = every.complete(source, groups, tilted if contrasts else None, draw is not None)
+        source = every.complete(
+            source, groups, reweighted_by if contrasts else None, draw is not None
+        )
         labels["nobs"] = np.where(treated, labels["nobs"], every.nobs[groups])
         nobs = int(every.nobs.sum())
         notes.append(every.note)
@@ -194,7 +208,9 @@ def _tabulate(
         if by or request.newdata is not None:
             notes.append(on_effects.equal_weights_where_constant(terms))
             for contrast in (c for c in contrasts if c.is_per_unit and c.term in terms):
-                rows = unvaried & (labels["term"] == contrast.term) & (labels["contrast"] == PER_UNIT)
+                rows = (
+                    unvaried & (labels["term"] == contrast.term) & (labels["contrast"] == PER_UNIT)
+                )
                 labels.loc[rows, "contrast"] = equally_weighted(
                     fitted, selection.population, contrast
                 ).labels[0]
@@ -270,7 +286,9 @@ def _renamed(columns: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
     names = []
     for name in columns:
         free_name = name
-        while free_name in taken or free_name in names or (free_name != name and free_name in columns):
+        while (
+            free_name in taken or free_name in names or (free_name != name and free_name in columns)
+        ):
             free_name = f"by_{free_name}"
         names.append(free_name)
     return columns.set_axis(names, axis=1)

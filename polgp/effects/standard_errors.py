@@ -23,6 +23,8 @@ from polgp.runtime import blas_threads
 
 @dataclass(frozen=True, eq=False)
 class StandardErrors:
+    """A fit's clusters and sandwich, each built when it is first needed. See `errors_of`."""
+
     design: Design
     options: Options
     posterior: Posterior

@@ -1,6 +1,6 @@
 """From a formula, data and options to a posterior. `pipeline.py` lists the steps."""
 
-from polgp.fitting.arguments import read_options
+from polgp.fitting.call_arguments import read_options
 from polgp.fitting.fitted import Fitted
 from polgp.fitting.model.build import build_model
 from polgp.fitting.options import Options

@@ -8,8 +8,8 @@ from polgp.arrays import Array, Mask
 from polgp.design import Design
 from polgp.fitting.model.specification import Specification
 from polgp.fitting.options import Options
-from polgp.fitting.priors.anova import SMOOTHNESS
-from polgp.fitting.search.one_function import Found, Pilot, posterior_at
+from polgp.fitting.priors.anova_prior import SMOOTHNESS
+from polgp.fitting.search.one_function import Pilot, SearchResult, posterior_at
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import source_of
 from polgp.inference.posterior.posterior import Posterior
@@ -22,20 +22,20 @@ from polgp.terms import Anova, Grouped
 
 
 def average_over_hyperparameters(
-    spec: Specification, found: Found, tick: Tick
+    spec: Specification, search: SearchResult, tick: Tick
 ) -> tuple[Posterior, list[Message]]:
     """Returns also a note on any hyperparameters that stay at their mode."""
     design, options = spec.frame.observed, spec.options
-    posterior = replace(posterior_at(found.mode), unshrunk_trend=found.unshrunk_trend)
+    posterior = replace(posterior_at(search.mode), unshrunk_trend=search.unshrunk_trend)
     integrating = options.method == "integrate" and posterior.model.space.free.any()
     if not (integrating or options.method == "mcmc"):
         if design.has_lag_beside_units:
             return _over_unit_variance(design, posterior, tick), []
         return integrate_marked(posterior), []
     posterior, notes = _with_shapes_held(posterior, options)
-    if found.pilot is None:
+    if search.pilot is None:
         return _sampled(posterior, options, tick), notes
-    return _sampled_on_pilot(posterior, found.pilot, options, tick), notes
+    return _sampled_on_pilot(posterior, search.pilot, options, tick), notes
 
 
 def _sampled_on_pilot(

@@ -9,7 +9,7 @@ from polgp.fitting.model.specification import Specification
 from polgp.fitting.options import Options
 from polgp.fitting.priors.terms import inputs_within_clusters
 from polgp.fitting.rows.sample import cluster_codes
-from polgp.fitting.search.one_function import Found
+from polgp.fitting.search.one_function import SearchResult
 from polgp.inference.posterior.arguments import source_of
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.search.dispersion import FEW_RESIDUALS
@@ -19,10 +19,12 @@ _MOST_WAYS = 2  # that errors can be clustered in
 
 
 def choose_errors(
-    spec: Specification, found: Found, posterior: Posterior
+    spec: Specification, search: SearchResult, posterior: Posterior
 ) -> tuple[Options, list[Message]]:
-    """The options with their `cov_type` and `groups` settled, and what is said of that."""
-    options, messages = _with_tied_clusters(spec, [tied_input for one in found.own for tied_input in one.tied])
+    """The options with their `cov_type` and `groups` chosen, and what is said of that."""
+    options, messages = _with_tied_clusters(
+        spec, [tied_input for one in search.by_function for tied_input in one.tied]
+    )
     options, notes = _with_cov_type(options, posterior)
     return options, [*messages, *notes]
 
@@ -37,17 +39,24 @@ def _with_tied_clusters(
     if options := _clustered(spec, tied):
         return options, [on_fits.tied_values_as_clusters(options.groups)]
     return spec.options, [
-        on_fits.tied_values_share_errors(list(dict.fromkeys(tied_input.name for tied_input in tied)))
+        on_fits.tied_values_share_errors(
+            list(dict.fromkeys(tied_input.name for tied_input in tied))
+        )
     ]
 
 
 def _clustered(spec: Specification, tied: Sequence[Input]) -> Options | None:
     """None where the call has chosen its errors, where no column of the data names the clusters,
     and where naming them would change the model."""
-    design, names = spec.frame.design, tuple(dict.fromkeys(tied_input.variables[0] for tied_input in tied))
+    design, names = (
+        spec.frame.design,
+        tuple(dict.fromkeys(tied_input.variables[0] for tied_input in tied)),
+    )
     if not spec.frame.possible_clusters.issuperset(names) or len(names) > _MOST_WAYS:
         return None
-    if any(design.data[tied_input.variables[0]].nunique() != tied_input.n_levels for tied_input in tied):
+    if any(
+        design.data[tied_input.variables[0]].nunique() != tied_input.n_levels for tied_input in tied
+    ):
         return None
     options = replace(spec.options, groups=names, cov_type="cluster")
     return None if inputs_within_clusters(design, cluster_codes(design.data, options)) else options

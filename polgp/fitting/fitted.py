@@ -32,6 +32,8 @@ OVERDISPERSION = "overdispersion"
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """All that effects, validation and storage know of a fit. It never changes."""
+
     design: Design  # of the outcome; or, of coupled functions, all their columns side by side
     options: Options
     posterior: Posterior
@@ -122,7 +124,9 @@ class Fitted:
         for prefix, other in self.further.items():
             names, at_mode = other.model.space.names, other.model.in_data_units(other.thetas)[0]
             by_name |= {f"{prefix}.{k}": float(v) for k, v in zip(names, at_mode, strict=True)}
-        return by_name | {k: float(v) for k, v in self.options.hyperparameters.items() if k in by_name}
+        return by_name | {
+            k: float(v) for k, v in self.options.hyperparameters.items() if k in by_name
+        }
 
     def predictor(self, component: Conditional) -> Predictor:
         """One of the posterior's components, with the further latent functions."""

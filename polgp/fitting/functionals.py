@@ -45,6 +45,7 @@ def has_slope(design: Design, model: Model, name: str) -> bool:
 
 
 def kernels_are_differentiable(design: Design, model: Model, name: str) -> bool:
+    """Whether every kernel that a variable moves, itself or through tied columns, has a slope."""
     moving = design.ties.moving_with(name)
     return all(
         factor.profile.differentiable

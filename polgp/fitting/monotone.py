@@ -8,7 +8,7 @@ from polgp.diagnostics.fit.constraint import constraint_doubts
 from polgp.errors import OptionError
 from polgp.fitting.functionals import has_slope, slope_rows
 from polgp.fitting.model.specification import Specification
-from polgp.fitting.probes import sample_frame
+from polgp.fitting.row_samples import sample_frame
 from polgp.inference.latent.model import Model
 from polgp.inference.latent.stacked import parts_of
 from polgp.inference.posterior.posterior import Posterior
@@ -46,7 +46,9 @@ def constrain(
     design, model, parts = spec.frame.observed, spec.model, []
     for k, latent in enumerate(spec.latents):
         if latent.options.monotone:
-            parts.append(_of_function(model, k, _rising_rows(design, model, latent.options.monotone)))
+            parts.append(
+                _of_function(model, k, _rising_rows(design, model, latent.options.monotone))
+            )
     posterior, verdict = constrain_posterior(posterior, Rows.stack(parts), tick)
     return posterior, constraint_doubts(verdict)
 

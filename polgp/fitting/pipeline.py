@@ -2,11 +2,11 @@
 
 read_frame                    formula, data, options → ModelFrame     rows/frame.py
 build_model                   ModelFrame → Specification              model/build.py
-search_hyperparameters        Specification → Found, the mode         search/modes.py
-average_over_hyperparameters  Found → Posterior                       averaging.py
+search_hyperparameters        Specification → SearchResult            search/modes.py
+average_over_hyperparameters  SearchResult → Posterior                averaging.py
 constrain                     Posterior → Posterior                   monotone.py
 choose_errors                 → cov_type and groups                   cov_type.py
-CHECKS                        → doubts and notes                      checks/suite.py
+CHECKS                        → doubts and notes                      diagnostics/fit/suite.py
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,10 +17,10 @@ import pandas as pd
 
 from polgp.arrays import Array, Mask
 from polgp.diagnostics.fit.parallel_lines import parallel_lines_test
-from polgp.diagnostics.fit.suite import CHECKS, Check, Work
+from polgp.diagnostics.fit.suite import CHECKS, Check, FitInProgress
 from polgp.errors import ConvergenceWarning, OptionError
-from polgp.fitting.arguments import coupling_conflicts
 from polgp.fitting.averaging import average_over_hyperparameters
+from polgp.fitting.call_arguments import coupling_conflicts
 from polgp.fitting.cov_type import choose_errors
 from polgp.fitting.fitted import Fitted
 from polgp.fitting.maximum_likelihood.flat_prior import is_textbook, maximum_likelihood
@@ -86,13 +86,13 @@ def fit_under_prior(
 def _steps(
     spec: Specification, tick: Tick, start: Array | None = None, checks: Sequence[Check] = CHECKS
 ) -> Fitted:
-    found = search_hyperparameters(spec, tick, start)
-    averaged, on_theta = average_over_hyperparameters(spec, found, tick)
+    search = search_hyperparameters(spec, tick, start)
+    averaged, on_theta = average_over_hyperparameters(spec, search, tick)
     posterior, on_constraint = constrain(spec, averaged, tick)
-    options, on_errors = choose_errors(spec, found, posterior)
-    checked = [said for check in checks for said in check(Work(spec, found, averaged))]
+    options, on_errors = choose_errors(spec, search, posterior)
+    checked = [said for check in checks for said in check(FitInProgress(spec, search, averaged))]
 
-    messages = [*spec.messages, *on_errors, *found.notes, *on_theta, *checked, *on_constraint]
+    messages = [*spec.messages, *on_errors, *search.notes, *on_theta, *checked, *on_constraint]
     doubts = tuple(said for said in messages if isinstance(said, Doubt))
     if any(doubt.category is ConvergenceWarning for doubt in doubts):
         posterior = replace(posterior, converged=False)
@@ -101,7 +101,7 @@ def _steps(
         options=options,
         posterior=posterior,
         parts=spec.frame.designs.parts,
-        further={name: posterior_at(mode) for name, mode in found.further.items()},
+        further={name: posterior_at(mode) for name, mode in search.further.items()},
         survey=spec.frame.survey,
         doubts=doubts,
         notes=tuple(said for said in messages if not isinstance(said, Doubt)),

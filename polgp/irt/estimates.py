@@ -11,7 +11,7 @@ import pandas as pd
 
 from polgp.arrays import Array, Matrix
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Moments
+from polgp.effects.moments import Moments
 from polgp.errors import OptionError, SizeError
 from polgp.inference.posterior.posterior import Mixture
 from polgp.irt.likelihood import MISSING

@@ -18,7 +18,7 @@ from polgp.irt.display import methods_paragraph, plot_item, plot_people, summari
 from polgp.irt.responses import read_responses
 from polgp.irt.scaling import RECORDS, Sampling, Scaling, fit_scale
 from polgp.messages import warn
-from polgp.output.arviz import data_tree
+from polgp.output.arviz_draws import data_tree
 from polgp.report import Report
 from polgp.validation import CrossValidation
 

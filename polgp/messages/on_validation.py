@@ -11,9 +11,9 @@ from polgp.wording import count_rows
 @message
 def absorbed_level_unknown() -> str:
     return (
-        "The training rows give no estimate of its absorbed effects: they lack its group, or do not "
-        "link its groups, or the group's outcome never varies there. To predict new groups, write "
-        "(1 | g) instead."
+        "The training rows give no estimate of its absorbed effects: they lack its group, or do "
+        "not link its groups, or the group's outcome never varies there. To predict new groups, "
+        "write (1 | g) instead."
     )
 
 

@@ -1,13 +1,13 @@
 """A paragraph that says what was fitted."""
 
 from polgp.effects.captions import quantity
-from polgp.effects.contrasts import movable
-from polgp.effects.overlap import discrete_variables
-from polgp.effects.random_effects import random_groupings
-from polgp.effects.scale import usual_scale
+from polgp.effects.estimator.averages import random_groupings
+from polgp.effects.estimator.population_target import is_for_a_population, refits_each_replicate
+from polgp.effects.estimator.undersmoothing import is_undersmoothed
+from polgp.effects.question.contrasts import movable
+from polgp.effects.question.scale import usual_scale
 from polgp.effects.standard_errors import errors_of
-from polgp.effects.target import is_for_a_population, refits_each_replicate
-from polgp.effects.undersmoothing import is_undersmoothed
+from polgp.effects.weights.overlap import discrete_variables
 from polgp.fitting import Fitted
 from polgp.output.summary import approximation
 from polgp.report.cells import label

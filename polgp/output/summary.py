@@ -10,15 +10,15 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polgp import checks
+from polgp.effects.by_variable.variable_tests import can_be_tested, tested_rows, variable_tests
+from polgp.effects.by_variable.versus_linear import has_linear_model, is_straight, versus_linear
 from polgp.effects.captions import precision_notes, quantity
-from polgp.effects.contrasts import OVERLAP, movable, predictors
 from polgp.effects.effects import Effects
 from polgp.effects.margins import coefficients, marginal_effects
-from polgp.effects.scale import usual_scale
+from polgp.effects.question.contrasts import OVERLAP, movable, predictors
+from polgp.effects.question.moving_together import tie_notes
+from polgp.effects.question.scale import usual_scale
 from polgp.effects.standard_errors import errors_of
-from polgp.effects.ties import tie_notes
-from polgp.effects.variable_tests import can_be_tested, tested_rows, variable_tests
-from polgp.effects.versus_linear import has_linear_model, is_straight, versus_linear
 from polgp.errors import DataError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted
@@ -62,6 +62,7 @@ def approximation(fitted: Fitted) -> str:
 
 
 def summarise(fitted: Fitted, alpha: float) -> Report:
+    """The header, effects, tests or coefficients, hyperparameters and notes of one fit."""
     alpha, design = checks.significance(alpha), fitted.design
     long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
     notes = [*fitted.doubts, *fitted.notes, *design.notes]

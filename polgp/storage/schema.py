@@ -184,7 +184,8 @@ _DESIGN = [
         "design",
         Design,
         "formula data kept n_excluded frame variables inputs terms columns plain_terms response "
-        "recipe aliases notes absorbed spells clusters settled short_panel correlated",
+        "recipe aliases notes absorbed spells clusters short_panel correlated",
+        settled="constant_groups",
         checksums=Reduced("encoded", checksums),
         build=_design,
     ),

@@ -130,11 +130,11 @@ def trimmed_fit(fitted: Fitted, keep: Keep) -> Fitted:
     needed = _needed(designs) | {*options.row_columns, *options.replicates}
     needed |= {*options.strata_columns, *filter(None, [options.fpc])}
     data = keep.rows(keep.columns(fitted.design.data, needed, formulas), fitted.design.kept)
-    if (settled := fitted.design.settled) is not None:
-        rows = keep.columns(settled.data.reset_index(drop=True), needed, formulas)
-        settled = replace(settled, data=rows)
+    if (constant_groups := fitted.design.constant_groups) is not None:
+        rows = keep.columns(constant_groups.data.reset_index(drop=True), needed, formulas)
+        constant_groups = replace(constant_groups, data=rows)
     return replace(
         fitted,
-        design=replace(fitted.design, data=data, settled=settled),
+        design=replace(fitted.design, data=data, constant_groups=constant_groups),
         parts={name: replace(own, data=data) for name, own in fitted.parts.items()},
     )

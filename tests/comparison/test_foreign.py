@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from polgp import gp, table
-from polgp.comparison.foreign import pointwise_elpd
-from polgp.comparison.products import respellings
+from polgp.comparison.libraries.library_effects import pointwise_elpd
+from polgp.comparison.model_column import respellings
 from polgp.errors import OptionError, PolgpWarning
 
 

@@ -11,7 +11,7 @@ from saved.kinds import KINDS, fit_of
 from scipy import stats
 
 from polgp import OptionError, gp
-from polgp.effects.score_tests import score_test
+from polgp.effects.by_variable.variable_tests import score_test
 
 
 def people(n=600, seed=0):

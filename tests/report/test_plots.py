@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from polgp.errors import OptionError
 from polgp.report import plots
+from polgp.report.contrast_labels import SLOPE
 
 mpl.use("Agg")
 BAD_MATH = r"_cost $\nonsense{$"
@@ -76,6 +77,7 @@ def test_levels_get_dots_in_their_order():
 
 def test_whiskers_put_each_group_on_its_effects_line():
     frame = band(range(4), term=["a", "a", BAD_MATH, BAD_MATH], sex=list("FMFM")).drop(columns="x")
+    frame["contrast"] = SLOPE
     ax = plots.whiskers(frame, xlabel=BAD_MATH)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["sex = F", "sex = M"]
     assert_allclose(ax.lines[1].get_xydata(), [[1, 0], [3, 1]], atol=0.2)

@@ -28,16 +28,17 @@ from polgp.causal.study import (
 )
 from polgp.causal.treatment import binary_treatment
 from polgp.design import as_frame, formula_columns, read_groups
-from polgp.effects.averages import Averages, CellBatch
 from polgp.effects.captions import quantity
-from polgp.effects.estimand import Estimand, Known, Moments
+from polgp.effects.estimand import Estimand
+from polgp.effects.estimator.averages import Averages, CellBatch
+from polgp.effects.estimator.population_target import Draw, shares
+from polgp.effects.estimator.response import Cell
+from polgp.effects.estimator.undersmoothing import effect_mode
 from polgp.effects.margins import effect_labels
-from polgp.effects.population import Population, Selection, select
-from polgp.effects.response import Cell
-from polgp.effects.scale import read_scale
+from polgp.effects.moments import Known, Moments
+from polgp.effects.question.population import Population, Selection, select
+from polgp.effects.question.scale import read_scale
 from polgp.effects.standard_errors import errors_of
-from polgp.effects.target import Draw, shares
-from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import ApproximationWarning, DataError
 from polgp.fitting import Fitted
 from polgp.inference.variances.clusters import summing
@@ -216,11 +217,13 @@ def _weights(
     estimand: str, treated: Array, propensity: Array, rows: Population, capped: bool
 ) -> tuple[Array, Array]:
     """Each row's weight in the average, and the weight that carries its arm over to it."""
-    own_arm = np.where(treated == 1, propensity, 1 - propensity).clip(_TINY)
+    arm_chance = np.where(treated == 1, propensity, 1 - propensity).clip(_TINY)
     # For the overlap, (d − p)² has mean p(1 − p), and unlike it is not moved by small errors in p.
-    target = {"ate": np.ones(len(treated)), "att": treated, "overlap": (1 - own_arm) ** 2}[estimand]
-    tilt = {"ate": 1, "att": propensity, "overlap": propensity * (1 - propensity)}[estimand]
-    ratios, cell = tilt / own_arm + _TINY, _cells(rows, treated)
+    target = {"ate": np.ones(len(treated)), "att": treated, "overlap": (1 - arm_chance) ** 2}[
+        estimand
+    ]
+    tilting = {"ate": 1, "att": propensity, "overlap": propensity * (1 - propensity)}[estimand]
+    ratios, cell = tilting / arm_chance + _TINY, _cells(rows, treated)
     if capped:  # Ionides's (2008) bound, √n times the mean. The outcome's GP carries the rest.
         means = np.bincount(cell, rows.overall * ratios) / np.bincount(cell, rows.overall)
         ratios = np.minimum(ratios, (means * np.sqrt(np.bincount(cell)))[cell])
@@ -240,11 +243,11 @@ def _doubly_robust(
     part is what the weights leave unbalanced, and its posterior widens as overlap fails.
     """
     rows, model, prior = selection.population, fitted.model, SETTINGS.between_arms
-    lens = effect_mode(fitted, prior)
+    undersmoothed = effect_mode(fitted, prior)
     count, cell = rows.n_groups, _cells(rows, treated)
     weights = weights / np.bincount(cell, weights)[cell]
     if fitted.options.kernel != "none":  # the textbook's residuals are the plain ones
-        weights = weights / np.maximum(1 - lens.leverage, LEAST_FREE)
+        weights = weights / np.maximum(1 - undersmoothed.leverage, LEAST_FREE)
     signed = summing(rows.group).toarray().T * ((2 * treated - 1) * weights)[:, None]
     averaged = replace(rows, overall=target + 1e-300)
     arms = Population(rows.frame, cell, weights, 2 * count, rows.kind_of)
@@ -257,14 +260,16 @@ def _doubly_robust(
     imbalance, influence = Estimand(averages, matrix).linearised()
 
     # A residual is its row's score times the response's slope over its precision.
-    slope = model.family_at(lens.theta).response(fitted.posterior.mode.fitted)[1][0]
-    direct = summing(model.row_of) @ (signed * slope[:, None]) / lens.solver.precision[:, None]
-    total, precision = influence + direct, lens.solver.precision
+    slope = model.family_at(undersmoothed.theta).response(fitted.posterior.mode.fitted)[1][0]
+    direct = (
+        summing(model.row_of) @ (signed * slope[:, None]) / undersmoothed.solver.precision[:, None]
+    )
+    total, precision = influence + direct, undersmoothed.solver.precision
     covariance = imbalance.covariance + total.T * precision @ total
     covariance -= influence.T * precision @ influence
     effects = Averages(fitted, [both], read_scale(fitted), prior)
     draw = Draw(averaged.overall, 1.0, selection.rows)
-    drawn = shares(effects, effects.row_values(effects.mode_lens()), draw, difference)
+    drawn = shares(effects, effects.row_values(effects.posterior_at_mode()), draw, difference)
     sandwich = errors_of(fitted).sandwich
     assert sandwich is not None
     errors = sandwich(covariance, iter([(slice(0, len(total)), total)]), drawn)

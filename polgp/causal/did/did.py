@@ -28,7 +28,7 @@ from polgp.causal.study import (
 from polgp.data.panel import Panel, check_unique, read_panel
 from polgp.design import Design, as_frame, read_groups
 from polgp.diagnostics.data.outcome_values import outcome_value_doubts
-from polgp.effects.estimand import Known, Moments
+from polgp.effects.moments import Known, Moments
 from polgp.errors import DataError, FormulaError, OptionError
 from polgp.linalg import is_nested
 from polgp.messages import Doubt, Message, on_designs, on_effects
@@ -240,10 +240,12 @@ def _estimator(study: PanelStudy) -> str:
     counts = " Counts were modelled in proportion to a Poisson regression's means." * study.is_count
     if study.timing.is_series:
         return f"The series was forecast from its untreated periods by {fitted_by(kernel)}.{counts}"
-    unit_curves = f", and each unit had its own linear drift and {fitted_by(kernel)} over time"
+    drifts = f", and each unit had its own linear drift and {fitted_by(kernel)} over time" * (
+        kernel != "none"
+    )
     return (
         "Treated rows were compared with their forecasts from a model of the untreated rows alone "
-        f"(Borusyak et al. 2024). It had effects of units and periods{unit_curves * (kernel != 'none')}."
+        f"(Borusyak et al. 2024). It had effects of units and periods{drifts}."
         f"{counts}"
     )
 
@@ -267,7 +269,9 @@ def _described(
             how = "proportion" if study.is_count else "parallel"
             assumed = f"as a group they would otherwise have moved in {how} with {others}"
             assumed += ", apart from each unit's own drift" * has_curves
-    errors = "the forecast's own" + ", if a unit's errors are independent over time" * (not has_curves)
+    errors = "the forecast's own" + ", if a unit's errors are independent over time" * (
+        not has_curves
+    )
     if study.clusters is not None or (count > 1 and not has_curves):
         errors = f"clustered by {(options.groups or [study.panel.unit])[0]}"
     elif count > 1:

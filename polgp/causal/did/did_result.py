@@ -24,7 +24,7 @@ from polgp.causal.study import STUDY_RECORD
 from polgp.data.columns import as_dates, plain, storage_of
 from polgp.data.panel import Step
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Known, Moments, Source
+from polgp.effects.moments import Known, Moments, Source
 from polgp.errors import DataError, OptionError
 from polgp.linalg import picking
 from polgp.messages import on_designs
@@ -88,7 +88,9 @@ class PanelEffects(DesignEffects):
         leads = np.clip(np.median(counts[counts > 0]) // 2, 1, _MOST_LEADS)
         # Each unit keeps at least half of its untreated rows.
         from_last = pd.Series(np.where(earlier, -timing.since, np.nan)).groupby(timing.unit).rank()
-        held = earlier & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
+        held = (
+            earlier & (timing.since >= -leads) & (from_last <= counts[timing.unit] // 2).to_numpy()
+        )
         held &= self.study.identified_by(timing.before & ~held)
         source = timing.before & ~held
         return impute(self.study, source, held) if self.study.can_forecast(source, held) else None
@@ -116,7 +118,10 @@ class PanelEffects(DesignEffects):
         """
         parts = [self._by_event_time(self._held_out)] if self._held_out else []
         parts.append(self._by_event_time(self.imputation))
-        labels, found = pd.concat([part_labels for part_labels, _ in parts]), [part_moments for _, part_moments in parts]
+        labels, found = (
+            pd.concat([part_labels for part_labels, _ in parts]),
+            [part_moments for _, part_moments in parts],
+        )
         # A best forecast's error is uncorrelated with whatever the fitted rows show.
         moments = Moments(
             np.concatenate([part.estimate for part in found]),

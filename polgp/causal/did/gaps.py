@@ -13,8 +13,9 @@ from scipy.special import stdtrit
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.causal.did.untreated_model import Imputation, PanelStudy
-from polgp.effects.estimand import Estimand, Moments
-from polgp.effects.linear import LinearSums
+from polgp.effects.estimand import Estimand
+from polgp.effects.estimator.linear_sums import LinearSums
+from polgp.effects.moments import Moments
 from polgp.inference.variances.clusters import summing
 from polgp.linalg import dense, members
 
@@ -83,7 +84,12 @@ def _rescaled(model: Imputation, covariance: Array, weights: Array) -> tuple[Arr
 
 
 def _sandwich(
-    model: Imputation, target: Mask, row_weights: Array, weights: Array, clusters: Indices, fixed: Array
+    model: Imputation,
+    target: Mask,
+    row_weights: Array,
+    weights: Array,
+    clusters: Indices,
+    fixed: Array,
 ) -> tuple[Array, Array]:
     """Effects that differ between clusters at one event time count as error, as in did2s. The
     degrees of freedom are 0 for an effect that rests on one cluster."""

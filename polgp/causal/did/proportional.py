@@ -11,7 +11,7 @@ from polgp.causal.did.panel_controls import TwoWay, estimable_columns, identifie
 from polgp.causal.did.timing import Timing
 from polgp.errors import DataError
 
-_MOST_STEPS, _SETTLED = 100, 1e-9  # the latter is a step of each mean, over its count
+_MOST_STEPS, _TOLERANCE = 100, 1e-9  # the latter is a step of each mean, over its count
 _LONGEST_STEP = 3.0  # in a fitted row's log mean
 _VANISHED = 1e-7  # of the least positive count: a smaller mean is on its way to zero
 _FEWEST_UNITS = 10  # with fewer, their sums give no spread, and rows are taken as independent
@@ -61,7 +61,7 @@ def _poisson_means(y: Array, columns: Array, two_way: TwoWay) -> Array:
         slopes = np.linalg.lstsq(scaled[:, 1:], scaled[:, 0])[0]
         step = working - left[:, 0] + left[:, 1:] @ slopes
         log_mean += step / max(np.abs(step[rows]).max() / _LONGEST_STEP, 1)
-        if np.abs(step[rows] * mean / np.maximum(y[rows], y[y > 0].min())).max() < _SETTLED:
+        if np.abs(step[rows] * mean / np.maximum(y[rows], y[y > 0].min())).max() < _TOLERANCE:
             return np.exp(np.minimum(log_mean, 300))
     raise DataError(
         "The Poisson model of the untreated rows does not converge. Leave out controls that "

@@ -14,8 +14,8 @@ _MOST_PRIOR_DF = 200.0  # where units seem all alike, which would make it infini
 # Of the median variance. A unit that never moves must not pass for evidence that scales differ
 # without bound.
 _LEAST_VARIANCE = 1e-2
-_MOST_REHEARSED_ROWS = 1_500  # their covariance is held as one dense matrix
-_NEAREST = 10  # donors that count in a rehearsal however unlike the treated they are
+_MOST_PLACEBO_ROWS = 1_500  # their covariance is held as one dense matrix
+_NEAREST = 10  # donors that count in a placebo forecast however unlike the treated they are
 _FEW_TREATED, _FEWEST_DONORS = 15, 5  # with more treated units, the sandwich does this work
 
 
@@ -66,7 +66,7 @@ def unit_scales(model: PanelErrors) -> Scales:
     stretch = df.sum() / squares.sum()
     prior = _prior_of(stretch * squares[seen], df[seen])
     scales = prior.updated(stretch * squares, df)
-    excess = _rehearsal(model, prior, stretch * squares, df)
+    excess = _placebo_excess(model, prior, stretch * squares, df)
     return scales._replace(ratio=excess * scales.ratio)
 
 
@@ -80,7 +80,7 @@ def _prior_of(squares: Array, df: Array) -> _Prior:
     return _Prior(np.exp(middle + digamma(prior_df / 2)) / (prior_df / 2), prior_df)
 
 
-def _rehearsal(model: PanelErrors, prior: _Prior, squares: Array, df: Array) -> float:
+def _placebo_excess(model: PanelErrors, prior: _Prior, squares: Array, df: Array) -> float:
     """Forecasts untreated units over the same periods as the treated, at the same hyperparameters.
 
     Returns how many times their stated variance the errors have, among units of the treated's size,
@@ -97,7 +97,7 @@ def _rehearsal(model: PanelErrors, prior: _Prior, squares: Array, df: Array) -> 
         return 1.0
     size = np.log(prior.updated(squares, df).ratio)
     donors = donors[np.argsort(np.abs(size[donors] - size[treated].mean()), kind="stable")]
-    donors = donors[np.cumsum((df - left)[donors]) <= _MOST_REHEARSED_ROWS]
+    donors = donors[np.cumsum((df - left)[donors]) <= _MOST_PLACEBO_ROWS]
     chosen = np.flatnonzero(later & np.isin(timing.unit, donors))
     observations = np.cumsum(model.source)[chosen] - 1
     rows, precision = mode.model.row_of[observations], mode.sites.precision[observations]

@@ -283,7 +283,9 @@ class _Fitter:
         """Each unit follows each path to its own degree. The treated as a group may differ from
         the others in that, by as much as one unit plainly does from another."""
         unit = self.study.timing.unit
-        path_columns = {self.study.base.unused_name(f"path{j}"): path for j, path in enumerate(paths)}
+        path_columns = {
+            self.study.base.unused_name(f"path{j}"): path for j, path in enumerate(paths)
+        }
         exposure = _means(1.0 * self.target, unit, self.source | self.target)
         exposure /= exposure[self.target].mean()
         shared = {f"{name} of the treated": path * exposure for name, path in path_columns.items()}
@@ -295,8 +297,12 @@ class _Fitter:
         found = replace(found, n_factors=len(paths) - 1)
         if not shared:
             return found
-        learned = {name: found.fitted.hyperparameters[f"{loadings}.sd[{name}]"] for name in path_columns}
-        sds = [sd * _reliability(found, path_columns[name], sd) ** 2 for name, sd in learned.items()]
+        learned = {
+            name: found.fitted.hyperparameters[f"{loadings}.sd[{name}]"] for name in path_columns
+        }
+        sds = [
+            sd * _reliability(found, path_columns[name], sd) ** 2 for name, sd in learned.items()
+        ]
         fitted = with_narrower_trend(found.fitted, dict(zip(shared, sds, strict=True)))
         return replace(found, fitted=fitted, drifts=np.column_stack([*shared.values()]) * sds)
 

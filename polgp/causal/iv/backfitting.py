@@ -33,7 +33,10 @@ def backfitted(values: Array, residuals: Array, net: Callable[[Array, bool], Arr
     ):
         with suppress(DataError):  # where nothing is left of it, the first pass stands
             instruments += np.outer(net(z @ mix, False) - instruments @ mix, back)
-    slopes = np.linalg.lstsq((instruments - instruments.mean(axis=0)) / sd, found[:, -2:])[0] / sd[:, None]
+    slopes = (
+        np.linalg.lstsq((instruments - instruments.mean(axis=0)) / sd, found[:, -2:])[0]
+        / sd[:, None]
+    )
     for column, slope in zip((-2, -1), slopes.T, strict=True):
         moved = instruments @ slope
         if (found[:, column] - moved).var() > _NOTHING_LEFT * found[:, column].var():

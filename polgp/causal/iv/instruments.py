@@ -54,7 +54,10 @@ def instrument_columns(
     study: Study, instruments: Sequence[Instrument]
 ) -> tuple[dict[str, Array], list[Message]]:
     """Returns also a note on the levels that add nothing, as one judge in each court does."""
-    parts = {instrument.column: _as_columns(study.used[instrument.column], instrument.is_factor) for instrument in instruments}
+    parts = {
+        instrument.column: _as_columns(study.used[instrument.column], instrument.is_factor)
+        for instrument in instruments
+    }
     columns = {label: values for part in parts.values() for label, values in part.items()}
     redundant = _redundant(study, columns)
     for name, part in parts.items():

@@ -13,12 +13,18 @@ import pandas as pd
 
 from polgp import checks, storage
 from polgp.arrays import Array
-from polgp.causal.bins import binned
 from polgp.causal.iv.backfitting import backfitted
 from polgp.causal.iv.instruments import instrument_columns, no_variation_left, read_instrument
 from polgp.causal.iv.jackknife import jackknifed_predictions
 from polgp.causal.iv.reduced_form import SCORE_RECORDS, ReducedForm, ScoreTested
-from polgp.causal.result import DesignEffects, fitted_by, one_label, outcome_label, result_records
+from polgp.causal.result import (
+    DesignEffects,
+    binned,
+    fitted_by,
+    one_label,
+    outcome_label,
+    result_records,
+)
 from polgp.causal.study import (
     LEAST_FREE,
     SHARED_OPTIONS,
@@ -32,10 +38,10 @@ from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
 from polgp.diagnostics.data.outcome_values import outcome_value_doubts
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Known, Moments, Source
+from polgp.effects.estimator.undersmoothing import effect_mode
 from polgp.effects.margins import coefficients
+from polgp.effects.moments import Known, Moments, Source
 from polgp.effects.standard_errors import errors_of
-from polgp.effects.undersmoothing import effect_mode
 from polgp.errors import DataError, OptionError
 from polgp.fitting import Fitted
 from polgp.fitting.rows.sample import cluster_codes
@@ -154,11 +160,16 @@ def iv(
     columns = [*instruments.items(), (treatment, dose), (outcome, design.response.values)]
     residuals, doubts = [], list(outcome_value_doubts(design))
     for name, values in columns:
-        residual, fitted = _net_of_controls(study, name, values, undersmoothed=name not in instruments)
+        residual, fitted = _net_of_controls(
+            study, name, values, undersmoothed=name not in instruments
+        )
         residuals.append(residual)
         doubts += doubts_of(f"The model of {name}", fitted)
     if len(instruments) > 1 and fitted.model.is_smooth:
-        raw, unnamed = np.column_stack([values for _, values in columns]), study.unused_name("outcome")
+        raw, unnamed = (
+            np.column_stack([values for _, values in columns]),
+            study.unused_name("outcome"),
+        )
         first, net = np.column_stack(residuals), partial(_net_of_controls, study, unnamed)
         residuals = [*backfitted(raw, first, lambda values, wider: net(values, wider)[0]).T]
     *z, d, y = residuals
@@ -170,7 +181,9 @@ def iv(
     source = Known(estimate) if len(z) == 1 and form.is_strong else ScoreTested(estimate, form)
     doubts += _doubts(form, estimate, alpha)
 
-    statement = on_designs.iv_estimand(treatment, outcome, [given_one.column for given_one in named])
+    statement = on_designs.iv_estimand(
+        treatment, outcome, [given_one.column for given_one in named]
+    )
     notes = [
         statement,
         _first_stage_note(form, alpha),
@@ -215,8 +228,10 @@ def _net_of_controls(
         raise no_variation_left(name)
     clusters = cluster_codes(study.used, study.options)
     # A fit takes a cluster's rows as independent, so it already smooths too little.
-    if undersmoothed and not clusters and (lens := effect_mode(fitted)) is not mode:
-        mode = Conditional(lens.model, lens.layout, lens.theta, lens.sites)  # with its own mean
+    if undersmoothed and not clusters and (wide_mode := effect_mode(fitted)) is not mode:
+        mode = Conditional(
+            wide_mode.model, wide_mode.layout, wide_mode.theta, wide_mode.sites
+        )  # with its own mean
         residuals = values - mode.fitted
     if fitted.model.is_smooth and clusters:  # or the GP would know a cluster by its controls
         residuals = Clusters(mode, clusters[0], None, power=1).scores / mode.sites.precision

@@ -10,7 +10,7 @@ from scipy.special import chndtrix, fdtrc, fdtri, ncfdtri, stdtrit
 
 from polgp.arrays import Array
 from polgp.causal.result import scalar
-from polgp.effects.estimand import Known, Moments
+from polgp.effects.moments import Known, Moments
 from polgp.errors import OptionError
 from polgp.report import cells
 from polgp.storage.codec import Record

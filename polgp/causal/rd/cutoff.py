@@ -12,7 +12,7 @@ from polgp.causal.rd.jump import FEWEST_ROWS, FEWEST_VALUES, JUST_BELOW, has_roo
 from polgp.causal.study import Study
 from polgp.data.variables import learn_variable
 from polgp.design import Variable
-from polgp.effects.estimand import Moments
+from polgp.effects.moments import Moments
 from polgp.errors import DataError, OptionError
 from polgp.messages import Message, on_designs
 from polgp.report import cells
@@ -54,6 +54,7 @@ def cutoff_number(running: Variable, cutoff: Any) -> float:
 
 
 def read_cutoff(study: Study, running: str, cutoff: Any, treated: Any) -> Cutoff:
+    """Each row's distance from the cutoff. Refuses one with too few rows on a side."""
     treated = checks.choice("treated", treated, TREATED)
     variable, values = learn_variable(study.used[running], "predictor", False)
     if variable.kind != "continuous":

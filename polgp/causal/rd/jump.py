@@ -11,14 +11,15 @@ from scipy import sparse
 from polgp.arrays import Array, Indices, Mask
 from polgp.causal.result import scalar
 from polgp.causal.study import Study, doubts_of
-from polgp.effects.averages import Averages, CellBatch
-from polgp.effects.estimand import Estimand, Moments
-from polgp.effects.population import Population
-from polgp.effects.response import Cell
-from polgp.effects.scale import read_scale
+from polgp.effects.estimand import Estimand
+from polgp.effects.estimator.averages import Averages, CellBatch
+from polgp.effects.estimator.response import Cell
+from polgp.effects.moments import Moments
+from polgp.effects.question.population import Population
+from polgp.effects.question.scale import read_scale
 from polgp.errors import DataError
 from polgp.fitting import Fitted, build_model, fit_model
-from polgp.fitting.priors.anova import read_unwarped_anova
+from polgp.fitting.priors.anova_prior import read_unwarped_anova
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.search.tied_values import may_share_errors
 from polgp.inference.variances.clusters import summing
@@ -32,6 +33,8 @@ _NEAR_ROWS, _NEAR_VALUES = 50, 10  # that are always in reach, even if most rows
 
 
 class Side(NamedTuple):
+    """The fit to the rows on one side of the cutoff."""
+
     rows: Mask
     fitted: Fitted | None  # None where the column is constant, as a treatment may be
     level: float  # its value then
@@ -65,6 +68,8 @@ class Side(NamedTuple):
 
 
 class Jump(NamedTuple):
+    """Both sides' fits, and the moments of their difference at the cutoff."""
+
     below: Side
     above: Side
     moments: Moments
@@ -72,7 +77,9 @@ class Jump(NamedTuple):
     @property
     def doubts(self) -> list[Doubt]:
         sides = {"Below the cutoff": self.below.fitted, "Above the cutoff": self.above.fitted}
-        return [doubt for name, fitted in sides.items() if fitted for doubt in doubts_of(name, fitted)]
+        return [
+            doubt for name, fitted in sides.items() if fitted for doubt in doubts_of(name, fitted)
+        ]
 
 
 def has_room(distance: Array) -> bool:

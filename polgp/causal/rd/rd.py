@@ -19,7 +19,7 @@ from polgp.causal.study import SHARED_OPTIONS, Study, doubts_of, read_study, war
 from polgp.causal.treatment import any_treatment
 from polgp.design import as_frame
 from polgp.diagnostics.data.outcome_values import outcome_value_doubts
-from polgp.effects.estimand import Known, Moments
+from polgp.effects.moments import Known, Moments
 from polgp.fitting.functionals import value_rows
 from polgp.messages import Doubt, on_designs, on_effects
 from polgp.report import cells

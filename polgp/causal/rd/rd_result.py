@@ -13,15 +13,14 @@ import pandas as pd
 
 from polgp import checks, storage
 from polgp.arrays import Array
-from polgp.causal.bins import binned
 from polgp.causal.iv.reduced_form import SCORE_RECORDS, ScoreTested
 from polgp.causal.rd.cutoff import Cutoff, cutoff_number
 from polgp.causal.rd.jump import Jump, Side, has_room, jump
 from polgp.causal.rd.sorting import density_jump
-from polgp.causal.result import DesignEffects, placebo_table, result_records
+from polgp.causal.result import DesignEffects, binned, placebo_table, result_records
 from polgp.causal.study import STUDY_RECORD, Study
 from polgp.effects.effects import Effects
-from polgp.effects.estimand import Moments
+from polgp.effects.moments import Moments
 from polgp.errors import OptionError
 from polgp.messages import on_designs
 from polgp.report import Report, cells, plots
@@ -85,7 +84,9 @@ class DiscontinuityEffects(DesignEffects):
             offsets = list(np.unique(places))
         else:
             given = cutoffs if np.ndim(cutoffs) else [cutoffs]
-            offsets = [cutoff_number(self.cutoff.running, value) - self.cutoff.value for value in given]
+            offsets = [
+                cutoff_number(self.cutoff.running, value) - self.cutoff.value for value in given
+            ]
         for offset in offsets:
             rows, name = sides[int(offset >= 0)], self.cutoff.shown([offset])[0]
             if has_room(moved := self.cutoff.sided(distance[rows] - offset)):
@@ -107,7 +108,9 @@ class DiscontinuityEffects(DesignEffects):
         bands, means = [], []
         for side in (self.curves.below, self.curves.above):
             distances = cutoff.distance[side.rows]
-            means.append(binned(distances, self.plotted[side.rows], self.study.weights[side.rows], count))
+            means.append(
+                binned(distances, self.plotted[side.rows], self.study.weights[side.rows], count)
+            )
             grid = np.linspace(min(means[-1]["x"].min(), 0), max(means[-1]["x"].max(), 0), 60)
             bands.append(side.at(grid).statistics(self.alpha).assign(x=cutoff.shown(grid)))
         points = pd.concat(means)

@@ -9,7 +9,7 @@ from polgp.arrays import Array
 from polgp.causal.rd.jump import JUST_BELOW, jump
 from polgp.causal.result import scalar
 from polgp.causal.study import Study
-from polgp.effects.estimand import Moments
+from polgp.effects.moments import Moments
 
 _TAILS = 0.02  # of each side, left out so that a few far rows do not stretch the bins
 # On the side with the narrower bins: √rows of them, within these. More show more of the shape,

@@ -7,11 +7,11 @@ import numpy as np
 from polgp.arrays import Mask
 from polgp.diagnostics.effects.heaped_slopes import unidentified_slopes
 from polgp.diagnostics.effects.support import far_settings, lacking_subgroups, worst_settings
-from polgp.effects.averages import Averages
-from polgp.effects.contrasts import EQUAL, OVERLAP
 from polgp.effects.estimand import Estimand
-from polgp.effects.overlap import kernel_variables
-from polgp.effects.questions import Request
+from polgp.effects.estimator.averages import Averages
+from polgp.effects.question.contrasts import EQUAL, OVERLAP
+from polgp.effects.request import Request
+from polgp.effects.weights.overlap import kernel_variables
 from polgp.fitting import Fitted
 from polgp.messages import Doubt, on_effects
 from polgp.messages.on_effects import FarSetting

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polgp.effects.contrasts import Contrast
-from polgp.effects.population import Population
+from polgp.effects.question.contrasts import Contrast
+from polgp.effects.question.population import Population
 from polgp.fitting import Fitted
 from polgp.messages import Doubt, on_effects
 
@@ -23,8 +23,12 @@ def unidentified_slopes(
     bent = {v for k in fitted.model.kernels for j in k.columns for v in design.inputs[j].variables}
     for name in (c.term for c in contrasts if not c.values and c.term in bent):
         observed, averaged = design.frame[name].to_numpy(), population.frame[name].to_numpy()
-        heap = np.quantile(observed, 0.5, method="lower")  # a value that most rows have is the median
-        share = min(np.mean(observed == heap), np.average(averaged == heap, weights=population.overall))
+        heap = np.quantile(
+            observed, 0.5, method="lower"
+        )  # a value that most rows have is the median
+        share = min(
+            np.mean(observed == heap), np.average(averaged == heap, weights=population.overall)
+        )
         if share <= _HEAP:
             continue
         others = observed[observed != heap]

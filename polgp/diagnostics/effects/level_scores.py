@@ -13,9 +13,8 @@ import numpy as np
 import pandas as pd
 
 from polgp.arrays import Array, Indices
-from polgp.data.bounded_sample import numbers
-from polgp.effects.contrasts import predictors
-from polgp.effects.samples import data_sample, small_factors
+from polgp.data.bounded_sample import MOST_LEVELS, Sample, numbers, sample_rows
+from polgp.effects.question.contrasts import predictors
 from polgp.fitting import Fitted
 
 FEWEST_ROWS = 8  # fewer lie to one side by chance
@@ -45,20 +44,22 @@ class Points:
 
 class _Regression(NamedTuple):
     coefficients: Array
-    own: Indices  # the factor's features, which are left out
+    columns: Indices  # the factor's features, which are left out
     block: Array  # the inverse of their part of the inverse
     mix: Array  # turns them into the level's indicator
 
     def scores(self, points: Points) -> Array:
         """Each as if its row had been left out, since many predictors can separate any few rows."""
-        solved = points.inverse[self.own] @ points.features
+        solved = points.inverse[self.columns] @ points.features
         leverage = points.leverage - points.weights * (solved * (self.block @ solved)).sum(axis=0)
         leverage = np.minimum(leverage, _MOST_LEVERAGE)
-        indicator = self.mix @ points.features[self.own]
+        indicator = self.mix @ points.features[self.columns]
         return (self.coefficients @ points.features - leverage * indicator) / (1 - leverage)
 
 
 class Propensity:
+    """Linear scores of each small factor's levels, fitted to a sample of the data."""
+
     def __init__(self, fitted: Fitted) -> None:
         variables = fitted.design.variables
         self.rows, self.weights, values = data_sample(fitted)
@@ -122,7 +123,9 @@ class Propensity:
         at_level = self.data.x.compress(self.data.values[name] == code, axis=1)
         if at_level.shape[1] < FEWEST_ROWS:
             return np.zeros(points.x.shape)
-        return np.maximum(at_level.min(axis=1)[:, None] - points.x, points.x - at_level.max(axis=1)[:, None])
+        return np.maximum(
+            at_level.min(axis=1)[:, None] - points.x, points.x - at_level.max(axis=1)[:, None]
+        )
 
     def differences(self, name: str, code: int) -> list[str]:
         """The variables that do most to set a level's rows apart."""
@@ -131,3 +134,16 @@ class Propensity:
         parts = gaps * self._regression(name, code).coefficients
         totals = pd.Series(parts).groupby(self.owners).sum()
         return list(totals[totals >= _WORTH_NAMING * totals.max()].nlargest(_MOST_NAMED).index)
+
+
+def small_factors(fitted: Fitted) -> list[str]:
+    variables = fitted.design.variables.values()
+    return [v.name for v in variables if v.role == "predictor" and 0 < len(v.levels) <= MOST_LEVELS]
+
+
+def data_sample(fitted: Fitted) -> Sample:
+    """Rows of the fitted data, with more from the rare levels of small factors."""
+    design, weights = fitted.design, fitted.design.by_row(fitted.model.weights)
+    return (
+        sample_rows(design.frame, design.variables, weights) if np.ptp(weights) else design.sample
+    )

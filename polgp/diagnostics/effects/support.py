@@ -1,5 +1,6 @@
 """Whether counterfactual rows still have data near them."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,12 +11,13 @@ from scipy.spatial.distance import cdist
 
 from polgp.arrays import Array, Mask
 from polgp.data.bounded_sample import MOST_LEVELS, numbers
-from polgp.diagnostics.effects.cutoffs import MANY_FAR, is_at_jump, share_far_from_cutoff
-from polgp.diagnostics.effects.level_scores import FEWEST_ROWS, Points, Propensity
-from polgp.effects.contrasts import Settings, predictors
-from polgp.effects.population import Population
-from polgp.effects.response import set_values
-from polgp.effects.samples import population_sample, small_factors
+from polgp.design import Design
+from polgp.design.factors import Cases
+from polgp.diagnostics.effects.level_scores import FEWEST_ROWS, Points, Propensity, small_factors
+from polgp.effects.estimator.response import set_values
+from polgp.effects.question.contrasts import Settings, predictors
+from polgp.effects.question.population import Population, population_sample
+from polgp.errors import DataError
 from polgp.fitting import Fitted
 from polgp.linalg import members
 from polgp.messages.on_effects import FarSetting
@@ -30,6 +32,8 @@ _FAR = 1.25  # standard deviations from the nearest row; another level counts as
 _MANY_LACKING, _MOST_LACKING = 0.85, 0.9
 _ON_EDGE, _CLEAR = 1e-9, 0.25  # standard deviations past a level's last rows
 _MOST_SHOWN = 3  # findings in one warning
+_NEAR = 0.5  # standard deviations of the running variable: about as wide as bandwidths are chosen
+MANY_FAR = 0.3  # of the rows: more would move an average noticeably
 
 
 def far_settings(
@@ -174,7 +178,9 @@ class _Distances:
 
     def _coordinates(self, frame: pd.DataFrame) -> Array:
         indicators = [numbers(frame[n])[:, None] == range(k) for n, k in self.factors.items()]
-        return np.hstack([self._standardised(frame), *(np.sqrt(2) * indicator for indicator in indicators)])
+        return np.hstack(
+            [self._standardised(frame), *(np.sqrt(2) * indicator for indicator in indicators)]
+        )
 
     @cached_property
     def _data(self) -> Array:
@@ -205,3 +211,36 @@ class _Distances:
         if not all(is_at_jump(design, n, design.number(n, value)) for n, value in settings):
             far |= cdist(self._coordinates(frame), self._data).min(axis=1) > self._far
         return float(np.average(far, weights=weights))
+
+
+def share_far_from_cutoff(
+    design: Design, dummy: str, population: Population, tried: Sequence[Settings]
+) -> float:
+    """Of the rows, under the setting of the running variable that is furthest off."""
+    (running,) = design.ties.made[dummy].sources
+    given = [
+        design.number(running, settings[running])
+        for settings in map(dict, tried)
+        if running in settings
+    ]
+    x = np.array(given) if given else numbers(population.frame[running])
+    cuts = design.ties.cutoffs(dummy)
+    distance = np.min([np.maximum(cut.low - x, x - cut.high) for cut in cuts], axis=0)
+    far = distance > _NEAR * design.variables[running].spread
+    return float(far.any() if given else np.average(far, weights=population.overall))
+
+
+def is_at_jump(design: Design, name: str, value: float) -> bool:
+    """Whether a dummy, or a step in the formula, changes near this value of a variable."""
+    reach = _NEAR * design.variables[name].spread
+    cuts = (cut for tie in design.ties.followers(name) if name in tie.sources for cut in tie.cuts)
+    if any(cut.low - reach <= value <= cut.high + reach for cut in cuts):
+        return True
+    steps = [factor for factor in design.recipe.factors.values() if name in factor.steps]
+    if steps:
+        with contextlib.suppress(DataError):  # an end may be beyond the last bin
+            ends = design.assign(design.frame.iloc[[0, 0]], name, value + np.array([-reach, reach]))
+            rows = Cases(ends, design.variables)
+            its_steps = (step for step in steps if step.variables == (name,))
+            return any(np.any(rows[step][0] != rows[step][1]) for step in its_steps)
+    return False

@@ -14,6 +14,7 @@ _LEAST_EFFECTIVE_POINTS = 30  # with fewer, the Monte Carlo error is a fifth of 
 
 
 def search_doubts(mode: Mode, options: Options) -> list[Doubt]:
+    """On a search that did not converge, a rank that is too low, and a skewed posterior."""
     doubts = []
     if not mode.converged:
         doubts.append(on_fits.search_not_converged())

@@ -24,6 +24,7 @@ _SAMPLE = 20_000  # rows: enough for quantiles and gaps, and quick to sort
 
 
 def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> list[Doubt]:
+    """One doubt, with its signs and probable cause, if a learned kernel runs through the data."""
     model, space = fit.model, fit.model.space
     is_learned = model.is_smooth and (space.free & ~space.has_role("family")).any()
     if not is_learned:
@@ -31,7 +32,9 @@ def interpolation_doubts(design: Design, options: Options, fit: Conditional) -> 
     signs = _signs_throughout(fit)
     collapsed = _collapsed_curves(fit) if model.is_anova else _collapsed_lengthscales(fit)
     inputs = [design.inputs[j] for j in sorted(collapsed)]
-    shared = [column.name for column in inputs if column.n_levels < len(model.offset) / 2 and not signs]
+    shared = [
+        column.name for column in inputs if column.n_levels < len(model.offset) / 2 and not signs
+    ]
     signs += [on_fits.level_for_each_value(column.name) for column in inputs]
     if not signs:
         return []

@@ -11,7 +11,7 @@ from polgp.design import Design
 from polgp.families.categories import FreeOrdinal
 from polgp.families.ordinal import Ordinal
 from polgp.fitting.options import Options
-from polgp.fitting.probes import sample_positions
+from polgp.fitting.row_samples import sample_positions
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.variances.clusters import summing
@@ -22,6 +22,8 @@ _MOST_ROWS, _MOST_SLOPES = 30_000, 300  # so that the test costs little beside t
 
 
 class ScoreTest(NamedTuple):
+    """A chi-squared statistic. Its degrees of freedom are fractional for clusters and weights."""
+
     statistic: float
     df: float
 

@@ -7,7 +7,7 @@ from polgp.design import Design
 from polgp.design.panels.absorbed_rows import outcome_bounds
 from polgp.families.categories import Categories
 from polgp.families.zeros import ZeroInflated
-from polgp.fitting.probes import sample_positions
+from polgp.fitting.row_samples import sample_positions
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.arguments import family_of, fitted_means, fitted_moments, source_of

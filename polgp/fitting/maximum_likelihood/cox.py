@@ -34,7 +34,7 @@ class _PartialLikelihood:
         most = 2 * MOST_F if self._sets.has_late_entry else _MOST_EXPONENT
         return np.clip(factor * self.f, -most, most)
 
-    def height(self, factor: float) -> float:
+    def log_likelihood_at(self, factor: float) -> float:
         """With the coefficients times this factor."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._sets.baseline(self._stretched(factor))[2]
@@ -42,7 +42,9 @@ class _PartialLikelihood:
     def information(self) -> Array:
         f, scores = self._stretched(1), np.empty_like(self._features.T)
         for row, feature in zip(scores, self._features.T, strict=True):
-            down, up = (self._sets.log_likelihood(f + step * feature)[1] for step in (-_STEP, _STEP))
+            down, up = (
+                self._sets.log_likelihood(f + step * feature)[1] for step in (-_STEP, _STEP)
+            )
             row[:] = (down - up) / (2 * _STEP)
         found = scores @ self._features
         return (found + found.T) / 2
@@ -71,7 +73,7 @@ def _without_peak(fitted: Fitted) -> Array:
     matrix = likelihood.to_coefficients
     if np.ptp(likelihood.f) < _FAR_APART or not matrix.size:
         return matrix[:, :0]
-    if likelihood.height(_FURTHER) > likelihood.height(1) + _NO_GAIN:
+    if likelihood.log_likelihood_at(_FURTHER) > likelihood.log_likelihood_at(1) + _NO_GAIN:
         return matrix  # it was stopped on its way, so nothing is at its limit
     values, vectors = np.linalg.eigh(likelihood.information())
     return matrix @ vectors[:, values < _NO_CURVATURE]

@@ -60,16 +60,16 @@ def maximum_likelihood(fit: Callable[[Model], Fitted], usual: Model, options: Op
         loose = directions[:, shares > _NO_SAY]
         separated = separated_directions(mode, root) if loose.size or turn > 1 else loose
         left, sizes, _ = np.linalg.svd(loose - separated @ (separated.T @ loose), False)
-        unsettled = left[:, sizes > 0.5]
-        if turn == _MOST_FITS or not unsettled.size:
+        undecided = left[:, sizes > 0.5]
+        if turn == _MOST_FITS or not undecided.size:
             break
-        wider = root @ np.hstack([null_space(unsettled.T), _FURTHER * unsettled])
+        wider = root @ np.hstack([null_space(undecided.T), _FURTHER * undecided])
         wider = np.hstack([model.trend.root[:, :hidden], wider])
         model = replace(model, trend=Trend(model.trend.mean, wider))
     evidence = _usual_evidence(mode, usual.trend, turn == 1 and not loose.size)
     posterior = replace(fitted.posterior, log_evidence=evidence)
     fitted = replace(fitted, posterior=posterior)
-    fitted = with_separation(fitted, root @ np.hstack([separated, unsettled]))
+    fitted = with_separation(fitted, root @ np.hstack([separated, undecided]))
     return with_cox_errors(fitted)
 
 

@@ -12,9 +12,9 @@ from polgp.families import FAMILIES, LINKS, Likelihood, Outcomes
 from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.functionals import value_rows
 from polgp.fitting.options import Options
-from polgp.fitting.priors import trend as priors
-from polgp.fitting.priors.absorbed import flat_terms, within_spreads
-from polgp.fitting.priors.anova import AnovaPrior, read_anova
+from polgp.fitting.priors import trend_prior as priors
+from polgp.fitting.priors.absorbed_prior import flat_terms, within_spreads
+from polgp.fitting.priors.anova_prior import AnovaPrior, read_anova
 from polgp.fitting.priors.hyperparameters import build_space, family_parameter
 from polgp.fitting.priors.terms import inputs_within_clusters, read_terms
 from polgp.fitting.rows.sample import effective_weights, read_row_weights

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from polgp.errors import SizeError
-from polgp.fitting.model.coupled import coupled_model
-from polgp.fitting.model.single import check_further_keys, mean_model
+from polgp.fitting.model.coupled_model import coupled_model
+from polgp.fitting.model.single_model import check_further_keys, mean_model
 from polgp.fitting.model.specification import Latent, Specification
-from polgp.fitting.priors.anova import AnovaPrior, read_anova
+from polgp.fitting.priors.anova_prior import AnovaPrior, read_anova
 from polgp.fitting.priors.default_kernel import replaced_kernel_doubts, with_kernel
 from polgp.fitting.rows.frame import ModelFrame
 from polgp.fitting.rows.panels import short_panel_messages

@@ -22,7 +22,11 @@ def find_steps(design: Design, inputs: Sequence[int], options: Options) -> dict[
     for j in inputs:
         kernel_input = design.inputs[j]
         # A jump must be one variable's, to be reported, and must not undo its constraint.
-        if j in discrete or len(kernel_input.variables) > 1 or kernel_input.variables[0] in options.monotone:
+        if (
+            j in discrete
+            or len(kernel_input.variables) > 1
+            or kernel_input.variables[0] in options.monotone
+        ):
             continue
         heaped = heaped_ends(np.unique(X[:, j].round(12), return_counts=True)[1].astype(float))
         for at_top, end in ((False, "min"), (True, "max")):

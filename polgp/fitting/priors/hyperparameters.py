@@ -14,6 +14,7 @@ from polgp.wording import suggest
 
 
 def family_parameter(nuisance: Nuisance) -> Parameter:
+    """A parameter of the likelihood as a coordinate of θ."""
     values = np.array([nuisance.typical, nuisance.lowest, nuisance.highest])
     start, lower, upper = values if nuisance.transform == "identity" else np.log(values)
     return Parameter(
@@ -30,6 +31,8 @@ def family_parameter(nuisance: Nuisance) -> Parameter:
 
 
 def build_space(defaults: Sequence[Parameter], options: Options) -> Space:
+    """The space of θ, from the default parameters and the call's `hyperparameters=` and
+    `priors=`."""
     names, fixed = [parameter.name for parameter in defaults], options.hyperparameters
     for argument, given in (("hyperparameters", fixed), ("priors", options.priors)):
         for name in given:

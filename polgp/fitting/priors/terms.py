@@ -8,8 +8,8 @@ import numpy as np
 from polgp.arrays import Array, Indices
 from polgp.design import Design, Smooth
 from polgp.fitting.options import Options
-from polgp.fitting.priors.anova import AnovaPrior, is_in_trend, read_anova
-from polgp.fitting.priors.grouped import moves_coefficients, read_grouped
+from polgp.fitting.priors.anova_prior import AnovaPrior, is_in_trend, read_anova
+from polgp.fitting.priors.grouped_prior import moves_coefficients, read_grouped
 from polgp.inference.latent.hyperpriors import HalfNormal, Normal
 from polgp.inference.latent.space import Parameter
 from polgp.kernels import PROFILES, Circle, Kernel, Sphere, Stationary

@@ -46,15 +46,15 @@ class RiskSets:
         steps, spared = (
             np.bincount(self._time_of, part * self._each / at_risk) for part in (1, self._gone)
         )
-        height = (self._weights * self._events) @ f - self._each @ np.log(at_risk)
-        return steps.astype(float), spared.astype(float), float(height)
+        log_likelihood = (self._weights * self._events) @ f - self._each @ np.log(at_risk)
+        return steps.astype(float), spared.astype(float), float(log_likelihood)
 
     def log_likelihood(self, f: Array) -> tuple[float, Array]:
         """With its gradient in f."""
-        steps, spared, height = self.baseline(f)
+        steps, spared, log_likelihood = self.baseline(f)
         readings = np.append(0, np.cumsum(steps))
         exposure = readings[self._by] - readings[self._before] - self._events * spared[self._by - 1]
-        return height, self._weights * (self._events - exposure * np.exp(f))
+        return log_likelihood, self._weights * (self._events - exposure * np.exp(f))
 
 
 def whitened(H: Array) -> tuple[Array, Array]:
@@ -76,9 +76,9 @@ def _cox(risk_sets: RiskSets, H: Array, offset: Array, flat: bool) -> Array:
         return np.clip(features @ beta + offset, -most, most)
 
     def loss(beta: Array) -> tuple[float, Array]:
-        height, scores = risk_sets.log_likelihood(at(beta))
+        log_likelihood, scores = risk_sets.log_likelihood(at(beta))
         pull = beta / (_FLAT_SD if flat else _SLOPE_SD) ** 2
-        return (pull @ beta / 2 - height) / size, (pull - scores @ features) / size
+        return (pull @ beta / 2 - log_likelihood) / size, (pull - scores @ features) / size
 
     beta = np.zeros(features.shape[1])
     if len(beta):

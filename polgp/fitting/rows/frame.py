@@ -10,11 +10,11 @@ from polgp.arrays import Mask
 from polgp.design import Design
 from polgp.design.labels import check_labels
 from polgp.diagnostics.data.outcome_values import outcome_value_doubts
-from polgp.diagnostics.data.predictors import numbers_as_levels
+from polgp.diagnostics.data.predictor_doubts import numbers_as_levels
 from polgp.fitting.options import Options
-from polgp.fitting.priors.absorbed import check_absorbed
+from polgp.fitting.priors.absorbed_prior import check_absorbed
 from polgp.fitting.rows.designs import Designs, read_designs
-from polgp.fitting.rows.durations import observations, survey_by_piece, timed
+from polgp.fitting.rows.duration_spells import observations, survey_by_piece, timed
 from polgp.fitting.rows.panels import (
     may_choose_clusters,
     short_panel_rule,
@@ -23,7 +23,7 @@ from polgp.fitting.rows.panels import (
     with_unit_clusters,
 )
 from polgp.fitting.rows.sample import allowed_rows, check_clusters
-from polgp.fitting.rows.survey import read_survey
+from polgp.fitting.rows.survey_design import read_survey
 from polgp.fitting.rows.weight_type import with_weight_type
 from polgp.inference.variances.survey import Survey
 from polgp.messages import Doubt, Message
@@ -31,6 +31,8 @@ from polgp.messages import Doubt, Message
 
 @dataclass(frozen=True, eq=False)
 class ModelFrame:
+    """The rows that a call uses, as a design for each formula, before there is any prior."""
+
     designs: Designs
     options: Options  # with the defaults that the rows decide
     messages: tuple[Message, ...] = ()

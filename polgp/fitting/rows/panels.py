@@ -7,7 +7,7 @@ from polgp.design import Design
 from polgp.design.panels.rollouts import find_rollouts, fixed_effects
 from polgp.design.panels.short_panels import ShortPanels
 from polgp.design.panels.staggered import Rollout
-from polgp.diagnostics.data.predictors import short_panel_doubts
+from polgp.diagnostics.data.predictor_doubts import short_panel_doubts
 from polgp.errors import FormulaError
 from polgp.fitting.options import Options
 from polgp.messages import Doubt, Message, on_data

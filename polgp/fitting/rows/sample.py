@@ -83,7 +83,10 @@ def read_strata(data: pd.DataFrame, options: Options) -> tuple[Indices, list[Any
     read = [read_groups(data, name, "strata") for name in options.strata_columns]
     if len(read) == 1:
         return read[0]
-    codes, stratum = np.column_stack([column_codes for column_codes, _ in read]), np.full(len(data), -1)
+    codes, stratum = (
+        np.column_stack([column_codes for column_codes, _ in read]),
+        np.full(len(data), -1),
+    )
     known = (codes >= 0).all(axis=1)
     cells, inverse = np.unique(codes[known], axis=0, return_inverse=True)
     stratum[known] = inverse.ravel()

@@ -17,15 +17,14 @@ from polgp.fitting.fitted import OVERDISPERSION
 from polgp.fitting.monotone import monotone_terms
 from polgp.fitting.options import Options
 from polgp.fitting.priors.terms import amplitude_parameter
-from polgp.fitting.probes import effect_probes
+from polgp.fitting.row_samples import monitored_effects
 from polgp.fitting.rows.sample import cluster_codes
 from polgp.inference.latent.evidence import Evidence
 from polgp.inference.latent.model import Model
 from polgp.inference.posterior.posterior import Posterior
 from polgp.inference.search.anova_search import anova_mode, learn_anova
 from polgp.inference.search.dispersion import pearson_of
-from polgp.inference.search.mode import Mode
-from polgp.inference.search.mode import ThetaEstimate as Lesson
+from polgp.inference.search.mode import Mode, ThetaEstimate
 from polgp.inference.search.optimiser import Tick
 from polgp.inference.search.pilot_model import (
     counted_once,
@@ -33,7 +32,7 @@ from polgp.inference.search.pilot_model import (
     with_intercepts,
     with_ties,
 )
-from polgp.inference.search.rank_doubling import MonitoredEffects as Probes
+from polgp.inference.search.rank_doubling import MonitoredEffects
 from polgp.inference.search.representation import Policy
 from polgp.inference.search.starts import linear_fit
 from polgp.inference.search.stationary_search import find_mode
@@ -44,32 +43,34 @@ from polgp.terms.basis import Rows, Trend
 
 _DISPERSION_ROWS = 30_000  # for a first guess, which the rounds refine
 _MOST_DISPERSION_ROUNDS = 6  # each is a search for θ
-_SETTLED_DISPERSION = 0.15  # the change in its logarithm
+_DISPERSION_TOLERANCE = 0.15  # the change in its logarithm
 
 
 class Pilot(NamedTuple):
     """The model that θ was learned on, where that is not the model itself."""
 
     model: Model
-    lesson: Lesson
+    estimate: ThetaEstimate
     shared: Mask  # its coordinates that the model has too
 
     def mode(self, tick: Tick) -> Mode:
-        return self.lesson.mode or anova_mode(self.model, self.lesson, False, tick)
+        return self.estimate.mode or anova_mode(self.model, self.estimate, False, tick)
 
 
-class Search(NamedTuple):
+class FunctionSearch(NamedTuple):
     mode: Mode
     pilot: Pilot | None = None
     notes: tuple[Message, ...] = ()
     tied: tuple[Input, ...] = ()  # those whose tied rows share an error that no groups= names
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """What the search ends in, however many the latent functions."""
 
     mode: Mode  # of the whole model
-    own: Sequence[Search]  # each latent function's by itself, in the specification's order
+    by_function: Sequence[
+        FunctionSearch
+    ]  # each latent function's by itself, in the specification's order
     notes: Sequence[Message]
     further: Mapping[str, Mode]  # of the functions that have a posterior of their own
     pilot: Pilot | None = None
@@ -78,12 +79,12 @@ class Found(NamedTuple):
 
 def search_one(
     design: Design, model: Model, options: Options, tick: Tick, start: Array | None = None
-) -> Search:
+) -> FunctionSearch:
     """With a `start` for θ, the search climbs from there and looks for no other mode."""
     searcher, space = _Searcher(design, model, options, tick), model.space
     of_kernels = ~space.has_role("family")
     if not (model.is_smooth and (space.free & of_kernels).any()):
-        return Search(searcher.conclude_with_dispersion(model, start))
+        return FunctionSearch(searcher.conclude_with_dispersion(model, start))
 
     kept = distinct_observations(model)
     pilot = model if len(kept) == len(model.offset) else model.take(kept)
@@ -91,28 +92,30 @@ def search_one(
     if options.groups:
         clusters = [codes[kept] for codes in cluster_codes(design.data, options)]
         pilot = with_intercepts(pilot, clusters, amplitude)
-    fitted_pilot, lesson, shared = searcher.learn_on(pilot, start)
-    ties = lesson.ties or {}
+    fitted_pilot, estimate, shared = searcher.learn_on(pilot, start)
+    ties = estimate.ties or {}
     if (tied := with_ties(pilot, [*chain(*ties.values())], amplitude)) is not pilot:
-        fitted_pilot, lesson, shared = searcher.learn_on(pilot := tied, start)
-    mended = [j for j in ties if ties[j] and j not in (lesson.ties or {})]  # others are truly rough
+        fitted_pilot, estimate, shared = searcher.learn_on(pilot := tied, start)
+    mended = [
+        j for j in ties if ties[j] and j not in (estimate.ties or {})
+    ]  # others are truly rough
     unnamed = () if options.groups else tuple(design.inputs[j] for j in mended)
-    if lesson.mode is not None and fitted_pilot is model:
-        return Search(lesson.mode)
+    if estimate.mode is not None and fitted_pilot is model:
+        return FunctionSearch(estimate.mode)
 
     final = model.tempered(fitted_pilot.overdispersion)
-    mode = lesson.mode if pilot is model else None
+    mode = estimate.mode if pilot is model else None
     if mode is None:
-        carried = lesson._replace(theta=lesson.theta[shared])
+        carried = estimate._replace(theta=estimate.theta[shared])
         mode = searcher.conclude(final, carried, None, not shared.all())
         mode = mode._replace(
-            converged=mode.converged and lesson.converged,
-            searched_rows=lesson.rows if lesson.rows < len(kept) else None,
+            converged=mode.converged and estimate.converged,
+            searched_rows=estimate.rows if estimate.rows < len(kept) else None,
         )
     excess = 1.0 if model.is_quasi else final.overdispersion / model.overdispersion
     notes = search_notes(len(model.offset) - len(kept), excess)
-    return Search(
-        mode, None if pilot is model else Pilot(fitted_pilot, lesson, shared), notes, unnamed
+    return FunctionSearch(
+        mode, None if pilot is model else Pilot(fitted_pilot, estimate, shared), notes, unnamed
     )
 
 
@@ -136,21 +139,21 @@ class _Searcher:
         check_vecchia(model, self.policy)
 
     def _stationary_mode(self, model: Model, start: Array | None) -> Mode:
-        def probes() -> Probes:
-            monitored = effect_probes(self.design, self.model)
+        def monitored_rows() -> MonitoredEffects:
+            monitored = monitored_effects(self.design, self.model)
             # To the clusters' intercepts, the watched rows are from a new cluster.
             x, H = monitored.base.points.x, monitored.base.H
             x = np.pad(x, [(0, 0), (0, model.box.shape[1] - x.shape[1])], constant_values=-1)
             return replace(monitored, base=Rows(Points(x), H))
 
-        return find_mode(model, self.policy, probes, self.tick, start)
+        return find_mode(model, self.policy, monitored_rows, self.tick, start)
 
-    def _learn(self, model: Model, start: Array | None) -> Lesson:
+    def _learn(self, model: Model, start: Array | None) -> ThetaEstimate:
         if model.is_anova:
             return learn_anova(model, self.tick, start, reweight=self.options.method == "map")
         mode = self._stationary_mode(model, start)
         fit, rows = mode.fit.conditional, mode.searched_rows or len(model.offset)
-        return Lesson(fit.theta, mode.converged, pearson_of(fit), rows, mode=mode)
+        return ThetaEstimate(fit.theta, mode.converged, pearson_of(fit), rows, mode=mode)
 
     def learn_on(self, pilot: Model, start: Array | None) -> Pilot:
         """`start` is in the coordinates of the model itself."""
@@ -161,7 +164,9 @@ class _Searcher:
             start[shared] = given
         return Pilot(*self._learn_with_dispersion(pilot, start), shared)
 
-    def _learn_with_dispersion(self, model: Model, start: Array | None) -> tuple[Model, Lesson]:
+    def _learn_with_dispersion(
+        self, model: Model, start: Array | None
+    ) -> tuple[Model, ThetaEstimate]:
         """It comes down from the linear fit's, since a kernel that fits noise would hide it."""
         given = OVERDISPERSION in self.options.hyperparameters
         if given or not model.family.may_be_overdispersed(model.outcomes):
@@ -170,40 +175,41 @@ class _Searcher:
         excess = pearson_of(line)
         for _ in range(_MOST_DISPERSION_ROUNDS):
             tempered = model.tempered(excess)
-            lesson = self._learn(tempered, start)
-            start, excess = lesson.theta, min(lesson.overdispersion, excess)
-            settled = np.log(tempered.overdispersion / excess) < _SETTLED_DISPERSION
-            if settled and (excess > 1 or tempered is model or model.is_quasi):
+            estimate = self._learn(tempered, start)
+            start, excess = estimate.theta, min(estimate.overdispersion, excess)
+            converged = np.log(tempered.overdispersion / excess) < _DISPERSION_TOLERANCE
+            if converged and (excess > 1 or tempered is model or model.is_quasi):
                 break
-        return tempered, lesson
+        return tempered, estimate
 
     def conclude_with_dispersion(self, model: Model, start: Array | None) -> Mode:
         """Where there is no kernel to learn, only a quasi-likelihood needs its dispersion."""
         free = model.is_quasi and OVERDISPERSION not in self.options.hyperparameters
         for _ in range(_MOST_DISPERSION_ROUNDS):
-            mode = self.conclude(model, Lesson(model.space.start), start)
+            mode = self.conclude(model, ThetaEstimate(model.space.start), start)
             excess = pearson_of(mode.fit.conditional) if free else model.overdispersion
-            if abs(np.log(excess / model.overdispersion)) < _SETTLED_DISPERSION / 10:
+            if abs(np.log(excess / model.overdispersion)) < _DISPERSION_TOLERANCE / 10:
                 break
             model = model.tempered(excess)
         return mode
 
     def conclude(
-        self, model: Model, lesson: Lesson, start: Array | None, moved: bool = False
+        self, model: Model, estimate: ThetaEstimate, start: Array | None, moved: bool = False
     ) -> Mode:
         """The mode at the kernels' θ. `moved`: it was learned beside random intercepts."""
-        learned = lesson.rows > 0
+        learned = estimate.rows > 0
         if model.is_anova:
             polish = moved or not (learned and model.family.gaussian)
-            return anova_mode(model, lesson, polish, self.tick)
+            return anova_mode(model, estimate, polish, self.tick)
         if not learned:
             return self._stationary_mode(model, start)
-        held = model.holding(lesson.theta, ~model.space.has_role("family"))
-        mode = self._stationary_mode(held, lesson.theta)
+        held = model.holding(estimate.theta, ~model.space.has_role("family"))
+        mode = self._stationary_mode(held, estimate.theta)
         return mode._replace(fit=replace(mode.fit, conditional=mode.fit.conditional.of(model)))
 
 
 def posterior_at(mode: Mode) -> Posterior:
+    """The posterior with θ held at a mode, and its log marginal likelihood."""
     fit, evidence = mode.fit.conditional, mode.fit.evidence
     if fit.model.overdispersion != 1:  # a discounted likelihood is comparable with no other
         evidence = Evidence(fit.model.tempered(1.0), fit.layout, fit.solution.latent)(

@@ -1,0 +1,1 @@
+"""The results of statsmodels, pyfixest and linearmodels, as columns of a table."""

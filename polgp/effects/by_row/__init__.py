@@ -1,0 +1,1 @@
+"""Predictions and effects at single rows, with no averaging."""

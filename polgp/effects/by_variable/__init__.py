@@ -1,0 +1,1 @@
+"""What `tests()` and `versus_linear()` say of each variable."""

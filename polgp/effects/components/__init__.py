@@ -1,0 +1,1 @@
+"""The additive parts of f, and each group's random effects."""

@@ -1,0 +1,1 @@
+"""Survival and the restricted mean, summed over the intervals of a duration model."""

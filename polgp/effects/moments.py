@@ -1,0 +1,130 @@
+"""Estimates with their joint uncertainty, and the tests and intervals that follow from those."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, chdtri, fdtrc, ndtr, stdtr, stdtrit
+
+from polgp.arrays import Array, Indices, Mask, Matrix
+from polgp.inference.posterior.posterior import Mixture
+from polgp.linalg import dense, symmetric_root
+
+_LEAST_VARIANCE = 1e-9  # of a difference, beside its two estimates' own: less is rounding
+
+
+class Moments(NamedTuple):
+    """Of q estimates: `estimate` and `df` are (q,), and `covariance` is (q, q)."""
+
+    estimate: Array
+    covariance: Array
+    df: Array  # of each estimate's t distribution; infinite for a normal
+    mixture: Mixture | None = None  # under integration and MCMC: intervals are its quantiles
+    separate_variances: bool = False  # each subgroup's is measured from its rows alone
+    borrowed: Mask | None = None  # where a variance was raised to what other rows or clusters show
+
+    @property
+    def std_error(self) -> Array:
+        return np.sqrt(np.maximum(self.covariance.diagonal(), 0))
+
+    @property
+    def has_borrowed(self) -> bool:
+        return self.borrowed is not None and bool(self.borrowed.any())
+
+    @property
+    def statistic(self) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.estimate / self.std_error
+
+    @property
+    def p_value(self) -> Array:
+        if self.mixture is None:
+            return 2 * stdtr(self.df, -np.abs(self.statistic))
+        with np.errstate(over="ignore"):
+            z = self.mixture.means / (np.sqrt(self.mixture.variances) + 1e-300)
+        return 2 * np.minimum(self.mixture.weights @ ndtr(z), self.mixture.weights @ ndtr(-z))
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        if self.mixture is not None:
+            return self.mixture.quantile(alpha / 2), self.mixture.quantile(1 - alpha / 2)
+        margin = -stdtrit(np.minimum(self.df, 1e15), alpha / 2) * self.std_error
+        return self.estimate - margin, self.estimate + margin
+
+    def statistics(self, alpha: float) -> pd.DataFrame:
+        """The numeric columns of a table of effects."""
+        low, high = self.interval(alpha)
+        names = ("estimate", "std_error", "statistic", "p_value")
+        columns = {name: getattr(self, name) for name in names}
+        return pd.DataFrame(columns | {"conf_low": low, "conf_high": high})
+
+    def equality_test(self, first: Indices, second: Indices) -> tuple[float, int, float]:
+        """Wald's statistic, its degrees of freedom and p-value, that paired estimates are equal."""
+        if np.isnan(self.estimate[[*first, *second]]).any():
+            return np.nan, 0, np.nan
+        rows = self.covariance[second] - self.covariance[first]
+        covariance = rows[:, second] - rows[:, first]
+        sd = self.std_error[second] + self.std_error[first] + 1e-300
+        values, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
+        # Directions in which the estimates cannot differ are no part of the test.
+        live = values > _LEAST_VARIANCE
+        along = (self.estimate[second] - self.estimate[first]) / sd @ vectors[:, live]
+        statistic, df = float(along**2 @ (1 / values[live])), int(live.sum())
+        if not df:
+            return statistic, df, 1.0
+        residual_df = self.df[[*first, *second]].min()
+        if self.separate_variances:  # their errors average out (Welch 1951)
+            with np.errstate(divide="ignore"):
+                residual_df = (df + 2) / 3 / np.mean(1 / self.df[np.union1d(first, second)])
+        if np.isfinite(residual_df):
+            return statistic, df, fdtrc(df, residual_df, statistic / df)
+        return statistic, df, chdtrc(df, statistic)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Normal or t, with a common quantile of the scale."""
+        noise = rng.standard_normal((count, len(self.df))) @ symmetric_root(self.covariance).T
+        df = np.minimum(self.df, 1e9)
+        return self.estimate + noise * np.sqrt(df / chdtri(df, rng.random((count, 1))))
+
+
+class Source(Protocol):
+    """What an `Effects` table is computed from."""
+
+    @property
+    def by_term(self) -> Moments:
+        """Covariances between different terms may be wrong here, since they cost the most."""
+
+    @property
+    def joint(self) -> Moments: ...
+
+    def combined(self, matrix: Matrix) -> Source:
+        """Linear combinations within terms."""
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array: ...
+
+    def row_weights(self) -> pd.DataFrame | None:
+        """Rows by effects, if these are averages over rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """A source whose moments are already computed."""
+
+    joint: Moments
+
+    @property
+    def by_term(self) -> Moments:
+        return self.joint
+
+    def combined(self, matrix: Matrix) -> Known:
+        estimate, covariance, df, *_ = self.joint
+        least_df = np.where(dense(matrix) != 0, df, np.inf).min(axis=1)
+        return Known(Moments(matrix @ estimate, matrix @ (matrix @ covariance).T, least_df))
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        return self.joint.draws(count, rng)
+
+    def row_weights(self) -> None:
+        return None

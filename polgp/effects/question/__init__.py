@@ -1,0 +1,1 @@
+"""What a call asks for: the contrasts, the rows and subgroups averaged over, and the scale."""

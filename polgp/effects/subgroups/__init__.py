@@ -1,0 +1,1 @@
+"""The correction of each subgroup's averages by its residuals."""

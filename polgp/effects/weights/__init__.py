@@ -1,0 +1,1 @@
+"""How much each row counts in an effect, where rows do not count equally."""

@@ -1,0 +1,1 @@
+"""The numbers behind each figure. `report/plots/` draws them."""

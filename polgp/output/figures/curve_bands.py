@@ -1,0 +1,262 @@
+"""The numbers behind a curve: average predictions or effects across one variable."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri
+
+from polgp import checks
+from polgp.arrays import Array
+from polgp.data.columns import as_numbers, is_missing, storage_of
+from polgp.design import Variable, column
+from polgp.effects.by_row.predictions import bounded_interval, check_single, latent_draws
+from polgp.effects.durations.duration_averages import DurationAverages, averages_of
+from polgp.effects.estimand import Estimand
+from polgp.effects.estimator.averages import Averages, CellBatch
+from polgp.effects.estimator.constant_groups import AllRows
+from polgp.effects.estimator.population_target import read_target
+from polgp.effects.margins import marginal_effects
+from polgp.effects.moments import Moments, Source
+from polgp.effects.question.contrasts import Contrast, check_count
+from polgp.effects.question.population import Population, Selection
+from polgp.effects.question.scale import Scale, read_scale
+from polgp.effects.request import cells_of
+from polgp.effects.subgroups.regressions import corrected_blocks
+from polgp.errors import OptionError
+from polgp.fitting import Fitted
+from polgp.fitting.priors.heaps import with_heaps
+from polgp.kernels import Circle
+from polgp.report.cells import label, number
+from polgp.terms import ProductBasis
+
+_ROWS = 200  # averaged over at each point
+_GRID_ROWS, _GRID = 6_000, (40, 300)
+_MOST_POINTS = 1_500  # over all curves
+_BLOCK_ROWS = 400
+_PRIOR_ROWS, _PRIOR_POINTS = 25, 2_000
+_PRIOR_DRAWS, _SHOWN_DRAWS = 2_000, 5
+_OVERLAP_POINTS, _OVERLAP_ROWS = 20, 20_000  # each point takes two passes over the rows
+_BINS = 8
+
+
+def subgroup_names(labels: pd.DataFrame) -> list[str]:
+    return [", ".join(map(label, row)) for row in labels.to_numpy(dtype=object)]
+
+
+def _points_needed(fitted: Fitted, name: str) -> float:
+    """To follow the fastest wiggle across the variable's range, such as a season over decades."""
+    design, needed = fitted.design, [0.0]
+    for kernel in fitted.posterior.mode.prior.kernels:
+        for factor in kernel.factors:
+            for j, length in zip(factor.numeric, cycle(factor.lengthscale)):
+                if j in design.reaches[name].inputs:
+                    if isinstance(factor.geometry, Circle):
+                        length = min(length, 1.0) * factor.geometry.period / (2 * np.pi)
+                    needed.append(3 * np.ptp(fitted.model.box[:, j]) / length)
+    for basis in fitted.posterior.mode.prior.term_bases.values():
+        if isinstance(basis, ProductBasis):  # its kth function has k half waves
+            counts = zip(basis.kernel.columns, basis.counts, strict=True)
+            needed += [4.0 * count for j, count in counts if j in design.reaches[name].inputs]
+    return max(needed)
+
+
+def _layout(
+    fitted: Fitted, selection: Selection, variable: Variable, scale: Scale, rows: int
+) -> tuple[Population, Any]:
+    """About `rows` rows to average over, and the values of the variable to set for them."""
+    name = variable.name
+    population = selection.population.collapsed(fitted.design.ties.moving_with(name))
+    observed = fitted.design.frame[name]
+    # Thinning spreads rows by their fitted values, which must not reflect the variable itself.
+    common = variable.levels[0] if variable.levels else np.array(observed.median())
+    population = replace(population, frame=fitted.design.assign(population.frame, name, common))
+    if variable.kind != "continuous":
+        return population.thinned(rows, fitted), list(variable.levels)
+    needed = min(_points_needed(fitted, name), _MOST_POINTS)
+    population = population.thinned(int(min(rows, 4 * _GRID_ROWS / (needed + 1))), fitted)
+    count = max(np.clip(_GRID_ROWS // len(population), *_GRID), needed)
+    curves = population.n_groups * (scale if scale.by_time else read_scale(fitted)).n_responses
+    count = min(count, max(_MOST_POINTS // curves, 10))
+    grid = np.linspace(observed.min(), observed.max(), int(count))
+    jumps = with_heaps(fitted.design, fitted.model, name, []) or []  # to be drawn upright
+    return population, np.union1d(grid, [end for jump in jumps for end in jump[1:]])
+
+
+def names_responses(scale: Scale, chosen: list[Any]) -> bool:
+    """Whether the legend must tell the `chosen` categories, or the times, apart."""
+    return len(chosen) > 1 or scale.by_time
+
+
+def posterior_band(
+    fitted: Fitted,
+    selection: Selection,
+    variable: Variable,
+    contrast: Contrast | None,
+    scale: Scale,
+    chosen: list[Any],
+    alpha: float,
+) -> pd.DataFrame:
+    """One row for each value of the variable, contrast, subgroup and `chosen` outcome."""
+    name, outcomes = variable.name, scale.levels
+    named = names_responses(scale, chosen)
+    rows = _ROWS // 2 if len(fitted.posterior.states) > 20 else _ROWS
+    population, grid = _layout(fitted, selection, variable, scale, rows)
+    names = list(map(str, contrast.labels)) if contrast and len(contrast.labels) > 1 else [""]
+    by = subgroup_names(selection.labels)
+    check_count(len(grid) * len(by) * (len(outcomes) or 1) * len(names))
+    step = max(_BLOCK_ROWS // len(population), 1) if variable.kind == "continuous" else 1
+    blocks, matrices, keys = [], [], []
+    for some in (grid[start : start + step] for start in range(0, len(grid), step)):
+        averaged, settings = population, ((name, some[0]),)
+        if variable.kind == "continuous":
+            averaged, settings = population.crossed(fitted, name, some), ()  # type: ignore[assignment]
+        cells, matrix = cells_of(contrast, [settings])
+        blocks.append(CellBatch(averaged, cells))
+        matrices.append(
+            sparse.kron(matrix, sparse.eye_array(averaged.n_groups * (len(outcomes) or 1)))
+        )
+        keys += [
+            (x, ", ".join(filter(None, [own_name, group, label(outcome) * named])), code)
+            for own_name in names
+            for x in some
+            for code, group in enumerate(by)
+            for outcome in outcomes or [""]
+        ]
+    averages = averages_of(fitted, blocks, scale)
+    draw = read_target(fitted, selection, "auto", None)
+    correction = corrected_blocks(fitted, selection, blocks, contrast, [name], scale)
+    source: Source = Estimand(averages, sparse.block_diag(matrices, "csr"), draw, correction)
+    if every := AllRows.of(fitted, selection, scale, [name]):
+        groups, overlap = np.array([key[2] for key in keys]), [None] * len(keys)
+        source = every.complete(source, groups, overlap if contrast else None, draw is not None)
+    moments = source.by_term if contrast else within_range(averages, source.by_term)
+    low, high = moments.interval(alpha) if contrast else average_band(averages, moments, alpha)
+    band = pd.DataFrame(keys, columns=["x", "group", "code"])
+    band = band.assign(estimate=moments.estimate, conf_low=low, conf_high=high)
+    if outcomes:
+        band = band[np.resize([outcome in chosen for outcome in outcomes], len(band))]
+    if variable.kind == "continuous":
+        # Each subgroup is drawn only where it has data, give or take one step.
+        own_x = selection.population.frame[name].groupby(selection.population.group)
+        reach = np.diff(grid).max()
+        low, high = own_x.min()[band["code"]].to_numpy(), own_x.max()[band["code"]].to_numpy()
+        band = band.assign(order=pd.factorize(band["group"])[0])
+        band = band[(band["x"] > low - reach) & (band["x"] < high + reach)]
+        band = band.sort_values("order", kind="stable").drop(columns="order")
+    return as_shown(band.drop(columns="code"), variable)
+
+
+def within_range(averages: Averages, moments: Moments) -> Moments:
+    """A correction by residuals can take an average prediction just past its bounds."""
+    if averages.linear:
+        return moments
+    kind = averages.scale.bounds
+    most = np.inf if kind == "count" else 1.0
+    most = averages.window.weights[0].sum() if isinstance(averages, DurationAverages) else most
+    return moments._replace(estimate=moments.estimate.clip(1e-12, most))
+
+
+def average_band(averages: Averages, moments: Moments, alpha: float) -> tuple[Array, Array]:
+    """Of average predictions, within the range that they can take."""
+    low, high = moments.interval(alpha)
+    z = (high - low) / (2 * moments.std_error + 1e-300)
+    if isinstance(averages, DurationAverages) and not averages.linear:
+        return averages.window.band(moments.estimate, moments.std_error, z)
+    if averages.linear or moments.mixture is not None:
+        return low, high
+    kind = averages.scale.bounds
+    return bounded_interval(moments.estimate, moments.std_error, z, kind)
+
+
+def as_shown(frame: pd.DataFrame, variable: Variable) -> pd.DataFrame:
+    if "group" in frame and not any(frame["group"]):
+        frame = frame.drop(columns="group")
+    if variable.kind == "continuous":
+        return frame.assign(x=variable.display(frame["x"].to_numpy()))
+    return frame.assign(x=[label(level) for level in frame["x"]])
+
+
+def prior_band(
+    fitted: Fitted, selection: Selection, variable: Variable, scale: Scale, alpha: float, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The band, and a few of the paths behind it."""
+    check_single(fitted, "prior=True")
+    if fitted.design.spells:
+        raise OptionError("prior=True is not for durations, whose baseline comes from the data.")
+    if variable.kind != "continuous" or selection.labels.size or scale.levels:
+        raise OptionError(
+            "prior=True draws one curve across a continuous variable: leave by= out, and for "
+            "an ordinal outcome give scale='link'."
+        )
+    population, grid = _layout(fitted, selection, variable, scale, _PRIOR_ROWS)
+    grid = np.linspace(grid[0], grid[-1], min(len(grid), _PRIOR_POINTS // len(population)))
+    frame = population.crossed(fitted, variable.name, grid).frame
+    encoded = fitted.design.encode(frame)
+    mean = encoded.H @ fitted.model.trend.mean + encoded.offset
+    drawn = latent_draws(fitted, frame, _PRIOR_DRAWS, True, seed)
+    # Mirrored draws keep the band symmetric. The centre is the prediction at the mean of f:
+    # under a log link the mean of the predictions would lie far above the band.
+    f: Array = np.vstack([mean, drawn, 2 * mean - drawn])
+    f = f if scale.is_linear else fitted.model.family.link.inverse(f)
+    averages = f.reshape(len(f), len(grid), -1) @ population.weights
+    centre, draws = averages[0], averages[1:]
+    low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)
+    if scale.is_linear:
+        margin = -ndtri(alpha / 2) * draws.std(axis=0)
+        low, high = centre - margin, centre + margin
+    band = pd.DataFrame({"x": grid, "estimate": centre, "conf_low": low, "conf_high": high})
+    paths = pd.DataFrame(draws[:_SHOWN_DRAWS].T).assign(x=grid)
+    return as_shown(band, variable), as_shown(paths, variable)
+
+
+def overlap_band(
+    fitted: Fitted, name: str, over: Variable, by: Any, scale: Scale, outcome: Any, alpha: float
+) -> pd.DataFrame:
+    """A discrete number's effect per unit, as a moderator is set."""
+    observed, data = fitted.design.frame[over.name], fitted.design.data
+    values = over.levels or over.display(
+        np.linspace(observed.min(), observed.max(), _OVERLAP_POINTS)
+    )
+    newdata = data.iloc[:: -(-len(data) // _OVERLAP_ROWS)] if len(data) > _OVERLAP_ROWS else None
+    asked = {"by": by, "scale": scale, "newdata": newdata, "outcome": outcome, "alpha": alpha}
+    effects = marginal_effects(fitted, name, at={over.name: list(values)}, **asked)[0]
+    frame, others = effects.to_frame(), list(effects.by)
+    others += [scale.key] * names_responses(scale, scale.chosen(outcome))
+    x = frame[effects.at[0]]
+    band = frame[["estimate", "conf_low", "conf_high"]].assign(x=x.map(label) if over.levels else x)
+    return band.assign(group=subgroup_names(frame[others])) if others else band
+
+
+def subgroup_band(
+    fitted: Fitted, name: str, over: str, by: Any, scale: Scale, outcome: Any, alpha: float
+) -> pd.DataFrame:
+    """A moderator outside the formula cannot be set, so its own subgroups or bins are used."""
+    data = fitted.design.data
+    moderator = column(data, over, "over")
+    binned = storage_of(moderator) == "number" and moderator.nunique() > _BINS
+    if binned:
+        known, values = ~is_missing(moderator), np.full(len(moderator), np.nan)
+        numbers = pd.Series(as_numbers(moderator[known]))
+        values[known] = bins = pd.qcut(numbers, _BINS, duplicates="drop", labels=False)
+        ends = numbers.groupby(bins).agg(["min", "max"])
+        ranges = {code: f"{number(low)} to {number(high)}" for code, low, high in ends.itertuples()}
+        fitted = replace(fitted, design=replace(fitted.design, data=data.assign(**{over: values})))
+    groups = [over, *checks.names("by", by)]
+    effects = marginal_effects(fitted, name, by=groups, scale=scale, outcome=outcome, alpha=alpha)[
+        0
+    ]
+    frame = effects.to_frame()
+    others = ["contrast"] * (frame["contrast"].nunique() > 1) + [*effects.by[1:]]
+    others += [scale.key] * names_responses(scale, scale.chosen(outcome))
+    band = frame[["estimate", "conf_low", "conf_high"]].assign(
+        x=frame[effects.by[0]], weight=frame["nobs"]
+    )
+    if others:
+        band["group"] = subgroup_names(frame[others])
+    return band.assign(x=[ranges[x] if binned else label(x) for x in band["x"]])
