@@ -42,4 +42,4 @@ def test_an_event_study_drops_the_averages_notes_from_old_and_new_files(tmp_path
     for result in (old, polgp.load(tmp_path / "again.polgp")):
         kept = [note for note in result.notes if note in result.event_study().notes]
         assert kept == result.notes[2:]
-        assert list(result.to_frame().contrast) == ["1 - 0"]
+        assert list(result.to_frame().contrast) == ["True - False"]
