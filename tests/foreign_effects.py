@@ -5,4 +5,5 @@ from polgp.comparison.libraries.readers import read_result
 
 
 def effects_frame(result, levels=None):
-    return library_effects.effects_frame(read_result(result), levels or {})
+    frame = library_effects.effects_frame(read_result(result), levels or {})
+    return frame.assign(contrast=list(map(str, frame["contrast"])))

@@ -129,7 +129,8 @@ class Effects:
             labels[name] = [a if a == b else str(difference(b, a)) for a, b in ends]
         if "estimand" in labels:  # it is a plain average only if both are
             weighted = second["estimand"] != EQUAL
-            labels.loc[weighted, ["contrast", "estimand"]] = second[["contrast", "estimand"]]
+            for name in ("contrast", "estimand"):
+                labels[name] = first[name].mask(weighted, second[name])
         identity = sparse.eye_array(len(self.labels), format="csr")
         return replace(
             self,

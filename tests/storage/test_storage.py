@@ -178,7 +178,11 @@ def declared_fields(kind):
     return set(inspect.signature(kind).parameters)
 
 
-@pytest.mark.parametrize("record", [*schema().records, *RECORDS], ids=lambda record: record.name)
+# A message is saved as its words, without its facts.
+WHOLE_RECORDS = [one for one in (*schema().records, *RECORDS) if not issubclass(one.kind, str)]
+
+
+@pytest.mark.parametrize("record", WHOLE_RECORDS, ids=lambda record: record.name)
 def test_the_schema_knows_every_field(record):
     stored = {getattr(source, "attribute", source) for source in record.sources.values()}
     assert stored == declared_fields(record.kind), "see polgp/storage/schema.py"
