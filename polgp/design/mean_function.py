@@ -16,6 +16,7 @@ from polgp.design.panels.absorbed import Absorbed, Absorber
 from polgp.design.panels.correlated import Correlated, Correlator
 from polgp.design.panels.staggered import Cohorts, Rollout
 from polgp.formula.parsing import Formula
+from polgp.linalg import is_nested
 from polgp.messages import Message
 
 
@@ -63,6 +64,8 @@ def linear_mean(
     formula = sample.formula
     blocks, notes = trend_matrix.plain_blocks(formula, factors, len(rows), bool(like))
     blocks += _joining_blocks(formula, smooth_inputs, like)
+    if sample.outcome is not None:
+        blocks += _spanned_margins(blocks, rows, absorber, like)
     every = [Cohorts.of(rollout, rows) for rollout in rollouts]
     blocks += [trend_matrix.cohort_block(cohorts) for cohorts in every if cohorts.fields]
     blocks, H, aliases, effects = _full_rank_trend(blocks, rows, like, absorber)
@@ -103,6 +106,29 @@ def _joining_blocks(
     written = {term[0].label for term in formula.plain if len(term) == 1}
     blocks = [trend_matrix.input_block(factor) for factor in joining if factor.label not in written]
     return [block for block in blocks if like is None or block.names[0] in like.columns]
+
+
+def _spanned_margins(
+    blocks: Sequence[trend_matrix.ColumnBlock],
+    rows: Cases,
+    absorber: Absorber | None,
+    like: Design | None,
+) -> list[trend_matrix.ColumnBlock]:
+    """Main terms that interactions lack and fixed effects span, as `| id` does `sex` in `sex:x`.
+    Leaving one out does not make its coefficient zero, since the effects hold it. So it joins the
+    trend to be dropped as aliased, and whatever rests on it is known to be unidentified."""
+    mains = [block.parts[0].factor for block in blocks if len(block.parts) == 1]
+    effects = [*(absorber.effects if absorber else ()), *(f for f in mains if f.coder)]
+    known = {name for effect in effects for name in effect.variables}
+    found = []
+    for factor in dict.fromkeys(part.factor for block in blocks for part in block.parts):
+        if factor in mains or set(factor.variables) <= known or not effects:
+            continue
+        values = rows[factor].reshape(len(rows), -1).T
+        if any(all(is_nested(rows[effect], column) for column in values) for effect in effects):
+            found.append(trend_matrix.margin_block(factor, len(values)))
+    held = like and {block.names for block in like.recipe.blocks}
+    return [block for block in found if block.names and (held is None or block.names in held)]
 
 
 def _full_rank_trend(

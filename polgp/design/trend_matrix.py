@@ -154,6 +154,16 @@ def input_block(factor: Factor) -> ColumnBlock:
     return ColumnBlock(None, (Part(factor, (factor.label,)),), (factor.label,))
 
 
+def margin_block(factor: Factor, width: int) -> ColumnBlock:
+    """A main term that the formula lacks. `width` counts a numeric factor's columns."""
+    if factor.coder is None:
+        names = tuple(factor.label + f"[{j}]" * (width > 1) for j in range(width))
+        return ColumnBlock(None, (Part(factor, names),), names)
+    levels = factor.coder.levels
+    names = tuple(f"{factor.label}[T.{level}]" for level in levels[1:])
+    return ColumnBlock(None, (Part(factor, names, np.eye(len(levels))[:, 1:]),), names)
+
+
 def cohort_block(cohorts: Cohorts) -> ColumnBlock:
     names = tuple(f"{cohorts.label}[{field}]" for field in cohorts.fields)
     return ColumnBlock(cohorts.label, (Part(cohorts, names),), names)

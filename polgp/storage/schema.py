@@ -228,7 +228,7 @@ _DESIGN = [
         shared=True,
     ),
     Record("settled rows", ConstantGroups, "data bounds effects causes"),
-    Record("short panel", ShortPanel, "short lags time each"),
+    Record("short panel", ShortPanel, "short lags time each newest_first"),
     Record("correlated effects", Correlated, "width written"),
     Record(
         "columns by level",

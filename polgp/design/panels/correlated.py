@@ -14,12 +14,13 @@ from scipy import sparse
 
 from polgp.arrays import Array, Indices
 from polgp.data import limits
-from polgp.data.columns import as_levels
+from polgp.data.period_labels import period_codes
 from polgp.data.variables import Variable
 from polgp.design.factors import Cases, Factor, group_factor
 from polgp.design.group_terms import Combinations
 from polgp.design.panels.absorbed import Absorbed, lone_factors, with_absorbed
 from polgp.design.panels.short_panels import ShortPanel, in_order
+from polgp.design.panels.staggered import time_ranks
 from polgp.design.trend_matrix import ColumnBlock, Part, fill_trend
 from polgp.errors import DataError, FormulaError
 from polgp.formula.atoms import GroupAtom, column_atom
@@ -57,16 +58,25 @@ class Runs(Factor):
     bearing on the unit's effect no row accounts for. So each run has an effect of its own."""
 
     parts: tuple[Factor, ...] = ()  # the unit and the period
-    starts: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # (runs, 2): their codes
+    starts: Indices = field(
+        default_factory=lambda: np.empty(0, np.intp)
+    )  # (runs, 2): code and rank
 
     def evaluate(self, rows: Cases) -> Indices:
         """A period that the fit lacks belongs to the run before it, and a new one to the last."""
-        unit, period = (rows[part] for part in self.parts)
+        unit, period = rows[self.parts[0]], _in_time(self.parts[1], rows)
         units, periods = self.starts.max(axis=0) + 1
         keys = unit * periods + np.minimum(period, periods - 1)
         run = np.searchsorted(self.starts @ [periods, 1], keys, side="right") - 1
         run = np.maximum(run, np.searchsorted(self.starts[:, 0], unit))
         return np.where(unit < units, run, len(self.starts) + unit - units)
+
+
+def _in_time(time: Factor, rows: Cases) -> Indices:
+    """Each row's period's rank. New periods come last."""
+    if (ranks := time_ranks(time)) is None:
+        return rows[time]
+    return np.append(ranks, len(ranks))[np.minimum(rows[time], len(ranks))]
 
 
 def has_new_levels(blocks: Sequence[ColumnBlock], rows: Cases) -> bool:
@@ -105,8 +115,8 @@ def run_starts(
     period = None
     if panel.time is not None:
         every = pd.concat([data[panel.time], whole[panel.time].dropna()])
-        period = as_levels(every)[0][: len(data)]
-    order = in_order(unit, period)
+        period = period_codes(every)[: len(data)]
+    order = in_order(unit, period, panel.newest_first)
     fresh = np.diff(unit[order]) != 0
     if period is not None:
         fresh |= np.diff(period[order]) > 1
@@ -175,7 +185,9 @@ class Correlator:
     def _runs(self, unit: Factor, rows: Cases) -> Runs:
         assert unit.coder is not None and self.panel.time is not None
         period, first = group_factor(self.panel.time, rows), self._order[self._starts]
-        starts = np.unique(np.column_stack([rows[unit][first], rows[period][first]]), axis=0)
+        starts = np.unique(
+            np.column_stack([rows[unit][first], _in_time(period, rows)[first]]), axis=0
+        )
         number = np.arange(len(starts)) - np.searchsorted(starts[:, 0], starts[:, 0]) + 1
         levels = tuple(
             f"{unit.coder.levels[code]} ({n})" if n > 1 else unit.coder.levels[code]
@@ -205,7 +217,7 @@ class Correlator:
             codes = rows[group]
             sizes = np.bincount(codes, copies).astype(float)
             averaging = sparse.csr_array((copies / sizes[codes], (codes, np.arange(len(codes)))))
-            means, of_periods = averaging @ H, averaging @ periods
+            means, of_periods = _averages(averaging, H), _averages(averaging, periods)
             needed, wanted = [means[:, ~lagged]], [sizes[:, None], of_periods]
             if self.panel.lags and names == self.panel.short[0]:
                 start = H[self._order[np.unique(codes[self._order], return_index=True)[1]]]
@@ -235,6 +247,13 @@ def _block(group: Factor, table: Array) -> ColumnBlock:
     expression, steps = Expression(label, "", group.variables), frozenset(group.variables)
     factor = LevelColumns(label, expression, fields=names, steps=steps, group=group, table=table)
     return ColumnBlock(None, (Part(factor, names),), names)
+
+
+def _averages(averaging: sparse.csr_array, columns: Array) -> Array:
+    """Zero where every level has the same, as of periods in a balanced panel. Only the column's own
+    spread shows that what then differs between levels is rounding error."""
+    means = averaging @ columns
+    return means * (np.ptp(means, axis=0) > _SPANNED * np.ptp(columns, axis=0))
 
 
 def _is_constant(columns: Array, means: Array, codes: Indices) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Find the variables that units take up at different times, and then mostly keep."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import permutations
 from typing import NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 
 from polgp.arrays import Array, Indices, Mask
 from polgp.data.bounded_sample import numbers
+from polgp.data.period_labels import names_periods
 from polgp.design.design import Design
 from polgp.design.factors import Cases, Factor, group_factor
-from polgp.design.panels.staggered import Rollout, combined_codes, time_ranks
+from polgp.design.panels.staggered import Rollout, combined_codes, time_ranks, unknown_order
 from polgp.errors import FormulaError
 from polgp.linalg import is_nested
 
@@ -42,6 +43,12 @@ class _Reading:
     units: Indices  # of the rows
     periods: Indices
     is_declared: bool  # by panel=, or a bar. Two sets of dummies are more often no panel
+    is_ordered: bool  # otherwise `periods` are only codes, of labels that do not tell their order
+
+    def by_uptake(self, is_on: Mask) -> "_Reading":
+        """With the periods in the order that a spreading treatment would give them."""
+        shares = np.bincount(self.periods, is_on) / np.maximum(np.bincount(self.periods), 1)
+        return replace(self, periods=np.argsort(np.argsort(shares, kind="stable"))[self.periods])
 
     def _visits(self, rows: slice) -> tuple[Indices, Indices, Indices]:
         """Their units and periods, in order; and each row's visit."""
@@ -95,7 +102,7 @@ class Found(NamedTuple):
 
 
 def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> list[Found]:
-    """`strict` refuses to guess which effects are the units'."""
+    """`strict` refuses to guess which effects are the units', or the order of the periods."""
     effects = list(dict.fromkeys(effect.variables for effect in fixed_effects(design)))
     if len(effects) < 2:
         return []
@@ -111,18 +118,25 @@ def find_rollouts(design: Design, clusters: tuple[str, ...], strict: bool) -> li
                 for reading in readings
                 if name not in (*reading.unit, reading.time, *reading.strata)
             ]
-            timed = {
-                reading: s for reading in each if (s := reading.since(is_on, is_dose)) is not None
-            }
+            timed = _timed([r for r in each if r.is_ordered], is_on, is_dose)
+            if not timed:
+                guesses = [r for r in each if not r.is_ordered and r.time not in clusters]
+                timed = _timed([r.by_uptake(is_on) for r in guesses], is_on, is_dose)
             if timed:
                 likeliest = _likeliest(list(timed), design, clusters, name, strict)
                 if not _has_written_dynamics(design, name, timed[likeliest]):
+                    if strict and not likeliest.is_ordered:
+                        raise unknown_order(name, group_factor(likeliest.time, rows))
                     rollout = Rollout(
                         name, untreated, likeliest.unit, likeliest.time, likeliest.strata
                     )
                     found.append(Found(rollout, is_variable))
                 break
     return found
+
+
+def _timed(readings: list[_Reading], is_on: Mask, is_dose: bool) -> dict[_Reading, Array]:
+    return {r: since for r in readings if (since := r.since(is_on, is_dose)) is not None}
 
 
 def _readings(design: Design, rows: Cases, effects: list[tuple[str, ...]]) -> Iterator[_Reading]:
@@ -136,18 +150,19 @@ def _readings(design: Design, rows: Cases, effects: list[tuple[str, ...]]) -> It
         factor = group_factor(time, rows)
         if not _could_be_time(factor) or (panel and time == panel.unit):
             continue
-        periods = time_ranks(factor)[rows[factor]]
+        ranks = time_ranks(factor)
+        periods = rows[factor] if ranks is None else ranks[rows[factor]]
         for unit, period in permutations(effects, 2):
             if time in period and time not in unit:
                 strata = tuple(part for part in period if part != time)
-                yield _Reading(unit, time, strata, codes(unit), periods, unit[0] in declared)
+                known = unit[0] in declared, ranks is not None
+                yield _Reading(unit, time, strata, codes(unit), periods, *known)
 
 
 def _could_be_time(factor: Factor) -> bool:
     variable = factor.coder
     assert variable is not None
-    numbered = (any(map(str.isdigit, str(level))) for level in variable.levels)
-    return len(variable.levels) > 2 and (bool(variable.order) or all(numbered))
+    return len(variable.levels) > 2 and (bool(variable.order) or names_periods(variable.levels))
 
 
 def _candidates(design: Design, rows: Cases) -> Iterator[tuple[str, Array, list[float], bool]]:

@@ -16,10 +16,12 @@ from polgp.arrays import Array, Indices, Mask
 from polgp.data import limits
 from polgp.data.bounded_sample import numbers
 from polgp.data.columns import as_levels
+from polgp.data.period_labels import label_ranks
 from polgp.design.factors import Cases, Factor, group_factor
-from polgp.errors import SizeError
+from polgp.errors import DataError, SizeError
 from polgp.formula.expressions import Expression
 from polgp.linalg import linked_sets
+from polgp.wording import listing
 
 
 class Rollout(NamedTuple):
@@ -43,16 +45,26 @@ def combined_codes(rows: Cases, names: tuple[str, ...]) -> Indices:
     return codes
 
 
-def time_ranks(time: Factor) -> Indices:
-    """Each level's place in time, whichever a formula has made the reference."""
+def time_ranks(time: Factor) -> Indices | None:
+    """Each level's place in time, whichever a formula has made the reference. None for labels that
+    do not tell."""
     assert time.coder is not None
     levels = time.coder.levels
     if order := time.coder.order:
         levels = tuple(map(order.index, levels))
-    elif time.coder.storage == "label":  # "wave 2" comes before "wave 10"
-        text = pd.Series(map(str, levels))
-        levels = tuple(text.str.replace(r"\d+", lambda found: found[0].zfill(20), regex=True))
+    elif time.coder.storage == "label":
+        return label_ranks(levels)
     return as_levels(pd.Series(levels))[0]
+
+
+def unknown_order(treatment: str, time: Factor) -> DataError:
+    assert time.coder is not None
+    return DataError(
+        f"{treatment} seems to begin at different times in different units, but the labels of "
+        f"{time.label!r} ({listing(time.coder.levels, 3)}) do not tell which period came first. "
+        "Convert that column with pd.to_datetime and its format=, number the periods, or make it "
+        "an ordered categorical. For two-way fixed effects, pass kernel='none'."
+    )
 
 
 def _carried(values: Indices, seen: Mask) -> Indices:
@@ -84,7 +96,8 @@ class Cohorts(Factor):
         units = tuple(group_factor(name, rows) for name in rollout.unit)
         time = group_factor(rollout.time, rows)
         keys, unit = np.unique(_keys(units, rows), return_inverse=True)
-        ranks = time_ranks(time)
+        if (ranks := time_ranks(time)) is None:
+            raise unknown_order(rollout.name, time)
         period, is_on = ranks[rows[time]], rollout.is_on(rows.frame)
         _check_size(rollout, len(keys) * len(ranks), limits.MAX_UNIT_PERIODS, "units × periods")
         seen, on = np.zeros((2, len(keys), len(ranks)), bool)
