@@ -61,7 +61,8 @@ class Nuisance(NamedTuple):
 
 
 class LatentScale(NamedTuple):
-    """The size of f, which default priors are stated in."""
+    """The size of f, which default priors are stated in. All four are in f's units, and the
+    defaults suit a log or logit link. Where f has the outcome's units, give multiples of its sd."""
 
     centre: float
     spread: float

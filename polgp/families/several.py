@@ -11,7 +11,7 @@ from functools import cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from polgp.arrays import Array
 from polgp.families.base import LatentScale, Likelihood, Outcomes
@@ -70,7 +70,14 @@ class Several(Likelihood):
         return self.quantity(scale, f).value
 
     def quantity(self, scale: str, f: Array) -> Quantity:
+        """What effects are of, on one of `scales`, with its slopes in each argument.
+        `argument(f, 0)` reports the first function itself."""
         raise NotImplementedError
+
+    def log_predictive(self, outcomes: Outcomes, mean: Array, variance: Array) -> Array:
+        """The log of each outcome's density, averaged over f: (rows,)."""
+        densities = [self.log_density(outcomes, f) for f in nodes_about(mean, variance)]
+        return np.asarray(logsumexp(densities, axis=0) - np.log(len(densities)))
 
     def no_variance(self, f: Array) -> Array:
         return np.zeros((*f.shape, f.shape[1]))

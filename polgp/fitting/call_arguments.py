@@ -199,7 +199,7 @@ def _check_combinations(o: Options) -> None:
         ),
         (
             o.noise is not None and "noise" not in family.may_model,
-            f"noise= cannot be combined with family={o.family!r}: it needs a continuous outcome.",
+            f"noise= cannot be combined with family={o.family!r}. Use 'gaussian' or 'student_t'.",
         ),
         (
             o.latent != "laplace" and not family.log_concave,

@@ -53,6 +53,12 @@ def test_its_linear_fit_is_at_the_maximum_of_the_likelihood(data):
     assert_allclose(fit.params, optimize.minimize(loss, np.zeros(4)).x, atol=2e-3)
 
 
+def test_it_is_scored_as_the_same_model_with_noise_is(data):
+    added = polgp.gp("y ~ x", data, "location_scale", kernel="none").loo()
+    built_in = polgp.gp("y ~ x", data, noise="~ x", kernel="none").loo()
+    assert added.elpd == pytest.approx(built_in.elpd, abs=2)
+
+
 def test_its_default_fit_finds_the_effect(data):
     effects = polgp.gp("y ~ x", data, "location_scale").ame()
     assert abs(effects.params.iloc[0] - 2) < 3 * effects.bse.iloc[0] < 0.3

@@ -23,7 +23,8 @@ _HORIZON = 0.9  # the quantile of the observed times
 
 
 def _check_options(design: Design, options: Options) -> None:
-    robust = options.cov_type == "robust" and options.weight_type == "frequency"
+    by_subject = options.cov_type not in ("auto", "posterior") and not options.groups
+    robust = by_subject and options.weight_type == "frequency"
     for used, what, remedy in [
         (design.absorbed, "absorbed effects", "Write C(g), or (1 | g) for a shared frailty."),
         (options.mean != "linear", f"mean={options.mean!r}", "The baseline is in the trend."),

@@ -18,7 +18,7 @@ from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.budgets import SLAB_CELLS
 from polgp.inference.latent.conditional import Conditional
 from polgp.inference.variances.clusters import ABSORBED, Clusters, summing
-from polgp.inference.variances.small_sample import Allowance
+from polgp.inference.variances.small_sample import AbsorbedCorrection
 from polgp.inference.variances.survey import Strata, Survey
 from polgp.inference.variances.variance_floors import (
     ClusterNoise,
@@ -84,18 +84,21 @@ class Sandwich:
         width, unit = mode.model.family.width, clusters[0] if clusters else None
         clusters = [codes.repeat(width) for codes in clusters]
         sampling = None if sampling is None else sampling.repeat(width)
-        allowance = Allowance(mode, clusters) if mode.solver.n_flat else None
+        allowance = AbsorbedCorrection(mode, clusters) if mode.solver.n_flat else None
         self._df, self._known = np.inf, allowance.known() if allowance else None
-        self._counted = allowance is not None and not allowance.by_leverage
-        self.name = ("HC3", "CR2", "HC1", "CR1")[bool(clusters) + 2 * self._counted]
-        self.is_cr2 = bool(clusters) and not self._counted
+        self._by_degrees_of_freedom = allowance is not None and not allowance.by_leverage
+        if self._by_degrees_of_freedom:
+            self.name = "CR1" if clusters else "HC1"
+        else:  # by leverage
+            self.name = "CR2" if clusters else "HC3"
+        self.is_cr2 = bool(clusters) and not self._by_degrees_of_freedom
         if len(clusters) == 2:
             both = clusters[0] * (clusters[1].max() + 1) + clusters[1]
             clusters = [*clusters, np.unique(both, return_inverse=True)[1]]
         if survey is not None:
             self._meats = [_survey_meat(mode, survey, unit, sampling)]
             self._df = survey.degrees_of_freedom(unit)
-        elif self._counted:
+        elif self._by_degrees_of_freedom:
             self._meats = [_plain_meat(mode, codes) for codes in clusters] or [_plain_meat(mode)]
             self._df = float(min(self.n_clusters) - 1) if clusters else np.inf
         elif clusters:
@@ -177,7 +180,7 @@ class Sandwich:
         df, added = np.full(count, self._df), np.zeros(count)
         for j, cluster_floor in enumerate(cluster_floors):
             measured = totals[j].by_cluster(self._clusters[j].owner if df_sums else None)
-            floored = self._counted or subgroups is not None
+            floored = self._by_degrees_of_freedom or subgroups is not None
             floor = cluster_floor.floor(measured, floored)
             more = np.maximum(floor.added - allowed.diagonal(), 0)
             ways[j], added = raised(ways[j], more, modelled), added + more
@@ -185,7 +188,9 @@ class Sandwich:
                 borrowed = np.minimum(floor.variance / (ways[j].diagonal() + 1e-300), 1)
                 fixed = smoothing.diagonal() + (known**2).sum(axis=0)
                 df = np.minimum(df, df_sums[j].degrees_of_freedom(fixed, floor.hidden, borrowed))
-        covariance = missed + (ways[0] if len(ways) == 1 else _two_way(ways, not self._counted))
+        covariance = missed + (
+            ways[0] if len(ways) == 1 else _two_way(ways, not self._by_degrees_of_freedom)
+        )
         if rows is not None:
             more = np.maximum(rows.floor() - (covariance - smoothing).diagonal(), 0)
             covariance, added = raised(covariance, more, modelled), added + more
@@ -300,7 +305,7 @@ def _plain_meat(mode: Conditional, codes: Indices | None = None) -> _Meat:
 
 
 def _row_meat(
-    mode: Conditional, conservative: bool = True, allowance: Allowance | None = None
+    mode: Conditional, conservative: bool = True, allowance: AbsorbedCorrection | None = None
 ) -> _Meat:
     """score²/(1 − h)², where one factor removes the bias and the other is HC3's inflation.
 

@@ -25,7 +25,7 @@ def nested_effects(model: Model, clusters: Sequence[Indices]) -> list[Indices]:
     ]
 
 
-class Allowance:
+class AbsorbedCorrection:
     """The small-sample correction for absorbed effects. `clusters` holds none, one or two sets of
     codes (N,).
     """
