@@ -60,7 +60,7 @@ class Runs(Factor):
     parts: tuple[Factor, ...] = ()  # the unit and the period
     starts: Indices = field(
         default_factory=lambda: np.empty(0, np.intp)
-    )  # (runs, 2): code and rank
+    )  # (runs, 2): code, rank
 
     def evaluate(self, rows: Cases) -> Indices:
         """A period that the fit lacks belongs to the run before it, and a new one to the last."""
