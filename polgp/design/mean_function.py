@@ -127,7 +127,7 @@ def _spanned_margins(
         values = rows[factor].reshape(len(rows), -1).T
         if any(all(is_nested(rows[effect], column) for column in values) for effect in effects):
             found.append(trend_matrix.margin_block(factor, len(values)))
-    held = like and {block.names for block in like.recipe.blocks}
+    held = {block.names for block in like.recipe.blocks} if like else None
     return [block for block in found if block.names and (held is None or block.names in held)]
 
 

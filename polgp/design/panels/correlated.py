@@ -58,9 +58,7 @@ class Runs(Factor):
     bearing on the unit's effect no row accounts for. So each run has an effect of its own."""
 
     parts: tuple[Factor, ...] = ()  # the unit and the period
-    starts: Indices = field(
-        default_factory=lambda: np.empty(0, np.intp)
-    )  # (runs, 2): code, rank
+    starts: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # (runs, 2): code, rank
 
     def evaluate(self, rows: Cases) -> Indices:
         """A period that the fit lacks belongs to the run before it, and a new one to the last."""

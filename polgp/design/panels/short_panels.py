@@ -133,7 +133,7 @@ def _counts_periods(series: pd.Series, unit: Indices) -> bool:
     period = period_codes(series)
     order = in_order(unit, period)
     steps = np.diff(period[order])[np.diff(unit[order]) == 0]
-    return 2 * np.count_nonzero(steps == 1) > len(steps)
+    return 2 * int(np.count_nonzero(steps == 1)) > len(steps)
 
 
 def _is_newest_first(data: pd.DataFrame, unit: Indices) -> bool:
