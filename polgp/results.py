@@ -189,7 +189,8 @@ class GPResults:
     ) -> pd.DataFrame:
         """Each row's effect and posterior interval, stacked by term under the data's index.
 
-        The arguments are those of `ame`. Levels are compared with the reference.
+        The arguments are those of `ame`. Levels are compared with the reference. Rows that absorbed
+        effects fit perfectly have an effect of 0 on the response scale, with no interval.
         """
         asked = read_scale(self._fitted, scale, time, horizon)
         return warned(
@@ -228,7 +229,8 @@ class GPResults:
         """The posterior mean, or NaN where a row is incomplete. Categories get a column each.
 
         `scale`, `time` and `horizon` are as in `ame`. Several times get a column each. Under
-        absorbed effects, a row whose level has no estimate is NaN too.
+        absorbed effects, a row whose level has no estimate is NaN too. Without `newdata` it has
+        the fitted rows, as `resid` does; pass the data to get those of groups with no events too.
         """
         return self.get_prediction(newdata, scale, time=time, horizon=horizon).predicted_mean
 

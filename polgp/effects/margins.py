@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from polgp import checks
+from polgp.arrays import Mask
 from polgp.diagnostics.effects.extrapolation import extrapolation_doubts
 from polgp.effects.captions import (
     quantity,
@@ -18,7 +19,7 @@ from polgp.effects.captions import (
 from polgp.effects.effects import Effects
 from polgp.effects.estimand import Estimand
 from polgp.effects.estimator.averages import Averages
-from polgp.effects.estimator.constant_groups import AllRows
+from polgp.effects.estimator.constant_groups import AllRows, has_only_bounds
 from polgp.effects.estimator.identification import (
     Gaps,
     PartlyIdentified,
@@ -27,7 +28,7 @@ from polgp.effects.estimator.identification import (
 )
 from polgp.effects.estimator.linear_sums import LinearSums
 from polgp.effects.estimator.population_target import read_target
-from polgp.effects.moments import Source
+from polgp.effects.moments import Known, Moments, Source
 from polgp.effects.question.contrasts import (
     EQUAL,
     OVERLAP,
@@ -42,9 +43,10 @@ from polgp.effects.question.moving_together import tie_notes
 from polgp.effects.question.population import Selection, select
 from polgp.effects.question.scale import Scale
 from polgp.effects.request import Request
+from polgp.effects.staggered.on_treated import error_description
 from polgp.effects.standard_errors import errors_of
 from polgp.effects.weights.overlap import kernel_variables, with_estimands
-from polgp.errors import PolgpError
+from polgp.errors import DataError, PolgpError
 from polgp.fitting import Fitted
 from polgp.inference.latent.stacked import parts_of
 from polgp.linalg import picking
@@ -75,11 +77,17 @@ def marginal_effects(
     Returns also the doubts for the caller to raise, which are among the notes too. For `discrete`,
     see `with_estimands`.
     """
-    selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
+    bounded = has_only_bounds(fitted, newdata, scale)
+    selection = (
+        select(fitted, None, None, None) if bounded else select(fitted, newdata, by, weights)
+    )
+    grid = read_at(fitted, at)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values, scale)
     contrasts = with_estimands(fitted, contrasts, estimand, grid, discrete)
     request = Request(fitted, selection, grid, contrasts, scale, newdata, weights)
     title = on_effects.average_effects(quantity(fitted, scale))
+    if bounded:
+        return _at_bounds(request, by, target, outcome, alpha, title)
     effects, far = _tabulate(request, target, outcome, alpha, title, withholds=estimand == "auto")
     if estimand != OVERLAP and newdata is None and not selection.labels.size and at is None:
         slopes = [c.term for c in contrasts if c.has_overlap_twin(fitted)]
@@ -115,9 +123,15 @@ def average_predictions(
     outcome: Any = None,
 ) -> tuple[Effects, list[Doubt]]:
     """What `margins` returns: the mean response by subgroup and `at` value; and its doubts."""
-    selection, grid = select(fitted, newdata, by, weights), read_at(fitted, at)
+    bounded = has_only_bounds(fitted, newdata, scale)
+    selection = (
+        select(fitted, None, None, None) if bounded else select(fitted, newdata, by, weights)
+    )
+    grid = read_at(fitted, at)
     title = on_effects.average_predictions(quantity(fitted, scale))
     request = Request(fitted, selection, grid, [None], scale, newdata, weights)
+    if bounded:
+        return _at_bounds(request, by, target, outcome, alpha, title)
     return _tabulate(request, target, outcome, alpha, title)
 
 
@@ -162,10 +176,13 @@ def _tabulate(
     if scale.by_time:  # the times are compared as `at` values are
         at.append(scale.key)
     labels["estimand"] = np.where(overlap, OVERLAP, EQUAL)
-    notes = [on_effects.standard_errors(errors_of(fitted).description)]
+    terms = [c.term for c in contrasts]
+    notes = [on_effects.standard_errors(error_description(fitted, terms))]
     if absorbed := fitted.design.absorbed_labels:
         notes.append(on_effects.absorbed_effects(absorbed))
-    notes += [on_effects.target(draw is not None), *selection.notes, *on_plan]
+    if not contrasts or set(terms) - set(request.treated):
+        notes.append(on_effects.target(draw is not None, list(request.treated)))
+    notes += [*selection.notes, *on_plan]
     notes += tie_notes(fitted.design.ties, [*(c.term for c in contrasts), *dict(request.grid[0])])
     if request.fitted_rows is None and not contrasts:
         outside = [name for name in selection.labels if name not in fitted.design.variables]
@@ -174,34 +191,48 @@ def _tabulate(
         notes += within_group_notes(fitted, [c.term for c in contrasts])
 
     source: Source = estimand
-    far, guessed = extrapolation_doubts(request, estimand, withholds)
+    far, unknown = extrapolation_doubts(request, estimand, withholds)
     if request.treated:
-        source = _on_the_treated(request, estimand, labels, notes, far)
+        source = request.with_treated(estimand, labels["term"])
+        unknown = unknown | _on_the_treated(request, labels, notes, far)
     nobs = round(np.broadcast_to(selection.copies, len(selection.rows)).sum())
-    moved = [*dict(request.grid[0]), *(c.term for c in contrasts)]
+    moved, asked = [*dict(request.grid[0]), *terms], request.asks_overlap
+    assert isinstance(estimand.averages, Averages)
+    gaps = average_gaps(estimand.averages, estimand.matrix)
     if every := AllRows.of(fitted, selection, scale, moved, request.newdata, request.weights):
-        groups = np.arange(len(labels)) % len(selection.labels)
+        # The table gains the subgroups that have no row in the fit.
+        count, before = len(selection.labels), len(labels)
+        block, place = np.divmod(np.arange(before // count * len(every.labels)), len(every.labels))
+        groups = every.labels.index.to_numpy()[place]
+        new, taken = every.at_bounds[groups], block * count + groups.clip(max=count - 1)
+        labels, asked = labels.iloc[taken].reset_index(drop=True), asked[taken]
+        for shown, name in zip(by, every.labels, strict=True):
+            labels[shown] = every.labels[name].iloc[place].reset_index(drop=True)
+        overlap, unknown = np.where(new, asked, overlap[taken]), unknown[taken] & ~new
+        gaps = gaps and gaps.combined(picking(taken, before) * ~new[:, None])
         treated = labels["term"].isin(request.treated).to_numpy()
+        labels["estimand"] = np.where(treated, TREATED, np.where(overlap, OVERLAP, EQUAL))
+        labels["nobs"] = np.where(treated, labels["nobs"], every.nobs[groups])
+        for name in request.treated:
+            added = new & (labels["term"] == name).to_numpy()
+            labels.loc[added, "nobs"] = every.treated_counts(name)[groups[added]]
+        unknown |= (labels["nobs"] == 0).to_numpy() & treated
         reweighted_by = [
             t if is_weighted else None
             for t, is_weighted in zip(labels["term"], overlap | treated, strict=True)
         ]
         source = every.complete(
-            source, groups, reweighted_by if contrasts else None, draw is not None
+            source, groups, reweighted_by if contrasts else None, draw is not None, taken
         )
-        labels["nobs"] = np.where(treated, labels["nobs"], every.nobs[groups])
         nobs = int(every.nobs.sum())
-        notes.append(every.note)
-    if guessed.any():
-        source = PartlyIdentified(source, Gaps.at(guessed))
-    asked = request.asks_overlap
-    assert isinstance(estimand.averages, Averages)
-    if gaps := average_gaps(estimand.averages, estimand.matrix):
+        notes += every.notes
+    if unknown.any():
+        source = PartlyIdentified(source, Gaps.at(unknown))
+    if gaps:
         source = PartlyIdentified(source, gaps)
         blank = labels["term"][gaps.remain].tolist()
-        far += unidentified_doubts(
-            fitted, blank if contrasts else [*dict(request.grid[0])] or blank
-        )
+        set_by_at = [*dict(request.grid[0])]
+        far += unidentified_doubts(fitted, blank if contrasts else set_by_at or blank, set_by_at)
         asked &= ~gaps.remain | overlap
     if (unvaried := asked & ~overlap).any():
         terms = list(dict.fromkeys(labels["term"][unvaried]))
@@ -233,23 +264,50 @@ def _tabulate(
     return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), far
 
 
+def _at_bounds(
+    request: Request, by: Any, target: Any, categories: Any, alpha: float, title: Message
+) -> tuple[Effects, list[Doubt]]:
+    """Over new rows that absorbed effects all fit perfectly. The `request` has the fit's rows."""
+    fitted, scale, contrasts = request.fitted, request.scale, [*filter(None, request.contrasts)]
+    alpha, outcome = checks.significance(alpha), fitted.response.name
+    scale.chosen(categories)
+    draw = read_target(fitted, request.selection, target, request.newdata)
+    none = request.selection._replace(
+        rows=np.empty(0, np.intp), labels=pd.DataFrame(columns=list(checks.names("by", by)))
+    )
+    moved = [*dict(request.grid[0]), *(c.term for c in contrasts)]
+    if not (every := AllRows.of(fitted, none, scale, moved, request.newdata, request.weights)):
+        raise DataError(on_effects.only_perfectly_fitted_rows())
+    names = [(c.term, label) for c in contrasts for label in c.labels] or [(outcome, NO_CONTRAST)]
+    shown = none._replace(labels=every.labels, nobs=every.nobs)
+    labels, by, at = effect_labels(names, request.grid, shown, ())
+    labels["estimand"], count = EQUAL, len(labels)
+    source = every.complete(
+        Known(Moments(np.zeros(count), np.zeros((count, count)), np.full(count, np.inf))),
+        np.arange(count) % len(every.labels),
+        [None] * count if contrasts else None,
+        draw is not None,
+    )
+    nobs = int(every.nobs.sum())
+    effects = Effects(labels, source, title, outcome, scale.name, nobs, alpha, every.notes, by, at)
+    return _of_fit(effects, fitted, predictors(fitted) if contrasts else ()), []
+
+
 def _on_the_treated(
-    request: Request,
-    estimand: Estimand,
-    labels: pd.DataFrame,
-    notes: list[Message],
-    far: list[Doubt],
-) -> Source:
-    """With staggered treatments' own moments. It amends the labels, notes and warnings."""
-    source, blank = request.with_treated(estimand, labels["term"]), np.zeros(len(labels), bool)
+    request: Request, labels: pd.DataFrame, notes: list[Message], far: list[Doubt]
+) -> Mask:
+    """Which effects of staggered treatments are blank. It amends the labels, notes and warnings."""
+    blank = np.zeros(len(labels), bool)
     for name, treated in request.treated.items():
         rows, counts = (labels["term"] == name).to_numpy(), treated.counts(request.selection)
+        infinite = treated.is_infinite(request.scale)
         labels.loc[rows, "estimand"] = TREATED
         labels.loc[rows, "nobs"] = np.resize(counts, rows.sum())
-        blank[rows] = np.resize(counts == 0, rows.sum())
+        blank[rows] = np.resize((counts == 0) | infinite, rows.sum())
         notes += treated.notes()
         far += [on_effects.no_treated_rows(name)] * (not counts.any())
-    return PartlyIdentified(source, Gaps.at(blank)) if blank.any() else source
+        far += [on_effects.infinite_on_the_link(name)] * bool(infinite.any())
+    return blank
 
 
 def _of_fit(effects: Effects, fitted: Fitted, controls: Sequence[str] = ()) -> Effects:

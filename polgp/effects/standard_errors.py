@@ -66,6 +66,10 @@ class StandardErrors:
     @property
     def description(self) -> str:
         """As a table prints it."""
+        return self.described_as(None)
+
+    def described_as(self, adjustment: str | None) -> str:
+        """With the name of another `adjustment` for leverage than the sandwich's own."""
         options, sandwich = self.options, self.sandwich
         if sandwich is None:
             return "posterior" + " at the weights' effective sample size" * options.is_sampled
@@ -76,7 +80,7 @@ class StandardErrors:
             parts += [f"{count:,} primary units" for count in sandwich.n_clusters]
             parts += ["finite population"] * (options.fpc is not None)
             return f"design-based ({', '.join(parts)})"
-        name = sandwich.name + " + prior" * self.holds_prior_variance
+        name = (adjustment or sandwich.name) + " + prior" * self.holds_prior_variance
         if not options.groups:
             return f"{'design-based' if options.is_sampled else 'robust'} ({name})"
         counts = zip(options.groups, sandwich.n_clusters, strict=True)

@@ -108,6 +108,22 @@ def perfectly_fitted_rows(count: int) -> str:
 
 
 @message
+def subgroups_at_bounds() -> str:
+    return (
+        "An average over such rows alone is at the outcome's bound. An error of zero there does "
+        "not show how far from that bound the truth may be."
+    )
+
+
+@message
+def only_perfectly_fitted_rows() -> str:
+    return (
+        "Absorbed effects fit all of these rows perfectly, as their groups' outcomes never vary. "
+        "They have a value only on scale='response', and in their own groups."
+    )
+
+
+@message
 def average_effects(quantity: str) -> str:
     return f"Average marginal effects on {quantity}"
 
@@ -131,9 +147,10 @@ def absorbed_effects(labels: Sequence[str]) -> str:
 
 
 @message
-def target(population: bool) -> str:
+def target(population: bool, treatments: Sequence[str] = ()) -> str:
     if population:
-        return "Errors allow for having drawn these rows from a population."
+        but = f" other than for {joined(treatments)}" if treatments else ""
+        return f"Errors{but} allow for having drawn these rows from a population."
     return "Errors are for the average over these rows."
 
 
@@ -254,6 +271,25 @@ def no_treated_rows(name: str) -> str:
     return (
         f"The effect of {name} is left blank: none of these rows is treated and has untreated ones "
         "to compare with. Include such rows, or drop the terms that leave it no comparison."
+    )
+
+
+@doubt(ExtrapolationWarning)
+def infinite_on_the_link(name: str) -> str:
+    return (
+        f"The effect of {name} is left blank on the link scale: in some cohort and period every "
+        "treated outcome is at one bound, such as 0, so its effect there has no finite estimate. "
+        "Use scale='response'."
+    )
+
+
+@doubt(ExtrapolationWarning)
+def no_untreated_level(name: str, unit: str, time: str) -> str:
+    return (
+        f"Not identified, and so left blank: results that set {name}. It is a staggered treatment, "
+        f"and where a {unit} is treated from its first {time}, or all are treated in a {time}, no "
+        "untreated rows show what it changes. Leave those rows out of newdata=, or use "
+        f"ame({name!r}), which does so."
     )
 
 

@@ -6,12 +6,14 @@ from polgp.effects.estimator.population_target import is_for_a_population, refit
 from polgp.effects.estimator.undersmoothing import is_undersmoothed
 from polgp.effects.question.contrasts import movable
 from polgp.effects.question.scale import usual_scale
+from polgp.effects.staggered.on_treated import error_description, with_panel_errors
 from polgp.effects.standard_errors import errors_of
 from polgp.effects.weights.overlap import discrete_variables
 from polgp.fitting import Fitted
-from polgp.output.summary import approximation
+from polgp.output.summary import approximation, default_effects
 from polgp.report.cells import label
 from polgp.report.references import software, with_references
+from polgp.wording import joined
 
 _KERNELS = {
     "se": "squared exponential",
@@ -131,7 +133,8 @@ def _estimation(fitted: Fitted) -> list[str]:
         f"We report average marginal effects on {what}"
         f"{' (Duck-Mayr n.d.)' * model.is_smooth}{corrected * is_undersmoothed(fitted)}."
     )
-    if discrete := [name for name in movable(fitted) if name in discrete_variables(fitted)]:
+    per_unit = set(discrete_variables(fitted)) - set(fitted.design.staggered)
+    if discrete := [name for name in movable(fitted) if name in per_unit]:
         said.append(
             f"For {', '.join(discrete)}, which take{'s' * (len(discrete) == 1)} discrete values, "
             "the effect is per unit, and rows are weighted by the variable's squared residual "
@@ -143,7 +146,31 @@ def _estimation(fitted: Fitted) -> list[str]:
             f"{cohorts.rollout.time}. We report its average over the treated rows, with the "
             "weights of the imputation estimator (Borusyak et al. 2024)."
         )
-    errors = errors_of(fitted).description
+    return [*said, *_errors(fitted)]
+
+
+def _errors(fitted: Fitted) -> list[str]:
+    names, staggered = movable(fitted), list(fitted.design.staggered)
+    own = with_panel_errors(fitted, names)
+    said = [_usual_errors(fitted, own)] * (not own or set(own) != set(names))
+    if own:
+        said.append(
+            f"The standard error for {joined(own)} is {error_description(fitted, own)}: the share "
+            "of each cluster's variance that the fit takes is put back from the untreated rows' "
+            "variogram."
+        )
+    if not staggered or set(names) - set(staggered):
+        whom = "population" if is_for_a_population(fitted) else "sample"
+        subject = f"Errors other than for {joined(staggered)}" if staggered else "They"
+        said.append(f"{subject} are for the {whom}'s average.")
+    if staggered:
+        said.append(f"The error for {joined(staggered)} is for the sample's treated rows.")
+    effects = default_effects(fitted, 0.05, [])
+    return [*said, *(effects.error_notes if effects else ())]
+
+
+def _usual_errors(fitted: Fitted, but: list[str]) -> str:
+    options, errors = fitted.options, errors_of(fitted).description
     errors = f"from the {errors}" if errors_of(fitted).sandwich is None else errors
     sandwich = errors_of(fitted).sandwich
     source = ", following Bell and McCaffrey 2002" * (sandwich is not None and sandwich.is_cr2)
@@ -154,5 +181,5 @@ def _estimation(fitted: Fitted) -> list[str]:
         source = f". {how}, and deviations were taken from the full sample's estimate"
     if errors_of(fitted).sandwich is not None and errors_of(fitted).holds_prior_variance:
         source += ". They add to the sampling variance that which the prior leaves"
-    whom = "population" if is_for_a_population(fitted) else "sample"
-    return [*said, f"Standard errors are {errors}{source}. They are for the {whom}'s average."]
+    others = f" other than for {joined(but)}" if but else ""
+    return f"Standard errors{others} are {errors}{source}."

@@ -18,7 +18,7 @@ from polgp.effects.margins import coefficients, marginal_effects
 from polgp.effects.question.contrasts import OVERLAP, movable, predictors
 from polgp.effects.question.moving_together import tie_notes
 from polgp.effects.question.scale import usual_scale
-from polgp.effects.standard_errors import errors_of
+from polgp.effects.staggered.on_treated import error_description
 from polgp.errors import DataError
 from polgp.families.categories import Multinomial
 from polgp.fitting import Fitted
@@ -64,9 +64,9 @@ def approximation(fitted: Fitted) -> str:
 def summarise(fitted: Fitted, alpha: float) -> Report:
     """The header, effects, tests or coefficients, hyperparameters and notes of one fit."""
     alpha, design = checks.significance(alpha), fitted.design
-    long = [n for n in predictors(fitted) if len(design.variables[n].levels) > _MOST_LISTED_LEVELS]
+    long = _long_factors(fitted)
     notes = [*fitted.doubts, *fitted.notes, *design.notes]
-    effects = _effects(fitted, [n for n in movable(fitted) if n not in long], alpha, notes)
+    effects = default_effects(fitted, alpha, notes)
     notes += [] if effects else tie_notes(design.ties, ())
     trend, overlap = None, None
     if effects and fitted.model.is_smooth and can_be_tested(fitted):
@@ -87,14 +87,19 @@ def summarise(fitted: Fitted, alpha: float) -> Report:
     if fitted.further and fitted.options.method in ("integrate", "mcmc"):
         notes.append(on_tables.held_at_joint_mode(list(fitted.further)))
     what = quantity(fitted, usual_scale(fitted))
+    terms = [
+        *(effects.labels["term"] if effects else ()),
+        *(() if trend is None else trend["term"]),
+    ]
+    kind = "Average effects" if set(terms) <= set(design.staggered) else "Overlap-weighted effects"
     return fit_summary(
         title="Gaussian process regression",
         formula=design.formula,
-        header=_header(fitted),
+        header=_header(fitted, terms),
         effects=effects.to_frame() if effects else None,
         effects_title=effects.title if effects else "",
         overlap=overlap,
-        overlap_title=f"Overlap-weighted effects on {what}, and tests",
+        overlap_title=f"{kind} on {what}, and tests",
         coefficients=trend,
         hyperparameters=_hyperparameters(fitted, alpha),
         notes=notes,
@@ -136,9 +141,15 @@ def _gap_notes(fitted: Fitted, names: list[str]) -> list[Message]:
     return [on_tables.differs_from_ols(by_form, by_weights)] * bool(by_form or by_weights)
 
 
-def _effects(
-    fitted: Fitted, names: list[str], alpha: float, notes: list[Message]
-) -> Effects | None:
+def _long_factors(fitted: Fitted) -> list[str]:
+    variables = fitted.design.variables
+    return [n for n in predictors(fitted) if len(variables[n].levels) > _MOST_LISTED_LEVELS]
+
+
+def default_effects(fitted: Fitted, alpha: float, notes: list[Message]) -> Effects | None:
+    """Those that exist, but for factors of many levels. It adds to `notes`."""
+    long = _long_factors(fitted)
+    names = [name for name in movable(fitted) if name not in long]
     effects_of = partial(marginal_effects, fitted, scale=usual_scale(fitted), alpha=alpha)
 
     def exists(name: str) -> bool:
@@ -180,7 +191,7 @@ def _explained(fitted: Fitted) -> float:
     return float(1 - np.sum(weights @ (y - total) ** 2) / spread) if spread else np.nan
 
 
-def _header(fitted: Fitted) -> list[tuple[str, str]]:
+def _header(fitted: Fitted, terms: list[str]) -> list[tuple[str, str]]:
     options, model, response = fitted.options, fitted.model, fitted.response
     outcome = response.name
     if model.family.outcome == "binary" and response.trials is None:
@@ -214,7 +225,7 @@ def _header(fitted: Fitted) -> list[tuple[str, str]]:
         ("Log marginal lik.", f"{fitted.posterior.log_evidence:.1f}"),
         ("Approximation", approximation(fitted) or "exact"),
         ("Converged", "yes" if fitted.posterior.converged else "NO"),
-        ("Covariance type", errors_of(fitted).description),
+        ("Covariance type", error_description(fitted, terms)),
     ]
     monotone = ", ".join(f"{name} {way}" for name, way in options.monotone.items())
     weights_type = "" if options.weight_type == "sampling" else f" ({options.weight_type})"

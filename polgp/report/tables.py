@@ -11,10 +11,8 @@ from polgp.report import cells
 from polgp.report.blocks import Block, Fields, Row, Table
 from polgp.report.document import Report
 
-_TESTS = (
-    "As in OLS, a row counts as far as the variable varies among rows like it. On the right are "
-    "p-values: whether it has any effect, bends, or interacts."
-)
+_OVERLAP = "As in OLS, a row counts as far as the variable varies among rows like it. "
+_TESTS = "On the right are p-values: whether it has any effect, bends, or interacts."
 _NOT_AMES = (
     "These coefficients describe the linear trend alone, on the link scale. "
     "They are not the average marginal effects."
@@ -118,9 +116,14 @@ def _tests_table(frame: pd.DataFrame, title: str, alpha: float, statistic: str) 
     )
     pairs = first.loc[first["p_interacts"] < alpha, ["term", "with"]].map(cells.label).to_numpy()
     partners = f" Strongest partners: {', '.join(map(' with '.join, pairs))}." * bool(len(pairs))
+    is_treated = frame["estimand"] == "treated"
+    caption = _OVERLAP * (not is_treated.all())
+    if treated := ", ".join(map(cells.label, dict.fromkeys(frame["term"][is_treated]))):
+        lead = "For" if is_treated.all() else "But for"
+        caption += f"{lead} {treated}, the effect is the average over the treated rows. "
     columns = (*table.columns[:2], table.columns[3], *tests.values())
     return replace(
-        table, columns=columns, rows=rows, values=frame.copy(), caption=_TESTS + partners
+        table, columns=columns, rows=rows, values=frame.copy(), caption=caption + _TESTS + partners
     )
 
 

@@ -12,6 +12,7 @@ from polgp.arrays import Array
 from polgp.diagnostics.effects.heaped_slopes import unidentified_slopes
 from polgp.effects.by_row.duration_rows import row_moments
 from polgp.effects.estimator.averages import Advance, responder
+from polgp.effects.estimator.constant_groups import has_only_bounds, rows_at_bounds
 from polgp.effects.estimator.coupled_response import SeveralAt
 from polgp.effects.estimator.identification import unidentified_doubts, unidentified_rows
 from polgp.effects.estimator.response import (
@@ -41,9 +42,16 @@ def row_effects(
     """Returns also the warnings about slopes that are not identified."""
 
     z = -ndtri(checks.significance(alpha) / 2)
-    selection, outcomes = select(fitted, newdata, None, None), scale.levels
+    bounded, outcomes = has_only_bounds(fitted, newdata, scale), scale.levels
+    selection = select(fitted, None if bounded else newdata, None, None)
     contrasts = read_contrasts(fitted, selection.population, variables, "reference", values, scale)
     index, frame = read_rows(fitted, newdata)[0].index, selection.population.frame
+    left_out = rows_at_bounds(fitted, newdata, scale)[0].index
+    order: Any = slice(None)
+    if newdata is None and len(left_out):
+        is_sorted = index.is_monotonic_increasing and left_out.is_monotonic_increasing
+        index = index.append(left_out)
+        order = index.argsort() if is_sorted and index.is_unique else order
     count = len(index) * sum(len(c.labels) for c in contrasts) * (len(outcomes) or 1)
     if count > MOST_ROW_EFFECTS:
         raise SizeError(
@@ -52,21 +60,28 @@ def row_effects(
         )
     total = len(contrasts) * len(frame) * len(fitted.posterior.weights)
     with progress_bar(fitted.options.progress, "Slopes", total=total) as bar:
-        found = [_moments(fitted, frame, contrast, scale, bar.update) for contrast in contrasts]
+        found = [
+            None if bounded else _moments(fitted, frame, c, scale, bar.update) for c in contrasts
+        ]
     tables, blank = [], []
     for contrast, computed in zip(contrasts, found, strict=True):
         moments = np.full((2, len(contrast.labels), len(outcomes) or 1, len(index)), np.nan)
-        unknown = unidentified_rows(fitted, frame, contrast, scale)
-        blank += [contrast.term] * bool(unknown.any())
-        moments[..., selection.rows] = np.where(unknown[:, None], np.nan, computed)
+        if computed is not None:
+            unknown = unidentified_rows(fitted, frame, contrast, scale)
+            blank += [contrast.term] * bool(unknown.any())
+            moments[..., selection.rows] = np.where(unknown[:, None], np.nan, computed)
+        bounds = rows_at_bounds(fitted, newdata, scale, [contrast.term])[1]  # of the last rows
+        moments[0][..., len(index) - len(bounds) + np.flatnonzero(np.isfinite(bounds))] = 0
         for name, means, variances in zip(contrast.labels, *moments, strict=True):
             for position, (mean, sd) in enumerate(zip(means, np.sqrt(variances), strict=True)):
                 columns = {"term": contrast.term, "contrast": str(name)}
                 columns |= {scale.key: outcomes[position]} if outcomes else {}
                 statistics = {"estimate": mean, "std_error": sd}
                 interval = {"conf_low": mean - z * sd, "conf_high": mean + z * sd}
-                tables.append(pd.DataFrame({**columns, **statistics, **interval}, index=index))
-    heaped = unidentified_slopes(fitted, selection.population, contrasts)
+                tables.append(
+                    pd.DataFrame({**columns, **statistics, **interval}, index=index).iloc[order]
+                )
+    heaped = [] if bounded else unidentified_slopes(fitted, selection.population, contrasts)
     return pd.concat(tables), heaped + unidentified_doubts(fitted, blank)
 
 

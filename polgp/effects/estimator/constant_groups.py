@@ -16,15 +16,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polgp.arrays import Array, Indices, Matrix
+from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.data.columns import as_levels
 from polgp.data.frames import as_rows, complete_rows
+from polgp.design import read_groups
 from polgp.effects.moments import Moments, Source
-from polgp.effects.question.population import Selection, averaging_weights
+from polgp.effects.question.population import (
+    MOST_SUBGROUPS,
+    Selection,
+    averaging_weights,
+    read_rows,
+    subgroups,
+)
 from polgp.effects.question.scale import Scale
 from polgp.fitting import Fitted
 from polgp.indicators import Indicators
-from polgp.linalg import dense
+from polgp.linalg import dense, picking
 from polgp.messages import Message, on_effects
 
 
@@ -62,14 +69,20 @@ class OverAllRows:
 
 @dataclass(frozen=True, eq=False)
 class Rescaled:
-    """A source times shares, without a second pass over its rows."""
+    """Some of a source's effects times shares, without a second pass over its rows."""
 
     source: Source
+    taken: Indices
     shares: Array
 
     def _scaled(self, moments: Moments) -> Moments:
-        covariance = moments.covariance * np.outer(self.shares, self.shares)
-        return moments._replace(estimate=moments.estimate * self.shares, covariance=covariance)
+        at, shares, borrowed = self.taken, self.shares, moments.borrowed
+        return moments._replace(
+            estimate=moments.estimate[at] * shares,
+            covariance=moments.covariance[np.ix_(at, at)] * np.outer(shares, shares),
+            df=moments.df[at],
+            borrowed=None if borrowed is None else borrowed[at] & (shares > 0),
+        )
 
     @property
     def by_term(self) -> Moments:
@@ -80,18 +93,45 @@ class Rescaled:
         return self._scaled(self.source.joint)
 
     def combined(self, matrix: Matrix) -> Source:
-        return self.source.combined(matrix @ sparse.diags_array(self.shares))
+        taking = picking(self.taken, len(self.source.by_term.estimate))
+        return self.source.combined(matrix @ sparse.diags_array(self.shares) @ taking)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
-        return self.source.draws(count, rng) * self.shares
+        return self.source.draws(count, rng)[:, self.taken] * self.shares
 
     def row_weights(self) -> pd.DataFrame | None:
-        return self.source.row_weights()
+        if (weights := self.source.row_weights()) is None:
+            return None
+        return weights.iloc[:, self.taken] * np.where(self.shares > 0, 1, np.nan)
+
+
+def rows_at_bounds(
+    fitted: Fitted, newdata: Any, scale: Scale, moved: Collection[str] = ()
+) -> tuple[pd.DataFrame, Array]:
+    """The new rows, or else those that left the fit, and each one's bound or NaN. On the link's
+    scale they have none. Nor have they once the level of their group is `moved`."""
+    design, constant = fitted.design, fitted.design.constant_groups
+    if constant is None or scale.name != "response":
+        return design.data.iloc[:0], np.empty(0)
+    rows = constant.data if newdata is None else as_rows(newdata, design.variables)
+    counts = complete_rows(rows, [n for n in design.variables if n in rows])
+    for name in constant.columns & set(moved):
+        counts = counts & rows[name].isin(design.data[name]).to_numpy()
+    bounds = constant.bounds if newdata is None else constant.find(rows)
+    return rows, np.where(counts, bounds, np.nan)
+
+
+def has_only_bounds(fitted: Fitted, newdata: Any, scale: Scale) -> bool:
+    """Whether `newdata` has rows of the constant groups, and none that the fit describes."""
+    if newdata is None or not np.isfinite(rows_at_bounds(fitted, newdata, scale)[1]).any():
+        return False
+    return not len(read_rows(fitted, newdata)[2])
 
 
 @dataclass(frozen=True, eq=False)
 class AllRows:
-    """A selection's rows, and after them the constant groups' rows in its subgroups."""
+    """A selection's rows, and after them the constant groups'. Subgroups are numbered as in the
+    selection, and then come those that it lacks."""
 
     fitted: Fitted
     data: pd.DataFrame
@@ -99,6 +139,7 @@ class AllRows:
     weights: Array
     bounds: Array  # NaN in the selection's own
     copies: Array
+    labels: pd.DataFrame  # of the subgroups, in a table's order and indexed by their numbers
 
     @staticmethod
     def of(
@@ -109,37 +150,40 @@ class AllRows:
         newdata: Any = None,
         weights: Any = None,
     ) -> AllRows | None:
-        """None where no constant group counts. On the link's scale they have no value. Nor have
-        they once the level of their group is `moved`."""
-        design = fitted.design
-        if design.constant_groups is None or scale.name != "response":
+        """None where no constant group counts. See `rows_at_bounds`."""
+        rows, bounds = rows_at_bounds(fitted, newdata, scale, moved)
+        names, own = list(selection.labels), len(selection.rows)
+        if not (counts := np.isfinite(bounds)).any():
             return None
-        given = design.data if newdata is None else as_rows(newdata, design.variables)
-        rows = design.constant_groups.data if newdata is None else given
-        bounds = (
-            design.constant_groups.bounds if newdata is None else design.constant_groups.find(given)
-        )
-        names = list(selection.labels)
-        counts = np.isfinite(bounds) & complete_rows(rows, [n for n in names if n in rows])
-        counts &= complete_rows(rows, [n for n in design.variables if n in rows])
-        for name in design.constant_groups.columns & set(moved):
-            counts &= rows[name].isin(design.data[name]).to_numpy()
-        data = pd.concat([given.iloc[selection.rows], rows[counts]], ignore_index=True)
-        bounds = np.append(np.full(len(selection.rows), np.nan), bounds[counts])
-        key = np.zeros(len(data), dtype=np.intp)
-        for name in (name for name in names if name in data):
-            codes = as_levels(data[name])[0]
-            key = pd.factorize(key * (codes.max() + 1) + codes)[0]
-        group_of = np.full(key.max() + 1, -1)
-        group_of[key[: len(selection.rows)]] = selection.population.group
-        kept = np.flatnonzero(group_of[key] >= 0)
-        if len(kept) == len(selection.rows):
+        given = fitted.design.data if newdata is None else rows
+        data = pd.concat([given.iloc[selection.rows], rows[counts]])
+        bounds = np.append(np.full(own, np.nan), bounds[counts])
+        read = [read_groups(data, name, "by", MOST_SUBGROUPS) for name in names]
+        codes = np.array([each for each, _ in read], np.intp).reshape(len(read), len(data))
+        data, kept = data.reset_index(drop=True), np.flatnonzero((codes >= 0).all(axis=0))
+        if len(kept) == own:
             return None
         row_weights = averaging_weights(fitted, data, kept, weights, [])
+        kept, row_weights = kept[row_weights > 0], row_weights[row_weights > 0]
+        labels, key = subgroups(names, [levels for _, levels in read], codes[:, kept])
+        number = np.full(len(labels), -1)
+        number[key[:own]] = selection.population.group[:own]
+        number[number < 0] = np.arange(number.max() + 1, len(labels))
         frequency = newdata is None and fitted.options.weight_type == "frequency"
         copies = data[fitted.options.weights].to_numpy(float) if frequency else np.ones(len(data))
-        group = group_of[key[kept]]
-        return AllRows(fitted, data.iloc[kept], group, row_weights, bounds[kept], copies[kept])
+        at_kept = data.iloc[kept], number[key], row_weights, bounds[kept], copies[kept]
+        return AllRows(fitted, *at_kept, labels.set_axis(number))
+
+    @property
+    def at_bounds(self) -> Mask:
+        """For each subgroup, whether the fit has none of its rows."""
+        return np.bincount(self.group, np.isnan(self.bounds)) == 0
+
+    def treated_counts(self, name: str) -> Indices:
+        """For each subgroup, its rows under a staggered treatment."""
+        return (
+            np.bincount(self.group, self.copies * (self._mass(name) != 0)).round().astype(np.intp)
+        )
 
     @property
     def nobs(self) -> Indices:
@@ -150,9 +194,10 @@ class AllRows:
         return float(np.average(np.isnan(self.bounds), weights=self.weights))
 
     @property
-    def note(self) -> Message:
+    def notes(self) -> list[Message]:
         count = round(self.copies[np.isfinite(self.bounds)].sum())
-        return on_effects.perfectly_fitted_rows(count)
+        said = [on_effects.perfectly_fitted_rows(count)]
+        return said + [on_effects.subgroups_at_bounds()] * bool(self.at_bounds.any())
 
     def _mass(self, name: str | None) -> Array:
         """Overlap weights: the square of what the absorbed effects leave of a variable. Those of a
@@ -173,13 +218,20 @@ class AllRows:
         return self.weights * (effects.fit(values - values.mean(axis=0))[1] ** 2).sum(axis=1)
 
     def complete(
-        self, source: Source, groups: Indices, overlap: Sequence[str | None] | None, drawn: bool
+        self,
+        source: Source,
+        groups: Indices,
+        overlap: Sequence[str | None] | None,
+        drawn: bool,
+        taken: Indices | None = None,
     ) -> Source:
         """`groups` has each effect's subgroup, and `overlap` its variable if it has such weights.
-        None is for average predictions. `drawn`: whether the rows stand for a population."""
+        None is for average predictions. `drawn`: whether the rows stand for a population.
+        `taken` has each effect's place in `source`: any will do in a subgroup at its bounds."""
+        taken = np.arange(len(groups)) if taken is None else taken
         at_bound, count = np.isfinite(self.bounds), len(groups)
         bounds = np.nan_to_num(self.bounds) * (overlap is None)
-        names, estimate = overlap or [None] * count, source.by_term.estimate
+        names, estimate = overlap or [None] * count, source.by_term.estimate[taken]
         unit, shares, shift = self._clusters(), np.ones(count), np.zeros(count)
         root: Matrix = sparse.csr_array((count, unit.max() + 1))
         for name in dict.fromkeys(names):
@@ -194,9 +246,9 @@ class AllRows:
             gaps = (parts - means[:, self.group]) * mass
             gaps /= 1 if self.fitted.options.groups else np.sqrt(self.copies)
             of_share, of_shift = (sparse.csr_array((gap, (self.group, unit))) for gap in gaps)
-            if drawn:
+            if drawn and name not in self.fitted.design.staggered:
                 root += sparse.diags_array(estimate) @ onto @ of_share + onto @ of_shift
-        return OverAllRows(Rescaled(source, shares), shift, root)
+        return OverAllRows(Rescaled(source, taken, shares), shift, root)
 
     def _clusters(self) -> Indices:
         groups = self.fitted.options.groups

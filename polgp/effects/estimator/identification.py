@@ -7,7 +7,7 @@ carries its gap (see `design.aliasing`), and is judged again whenever effects ar
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,11 +34,21 @@ _CANCELLED = 1e-6  # of the gaps' own size
 _ALL_BUT = 0.99  # of an average's weight
 
 
-def unidentified_doubts(fitted: Fitted, names: list[str]) -> list[Doubt]:
-    """On the effects of these variables, which are left blank."""
-    separated = fitted.separation is not None
-    aliased = fitted.design.aliases is not None or not separated
-    return [on_effects.not_identified(list(dict.fromkeys(names)), aliased, separated)] * bool(names)
+def unidentified_doubts(fitted: Fitted, names: list[str], at: Collection[str] = ()) -> list[Doubt]:
+    """On the effects of these variables, which are left blank. `at` were set for every row."""
+    aliases, separated = fitted.design.aliases, fitted.separation is not None
+    rollouts = [
+        cohorts.rollout
+        for name, cohorts in fitted.design.staggered.items()
+        if names and name in (*names, *at) and aliases is not None and name in aliases.variables
+    ]
+    found = [on_effects.no_untreated_level(r.name, r.unit[0], r.time) for r in rollouts]
+    rest = [name for name in dict.fromkeys(names) if name not in (r.name for r in rollouts)]
+    if rest and not any(rollout.name in at for rollout in rollouts):
+        found.append(
+            on_effects.not_identified(rest, aliases is not None or not separated, separated)
+        )
+    return found
 
 
 @dataclass(frozen=True, eq=False)

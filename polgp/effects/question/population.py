@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -170,6 +170,8 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         missing -= int(np.isfinite(constant_groups.find(data)).sum())
     if missing:
         notes.append(on_effects.missing_predictors(missing))
+    if not len(rows) and missing < len(data):
+        raise DataError(on_effects.only_perfectly_fitted_rows())
     names = checks.names("by", by)
     read = [read_groups(data, name, "by", MOST_SUBGROUPS) for name in names]
     codes = np.array([column_codes[rows] for column_codes, _ in read], dtype=np.intp).reshape(
@@ -186,30 +188,29 @@ def select(fitted: Fitted, newdata: Any, by: Any, weights: Any) -> Selection:
         notes.append(on_data.zero_weights(int((~counted).sum())))
         frame = frame[counted].reset_index(drop=True)
         rows, codes, overall = rows[counted], codes[:, counted], overall[counted]
-    first, group = _combinations(codes)
-    labels = pd.DataFrame(
-        {
-            name: [levels[code] for code in column_codes[first]]
-            for name, column_codes, (_, levels) in zip(names, codes, read, strict=True)
-        },
-        index=range(len(first)),
-    )
+    labels, group = subgroups(names, [levels for _, levels in read], codes)
     copies = fitted.copies if newdata is None else 1.0
     copies = copies if isinstance(copies, float) else copies[rows]
     concentration = np.bincount(group, overall**2 / copies) / np.bincount(group, overall) ** 2
-    population = Population(frame, group, overall, len(first), np.arange(len(rows)), concentration)
+    population = Population(frame, group, overall, len(labels), np.arange(len(rows)), concentration)
     nobs = np.bincount(group, np.broadcast_to(copies, len(rows))).round().astype(np.intp)
     return Selection(population, labels, nobs, notes, rows, data.index, copies)
 
 
-def _combinations(codes: Indices) -> tuple[Indices, Indices]:
-    """The first row of each combination of codes (columns, rows), and each row's combination."""
+def subgroups(
+    names: Sequence[str], levels: Sequence[Sequence[Any]], codes: Indices
+) -> tuple[pd.DataFrame, Indices]:
+    """The labels of each combination of codes (columns, rows), and each row's combination."""
     group = np.zeros(codes.shape[1], dtype=np.intp)
     first = group[:1]
     for column_codes in codes:
         combined = group * (column_codes.max() + 1) + column_codes
         _, first, group = np.unique(combined, return_index=True, return_inverse=True)
-    return first, group
+    labels = {
+        name: [column_levels[code] for code in column_codes[first]]
+        for name, column_levels, column_codes in zip(names, levels, codes, strict=True)
+    }
+    return pd.DataFrame(labels, index=range(len(first))), group
 
 
 def averaging_weights(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import pandas as pd
 
 from polgp.arrays import Array, Indices, Mask, Matrix
 from polgp.design.factors import Cases
+from polgp.design.panels.absorbed_rows import outcome_bounds
 from polgp.design.panels.staggered import Cohorts
 from polgp.effects.estimand import Estimand
 from polgp.effects.moments import Known, Moments
@@ -29,6 +31,28 @@ from polgp.messages import Message, on_effects
 from polgp.wording import listing
 
 MOST_WEIGHTS = 30_000_000  # of rows in effects; about ten arrays of this size are held
+
+
+def _panel_clusters(fitted: Fitted, cohorts: Cohorts) -> list[Indices]:
+    """The clusterings that hold whole units, if a treatment's error is to be a panel's."""
+    if fitted.survey is not None or errors_of(fitted).sandwich is None:
+        return []
+    unit = cohorts.places(Cases(fitted.design.frame, fitted.design.variables))[0]
+    return [codes for codes in errors_of(fitted).clusters if is_nested(unit, codes)]
+
+
+def with_panel_errors(fitted: Fitted, terms: Sequence[str]) -> list[str]:
+    """Those of `terms` whose errors are `PanelNoise`'s, and not the fit's sandwich's."""
+    staggered = fitted.design.staggered
+    return [n for n in staggered if n in terms and _panel_clusters(fitted, staggered[n])]
+
+
+def error_description(fitted: Fitted, terms: Sequence[str]) -> str:
+    """The errors of these terms' effects, as a table prints them."""
+    errors, own = errors_of(fitted), with_panel_errors(fitted, terms)
+    if own and set(own) == set(terms):
+        return errors.described_as("variogram")
+    return errors.description + f"; variogram for {', '.join(own)}" * bool(own)
 
 
 class OnTreated(NamedTuple):
@@ -65,6 +89,19 @@ class Treated:
         group, kind = self.population.group, self.population.kind_of
         return np.bincount(group[kind], self.rows[kind] * selection.copies).round().astype(np.intp)
 
+    def is_infinite(self, scale: Scale) -> Mask:
+        """For each subgroup: whether it has a cohort and period whose outcomes all lie on a bound
+        that the link cannot reach. The size of that effect would be the prior's alone."""
+        fitted, population = self.fitted, self.population
+        found, design = np.zeros(population.n_groups, bool), fitted.design
+        if scale.is_linear and fitted.model.family.link.name != "identity":
+            frames, size = (population.frame, design.frame), len(self.cohorts.since) + 1
+            asked, cells = (self.cohorts.cells(Cases(f, design.variables)) + 1 for f in frames)
+            for bound in outcome_bounds(fitted.response, fitted.model.family.outcome):
+                on_bound = np.bincount(cells, ~bound, size) == 0
+                found[population.group[self.rows & on_bound[asked]]] = True
+        return found
+
     def notes(self) -> list[Message]:
         rollout, frame, kind = self.cohorts.rollout, self.population.frame, self.population.kind_of
         name, unit = rollout.name, rollout.unit[0]
@@ -93,8 +130,7 @@ class Treated:
         if fitted_rows is not None and sign:
             estimand = replace(plain, correction=imputed.correction(sign * plain.matrix))
         found = estimand.by_term
-        clusters = [codes for codes in errors_of(fitted).clusters if is_nested(imputed.unit, codes)]
-        if not clusters or fitted.survey is not None or errors_of(fitted).sandwich is None:
+        if not (clusters := _panel_clusters(fitted, self.cohorts)):
             return OnTreated(found)
         codes, influence = min(clusters, key=np.max), estimand.influence()
         terms = influence.terms + np.tile(sign * imputed.departures(), repeats)

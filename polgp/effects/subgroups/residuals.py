@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from scipy.optimize import brentq
 
 from polgp.arrays import Array, Indices
@@ -24,6 +25,8 @@ from polgp.inference.latent.laplace import LEAST_PRECISION
 from polgp.inference.latent.stacked import Stacked, parts_of
 from polgp.inference.posterior.arguments import fitted_means
 from polgp.inference.variances.clusters import summing
+
+_NODES = 7  # of a quadrature whose errors cancel in a ratio
 
 
 class Residuals(NamedTuple):
@@ -72,19 +75,36 @@ def _of_one(fitted: Fitted, scale: Scale) -> tuple[Array, Array | None]:
     """On a linear scale they are working residuals, so Student's t still discounts outliers."""
     mode, model = fitted.posterior.mode, fitted.model
     family, f, precision = model.family_at(mode.theta), mode.fitted, mode.sites.precision
-    if family.n_responses == 1 and family.link.name != "identity":
-        # Fisher's information, since a weight must not depend on its row's outcome.
-        outcomes = model.outcomes
-        if family.outcome != "count" and outcomes.trials is None:
-            outcomes = replace(outcomes, trials=np.ones(len(f)))
-        mean = family.response(f)[0][0] * (1 if outcomes.trials is None else outcomes.trials)
-        information = family.derivatives(replace(outcomes, y=mean), f)[1]
-        precision = model.weights * np.maximum(information, LEAST_PRECISION)
-    if response_family(fitted, mode, scale) is None:
-        return 1 / precision[None], None
     plain = next(effect_posteriors(fitted, at_mode=True)).spread is None
+    is_linear = response_family(fitted, mode, scale) is None
+    if is_linear and (family.n_responses > 1 or family.link.name == "identity"):
+        return 1 / precision[None], None
     value, slope = family.expected(f, 0 * f if plain else mode.variances)[:2]
+    if family.n_responses == 1 and family.link.name != "identity":
+        slope = np.maximum(slope, LEAST_PRECISION)
+        precision = model.weights * slope[0] * _information_per_slope(fitted, plain)
+    if is_linear:
+        return 1 / precision[None], None
     return slope / precision, _observed(fitted, len(value)) - value
+
+
+def _information_per_slope(fitted: Fitted, plain: bool) -> Array:
+    """Fisher's information, since a weight must not depend on its row's outcome, over the mean's
+    slope in f. Far in a tail both vanish, so only the same values of f give a sound ratio: the
+    posterior's mean if `plain`, or else its whole marginal."""
+    mode, outcomes = fitted.posterior.mode, fitted.model.outcomes
+    family = fitted.model.family_at(mode.theta)
+    if family.outcome != "count" and outcomes.trials is None:
+        outcomes = replace(outcomes, trials=np.ones(len(mode.fitted)))
+    trials = 1 if outcomes.trials is None else outcomes.trials
+    sd, information, slopes = 0.0 if plain else np.sqrt(mode.variances), np.zeros(1), np.zeros(1)
+    for node, weight in zip(*hermegauss(1 if plain else _NODES), strict=True):
+        f = mode.fitted + node * sd
+        mean, slope = family.response(f)[:2]
+        at_node = family.derivatives(replace(outcomes, y=mean[0] * trials), f)[1]
+        information = information + weight * np.maximum(at_node, trials * LEAST_PRECISION)
+        slopes = slopes + weight * np.maximum(slope, LEAST_PRECISION).ravel()
+    return information / slopes
 
 
 def _of_several(fitted: Fitted) -> tuple[Array, Array]:
