@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from saved.kinds import quiet_fit
 from scipy import stats
 
-from polgp import gp
+from polgp import gp, iv
 
 
 def test_student_t_s_clustered_errors_match_the_spread_of_repeated_samples():
@@ -135,3 +135,15 @@ def test_monotone_chamber_loses_nothing():
     assert fit.items.p_nonmonotone.mean() < 0.05
     assert share_covered(fit, theta) > 0.85
     assert fit.ideal_points.std_error.mean() < 1.1 * logistic.ideal_points.std_error.mean()
+
+
+def test_one_instrument_is_on_average_where_it_would_be_with_the_controls_curves_known():
+    gaps = []
+    for seed in range(20):
+        a, b, u, v, own = np.random.default_rng([3, seed]).normal(size=(5, 300))
+        curve = 0.5 * a + 0.5 * a**2 + np.sin(2 * b) + 0.5 * a * b
+        moved = 0.5 * own + 0.6 * u + 0.8 * v
+        data = pd.DataFrame({"a": a, "b": b, "z": own + 0.5 * curve, "d": moved + 0.5 * curve})
+        result = iv("y ~ a + b", data.assign(y=curve + u), treatment="d", instrument="z")
+        gaps.append((result.params.iloc[0] - own @ u / (own @ moved)) / result.bse.iloc[0])
+    assert abs(np.mean(gaps)) < 0.15

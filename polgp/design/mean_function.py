@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polgp.arrays import Array
+from polgp.data.bounded_sample import MOST_LEVELS
 from polgp.design import trend_matrix
 from polgp.design.aliasing import Aliases, find_aliases, without_columns
 from polgp.design.collinearity import spanned_columns
@@ -118,7 +119,9 @@ def _spanned_margins(
     Leaving one out does not make its coefficient zero, since the effects hold it. So it joins the
     trend to be dropped as aliased, and whatever rests on it is known to be unidentified."""
     mains = [block.parts[0].factor for block in blocks if len(block.parts) == 1]
-    effects = [*(absorber.effects if absorber else ()), *(f for f in mains if f.coder)]
+    # A column that a smaller factor decides is tied to it, and moves with it.
+    units = (f for f in mains if f.coder and len(f.coder.levels) > MOST_LEVELS)
+    effects = [*(absorber.effects if absorber else ()), *units]
     known = {name for effect in effects for name in effect.variables}
     found = []
     for factor in dict.fromkeys(part.factor for block in blocks for part in block.parts):

@@ -333,10 +333,11 @@ def effect_labels(
     taken = {"term", "contrast", "estimand", *STATISTICS, *([key] if outcomes else [])}
     at = _renamed(pd.DataFrame([dict(s) for s in grid], index=range(len(grid))), taken)
     by = _renamed(selection.labels, taken | set(at.columns))
-    labels = pd.DataFrame(names, columns=["term", "contrast"])
-    labels = labels.merge(at, how="cross").merge(by.assign(nobs=selection.nobs), how="cross")
-    if outcomes:
-        labels = labels.merge(pd.DataFrame({key: outcomes}), how="cross")
+    parts = [pd.DataFrame(names, columns=["term", "contrast"]), at, by.assign(nobs=selection.nobs)]
+    parts += [pd.DataFrame({key: outcomes})] if outcomes else []
+    crossed = np.indices([len(part) for part in parts]).reshape(len(parts), -1)
+    taken_rows = zip(parts, crossed, strict=True)
+    labels = pd.DataFrame({n: part[n].array.take(rows) for part, rows in taken_rows for n in part})
     return labels, list(by), list(at)
 
 

@@ -47,18 +47,6 @@ def test_a_cutoff_that_moves_nothing_bounds_nothing_and_is_saved_so(tmp_path):
         polgp.pool([result, rd(fuzzy(0, seed=1))])
 
 
-def test_one_instrument_is_on_average_where_it_would_be_with_the_controls_curves_known():
-    gaps = []
-    for seed in range(20):
-        a, b, u, v, own = np.random.default_rng([3, seed]).normal(size=(5, 300))
-        curve = 0.5 * a + 0.5 * a**2 + np.sin(2 * b) + 0.5 * a * b
-        moved = 0.5 * own + 0.6 * u + 0.8 * v
-        data = pd.DataFrame({"a": a, "b": b, "z": own + 0.5 * curve, "d": moved + 0.5 * curve})
-        result = polgp.iv("y ~ a + b", data.assign(y=curve + u), treatment="d", instrument="z")
-        gaps.append((result.params.iloc[0] - own @ u / (own @ moved)) / result.bse.iloc[0])
-    assert abs(np.mean(gaps)) < 0.15
-
-
 def test_an_effect_on_rows_that_mostly_lack_counterparts_is_refused():
     rng = np.random.default_rng(0)
     x = rng.uniform(-4, 1, 1000)

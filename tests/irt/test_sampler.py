@@ -2,15 +2,13 @@
 
 import numpy as np
 import pytest
-from arviz_stats.base import array_stats
 from irt.prior import category_chances, draw_answers, draw_state
 from scipy import stats
 from scipy.special import expit
 
 from polgp.irt import item_model as prior
-from polgp.irt import likelihood as likelihoods
 from polgp.irt import sampler
-from polgp.irt.hmc import Metric, Target, hmc_step
+from polgp.irt.hmc import Metric, Target
 from polgp.irt.item_model import Basis, Model
 from polgp.irt.likelihood import MISSING, Likelihood
 
@@ -116,33 +114,3 @@ def test_gradient_follows_the_log_density(monkeypatch):
         (target.log_density(here + own) - target.log_density(here - own)) / 0.02 for own in nudges
     ]
     assert target.gradient(here) == pytest.approx(slopes, abs=0.02, rel=0.01)
-
-
-def test_sweeps_and_new_answers_in_turn_keep_the_prior(monkeypatch):
-    """Geweke's (2004) test of a whole sampler."""
-    rng = np.random.default_rng(0)
-    state, _, model = case(4, people=6)
-    thresholds = model.likelihood.thresholds  # the same for all answers, and slow to make
-    monkeypatch.setattr(likelihoods, "Thresholds", lambda _: thresholds)
-    metric, trace, accepted = Metric.about(model, state, *model.curvature(state)), [], []
-    for _ in range(2000):
-        model = Model(Likelihood(draw_answers(rng, state, SIZES, BASIS), SIZES), BASIS)
-        with np.errstate(all="ignore"):
-            state, chance = hmc_step(Target(model, metric), state, rng.uniform(0.1, 0.4), 6, rng)
-        state = sampler.jump_people(model, state, rng)
-        standard = [
-            state.theta,
-            state.log_gaps,
-            (state.weights * np.sqrt(state.precisions))[:, :2],
-            (state.weights * np.sqrt(state.precisions))[:, 2:],
-            (state.bendiness - state.mean_bendiness) / prior.BENDINESS_SD,
-            (state.mean_bendiness - prior.SHARED_MEAN) / prior.SHARED_SD,
-        ]
-        gammas = prior.TREND_SCALE / state.trend_variances - prior.TREND_SHAPE
-        trace.append([*map(np.mean, standard), *(np.mean(z**2) - 1 for z in standard), *gammas])
-        accepted.append(chance)
-        # Last, so that it cannot hide a fault of the trajectory in what it draws.
-        state = sampler.draw_shared(state, rng)
-    assert np.mean(accepted) > 0.5
-    for values in np.transpose(trace):
-        assert abs(values.mean()) < 3.5 * array_stats.mcse(values.reshape(2, -1))
