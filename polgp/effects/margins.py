@@ -77,10 +77,7 @@ def marginal_effects(
     Returns also the doubts for the caller to raise, which are among the notes too. For `discrete`,
     see `with_estimands`.
     """
-    bounded = has_only_bounds(fitted, newdata, scale)
-    selection = (
-        select(fitted, None, None, None) if bounded else select(fitted, newdata, by, weights)
-    )
+    selection, bounded = _rows_asked_for(fitted, scale, newdata, by, weights)
     grid = read_at(fitted, at)
     contrasts = read_contrasts(fitted, selection.population, variables, contrast, values, scale)
     contrasts = with_estimands(fitted, contrasts, estimand, grid, discrete)
@@ -123,10 +120,7 @@ def average_predictions(
     outcome: Any = None,
 ) -> tuple[Effects, list[Doubt]]:
     """What `margins` returns: the mean response by subgroup and `at` value; and its doubts."""
-    bounded = has_only_bounds(fitted, newdata, scale)
-    selection = (
-        select(fitted, None, None, None) if bounded else select(fitted, newdata, by, weights)
-    )
+    selection, bounded = _rows_asked_for(fitted, scale, newdata, by, weights)
     grid = read_at(fitted, at)
     title = on_effects.average_predictions(quantity(fitted, scale))
     request = Request(fitted, selection, grid, [None], scale, newdata, weights)
@@ -152,6 +146,15 @@ def coefficients(fitted: Fitted) -> Effects:
         notes.append(on_effects.coefficients_are_not_effects())
     title, outcome = on_effects.trend_coefficients(), fitted.response.name
     return _of_fit(Effects(labels, source, title, outcome, "link", nobs, notes=notes), fitted)
+
+
+def _rows_asked_for(
+    fitted: Fitted, scale: Scale, newdata: Any, by: Any, weights: Any
+) -> tuple[Selection, bool]:
+    """And whether absorbed effects fit all of `newdata` perfectly. The fit's rows then stand in."""
+    if has_only_bounds(fitted, newdata, scale):
+        return select(fitted, None, None, None), True
+    return select(fitted, newdata, by, weights), False
 
 
 def _tabulate(

@@ -64,9 +64,11 @@ def doubt(
 
 
 def _kind(words: Callable[..., str], made: type[Message], **attributes: Any) -> Any:
+    signature = inspect.signature(words)
+
     @wraps(words)
     def kind(*args: Any, **kwargs: Any) -> Message:
-        facts = inspect.signature(words).bind(*args, **kwargs).arguments
+        facts = signature.bind(*args, **kwargs).arguments
         return made(words(*args, **kwargs), kind=kind, facts=facts, **attributes)
 
     return kind
